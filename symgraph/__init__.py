@@ -1,0 +1,1 @@
+"""Tells you why native libraries do not load, or load the wrong code."""

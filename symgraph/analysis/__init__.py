@@ -1,0 +1,1 @@
+"""Chooses the processes to simulate, and gathers their outcomes as evidence."""

@@ -1,0 +1,99 @@
+"""A disposable store for what files say, in the user's cache folder.
+
+An entry is plain bytes behind a checksum, and appears by an atomic rename. So runs may share the
+folder, and a cache that is corrupt, full or read-only costs only time.
+"""
+
+import os
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+import xxhash
+
+MAX_BYTES = 2 << 30
+# Within one tick of a coarse file system clock, a file can change and keep its timestamps.
+_SETTLING_SECONDS = 2
+_CHECKSUM_BYTES = 8
+
+
+def default_folder() -> Path:
+    """The folder that SYMGRAPH_CACHE_DIR names, or the platform's usual one."""
+    return Path(os.environ.get("SYMGRAPH_CACHE_DIR") or platformdirs.user_cache_dir("symgraph"))
+
+
+def fingerprint(status: os.stat_result) -> str | None:
+    """A key that changes whenever the file does, or None for a file too fresh to trust.
+
+    The change time is part of it because no program can set that back.
+    """
+    if abs(time.time() - status.st_ctime) < _SETTLING_SECONDS:
+        return None
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def code_stamp(folder: Path) -> str:
+    """A key that changes with the code in `folder`, so that no reader sees another's entries."""
+    sources = sorted(folder.rglob("*.py"))
+    return xxhash.xxh3_64_hexdigest(b"".join(source.read_bytes() for source in sources))
+
+
+class Cache:
+    """Bytes by key. With no folder it holds nothing."""
+
+    def __init__(self, folder: Path | None, max_bytes: int = MAX_BYTES) -> None:
+        self._folder = folder
+        self._max_bytes = max_bytes
+        self._grew = False
+
+    def get(self, key: str) -> bytes | None:
+        """What was stored under `key`, if it is still there and whole."""
+        if self._folder is None:
+            return None
+        try:
+            with open(self._folder / _entry_name(key), "rb", buffering=0) as entry:
+                checksum, payload = entry.read(_CHECKSUM_BYTES), entry.readall()
+        except OSError:
+            return None
+        return payload if checksum == _checksum(key, payload) else None
+
+    def put(self, key: str, payload: bytes) -> None:
+        """Store `payload`, if the folder will take it."""
+        if self._folder is None:
+            return
+        self._grew = True
+        with suppress(OSError):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            descriptor, draft = tempfile.mkstemp(".entry", dir=self._folder)
+            try:
+                with open(descriptor, "wb") as entry:
+                    entry.writelines((_checksum(key, payload), payload))
+                os.replace(draft, self._folder / _entry_name(key))
+            except OSError:
+                os.unlink(draft)
+
+    def trim(self) -> None:
+        """Drop the entries least recently used until the folder is within its bound."""
+        if self._folder is None or not self._grew:
+            return
+        entries: list[tuple[float, int, Path]] = []
+        for path in self._folder.glob("*.entry"):
+            with suppress(OSError):
+                status = path.stat()
+                entries.append((max(status.st_atime, status.st_mtime), status.st_size, path))
+        total = 0
+        for _, size, path in sorted(entries, reverse=True):
+            total += size
+            if total > self._max_bytes:
+                with suppress(OSError):
+                    path.unlink()
+
+
+def _entry_name(key: str) -> str:
+    return f"{xxhash.xxh3_128_hexdigest(os.fsencode(key))}.entry"
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(payload, seed=xxhash.xxh3_64_intdigest(os.fsencode(key)))

@@ -1,0 +1,168 @@
+"""What a file says to a loader, in the same words for every format."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from symgraph.binary.symbols import SymbolTable
+
+
+class Format(StrEnum):
+    ELF = "ELF"
+    MACHO = "Mach-O"
+    PE = "PE"
+
+
+@dataclass(frozen=True)
+class Target:
+    """The kind of process that a file is built for."""
+
+    format: Format
+    machine: str
+    """As Linux's `uname -m` spells it, whatever the format: `x86_64`, `aarch64`, `ppc64le`."""
+    bits: int = 64
+    little_endian: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.machine} {self.format}"
+
+
+class Kind(StrEnum):
+    LIBRARY = "library"
+    PROGRAM = "program"
+
+
+class Need(StrEnum):
+    """How a file depends on a library."""
+
+    REQUIRED = "required"
+    FILTER = "filter"
+    AUXILIARY = "auxiliary"
+    WEAK = "weak"
+    REEXPORTED = "re-exported"
+    DELAYED = "delayed"
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    need: Need = Need.REQUIRED
+
+
+@dataclass(frozen=True)
+class SearchPath:
+    """A list of folders that a file asks the loader to search, tokens unexpanded."""
+
+    tag: str
+    """`RPATH`, `RUNPATH` or `LC_RPATH`."""
+    folders: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class VersionNeed:
+    library: str
+    version: str
+    weak: bool = False
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A PT_LOAD entry's p_offset, p_vaddr and p_align."""
+
+    offset: int
+    address: int
+    alignment: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ElfDetails:
+    """What only ELF loaders ask about."""
+
+    os_abi: int = 0
+    abi_version: int = 0
+    fixed_address: bool = False
+    """ET_EXEC."""
+    dynamic: bool = True
+    """Has a PT_DYNAMIC segment."""
+    flags: tuple[str, ...] = ()
+    """DT_FLAGS and DT_FLAGS_1 by name: NOW, SYMBOLIC, PIE, NOOPEN, NODEFLIB, NODELETE, ..."""
+    segments: tuple[Segment, ...] = ()
+    executable_stack: bool | None = False
+    """None without a PT_GNU_STACK entry."""
+    tls_size: int = 0
+    tls_alignment: int = 0
+    own_static_tls: bool = False
+    """An initial-exec relocation with no symbol, which means this file's own block."""
+    own_tls_descriptor: bool = False
+    symbol_versions: bool = False
+    """Has a DT_VERSYM table."""
+    packed_relocations: bool = False
+    """Has a DT_RELR table."""
+    isa_level: int = 0
+    """The x86-64 microarchitecture level that its property note demands, from 1 to 4."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Binary:
+    """A library, extension module or program."""
+
+    target: Target
+    kind: Kind
+    exports: SymbolTable
+    imports: SymbolTable
+    """What the loader looks up for this file. A name may have a row for each way it is used."""
+    symbol_count: int = 0
+    """The entries in the file's dynamic symbol table, used or not."""
+    soname: str | None = None
+    interpreter: str | None = None
+    dependencies: tuple[Dependency, ...] = ()
+    search_paths: tuple[SearchPath, ...] = ()
+    version_needs: tuple[VersionNeed, ...] = ()
+    version_definitions: tuple[str, ...] = ()
+    """The file's own name first, as in DT_VERDEF."""
+    elf: ElfDetails = ElfDetails()
+    slices: tuple["Binary", ...] = ()
+    """The other architectures of a universal file."""
+
+    def for_target(self, target: Target) -> "Binary":
+        """The slice that a process of `target` would use, or else this one."""
+        return next((other for other in self.slices if other.target == target), self)
+
+
+class Defect(StrEnum):
+    """Why a file gives no record."""
+
+    TOO_SHORT = "too short"
+    """Shorter than any header."""
+    NOT_BINARY = "not a binary"
+    LINKER_INPUT = "linker input"
+    """An object file, static archive or linker script: sound, but not for a loader."""
+    DEBUG_INFO = "debug information"
+    TRUNCATED = "truncated"
+    CORRUPT = "corrupt"
+    DIRECTORY = "directory"
+    UNREAD = "unread"
+    """Nothing is known against it: no permission, past a limit, or the parser gave up."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A file that gives no record."""
+
+    defect: Defect
+    reason: str
+    """Completes the sentence "The file ...", as in "is cut short at 8,192 bytes"."""
+    size: int = 0
+    target: Target | None = None
+    """Known if the header is whole."""
+
+
+Content = Binary | Unreadable
+
+
+class UnreadableError(Exception):
+    """Raised inside a reader to give up on a file."""
+
+    def __init__(self, defect: Defect, reason: str) -> None:
+        super().__init__(reason)
+        self.defect = defect
+        self.reason = reason

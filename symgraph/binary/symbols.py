@@ -1,0 +1,180 @@
+"""Symbol tables, held as columns.
+
+An ordinary environment has 800,000 symbols, too many for an object each. A table keeps the file's
+own string block and a few numpy arrays, and names are compared by a 64-bit hash.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntFlag
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+class Trait(IntFlag):
+    """What a loader needs to know of a symbol beside its name."""
+
+    WEAK = 1 << 0
+    UNIQUE = 1 << 1
+    """STB_GNU_UNIQUE: one definition for the whole process."""
+    PROTECTED = 1 << 2
+    DATA = 1 << 3
+    """A variable, not a function."""
+    INDIRECT = 1 << 4
+    """STT_GNU_IFUNC."""
+
+    # Of exports.
+    HIDDEN_VERSION = 1 << 5
+    """`name@V` and not `name@@V`."""
+    BASE_VERSION = 1 << 6
+    """Version index 0, 1 or 2, which an unversioned reference prefers."""
+    STUB = 1 << 7
+    """A program's canonical PLT entry: undefined, yet the function's address."""
+
+    # Of imports.
+    OWN = 1 << 8
+    """The file defines it too, but another file's definition may come first."""
+    LAZY = 1 << 9
+    """Bound at the first call when the file is loaded lazily."""
+    SKIPS_STUBS = 1 << 10
+    """A call or a thread-local reference, which a STUB cannot satisfy."""
+    COPY = 1 << 11
+    STATIC_TLS = 1 << 12
+    """An initial-exec reference: the definer's thread-local block must be in static space."""
+    TLS_DESCRIPTOR = 1 << 13
+
+
+class Entry(NamedTuple):
+    """One row, for readers that meet symbols one at a time."""
+
+    name: str
+    traits: Trait = Trait(0)
+    size: int = 0
+    version: str = ""
+    library: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class SymbolTable:
+    """A file's exports, sorted by key, or its imports, in the order that the loader meets them."""
+
+    strings: bytes
+    """NUL-terminated names."""
+    labels: tuple[str, ...]
+    """The text behind `versions` and `libraries`. Label 0 is empty, and means none."""
+    keys: NDArray[np.uint64]
+    offsets: NDArray[np.uint32]
+    traits: NDArray[np.uint16]
+    sizes: NDArray[np.uint32]
+    versions: NDArray[np.uint32]
+    libraries: NDArray[np.uint32]
+    """For an import, the library that it names. For an export, where it is forwarded to."""
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> Self:
+        """A table with these rows, in this order."""
+        rows = list(entries)
+        names = [encode(row.name) for row in rows]
+        texts = ["", *(row.version for row in rows), *(row.library for row in rows)]
+        labels = {label: index for index, label in enumerate(dict.fromkeys(texts))}
+        return cls(
+            strings=b"".join(name + b"\0" for name in names),
+            labels=tuple(labels),
+            keys=keys_of(names),
+            offsets=np.cumsum([0, *(len(name) + 1 for name in names)], dtype=np.uint32)[:-1],
+            traits=np.array([row.traits for row in rows], np.uint16),
+            sizes=np.array([row.size for row in rows], np.uint32),
+            versions=np.array([labels[row.version] for row in rows], np.uint32),
+            libraries=np.array([labels[row.library] for row in rows], np.uint32),
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, rows: Rows) -> Self:
+        """A table of just these rows."""
+        columns = (self.keys, self.offsets, self.traits, self.sizes, self.versions, self.libraries)
+        keys, offsets, traits, sizes, versions, libraries = columns
+        return type(self)(
+            self.strings,
+            self.labels,
+            keys[rows],
+            offsets[rows],
+            traits[rows],
+            sizes[rows],
+            versions[rows],
+            libraries[rows],
+        )
+
+    def sorted(self) -> Self:
+        """The same rows in the order that exports must have."""
+        return self.take(np.argsort(self.keys, kind="stable"))
+
+    def name(self, row: int) -> str:
+        start = int(self.offsets[row])
+        return decode(self.strings[start : self.strings.index(0, start)])
+
+    def names(self, rows: Rows | None = None) -> list[str]:
+        """The names in `rows`, or all of them."""
+        strings = self.strings
+        starts = (self.offsets if rows is None else self.offsets[rows]).tolist()
+        return [decode(strings[start : strings.index(0, start)]) for start in starts]
+
+    def version(self, row: int) -> str:
+        return self.labels[int(self.versions[row])]
+
+    def library(self, row: int) -> str:
+        return self.labels[int(self.libraries[row])]
+
+    def has(self, traits: Trait) -> Mask:
+        """Which rows have any of `traits`."""
+        return self.traits & np.uint16(traits) != 0
+
+    def find(self, name: str) -> Rows:
+        """The rows with this name."""
+        return np.flatnonzero(self.keys == np.uint64(xxhash.xxh3_64_intdigest(encode(name))))
+
+    def join(self, keys: NDArray[np.uint64]) -> tuple[Rows, Rows]:
+        """Every (position in `keys`, row of this sorted table) that holds the same name."""
+        first = self.keys.searchsorted(keys)
+        if not len(self):
+            return first[:0], first[:0]
+        (found,) = (self.keys.take(first, mode="clip") == keys).nonzero()
+        first = first[found]
+        if not len(found) or not self._repeats_names:
+            return found, first
+        counts = self.keys.searchsorted(keys[found], side="right") - first
+        within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+        return found.repeat(counts), first.repeat(counts) + within
+
+    @cached_property
+    def version_keys(self) -> NDArray[np.uint64]:
+        """Each row's version as a key that compares across tables, or 0 for none."""
+        keys = keys_of([encode(label) for label in self.labels])
+        keys[0] = 0
+        return keys[self.versions]
+
+    @cached_property
+    def _repeats_names(self) -> bool:
+        return bool((self.keys[1:] == self.keys[:-1]).any())
+
+
+def keys_of(names: Sequence[bytes]) -> NDArray[np.uint64]:
+    """The hashes that stand for these names."""
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, names), np.uint64, len(names))
+
+
+def decode(name: bytes) -> str:
+    """A name from a binary as text, with bytes that are not UTF-8 kept as in file names."""
+    return name.decode(errors="surrogateescape")
+
+
+def encode(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")

@@ -1,0 +1,22 @@
+"""A Python installation, as its files describe it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Python:
+    """What `sys` would say in the environment's interpreter."""
+
+    executable: str | None
+    """None where only the version and platform are known, as for a wheel judged alone."""
+    version: tuple[int, int]
+    platform: str
+    """`sys.platform`: `linux`, `darwin` or `win32`."""
+    machine: str
+    prefix: str
+    base_prefix: str
+    library_folders: tuple[str, ...]
+    """The standard library and its folder of extension modules, if they are there."""
+    site_folders: tuple[str, ...]
+    """The folders whose `.pth` files are read, in the order of `sys.path`."""
+    extension_suffixes: tuple[str, ...]

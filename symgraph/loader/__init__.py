@@ -1,0 +1,1 @@
+"""A simulated process, and the policy of each dynamic loader."""

@@ -1,0 +1,74 @@
+"""The ways in which a load goes wrong, in the same terms for every loader."""
+
+from dataclasses import dataclass
+
+from symgraph.binary.symbols import Rows
+from symgraph.environment.files import NativeFile
+from symgraph.loader.image import Attempt, Image
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Failure:
+    message: str
+    """The loader's own text."""
+    requester: Image | None
+    """The image whose need went unmet. None if it is the very file that was asked for."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LibraryNotFound(Failure):
+    name: str
+    attempts: tuple[Attempt, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FileRefused(Failure):
+    """The search ended at a file that cannot be loaded."""
+
+    file: NativeFile
+    reason: str
+    """Completes the sentence "The file ..."."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VersionNotFound(Failure):
+    requester: Image
+    provider: Image
+    version: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HostTooOld(Failure):
+    """The file needs a newer C library or operating system."""
+
+    requester: Image
+    provider: Image | None
+    system: str
+    """`glibc` or `macOS`."""
+    needed: tuple[int, ...]
+    present: tuple[int, ...]
+    rows: Rows
+    """The requester's imports that raise the floor above the host."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SymbolsNotFound(Failure):
+    requester: Image
+    rows: Rows
+    """All of the requester's imports that nothing satisfies. The message names the first."""
+    scope: tuple[Image, ...]
+    """Where the loader looked."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StaticTlsExhausted(Failure):
+    image: Image
+    """The image whose thread-local block does not fit."""
+    available: int
+    users: tuple[Image, ...]
+    """The images loaded since start-up that took static space before it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExecutableStackRefused(Failure):
+    file: NativeFile

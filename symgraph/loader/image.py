@@ -1,0 +1,53 @@
+"""A file in a process, and how it came to be there."""
+
+from dataclasses import dataclass
+
+from symgraph.binary.record import Binary, Dependency
+from symgraph.environment.files import NativeFile
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """One loaded file. Forks of a process share the images that they had when they parted."""
+
+    path: str
+    """As the loader opened it and would print it, links and `..` untouched."""
+    file: NativeFile
+    binary: Binary
+    parent: "Image | None" = None
+    """The image whose dependency first brought it in."""
+
+    def __repr__(self) -> str:
+        return f"Image({self.path!r})"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A place where the loader looked in vain, or a step of its search that it left out."""
+
+    via: str
+    """The step: `RPATH`, `LD_LIBRARY_PATH`, `ld.so.cache`, ..."""
+    folder: str | None = None
+    owner: Image | None = None
+    """The image whose search path this is."""
+    remark: str | None = None
+    """Why the step was left out, or why a file of that name was passed over."""
+    passed_over: NativeFile | None = None
+
+
+ALREADY_LOADED = "already loaded"
+NOT_FOUND = "not found"
+ASSUMED = "assumed"
+"""Taken to be there, though it is not on this disk: its symbols are unchecked."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """How one dependency of an image was resolved."""
+
+    dependency: Dependency
+    image: Image | None
+    via: str
+    """The step that found it, or ALREADY_LOADED, NOT_FOUND or ASSUMED."""
+    owner: Image | None = None
+    """The image whose search path found it."""

@@ -1,0 +1,151 @@
+"""A simulated process, and the interface of the loaders that fill it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from enum import Flag, auto
+from typing import Self
+
+from symgraph.binary.record import Target
+from symgraph.binary.symbols import Rows
+from symgraph.environment.files import Files, NativeFile
+from symgraph.loader.failures import Failure
+from symgraph.loader.image import Image, Link
+
+
+class Mode(Flag):
+    """How a library is opened. The default is RTLD_NOW and local."""
+
+    NOW = 0
+    GLOBAL = auto()
+    LAZY = auto()
+    DEEPBIND = auto()
+    NOLOAD = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """Imports of one image, and the exports of `provider` that they bind to, row for row."""
+
+    provider: Image
+    imports: Rows
+    exports: Rows
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outcome:
+    """What came of starting a program or opening a library."""
+
+    root: Image | None
+    """The file that was asked for, if it could be mapped."""
+    links: Mapping[Image, tuple[Link, ...]] = field(default_factory=dict)
+    """The images that this load mapped, in order, even if it failed and unloaded them again."""
+    failures: tuple[Failure, ...] = ()
+    """The loader's own error first, then the others of the same phase, which it would meet next."""
+    warnings: tuple[Failure, ...] = ()
+    """What does not stop the load: a complaint that the loader prints, or a call that will fail."""
+    unchecked: tuple[tuple[NativeFile, str], ...] = ()
+    """Files that could not be judged in full, with the reason."""
+
+    @property
+    def error(self) -> str | None:
+        return self.failures[0].message if self.failures else None
+
+
+class Process(ABC):
+    """Images in load order. A subclass for each loader holds its search, scopes and limits."""
+
+    def __init__(self, program: Image) -> None:
+        self.program = program
+        self.links: dict[Image, tuple[Link, ...]] = {}
+        """Every image, in load order, with what its dependencies resolved to."""
+
+    @abstractmethod
+    def open(self, name: str, mode: Mode = Mode.NOW, caller: Image | None = None) -> Outcome:
+        """dlopen, called from `caller` or the program. A failed load leaves no image behind."""
+
+    @abstractmethod
+    def bindings(self, image: Image) -> list[Binding]:
+        """Where each import of `image` binds. A lazy one binds as if first called now."""
+
+    @abstractmethod
+    def global_images(self) -> list[Image]:
+        """The images whose exports can capture the references of any library loaded later."""
+
+    def add_search_folder(self, folder: str) -> None:  # noqa: B027
+        """`os.add_dll_directory`. Other loaders have no such call."""
+
+    def fork(self) -> Self:
+        """An independent copy. Subclasses keep their state in flat lists, sets and dicts."""
+        twin = copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, list | set | dict):
+                setattr(twin, name, value.copy())
+        return twin
+
+    def closure(self, root: Image) -> list[Image]:
+        """`root` and all that it depends on, breadth first."""
+        return list(breadth_first(root, self.links))
+
+
+def breadth_first(root: Image, links: Mapping[Image, tuple[Link, ...]]) -> Iterator[Image]:
+    """`root` and the images that `links` lead to from it."""
+    queue, seen = [root], {root}
+    for image in queue:
+        yield image
+        for link in links.get(image, ()):
+            if link.image is not None and link.image not in seen:
+                seen.add(link.image)
+                queue.append(link.image)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """All that a loader is told about the world."""
+
+    files: Files
+    target: Target
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """The environment variables of the process."""
+    system_version: tuple[int, ...] | None = None
+    """The glibc or macOS version to judge by, in place of the host's."""
+    is_host_file: Callable[[NativeFile], bool] = lambda _: False
+    """Whether a file belongs to the host, and so is exempt from `system_version`."""
+    is_assumed: Callable[[str], bool] = lambda _: False
+    """Whether a dependency of this name counts as there, unchecked, if the search fails."""
+
+
+class Loader(ABC):
+    """One platform's dynamic loader on one machine."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+
+    @abstractmethod
+    def start(self, program: str | None) -> tuple[Process, Outcome]:
+        """Run the binary at `program`, or with None an empty program that has just the C library.
+
+        If start-up fails, the process still holds the images that could be mapped.
+        """
+
+    @abstractmethod
+    def describe(self) -> dict[str, str]:
+        """The host in a few words, for reports: at least `loader`, and `version` if known."""
+
+    def foreign(self, file: NativeFile) -> str | None:
+        """Completes "The file ..." if it is built for another machine, system or C library."""
+        target = (
+            file.binary.for_target(self.machine.target) if file.binary else file.content
+        ).target
+        if target is None or target == self.machine.target:
+            return None
+        return f"is built for {target}, and the process is {self.machine.target}"
+
+    def expand(self, folder: str, image: Image) -> str | None:
+        """An entry of `image`'s search path as a path on this machine, or None if it is void."""
+        return self.machine.files.filesystem.locate(folder)
+
+    def variables_used(self) -> dict[str, str]:
+        """The environment variables that have a say in this loader."""
+        return {}

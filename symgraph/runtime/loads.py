@@ -1,0 +1,46 @@
+"""What came of asking a runtime to load something."""
+
+from dataclasses import dataclass
+
+from symgraph.loader.process import Mode, Outcome
+from symgraph.model.finding import Source, Unchecked
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Load:
+    """One call of the loader."""
+
+    name: str
+    """The path or name that the loader was given."""
+    mode: Mode
+    outcome: Outcome
+    source: Source | None = None
+    """The import or call that asked for it, in a package's own code and not in a helper of the
+    standard library."""
+    mode_source: Source | None = None
+    """The line that asked for RTLD_GLOBAL, if any did."""
+    swallowed: bool = False
+    """It failed, and the code caught the exception and went on."""
+
+
+@dataclass(frozen=True)
+class MissedModule:
+    """An import that found no module."""
+
+    name: str
+    source: Source | None
+    swallowed: bool
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StepResult:
+    """All that one step of a process did, such as one import."""
+
+    loads: tuple[Load, ...] = ()
+    error: str | None = None
+    """The text of the exception that ended the step: for a failed load, the loader's own."""
+    missed: tuple[MissedModule, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    """Sources that could not be read, and loads that could not be followed."""
+    unfollowed_global: tuple[Source, ...] = ()
+    """Loads with RTLD_GLOBAL whose library is unknown."""
