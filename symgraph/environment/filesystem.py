@@ -23,7 +23,7 @@ class FileSystem:
     def __init__(self, sysroot: str | None = None, mounts: Iterable[str] = ()) -> None:
         """`mounts` are the folders that keep their own paths in spite of the sysroot."""
         self.sysroot = os.path.realpath(sysroot) if sysroot else None
-        self._mounts = [*mounts, *map(os.path.realpath, mounts)]
+        self._mounts = [path for mount in mounts for path in (mount, os.path.realpath(mount))]
         self._real: dict[str, str | int] = {}
         self._listings: dict[str, Mapping[str, os.DirEntry[str]]] = {}
 
