@@ -101,6 +101,43 @@ class ElfDetails:
     """The x86-64 microarchitecture level that its property note demands, from 1 to 4."""
 
 
+class Lookup(StrEnum):
+    """What a Mach-O import names in place of a library."""
+
+    FLAT = ""
+    SELF = "the file itself"
+    PROGRAM = "the program"
+    COALESCED = "any weak definition"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MachODetails:
+    """What only dyld asks about."""
+
+    platform: str = "macOS"
+    minimum_os: tuple[int, ...] = ()
+    """Empty if the file does not say."""
+    sdk: tuple[int, ...] = ()
+    two_level: bool = True
+    """Not linked with `-flat_namespace`."""
+    weak_definitions: bool = False
+    restricted: bool = False
+    """A program that ignores the DYLD_ variables."""
+    compatibility: tuple[int, ...] = ()
+    needed_compatibility: tuple[tuple[int, ...], ...] = ()
+    """For each dependency, the compatibility version that it had at link time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PeDetails:
+    """What only Windows asks about."""
+
+    linker: tuple[int, ...] = ()
+    """The linker's version, which for Microsoft's is that of the whole toolset."""
+    ordinals: tuple[int, ...] = ()
+    """For each row of the exports, its ordinal."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Binary:
     """A library, extension module or program."""
@@ -119,7 +156,11 @@ class Binary:
     version_needs: tuple[VersionNeed, ...] = ()
     version_definitions: tuple[str, ...] = ()
     """The file's own name first, as in DT_VERDEF."""
+    renamed: tuple[tuple[str, str], ...] = ()
+    """Forwarded exports that have another name in the library that they lead to, and that name."""
     elf: ElfDetails = ElfDetails()
+    macho: MachODetails = MachODetails()
+    pe: PeDetails = PeDetails()
     slices: tuple["Binary", ...] = ()
     """The other architectures of a universal file."""
 

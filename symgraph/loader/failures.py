@@ -72,3 +72,16 @@ class StaticTlsExhausted(Failure):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ExecutableStackRefused(Failure):
     file: NativeFile
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DoubtfulCopy(Failure):
+    """The copy of a library that won has every symbol, yet is unfit, or won only by chance."""
+
+    requester: Image
+    name: str
+    winner: NativeFile
+    loser: NativeFile | None
+    """The copy that would have served otherwise, if one is on this disk."""
+    reason: str
+    """A whole sentence."""
