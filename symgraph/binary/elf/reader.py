@@ -1,0 +1,105 @@
+"""An ELF file as a record."""
+
+import struct
+from dataclasses import replace
+from typing import BinaryIO
+
+from symgraph.binary.elf.dynamic import read_dynamic
+from symgraph.binary.elf.layout import DT, ET_EXEC, PT, Layout
+from symgraph.binary.elf.tables import read_tables
+from symgraph.binary.record import (
+    Binary,
+    Content,
+    ElfDetails,
+    Kind,
+    Segment,
+    Unreadable,
+    UnreadableError,
+)
+from symgraph.binary.symbols import SymbolTable, Trait, decode
+
+_PF_X = 1
+_MAX_SMALL_SEGMENT = 4096
+_GNU_PROPERTY_X86_ISA_1_NEEDED = struct.pack("<II", 0xC0008002, 4)
+
+
+def read(file: BinaryIO) -> Content:
+    layout = Layout(file)
+    try:
+        layout.locate_tables()
+        return _binary(layout)
+    except UnreadableError as error:
+        return Unreadable(error.defect, error.reason, layout.size, layout.target)
+
+
+def _binary(layout: Layout) -> Binary:
+    details = _details(layout)
+    if not details.dynamic:
+        nothing = SymbolTable.of([])
+        return Binary(
+            target=layout.target, kind=Kind.PROGRAM, exports=nothing, imports=nothing, elf=details
+        )
+    tags = layout.tags
+    strings = layout.read_mapped(tags[DT.STRTAB], tags.get(DT.STRSZ, 0), "string table") + b"\0"
+    dynamic = read_dynamic(layout, strings)
+    tables = read_tables(layout, strings, dynamic.versions)
+    interpreter = _interpreter(layout)
+    # Older linkers do not flag a PIE, and some libraries, such as libc, can be run.
+    is_old_pie = interpreter and DT.DEBUG in tags and dynamic.soname is None
+    is_program = details.fixed_address or "PIE" in dynamic.flags or is_old_pie
+    return Binary(
+        target=layout.target,
+        kind=Kind.PROGRAM if is_program else Kind.LIBRARY,
+        exports=tables.exports,
+        imports=tables.imports,
+        symbol_count=tables.count,
+        soname=dynamic.soname,
+        interpreter=interpreter,
+        dependencies=dynamic.dependencies,
+        search_paths=dynamic.search_paths,
+        version_needs=dynamic.version_needs,
+        version_definitions=dynamic.version_definitions,
+        elf=replace(
+            details,
+            flags=dynamic.flags,
+            own_static_tls=Trait.STATIC_TLS in tables.unnamed_uses,
+            own_tls_descriptor=Trait.TLS_DESCRIPTOR in tables.unnamed_uses,
+        ),
+    )
+
+
+def _details(layout: Layout) -> ElfDetails:
+    stacks, tls = layout.segments_of(PT.GNU_STACK), layout.segments_of(PT.TLS)
+    return ElfDetails(
+        os_abi=layout.header.ident[7],
+        abi_version=layout.header.ident[8],
+        fixed_address=layout.header.type == ET_EXEC,
+        dynamic=bool(layout.tags),
+        segments=tuple(Segment(s.offset, s.vaddr, s.align) for s in layout.segments_of(PT.LOAD)),
+        executable_stack=bool(stacks[-1].flags & _PF_X) if stacks else None,
+        tls_size=tls[-1].memsz if tls else 0,
+        tls_alignment=tls[-1].align if tls else 0,
+        symbol_versions=DT.VERSYM in layout.tags,
+        packed_relocations=DT.RELR in layout.tags,
+        isa_level=_isa_level(layout),
+    )
+
+
+def _interpreter(layout: Layout) -> str | None:
+    for segment in layout.segments_of(PT.INTERP):
+        path = layout.read(segment.offset, min(segment.filesz, _MAX_SMALL_SEGMENT))
+        return decode(path.partition(b"\0")[0])
+    return None
+
+
+def _isa_level(layout: Layout) -> int:
+    if layout.target.machine != "x86_64":
+        return 0
+    for note in layout.segments_of(PT.NOTE):
+        # The loader takes properties only from a note segment with 8-byte alignment.
+        if note.align == 8 and note.offset + note.filesz <= layout.size:
+            notes = layout.read(note.offset, min(note.filesz, _MAX_SMALL_SEGMENT))
+            _, found, rest = notes.partition(_GNU_PROPERTY_X86_ISA_1_NEEDED)
+            if found:
+                return int.from_bytes(rest[:4], "little").bit_length()
+    return 0

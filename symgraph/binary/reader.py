@@ -1,0 +1,35 @@
+"""Reads one file of any format. Importing this imports LIEF, which is slow."""
+
+import os
+import stat
+
+from symgraph.binary import magic
+from symgraph.binary.elf import reader as elf
+from symgraph.binary.record import Content, Defect, Format, Unreadable, UnreadableError
+
+
+def read(path: str) -> Content:
+    """What the file says, or why it says nothing."""
+    size = 0
+    try:
+        status = os.stat(path)
+        size = status.st_size
+        if stat.S_ISDIR(status.st_mode):
+            return Unreadable(Defect.DIRECTORY, "is a folder", size)
+        if not stat.S_ISREG(status.st_mode):
+            return Unreadable(Defect.UNREAD, "is a pipe, socket or device")
+        return _parse(path, size)
+    except UnreadableError as error:
+        return Unreadable(error.defect, error.reason, size)
+    except OSError as error:
+        return Unreadable(Defect.UNREAD, f"cannot be read: {error.strerror}", size)
+
+
+def _parse(path: str, size: int) -> Content:
+    with open(path, "rb", buffering=0) as file:
+        head = file.read(magic.HEAD_BYTES)
+        if other := magic.describe_other(head, size):
+            return other
+        if magic.format_of(head) is Format.ELF:
+            return elf.read(file)
+    return Unreadable(Defect.UNREAD, f"is a {magic.format_of(head)} file", size)
