@@ -1,0 +1,63 @@
+"""The records in a conda prefix's `conda-meta`."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.names import is_worth_owning
+from symgraph.environment.records import Claim, Installed, Requirement
+from symgraph.model.finding import Unchecked
+from symgraph.model.package import Package
+
+_DISTRIBUTION = re.compile(r"site-packages/([^/-]+)-[^/]*\.(?:dist|egg)-info(?:/|$)")
+
+
+def read_records(prefix: str, filesystem: FileSystem) -> Iterator[Installed | Unchecked]:
+    folder = os.path.join(prefix, "conda-meta")
+    for name in filesystem.entries(folder):
+        if name.endswith(".json"):
+            path = os.path.join(folder, name)
+            try:
+                yield _installed(json.loads(filesystem.read_bytes(path)), prefix)
+            except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+                yield Unchecked(
+                    path, f"is a broken conda record, so its files have no owner: {error}"
+                )
+
+
+def parse_requirement(text: str) -> Requirement:
+    """A conda match spec, such as `pytorch >=1.10.2,<1.11.0a0 cpu_*`."""
+    name, version = [*re.split(r"\s+|(?=[<>=!~])", text.strip(), maxsplit=1), ""][:2]
+    version = version.partition(" ")[0]
+    if version[:1].isdigit():
+        version = "==" + re.sub(r"(?<=\d)\*$", ".*", version)
+    return Requirement(name, "" if version == "*" else version, text)
+
+
+def _installed(record: dict[str, Any], prefix: str) -> Installed:
+    details = {entry["_path"]: entry for entry in record.get("paths_data", {}).get("paths", ())}
+    files = {
+        prefix + os.sep + name.replace("/", os.sep): _claim(details.get(name, {}))
+        for name in record.get("files", ())
+        if is_worth_owning(name) or "-info" in name
+    }
+    names = (_DISTRIBUTION.search(name) for name in record.get("files", ()) if "-info" in name)
+    return Installed(
+        package=Package(str(record["name"]), str(record["version"]), "conda"),
+        files=files,
+        aliases=tuple({found[1]: None for found in names if found}),
+        requirements=partial(_requirements, [*record.get("depends", ())]),
+    )
+
+
+def _claim(entry: dict[str, Any]) -> Claim:
+    digest = entry.get("sha256_in_prefix") or entry.get("sha256")
+    return Claim(digest, entry.get("size_in_bytes"), entry.get("path_type") == "softlink")
+
+
+def _requirements(specs: list[object]) -> list[Requirement]:
+    return [parse_requirement(str(spec)) for spec in specs]

@@ -1,0 +1,101 @@
+"""The records that pip and its like leave beside the packages: `.dist-info` and `.egg-info`."""
+
+import base64
+import csv
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from urllib.parse import unquote, urlsplit
+
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.names import is_worth_owning
+from symgraph.environment.records import Claim, Installed, Requirement
+from symgraph.model.finding import Unchecked
+from symgraph.model.package import Package
+
+
+def record_folders(site_folder: str, filesystem: FileSystem) -> Iterator[str]:
+    for name in filesystem.entries(site_folder):
+        path = os.path.join(site_folder, name)
+        if name.endswith((".dist-info", ".egg-info")) and filesystem.is_dir(path):
+            yield path
+
+
+def read_record(folder: str, filesystem: FileSystem) -> Installed | Unchecked:
+    def text(name: str) -> str:
+        path = os.path.join(folder, name)
+        return filesystem.read_text(path) if filesystem.is_file(path) else ""
+
+    site = os.path.dirname(folder)
+    try:
+        headers = re.split(r"\r?\n\r?\n", text("METADATA") or text("PKG-INFO"), maxsplit=1)[0]
+        files = _wheel_files(text("RECORD"), site) | _egg_files(text("installed-files.txt"), folder)
+        folders = _editable_source(text("direct_url.json"))
+        if not files:
+            folders += [os.path.join(site, name) for name in text("top_level.txt").split()]
+        installer = [*text("INSTALLER").lower().split(), "pip"][0]
+    except (OSError, ValueError, csv.Error, AttributeError, KeyError) as error:
+        return Unchecked(folder, f"is a broken record, so its files have no owner: {error}")
+    name, _, version = os.path.splitext(os.path.basename(folder))[0].partition("-")
+    return Installed(
+        package=Package(
+            [*_header(headers, "Name"), name][0],
+            [*_header(headers, "Version"), version][0],
+            installer,
+        ),
+        files=files,
+        folders=tuple(folders),
+        requirements=partial(parse_requirements, _header(headers, "Requires-Dist")),
+    )
+
+
+def parse_requirements(lines: list[str]) -> list[Requirement]:
+    """The `Requires-Dist` lines that apply without extras."""
+    from packaging import requirements  # slow to import, and only a fault needs it
+
+    parsed = []
+    for line in lines:
+        with suppress(requirements.InvalidRequirement):
+            found = requirements.Requirement(line)
+            if "extra" not in str(found.marker):
+                text = f"{found.name}{found.specifier}"
+                parsed.append(Requirement(found.name, str(found.specifier), text))
+    return parsed
+
+
+def _header(headers: str, name: str) -> list[str]:
+    return re.findall(rf"^{name}:[ \t]*(.*\S)", headers, re.MULTILINE | re.IGNORECASE)
+
+
+def _wheel_files(record: str, site: str) -> dict[str, Claim]:
+    files = {}
+    for row in filter(None, csv.reader(record.splitlines())):
+        if len(row) != 3:
+            raise ValueError(f"RECORD has a line that is not path,hash,size: {row[0][:80]}")
+        name, digest, size = row
+        if is_worth_owning(name):
+            # Two packages can only clash over a binary, so a source's hash is not worth decoding.
+            claim = Claim() if name.endswith(".py") else _claim(digest, size)
+            files[os.path.normpath(site + os.sep + name)] = claim
+    return files
+
+
+def _claim(digest: str, size: str) -> Claim:
+    algorithm, _, encoded = digest.partition("=")
+    sha256 = base64.urlsafe_b64decode(encoded + "==").hex() if algorithm == "sha256" else None
+    return Claim(sha256, int(size) if size else None)
+
+
+def _egg_files(listing: str, folder: str) -> dict[str, Claim]:
+    names = filter(is_worth_owning, listing.splitlines())
+    return {os.path.normpath(os.path.join(folder, name)): Claim() for name in names}
+
+
+def _editable_source(direct_url: str) -> list[str]:
+    origin = json.loads(direct_url or "{}")
+    if not origin.get("dir_info", {}).get("editable"):
+        return []
+    return [os.path.realpath(unquote(urlsplit(origin["url"]).path))]

@@ -1,0 +1,149 @@
+"""Works out what an environment's Python would say of itself, without running it."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from symgraph.binary.record import Format, Target
+from symgraph.environment.files import Files
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.prefix import (
+    STANDARD_LIBRARY,
+    prefix_of_interpreter,
+    standard_libraries,
+)
+from symgraph.environment.python import Python
+
+PLATFORMS = {Format.ELF: "linux", Format.MACHO: "darwin", Format.PE: "win32"}
+_EXECUTABLES = ("bin/python3", "bin/python", "bin/pypy3", "python.exe", "Scripts/python.exe")
+_TAGGED_SUFFIX = re.compile(r"\.(cpython-|pypy)[^.]+\.so$")
+_WINDOWS_RUNTIME = re.compile(r"python(\d)(\d+)(t?)\.dll")
+_WINDOWS_MACHINES = {"x86_64": "win_amd64", "aarch64": "win_arm64", "i686": "win32"}
+
+Version = tuple[int, int]
+
+
+def find_executable(prefix: str, filesystem: FileSystem) -> str | None:
+    """The path by which people start the environment's Python, even if it leads nowhere."""
+    versioned = [f"bin/{os.path.basename(s)}" for s in standard_libraries(prefix, filesystem)]
+    paths = (os.path.join(prefix, *name.split("/")) for name in (*_EXECUTABLES, *versioned))
+    return next(filter(os.path.lexists, paths), None)
+
+
+def find_python(
+    prefix: str, files: Files, variables: Mapping[str, str], default: Target
+) -> Python | None:
+    """The Python of `prefix`. `default` is the target to assume if its program cannot be read."""
+    filesystem = files.filesystem
+    config = _venv_config(prefix, filesystem)
+    executable = find_executable(prefix, filesystem)
+    base = base_prefix(prefix, filesystem)
+    name = _versioned_name(prefix, base, executable, filesystem)
+    if name is None:
+        return None
+    version = (int(name[1]), int(name[2]))
+    binary = files.binary(executable) if executable else None
+    target = binary.target if binary else default
+    shares_base = base == prefix or config.get("include-system-site-packages", "").lower() == "true"
+
+    if name.re is _WINDOWS_RUNTIME:
+        # A virtual environment's python.exe only launches the base's.
+        executable = find_executable(base, filesystem)
+        libraries = [os.path.join(base, "DLLs"), os.path.join(base, "Lib")]
+    else:
+        roots = [os.path.join(base, lib, name[0]) for lib in ("lib", "lib64")]
+        libraries = [*roots, *(os.path.join(root, "lib-dynload") for root in roots)]
+    sites = _site_folders(prefix, name[0]) if base != prefix else []
+    if shares_base:
+        if "HOME" in variables and not variables.get("PYTHONNOUSERSITE"):
+            user = variables.get("PYTHONUSERBASE") or os.path.join(variables["HOME"], ".local")
+            sites.append(os.path.join(filesystem.locate(user), "lib", name[0], "site-packages"))
+        sites += _site_folders(base, name[0])
+    library_folders = _existing(libraries, filesystem)
+    return Python(
+        executable=executable if binary else None,
+        version=version,
+        platform=PLATFORMS[target.format],
+        machine=target.machine,
+        prefix=prefix,
+        base_prefix=base,
+        library_folders=library_folders,
+        site_folders=_existing(sites, filesystem),
+        extension_suffixes=extension_suffixes(
+            version, target, name[3], _own_suffix(library_folders, filesystem)
+        ),
+    )
+
+
+def base_prefix(prefix: str, filesystem: FileSystem) -> str:
+    """The installation that a virtual environment was made from, or else `prefix`."""
+    home = _venv_config(prefix, filesystem).get("home")
+    if home is None:
+        return prefix
+    linked = filesystem.real(find_executable(prefix, filesystem) or prefix)
+    copied_from = os.path.join(filesystem.locate(home), "python3")
+    bases = (prefix_of_interpreter(path, filesystem) for path in (linked, copied_from) if path)
+    return next((base for base in bases if base and base != prefix), prefix)
+
+
+def extension_suffixes(
+    version: Version, target: Target, threading: str = "", own: str | None = None
+) -> tuple[str, ...]:
+    """`importlib.machinery.EXTENSION_SUFFIXES`. `threading` is "t" for a free-threaded build."""
+    tag = f"{version[0]}{version[1]}{threading}{'m' if version < (3, 8) else ''}"
+    if target.format is Format.PE:
+        return (f".cp{tag.rstrip('m')}-{_WINDOWS_MACHINES.get(target.machine)}.pyd", ".pyd")
+    system = "darwin" if target.format is Format.MACHO else f"{target.machine}-linux-gnu"
+    return (own or f".cpython-{tag}-{system}.so", ".abi3.so", ".so")
+
+
+def _venv_config(prefix: str, filesystem: FileSystem) -> dict[str, str]:
+    try:
+        lines = filesystem.read_text(os.path.join(prefix, "pyvenv.cfg")).splitlines()
+    except OSError:
+        return {}
+    settings = (line.partition("=") for line in lines)
+    return {key.strip().lower(): value.strip() for key, _, value in settings}
+
+
+def _versioned_name(
+    prefix: str, base: str, executable: str | None, filesystem: FileSystem
+) -> re.Match[str] | None:
+    """The version as a folder or the runtime's name spells it: `python3.12`, `python312.dll`."""
+    if runtime := next(
+        filter(None, map(_WINDOWS_RUNTIME.fullmatch, filesystem.entries(base))), None
+    ):
+        return runtime
+    lib = filesystem.entries(os.path.join(prefix, "lib"))
+    names = [name for name, entry in lib.items() if not entry.is_symlink()]
+    folders = [found for name in names if (found := STANDARD_LIBRARY.fullmatch(name))]
+    program = os.path.basename(filesystem.real(executable) or "") if executable else ""
+    own = STANDARD_LIBRARY.match(program)
+    # A prefix may keep the folder of a Python that it had before.
+    matching = [found for found in folders if own and found.groups()[:2] == own.groups()[:2]]
+    whole = {os.path.basename(folder) for folder in standard_libraries(base, filesystem)}
+    candidates = matching or folders or ([own] if own else [])
+    return max(candidates, key=lambda m: (m[0] in whole, int(m[1]), int(m[2])), default=None)
+
+
+def _site_folders(prefix: str, name: str) -> list[str]:
+    layouts = (
+        ("lib64", name, "site-packages"),
+        ("lib", name, "site-packages"),
+        ("Lib", "site-packages"),
+        # Debian's.
+        ("local", "lib", name, "dist-packages"),
+        ("lib", "python3", "dist-packages"),
+    )
+    return [os.path.join(prefix, *layout) for layout in layouts]
+
+
+def _existing(folders: list[str], filesystem: FileSystem) -> tuple[str, ...]:
+    """Without repeats, as lib64 is often a link to lib."""
+    return tuple(dict.fromkeys(filter(None, map(filesystem.real, folders))))
+
+
+def _own_suffix(library_folders: tuple[str, ...], filesystem: FileSystem) -> str | None:
+    """The suffix of the standard library's own extension modules."""
+    names = (name for folder in reversed(library_folders) for name in filesystem.entries(folder))
+    return next((found[0] for found in map(_TAGGED_SUFFIX.search, names) if found), None)

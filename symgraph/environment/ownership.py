@@ -1,0 +1,129 @@
+"""Which package each file belongs to."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from symgraph.environment import conda, distributions
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.records import Claim, Installed, Requirement
+from symgraph.model.finding import Unchecked
+from symgraph.model.package import Package
+
+
+@dataclass(frozen=True)
+class Clash:
+    """A path that several packages installed, with different contents."""
+
+    path: str
+    winner: Package | None
+    """The package whose copy is on disk, if any one's is."""
+    claims: dict[Package, Claim]
+
+
+class Ownership:
+    def __init__(self, filesystem: FileSystem) -> None:
+        self.installed: dict[Package, Installed] = {}
+        self.unchecked: list[Unchecked] = []
+        self._filesystem = filesystem
+        self._claimants: dict[str, tuple[Installed, ...]] = {}
+        self._folder_owners: dict[str, Package] = {}
+        self._read_folders: set[tuple[str, str]] = set()
+        self._owners: dict[str, Package | None] = {}
+
+    def add(self, record: Installed | Unchecked) -> None:
+        if isinstance(record, Unchecked):
+            self.unchecked.append(record)
+            return
+        self.installed[record.package] = record
+        self._folder_owners.update(dict.fromkeys(record.folders, record.package))
+        claimants = self._claimants
+        shared = {path: (*claimants[path], record) for path in record.files if path in claimants}
+        claimants.update(dict.fromkeys(record.files, (record,)), **shared)
+
+    def add_conda_prefix(self, prefix: str) -> None:
+        if self._is_new("conda", prefix):
+            for record in conda.read_records(prefix, self._filesystem):
+                self.add(record)
+
+    def add_site_folder(self, site_folder: str) -> None:
+        real = self._filesystem.real(site_folder)
+        if real and self._is_new("site", real):
+            for folder in distributions.record_folders(real, self._filesystem):
+                if not self._came_with_conda(folder):
+                    self.add(distributions.read_record(folder, self._filesystem))
+
+    def owner(self, path: str) -> Package | None:
+        """The package whose file is at this normalised path."""
+        if path not in self._owners:
+            self._owners[path] = self._find_owner(path)
+        return self._owners[path]
+
+    def requirement(self, package: Package | None, provider: Package | None) -> Requirement | None:
+        """What `package` declares that it needs of `provider`."""
+        if package not in self.installed or provider not in self.installed:
+            return None
+        names = (provider.name, *self.installed[provider].aliases)
+        declared = [r for r in self.installed[package].requirements() if any(map(r.names, names))]
+        return min(declared, key=lambda r: not r.rejects(provider.version), default=None)
+
+    def lost_files(self, name: str) -> dict[str, Package]:
+        """The files of this name that a package installed and that are gone."""
+        return {
+            path: records[-1].package
+            for path, records in self._claimants.items()
+            if path.endswith(os.sep + name) and not os.path.lexists(path)
+        }
+
+    def clashes(self, paths: Iterable[str]) -> list[Clash]:
+        found = []
+        for path in paths:
+            claims = {
+                record.package: record.files[path] for record in self._claimants.get(path, ())
+            }
+            if len({claim.sha256 or claim.is_link for claim in claims.values()} - {False}) > 1:
+                found.append(Clash(path, self._on_disk(path, claims), claims))
+        return found
+
+    def _find_owner(self, path: str) -> Package | None:
+        folders = [] if path in self._claimants else [*map(str, PurePath(path).parents)]
+        # A file may come from another environment: a base interpreter, or LD_LIBRARY_PATH.
+        for folder in folders:
+            if self._filesystem.real(os.path.join(folder, "conda-meta")):
+                self.add_conda_prefix(folder)
+                break
+        if records := self._claimants.get(path):
+            claims = {record.package: record.files[path] for record in records}
+            return (len(claims) > 1 and self._on_disk(path, claims)) or records[-1].package
+        return next(filter(None, map(self._folder_owners.get, [path, *folders])), None)
+
+    def _on_disk(self, path: str, claims: dict[Package, Claim]) -> Package | None:
+        with suppress(OSError):
+            is_link = os.path.islink(path)
+            alike = {package: c for package, c in claims.items() if c.is_link == is_link}
+            if not is_link:
+                size = os.path.getsize(path)
+                alike = {package: c for package, c in alike.items() if c.size in (size, None)}
+            if len({claim.sha256 for claim in alike.values()}) > 1 and os.path.isfile(path):
+                with open(path, "rb") as file:
+                    digest = hashlib.file_digest(file, "sha256").hexdigest()
+                alike = {package: c for package, c in alike.items() if c.sha256 == digest}
+            return next(reversed(alike), None)
+        return None
+
+    def _came_with_conda(self, folder: str) -> bool:
+        """Whether a conda package brought this record along, and pip has not since replaced it."""
+        for name in ("RECORD", "METADATA", "PKG-INFO"):
+            path = os.path.join(folder, name)
+            for record in self._claimants.get(path, ()):
+                if record.package.manager == "conda":
+                    return self._on_disk(path, {record.package: record.files[path]}) is not None
+        return False
+
+    def _is_new(self, kind: str, folder: str) -> bool:
+        is_new = (kind, folder) not in self._read_folders
+        self._read_folders.add((kind, folder))
+        return is_new

@@ -1,0 +1,69 @@
+"""Finds the environment that a user means."""
+
+import os
+import re
+from pathlib import PurePath
+
+from symgraph.environment.filesystem import FileSystem
+
+STANDARD_LIBRARY = re.compile(r"(?:python|pypy)(\d)\.(\d+)(t?)")
+_IN_PYTHON_FOLDER = re.compile(r"lib(64)?/(python|pypy)\d|Lib/|DLLs/")
+
+
+def is_managed_prefix(folder: str, filesystem: FileSystem) -> bool:
+    """Whether it is a conda prefix or a virtual environment."""
+    entries = filesystem.entries(folder)
+    return "conda-meta" in entries or "pyvenv.cfg" in entries
+
+
+def standard_libraries(prefix: str, filesystem: FileSystem) -> list[str]:
+    """The folders in `prefix` that hold Python's standard library."""
+    candidates = [os.path.join(prefix, "Lib")] + [
+        os.path.join(prefix, lib, name)
+        for lib in ("lib", "lib64")
+        for name, entry in filesystem.entries(os.path.join(prefix, lib)).items()
+        if STANDARD_LIBRARY.fullmatch(name) and not entry.is_symlink()
+    ]
+    return [folder for folder in candidates if filesystem.is_file(os.path.join(folder, "os.py"))]
+
+
+def prefix_holding(path: str, filesystem: FileSystem) -> str | None:
+    """The nearest environment that `path` is, or lies in."""
+    for folder in map(str, (PurePath(path), *PurePath(path).parents)):
+        markers = (os.path.join(folder, name) for name in ("conda-meta", "pyvenv.cfg"))
+        if any(map(filesystem.real, markers)):
+            return folder
+        # /usr holds a Python, and much that has nothing to do with it.
+        inside = PurePath(path).relative_to(folder).as_posix()
+        is_pythons = folder == path or _IN_PYTHON_FOLDER.match(inside)
+        if is_pythons and standard_libraries(folder, filesystem):
+            return folder
+    return None
+
+
+def prefix_of_interpreter(executable: str, filesystem: FileSystem) -> str | None:
+    """The environment that a Python started as `executable` would take for its own."""
+    for path in filter(None, (executable, filesystem.real(executable))):
+        for folder in map(str, PurePath(path).parents[:2]):
+            is_venv = filesystem.is_file(os.path.join(folder, "pyvenv.cfg"))
+            if is_venv or (
+                path == filesystem.real(path) and standard_libraries(folder, filesystem)
+            ):
+                return folder
+    return None
+
+
+def active_prefix(filesystem: FileSystem) -> str | None:
+    """The shell's environment: $VIRTUAL_ENV, $CONDA_PREFIX, or that of `python3` on PATH."""
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if prefix := os.environ.get(variable):
+            return prefix
+    # A version manager's shim is a script with no environment, and may not be run to ask it.
+    for folder in os.get_exec_path():
+        for name in ("python3", "python.exe"):
+            executable = os.path.abspath(os.path.join(folder, name))
+            if filesystem.is_file(executable) and (
+                prefix := prefix_of_interpreter(executable, filesystem)
+            ):
+                return prefix
+    return None

@@ -1,0 +1,51 @@
+"""What an installer wrote down about a package."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from symgraph.model.package import Package
+
+
+class Claim(NamedTuple):
+    """What a package says that one of its files holds."""
+
+    sha256: str | None = None
+    """In hexadecimal."""
+    size: int | None = None
+    is_link: bool = False
+
+
+@dataclass(frozen=True)
+class Requirement:
+    name: str
+    specifier: str
+    """In pip's notation, whichever installer declared it."""
+    text: str
+    """As declared."""
+
+    def names(self, name: str) -> bool:
+        return canonicalize_name(self.name) == canonicalize_name(name)
+
+    def rejects(self, version: str) -> bool:
+        """Whether `version` is known to break it."""
+        try:
+            return not SpecifierSet(self.specifier).contains(version, prereleases=True)
+        except InvalidSpecifier:
+            return False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Installed:
+    package: Package
+    files: Mapping[str, Claim]
+    """By normalised absolute path. Only native files and Python sources are kept."""
+    folders: tuple[str, ...] = ()
+    """Folders that it owns whole, such as the source tree of an editable install."""
+    aliases: tuple[str, ...] = ()
+    """The names that pip knows it by, as `torch` for conda's `pytorch`."""
+    requirements: Callable[[], list[Requirement]] = list
+    """A function, since they are slow to parse and seldom needed."""

@@ -1,0 +1,93 @@
+"""Finds the files under a folder that a loader might be given."""
+
+import os
+from dataclasses import dataclass, field
+
+from symgraph.binary import magic
+from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.environment.names import is_library_name, may_be_native
+from symgraph.environment.prefix import is_managed_prefix
+from symgraph.model.finding import Unchecked
+
+_NO_BINARIES = {"__pycache__", ".git"}
+_OF_BASE_PREFIX = {"pkgs", "envs", "conda-bld"}
+_OF_KERNEL = {"/proc", "/sys", "/dev"}
+_SITE_FOLDERS = ("site-packages", "dist-packages")
+
+
+@dataclass
+class Listing:
+    files: list[str] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
+    """Symbolic links, among them those that lead nowhere."""
+    site_folders: list[str] = field(default_factory=list)
+    """The folders that hold Python distributions."""
+    unchecked: list[Unchecked] = field(default_factory=list)
+
+
+def walk(root: str, filesystem: FileSystem) -> Listing:
+    """All that is named like a library or starts like a binary, in a stable order."""
+    listing = Listing()
+    pending, followed = [root], [root]
+    while pending:
+        folder = pending.pop()
+        entries = filesystem.entries(folder)
+        if not entries and not os.access(folder, os.R_OK | os.X_OK):
+            listing.unchecked.append(Unchecked(folder, "cannot be listed: Permission denied"))
+        if any(name.endswith((".dist-info", ".egg-info")) for name in entries):
+            listing.site_folders.append(folder)
+        inner = []
+        for name, entry in entries.items():
+            path = folder + os.sep + name if folder != os.sep else folder + name
+            if entry.is_dir(follow_symlinks=False):
+                inner += [path] if _belongs(path, filesystem, listing) else []
+            elif entry.is_symlink():
+                inner += _follow(path, followed, filesystem, listing)
+            elif may_be_native(name) and entry.is_file() and _looks_native(path):
+                listing.files.append(path)
+        pending += reversed(inner)
+    return listing
+
+
+def _belongs(folder: str, filesystem: FileSystem, listing: Listing) -> bool:
+    """Whether a folder is part of what is being scanned."""
+    parent, name = os.path.split(folder)
+    if name in _NO_BINARIES or folder in _OF_KERNEL:
+        return False
+    if name in _OF_BASE_PREFIX and "conda-meta" in filesystem.entries(parent):
+        return False
+    # A toolchain's sysroot is another machine's libraries, there for the linker.
+    if name.endswith(("sysroot", "sys-root", ".sdk")) and "usr" in filesystem.entries(folder):
+        return False
+    if is_managed_prefix(folder, filesystem):
+        listing.unchecked.append(Unchecked(folder, "is another environment: scan it by itself"))
+        return False
+    return True
+
+
+def _follow(link: str, followed: list[str], filesystem: FileSystem, listing: Listing) -> list[str]:
+    """List a link to a file. Return a link to a folder if it stands for an installed package."""
+    folder, name = os.path.split(link)
+    if not may_be_native(name):
+        return []
+    real = filesystem.real(link)
+    if real is None or not os.path.isdir(real):
+        if is_library_name(name) or (real and os.path.isfile(real) and _looks_native(real)):
+            listing.links.append(link)
+        return []
+    overlaps = any(is_under(real, seen) or is_under(seen, real) for seen in followed)
+    if overlaps or not folder.endswith(_SITE_FOLDERS):
+        return []
+    followed.append(real)
+    return [link]
+
+
+def _looks_native(path: str) -> bool:
+    if is_library_name(os.path.basename(path)):
+        return True
+    try:
+        with open(path, "rb", buffering=0) as file:
+            binary_format = magic.format_of(file.read(16))
+    except OSError:
+        return os.access(path, os.X_OK)
+    return binary_format is not None

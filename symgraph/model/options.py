@@ -1,0 +1,22 @@
+"""The settings that mean the same on every command."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    prefix: str | None = None
+    """The environment. By default the one that holds the file named, or else the active one."""
+    exe: str | None = None
+    """The program of the simulated process. By default the environment's Python."""
+    variables: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    """The environment variables of the simulated process."""
+    sysroot: str | None = None
+    glibc: tuple[int, ...] | None = None
+    cache: bool = True
+    jobs: int | None = None
+    """Worker processes. By default one for each core; with 0, files are parsed in this process."""
+    progress: Callable[[str, int, int], None] | None = None
+    """Called with a stage's name, the work done in it, and its total."""

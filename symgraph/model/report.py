@@ -1,0 +1,106 @@
+"""What a command found. Field names are the keys of the JSON report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from symgraph.model.finding import Finding, Severity, Unchecked
+from symgraph.model.package import Package
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Findings, worst first, and what could not be checked."""
+
+    binaries: int
+    findings: tuple[Finding, ...]
+    unchecked: tuple[Unchecked, ...] = ()
+    prefix: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """The environment variables that had a say."""
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return self._of(Severity.ERROR)
+
+    @property
+    def warnings(self) -> tuple[Finding, ...]:
+        return self._of(Severity.WARNING)
+
+    @property
+    def notes(self) -> tuple[Finding, ...]:
+        return self._of(Severity.NOTE)
+
+    def _of(self, severity: Severity) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity is severity)
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """Where one dependency led, and by which step of the search."""
+
+    name: str
+    path: str | None
+    via: str
+
+
+@dataclass(frozen=True)
+class Library:
+    """A binary and its dependencies, as they resolved in the first process that loaded it."""
+
+    path: str
+    soname: str | None
+    package: Package | None
+    dependencies: tuple[Resolution, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanReport(Report):
+    """A report with the inventories that let two environments be compared."""
+
+    host: Mapping[str, str]
+    packages: tuple[Package, ...]
+    libraries: tuple[Library, ...]
+
+
+@dataclass(frozen=True)
+class StepOutcome:
+    step: str
+    error: str | None
+    """The loader's own text."""
+
+
+@dataclass(frozen=True)
+class SymbolBinding:
+    consumer: str
+    symbol: str
+    provider: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadReport(Report):
+    """A report on one process."""
+
+    steps: tuple[StepOutcome, ...]
+    loaded: tuple[str, ...]
+    """Real paths, in load order."""
+    bindings: tuple[SymbolBinding, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeNode:
+    """One line of a dependency tree. Nodes are listed depth first."""
+
+    depth: int
+    name: str
+    path: str | None
+    via: str
+    package: Package | None = None
+    repeated: bool = False
+    """Its dependencies are listed elsewhere in the tree."""
+    tried: tuple[str, ...] = ()
+    """If it was not found: each place tried, and each step left out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeReport(Report):
+    tree: tuple[TreeNode, ...]

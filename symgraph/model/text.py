@@ -1,0 +1,31 @@
+"""Small pieces of wording that every layer needs."""
+
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """`text` with control characters and stray bytes spelled out, so that it stays one plain line."""
+    return text if text.isprintable() else "".join(map(_spelled, text))
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """ "1 file", "2,000 files"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[str], most: int = 3) -> str:
+    """ "a", "a and b", "a, b, c and 4 more"."""
+    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most + 1 else [*items]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def dotted(version: Sequence[int]) -> str:
+    return ".".join(map(str, version))
+
+
+def _spelled(character: str) -> str:
+    if character.isprintable():
+        return character
+    if "\udc80" <= character <= "\udcff":  # a byte that is not UTF-8
+        return f"\\x{ord(character) & 0xFF:02x}"
+    return character.encode("unicode_escape").decode()
