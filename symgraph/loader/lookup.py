@@ -42,6 +42,18 @@ class Unbound:
                 bindings.append(Binding(image, imports, exports))
         return bindings, unbound
 
+    def after(self, scope: Iterable[Image]) -> "Unbound":
+        """What no image in `scope` has: `bind`, for those who need only the verdict."""
+        unbound = self
+        for image in scope:
+            if not len(unbound.rows):
+                break
+            if image.binary not in unbound._edges:
+                unbound._edges[image.binary] = unbound._match(image.binary.exports)
+            if edge := unbound._edges[image.binary]:
+                unbound = edge[2]
+        return unbound
+
     def _match(self, exports: SymbolTable) -> tuple[Rows, Rows, "Unbound"] | None:
         positions, export_rows = exports.join(self._keys)
         if not len(positions):

@@ -1,0 +1,136 @@
+"""One installation of glibc, read from its files.
+
+ld.so has its release, its default folders and the path of its cache compiled in, as plain strings.
+"""
+
+import posixpath
+import re
+from dataclasses import dataclass
+
+from symgraph.environment.files import NativeFile
+from symgraph.loader.glibc.cache import LibraryCache
+from symgraph.loader.glibc.cpu import Cpu, read_cpu
+from symgraph.loader.image import Image
+from symgraph.loader.linux import Architecture, architecture
+from symgraph.loader.process import Machine
+
+Version = tuple[int, ...]
+
+LIBC = "libc.so.6"
+_BEHAVIOUR_IF_UNKNOWN = (2, 36)
+_RELEASE = re.compile(rb"release version (\d{1,3})\.(\d{1,3})")
+_FOLDERS = re.compile(rb"(?:/[\w.+/-]{2,200}/\0)+")
+_CACHE = re.compile(rb"\0(/[\w.+/-]{0,200}/ld\.so\.cache)\0")
+_NUMBERED = re.compile(r"GLIBC_(\d{1,3}(?:\.\d{1,3}){1,2})")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    machine: Machine
+    interpreter: Image | None
+    """None if there is no glibc here for the target."""
+    installed: Version | None
+    """The release on disk."""
+    version: Version
+    """The release whose behaviour is simulated."""
+    architecture: Architecture
+    cpu: Cpu
+    default_folders: tuple[str, ...]
+    """As the host names them, each with a slash at its end."""
+    cache: LibraryCache
+    preloads: tuple[str, ...]
+    """From /etc/ld.so.preload."""
+
+    @property
+    def lib(self) -> str:
+        """What $LIB stands for."""
+        folder = self.default_folders[0]
+        return folder[folder.rfind("/lib") :].strip("/")
+
+    @property
+    def multiarch(self) -> bool:
+        """Whether it is of Debian's family, whose loader expects foreign files on its path."""
+        return "-linux-" in self.lib
+
+    def version_for(self, file: NativeFile) -> Version:
+        """The release that a file is judged by. The host's own go with the one installed."""
+        exempt = self.machine.system_version and self.machine.is_host_file(file)
+        return self.installed if exempt and self.installed else self.version
+
+    def tunable(self, name: str, default: int) -> int:
+        """A number from GLIBC_TUNABLES. The last setting counts."""
+        for setting in reversed(self.machine.variables.get("GLIBC_TUNABLES", "").split(":")):
+            key, _, value = setting.partition("=")
+            if key == name and re.fullmatch(
+                r"0x[0-9a-fA-F]{1,16}|0[0-7]{0,20}|[1-9]\d{0,19}", value
+            ):
+                return int(value, 16 if "x" in value else 8 if value[0] == "0" else 10)
+        return default
+
+
+def read_host(machine: Machine, interpreter: Image | None) -> Host:
+    """The glibc whose loader is `interpreter`."""
+    locate = machine.files.filesystem.locate
+    code = _read(machine, interpreter.path) if interpreter else b""
+    folders = _default_folders(code) or _usual_folders(machine)
+    installed = _release(machine, interpreter, code, folders) if interpreter else None
+    version = machine.system_version or installed or _BEHAVIOUR_IF_UNKNOWN
+    known, cpu = architecture(machine.target.machine), read_cpu(machine.target)
+    cache_path = found[1].decode() if (found := _CACHE.search(code)) else "/etc/ld.so.cache"
+    cache = _read(machine, locate(cache_path))
+    preloads = _read(machine, locate("/etc/ld.so.preload")) if interpreter else b""
+    return Host(
+        machine=machine,
+        interpreter=interpreter,
+        installed=installed,
+        version=version,
+        architecture=known,
+        cpu=cpu,
+        default_folders=folders,
+        cache=LibraryCache(
+            cache, known.cache_flags, cpu.subfolders(version), machine.target.little_endian
+        ),
+        preloads=tuple(
+            re.findall(r"[^\s:]+", re.sub("#.*", "", preloads.decode(errors="surrogateescape")))
+        ),
+    )
+
+
+def release_of(version: str) -> Version | None:
+    """The release of glibc that brought in a symbol version, if it is one of glibc's."""
+    if version == "GLIBC_ABI_DT_RELR":
+        return (2, 36)
+    found = _NUMBERED.fullmatch(version)
+    return tuple(map(int, found[1].split("."))) if found else None
+
+
+def _read(machine: Machine, path: str) -> bytes:
+    try:
+        return machine.files.filesystem.read_bytes(path)
+    except OSError:
+        return b""
+
+
+def _default_folders(code: bytes) -> tuple[str, ...]:
+    run = next((run for run in _FOLDERS.findall(code) if b"/lib" in run), b"")
+    return tuple(dict.fromkeys(run.decode().split("\0")[:-1]))
+
+
+def _usual_folders(machine: Machine) -> tuple[str, ...]:
+    return ("/lib64/", "/usr/lib64/") if machine.target.bits == 64 else ("/lib/", "/usr/lib/")
+
+
+def _release(
+    machine: Machine, interpreter: Image, code: bytes, folders: tuple[str, ...]
+) -> Version | None:
+    """From the loader's banner, or before 2.33 from that of the C library that goes with it."""
+    if found := _RELEASE.search(code):
+        return int(found[1]), int(found[2])
+    beside = posixpath.dirname(interpreter.file.path) + "/"
+    for folder in (beside, *map(machine.files.filesystem.locate, folders)):
+        libc = machine.files.binary(folder + LIBC)
+        if libc and libc.target == machine.target:
+            if found := _RELEASE.search(_read(machine, folder + LIBC)):
+                return int(found[1]), int(found[2])
+            return max(filter(None, map(release_of, libc.version_definitions)), default=None)
+    return None

@@ -1,0 +1,135 @@
+"""The first phase of a load: from one name to all the files that it brings in."""
+
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from symgraph.binary.record import Defect, Dependency, Need, Unreadable
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import ExecutableStackRefused, Failure, FileRefused
+from symgraph.loader.glibc.host import Host
+from symgraph.loader.glibc.order import Links, search_list
+from symgraph.loader.glibc.search import Found, Search
+from symgraph.loader.glibc.verify import Refusal, refusal, wants_executable_stack
+from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
+
+_STACK_REFUSED = "cannot enable executable stack as shared object requires: Invalid argument"
+
+
+@dataclass(kw_only=True)
+class Mapper:
+    """Maps the files of one load, and enters them in the process's `known`."""
+
+    host: Host
+    search: Search
+    refusals: dict[tuple[NativeFile, bool], Refusal | None]
+    program: Image
+    known: dict[str | NativeFile, Image]
+    """Each image by its file, its path, its SONAME and the names that it was asked for by."""
+    starting: bool
+    stack_executable: bool
+    failures: list[Failure] = field(default_factory=list)
+    unchecked: list[tuple[NativeFile, str]] = field(default_factory=list)
+    _known_at_failure: int | None = None
+
+    def map_all(self, roots: list[Image], earlier: Links) -> dict[Image, tuple[Link, ...]]:
+        """Whatever `roots` need that is not in `earlier`, in load order. Goes on past failures."""
+        links: dict[Image, tuple[Link, ...]] = {}
+
+        def links_of(image: Image) -> tuple[Link, ...]:
+            if image in earlier:
+                return ()
+            links[image] = tuple([self._link(need, image) for need in image.binary.dependencies])
+            return links[image]
+
+        return {image: links[image] for image in search_list(roots, links_of) if image in links}
+
+    def map_root(self, name: str, caller: Image, only_if_loaded: bool = False) -> Image | None:
+        """The file that dlopen or a preload names. It has no parent, whoever asks."""
+        if name in self.known:
+            return self.known[name]
+        found = self.search.find(name, caller, self.program)
+        if found and only_if_loaded and found.file not in self.known:
+            return None
+        return self._settle(Dependency(name), name, found, caller, root=True).image
+
+    def enter(self, image: Image, *names: str | NativeFile) -> None:
+        for name in (*names, image.binary.soname):
+            if name:
+                self.known.setdefault(name, image)
+
+    def survivors(self, unloaded: Links) -> dict[str | NativeFile, Image]:
+        """`known` after a failure. Older images keep the names that they gained before it."""
+        entries = islice(self.known.items(), self._known_at_failure)
+        return {name: image for name, image in entries if image not in unloaded}
+
+    def _link(self, dependency: Dependency, requester: Image) -> Link:
+        name = dependency.name
+        if "/" in name or "$" in name:
+            name = self.search.expand(name, requester)
+        if name in self.known:
+            return Link(dependency, self.known[name], ALREADY_LOADED)
+        found = self.search.find(name, requester, self.program)
+        return self._settle(dependency, name, found, requester, root=False)
+
+    def _settle(
+        self, dependency: Dependency, name: str, found: Found | None, requester: Image, root: bool
+    ) -> Link:
+        """Act on the end of a search."""
+        if found is None:
+            if self._is_assumed(dependency.name):
+                return Link(dependency, None, ASSUMED)
+            return self._fail(dependency, self.search.explain(name, requester, self.program, root))
+        path, file, via, owner = found
+        if file in self.known:
+            self.known[name] = self.known[file]
+            return Link(dependency, self.known[file], via, owner)
+        if isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
+            self.unchecked.append((file, file.content.reason))
+            return Link(dependency, None, ASSUMED, owner)
+        parent = None if root else requester
+        if failure := self._refuse(name, found, parent):
+            return self._fail(dependency, failure)
+        assert file.binary is not None
+        image = Image(path, file, file.binary, parent)
+        self.enter(image, file, path, name)
+        return Link(dependency, image, via, owner)
+
+    def _is_assumed(self, name: str) -> bool:
+        no_host = self.host.interpreter is None and "/" not in name
+        return no_host or self.host.machine.is_assumed(name)
+
+    def _refuse(self, name: str, found: Found, requester: Image | None) -> Failure | None:
+        file, key = found.file, (found.file, not self.starting)
+        if key not in self.refusals:
+            self.refusals[key] = refusal(file, self.host, in_dlopen=not self.starting)
+        if refused := self.refusals[key]:
+            message = f"{name if refused.by_name else found.path}: {refused.text}"
+            return FileRefused(
+                message=message, requester=requester, file=file, reason=refused.reason
+            )
+        if (
+            self.stack_executable
+            or not file.binary
+            or not wants_executable_stack(file.binary, self.host)
+        ):
+            return None
+        if self.host.version_for(file) < (2, 41):
+            self.stack_executable = self.host.version < (2, 41) or self.starting
+        elif self.starting and self.host.tunable("glibc.rtld.execstack", 1):
+            self.stack_executable = True
+        else:
+            message = f"{name}: {_STACK_REFUSED}"
+            return ExecutableStackRefused(message=message, requester=requester, file=file)
+        return None
+
+    def _fail(self, dependency: Dependency, failure: Failure) -> Link:
+        if dependency.need is not Need.AUXILIARY:
+            if not self.failures:
+                self._known_at_failure = len(self.known)
+            self.failures.append(failure)
+        return Link(dependency, None, NOT_FOUND)
+
+
+def prefixed(prefix: str, failures: list[Failure]) -> list[Failure]:
+    """The same failures, as the loader words them when there is no dlerror to return."""
+    return [replace(failure, message=prefix + failure.message) for failure in failures]

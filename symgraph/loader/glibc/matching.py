@@ -1,0 +1,42 @@
+"""Which definition of a name, within one file, a reference accepts."""
+
+import numpy as np
+
+from symgraph.binary.symbols import Rows, SymbolTable, Trait
+
+_HIDDEN = np.uint16(Trait.HIDDEN_VERSION)
+_BASE = np.uint16(Trait.BASE_VERSION)
+_STUB = np.uint16(Trait.STUB)
+_SKIPS_STUBS = np.uint16(Trait.SKIPS_STUBS)
+
+
+def choose(imports: SymbolTable, rows: Rows, exports: SymbolTable, candidates: Rows) -> Rows:
+    """A versioned reference takes its own version or an unversioned definition.
+
+    An unversioned one takes the oldest version, and failing that the only one that is not hidden.
+    """
+    wanted, offered = imports.version_keys[rows], exports.version_keys[candidates]
+    traits = exports.traits[candidates]
+    visible, plain, any_version = traits & _HIDDEN == 0, offered == 0, wanted == 0
+    first_choice = np.where(
+        any_version, plain | (traits & _BASE != 0), (offered == wanted) | (plain & visible)
+    )
+    second_choice = any_version & visible & ~first_choice
+    stubs = traits & _STUB != 0
+    if stubs.any():
+        usable = ~stubs | (imports.traits[rows] & _SKIPS_STUBS == 0)
+        first_choice &= usable
+        second_choice &= usable
+    (accepted,) = (first_choice | second_choice).nonzero()
+    takers = rows[accepted]
+    if not (takers[1:] == takers[:-1]).any():
+        return accepted
+    sole = second_choice & (np.bincount(rows, second_choice)[rows] == 1)
+    ranked = np.concatenate([np.flatnonzero(first_choice), np.flatnonzero(sole)])
+    return ranked[np.unique(rows[ranked], return_index=True)[1]]
+
+
+def choose_strong(imports: SymbolTable, rows: Rows, exports: SymbolTable, candidates: Rows) -> Rows:
+    """As `choose`, but passing over weak definitions, as LD_DYNAMIC_WEAK asks."""
+    chosen = choose(imports, rows, exports, candidates)
+    return chosen[~exports.has(Trait.WEAK)[candidates[chosen]]]
