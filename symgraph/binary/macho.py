@@ -208,11 +208,11 @@ def _uses(parsed: MachO.Binary) -> Iterator[tuple[str, int, Trait]]:
             continue
         traits = Trait.WEAK if use.weak_import else plain
         kind = use.binding_class if isinstance(use, MachO.DyldBindingInfo) else None
-        if kind == classes.WEAK:
+        if kind is classes.WEAK:
             # The place is bound already, and only offered to an earlier definition.
             yield use.symbol.name, -3, Trait.WEAK
         else:
-            lazy = kind == classes.LAZY
+            lazy = kind is classes.LAZY
             yield use.symbol.name, use.library_ordinal, traits | Trait.LAZY if lazy else traits
 
 

@@ -3,7 +3,7 @@
 import os
 import stat
 
-from symgraph.binary import magic
+from symgraph.binary import macho, magic, pe
 from symgraph.binary.elf import reader as elf
 from symgraph.binary.record import Content, Defect, Format, Unreadable, UnreadableError
 
@@ -32,4 +32,4 @@ def _parse(path: str, size: int) -> Content:
             return other
         if magic.format_of(head) is Format.ELF:
             return elf.read(file)
-    return Unreadable(Defect.UNREAD, f"is a {magic.format_of(head)} file", size)
+    return macho.read(path) if magic.format_of(head) is Format.MACHO else pe.read(path)

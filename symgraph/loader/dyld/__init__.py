@@ -1,0 +1,1 @@
+"""The policy of dyld, the loader of macOS."""

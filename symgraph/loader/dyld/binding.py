@@ -1,0 +1,153 @@
+"""The second phase of a load: bind each import of an image.
+
+A two-level import is sought only in the library that it names and in what that re-exports. A flat
+one goes to the first visible image, in load order, that exports it. A weak definition is coalesced:
+among the visible images that have any, the first strong definition wins, or else the first weak.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from symgraph.binary.record import Binary, Lookup, Need
+from symgraph.binary.symbols import Rows, SymbolTable, Trait
+from symgraph.loader.dyld import system
+from symgraph.loader.image import ASSUMED, Image, Link
+from symgraph.loader.lookup import Unbound
+from symgraph.loader.process import Binding
+from symgraph.loader.program import path_of
+from symgraph.loader.two_level import UNSEEN, Scope, Unmet, Wanted, by_library, resolve
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The lookups that all processes of one loader share."""
+
+    wanted: dict[Binary, dict[str, Wanted]] = field(default_factory=dict)
+    seeking_strong: dict[Binary, Unbound] = field(default_factory=dict)
+    seeking_weak: dict[Unbound, Unbound] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Shortfall:
+    """Imports from one library that are not weak, and that nothing on this disk satisfies."""
+
+    library: str
+    rows: Rows
+    scope: tuple[Image, ...]
+
+
+@dataclass
+class Bound:
+    bindings: list[Binding] = field(default_factory=list)
+    missing: list[Shortfall] = field(default_factory=list)
+    undecided: int = 0
+    """Flat imports that only a library which is not on this disk can satisfy."""
+
+
+@dataclass(frozen=True)
+class Binder:
+    """Binds images in a process whose libraries are all mapped."""
+
+    memory: Memory
+    program: Image
+    links: Mapping[Image, tuple[Link, ...]]
+    hidden: set[Image]
+    has_unseen_library: bool
+    """The process holds a library that is neither on this disk nor the system's."""
+
+    def bind(self, image: Image) -> Bound:
+        if image.binary not in self.memory.wanted:
+            self.memory.wanted[image.binary] = by_library(image.binary)
+        bound = Bound()
+        for library, wanted in self.memory.wanted[image.binary].items():
+            if library == Lookup.COALESCED:
+                bindings, unmet = self._coalesce(image, wanted.rows)
+            else:
+                bindings, unmet = resolve(wanted, self._scope(image, library), self._scope)
+            bound.bindings += bindings
+            for each in unmet:
+                self._judge(image, library, each, bound)
+        return bound
+
+    def _judge(self, image: Image, library: str, unmet: Unmet, bound: Bound) -> None:
+        imports = image.binary.imports
+        rows = unmet.rows[imports.traits[unmet.rows] & np.uint16(Trait.WEAK) == 0]
+        if not unmet.scope.complete or not len(rows):
+            return
+        if library in (Lookup.FLAT, Lookup.COALESCED):
+            names = imports.names(rows)
+            left = [at for at, name in enumerate(names) if not self._is_supplied(name)]
+            sure = [at for at in left if self._is_surely_missing(names[at], image, library)]
+            bound.undecided += len(left) - len(sure)
+            rows = rows[sure]
+        if len(rows):
+            bound.missing.append(Shortfall(library, rows, unmet.scope.images))
+
+    def _is_supplied(self, name: str) -> bool:
+        """Whether any real process has this symbol, though no file here does."""
+        if system.INTERPRETER.match(name):
+            return path_of(self.program) is None
+        return bool(system.CXX_RUNTIME.match(name))
+
+    def _is_surely_missing(self, name: str, image: Image, library: str) -> bool:
+        if self.has_unseen_library:
+            return False
+        # A two-level file names the library of each symbol that the linker found in the system.
+        if image.binary.macho.two_level and library == Lookup.FLAT:
+            return True
+        return bool(system.NEVER_IN_SYSTEM.match(name))
+
+    def _scope(self, image: Image, library: str) -> Scope:
+        if library == Lookup.FLAT:
+            return Scope(tuple(self._visible(image)))
+        if library == Lookup.SELF:
+            return self._with_reexports(image)
+        if library == Lookup.PROGRAM:
+            return self._with_reexports(self.program) if path_of(self.program) else UNSEEN
+        link = next(link for link in self.links[image] if link.dependency.name == library)
+        if link.image is None:
+            return UNSEEN if link.via == ASSUMED else Scope()
+        return self._with_reexports(link.image)
+
+    def _with_reexports(self, library: Image) -> Scope:
+        images: dict[Image, None] = {}
+        stack, complete = [library], True
+        while stack:
+            image = stack.pop()
+            if image in images:
+                continue
+            images[image] = None
+            for link in reversed(self.links[image]):
+                if link.dependency.need is not Need.REEXPORTED:
+                    continue
+                if link.image is None:
+                    complete = False
+                else:
+                    stack.append(link.image)
+        return Scope(tuple(images), complete)
+
+    def _visible(self, requester: Image) -> Iterator[Image]:
+        return (image for image in self.links if image is requester or image not in self.hidden)
+
+    def _coalesce(self, image: Image, rows: Rows) -> tuple[list[Binding], list[Unmet]]:
+        imports, memory = image.binary.imports, self.memory
+        scope = tuple(each for each in self._visible(image) if each.binary.macho.weak_definitions)
+        if image.binary not in memory.seeking_strong:
+            memory.seeking_strong[image.binary] = Unbound(imports, rows, _strong)
+        strong, rest = memory.seeking_strong[image.binary].bind(scope)
+        if rest not in memory.seeking_weak:
+            memory.seeking_weak[rest] = Unbound(imports, rest.rows, _defined)
+        linked = (link.image for link in self.links[image] if link.image is not None)
+        weak, rest = memory.seeking_weak[rest].bind((*scope, image, *linked))
+        return strong + weak, [Unmet(rest.rows, Scope(scope))]
+
+
+def _strong(_imports: SymbolTable, _rows: Rows, exports: SymbolTable, rows: Rows) -> Rows:
+    weak = exports.traits[rows] & np.uint16(Trait.WEAK) != 0
+    return np.flatnonzero(~weak & (exports.libraries[rows] == 0))
+
+
+def _defined(_imports: SymbolTable, _rows: Rows, exports: SymbolTable, rows: Rows) -> Rows:
+    return np.flatnonzero(exports.libraries[rows] == 0)

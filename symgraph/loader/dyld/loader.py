@@ -1,0 +1,52 @@
+"""dyld on one machine."""
+
+from symgraph.binary.record import Kind
+from symgraph.environment.files import NativeFile
+from symgraph.loader.dyld import search, system
+from symgraph.loader.dyld.binding import Memory
+from symgraph.loader.dyld.process import DyldProcess
+from symgraph.loader.image import Image
+from symgraph.loader.process import Loader, Machine, Outcome, Process
+from symgraph.loader.program import program_image
+
+# System Integrity Protection strips the DYLD_ variables from programs in these folders.
+_PROTECTED = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/", "/System/")
+
+
+class DyldLoader(Loader):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine)
+        self._version = system.version_of(machine)
+        self._memory = Memory()
+
+    def start(self, program: str | None) -> tuple[Process, Outcome]:
+        image, failed = program_image(self, program, "Bad CPU type in executable")
+        variables = {} if self._ignores_variables(image) else self.variables_used()
+        process = DyldProcess(image, self.machine, self._version, variables, self._memory)
+        outcome = process.launch()
+        return process, failed or outcome
+
+    def describe(self) -> dict[str, str]:
+        version = {"version": system.dotted(self._version)} if self._version else {}
+        return {"loader": "dyld", **version}
+
+    def foreign(self, file: NativeFile) -> str | None:
+        objection = search.foreign(file, self.machine)
+        return objection.reason if objection else None
+
+    def expand(self, folder: str, image: Image) -> str | None:
+        filesystem = self.machine.files.filesystem
+        program = image
+        while program.parent is not None:
+            program = program.parent
+        known = program if program.binary.kind is Kind.PROGRAM else None
+        path = search.expand(filesystem, folder, image, known)
+        return None if path is None or search.in_system(path) else filesystem.locate(path)
+
+    def variables_used(self) -> dict[str, str]:
+        variables = self.machine.variables
+        return {name: variables[name] for name in search.VARIABLES if name in variables}
+
+    def _ignores_variables(self, program: Image) -> bool:
+        protected = tuple(map(self.machine.files.filesystem.locate, _PROTECTED))
+        return program.binary.macho.restricted or program.file.path.startswith(protected)

@@ -1,0 +1,220 @@
+"""The first phase of a load: find each library, and bring it into the process."""
+
+import posixpath
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from symgraph.binary.record import Defect, Dependency, Need, Unreadable
+from symgraph.environment.files import NativeFile
+from symgraph.loader.dyld import search, system
+from symgraph.loader.dyld.search import Candidate, Objection, Search
+from symgraph.loader.failures import (
+    Failure,
+    FileRefused,
+    HostTooOld,
+    LibraryNotFound,
+    VersionNotFound,
+)
+from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
+from symgraph.loader.process import Machine
+
+# Up to macOS 11, dyld compares compatibility versions, and only those of libraries for old systems.
+_FIRST_TO_IGNORE_COMPATIBILITY = (12,)
+_FIRST_EXEMPT_FROM_COMPATIBILITY = (10, 14)
+
+
+@dataclass
+class Miss:
+    """A search that found nothing of use."""
+
+    name: str
+    attempts: list[Attempt] = field(default_factory=list)
+    tried: list[str] = field(default_factory=list)
+    refused: tuple[NativeFile, Objection] | None = None
+
+    def note(self, candidate: Candidate, path: str, words: str, file: NativeFile | None) -> None:
+        remark = None if file is None else words
+        self.attempts.append(
+            Attempt(candidate.via, posixpath.dirname(path), candidate.owner, remark, file)
+        )
+        self.tried.append(f"'{candidate.path}' ({words})")
+
+    def explanation(self) -> str:
+        return f"tried: {', '.join(self.tried)}" if self.tried else "no LC_RPATH's found"
+
+    def failure(self, requester: Image | None, message: str) -> Failure:
+        if self.refused is None:
+            return LibraryNotFound(
+                message=message, requester=requester, name=self.name, attempts=tuple(self.attempts)
+            )
+        file, objection = self.refused
+        return FileRefused(message=message, requester=requester, file=file, reason=objection.reason)
+
+
+class Mapper:
+    """Maps one file and its dependencies, and leaves the process as it was."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        version: tuple[int, ...] | None,
+        paths: Search,
+        loaded: dict[str | NativeFile, Image],
+        callers: list[Image],
+        prefix: str,
+    ) -> None:
+        """`callers` is the foot of the @rpath stack, and `prefix` begins each message."""
+        self._machine = machine
+        self._version = version
+        self._paths = paths
+        self._callers = callers
+        self._prefix = prefix
+        self.loaded = dict(loaded)
+        """Images by file, path and install name."""
+        self.links: dict[Image, tuple[Link, ...]] = {}
+        self.absent_weak: dict[tuple[Image, str], Miss] = {}
+        self.failures: list[Failure] = []
+        self.warnings: list[Failure] = []
+        self.unchecked: list[tuple[NativeFile, str]] = []
+
+    def open(self, name: str) -> Image | None:
+        """The file that dlopen was given."""
+        found = self._find(Dependency(name), None)
+        if isinstance(found, Link):
+            return found.image
+        self.failures.append(found.failure(None, self._prefix + found.explanation()))
+        return None
+
+    def add(self, image: Image) -> Image:
+        self.links[image] = ()
+        for key in (image.file, image.path, image.binary.soname):
+            if key:
+                self.loaded.setdefault(key, image)
+        self._warn_of(image)
+        return image
+
+    def descend(self, root: Image) -> None:
+        """All of an image's own dependencies are mapped before any of theirs."""
+        stack, done = [root], set()
+        while stack:
+            image = stack.pop()
+            if image in done or image not in self.links:
+                continue
+            done.add(image)
+            links = tuple(self._link(image, needed) for needed in image.binary.dependencies)
+            self.links[image] = links
+            self._check_compatibility(image, links)
+            stack += (link.image for link in reversed(links) if link.image is not None)
+
+    def _link(self, requester: Image, dependency: Dependency) -> Link:
+        found = self._find(dependency, requester)
+        if isinstance(found, Link):
+            return found
+        if dependency.need is Need.WEAK:
+            self.absent_weak[requester, dependency.name] = found
+        else:
+            message = self._not_loaded(dependency.name, requester, found.explanation())
+            self.failures.append(found.failure(requester, message))
+        return Link(dependency, None, NOT_FOUND)
+
+    def _find(self, dependency: Dependency, requester: Image | None) -> Link | Miss:
+        name = dependency.name
+        if name.startswith(("@rpath/", "/")) and name in self.loaded:
+            return Link(dependency, self.loaded[name], ALREADY_LOADED)
+        miss = Miss(name)
+        for candidate in self._paths.candidates(name, self._chain(requester)):
+            if link := self._try(candidate, dependency, requester, miss):
+                return link
+        if miss.refused is None and self._machine.is_assumed(name):
+            return Link(dependency, None, ASSUMED)
+        return miss
+
+    def _chain(self, requester: Image | None) -> list[Image]:
+        chain = []
+        while requester is not None:
+            chain.append(requester)
+            requester = requester.parent
+        return list(dict.fromkeys(chain + self._callers))
+
+    def _try(
+        self, candidate: Candidate, dependency: Dependency, requester: Image | None, miss: Miss
+    ) -> Link | None:
+        files = self._machine.files
+        path, cached = files.filesystem.locate(candidate.path), search.in_system(candidate.path)
+        # Without a sysroot, this machine's /usr/lib may not even be a Mac's.
+        file = None if cached and not files.filesystem.sysroot else files.open(path)
+        if not isinstance(file, NativeFile):
+            if cached and (candidate.exact or search.is_system_name(path)):
+                return Link(dependency, None, ASSUMED)
+            words = "no such file, not in dyld cache" if cached else "no such file"
+            miss.note(candidate, path, words, None)
+            return None
+        if file in self.loaded:
+            return Link(dependency, self.loaded[file], candidate.via, candidate.owner)
+        if isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
+            self.unchecked.append((file, file.content.reason))
+            return Link(dependency, None, ASSUMED)
+        if objection := search.objection(file, self._machine, self._version):
+            miss.note(candidate, path, objection.words, file)
+            miss.refused = miss.refused or (file, objection)
+            return None
+        assert file.binary is not None
+        image = Image(path, file, file.binary.for_target(self._machine.target), requester)
+        return Link(dependency, self.add(image), candidate.via, candidate.owner)
+
+    def _warn_of(self, image: Image) -> None:
+        """dyld maps a file that is built for a later macOS, and it may even work."""
+        needed = image.binary.macho.minimum_os
+        if self._version and needed > self._version and not self._machine.is_host_file(image.file):
+            self.warnings.append(
+                HostTooOld(
+                    message=f"{image.path} ({newer_than_os(needed)})",
+                    requester=image,
+                    provider=None,
+                    system="macOS",
+                    needed=needed,
+                    present=self._version,
+                    rows=np.empty(0, np.intp),
+                )
+            )
+        if objection := search.repeated_rpath(image.binary, self._version):
+            self.warnings.append(
+                FileRefused(
+                    message=f"{self._prefix}tried: '{image.path}' ({objection.words})",
+                    requester=image.parent,
+                    file=image.file,
+                    reason=objection.reason,
+                )
+            )
+
+    def _check_compatibility(self, requester: Image, links: tuple[Link, ...]) -> None:
+        if self._version is None or self._version >= _FIRST_TO_IGNORE_COMPATIBILITY:
+            return
+        for link, needed in zip(links, requester.binary.macho.needed_compatibility, strict=True):
+            if link.image is None:
+                continue
+            has = link.image.binary.macho
+            if has.minimum_os < _FIRST_EXEMPT_FROM_COMPATIBILITY and has.compatibility < needed:
+                version = system.dotted(needed, 3)
+                reason = (
+                    f"Incompatible library version: {posixpath.basename(requester.path)} requires "
+                    f"version {version} or later, but {posixpath.basename(link.image.path)} "
+                    f"provides version {system.dotted(has.compatibility, 3)}"
+                )
+                message = self._not_loaded(link.dependency.name, requester, reason)
+                self.failures.append(
+                    VersionNotFound(
+                        message=message, requester=requester, provider=link.image, version=version
+                    )
+                )
+
+    def _not_loaded(self, name: str, requester: Image, reason: str) -> str:
+        return (
+            f"{self._prefix}Library not loaded: {name}\n"
+            f"  Referenced from: {requester.path}\n  Reason: {reason}"
+        )
+
+
+def newer_than_os(needed: tuple[int, ...]) -> str:
+    return f"built for macOS {system.dotted(needed)} which is newer than running OS"

@@ -1,0 +1,173 @@
+"""The paths that dyld tries for a name, in order, and the files that it passes over."""
+
+import os
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from symgraph.binary.record import Binary, Defect, Format, Kind, Unreadable
+from symgraph.environment.files import NativeFile
+from symgraph.environment.filesystem import FileSystem
+from symgraph.loader.dyld import system
+from symgraph.loader.image import Image
+from symgraph.loader.process import Machine
+from symgraph.loader.program import path_of
+
+VARIABLES = (
+    "DYLD_LIBRARY_PATH",
+    "DYLD_FRAMEWORK_PATH",
+    "DYLD_FALLBACK_LIBRARY_PATH",
+    "DYLD_FALLBACK_FRAMEWORK_PATH",
+)
+_DEFAULT_FALLBACKS = {
+    "LIBRARY": ("/usr/local/lib", "/usr/lib"),
+    "FRAMEWORK": ("/Library/Frameworks", "/System/Library/Frameworks"),
+}
+_FIRST_SDK_WITHOUT_FALLBACKS = (13,)
+_FIRST_TO_REFUSE_REPEATED_RPATHS = (15, 4)
+_FIRST_TO_SPARE_OLD_SDKS = (26,)
+_FRAMEWORK = re.compile(r"(?:^|/)(([^/]+)\.framework/(?:.+/)?\2)$")
+_APPLE_NAMES = {"aarch64": "arm64", "i686": "i386"}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    path: str
+    """On the simulated machine."""
+    via: str
+    owner: Image | None = None
+    """The image whose LC_RPATH gave it."""
+    exact: bool = False
+    """The name itself spells this path, as opposed to a search that passes through its folder."""
+
+
+@dataclass(frozen=True)
+class Objection:
+    """Why dyld passes over a file."""
+
+    words: str
+    """dyld's own."""
+    reason: str
+    """Completes the sentence "The file ..."."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """The search as one program's process does it."""
+
+    filesystem: FileSystem
+    program: Image
+    variables: Mapping[str, str]
+
+    def candidates(self, name: str, chain: Sequence[Image]) -> Iterator[Candidate]:
+        """`chain` is the requester, then each image above it, the caller, and the program."""
+        framework = _FRAMEWORK.search(name)
+        kind = "FRAMEWORK" if framework else "LIBRARY"
+        leaf = framework[1] if framework else posixpath.basename(name)
+        yield from self._in_variable(f"DYLD_{kind}_PATH", leaf)
+        yield from self._expansions(name, chain)
+        fallback = f"DYLD_FALLBACK_{kind}_PATH"
+        if fallback in self.variables:
+            yield from self._in_variable(fallback, leaf)
+        elif chain[0].binary.macho.sdk < _FIRST_SDK_WITHOUT_FALLBACKS:
+            for folder in _DEFAULT_FALLBACKS[kind]:
+                yield Candidate(f"{folder}/{leaf}", "fallback folder")
+
+    def _in_variable(self, variable: str, leaf: str) -> Iterator[Candidate]:
+        for folder in filter(None, self.variables.get(variable, "").split(":")):
+            yield Candidate(posixpath.join(folder, leaf), variable)
+
+    def _expansions(self, name: str, chain: Sequence[Image]) -> Iterator[Candidate]:
+        if not name.startswith("@rpath/"):
+            path = expand(self.filesystem, name, chain[0], self.program)
+            if path is not None:
+                yield Candidate(path, "install name", exact=True)
+            if name.startswith("@") or os.path.isabs(name):
+                return
+        # A relative name is also tried as if it began with @rpath.
+        for owner in chain:
+            for rpath in rpaths(owner.binary):
+                folder = expand(self.filesystem, rpath, owner, self.program)
+                if folder is not None:
+                    path = posixpath.join(folder, name.removeprefix("@rpath/"))
+                    yield Candidate(path, "LC_RPATH", owner)
+
+
+def rpaths(binary: Binary) -> list[str]:
+    return [folder for path in binary.search_paths for folder in path.folders]
+
+
+def expand(filesystem: FileSystem, path: str, holder: Image, program: Image | None) -> str | None:
+    """`path` with its leading token replaced, or None if the image that it refers to is unknown."""
+    token, slash, rest = path.partition("/")
+    if token not in ("@loader_path", "@executable_path"):
+        return path
+    image = holder if token == "@loader_path" else program
+    real = filesystem.real(image.path) if image is not None and path_of(image) else None
+    return None if real is None else os.path.dirname(real) + slash + rest
+
+
+def in_system(path: str) -> bool:
+    """Whether a path of the simulated machine is one of those that the shared cache serves."""
+    return f"{posixpath.normpath(path)}/".startswith(system.FOLDERS)
+
+
+def is_system_name(path: str) -> bool:
+    """Whether macOS is known to have a library with this leaf name."""
+    return bool(system.LIBRARIES.match(posixpath.basename(path)))
+
+
+def objection(
+    file: NativeFile, machine: Machine, version: tuple[int, ...] | None
+) -> Objection | None:
+    """Why dyld would not take `file` as a library, on that version of macOS."""
+    if mismatch := foreign(file, machine):
+        return mismatch
+    if isinstance(file.content, Unreadable):
+        cut = file.content.defect is Defect.TRUNCATED
+        words = "load command content extends beyond end of file" if cut else "not a mach-o file"
+        return Objection(words, file.content.reason)
+    binary = file.content.for_target(machine.target)
+    if binary.kind is Kind.PROGRAM:
+        return Objection("cannot link against a main executable", "is a program, not a library")
+    if binary.macho.sdk >= _FIRST_TO_SPARE_OLD_SDKS:
+        return repeated_rpath(binary, version)
+    return None
+
+
+def foreign(file: NativeFile, machine: Machine) -> Objection | None:
+    """Why `file` is for another machine or system, if it is."""
+    binary = file.binary and file.binary.for_target(machine.target)
+    target = (binary or file.content).target
+    if target is not None and target != machine.target:
+        held = [target, *(other.target for other in (binary.slices if binary else ()))]
+        reason = f"is built for {' and '.join(map(str, held))}, and the process is {machine.target}"
+        if target.format is not Format.MACHO:
+            return Objection("not a mach-o file", reason)
+        have = ",".join(_APPLE_NAMES.get(each.machine, each.machine) for each in held)
+        need = _APPLE_NAMES.get(machine.target.machine, machine.target.machine)
+        what = (
+            "fat file, but missing compatible"
+            if held[1:]
+            else "mach-o file, but is an incompatible"
+        )
+        return Objection(f"{what} architecture (have '{have}', need '{need}')", reason)
+    if binary and (platform := binary.macho.platform) != "macOS":
+        words = f"mach-o file, but incompatible platform (have '{platform}', need 'macOS')"
+        return Objection(words, f"is built for {platform}, and the process is for macOS")
+    return None
+
+
+def repeated_rpath(binary: Binary, version: tuple[int, ...] | None) -> Objection | None:
+    """An LC_RPATH that stands twice, unless this version of macOS is known to put up with it."""
+    repeated = [folder for folder, count in Counter(rpaths(binary)).items() if count > 1]
+    spared = version is not None and (
+        version < _FIRST_TO_REFUSE_REPEATED_RPATHS
+        or binary.macho.sdk < _FIRST_TO_SPARE_OLD_SDKS <= version
+    )
+    if spared or not repeated:
+        return None
+    reason = f"has the LC_RPATH {repeated[0]} twice, for which macOS 15.4 or later may refuse it"
+    return Objection(f"duplicate LC_RPATH '{repeated[0]}'", reason)

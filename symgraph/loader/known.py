@@ -1,0 +1,17 @@
+"""Names that a loader's policy knows by heart, from a data file beside it."""
+
+import fnmatch
+import re
+import tomllib
+from importlib import resources
+from typing import Any
+
+
+def read_table(package: str, name: str) -> dict[str, Any]:
+    """The contents of a TOML file that ships in `package`."""
+    return tomllib.loads(resources.files(package).joinpath(name).read_text("utf-8"))
+
+
+def any_of(globs: list[str]) -> re.Pattern[str]:
+    """A pattern whose `match` accepts what any of `globs` does."""
+    return re.compile("|".join(map(fnmatch.translate, globs)))

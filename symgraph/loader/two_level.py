@@ -1,0 +1,123 @@
+"""Lookup of imports that name their library, as on macOS and Windows.
+
+The imports that a file takes from one library form a `Wanted`. Put to that library, it splits three
+ways: the symbols that the library defines, those that it forwards elsewhere, perhaps under another
+name, and those that it lacks. The last two are again `Wanted`, so a lookup is a walk in a tree
+whose edges are computed once, on whole columns, and shared by every simulated process.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from symgraph.binary.record import Binary
+from symgraph.binary.symbols import Entry, Rows, SymbolTable
+from symgraph.loader.image import Image
+from symgraph.loader.process import Binding
+
+# Only a cycle forwards a symbol more often than this.
+_MAX_FORWARDS = 32
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The images that may satisfy an import, in order."""
+
+    images: tuple[Image, ...] = ()
+    complete: bool = True
+    """False if it goes on into a library that is not on this disk."""
+
+
+UNSEEN = Scope(complete=False)
+
+
+@dataclass(frozen=True, eq=False)
+class _Answer:
+    imports: Rows
+    exports: Rows
+    forwarded: dict[str, "Wanted"]
+    rest: "Wanted"
+
+
+@dataclass(frozen=True, eq=False)
+class Wanted:
+    """Some imports of one binary."""
+
+    rows: Rows
+    names: SymbolTable
+    """Row for row, the names that they now go by."""
+    _answers: dict[Binary, _Answer] = field(default_factory=dict)
+
+    def ask(self, provider: Binary) -> _Answer:
+        if provider not in self._answers:
+            self._answers[provider] = self._split(provider)
+        return self._answers[provider]
+
+    def _split(self, provider: Binary) -> _Answer:
+        matches = self._match(provider)
+        (found,) = (matches >= 0).nonzero()
+        labels = provider.exports.libraries[matches[found]]
+        forwarded = {
+            provider.exports.labels[label]: self._forward(found[labels == label], matches, provider)
+            for label in sorted(set(labels.tolist()) - {0})
+        }
+        defined = found[labels == 0]
+        (lacking,) = (matches < 0).nonzero()
+        rest = Wanted(self.rows[lacking], self.names.take(lacking)) if len(found) else self
+        return _Answer(self.rows[defined], matches[defined], forwarded, rest)
+
+    def _match(self, provider: Binary) -> Rows:
+        """For each import, its row in the provider's exports, or -1."""
+        matches = np.full(len(self.rows), -1, np.intp)
+        positions, rows = provider.exports.join(self.names.keys)
+        matches[positions] = rows
+        if provider.pe.ordinals and (matches < 0).any():
+            by_ordinal = {f"#{number}": row for row, number in enumerate(provider.pe.ordinals)}
+            (left,) = (matches < 0).nonzero()
+            matches[left] = [by_ordinal.get(name, -1) for name in self.names.names(left)]
+        return matches
+
+    def _forward(self, positions: Rows, matches: Rows, provider: Binary) -> "Wanted":
+        names = provider.exports.take(matches[positions])
+        if renamed := dict(provider.renamed):
+            names = SymbolTable.of(Entry(renamed.get(name, name)) for name in names.names())
+        return Wanted(self.rows[positions], names)
+
+
+def by_library(binary: Binary) -> dict[str, Wanted]:
+    """A binary's imports under the library that each names, in order of first use."""
+    imports, groups = binary.imports, {}
+    for label in dict.fromkeys(imports.libraries.tolist()):
+        rows = np.flatnonzero(imports.libraries == label)
+        groups[imports.labels[label]] = Wanted(rows, imports.take(rows))
+    return groups
+
+
+@dataclass(frozen=True, eq=False)
+class Unmet:
+    """Imports that no image in `scope` has."""
+
+    rows: Rows
+    scope: Scope
+
+
+def resolve(
+    wanted: Wanted, scope: Scope, follow: Callable[[Image, str], Scope]
+) -> tuple[list[Binding], list[Unmet]]:
+    """Bind `wanted` in `scope`. `follow` gives the scope of a library that an image forwards to."""
+    bindings, unmet = [], []
+    queue = [(wanted, scope, 0)]
+    for wanted, scope, forwards in queue:
+        for image in scope.images if forwards < _MAX_FORWARDS else ():
+            answer = wanted.ask(image.binary)
+            if len(answer.imports):
+                bindings.append(Binding(image, answer.imports, answer.exports))
+            for library, onward in answer.forwarded.items():
+                queue.append((onward, follow(image, library), forwards + 1))
+            wanted = answer.rest
+            if not len(wanted.rows):
+                break
+        else:
+            unmet.append(Unmet(wanted.rows, scope))
+    return bindings, unmet

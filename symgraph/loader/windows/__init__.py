@@ -1,0 +1,1 @@
+"""The policy of the Windows loader, as Python calls it."""

@@ -1,0 +1,281 @@
+"""One call of LoadLibrary, or the start of a program.
+
+Every dependency is mapped first, depth first. Then each import is bound in the DLL that it names.
+A forwarded export leads to one more DLL, which is mapped only then. Delay-loaded DLLs are not mapped
+at all, but sought as they would be at the first call, and what is wrong with them is a warning.
+"""
+
+import ntpath
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from symgraph.binary.record import Binary, Defect, Dependency, Need, Unreadable
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import (
+    DoubtfulCopy,
+    Failure,
+    FileRefused,
+    LibraryNotFound,
+    SymbolsNotFound,
+)
+from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
+from symgraph.loader.process import Binding
+from symgraph.loader.program import path_of
+from symgraph.loader.two_level import UNSEEN, Scope, Wanted, resolve
+from symgraph.loader.windows import messages, system
+from symgraph.loader.windows.messages import Error, Wording
+from symgraph.loader.windows.search import PYTHON_DLL, Found, Place, Result, Search
+
+AT_FIRST_CALL = "loaded at the first call"
+
+
+class Load:
+    """Maps and binds one file and its dependencies, and leaves the process as it was."""
+
+    def __init__(
+        self,
+        search: Search,
+        wanted: Callable[[Binary], dict[str, Wanted]],
+        program: Image,
+        loaded: dict[str | NativeFile, Image],
+        places: Sequence[Place],
+        wording: Wording,
+    ) -> None:
+        self._search = search
+        self._wanted = wanted
+        self._program = path_of(program)
+        self._places = places
+        self._wording = wording
+        self._unlinked: list[Image] = []
+        self._unbound: list[Image] = []
+        self.loaded = dict(loaded)
+        """Images by file, and by base name in lower case."""
+        self.links: dict[Image, tuple[Link, ...]] = {}
+        self.bindings: dict[Image, list[Binding]] = {}
+        self.failures: list[Failure] = []
+        self.warnings: list[Failure] = []
+        self.unchecked: list[tuple[NativeFile, str]] = []
+
+    def add(self, image: Image) -> Image:
+        self.links[image] = ()
+        self.loaded[image.file] = image
+        self.loaded.setdefault(ntpath.basename(image.path).lower(), image)
+        self._unlinked.append(image)
+        self._unbound.append(image)
+        return image
+
+    def open_path(self, path: str) -> Image | None:
+        """A full path means that very file, even if a namesake is loaded."""
+        hit = self._search.disk.find(path)
+        place = Place("path", ntpath.dirname(path))
+        if hit is None and ntpath.splitdrive(path)[0] and self._is_system(ntpath.basename(path)):
+            return None
+        result = Result(hit and Found(place, *hit), attempts=[Attempt(place.via, place.folder)])
+        return self._take(Dependency(path), None, result).image
+
+    def link(self, dependency: Dependency, requester: Image | None) -> Link:
+        """Resolve a base name, and map what it leads to."""
+        if link := self._without_search(dependency):
+            return link
+        result = self._search.look(dependency.name, self._places)
+        link = self._take(dependency, requester, result)
+        if result.found and link.image and requester:
+            self._warn_of_rivals(requester, dependency.name, result.found)
+        return link
+
+    def finish(self) -> None:
+        """Map all that the images added so far need, then bind them."""
+        self._map()
+        if self.failures:
+            return
+        for image in self._unbound:
+            self._bind(image)
+        if not self.failures:
+            for image in self.links:
+                self._check_delayed(image)
+                self._check_toolsets(image)
+
+    def _map(self) -> None:
+        stack = [(image, iter(image.binary.dependencies)) for image in self._unlinked]
+        self._unlinked.clear()
+        while stack:
+            image, dependencies = stack[-1]
+            dependency = next(dependencies, None)
+            if dependency is None:
+                stack.pop()
+            elif dependency.need is not Need.DELAYED:
+                link = self.link(dependency, image)
+                self.links[image] += (link,)
+                stack += ((new, iter(new.binary.dependencies)) for new in self._unlinked)
+                self._unlinked.clear()
+
+    def _is_system(self, name: str) -> bool:
+        return bool(
+            system.KNOWN_DLLS.match(name.lower()) or system.PART_OF_WINDOWS.match(name.lower())
+        )
+
+    def _without_search(self, dependency: Dependency) -> Link | None:
+        name = dependency.name.lower()
+        if system.API_SETS.match(name):
+            return Link(dependency, None, ASSUMED)
+        if name in self.loaded:
+            return Link(dependency, self.loaded[name], ALREADY_LOADED)
+        no_python = not self._program and (name == "python3.dll" or PYTHON_DLL.fullmatch(name))
+        if no_python or system.KNOWN_DLLS.match(name):
+            return Link(dependency, None, ASSUMED)
+        return None
+
+    def _take(self, dependency: Dependency, requester: Image | None, result: Result) -> Link:
+        if result.assumed or self._is_unread(result):
+            return Link(dependency, None, ASSUMED)
+        if failure := self._failure(dependency.name, requester, result, self._wording.of):
+            self.failures.append(failure)
+            return Link(dependency, None, NOT_FOUND)
+        found = result.found
+        assert found is not None
+        assert found.file.binary is not None
+        image = self.loaded.get(found.file) or self.add(
+            Image(found.path, found.file, found.file.binary, requester)
+        )
+        return Link(dependency, image, found.place.via)
+
+    def _is_unread(self, result: Result) -> bool:
+        """Note a file against which nothing is known, though it gives no record."""
+        file = result.found and result.found.file
+        if file and isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
+            self.unchecked.append((file, file.content.reason))
+            return True
+        return False
+
+    def _failure(
+        self, name: str, requester: Image | None, result: Result, word: Callable[[Error, str], str]
+    ) -> Failure | None:
+        file = result.found.file if result.found else result.wrong_machine
+        if file is None:
+            message, attempts = word(Error.MOD_NOT_FOUND, name), tuple(result.attempts)
+            return LibraryNotFound(
+                message=message, requester=requester, name=name, attempts=attempts
+            )
+        target = self._search.machine.target
+        if isinstance(file.content, Unreadable):
+            reason = file.content.reason
+        elif file.content.target != target:
+            reason = f"is built for {file.content.target}, and the process is {target}"
+        else:
+            return None
+        message = word(Error.BAD_EXE_FORMAT, name)
+        return FileRefused(message=message, requester=requester, file=file, reason=reason)
+
+    def _bind(self, image: Image) -> None:
+        self.bindings[image] = []
+        for link in self.links[image]:
+            wanted = self._wanted(image.binary).get(link.dependency.name)
+            if wanted is not None and link.image is not None:
+                follow = partial(self._follow, image)
+                bindings, missing = _resolve(image, wanted, link.image, follow, self._wording.of)
+                self.bindings[image] += bindings
+                self.failures += missing
+
+    def _follow(self, importer: Image, forwarder: Image, name: str) -> Scope:
+        """The target counts as the importer's dependency, since the forwarder alone loads none."""
+        known = (
+            each for each in self.links[importer] if each.dependency.name.lower() == name.lower()
+        )
+        link = next(known, None)
+        if link is None:
+            link = self.link(Dependency(name), forwarder)
+            self.links[importer] += (link,)
+            self._map()
+        return Scope((link.image,)) if link.image else UNSEEN
+
+    def _check_delayed(self, image: Image) -> None:
+        for dependency in image.binary.dependencies:
+            if dependency.need is not Need.DELAYED:
+                continue
+            link, provider = self._seek_delayed(image, dependency)
+            self.links[image] += (link,)
+            wanted = self._wanted(image.binary).get(dependency.name)
+            if wanted is not None and provider is not None:
+                bindings, missing = _resolve(
+                    image, wanted, provider, lambda *_: UNSEEN, messages.delayed
+                )
+                self.bindings[image] += bindings if link.image else []
+                self.warnings += missing
+
+    def _seek_delayed(self, image: Image, dependency: Dependency) -> tuple[Link, Image | None]:
+        if link := self._without_search(dependency):
+            return link, link.image
+        result = self._search.look(dependency.name, self._search.standard_order(self._program))
+        if result.assumed or self._is_unread(result):
+            return Link(dependency, None, ASSUMED), None
+        if failure := self._failure(dependency.name, image, result, messages.delayed):
+            self.warnings.append(failure)
+            return Link(dependency, None, NOT_FOUND), None
+        found = result.found
+        assert found is not None
+        assert found.file.binary is not None
+        provider = Image(found.path, found.file, found.file.binary, image)
+        return Link(dependency, None, AT_FIRST_CALL), provider
+
+    def _warn_of_rivals(self, requester: Image, name: str, winner: Found) -> None:
+        if rival := next(self._search.rivals(name, winner, self._places), None):
+            reason = (
+                f"Two added DLL folders hold different copies of {name}, "
+                "and Windows does not say in which order it searches them."
+            )
+            self.warnings.append(
+                DoubtfulCopy(
+                    message="",
+                    requester=requester,
+                    name=name,
+                    winner=winner.file,
+                    loser=rival,
+                    reason=reason,
+                )
+            )
+
+    def _check_toolsets(self, image: Image) -> None:
+        for link in self.links[image]:
+            name, provider = link.dependency.name, link.image
+            for floor in system.TOOLSET_FLOORS:
+                if provider is None or not floor.is_broken(image.binary, name, provider.binary):
+                    continue
+                other = self._search.look(name, self._places).found
+                reason = (
+                    f"{ntpath.basename(image.path)} was built with toolset {_toolset(image)}, and "
+                    f"with this {name} from {_toolset(provider)} {floor.effect}."
+                )
+                self.warnings.append(
+                    DoubtfulCopy(
+                        message=self._wording.of(Error.DLL_INIT_FAILED, name),
+                        requester=image,
+                        name=name,
+                        winner=provider.file,
+                        loser=other.file if other and other.file is not provider.file else None,
+                        reason=reason,
+                    )
+                )
+
+
+def _resolve(
+    image: Image,
+    wanted: Wanted,
+    provider: Image,
+    follow: Callable[[Image, str], Scope],
+    word: Callable[[Error, str], str],
+) -> tuple[list[Binding], list[Failure]]:
+    bindings, unmet = resolve(wanted, Scope((provider,)), follow)
+    return bindings, [
+        SymbolsNotFound(
+            message=word(Error.PROC_NOT_FOUND, image.binary.imports.name(int(each.rows[0]))),
+            requester=image,
+            rows=each.rows,
+            scope=each.scope.images,
+        )
+        for each in unmet
+        if each.scope.complete
+    ]
+
+
+def _toolset(image: Image) -> str:
+    return ".".join(map(str, image.binary.pe.linker))

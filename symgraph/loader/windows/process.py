@@ -1,0 +1,90 @@
+"""A process on Windows."""
+
+import ntpath
+from collections.abc import Callable
+
+from symgraph.binary.record import Binary, Dependency
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import FileRefused
+from symgraph.loader.image import Image
+from symgraph.loader.process import Binding, Mode, Outcome, Process
+from symgraph.loader.program import path_of
+from symgraph.loader.two_level import Wanted
+from symgraph.loader.windows.load import Load
+from symgraph.loader.windows.messages import Wording
+from symgraph.loader.windows.search import Place, Search, python_minor
+
+
+class WindowsProcess(Process):
+    def __init__(
+        self, program: Image, search: Search, wanted: Callable[[Binary], dict[str, Wanted]]
+    ) -> None:
+        super().__init__(program)
+        self._search = search
+        self._wanted = wanted
+        self._path = path_of(program)
+        self._added = search.added_at_start(self._path, program.binary)
+        self._loaded: dict[str | NativeFile, Image] = {}
+        self._bindings: dict[Image, list[Binding]] = {}
+
+    def launch(self) -> Outcome:
+        """Load the program and its DLLs, which stay even if that fails."""
+        load = self._begin(self._search.standard_order(self._path), Wording(None))
+        load.add(self.program)
+        load.finish()
+        return self._conclude(self.program, load)
+
+    def open(self, name: str, mode: Mode = Mode.NOW, caller: Image | None = None) -> Outcome:
+        """LoadLibraryEx with Python's flags. It is the same whoever calls, and has no modes."""
+        wording = Wording(name)
+        if "." not in ntpath.basename(name):
+            name += ".dll"
+        path = name.replace("\\", "/") if ntpath.dirname(name) else None
+        load = self._begin(self._search.safe_order(path, self._path, self._added), wording)
+        root = load.open_path(path) if path else load.link(Dependency(name), None).image
+        if Mode.NOLOAD in mode:
+            return Outcome(root=root if root in self.links else None)
+        load.finish()
+        if root is not None and wording.module is not None:
+            self._refuse_other_python(root, load)
+        return self._conclude(root, load)
+
+    def bindings(self, image: Image) -> list[Binding]:
+        return self._bindings.get(image, [])
+
+    def global_images(self) -> list[Image]:
+        """None: every import names its DLL."""
+        return []
+
+    def add_search_folder(self, folder: str) -> None:
+        self._added.append(folder)
+
+    def _begin(self, places: list[Place], wording: Wording) -> Load:
+        return Load(self._search, self._wanted, self.program, self._loaded, places, wording)
+
+    def _refuse_other_python(self, module: Image, load: Load) -> None:
+        """Python checks this once the module has loaded, but it is the cause even if that fails."""
+        wants, runs = python_minor(module.binary), python_minor(self.program.binary)
+        if wants is None or runs is None or wants == runs:
+            return
+        conflict = f"Module use of python3{wants}.dll conflicts with this version of Python."
+        refusal = FileRefused(
+            message=load.failures[0].message if load.failures else conflict,
+            requester=None,
+            file=module.file,
+            reason=f"is built for Python 3.{wants}, and the process runs 3.{runs}",
+        )
+        load.failures[:] = [refusal]
+
+    def _conclude(self, root: Image | None, load: Load) -> Outcome:
+        if not load.failures or not self.links:
+            self.links.update(load.links)
+            self._bindings.update(load.bindings)
+            self._loaded = load.loaded
+        return Outcome(
+            root=root,
+            links=load.links,
+            failures=tuple(load.failures),
+            warnings=tuple(load.warnings),
+            unchecked=tuple(load.unchecked),
+        )

@@ -1,0 +1,166 @@
+"""Where Windows looks for a DLL that is not loaded yet.
+
+Python asks for the safe order: the folder of the file that it opens, the program's, those added by
+`os.add_dll_directory`, and System32. A program's own DLLs, and delay-loaded ones, get the standard
+order: the program's folder, System32, and PATH.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from symgraph.binary.record import Binary
+from symgraph.environment.files import NativeFile
+from symgraph.loader.image import Attempt
+from symgraph.loader.process import Machine
+from symgraph.loader.windows import system
+from symgraph.loader.windows.disk import Disk
+
+ADDED = "added DLL folder"
+SYSTEM32 = "System32"
+PATH = "PATH"
+PYTHON_DLL = re.compile(r"python3(\d+)t?(?:_d)?\.dll", re.IGNORECASE)
+CONDA_SWITCH = "CONDA_DLL_SEARCH_MODIFICATION_ENABLE"
+_FIRST_MINOR_WITHOUT_SWITCH = 11
+
+
+@dataclass(frozen=True)
+class Place:
+    via: str
+    folder: str | None
+    """None for a System32 that is not on this disk."""
+
+
+@dataclass(frozen=True)
+class Found:
+    place: Place
+    path: str
+    file: NativeFile
+
+
+@dataclass
+class Result:
+    found: Found | None = None
+    assumed: bool = False
+    attempts: list[Attempt] = field(default_factory=list)
+    wrong_machine: NativeFile | None = None
+
+
+class Search:
+    """The folders of one machine."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.disk = Disk(machine.files)
+        self.variables_used: dict[str, str] = {}
+        self._variables = {name.upper(): value for name, value in machine.variables.items()}
+        self._system32 = Place(SYSTEM32, self._system_folder())
+
+    def safe_order(
+        self, opened: str | None, program: str | None, added: Sequence[str]
+    ) -> list[Place]:
+        """`opened` is the path that LoadLibraryEx was given. The newest added folder is first."""
+        own = [Place("folder of the opened file", os.path.dirname(opened))] if opened else []
+        newest_first = [Place(ADDED, folder) for folder in reversed(added)]
+        return [*own, *self._beside(program), *newest_first, self._system32]
+
+    def standard_order(self, program: str | None) -> list[Place]:
+        """A program in a conda prefix is taken to run with that prefix activated."""
+        prefix = self._conda_prefix(program)
+        activated = [prefix, *self._conda_folders(prefix)] if prefix else []
+        return [
+            *self._beside(program),
+            self._system32,
+            *(Place("activated conda prefix", folder) for folder in activated),
+            *(Place(PATH, folder) for folder in self._path()),
+        ]
+
+    def added_at_start(self, program: str | None, binary: Binary) -> list[str]:
+        """The folders that conda's Python adds for itself, oldest first."""
+        minor = python_minor(binary)
+        prefix = self._conda_prefix(program)
+        if minor is None or prefix is None or prefix != os.path.dirname(program or ""):
+            return []
+        folders = self._conda_folders(prefix)
+        if minor < _FIRST_MINOR_WITHOUT_SWITCH and self._variables.get(CONDA_SWITCH):
+            self._use(CONDA_SWITCH, PATH)
+            folders += self._path()
+        return folders[::-1]
+
+    def look(self, name: str, places: Sequence[Place]) -> Result:
+        """The first file of that name. Only one for another machine is passed over."""
+        result = Result()
+        for place in places:
+            if place is self._system32 and self._is_in_system32(name.lower()):
+                result.assumed = True
+                return result
+            hit = self.disk.find(place.folder, name) if place.folder else None
+            if hit is None:
+                remark = None if place.folder else "not on this disk, and not known to hold it"
+                result.attempts.append(Attempt(place.via, place.folder, remark=remark))
+            elif self._is_for_another_machine(hit[1]):
+                result.wrong_machine = result.wrong_machine or hit[1]
+            else:
+                if place.via == PATH:
+                    self._use(PATH)
+                result.found = Found(place, *hit)
+                return result
+        result.assumed = result.wrong_machine is None and self.machine.is_assumed(name)
+        return result
+
+    def rivals(self, name: str, winner: Found, places: Sequence[Place]) -> Iterator[NativeFile]:
+        """Different files of that name that the loader might as well have met first."""
+        for place in places if winner.place.via == ADDED else ():
+            hit = (
+                self.disk.find(place.folder, name) if place.via == ADDED and place.folder else None
+            )
+            if hit is None or self._is_for_another_machine(hit[1]):
+                continue
+            if not self.disk.are_same(winner.file, hit[1]):
+                yield hit[1]
+
+    def _is_for_another_machine(self, file: NativeFile) -> bool:
+        return file.content.target not in (None, self.machine.target)
+
+    def _is_in_system32(self, name: str) -> bool:
+        unseen = self._system32.folder is None
+        return bool(
+            system.PART_OF_WINDOWS.match(name) or (unseen and system.OFTEN_INSTALLED.match(name))
+        )
+
+    def _system_folder(self) -> str | None:
+        if sysroot := self.machine.files.filesystem.sysroot:
+            windows = os.path.join(sysroot, "Windows")
+        elif os.name == "nt":
+            windows = os.environ["SYSTEMROOT"]
+        else:
+            return None
+        names = ("SysWOW64", SYSTEM32) if self.machine.target.bits == 32 else (SYSTEM32,)
+        folders = (self.disk.spellings(os.path.join(windows, name)) for name in names)
+        return next((spellings[0] for spellings in folders if spellings), None)
+
+    def _beside(self, program: str | None) -> list[Place]:
+        return [Place("program's folder", os.path.dirname(program))] if program else []
+
+    def _conda_prefix(self, program: str | None) -> str | None:
+        is_dir = self.machine.files.filesystem.is_dir
+        parents = PurePath(program).parents if program else ()
+        return next((str(each) for each in parents if is_dir(str(each / "conda-meta"))), None)
+
+    def _conda_folders(self, prefix: str) -> list[str]:
+        return [os.path.join(prefix, *folder.split("/")) for folder in system.CONDA_FOLDERS]
+
+    def _path(self) -> list[str]:
+        folders = self._variables.get(PATH, "").replace(";", os.pathsep).split(os.pathsep)
+        return [self.machine.files.filesystem.locate(folder) for folder in folders if folder]
+
+    def _use(self, *names: str) -> None:
+        self.variables_used |= {name: self._variables.get(name, "") for name in names}
+
+
+def python_minor(binary: Binary) -> int | None:
+    """The Y of the python3Y.dll that a file imports."""
+    matches = (PYTHON_DLL.fullmatch(dependency.name) for dependency in binary.dependencies)
+    return next((int(match[1]) for match in matches if match), None)
