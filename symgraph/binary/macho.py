@@ -1,6 +1,7 @@
 """Reads Mach-O files, thin or universal, with bind opcodes or chained fixups."""
 
 import os
+import re
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -53,6 +54,8 @@ _NEEDS = {
 }
 _SPECIAL_ORDINALS = {0: Lookup.SELF, -1: Lookup.PROGRAM, -2: Lookup.FLAT, -3: Lookup.COALESCED}
 _EXPORT_WEAK, _EXPORT_REEXPORT = 0x04, 0x08
+# Flags and a library ordinal, each a ULEB128, then the name in that library.
+_REEXPORT_NODE = re.compile(rb"(?:[\x80-\xff]{0,9}[\x00-\x7f]){2}([^\0]*)")
 _CODE_DIRECTORY = b"\xfa\xde\x0c\x02"
 _CS_RESTRICT, _CS_RUNTIME = 0x800, 0x10000
 
@@ -61,8 +64,7 @@ def read(path: str) -> Binary:
     """What the Mach-O file at `path` says. Raises UnreadableError."""
     with open(path, "rb") as file:
         extents = _slice_extents(file)
-        for offset, size in extents:
-            _check_header(file, offset, size)
+        targets = [_check_header(file, offset, size) for offset, size in extents]
     lief.logging.disable()
     config = MachO.ParserConfig()
     config.parse_dyld_rebases = False
@@ -72,7 +74,8 @@ def read(path: str) -> Binary:
     if universal is None or len(universal) != len(extents):
         raise UnreadableError(Defect.CORRUPT, "has load commands that cannot be read")
     first, *others = (
-        _read_slice(parsed, *extent) for parsed, extent in zip(universal, extents, strict=True)
+        _read_slice(parsed, target, *extent)
+        for parsed, target, extent in zip(universal, targets, extents, strict=True)
     )
     return replace(first, slices=tuple(others))
 
@@ -92,7 +95,7 @@ def _slice_extents(file: BinaryIO) -> list[tuple[int, int]]:
     return extents
 
 
-def _check_header(file: BinaryIO, offset: int, size: int) -> None:
+def _check_header(file: BinaryIO, offset: int, size: int) -> Target:
     """Refuse what is not meant for dyld, which LIEF would return as an empty library."""
     file.seek(offset)
     header = file.read(32)
@@ -101,11 +104,13 @@ def _check_header(file: BinaryIO, offset: int, size: int) -> None:
     if header[:4] not in _THIN_ORDERS:
         raise UnreadableError(Defect.NOT_BINARY, "is not a Mach-O file")
     _check_length(offset + 32, offset + size)
-    file_type, command_bytes = struct.unpack(_THIN_ORDERS[header[:4]] + "12xI4xI8x", header)
+    order = _THIN_ORDERS[header[:4]]
+    magic, cpu, subtype, file_type, command_bytes = struct.unpack(order + "4I4xI8x", header)
     if file_type not in (_MH_EXECUTE, _MH_DYLIB, _MH_BUNDLE):
         other = (Defect.UNREAD, f"is of Mach-O type {file_type}, which dyld does not load")
         raise UnreadableError(*_NOT_FOR_LOADING.get(file_type, other))
     _check_length(offset + 32 + command_bytes, offset + size)
+    return _target(order, magic, cpu, subtype)
 
 
 def _check_length(needed: int, size: int) -> None:
@@ -113,7 +118,7 @@ def _check_length(needed: int, size: int) -> None:
         raise UnreadableError(Defect.TRUNCATED, f"is cut short at {size:,} bytes")
 
 
-def _read_slice(parsed: MachO.Binary, offset: int, size: int) -> Binary:
+def _read_slice(parsed: MachO.Binary, target: Target, offset: int, size: int) -> Binary:
     for segment in parsed.segments:
         _check_length(offset + segment.file_offset + segment.file_size, offset + size)
     if len(parsed.commands) != parsed.header.nb_cmds:
@@ -124,21 +129,21 @@ def _read_slice(parsed: MachO.Binary, offset: int, size: int) -> Binary:
     identity = next((c for c in commands if c.command == MachO.LoadCommand.TYPE.ID_DYLIB), None)
     needed = [command for command in commands if command is not identity]
     dependencies = tuple(
-        Dependency(_text(command.name), _NEEDS.get(command.command, Need.REQUIRED))
+        Dependency(_library(command), _NEEDS.get(command.command, Need.REQUIRED))
         for command in needed
     )
     exports, renamed = _exports(parsed)
     imports = SymbolTable.of(_imports(parsed, dependencies, {entry.name for entry in exports}))
-    rpaths = tuple(_text(command.path) for command in parsed.rpaths)
+    rpaths = tuple(_string(command, command.path_offset) for command in parsed.rpaths)
     is_program = parsed.header.file_type == MachO.Header.FILE_TYPE.EXECUTE
     platform, minimum_os, sdk = _build_version(parsed)
     return Binary(
-        target=_target(parsed.header),
+        target=target,
         kind=Kind.PROGRAM if is_program else Kind.LIBRARY,
         exports=SymbolTable.of(exports).sorted(),
         imports=imports,
         symbol_count=len(exports) + len(imports),
-        soname=_text(identity.name) if identity else None,
+        soname=_library(identity) if identity else None,
         dependencies=dependencies,
         search_paths=(SearchPath("LC_RPATH", rpaths),) if rpaths else (),
         renamed=tuple(renamed),
@@ -155,28 +160,31 @@ def _read_slice(parsed: MachO.Binary, offset: int, size: int) -> Binary:
     )
 
 
-def _target(header: MachO.Header) -> Target:
-    cpu = header.cpu_type
-    number = cpu if isinstance(cpu, int) else cpu.value
-    machine = _MACHINES.get(number, f"CPU type {number}")
-    if machine == "aarch64" and header.cpu_subtype & 0xFF == _ARM64E:
+def _target(order: str, magic: int, cpu: int, subtype: int) -> Target:
+    machine = _MACHINES.get(cpu, f"CPU type {cpu}")
+    if machine == "aarch64" and subtype & 0xFF == _ARM64E:
         machine = "arm64e"
-    return Target(Format.MACHO, machine, 64 if header.is_64bit else 32, machine != "ppc")
+    return Target(Format.MACHO, machine, 64 if magic & 1 else 32, order == "<")
 
 
 def _exports(parsed: MachO.Binary) -> tuple[list[Entry], list[tuple[str, str]]]:
     trie = parsed.dyld_exports_trie or parsed.dyld_info
+    if trie is None:
+        return [], []
     entries, renamed = [], []
-    for export in trie.exports if trie else ():
+    for export in trie.exports:
         if export.symbol is None:
             continue
         name, flags, library = _text(export.symbol.name), export.flags, ""
         if flags & _EXPORT_REEXPORT:
             if export.alias_library is None:
                 raise UnreadableError(Defect.CORRUPT, "re-exports from a library it does not name")
-            library = _text(export.alias_library.name)
-            if export.alias is not None and (original := _text(export.alias.name)) != name:
-                renamed.append((name, original))
+            library = _library(export.alias_library)
+            # LIEF's `alias` repeats the export's own name, so the other is read from the trie.
+            raw = trie.export_trie if isinstance(trie, MachO.DyldInfo) else trie.content
+            original = _REEXPORT_NODE.match(raw, export.node_offset)
+            if original and decode(original[1]) not in ("", name):
+                renamed.append((name, decode(original[1])))
         entries.append(
             Entry(name, Trait.WEAK if flags & _EXPORT_WEAK else Trait(0), 0, "", library)
         )
@@ -190,17 +198,17 @@ def _imports(
     libraries = {number: dependency.name for number, dependency in enumerate(dependencies, 1)}
     libraries |= {number: lookup.value for number, lookup in _SPECIAL_ORDINALS.items()}
     merged: dict[tuple[str, str], Trait] = {}
-    for name, ordinal, traits in dict.fromkeys(_uses(parsed)):
+    for symbol, ordinal, traits in dict.fromkeys(_uses(parsed)):
         if ordinal not in libraries:
             raise UnreadableError(Defect.CORRUPT, "imports from a library that it does not name")
-        key = (_text(name), libraries[ordinal])
+        key = (_text(symbol), libraries[ordinal])
         merged[key] = merged.get(key, traits) & traits
     for (name, library), traits in merged.items():
         own = name in defined and library in (Lookup.FLAT, Lookup.COALESCED)
         yield Entry(name, traits | Trait.OWN if own else traits, library=library)
 
 
-def _uses(parsed: MachO.Binary) -> Iterator[tuple[str, int, Trait]]:
+def _uses(parsed: MachO.Binary) -> Iterator[tuple[str | bytes, int, Trait]]:
     """The name, library ordinal and traits at each place that dyld binds."""
     classes, plain = MachO.DyldBindingInfo.CLASS, Trait(0)
     for use in parsed.bindings:
@@ -247,6 +255,15 @@ def _is_restricted(parsed: MachO.Binary) -> bool:
 def _version(parts: Iterable[int]) -> tuple[int, ...]:
     major, minor, patch = parts
     return (major, minor, patch) if patch else (major, minor)
+
+
+def _library(command: MachO.DylibCommand) -> str:
+    return _string(command, command.name_offset)
+
+
+def _string(command: MachO.LoadCommand, offset: int) -> str:
+    """From the command's own bytes, since LIEF raises on a path that is not UTF-8."""
+    return decode(bytes(command.data[offset:]).partition(b"\0")[0])
 
 
 def _text(name: str | bytes) -> str:

@@ -26,6 +26,7 @@ _MACHINES = {0x14C: "i686", 0x8664: "x86_64", 0x1C4: "arm", 0xAA64: "aarch64"}
 _FILE_HEADER = struct.Struct("<4sHH12xHH")
 # SizeOfRawData and PointerToRawData.
 _SECTION = struct.Struct("<16xII16x")
+_BITS = {b"\x0b\x01": 32, b"\x0b\x02": 64}
 _IMAGE_FILE_DLL = 0x2000
 
 
@@ -35,7 +36,7 @@ def read(path: str) -> Binary:
     config = PE.ParserConfig()
     config.parse_reloc = config.parse_signature = config.parse_rsrc = False
     with open(path, "rb") as file:
-        machine, characteristics = _check_headers(file)
+        target, characteristics = _check_headers(file)
         file.seek(0)
         # LIEF takes a path only as UTF-8.
         parsed = PE.parse(path if path.isascii() else file.read(), config)
@@ -45,9 +46,8 @@ def read(path: str) -> Binary:
     exports, ordinals, renamed = _exports(parsed)
     order = np.argsort(exports.keys, kind="stable")
     header = parsed.optional_header
-    bits = 64 if header.magic == PE.PE_TYPE.PE32_PLUS else 32
     return Binary(
-        target=Target(Format.PE, _MACHINES.get(machine, f"machine {machine:#x}"), bits),
+        target=target,
         kind=Kind.LIBRARY if characteristics & _IMAGE_FILE_DLL else Kind.PROGRAM,
         exports=exports.take(order),
         imports=imports,
@@ -61,8 +61,8 @@ def read(path: str) -> Binary:
     )
 
 
-def _check_headers(file: BinaryIO) -> tuple[int, int]:
-    """The machine and characteristics of a file that is whole, which LIEF does not check."""
+def _check_headers(file: BinaryIO) -> tuple[Target, int]:
+    """The target and characteristics of a file that is whole, which LIEF does not check."""
     size = os.fstat(file.fileno()).st_size
     cut_short = UnreadableError(Defect.TRUNCATED, f"is cut short at {size:,} bytes")
 
@@ -80,7 +80,10 @@ def _check_headers(file: BinaryIO) -> tuple[int, int]:
     table = take(start + _FILE_HEADER.size + optional, count * _SECTION.size)
     if any(length and offset + length > size for length, offset in _SECTION.iter_unpack(table)):
         raise cut_short
-    return machine, flags
+    bits = _BITS.get(take(start + _FILE_HEADER.size, 2))
+    if bits is None:
+        raise UnreadableError(Defect.CORRUPT, "has an optional header of no known kind")
+    return Target(Format.PE, _MACHINES.get(machine, f"machine {machine:#x}"), bits), flags
 
 
 def _imports(parsed: PE.Binary) -> tuple[tuple[Dependency, ...], SymbolTable]:

@@ -3,14 +3,19 @@
 from symgraph.binary.record import Binary, Format
 from symgraph.loader.linux import GLIBC, MUSL, libc_of, system_interpreter
 from symgraph.loader.process import Loader, Machine
-from symgraph.model.errors import SymgraphError
 
 
 def loader_for(machine: Machine, program: Binary | None = None, libc: str | None = None) -> Loader:
     """The loader that would run `program`. `libc` is `glibc` or `musl`, if the caller knows."""
     if machine.target.format is Format.ELF:
         return _linux_loader(machine, libc or (libc_of(program) if program else None))
-    raise SymgraphError(f"there is no model of the loader for {machine.target} files")
+    if machine.target.format is Format.MACHO:
+        from symgraph.loader.dyld.loader import DyldLoader
+
+        return DyldLoader(machine)
+    from symgraph.loader.windows.loader import WindowsLoader
+
+    return WindowsLoader(machine)
 
 
 def _linux_loader(machine: Machine, libc: str | None) -> Loader:

@@ -66,7 +66,7 @@ class DyldProcess(Process):
         return [image for image in self.links if image not in self._hidden]
 
     def _flags(self, name: str, mode: Mode) -> int:
-        """Here a library is global unless RTLD_LOCAL is spelled out: ctypes does, import does not."""
+        """A library is global unless the caller says RTLD_LOCAL: ctypes does, import does not."""
         flags = _RTLD_LAZY if Mode.LAZY in mode else _RTLD_NOW
         if Mode.GLOBAL in mode:
             return flags | _RTLD_GLOBAL

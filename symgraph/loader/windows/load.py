@@ -1,8 +1,8 @@
 """One call of LoadLibrary, or the start of a program.
 
 Every dependency is mapped first, depth first. Then each import is bound in the DLL that it names.
-A forwarded export leads to one more DLL, which is mapped only then. Delay-loaded DLLs are not mapped
-at all, but sought as they would be at the first call, and what is wrong with them is a warning.
+A forwarded export leads to one more DLL, which is mapped only then. A delay-loaded DLL is not
+mapped, but sought as it would be at the first call, and what is wrong with it is a warning.
 """
 
 import ntpath
