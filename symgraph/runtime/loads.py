@@ -21,6 +21,11 @@ class Load:
     """The line that asked for RTLD_GLOBAL, if any did."""
     swallowed: bool = False
     """It failed, and the code caught the exception and went on."""
+    certain: bool = True
+    """False on a branch that may not run, or for a failure that code which could not be followed
+    may have averted."""
+    recovered: bool = False
+    """It failed, and a later try of the same library, or by the same line, succeeded."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class MissedModule:
     name: str
     source: Source | None
     swallowed: bool
+    other_abi: str | None = None
+    """An extension file of that name whose tag is for another Python."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

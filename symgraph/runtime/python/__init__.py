@@ -1,0 +1,1 @@
+"""What `import X` asks of the dynamic loader, worked out from the sources."""

@@ -1,0 +1,166 @@
+"""Which file an import picks."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.environment.python import Python
+
+_EXTENSION = re.compile(r"(\w+)(?:\.(?:abi3|(?:cpython-|cp\d|pypy|graalpy)[\w-]*))?\.(?:so|pyd)")
+_MAX_NAMESPACE_DEPTH = 3
+
+
+@dataclass(frozen=True)
+class Found:
+    """A module on disk. A namespace package has only folders, and only a package has any."""
+
+    file: str | None
+    folders: tuple[str, ...] = ()
+    standard: bool = False
+
+    @property
+    def is_extension(self) -> bool:
+        return self.file is not None and not self.file.endswith((".py", ".pyc"))
+
+
+class Finder:
+    """Python's path-based search, with editable installs behind it."""
+
+    def __init__(
+        self,
+        python: Python,
+        filesystem: FileSystem,
+        search_path: Sequence[str],
+        editable: Mapping[str, str],
+    ) -> None:
+        self._python = python
+        self._filesystem = filesystem
+        self._search_path = search_path
+        self._editable = editable
+        self._suffixes = (*python.extension_suffixes, ".py", ".pyc")
+        self._stems: dict[str, frozenset[str]] = {}
+        self._found: dict[tuple[str, ...], Found | None] = {}
+        self._located: dict[str, Found | None] = {}
+
+    def find(self, name: str, folders: Sequence[str]) -> Found | None:
+        """Look for the last part of `name` in `folders`: `sys.path`, or its package's own."""
+        key = (name, *folders)
+        if key not in self._found:
+            found = self._search(name.rpartition(".")[2], folders)
+            if found is None or found.file is None:
+                found = self._find_editable(name) or found
+            self._found[key] = found
+        return self._found[key]
+
+    def locate(self, name: str) -> Found | None:
+        """Find a dotted name from the search path of start-up."""
+        if name not in self._located:
+            found = Found(None, tuple(self._search_path))
+            parts = name.split(".")
+            for count in range(1, len(parts) + 1):
+                if (inner := self.find(".".join(parts[:count]), found.folders)) is None:
+                    self._located[name] = None
+                    return None
+                found = inner
+            self._located[name] = found
+        return self._located[name]
+
+    def stems(self, folder: str) -> frozenset[str]:
+        """The names in a folder up to their first dot, among which are all of its modules."""
+        if folder not in self._stems:
+            names = self._filesystem.entries(folder) if folder else ()
+            self._stems[folder] = frozenset(name.partition(".")[0] for name in names)
+        return self._stems[folder]
+
+    def other_abi(self, name: str, folders: Sequence[str]) -> str | None:
+        """An extension file that would be the missing module `name`, but for its tag."""
+        stem = name.rpartition(".")[2]
+        for folder in folders:
+            if stem in self.stems(folder):
+                for entry in self._filesystem.entries(folder):
+                    if (match := _EXTENSION.fullmatch(entry)) and match[1] == stem:
+                        return os.path.join(folder, entry)
+        return None
+
+    def top_level_modules(self) -> dict[str, str]:
+        """Each name outside the standard library that a user could import, with its place."""
+        folders = [f for f in self._search_path if f not in self._python.library_folders]
+        editable = {name.partition(".")[0] for name in self._editable}
+        return dict(self._modules("", folders, editable))
+
+    def module_name(self, path: str) -> str | None:
+        """The name under which the extension at this real path is imported, whatever its tag."""
+        folder, file = os.path.split(path)
+        match = _EXTENSION.fullmatch(file)
+        if match is None:
+            return None
+        roots = [*(("", root) for root in self._search_path), *self._editable.items()]
+        names = []
+        for package, root in roots:
+            real = self._filesystem.real(root)
+            if real == path:
+                return package
+            if real and is_under(folder, real):
+                parts = [*package.split("."), *folder[len(real) :].split(os.sep), match[1]]
+                parts = [part for part in parts if part not in ("", "__init__")]
+                if parts and all(part.isidentifier() for part in parts):
+                    names.append(parts)
+        names.sort(key=len)
+        return ".".join(names[0]) if names else None
+
+    def _modules(
+        self, prefix: str, folders: Sequence[str], more: Iterable[str] = ()
+    ) -> Iterator[tuple[str, str]]:
+        for stem in sorted(set(more).union(*map(self.stems, folders))):
+            name = prefix + stem
+            if not stem.isidentifier() or stem.startswith("__"):
+                continue
+            found = self.locate(name)
+            if found is None or found.standard:
+                continue
+            if found.file is not None:
+                yield name, found.folders[0] if found.folders else found.file
+            elif name.count(".") < _MAX_NAMESPACE_DEPTH:
+                mapped = [n for n in self._editable if n.startswith(f"{name}.")]
+                inner = [n[len(name) + 1 :].partition(".")[0] for n in mapped]
+                yield from self._modules(f"{name}.", found.folders, inner)
+
+    def _search(self, stem: str, folders: Sequence[str]) -> Found | None:
+        portions = []
+        for folder in folders:
+            if stem not in self.stems(folder):
+                continue
+            inner = os.path.join(folder, stem)
+            if stem in self._filesystem.entries(folder) and self._filesystem.is_dir(inner):
+                if file := self._module_file(inner, "__init__"):
+                    return Found(file, (inner,), self._is_standard(folder))
+                portions.append(inner)
+            if file := self._module_file(folder, stem):
+                return Found(file, (), self._is_standard(folder))
+        return Found(None, tuple(portions), self._is_standard(portions[0])) if portions else None
+
+    def _find_editable(self, name: str) -> Found | None:
+        place = self._editable.get(name)
+        if place is None:
+            is_parent = any(mapped.startswith(f"{name}.") for mapped in self._editable)
+            return Found(None, ("",)) if is_parent else None
+        if self._filesystem.is_dir(place):
+            return Found(self._module_file(place, "__init__"), (place,))
+        return Found(place)
+
+    def _module_file(self, folder: str, stem: str) -> str | None:
+        entries = self._filesystem.entries(folder)
+        for suffix in self._suffixes:
+            if entry := entries.get(stem + suffix):
+                path = os.path.join(folder, entry.name)
+                if entry.is_file(follow_symlinks=False) or self._filesystem.is_file(path):
+                    return path
+        return None
+
+    def _is_standard(self, folder: str) -> bool:
+        return any(
+            is_under(folder, library) and "-packages" not in folder[len(library) :]
+            for library in self._python.library_folders
+        )

@@ -1,0 +1,272 @@
+"""The import system of one step: finds modules, runs them, and carries out their requests.
+
+A scan imports every package in a process of its own, so a popular package is imported hundreds of
+times. It is interpreted once. That run leaves a *trace*: the imports and loads that the module's
+own code asked for, in order, each marked with whether it failed. A later import replays the trace
+against its own process. While every request fares as it did before, the code would have taken the
+same path. When one fares otherwise, the next trace of that module is tried, and at last the module
+is interpreted afresh. Starting over is safe, because a repeated import or load changes nothing.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from symgraph.loader.process import Mode
+from symgraph.model.finding import Source, Unchecked
+from symgraph.runtime.loads import Load, MissedModule
+from symgraph.runtime.python import requests
+from symgraph.runtime.python.finder import Found
+from symgraph.runtime.python.process_state import Flags, State, StepLog, as_source
+from symgraph.runtime.python.values import Line, ModelledError, Module, Value, exception_kinds
+from symgraph.runtime.python.world import Event, World
+
+# Python's own recursion limit stops a chain of imports before this.
+MAX_IMPORT_DEPTH = 250
+_MAX_TRACES = 4
+
+
+@dataclass(eq=False)
+class Run:
+    """A module that is running, and how things stood when it began."""
+
+    module: Module
+    flags: Flags
+    doubts: int
+    guards: int
+    path: list[Value]
+    """`sys.path` as the trace so far leaves it."""
+    trace: list[Event] = field(default_factory=list)
+    imported: set[str] = field(default_factory=set)
+
+
+class Importer:
+    def __init__(
+        self, world: World, state: State, interpret: Callable[["Importer", Module], None]
+    ) -> None:
+        self.world = world
+        self.state = state
+        self.log = StepLog(state)
+        self.doubts = 0
+        """How many of the branches that lead here may not run."""
+        self.guards = 0
+        """How many `try` statements with handlers are open."""
+        self.runs = [Run(Module("__main__"), state.flags, 0, 0, state.path.copy())]
+        self._interpret = interpret
+        self._line: Line | None = None
+        self._failed: dict[tuple[str, bool, bool], tuple[ModelledError, int]] = {}
+
+    def request(self, request: requests.Request, line: Line | None) -> Value:
+        """Carry out a request of the running module, and add it to that module's trace."""
+        run = self.runs[-1]
+        if isinstance(request, str) and request in run.imported and request in self.state.modules:
+            return self.state.modules[request]
+        self._trace_path(run)
+        doubts, guards = self.doubts - run.doubts, self.guards - run.guards
+        failure = None
+        try:
+            result = self._carry_out(request, line)
+        except ModelledError as error:
+            failure = error.summary
+            raise
+        finally:
+            run.trace.append(Event(request, line, doubts, guards, failure))
+            if run.path != self.state.path:
+                run.path = self.state.path.copy()
+        if isinstance(request, str) and not doubts:
+            run.imported.add(request)
+        return result
+
+    def run_script(self, module: Module) -> None:
+        """Run code that is not imported, and so leaves no trace."""
+        self._enter(module)
+        try:
+            self._interpret(self, module)
+        finally:
+            self.runs.pop()
+
+    def search_folders(self, package: Module | None) -> list[str]:
+        folders = self.state.path if package is None else package.folders or ()
+        return [folder for folder in folders if isinstance(folder, str)]
+
+    def _carry_out(self, request: requests.Request, line: Line | None) -> Value:
+        outer, self._line = self._line, line or self._line
+        try:
+            if isinstance(request, str):
+                return self.state.modules.get(request) or self._import(request)
+            if isinstance(request, requests.ImportFile):
+                return self._load(request.name, request.found)
+            if isinstance(request, requests.OpenLibrary):
+                flags = Flags(request.mode, request.mode_line)
+                return self._open(request.name, flags, "OSError")
+            return self._change(request)
+        finally:
+            self._line = outer
+
+    def _change(self, request: requests.Request) -> None:
+        state = self.state
+        match request:
+            case requests.SetFlags(mode, inherits, line):
+                base = self.runs[-1].flags if inherits else Flags()
+                certain = base.certain and (mode is Mode.NOW or self.doubts == self.runs[-1].doubts)
+                state.flags = Flags(
+                    base.mode | mode, line if Mode.GLOBAL in mode else base.source, certain
+                )
+            case requests.AddSearchFolder(folder):
+                state.process.add_search_folder(folder)
+                self.log.progress += 1
+            case requests.ChangePath():
+                self._change_path(request)
+            case requests.Rebind(name, None):
+                state.modules.pop(name, None)
+            case requests.Rebind(name, Module() as module):
+                state.modules[name] = module
+            case requests.Unfollowed((file, number), reason, is_global):
+                self.log.unchecked[Unchecked(file, f"line {number}: {reason}")] = None
+                if is_global:
+                    self.log.unfollowed_global[Source(file, number)] = None
+                state.doubted |= {self._running_package()}
+            case requests.CarryOn(is_import_error):
+                if is_import_error and self.runs[-1].guards:
+                    raise ModelledError(exception_kinds("ImportError"))
+                state.doubted |= {self._running_package()}
+
+    def _change_path(self, change: requests.ChangePath) -> None:
+        path = self.state.path
+        path[:] = [entry for entry in path if entry not in change.removed]
+        for index, entry in change.inserted:
+            if entry not in path:
+                path.insert(len(path) if index is None else index, entry)
+
+    def _trace_path(self, run: Run) -> None:
+        """Code changes `sys.path` as it would any list, so the trace learns of it afterwards."""
+        path = self.state.path
+        if path != run.path:
+            last_kept = max((i for i, entry in enumerate(path) if entry in run.path), default=-1)
+            inserted = tuple(
+                (index if index < last_kept else None, entry)
+                for index, entry in enumerate(path)
+                if entry not in run.path and isinstance(entry, str)
+            )
+            removed = tuple(entry for entry in run.path if entry not in path)
+            run.trace.append(Event(requests.ChangePath(removed, inserted), None, 0, 0, None))
+            run.path = path.copy()
+
+    def _import(self, name: str) -> Module:
+        modules = self.state.modules
+        parent_name = name.rpartition(".")[0]
+        parent = (modules.get(parent_name) or self._import(parent_name)) if parent_name else None
+        if name in modules:
+            return modules[name]
+        folders = self.search_folders(parent)
+        found = None if name in self.world.built_in else self.world.finder.find(name, folders)
+        if found is None or (found.file is None and name in self.world.assumed):
+            modules[name] = self._without_file(name, parent, folders)
+            return modules[name]
+        key = (name, not self.doubts, not self.guards)
+        if key in self._failed and self._failed[key][1] == self.log.progress:
+            raise self._failed[key][0]
+        try:
+            return self._load(name, found)
+        except ModelledError as error:
+            modules.pop(name, None)
+            self._failed[key] = error, self.log.progress
+            raise
+
+    def _without_file(self, name: str, parent: Module | None, folders: list[str]) -> Module:
+        """A module that is built in, or that its parent may have made. Any other is missing."""
+        if parent is None and name in self.world.assumed:
+            return Module(name, standard=True)
+        if parent is not None and parent.folders is None:
+            return Module(name, standard=parent.standard)
+        other_abi = self.world.finder.other_abi(name, folders)
+        missed = MissedModule(name, as_source(self._line), True, other_abi)
+        in_library = self.runs[-1].module.standard
+        if not in_library:
+            self.log.missed.setdefault(missed, False)
+        firm = bool(other_abi) or (parent is None and not in_library)
+        kinds = exception_kinds("ModuleNotFoundError")
+        raise ModelledError(kinds, f"No module named '{name}'", missed=missed, firm=firm)
+
+    def _load(self, name: str, found: Found) -> Module:
+        module = Module(name, found.file, list(found.folders) or None, found.standard)
+        if found.file and found.is_extension:
+            load = self._open(found.file, self.state.flags, "ImportError")
+            if name == "_ctypes":
+                self.state.ctypes_image = load.outcome.root
+        elif found.file:
+            return self._run(module, found.file)
+        self.state.modules[name] = module
+        return module
+
+    def _open(self, name: str, flags: Flags, exception: str) -> Load:
+        if self.doubts:
+            flags = replace(flags, certain=False)
+        caller = self.state.ctypes_image if exception == "OSError" else None
+        doubted = self._running_package() in self.state.doubted
+        load = self.log.open(name, flags, self._line, caller, doubted)
+        if load.outcome.failures:
+            firm = load.certain or bool(self.doubts)
+            raise ModelledError(exception_kinds(exception), load.outcome.error, load, firm=firm)
+        return load
+
+    def _run(self, module: Module, file: str) -> Module:
+        modules, flags = self.state.modules, self.state.flags
+        modules[module.name] = module
+        if reason := self._read(module, file):
+            self.log.unchecked[Unchecked(file, reason)] = None
+            self.state.doubted |= {module.name.partition(".")[0]}
+            return module
+        traces = self.world.traces.setdefault((module.name, file), [])
+        run = self._enter(module)
+        try:
+            for earlier, trace in traces:
+                modules[module.name] = earlier
+                if self._replay(trace, run):
+                    return modules.get(module.name, earlier)
+                self.state.flags = flags
+            modules[module.name], run.path = module, self.state.path.copy()
+            self._interpret(self, module)
+            self._trace_path(run)
+        finally:
+            self.runs.pop()
+        if len(traces) < _MAX_TRACES:
+            traces.append((module, run.trace))
+        return modules.get(module.name, module)
+
+    def _read(self, module: Module, file: str) -> str | None:
+        """Give a module its source, or say why it cannot be followed."""
+        if len(self.runs) > MAX_IMPORT_DEPTH:
+            return f"it is more than {MAX_IMPORT_DEPTH} imports deep"
+        if not file.endswith(".py"):
+            return "the module has no source"
+        try:
+            module.source = self.world.sources.open(file, module.name, module.standard)
+        except OSError as error:
+            return f"the source cannot be read: {error.strerror}"
+        return None
+
+    def _enter(self, module: Module) -> Run:
+        state = self.state
+        self.runs.append(Run(module, state.flags, self.doubts, self.guards, state.path.copy()))
+        return self.runs[-1]
+
+    def _replay(self, trace: list[Event], run: Run) -> bool:
+        """Whether every request fared as it did when the trace was made."""
+        modules = self.state.modules
+        for request, line, doubts, guards, failure in trace:
+            if type(request) is str and request in modules and not failure:
+                continue
+            self.doubts, self.guards = run.doubts + doubts, run.guards + guards
+            try:
+                self._carry_out(request, line)
+                now = None
+            except ModelledError as error:
+                now = error.summary
+            finally:
+                self.doubts, self.guards = run.doubts, run.guards
+            if now != failure:
+                return False
+        return True
+
+    def _running_package(self) -> str:
+        return self.runs[-1].module.name.partition(".")[0]

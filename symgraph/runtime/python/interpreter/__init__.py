@@ -1,0 +1,1 @@
+"""A small, bounded abstract interpreter of Python."""

@@ -1,0 +1,1 @@
+"""What the interpreter knows of built-in types and of the standard library."""

@@ -1,0 +1,1 @@
+"""Python sources, read only as far as an import needs."""

@@ -1,0 +1,153 @@
+"""A source file cut into its top-level statements, without parsing it.
+
+Parsing every module that a large package imports takes many seconds, and nearly all of that text
+is the bodies of functions that no import runs. One regular expression that knows strings and
+comments finds where each top-level statement starts. A statement is parsed only when it is run.
+"""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+
+_STRING = "|".join(
+    rf"{q}{q}{q}(?:[^{q}]++|(?<=[^\\]\\){q}|{q}(?!{q}{q}))*+{q}{q}{q}|{q}(?:[^{q}\\\n]++|\\.)*+{q}?"
+    for q in "\"'"
+)
+_GOES_ON = r"\n(?:[ \t]++|(?=[\s#)\]}]|(?:else|elif|except|finally)\b))"
+_STATEMENT = re.compile(rf"""(?=\S)(?:[^\n"'#\\]++|{_GOES_ON}|{_STRING}|#[^\n]*+|\\.?)++""", re.S)
+_NOT_CODE = re.compile(rf"{_STRING}|#[^\n]*+", re.S)
+_IMPORT = re.compile(
+    r"(?:from[ \t]*+([\w.]++)[ \t\\\n]*+)?import\b[ \t]*+"
+    r"(?:\(((?:[^)#]++|#[^\n]*+)*+)\)|((?:[^\n#;\\]++|\\\n)*+))"
+)
+_INNER_IMPORT = re.compile(r"[\n:;][ \t]*+(?=from[ .]|import )")
+_DEFINITION = re.compile(r"(?:async[ \t]+)?(?:def|class)[ \t]+(\w+)")
+_COMPOUND = re.compile(r"(?:if|try|with|for|while|match)\b")
+_TARGETS = re.compile(r"\(?(\w++(?:[ \t]*+,[ \t]*+\w++|[ \t]*+=[ \t]*+\w++(?=[ \t]*+=[^=]))*+)")
+_INNER_TARGETS = re.compile(
+    r"[\n:;][ \t]*+(?:(?:def|class|for)[ \t]++(\w++)"
+    r"|(\w++(?:,[ \t]*+\w++)*+)(?=[ \t]*+[-+|]?=|:[^\n=]++=|\[|\.(?:append|extend|insert|update)))"
+)
+_WORD = re.compile(r"\w+")
+_MAX_JOINED = 5000
+
+Imported = tuple[str, list[tuple[str, str]] | None, str]
+"""The module as written; the (name, alias) pairs of a `from`; the alias of a plain `import`."""
+
+
+def statement_starts(text: str) -> list[int]:
+    """The offset of each top-level statement, and then the length of the text."""
+    return [*(match.start() for match in _STATEMENT.finditer(text)), len(text)]
+
+
+def code_only(text: str) -> str:
+    """The text without its strings and comments."""
+    return _NOT_CODE.sub("", text)
+
+
+def is_compound(statement: str) -> bool:
+    return _COMPOUND.match(statement) is not None
+
+
+def read_import(text: str, offset: int) -> tuple[list[Imported], int]:
+    """What the import statement at `offset` names, if there is one, and where it ends."""
+    match = _IMPORT.match(text, offset)
+    if match is None:
+        return [], offset
+    listed = match[2] or match[3] or ""
+    if "#" in listed or "\\" in listed:
+        listed = code_only(listed).replace("\\", " ")
+    items = [words for item in listed.split(",") if (words := item.split())]
+    if match[1]:
+        return [(match[1], [(words[0], words[-1]) for words in items], "")], match.end()
+    return [(words[0], None, words[-1] if words[1:] else "") for words in items], match.end()
+
+
+def inner_imports(code: str) -> Iterator[Imported]:
+    """The imports anywhere within a statement."""
+    for match in _INNER_IMPORT.finditer(code):
+        yield from read_import(code, match.end())[0]
+
+
+class Text:
+    """Top-level statements by number, and the names that each may bind or change."""
+
+    def __init__(self, text: str, starts: list[int]) -> None:
+        self.text = text
+        self.starts = starts
+        self._parsed: dict[int, list[ast.stmt] | None] = {}
+
+    def statement(self, index: int) -> str:
+        return self.text[self.starts[index] : self.starts[index + 1]]
+
+    def parse(self, index: int) -> list[ast.stmt] | None:
+        """A statement with its decorators, or None if this Python cannot parse it.
+
+        Its line numbers are the file's own.
+        """
+        if index not in self._parsed:
+            first = index
+            while first and self.text[self.starts[first - 1]] == "@":
+                first -= 1
+            start = self.starts[first]
+            padding = "\n" * self.text.count("\n", 0, start)
+            body = parse(padding + self.text[start : self.starts[index + 1]])
+            if body is None:
+                body = parse(padding + self.text[start : self._closing(index)])
+            self._parsed[index] = body
+        return self._parsed[index]
+
+    @cached_property
+    def binders(self) -> dict[str, list[int]]:
+        """For each name, the statements that may bind or change it. `*` has the star imports."""
+        binders: dict[str, list[int]] = {}
+        for index, start in enumerate(self.starts[:-1]):
+            definition = _DEFINITION.match(self.text, start)
+            for name in (definition[1],) if definition else self._bound(index):
+                binders.setdefault(name, []).append(index)
+        return binders
+
+    def imports(self, index: int) -> list[Imported]:
+        """The imports that a statement is or holds. Those of a definition are its own."""
+        start = self.starts[index]
+        imports, end = read_import(self.text, start)
+        if _COMPOUND.match(self.text, start) or self.text.startswith(";", end):
+            statement = self.statement(index)
+            imports += inner_imports(statement) if "import" in statement else ()
+        return imports
+
+    def _bound(self, index: int) -> set[str]:
+        names: set[str] = set()
+        imports = self.imports(index)
+        for module, pairs, alias in imports:
+            names.update([b for _, b in pairs] if pairs else [alias or module.partition(".")[0]])
+        start, end = self.starts[index : index + 2]
+        if _COMPOUND.match(self.text, start) or self.text.find(";", start, end) >= 0:
+            for defined, assigned in _INNER_TARGETS.findall(self.text, start, end):
+                names.update(_WORD.findall(defined or assigned))
+        targets = None if imports else _TARGETS.match(self.text, start)
+        if targets and not self.text.startswith("(", targets.end()):
+            names.update(_WORD.findall(targets[1]))
+        return names
+
+    def _closing(self, index: int) -> int:
+        """The end of a statement whose brackets hold lines that start at the margin."""
+        depth = 0
+        last = index
+        for last in range(index, min(index + _MAX_JOINED, len(self.starts) - 1)):
+            code = code_only(self.statement(last))
+            depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
+            if depth <= 0:
+                break
+        return self.starts[last + 1]
+
+
+def parse(source: str) -> list[ast.stmt] | None:
+    """The statements of `source`, or None if this Python cannot parse it."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(source.encode(errors="replace").decode()).body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None

@@ -1,0 +1,74 @@
+"""What Python's start-up makes of PYTHONPATH and the site folders."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.python import Python
+
+_IMPORTED = re.compile(r"import\s+(\w+)")
+# An editable install's finder names its sources in a literal: `'name': '/path'` in a table, or
+# `('name', '/path')` as the arguments of a call.
+_MAPPED = re.compile(r"""["']([\w.]+)["']\s*[:,]\s*["']((?:/|[A-Za-z]:)[^"'\n]*)["']""")
+
+
+@dataclass(frozen=True)
+class Site:
+    """The outcome of reading the `.pth` files."""
+
+    search_path: list[str]
+    editable_folders: dict[str, str]
+    scripts: list[tuple[str, str]]
+    """Each `.pth` file that has code, with its text. Other lines are blank, to keep the numbers."""
+
+
+def read_site(python: Python, filesystem: FileSystem, leading: Iterable[str]) -> Site:
+    """`leading` folders go before the standard library, as PYTHONPATH's do."""
+    path = [*map(os.path.abspath, leading), *python.library_folders]
+    editable: dict[str, str] = {}
+    scripts = []
+    for folder in python.site_folders:
+        path.append(folder)
+        for file, lines in _path_files(folder, filesystem):
+            code = [line if line.startswith(("import ", "import\t")) else "" for line in lines]
+            for line, statement in zip(lines, code, strict=True):
+                if statement:
+                    editable = _editable(folder, statement, filesystem) | editable
+                elif line.strip() and not line.startswith("#"):
+                    entry = os.path.join(folder, filesystem.locate(line.rstrip()))
+                    path += filter(filesystem.is_dir, [os.path.normpath(entry)])
+            if any(code):
+                scripts.append((file, "\n".join(code)))
+    return Site(list(dict.fromkeys(path)), editable, scripts)
+
+
+def _path_files(folder: str, filesystem: FileSystem) -> Iterator[tuple[str, list[str]]]:
+    for name in filesystem.entries(folder):
+        if name.endswith((".pth", ".egg-link")) and not name.startswith("."):
+            file = os.path.join(folder, name)
+            lines = _text(file, filesystem).splitlines()
+            yield file, lines if name.endswith(".pth") else lines[:1]
+
+
+def _editable(folder: str, statement: str, filesystem: FileSystem) -> dict[str, str]:
+    """The modules that the import hook installed by this line maps to their sources."""
+    hook = _IMPORTED.match(statement)
+    text = _text(os.path.join(folder, f"{hook[1]}.py"), filesystem) if hook else ""
+    found: dict[str, str] = {}
+    for name, written in _MAPPED.findall(text):
+        place = filesystem.locate(written.replace("\\\\", "\\"))
+        if os.path.basename(place) == "__init__.py":
+            place = os.path.dirname(place)
+        existing = next(filter(filesystem.real, (place, f"{place}.py")), None)
+        if existing:
+            found.setdefault(name, existing)
+    return found
+
+
+def _text(file: str, filesystem: FileSystem) -> str:
+    try:
+        return filesystem.read_text(file)
+    except OSError:  # Python passes over such a file too
+        return ""

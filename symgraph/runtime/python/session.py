@@ -1,0 +1,147 @@
+"""A Python environment, and simulated interpreters in it."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from symgraph.binary.cache import Cache
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.python import Python
+from symgraph.loader.process import Mode, Process
+from symgraph.runtime.loads import StepResult
+from symgraph.runtime.python.importer import MAX_IMPORT_DEPTH, Importer
+from symgraph.runtime.python.interpreter.modules import run_module
+from symgraph.runtime.python.process_state import Flags, State
+from symgraph.runtime.python.requests import ImportFile
+from symgraph.runtime.python.values import ModelledError, Module
+from symgraph.runtime.python.world import World
+
+_FRAMES_PER_IMPORT = 40
+
+
+class PythonSession:
+    """One interpreter process, with what it has imported."""
+
+    def __init__(self, world: World, state: State) -> None:
+        self._world = world
+        self._state = state
+
+    @property
+    def process(self) -> Process:
+        return self._state.process
+
+    def fork(self) -> "PythonSession":
+        """An independent copy, process and all."""
+        return PythonSession(self._world, self._state.fork())
+
+    def has_imported(self, name: str) -> bool:
+        return name in self._state.modules
+
+    def import_module(self, name: str, mode: Mode = Mode.NOW) -> StepResult:
+        """`import name`. A `mode` acts like `sys.setdlopenflags` around it."""
+        state = self._state
+        flags = state.flags
+        if mode is not Mode.NOW:
+            state.flags = Flags(mode)
+        importer = Importer(self._world, state, run_module)
+        try:
+            with _deep_stack():
+                importer.request(name, None)
+        except ModelledError as error:
+            if error.missed:
+                importer.log.missed[error.missed] = True
+            return importer.log.result(error, _message(error))
+        finally:
+            if mode is not Mode.NOW:
+                state.flags = flags
+        return importer.log.result(None, None)
+
+
+class PythonRuntime:
+    """One environment's Python. What its sessions learn of the sources, they share."""
+
+    def __init__(
+        self,
+        python: Python,
+        filesystem: FileSystem,
+        variables: Mapping[str, str],
+        cache: Cache,
+        extra_folders: Sequence[str] = (),
+    ) -> None:
+        """`extra_folders` go on `sys.path` as the entries of PYTHONPATH do."""
+        self.python = python
+        self._world = World(python, filesystem, variables, cache, extra_folders)
+
+    @property
+    def search_path(self) -> list[str]:
+        """`sys.path` after start-up."""
+        return self._world.site.search_path
+
+    @property
+    def editable_folders(self) -> dict[str, str]:
+        """The folder or file of each top-level name that an editable install's hook provides."""
+        mapped = self._world.site.editable_folders
+        return {n: place for n, place in mapped.items() if n.rpartition(".")[0] not in mapped}
+
+    def top_level_modules(self) -> dict[str, str]:
+        """The file or folder of each importable name outside the standard library.
+
+        A namespace package gives way to the first regular packages and modules inside it.
+        """
+        return self._world.finder.top_level_modules()
+
+    def module_name(self, path: str) -> str | None:
+        """The name under which the extension at this real path is imported, whatever its tag."""
+        return self._world.finder.module_name(path)
+
+    def find_module(self, name: str) -> str | None:
+        """The file that importing `name` would pick."""
+        found = self._world.finder.locate(name)
+        return found.file if found else None
+
+    def start(self, process: Process) -> tuple[PythonSession, StepResult]:
+        """Run the code of `.pth` files and `sitecustomize`, whose exceptions Python survives."""
+        world = self._world
+        # Code counts on the first entry being the script's folder, which is not searched here.
+        state = State(process, ["", *self.search_path])
+        importer = Importer(world, state, run_module)
+        with _deep_stack():
+            for path, code in world.site.scripts:
+                script = Module("site", path, source=world.sources.script(path, code))
+                with suppress(ModelledError):
+                    importer.run_script(script)
+            if found := world.finder.locate("sitecustomize"):
+                # Wherever it lies, it is a person's own code and its calls count.
+                request = ImportFile("sitecustomize", replace(found, standard=False))
+                with suppress(ModelledError):
+                    importer.request(request, None)
+        return PythonSession(world, state), importer.log.result(None, None)
+
+    def save(self) -> None:
+        """Write what was learnt of the sources to the cache."""
+        self._world.sources.save()
+
+    def variables_used(self) -> dict[str, str]:
+        """The environment variables that were set and that the modelled code read."""
+        return dict(sorted(self._world.variables_used.items()))
+
+
+def _message(error: ModelledError) -> str | None:
+    """What to report of an exception that ended a step: nothing, unless it is sure."""
+    if error.load and error.firm:
+        return error.load.outcome.error
+    if error.missed and (error.missed.other_abi or error.missed.source is None):
+        return f"No module named '{error.missed.name}'"
+    return None
+
+
+@contextmanager
+def _deep_stack() -> Iterator[None]:
+    """Each modelled import takes many more frames than a real one."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + MAX_IMPORT_DEPTH * _FRAMES_PER_IMPORT)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)

@@ -1,0 +1,74 @@
+"""What all the sessions of one environment share."""
+
+import sys
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from symgraph.binary.cache import Cache
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.python import Python
+from symgraph.runtime.python.finder import Finder
+from symgraph.runtime.python.reading.sources import Sources
+from symgraph.runtime.python.requests import Request
+from symgraph.runtime.python.search_path import read_site
+from symgraph.runtime.python.values import Line, Module, Value
+
+
+class Event(NamedTuple):
+    """A request that a module made, and how it went."""
+
+    request: Request
+    line: Line | None
+    doubts: int
+    """How many of the module's branches around it may not run."""
+    guards: int
+    """How many of the module's `try` statements are around it."""
+    failure: object
+    """The summary of its exception, or None."""
+
+
+class World:
+    """The environment, and the traces of the modules run in it so far."""
+
+    def __init__(
+        self,
+        python: Python,
+        filesystem: FileSystem,
+        variables: Mapping[str, str],
+        cache: Cache,
+        extra_folders: Sequence[str],
+    ) -> None:
+        self.python = python
+        self.filesystem = filesystem
+        self.variables = variables
+        self.variables_used: dict[str, str] = {}
+        listed = (self.variable("PYTHONPATH") or "").split(";" if self.is_windows else ":")
+        leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
+        self.site = read_site(python, filesystem, leading)
+        self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
+        self.sources = Sources(filesystem, self.finder, cache)
+        self.traces: dict[tuple[str, str], list[tuple[Module, list[Event]]]] = {}
+        self.constants: dict[str, Value] = {}
+        """Values in the standard library, by dotted name."""
+        self.built_in, self.assumed = self._fileless_modules()
+
+    @property
+    def is_windows(self) -> bool:
+        return self.python.platform == "win32"
+
+    def variable(self, name: str) -> str | None:
+        """Read an environment variable, and note that it had a say."""
+        if name in self.variables:
+            self.variables_used[name] = self.variables[name]
+        return self.variables.get(name)
+
+    def _fileless_modules(self) -> tuple[frozenset[str], frozenset[str]]:
+        """The modules that are always built in, and those taken to be if no file is found."""
+        listed = tomllib.loads(Path(__file__).with_name("built_in.toml").read_text("utf-8"))
+        own, foreign = ("windows", "posix") if self.is_windows else ("posix", "windows")
+        has_library = self.finder.locate("os") is not None
+        names = {n for n in sys.stdlib_module_names if n.startswith("_") or not has_library}
+        names.update(listed["always"], listed["compiled"], listed[own])
+        return frozenset(listed["always"]), frozenset(names.difference(listed[foreign]))

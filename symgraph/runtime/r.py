@@ -1,0 +1,169 @@
+"""What R's `library(X)` asks of the loader.
+
+Installed R code is serialised, so a package is judged by its layout: R itself loads `libs/NAME.so`,
+and any other library in the package's folder is taken to be there for its code to `dyn.load`.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from symgraph.environment.filesystem import FileSystem
+from symgraph.loader.process import Mode, Process
+from symgraph.runtime.loads import Load, MissedModule, StepResult
+
+_HOMES = ("lib/R", "lib64/R", "")
+_SITE_LIBRARIES = ("/usr/local/lib/R/site-library", "/usr/lib/R/site-library")
+_LIBRARY = re.compile(r".+\.(?:so(?:\.\d+)*|dylib)")
+_FIELD = re.compile(r"^([\w/@.-]+):(.*(?:\n[ \t].*)*)", re.M)
+_DEFAULT = re.compile(r"^\s*: \$\{(\w+)=(.*)\}\s*$", re.M)
+_LEAVES_EARLY = re.compile(r'^if \[ "\$\(uname -s\)" = "Linux" \]; then\s+return', re.M)
+# Folders that R's installer fills with text, or with code that is not loaded with the package.
+_NOT_LOADED = ("R", "Meta", "help", "html", "doc", "include", "examples", "tests", "extdata")
+_MAX_DEPTH = 3
+
+
+@dataclass(frozen=True)
+class RPackage:
+    name: str
+    version: str
+    folder: str
+    requires: tuple[str, ...] = ()
+    """The packages that are loaded before it."""
+
+
+class RRuntime:
+    """An installation of R."""
+
+    def __init__(self, home: str, filesystem: FileSystem, variables: Mapping[str, str]) -> None:
+        self.home = home
+        self.program = os.path.join(home, "bin", "exec", "R")
+        self._filesystem = filesystem
+        self.variables = {**variables, **self._library_path(variables)}
+        """The variables of the process, as R's start-up script leaves them."""
+        self.library_folders = self._find_library_folders(variables)
+        """`.libPaths()`."""
+
+    @classmethod
+    def find(cls, prefix: str, filesystem: FileSystem, variables: Mapping[str, str]) -> Self | None:
+        """The R that is installed in `prefix`, or whose home it is."""
+        for relative in _HOMES:
+            home = os.path.normpath(os.path.join(prefix, relative))
+            if filesystem.is_file(os.path.join(home, "bin", "exec", "R")):
+                return cls(home, filesystem, variables)
+        return None
+
+    def packages(self) -> list[RPackage]:
+        """The installed packages. Of two with one name, the one that R would load."""
+        return list(self._by_name.values())
+
+    def load_package(self, process: Process, package: RPackage) -> StepResult:
+        """`library(package)`. It stops at a failure of compiled code, as R does."""
+        loads: list[Load] = []
+        missed: list[MissedModule] = []
+        for each in self._load_order(package, missed, set()):
+            own = os.path.join(each.folder, "libs", f"{each.name}.so")
+            if self._filesystem.is_file(own):
+                loads.append(Load(name=own, mode=Mode.NOW, outcome=process.open(own)))
+                if loads[-1].outcome.failures:
+                    break
+            shipped = self._load_shipped(process, each)
+            loads += shipped
+            if failed := next((load for load in shipped if load.outcome.failures), None):
+                error = failed.outcome.error
+                return StepResult(loads=tuple(loads), error=error, missed=tuple(missed))
+        error = loads[-1].outcome.error if loads else None
+        return StepResult(loads=tuple(loads), error=error, missed=tuple(missed))
+
+    def _load_shipped(self, process: Process, package: RPackage) -> list[Load]:
+        """Load the libraries that none of the package's others needs, which bring in the rest."""
+        paths = list(self._libraries(package.folder))
+        loaded = {image.file.path for image in process.links} if paths else set()
+        paths = [path for path in paths if self._filesystem.real(path) not in loaded]
+        needed: set[str] = set()
+        for path in paths:
+            for links in process.fork().open(path, Mode.LAZY).links.values():
+                needed.update(os.path.basename(link.dependency.name) for link in links)
+        needed_files = {self._filesystem.real(p) for p in paths if os.path.basename(p) in needed}
+        roots = {self._filesystem.real(path): path for path in reversed(paths)}
+        return [
+            Load(name=path, mode=Mode.NOW, outcome=process.open(path))
+            for real, path in sorted(roots.items(), key=lambda item: item[1])
+            if real not in needed_files
+        ]
+
+    def _libraries(self, folder: str, depth: int = 0) -> Iterator[str]:
+        for name, entry in self._filesystem.entries(folder).items():
+            path = os.path.join(folder, name)
+            if _LIBRARY.fullmatch(name) and self._filesystem.is_file(path):
+                yield path
+            elif entry.is_dir() and depth < _MAX_DEPTH and name not in _NOT_LOADED:
+                yield from self._libraries(path, depth + 1)
+
+    def _load_order(
+        self, package: RPackage, missed: list[MissedModule], seen: set[str]
+    ) -> list[RPackage]:
+        """The package, after all that it requires."""
+        order = []
+        stack = [(package, iter(package.requires))]
+        seen.add(package.name)
+        while stack:
+            name = next((name for name in stack[-1][1] if name not in seen), None)
+            if name is None:
+                order.append(stack.pop()[0])
+                continue
+            seen.add(name)
+            if required := self._by_name.get(name):
+                stack.append((required, iter(required.requires)))
+            else:
+                missed.append(MissedModule(name, None, swallowed=False))
+        return order
+
+    @cached_property
+    def _by_name(self) -> dict[str, RPackage]:
+        found: dict[str, RPackage] = {}
+        for library in self.library_folders:
+            for name in self._filesystem.entries(library):
+                folder = os.path.join(library, name)
+                fields = dict(_FIELD.findall(self._text(os.path.join(folder, "DESCRIPTION"))))
+                if fields.get("Package", "").strip() == name and name not in found:
+                    listed = f"{fields.get('Depends', '')},{fields.get('Imports', '')}"
+                    requires = re.findall(r"(?:^|,)\s*([\w.]+)", listed)
+                    version = fields.get("Version", "").strip()
+                    found[name] = RPackage(
+                        name, version, folder, tuple(r for r in requires if r != "R")
+                    )
+        return found
+
+    def _find_library_folders(self, variables: Mapping[str, str]) -> list[str]:
+        filesystem = self._filesystem
+        named = ":".join(variables.get(n, "") for n in ("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE"))
+        folders = [filesystem.locate(folder) for folder in named.split(":") if folder]
+        if self.home == filesystem.locate("/usr/lib/R"):
+            folders += map(filesystem.locate, _SITE_LIBRARIES)
+        folders += [os.path.join(self.home, name) for name in ("site-library", "library")]
+        return list(dict.fromkeys(filter(filesystem.is_dir, folders)))
+
+    def _library_path(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """What `etc/ldpaths` sets. It is a shell script, but of a shape that R's build fixes."""
+        script = self._text(os.path.join(self.home, "etc", "ldpaths"))
+        name = re.search(r"^export (\w+)", script, re.M)
+        # Conda's copy sets nothing on Linux, where its binaries have search paths of their own.
+        is_linux = self._filesystem.is_file(os.path.join(self.home, "lib", "libR.so"))
+        if name is None or (is_linux and _LEAVES_EARLY.search(script)):
+            return {}
+        values = {**variables, "R_HOME": self.home}
+        for variable, default in _DEFAULT.findall(script):
+            expanded = re.sub(r"\$\{(\w+)\}", lambda match: values.get(match[1], ""), default)
+            values.setdefault(variable, expanded)
+        parts = (values.get(n) for n in ("R_LD_LIBRARY_PATH", "R_JAVA_LD_LIBRARY_PATH", name[1]))
+        return {name[1]: ":".join(filter(None, parts))}
+
+    def _text(self, path: str) -> str:
+        try:
+            return self._filesystem.read_text(path)
+        except OSError:
+            return ""
