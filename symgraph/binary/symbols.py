@@ -49,6 +49,8 @@ class Trait(IntFlag):
     STATIC_TLS = 1 << 12
     """An initial-exec reference: the definer's thread-local block must be in static space."""
     TLS_DESCRIPTOR = 1 << 13
+    THROUGH_GOT = 1 << 14
+    """GLOB_DAT, which musl can put off in a lazy load."""
 
 
 class Entry(NamedTuple):

@@ -1,21 +1,35 @@
-"""What the glibc and musl loaders share: the kernel's part, and telling one from the other."""
+"""What the glibc and musl loaders share, and how to tell one from the other."""
 
-import os
 import posixpath
 import tomllib
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import NamedTuple
 
-from symgraph.binary.record import Binary, Defect, Dependency, Kind, Unreadable
-from symgraph.binary.symbols import SymbolTable
+import numpy as np
+
+from symgraph.binary.record import Binary, Target
+from symgraph.binary.symbols import Rows
 from symgraph.environment.files import NativeFile
-from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
-from symgraph.loader.image import Attempt, Image
-from symgraph.loader.process import Machine, Outcome
+from symgraph.loader.image import ASSUMED, Image, Link
+from symgraph.loader.process import Machine
 
 GLIBC = "glibc"
 MUSL = "musl"
+PATH = "path"
+"""The only step of the search for a name with a slash."""
+BUS_ERROR = "Bus error (the loader dies of SIGBUS, reading past the end of the file)"
+
+
+class Found(NamedTuple):
+    """The file at which a search ends, which may yet be refused."""
+
+    path: str
+    file: NativeFile
+    via: str
+    owner: Image | None
 
 
 @dataclass(frozen=True)
@@ -45,14 +59,6 @@ def libc_of(binary: Binary) -> str | None:
     return None
 
 
-def other_libc(file: NativeFile, libc: str) -> str | None:
-    """Completes "The file ..." if it was linked against another C library than `libc`."""
-    theirs = libc_of(file.binary) if file.binary else None
-    if theirs in (None, libc):
-        return None
-    return f"is built for {theirs}, and the process uses {libc}"
-
-
 def find_interpreter(machine: Machine, name: str) -> Image | None:
     """The loader that a PT_INTERP of `name` means, if it is there and fits the machine."""
     # Unpacked packages lack the links from /lib and /lib64 into /usr that an installed system has.
@@ -71,64 +77,31 @@ def system_interpreter(machine: Machine, libc: str) -> Image | None:
     return find_interpreter(machine, name) if name else None
 
 
-def empty_program(machine: Machine, *needs: str, path: str = "<program>") -> Image:
-    """A program with no symbols of its own."""
-    nothing = SymbolTable.of([])
-    binary = Binary(
-        target=machine.target,
-        kind=Kind.PROGRAM,
-        exports=nothing,
-        imports=nothing,
-        dependencies=tuple(map(Dependency, needs)),
-    )
-    return Image(path, NativeFile(path, binary), binary)
+def built_for(theirs: Target | None, ours: Target) -> str:
+    """Completes "The file ..."."""
+    return f"is built for {theirs}, and the process is {ours}"
 
 
-def execute(machine: Machine, path: str) -> Image | Failure:
-    """The program at `path`, or why the kernel would not run it."""
-    file = machine.files.open(path)
-    if isinstance(file, int):
-        message = f"{path}: {os.strerror(file)}"
-        return LibraryNotFound(message=message, requester=None, name=path, attempts=())
-    if isinstance(file.content, Unreadable):
-        reason = file.content.reason
-    elif file.content.target != machine.target:
-        reason = f"is built for {file.content.target}, and the process is {machine.target}"
-    else:
-        return Image(path, file, file.content)
-    message = f"{path}: cannot execute binary file: Exec format error"
-    return FileRefused(message=message, requester=None, file=file, reason=reason)
+def set_aside_assumed(
+    image: Image,
+    rows: Rows,
+    links: Iterable[Link],
+    at_hand: Container[object],
+    unchecked: list[tuple[NativeFile, str]],
+) -> Rows:
+    """Of the unbound imports in `rows`, those that no assumed library among `links` can explain.
 
-
-def missing_interpreter(machine: Machine, program: Image) -> list[Failure]:
-    """The failure of a program whose PT_INTERP leads nowhere.
-
-    There is none on a host with no C library for the target: the program is meant for elsewhere.
+    The others go to `unchecked`. An import that names a library in `at_hand` is never excused.
     """
-    name = program.binary.interpreter
-    if not name or not any(system_interpreter(machine, libc) for libc in (GLIBC, MUSL)):
-        return []
-    folder = posixpath.dirname(machine.files.filesystem.locate(name))
-    failure = LibraryNotFound(
-        message=f"{program.path}: cannot execute: required file not found",
-        requester=program,
-        name=name,
-        attempts=(Attempt("PT_INTERP", folder, program),),
-    )
-    return [failure]
-
-
-def assumed_reason(count: int, libraries: list[str]) -> str:
-    """Completes "The file ..." for imports that only assumed libraries could supply."""
-    symbols = "1 symbol" if count == 1 else f"{count:,} symbols"
-    names = ", ".join(libraries[:3]) + (", ..." if len(libraries) > 3 else "")
-    return f"needs {symbols} that may come from what is not here to check: {names}"
-
-
-def not_started(failure: Failure) -> Outcome:
-    """The outcome of a program that `execute` gave no image for."""
-    if isinstance(failure, FileRefused):
-        content = failure.file.content
-        if isinstance(content, Unreadable) and content.defect is Defect.UNREAD:
-            return Outcome(root=None, unchecked=((failure.file, content.reason),))
-    return Outcome(root=None, failures=(failure,))
+    assumed = list(dict.fromkeys(link.dependency.name for link in links if link.via == ASSUMED))
+    if not assumed:
+        return rows
+    imports = image.binary.imports
+    certain = np.array([label in at_hand for label in imports.labels])[imports.libraries[rows]]
+    if count := len(np.unique(imports.keys[rows[~certain]])):
+        symbols = "1 symbol" if count == 1 else f"{count:,} symbols"
+        names = ", ".join(assumed[:3]) + (", ..." if len(assumed) > 3 else "")
+        reason = f"needs {symbols} that may come from what is not here to check: {names}"
+        unchecked.append((image.file, reason))
+    kept: Rows = rows[certain]
+    return kept

@@ -8,9 +8,10 @@ from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import ExecutableStackRefused, Failure, FileRefused
 from symgraph.loader.glibc.host import Host
 from symgraph.loader.glibc.order import Links, search_list
-from symgraph.loader.glibc.search import Found, Search
+from symgraph.loader.glibc.search import Search
 from symgraph.loader.glibc.verify import Refusal, refusal, wants_executable_stack
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
+from symgraph.loader.linux import Found
 
 _STACK_REFUSED = "cannot enable executable stack as shared object requires: Invalid argument"
 

@@ -27,7 +27,7 @@ def choose(imports: SymbolTable, rows: Rows, exports: SymbolTable, candidates: R
         usable = ~stubs | (imports.traits[rows] & _SKIPS_STUBS == 0)
         first_choice &= usable
         second_choice &= usable
-    (accepted,) = (first_choice | second_choice).nonzero()
+    accepted: Rows = (first_choice | second_choice).nonzero()[0]
     takers = rows[accepted]
     if not (takers[1:] == takers[:-1]).any():
         return accepted

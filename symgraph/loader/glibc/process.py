@@ -22,7 +22,8 @@ from symgraph.loader.glibc.tls import lay_out
 from symgraph.loader.glibc.verify import Refusal, wants_executable_stack
 from symgraph.loader.glibc.versions import Versions
 from symgraph.loader.image import Image
-from symgraph.loader.process import Binding, Mode, Outcome, Process
+from symgraph.loader.process import Binding, Mode, Outcome
+from symgraph.loader.startup import LinuxProcess
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Installation:
         return cls(host, Search(host), versions, binder, Relocator(host, versions, binder))
 
 
-class GlibcProcess(Process):
+class GlibcProcess(LinuxProcess):
     def __init__(self, program: Image, glibc: Installation) -> None:
         super().__init__(program)
         self._glibc = glibc
@@ -60,12 +61,11 @@ class GlibcProcess(Process):
         self._replayed = 0
 
     def start(self) -> Outcome:
-        """Do what ld.so does before the program runs."""
         program, mapper = self.program, self._mapper(starting=True)
-        # The kernel maps a program, so the loader does not know it by its file.
-        mapper.enter(
-            program, *([program.file, program.path] if program.binary.kind is Kind.LIBRARY else [])
-        )
+        mapper.enter(program)
+        if program.binary.kind is Kind.LIBRARY:
+            # A real program is mapped by the kernel, and the loader does not know its file.
+            mapper.enter(program, program.file, program.path)
         if interpreter := self._host.interpreter:
             mapper.enter(interpreter, interpreter.path, interpreter.file)
         preloads, warnings = self._preload(mapper)
@@ -90,11 +90,6 @@ class GlibcProcess(Process):
             warnings=(*warnings, *self._fatal(relocation.deferred)),
             unchecked=(*mapper.unchecked, *relocation.unchecked),
         )
-
-    def start_static(self) -> Outcome:
-        """Start a program that ld.so has no part in."""
-        self.links = {self.program: ()}
-        return Outcome(root=self.program, links=dict(self.links))
 
     def open(self, name: str, mode: Mode = Mode.NOW, caller: Image | None = None) -> Outcome:
         if not name:

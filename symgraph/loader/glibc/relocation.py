@@ -21,8 +21,8 @@ from symgraph.loader.glibc.load import Load
 from symgraph.loader.glibc.matching import choose
 from symgraph.loader.glibc.tls import StaticTls
 from symgraph.loader.glibc.versions import Versions, is_part_of_glibc
-from symgraph.loader.image import ASSUMED, Image
-from symgraph.loader.linux import assumed_reason
+from symgraph.loader.image import Image
+from symgraph.loader.linux import set_aside_assumed
 from symgraph.loader.lookup import Unbound
 
 _ASSERTION = (
@@ -95,7 +95,12 @@ class Relocator:
         stopped, fatal = self._in_named_files(image, load, known)
         if not len(unbound.rows) and not stopped and not fatal:
             return []
-        missing = self._judged(image, load, known, unbound.rows, result)
+        nearby = (
+            link
+            for other in (load.global_scope[0], *load.local_scope)
+            for link in load.links_of(other)
+        )
+        missing = set_aside_assumed(image, unbound.rows, nearby, known, result.unchecked)
         missing = np.unique(np.concatenate([missing, *stopped]))
         later = calls(image.binary) & load.defers_calls(image)
         if later[missing].any():
@@ -144,26 +149,6 @@ class Relocator:
             return False
         # Symbols move between the parts of glibc, and these parts are not the simulated release's.
         return self._host.version == self._host.installed or not is_part_of_glibc(provider.binary)
-
-    def _judged(
-        self, image: Image, load: Load, known: Known, rows: Rows, result: Relocation
-    ) -> Rows:
-        """`rows` without those that a library that is only assumed to be there may supply."""
-        if not len(rows):
-            return rows
-        links = (
-            link
-            for other in (load.global_scope[0], *load.local_scope)
-            for link in load.links_of(other)
-        )
-        assumed = list(dict.fromkeys(link.dependency.name for link in links if link.via == ASSUMED))
-        if not assumed:
-            return rows
-        imports = image.binary.imports
-        at_hand = np.array([label in known for label in imports.labels])[imports.libraries[rows]]
-        if count := len(np.unique(imports.keys[rows[~at_hand]])):
-            result.unchecked.append((image.file, assumed_reason(count, assumed)))
-        return rows[at_hand]
 
     def _undefined(self, image: Image, load: Load, rows: Rows, stopped: list[Rows]) -> Failure:
         imports, row = image.binary.imports, int(rows[0])

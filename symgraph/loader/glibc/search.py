@@ -17,10 +17,10 @@ from symgraph.binary.record import Format, Kind
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
 from symgraph.loader.glibc.host import Host
-from symgraph.loader.glibc.verify import built_for, is_passed_over
+from symgraph.loader.glibc.verify import is_passed_over
 from symgraph.loader.image import Attempt, Image
+from symgraph.loader.linux import PATH, Found, built_for
 
-PATH = "path"
 CACHE = "ld.so.cache"
 DEFAULT = "default folders"
 
@@ -34,13 +34,6 @@ _STRERROR = {
 
 Folders = tuple[str, ...]
 """Paths on this machine, each ending in a slash, or empty for the working directory."""
-
-
-class Found(NamedTuple):
-    path: str
-    file: NativeFile
-    via: str
-    owner: Image | None
 
 
 class _Probe(NamedTuple):
@@ -69,7 +62,6 @@ class Search:
         self._probes: dict[tuple[Folders | str, str], _Probe] = {}
 
     def find(self, name: str, requester: Image, program: Image) -> Found | None:
-        """The file at which the search ends, which may yet be refused."""
         for via, owner, probe in self._steps(name, requester, program):
             if probe.hit:
                 return Found(*probe.hit, via, owner)
@@ -183,7 +175,7 @@ class Search:
         return self._probes[key]
 
     def _try_folders(self, folders: Folders, name: str) -> _Probe:
-        misses = []
+        misses: list[tuple[str, NativeFile | int]] = []
         for folder in folders:
             for nested in self._nested_in(folder):
                 if (probe := self._probe_path(nested + name)).hit:

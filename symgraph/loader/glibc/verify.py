@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from symgraph.binary.record import Binary, Defect, Format, Target, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.glibc.host import Host
+from symgraph.loader.linux import BUS_ERROR, built_for
 
 _GNU_ABI = 3
 
@@ -27,10 +28,6 @@ def is_passed_over(file: NativeFile, host: Host) -> bool:
     if theirs.bits == ours.bits and theirs.little_endian != ours.little_endian:
         return host.multiarch
     return True
-
-
-def built_for(theirs: Target | None, ours: Target) -> str:
-    return f"is built for {theirs}, and the process is {ours}"
 
 
 def refusal(file: NativeFile, host: Host, in_dlopen: bool) -> Refusal | None:
@@ -69,7 +66,7 @@ def _damage(content: Unreadable, ours: Target) -> Refusal:
     if defect is Defect.DEBUG_INFO:
         return Refusal("object file has no dynamic section", reason, by_name=True)
     if defect is Defect.TRUNCATED:
-        return Refusal("Bus error (the loader dies of SIGBUS reading past the file's end)", reason)
+        return Refusal(BUS_ERROR, reason)
     return Refusal("damaged ELF file (the loader refuses it or crashes)", reason)
 
 

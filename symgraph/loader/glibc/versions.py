@@ -146,7 +146,8 @@ def _linked(library: str, links: tuple[Link, ...]) -> Image | None:
 
 def _newer_than(binary: Binary, version: Version) -> Mask:
     newer = [(release_of(label) or ())[:2] > version for label in binary.imports.labels]
-    return np.array(newer, np.bool_)[binary.imports.versions] & (binary.imports.libraries != 0)
+    needed: Mask = binary.imports.libraries != 0
+    return np.array(newer, np.bool_)[binary.imports.versions] & needed
 
 
 def _not_found(image: Image, provider: Image, need: VersionNeed, text: str) -> VersionNotFound:

@@ -1,0 +1,119 @@
+"""The first phase of a load under musl: from one name to all the files that it brings in."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from symgraph.binary.record import Binary, Defect, Dependency, Format, Need, Target, Unreadable
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
+from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
+from symgraph.loader.linux import BUS_ERROR, PATH, Found, built_for
+from symgraph.loader.musl.host import Host
+from symgraph.loader.musl.search import Search
+
+_PART_OF_LIBC = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
+
+
+@dataclass(kw_only=True)
+class Mapper:
+    """Maps the files of one load, and enters them in the process's `known`."""
+
+    host: Host
+    search: Search
+    known: dict[str | NativeFile, Image]
+    """Each library by its file and, if a search found it, by its name. SONAMEs play no part."""
+    failures: list[Failure] = field(default_factory=list)
+    unchecked: list[tuple[NativeFile, str]] = field(default_factory=list)
+
+    def map_all(
+        self, roots: list[Image], earlier: Mapping[Image, object]
+    ) -> dict[Image, tuple[Link, ...]]:
+        """Whatever `roots` need that is not in `earlier`, breadth first. Goes on past failures."""
+        queue = [root for root in dict.fromkeys(roots) if root not in earlier]
+        queued, links = set(queue), {}
+        for image in queue:
+            needs = (need for need in image.binary.dependencies if need.need is Need.REQUIRED)
+            links[image] = tuple(self.link(need, image) for need in needs)
+            for link in links[image]:
+                if link.image and link.image not in queued and link.image not in earlier:
+                    queued.add(link.image)
+                    queue.append(link.image)
+        return links
+
+    def link(self, dependency: Dependency, parent: Image | None, root: bool = False) -> Link:
+        """Resolve one name. A root is what dlopen or a preload names."""
+        libc, requester = self.host.interpreter, None if root else parent
+        name = dependency.name
+        path = name if root else self.host.machine.files.filesystem.locate(name)
+        if _PART_OF_LIBC.match(name):
+            return Link(dependency, libc, ALREADY_LOADED if libc else ASSUMED)
+        if name in self.known:
+            return Link(dependency, self.known[name], ALREADY_LOADED)
+        found = self.search.find(path, parent)
+        if found is None:
+            if (libc is None and "/" not in name) or self.host.machine.is_assumed(name):
+                return Link(dependency, None, ASSUMED)
+            text, attempts = self.search.explain(path, parent)
+            message = _message(name, text, requester)
+            self.failures.append(
+                LibraryNotFound(message=message, requester=requester, name=name, attempts=attempts)
+            )
+            return Link(dependency, None, NOT_FOUND)
+        content = found.file.content
+        if isinstance(content, Unreadable) and content.defect is Defect.UNREAD:
+            self.unchecked.append((found.file, content.reason))
+            return Link(dependency, None, ASSUMED, found.owner)
+        if refusal := _refusal(found.file, self.host.machine.target):
+            message = _message(name, refusal[0], requester)
+            self.failures.append(
+                FileRefused(
+                    message=message, requester=requester, file=found.file, reason=refusal[1]
+                )
+            )
+            return Link(dependency, None, NOT_FOUND)
+        return Link(dependency, self._image(found, parent), found.via, found.owner)
+
+    def _image(self, found: Found, parent: Image | None) -> Image:
+        file, libc = found.file, self.host.interpreter
+        assert file.binary is not None
+        if file not in self.known:
+            is_libc = libc and _is_a_libc(file.binary)
+            self.known[file] = (
+                libc if libc and is_libc else Image(found.path, file, file.binary, parent)
+            )
+        image = self.known[file]
+        if found.via != PATH:
+            self.known.setdefault(posixpath.basename(image.path), image)
+        return image
+
+
+def _message(name: str, text: str, requester: Image | None) -> str:
+    needed_by = f" (needed by {requester.path})" if requester else ""
+    return f"Error loading shared library {name}: {text}{needed_by}"
+
+
+def _refusal(file: NativeFile, ours: Target) -> tuple[str, str] | None:
+    """The loader's words and ours for a file that cannot be used."""
+    content, theirs = file.content, file.content.target
+    if theirs and theirs != ours:
+        # musl does not look at e_machine, and stumbles only at the first relocation.
+        maps = theirs.format is Format.ELF and (theirs.bits, theirs.little_endian) == (
+            ours.bits,
+            ours.little_endian,
+        )
+        return "unsupported relocation type" if maps else "Exec format error", built_for(
+            theirs, ours
+        )
+    if isinstance(content, Unreadable):
+        texts = {Defect.DIRECTORY: "Is a directory", Defect.TRUNCATED: BUS_ERROR}
+        return texts.get(content.defect, "Exec format error"), content.reason
+    if not content.elf.dynamic:
+        return "Exec format error", "has no dynamic section"
+    return None
+
+
+def _is_a_libc(binary: Binary) -> bool:
+    """musl's own test, by which it keeps a second C library out of the process."""
+    return all(len(binary.exports.find(name)) for name in ("__libc_start_main", "stdin"))
