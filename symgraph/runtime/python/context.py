@@ -64,6 +64,8 @@ class Context(ABC):
         self.run = importer.runs[-1]
         self.frames: list[Frame] = []
         self.steps = 0
+        self.is_loading = False
+        """The running top-level statement leads to a call of the loader."""
         self.handling: list[ModelledError] = []
         self.last_error: ModelledError | None = None
         """A failed load that was reported by a return value."""
@@ -95,6 +97,11 @@ class Context(ABC):
         self.steps -= steps
         if self.steps < 0:
             raise ExhaustedError
+
+    def is_thorough(self) -> bool:
+        """Whether a load may hang on the values at hand, so that they are worth more effort."""
+        source = self.run.module.source
+        return self.is_loading or bool(source and source.mentions_load)
 
     @property
     def line(self) -> Line:

@@ -17,7 +17,14 @@ from symgraph.runtime.loads import Load, MissedModule
 from symgraph.runtime.python import requests
 from symgraph.runtime.python.finder import Found
 from symgraph.runtime.python.process_state import Flags, State, StepLog, as_source
-from symgraph.runtime.python.values import Line, ModelledError, Module, Value, exception_kinds
+from symgraph.runtime.python.values import (
+    UNKNOWN,
+    Line,
+    ModelledError,
+    Module,
+    Value,
+    exception_kinds,
+)
 from symgraph.runtime.python.world import Event, World
 
 # Python's own recursion limit stops a chain of imports before this.
@@ -98,6 +105,10 @@ class Importer:
             if isinstance(request, requests.OpenLibrary):
                 flags = Flags(request.mode, request.mode_line)
                 return self._open(request.name, flags, "OSError")
+            if isinstance(request, requests.CountOn):
+                if not all(map(self.state.modules.__contains__, request.names)):
+                    raise ModelledError(frozenset())
+                return None
             return self._change(request)
         finally:
             self._line = outer
@@ -183,7 +194,9 @@ class Importer:
         in_library = self.runs[-1].module.standard
         if not in_library:
             self.log.missed.setdefault(missed, False)
-        firm = bool(other_abi) or (parent is None and not in_library)
+        firm = bool(other_abi) or (
+            parent is None and not in_library and UNKNOWN not in self.state.path
+        )
         kinds = exception_kinds("ModuleNotFoundError")
         raise ModelledError(kinds, f"No module named '{name}'", missed=missed, firm=firm)
 
@@ -219,7 +232,7 @@ class Importer:
         traces = self.world.traces.setdefault((module.name, file), [])
         run = self._enter(module)
         try:
-            for earlier, trace in traces:
+            for earlier, trace in traces.copy():
                 modules[module.name] = earlier
                 if self._replay(trace, run):
                     return modules.get(module.name, earlier)
@@ -229,8 +242,7 @@ class Importer:
             self._trace_path(run)
         finally:
             self.runs.pop()
-        if len(traces) < _MAX_TRACES:
-            traces.append((module, run.trace))
+        traces[:] = [(module, run.trace), *traces[: _MAX_TRACES - 1]]
         return modules.get(module.name, module)
 
     def _read(self, module: Module, file: str) -> str | None:

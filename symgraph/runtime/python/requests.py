@@ -71,6 +71,13 @@ class CarryOn:
     is_import_error: bool
 
 
+@dataclass(frozen=True)
+class CountOn:
+    """Fails unless these modules are imported, so that a statement importing them can wait."""
+
+    names: tuple[str, ...]
+
+
 Request: TypeAlias = (
     str
     | ImportFile
@@ -81,5 +88,6 @@ Request: TypeAlias = (
     | Rebind
     | Unfollowed
     | CarryOn
+    | CountOn
 )
 """A string is the absolute name of a module to import."""

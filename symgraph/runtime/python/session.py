@@ -1,5 +1,6 @@
 """A Python environment, and simulated interpreters in it."""
 
+import gc
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -46,7 +47,7 @@ class PythonSession:
             state.flags = Flags(mode)
         importer = Importer(self._world, state, run_module)
         try:
-            with _deep_stack():
+            with _room_to_run():
                 importer.request(name, None)
         except ModelledError as error:
             if error.missed:
@@ -106,7 +107,7 @@ class PythonRuntime:
         # Code counts on the first entry being the script's folder, which is not searched here.
         state = State(process, ["", *self.search_path])
         importer = Importer(world, state, run_module)
-        with _deep_stack():
+        with _room_to_run():
             for path, code in world.site.scripts:
                 script = Module("site", path, source=world.sources.script(path, code))
                 with suppress(ModelledError):
@@ -137,11 +138,14 @@ def _message(error: ModelledError) -> str | None:
 
 
 @contextmanager
-def _deep_stack() -> Iterator[None]:
-    """Each modelled import takes many more frames than a real one."""
-    limit = sys.getrecursionlimit()
+def _room_to_run() -> Iterator[None]:
+    """A modelled import takes many frames, and makes many objects of which few are garbage."""
+    limit, collects = sys.getrecursionlimit(), gc.isenabled()
+    gc.disable()
     sys.setrecursionlimit(limit + MAX_IMPORT_DEPTH * _FRAMES_PER_IMPORT)
     try:
         yield
     finally:
         sys.setrecursionlimit(limit)
+        if collects:
+            gc.enable()

@@ -10,6 +10,7 @@ from symgraph.binary.cache import Cache
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
 from symgraph.runtime.python.finder import Finder
+from symgraph.runtime.python.reading.reach import Reaches
 from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.requests import Request
 from symgraph.runtime.python.search_path import read_site
@@ -48,11 +49,12 @@ class World:
         leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
         self.site = read_site(python, filesystem, leading)
         self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
-        self.sources = Sources(filesystem, self.finder, cache)
+        self.sources = Sources(filesystem, cache)
         self.traces: dict[tuple[str, str], list[tuple[Module, list[Event]]]] = {}
         self.constants: dict[str, Value] = {}
         """Values in the standard library, by dotted name."""
         self.built_in, self.assumed = self._fileless_modules()
+        self.reaches = Reaches(self.sources, self.finder, self.assumed)
 
     @property
     def is_windows(self) -> bool:

@@ -20,8 +20,8 @@ from symgraph.runtime.python.values import (
 )
 
 _MAX_CALL_DEPTH = 24
-# A function that leads to no load is run only in case its value is a path or a flag.
-_INERT_STEPS = 400
+# A function that leads to no load may still import, or give a path or a flag.
+_HELPER_STEPS, _CASUAL_STEPS = 500, 40
 
 
 def call(
@@ -41,14 +41,15 @@ def call(
     return UNKNOWN
 
 
-def is_inert(context: Context, function: Value) -> bool:
-    """Whether it is a top-level function that leads to no load or import."""
-    if not isinstance(function, Function) or function.enclosing or not function.module.source:
-        return False
-    if not isinstance(function.node, ast.FunctionDef):
-        return False
-    leads = function.module.source.leads(function.node.name)
-    return not context.world.sources.lead_to_load(leads, function.module.package)
+def _allowance(context: Context, function: Function) -> int:
+    """How many of the remaining steps a call may take."""
+    node, module = function.node, function.module
+    if function.enclosing or not module.source or not isinstance(node, ast.FunctionDef):
+        return context.steps if context.is_loading else _CASUAL_STEPS
+    reach = context.world.reaches.of(module.source.leads(node.name), module.package)
+    if reach.loads:
+        return context.steps
+    return _HELPER_STEPS if context.is_thorough() or any(reach) else _CASUAL_STEPS
 
 
 def run_body(context: Context, function: Function, frame: Frame) -> Value:
@@ -99,7 +100,7 @@ def _call_function(
         return Suspended(function, variables)
     yielded: list[Value] = []
     frame = Frame(function.module, variables, function.enclosing, on_yield=yielded.append)
-    held_back = max(context.steps - _INERT_STEPS, 0) if is_inert(context, function) else 0
+    held_back = max(context.steps - _allowance(context, function), 0)
     context.steps -= held_back
     try:
         result = run_body(context, function, frame)

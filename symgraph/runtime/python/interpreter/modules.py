@@ -10,8 +10,9 @@ from symgraph.runtime.python.interpreter import attributes, calls, expressions, 
 from symgraph.runtime.python.interpreter.variables import resolve
 from symgraph.runtime.python.library import built_ins, importing, native, paths, system
 from symgraph.runtime.python.reading.outline import mentions_load
+from symgraph.runtime.python.reading.reach import Reach
 from symgraph.runtime.python.reading.sources import SourceFile, absolute_name
-from symgraph.runtime.python.requests import CarryOn, OpenLibrary
+from symgraph.runtime.python.requests import CarryOn, CountOn, OpenLibrary
 from symgraph.runtime.python.values import (
     UNBOUND,
     UNKNOWN,
@@ -27,6 +28,7 @@ _MAX_FRAMES = 60
 _MAX_STAR_MODULES = 200
 # A longer definition that mentions no load is not worth parsing for the sake of a value.
 _MAX_INERT_BYTES = 12_000
+_MAX_CASUAL_BYTES = 5000
 _MODELS = built_ins.MODELS | importing.MODELS | native.MODELS | paths.MODELS | system.MODELS
 
 
@@ -74,7 +76,7 @@ class _Interpreter(Context):
                 try:
                     if target:
                         self._import(absolute_name(target, package), detail, module, line)
-                    elif detail and self.world.sources.lead_to_load(detail, package):
+                    elif self._must_run(self.world.reaches.of(detail, package)):
                         self._run_now(module, source, index)
                 except ModelledError as error:
                     self._carry_on(error)
@@ -82,7 +84,7 @@ class _Interpreter(Context):
             module.position = len(source.outline.starts)
             self._forget_loaded_marks()
 
-    def _import(self, name: str, names: Value, module: Module, line: int) -> None:
+    def _import(self, name: str, names: list[str], module: Module, line: int) -> None:
         """A plain import. Its names are bound only if they are read."""
         imported = self.importer.request(
             name, None if module.standard else (module.file or "", line)
@@ -91,6 +93,16 @@ class _Interpreter(Context):
             importing.import_submodules(self, imported, names)
         if names == ["*"]:
             module.stars.append(imported)
+
+    def _must_run(self, reach: Reach) -> bool:
+        self.is_loading = reach.loads
+        if reach.loads or reach.imports_any:
+            return True
+        if not all(map(self.importer.state.modules.__contains__, reach.imports)):
+            return True
+        if names := tuple(name for name in reach.imports if name not in self.run.imported):
+            self.request(CountOn(names))
+        return False
 
     def _run_now(self, module: Module, source: SourceFile, index: int) -> None:
         module.done.add(index)
@@ -143,17 +155,25 @@ class _Interpreter(Context):
             for index in module.source.text.binders.get(name, ()):
                 is_due = module.bound_at.get(name, -1) < index < limit
                 if is_due and index not in module.done:
+                    if not self._is_worth_parsing(module.source, index):
+                        return UNKNOWN
                     self._catch_up(module, module.source, index, name)
         if name in module.variables:
             return resolve(self, module.variables, name)
         return _implicit(module, name)
 
+    def _is_worth_parsing(self, source: SourceFile, index: int) -> bool:
+        if len(self.frames) > _MAX_FRAMES:
+            return False
+        statement = source.text.statement(index)
+        if not self.is_thorough():
+            return len(statement) < _MAX_CASUAL_BYTES or statement.startswith(("from", "if", "try"))
+        return len(statement) < _MAX_INERT_BYTES or mentions_load(statement)
+
     def _catch_up(self, module: Module, source: SourceFile, index: int, name: str) -> None:
         """Run a statement that was put off, because it may bind `name`."""
         module.done.add(index)
-        statement = source.text.statement(index)
-        is_small = len(statement) < _MAX_INERT_BYTES or mentions_load(statement)
-        body = source.text.parse(index) if is_small and len(self.frames) < _MAX_FRAMES else None
+        body = source.text.parse(index)
         # It is its own module's code, so the `try` of the module that asks is not around it.
         guards, self.importer.guards = self.importer.guards, self.run.guards
         marks = len(self.overwritten)

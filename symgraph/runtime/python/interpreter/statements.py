@@ -5,13 +5,13 @@ certain, their exceptions go no further, and a variable that they leave differen
 """
 
 import ast
+import builtins
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from symgraph.runtime.python.context import Context, Frame, Jump
-from symgraph.runtime.python.interpreter.calls import is_inert
 from symgraph.runtime.python.interpreter.exceptions import run_raise, run_try, run_with
-from symgraph.runtime.python.interpreter.variables import assign, bind, call_special, merge
+from symgraph.runtime.python.interpreter.variables import assign, bind, call_special, look_up, merge
 from symgraph.runtime.python.library.data import operate
 from symgraph.runtime.python.library.importing import import_submodules
 from symgraph.runtime.python.reading.sources import absolute_name
@@ -180,14 +180,20 @@ def _delete(context: Context, node: ast.Delete, frame: Frame) -> None:
 
 def _expression(context: Context, node: ast.Expr, frame: Frame) -> None:
     value = node.value
-    is_call = frame.position is not None and isinstance(value, ast.Call)
-    if not (is_call and _calls_inert_function(context, value, frame)):
+    if isinstance(value, ast.Name):  # a bare name is a test of whether it is defined
+        if look_up(context, value.id, frame) is UNBOUND:
+            context.fail("NameError")
+    elif frame.position is None or not _is_idle_call(context, value, frame.module):
         context.evaluate(value, frame)
 
 
-def _calls_inert_function(context: Context, node: Any, frame: Frame) -> bool:
-    is_simple = isinstance(node.func, ast.Name) and not node.args
-    return is_simple and is_inert(context, context.evaluate(node.func, frame))
+def _is_idle_call(context: Context, node: ast.expr, module: Module) -> bool:
+    """Whether it calls a plain name that leads nowhere, in a module that loads nothing."""
+    if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and module.source):
+        return False
+    if context.is_thorough() or hasattr(builtins, node.func.id):
+        return False
+    return not any(context.world.reaches.of(module.source.leads(node.func.id), module.package))
 
 
 def _return(context: Context, node: ast.Return, frame: Frame) -> Jump:

@@ -22,6 +22,11 @@ from symgraph.runtime.python.values import (
 
 
 def read(context: Context, name: str, frame: Frame) -> Value:
+    value = look_up(context, name, frame)
+    return UNKNOWN if value is UNBOUND else value
+
+
+def look_up(context: Context, name: str, frame: Frame) -> Value:
     if frame.position is None and frame.outer_names.get(name) is not frame.module.variables:
         for variables in frame.scopes:
             if name in variables:
@@ -29,7 +34,7 @@ def read(context: Context, name: str, frame: Frame) -> Value:
     value = context.global_value(frame.module, name, frame.position)
     if value is not UNBOUND:
         return value
-    return External(f"builtins.{name}") if hasattr(builtins, name) else UNKNOWN
+    return External(f"builtins.{name}") if hasattr(builtins, name) else UNBOUND
 
 
 def resolve(context: Context, variables: dict[str, Value], name: str) -> Value:

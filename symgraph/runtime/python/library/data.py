@@ -65,6 +65,8 @@ def operate(kind: ast.AST, *operands: Value) -> Value:
     if isinstance(kind, ast.Add) and any(isinstance(operand, SEQUENCES) for operand in operands):
         joined = _bounded(items_of(left) + items_of(right))
         return tuple(joined) if isinstance(left, tuple) and joined is not UNKNOWN else joined
+    if isinstance(kind, ast.Mult) and {type(left), type(right)} == {bool, list}:
+        return left * right
     if isinstance(kind, ast.Pow | ast.LShift | ast.Mult):
         if not all(type(operand) is int and 0 <= operand <= _MAX_BITS for operand in operands):
             return UNKNOWN

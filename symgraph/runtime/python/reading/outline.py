@@ -1,56 +1,66 @@
 """Which of a file's top-level statements an import has to run.
 
-Imports always run, and so does a statement that holds one or mentions a loading call. A statement
-that calls something runs if the callee leads to a load. The file alone can tell that only for its
-own definitions, so for the rest the outline lists *leads*: the dotted names in other modules that
-the statement uses. All other statements wait until a name that they bind is read.
+Plain imports always run. Any other statement runs only if it may lead to a load or an import, and
+otherwise waits until a name that it binds is read. A file alone cannot always tell which, so the
+outline gives each statement its *leads*. A lead is one of:
+
+    LOADS            the code mentions a call of the loader
+    IMPORTS          it imports by a call, or changes how imports are done
+    IMPORTS + name   it holds an import of this dotted name
+    name             it uses this name of another module, whose own leads apply
+    INDIRECT + name  a function that it calls uses that name
+
+Relative names keep their leading dots.
 """
 
 import builtins
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from symgraph.runtime.python.reading.text import (
+    Imported,
     Text,
     code_only,
     inner_imports,
     is_compound,
-    read_import,
 )
 
-_LOADING_WORDS = (
-    *("DLL", "dll", "dlopen", "LoadLibrary", "load_library"),
-    *("import_module", "__import__", "module_from_spec", "load_dynamic", ".load_module"),
+LOADS, IMPORTS, INDIRECT = "!", "?", "("
+
+_LOADING_WORDS = ("DLL", "dll", "dlopen", "LoadLibrary", "load_library")
+_IMPORTING_WORDS = (
+    "import_module",
+    "__import__",
+    "module_from_spec",
+    "load_dynamic",
+    "load_module",
 )
-_IMPORT_STATE = re.compile(r"sys\.(?:path\b|modules\[)|__path__|addsitedir")
+_IMPORT_STATE = re.compile(r"sys\.(?:path\b|modules\[[^\n]*\] =)|__path__|addsitedir")
 _NEVER_ON_IMPORT = re.compile(r"if (?:(?:\w+\.)?TYPE_CHECKING|__name__ == .__main__.):")
 _OTHERWISE = re.compile(r"\nel(?:se|if)\b")
-_CALLED = re.compile(r"(?<![\w.])[^\W\d][\w.]*+(?=\()")
+_CALLED = re.compile(r"[A-Za-z_][\w.]*+\(?")
 _ATTRIBUTE_TARGET = re.compile(r"\w++\.\w++\.[\w.]++(?= =)")
 _OWN_MEMBER = re.compile(r"\b(?:self|cls)\.(\w+)")
 _QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
 _BUILTINS = frozenset(dir(builtins))
 _PASSIVE = ("def ", "class ", "@", '"', "'", "#", 'r"', "async ", "del ")
 _MAX_DEPTH = 4
-_MAX_LEADS = 24
+_MAX_USES = 24
 _MAX_STARS = 3
 # A long simple statement is a table or a text, and any call that matters comes first.
 _SIMPLE_PREFIX = 300
-
-Leads = Literal[True] | list[str]
-"""True if the code itself loads or imports. Else dotted names, relative ones with leading dots."""
 
 
 class Outline(NamedTuple):
     """What a file says, as plain data."""
 
     starts: list[int]
-    steps: list[tuple[int, int, str, list[str] | Leads | None]]
+    steps: list[tuple[int, int, str, list[str]]]
     """(statement, line, module, names) for an import; (statement, line, "", leads) otherwise."""
     exported: list[str]
     """The names in `__all__`."""
-    leads: dict[str, Leads]
-    """The leads of those of its definitions that other code has asked about so far."""
+    leads: dict[str, list[str]]
+    """The leads of those of its names that have been asked about so far."""
 
 
 def mentions_load(code: str) -> bool:
@@ -64,24 +74,21 @@ def make_outline(text: Text, imports_only: bool) -> Outline:
     for index, start in enumerate(text.starts[:-1]):
         if source.startswith(_PASSIVE, start):
             continue
-        imports, end = read_import(source, start)
-        if imports and not source.startswith(";", end):
+        if imports := text.plain_import(index):
             line, counted = line + source.count("\n", counted, start), start
             for module, pairs, _ in imports:
-                outline.steps.append(
-                    (index, line, module, [a for a, _ in pairs] if pairs else None)
-                )
+                outline.steps.append((index, line, module, [name for name, _ in pairs]))
             continue
         statement = text.statement(index)
         if statement.startswith("__all__"):
             outline.exported.extend(_QUOTED_NAME.findall(statement))
-        elif leads := bool(imports) or _statement_leads(text, outline, statement, imports_only):
+        elif leads := _statement_leads(text, outline, statement, imports_only):
             line, counted = line + source.count("\n", counted, start), start
             outline.steps.append((index, line, "", leads))
     return outline
 
 
-def name_leads(text: Text, outline: Outline, name: str, depth: int = 0) -> Leads:
+def name_leads(text: Text, outline: Outline, name: str, depth: int = 0) -> list[str]:
     """Where using the dotted `name`, as this file spells it, may lead."""
     if name not in outline.leads:
         if depth > _MAX_DEPTH:
@@ -91,84 +98,112 @@ def name_leads(text: Text, outline: Outline, name: str, depth: int = 0) -> Leads
     return outline.leads[name]
 
 
-def _statement_leads(text: Text, outline: Outline, statement: str, imports_only: bool) -> Leads:
+def _statement_leads(text: Text, outline: Outline, statement: str, imports_only: bool) -> list[str]:
     if is_compound(statement):
         if _NEVER_ON_IMPORT.match(statement) and not _OTHERWISE.search(statement):
             return []
         code = code_only(statement)
-        if "import" in code and any(inner_imports(code)):
-            return True
+        leads = _import_leads(code)
+    elif statement.startswith(("import ", "from ")):  # with more after a semicolon
+        code, leads = code_only(statement), [IMPORTS]
     elif "(" in statement or "." in statement or "__path__" in statement:
-        code = code_only(statement[:_SIMPLE_PREFIX])
+        code, leads = code_only(statement[:_SIMPLE_PREFIX]), []
     else:
         return []
     if imports_only:
-        return []
-    if mentions_load(code) or _IMPORT_STATE.search(code):
-        return True
-    names = _CALLED.findall(code)
+        return leads
+    names = _called(code)
     if target := _ATTRIBUTE_TARGET.match(code):  # reading `a.b` may be what loads a library
         names.append(target[0])
-    return _all_leads(text, outline, names, 0)
+    if _IMPORT_STATE.search(code):
+        leads.append(IMPORTS)
+    return _trimmed(leads + _word_leads(code) + _all_leads(text, outline, names, 0))
 
 
-def _all_leads(text: Text, outline: Outline, names: list[str], depth: int) -> Leads:
-    found: list[str] = []
-    for name in dict.fromkeys(names):
-        if name not in _BUILTINS:
-            leads = name_leads(text, outline, name, depth)
-            if leads is True:
-                return True
-            found += leads
-    return list(dict.fromkeys(found))[:_MAX_LEADS]
+def _called(code: str) -> list[str]:
+    """The dotted names that the code calls."""
+    words = dict.fromkeys(_CALLED.findall(code))
+    return [word[:-1] for word in words if word[-1] == "(" and word[:-1] not in _BUILTINS]
 
 
-def _name_leads(text: Text, outline: Outline, name: str, depth: int) -> Leads:
+def _word_leads(code: str) -> list[str]:
+    if mentions_load(code):
+        return [LOADS]
+    return [IMPORTS] if any(map(code.__contains__, _IMPORTING_WORDS)) else []
+
+
+def _import_leads(code: str) -> list[str]:
+    leads = []
+    for module, pairs, _ in inner_imports(code) if "import" in code else ():
+        names = [_joined(module, name) for name, _ in pairs] or [module]
+        leads += [IMPORTS if name.endswith("*") else IMPORTS + name for name in names]
+    return leads
+
+
+def _joined(module: str, name: str) -> str:
+    return module + name if module.endswith(".") else f"{module}.{name}"
+
+
+def _trimmed(leads: list[str]) -> list[str]:
+    if len(leads) < 2:
+        return leads
+    if LOADS in leads:
+        return [LOADS]
+    unique = dict.fromkeys(leads)
+    uses = [lead for lead in unique if lead[0] != IMPORTS]
+    uses.sort(key=lambda lead: lead[0] == INDIRECT)
+    return [lead for lead in unique if lead[0] == IMPORTS] + uses[:_MAX_USES]
+
+
+def _all_leads(text: Text, outline: Outline, names: list[str], depth: int) -> list[str]:
+    return [lead for name in names for lead in name_leads(text, outline, name, depth)]
+
+
+def _name_leads(text: Text, outline: Outline, name: str, depth: int) -> list[str]:
     head, dot, rest = name.partition(".")
-    found: list[str] = []
+    leads: list[str] = []
     stars = text.binders.get("*", [])
     for index in text.binders.get(head) or (stars if len(stars) <= _MAX_STARS else ()):
-        origins = _origins(text, index, head)
-        if origins:
-            found += [origin + dot + rest for origin in origins]
-            continue
-        leads = _definition_leads(text, outline, text.statement(index), head, rest, depth)
-        if leads is True:
-            return True
-        found += leads
-    return True if any(map(mentions_load, found)) else found[:_MAX_LEADS]
+        if origins := _origins(text.imports(index), head):
+            leads += [origin + dot + rest for origin in origins] + _word_leads(origins[0])
+        else:
+            leads += _definition_leads(text, outline, text.statement(index), name, depth)
+    return _trimmed(leads)
 
 
-def _origins(text: Text, index: int, name: str) -> list[str]:
-    """The dotted names from which the imports of a statement may bind `name`."""
+def _origins(imports: list[Imported], name: str) -> list[str]:
+    """The dotted names from which some imports may bind `name`."""
     origins = []
-    for module, pairs, alias in text.imports(index):
+    for module, pairs, alias in imports:
         if pairs:
-            prefix = module if module.endswith(".") else f"{module}."
-            origins += [prefix + (name if a == "*" else a) for a, b in pairs if b in (name, "*")]
+            origins += [
+                _joined(module, name if a == "*" else a) for a, b in pairs if b in (name, "*")
+            ]
         elif name == (alias or module.partition(".")[0]):
             origins.append(module if alias else name)
     return origins
 
 
 def _definition_leads(
-    text: Text, outline: Outline, statement: str, name: str, members: str, depth: int
-) -> Leads:
+    text: Text, outline: Outline, statement: str, dotted: str, depth: int
+) -> list[str]:
+    name, member, *_ = f"{dotted}.".split(".")
     if is_compound(statement):
-        statement = _block(statement, name) or statement
-    member = members.partition(".")[0]
+        statement = _block(statement, name) or _assignment(statement, name)
     if statement.startswith("class "):
-        if not mentions_load(statement):
-            return []
-        return True if _methods_load(statement, member) else []
+        return [LOADS] if mentions_load(statement) and _methods_load(statement, member) else []
     if not statement.startswith("def "):
-        # An object: its members are those of whatever made it.
-        makers = _CALLED.findall(code_only(statement[:_SIMPLE_PREFIX]))[:1]
-        return _all_leads(text, outline, [f"{m}.{member}" for m in makers if member], depth + 1)
+        # An object, whose members are those of whatever made it.
+        makers = _called(code_only(statement[:_SIMPLE_PREFIX]))[:1] if member else []
+        return _all_leads(text, outline, [f"{maker}.{member}" for maker in makers], depth + 1)
     code = code_only(statement)
-    if mentions_load(code) or (depth == 0 and "import" in code and any(inner_imports(code))):
-        return True
-    return _all_leads(text, outline, _CALLED.findall(code.partition(":")[2]), depth + 1)
+    leads = _word_leads(code) + _import_leads(code)
+    for lead in _all_leads(text, outline, _called(code.partition(":")[2]), depth + 1):
+        if lead in (LOADS, IMPORTS) or lead[0] == INDIRECT:
+            leads.append(lead)
+        elif lead[0] != IMPORTS:
+            leads.append(INDIRECT + lead)
+    return leads
 
 
 def _methods_load(statement: str, member: str) -> bool:
@@ -187,6 +222,15 @@ def _methods_load(statement: str, member: str) -> bool:
 
 def _block(statement: str, name: str) -> str:
     """The definition of `name` nested in a statement, or nothing."""
-    pattern = rf"\n([ \t]++)((?:def|class) {re.escape(name)}\b.*(?:\n(?:\1[ \t)].*|[ \t]*$))*+)"
-    match = re.search(pattern, statement, re.M) if f" {name}" in statement else None
-    return match[2] if match else ""
+    for keyword in ("def", "class"):
+        for opening in (f"{keyword} {name}(", f"{keyword} {name}:"):
+            if (start := statement.find(opening)) >= 0:
+                indent = start - statement.rfind("\n", 0, start) - 1
+                end = re.compile(rf"\n[ \t]{{0,{indent}}}[^\s)#]").search(statement, start)
+                return statement[start : end.start() if end else None]
+    return ""
+
+
+def _assignment(statement: str, name: str) -> str:
+    """The line of a statement that assigns to `name`, or nothing."""
+    return statement.partition(f" {name} = ")[2].partition("\n")[0]

@@ -9,12 +9,10 @@ from typing import Any
 
 from symgraph.binary.cache import Cache, code_stamp, fingerprint
 from symgraph.environment.filesystem import FileSystem
-from symgraph.runtime.python.finder import Finder
-from symgraph.runtime.python.reading.outline import Leads, Outline, make_outline, name_leads
+from symgraph.runtime.python.reading.outline import Outline, make_outline, mentions_load, name_leads
 from symgraph.runtime.python.reading.text import Text, statement_starts
 
 MAX_SOURCE_BYTES = 16 << 20
-_MAX_HOPS = 4
 
 
 class SourceFile:
@@ -35,7 +33,11 @@ class SourceFile:
         # A file that has changed since it was outlined reads as blank.
         return Text(text if len(text) == starts[-1] else " " * starts[-1], starts)
 
-    def leads(self, name: str) -> Leads:
+    @cached_property
+    def mentions_load(self) -> bool:
+        return mentions_load(self.text.text)
+
+    def leads(self, name: str) -> list[str]:
         known = self.outline.leads.get(name)
         return name_leads(self.text, self.outline, name) if known is None else known
 
@@ -56,16 +58,14 @@ class _Pack:
 
 
 class Sources:
-    """Reads each file once, and tells which calls lead to a load."""
+    """Outlines each file once."""
 
-    def __init__(self, filesystem: FileSystem, finder: Finder, cache: Cache) -> None:
+    def __init__(self, filesystem: FileSystem, cache: Cache) -> None:
         self._filesystem = filesystem
-        self._finder = finder
         self._cache = cache
         self._stamp = code_stamp(Path(__file__).parent)
         self._files: dict[str, SourceFile] = {}
         self._packs: dict[str, _Pack] = {}
-        self._loading: dict[tuple[str, int], bool] = {}
 
     def open(self, path: str, name: str, standard: bool) -> SourceFile:
         """The source of the module `name`. Raises OSError if it cannot be read."""
@@ -92,38 +92,10 @@ class Sources:
         source.text = text
         return source
 
-    def lead_to_load(self, leads: Leads, package: str, hops: int = 0) -> bool:
-        """Whether any of the leads of a module in `package` ends at a load or an import."""
-        if leads is True:
-            return True
-        for lead in leads if hops < _MAX_HOPS else ():
-            key = (absolute_name(lead, package), hops)
-            if key not in self._loading:
-                self._loading[key] = self._follow(*key)
-            if self._loading[key]:
-                return True
-        return False
-
     def save(self) -> None:
         for key, pack in self._packs.items():
             if pack.has_grown():
                 self._cache.put(key, json.dumps(pack.entries, separators=(",", ":")).encode())
-
-    def _follow(self, dotted: str, hops: int) -> bool:
-        name, *rest = dotted.split(".")
-        found = self._finder.locate(name)
-        if found is None or found.standard:
-            return False
-        while rest and found.folders and (inner := self._finder.locate(f"{name}.{rest[0]}")):
-            name, found = f"{name}.{rest.pop(0)}", inner
-        if not rest or not found.file or not found.file.endswith(".py"):
-            return False
-        try:
-            leads = self.open(found.file, name, standard=False).leads(".".join(rest[:3]))
-        except OSError:
-            return False
-        package = name if found.folders else name.rpartition(".")[0]
-        return self.lead_to_load(leads, package, hops + 1)
 
     def _pack(self, path: str, name: str, standard: bool) -> _Pack:
         levels = name.count(".") + os.path.basename(path).startswith("__init__.") + standard

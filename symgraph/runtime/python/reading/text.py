@@ -8,7 +8,7 @@ comments finds where each top-level statement starts. A statement is parsed only
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 _STRING = "|".join(
@@ -25,6 +25,7 @@ _IMPORT = re.compile(
 _INNER_IMPORT = re.compile(r"[\n:;][ \t]*+(?=from[ .]|import )")
 _DEFINITION = re.compile(r"(?:async[ \t]+)?(?:def|class)[ \t]+(\w+)")
 _COMPOUND = re.compile(r"(?:if|try|with|for|while|match)\b")
+_HOLDS_OTHERS = re.compile(rf"{_COMPOUND.pattern}|[^\n#;]*+;")
 _TARGETS = re.compile(r"\(?(\w++(?:[ \t]*+,[ \t]*+\w++|[ \t]*+=[ \t]*+\w++(?=[ \t]*+=[^=]))*+)")
 _INNER_TARGETS = re.compile(
     r"[\n:;][ \t]*+(?:(?:def|class|for)[ \t]++(\w++)"
@@ -33,7 +34,7 @@ _INNER_TARGETS = re.compile(
 _WORD = re.compile(r"\w+")
 _MAX_JOINED = 5000
 
-Imported = tuple[str, list[tuple[str, str]] | None, str]
+Imported = tuple[str, list[tuple[str, str]], str]
 """The module as written; the (name, alias) pairs of a `from`; the alias of a plain `import`."""
 
 
@@ -62,7 +63,7 @@ def read_import(text: str, offset: int) -> tuple[list[Imported], int]:
     items = [words for item in listed.split(",") if (words := item.split())]
     if match[1]:
         return [(match[1], [(words[0], words[-1]) for words in items], "")], match.end()
-    return [(words[0], None, words[-1] if words[1:] else "") for words in items], match.end()
+    return [(words[0], [], words[-1] if words[1:] else "") for words in items], match.end()
 
 
 def inner_imports(code: str) -> Iterator[Imported]:
@@ -77,6 +78,7 @@ class Text:
     def __init__(self, text: str, starts: list[int]) -> None:
         self.text = text
         self.starts = starts
+        self._plain_imports: dict[int, list[Imported]] = {}
         self._parsed: dict[int, list[ast.stmt] | None] = {}
 
     def statement(self, index: int) -> str:
@@ -109,28 +111,39 @@ class Text:
                 binders.setdefault(name, []).append(index)
         return binders
 
+    def plain_import(self, index: int) -> list[Imported]:
+        """What a statement imports, if it does nothing else."""
+        start = self.starts[index]
+        if not self.text.startswith(("from", "import"), start):
+            return []
+        if index not in self._plain_imports:
+            imports, end = read_import(self.text, start)
+            self._plain_imports[index] = [] if self.text.startswith(";", end) else imports
+        return self._plain_imports[index]
+
     def imports(self, index: int) -> list[Imported]:
         """The imports that a statement is or holds. Those of a definition are its own."""
-        start = self.starts[index]
-        imports, end = read_import(self.text, start)
-        if _COMPOUND.match(self.text, start) or self.text.startswith(";", end):
-            statement = self.statement(index)
-            imports += inner_imports(statement) if "import" in statement else ()
-        return imports
+        if imports := self.plain_import(index):
+            return imports
+        if not _HOLDS_OTHERS.match(self.text, self.starts[index]):
+            return []
+        statement = self.statement(index)
+        return list(inner_imports(f"\n{statement}")) if "import" in statement else []
 
-    def _bound(self, index: int) -> set[str]:
-        names: set[str] = set()
-        imports = self.imports(index)
-        for module, pairs, alias in imports:
-            names.update([b for _, b in pairs] if pairs else [alias or module.partition(".")[0]])
+    def _bound(self, index: int) -> Iterable[str]:
+        names: list[str] = []
+        for module, pairs, alias in self.imports(index):
+            names += [b for _, b in pairs] if pairs else [alias or module.partition(".")[0]]
+        if self._plain_imports.get(index):
+            return names
         start, end = self.starts[index : index + 2]
-        if _COMPOUND.match(self.text, start) or self.text.find(";", start, end) >= 0:
+        if _HOLDS_OTHERS.match(self.text, start):
             for defined, assigned in _INNER_TARGETS.findall(self.text, start, end):
-                names.update(_WORD.findall(defined or assigned))
-        targets = None if imports else _TARGETS.match(self.text, start)
+                names += _WORD.findall(defined or assigned)
+        targets = _TARGETS.match(self.text, start)
         if targets and not self.text.startswith("(", targets.end()):
-            names.update(_WORD.findall(targets[1]))
-        return names
+            names += _WORD.findall(targets[1])
+        return set(names)
 
     def _closing(self, index: int) -> int:
         """The end of a statement whose brackets hold lines that start at the margin."""
