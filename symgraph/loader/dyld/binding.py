@@ -89,15 +89,19 @@ class Binder:
         """Whether any real process has this symbol, though no file here does."""
         if system.INTERPRETER.match(name):
             return path_of(self.program) is None
-        return bool(system.CXX_RUNTIME.match(name))
+        return bool(system.RUNTIMES.match(name))
 
     def _is_surely_missing(self, name: str, image: Image, library: str) -> bool:
-        if self.has_unseen_library:
+        if self.has_unseen_library or (system.FRAMEWORKS.match(name) and self._has_framework()):
             return False
         # A two-level file names the library of each symbol that the linker found in the system.
         if image.binary.macho.two_level and library == Lookup.FLAT:
             return True
         return bool(system.NEVER_IN_SYSTEM.match(name))
+
+    def _has_framework(self) -> bool:
+        assumed = (link for links in self.links.values() for link in links if link.via == ASSUMED)
+        return any(".framework/" in link.dependency.name for link in assumed)
 
     def _scope(self, image: Image, library: str) -> Scope:
         if library == Lookup.FLAT:

@@ -10,7 +10,8 @@ from symgraph.loader.process import Machine
 _KNOWN = read_table(__package__, "system.toml")
 FOLDERS: tuple[str, ...] = tuple(_KNOWN["folders"]["names"])
 LIBRARIES = any_of(_KNOWN["libraries"]["names"])
-CXX_RUNTIME = any_of(_KNOWN["cxx_runtime"]["names"])
+RUNTIMES = any_of(_KNOWN["runtimes"]["names"])
+FRAMEWORKS = any_of(_KNOWN["frameworks"]["names"])
 INTERPRETER = any_of(_KNOWN["interpreter"]["names"])
 NEVER_IN_SYSTEM = any_of(_KNOWN["never_in_system"]["names"])
 

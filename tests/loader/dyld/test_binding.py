@@ -95,10 +95,19 @@ def test_a_flat_lookup_takes_the_first_visible_image(tmp_path, form):
 
 
 def test_pythons_symbols_are_checked_only_against_a_program(tmp_path):
-    path = str(bundle(tmp_path / "m.so", calls("PyList_New", "_ZdlPv")))
+    path = str(bundle(tmp_path / "m.so", calls("PyList_New", "_ZdlPv", "objc_msgSend")))
     assert start(MAC).open(path).error is None
     (failure,) = start(MAC, mac_program(tmp_path / "python")).open(path).failures
     assert lacking(failure) == ["_PyList_New"]
+
+
+def test_a_flat_symbol_in_apples_style_is_unchecked_once_a_framework_is_loaded(tmp_path):
+    path, process = str(bundle(tmp_path / "m.so", calls("CFRelease"))), start(MAC)
+    assert lacking(process.open(path).failures[0]) == ["_CFRelease"]
+    metal = dylib(tmp_path / "stub", name="/System/Library/Frameworks/Metal.framework/Metal")
+    process.open(str(dylib(tmp_path / "libgpu.dylib", "", metal)))
+    outcome = process.open(path)
+    assert (outcome.error, len(outcome.unchecked)) == (None, 1)
 
 
 def test_in_a_flat_namespace_file_a_c_symbol_may_be_the_systems(tmp_path):
