@@ -39,16 +39,20 @@ def find_python(
     executable = find_executable(prefix, filesystem)
     base = base_prefix(prefix, filesystem)
     name = _versioned_name(prefix, base, executable, filesystem)
+    if name is None and "Scripts" in filesystem.entries(prefix):
+        # A Windows virtual environment away from its base has the version only in its settings.
+        numbers = (config.get("version") or config.get("version_info", "")).split(".")
+        name = _WINDOWS_RUNTIME.fullmatch(f"python{''.join(numbers[:2])}.dll")
     if name is None:
         return None
     version = (int(name[1]), int(name[2]))
     binary = files.binary(executable) if executable else None
-    target = binary.target if binary else default
+    target = binary.for_target(default).target if binary else default
     shares_base = base == prefix or config.get("include-system-site-packages", "").lower() == "true"
 
     if name.re is _WINDOWS_RUNTIME:
         # A virtual environment's python.exe only launches the base's.
-        executable = find_executable(base, filesystem)
+        executable = find_executable(base, filesystem) if name[0] in filesystem.entries(base) else None
         libraries = [os.path.join(base, "DLLs"), os.path.join(base, "Lib")]
     else:
         roots = [os.path.join(base, lib, name[0]) for lib in ("lib", "lib64")]
