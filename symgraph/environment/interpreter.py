@@ -52,7 +52,8 @@ def find_python(
 
     if name.re is _WINDOWS_RUNTIME:
         # A virtual environment's python.exe only launches the base's.
-        executable = find_executable(base, filesystem) if name[0] in filesystem.entries(base) else None
+        has_base = name[0] in filesystem.entries(base)
+        executable = find_executable(base, filesystem) if has_base else None
         libraries = [os.path.join(base, "DLLs"), os.path.join(base, "Lib")]
     else:
         roots = [os.path.join(base, lib, name[0]) for lib in ("lib", "lib64")]

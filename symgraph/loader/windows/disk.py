@@ -42,11 +42,13 @@ class Disk:
         drive, rest = os.path.splitdrive(path)
         found = [drive + os.sep]
         for name in filter(None, rest.split(os.sep)):
-            found = [
-                os.path.join(folder, spelling)
-                for folder in found
-                for spelling in self._namesakes(folder, name)
-            ]
+            # Links to one folder would otherwise multiply at every step.
+            distinct: dict[str | None, str] = {}
+            for folder in found:
+                for spelling in self._namesakes(folder, name):
+                    path = os.path.join(folder, spelling)
+                    distinct.setdefault(self._filesystem.real(path), path)
+            found = list(distinct.values())
         return found
 
     def _namesakes(self, folder: str, name: str) -> list[str]:
