@@ -20,10 +20,14 @@ from symgraph.loader.image import Image
 from symgraph.loader.lookup import Unbound
 from symgraph.loader.process import Binding
 
-UniqueTable = dict[int, tuple[Image, int]]
-"""From the key of a name to the image and the row of exports that stand for it."""
-
+Definition = tuple[Image, int]
+"""An image and a row of its exports."""
+UniqueTable = dict[int, Definition]
+"""By the key of the symbol's name."""
 Selector = Callable[[Binary], Mask]
+"""Picks some of a file's imports."""
+
+_UNIQUE = np.uint16(Trait.UNIQUE)
 
 
 def every_row(binary: Binary) -> Mask:
@@ -42,113 +46,133 @@ class Binder:
     def __init__(self, dynamic_weak: bool) -> None:
         self._dynamic_weak = dynamic_weak
         self._groups = cache(self._group)
-        self._unique_rows = cache(_unique_rows)
+        self._has_unique = cache(_has_unique)
 
-    def look_up(self, image: Image, select: Selector, scope: Sequence[Image]) -> list[Binding]:
-        """The selected imports' bindings, before the table of unique symbols has its say."""
-        bindings = []
-        for trait, unbound, strong in self._groups(image.binary, select):
-            places = scope
-            if trait is Trait.PROTECTED:
-                places = [image]
-            elif trait is Trait.COPY:
-                places = [other for other in scope if other is not image]
-            if strong:
-                found, rest = strong.bind(places)
-                bindings += found
-                unbound = Unbound(image.binary.imports, rest.rows, choose)
-            bindings += unbound.bind(places)[0]
-        return bindings
+    def bind(
+        self, image: Image, select: Selector, scope: Sequence[Image], table: UniqueTable
+    ) -> list[Binding]:
+        """Where the selected imports of `image` bind."""
+        imports, bindings = image.binary.imports, self._search(image, select, scope)
+        moved: dict[int, Definition] = {}
+        for row, (provider, _) in self._on_unique(bindings) if table else ():
+            entry = table.get(int(imports.keys[row]))
+            if entry and entry[0] is not provider and not _is_copy(image, row):
+                moved[row] = entry
+        moved |= self._protected(image, bindings, scope)
+        return _redirected(bindings, moved) if moved else bindings
 
     def replay(self, load: Load, stop: tuple[Image, int] | None, table: UniqueTable) -> None:
         """Enter the unique symbols that `load` looked up, as far as the import where it failed."""
-        offered = [
-            self._unique_rows(image.binary) for image in (*load.global_scope, *load.local_scope)
-        ]
-        if not any(map(len, offered)):
+        if not any(self._has_unique(image.binary) for image in load.scope(load.root)):
             return
         for image in load.relocation_order:
-            last_row = stop[1] if stop and stop[0] is image else len(image.binary.imports)
             select = all_but_calls if load.defers_calls(image) else every_row
-            for row, provider, export in self._unique(
-                self.look_up(image, select, load.scope(image))
-            ):
-                if row >= last_row:
+            for row, definition in self._on_unique(self._search(image, select, load.scope(image))):
+                if stop and stop[0] is image and stop[1] < row:
                     break
-                _enter(table, image, row, provider, export)
+                _enter(table, image, row, definition)
             if stop and stop[0] is image:
                 break
-        if stop and not load.starting:
+        if stop:
             for key in [key for key, (owner, _) in table.items() if owner in load.links]:
                 del table[key]
 
-    def through(self, table: UniqueTable, image: Image, bindings: list[Binding]) -> list[Binding]:
-        """`bindings` as the table of unique symbols redirects them, one for each provider."""
-        imports = image.binary.imports
-        moved: dict[int, tuple[Image, int]] = {}
-        for row, provider, _ in self._unique(bindings):
-            entry = table.get(int(imports.keys[row]))
-            if entry and entry[0] is not provider and not int(imports.traits[row]) & _STAYS:
-                moved[row] = entry
-        parts: dict[Image, list[tuple[Rows, Rows]]] = {}
-        for binding in bindings:
-            kept = ~np.isin(binding.imports, list(moved)) if moved else slice(None)
-            parts.setdefault(binding.provider, []).append(
-                (binding.imports[kept], binding.exports[kept])
-            )
-        for row, (provider, export) in moved.items():
-            parts.setdefault(provider, []).append((np.array([row]), np.array([export])))
-        merged = (
-            Binding(provider, *(np.concatenate(column) for column in zip(*pairs, strict=True)))
-            for provider, pairs in parts.items()
-        )
-        return [binding for binding in merged if len(binding.imports)]
+    def _search(self, image: Image, select: Selector, scope: Sequence[Image]) -> list[Binding]:
+        """The first match in `scope` for each selected import."""
+        bindings = []
+        for copies, unbound in self._groups(image.binary, select):
+            places = [other for other in scope if other is not image] if copies else scope
+            found, rest = unbound.bind(places)
+            bindings += found
+            if self._dynamic_weak:
+                bindings += Unbound(image.binary.imports, rest.rows, choose).bind(places)[0]
+        return bindings
 
-    def _unique(self, bindings: list[Binding]) -> list[tuple[int, Image, int]]:
-        """(import, provider, export) where a unique definition was found, in relocation order."""
+    def _group(self, binary: Binary, select: Selector) -> list[tuple[bool, Unbound]]:
+        """The selected imports, with copy relocations set apart."""
+        rule = choose_strong if self._dynamic_weak else choose
+        selected, copies = select(binary), binary.imports.has(Trait.COPY)
+        return [
+            (kind, Unbound(binary.imports, rows, rule))
+            for kind in (False, True)
+            if len(rows := np.flatnonzero(selected & (copies == kind)))
+        ]
+
+    def _on_unique(self, bindings: list[Binding]) -> list[tuple[int, Definition]]:
+        """The imports that found a unique definition, in order of relocation."""
         found = []
         for binding in bindings:
             provider = binding.provider
-            if len(self._unique_rows(provider.binary)):
-                unique = (
-                    provider.binary.exports.traits[binding.exports] & np.uint16(Trait.UNIQUE) != 0
-                )
-                pairs = zip(
-                    binding.imports[unique].tolist(), binding.exports[unique].tolist(), strict=True
-                )
-                found += [(row, provider, export) for row, export in pairs]
-        return sorted(found, key=lambda triple: triple[0])
+            if self._has_unique(provider.binary):
+                unique = provider.binary.exports.traits[binding.exports] & _UNIQUE != 0
+                rows, exports = binding.imports[unique].tolist(), binding.exports[unique].tolist()
+                found += [(row, (provider, e)) for row, e in zip(rows, exports, strict=True)]
+        return sorted(found, key=lambda pair: pair[0])
 
-    def _group(
-        self, binary: Binary, select: Selector
-    ) -> list[tuple[Trait | None, Unbound, Unbound | None]]:
-        """The selected imports, set apart by where they are looked up."""
-        imports, selected = binary.imports, select(binary)
-        copies = imports.has(Trait.COPY)
-        protected = imports.has(Trait.PROTECTED) & imports.has(Trait.OWN) & ~copies
-        masks = {None: ~(copies | protected), Trait.COPY: copies, Trait.PROTECTED: protected}
-        groups = []
-        for trait, mask in masks.items():
-            if len(rows := np.flatnonzero(mask & selected)):
-                strong = Unbound(imports, rows, choose_strong) if self._dynamic_weak else None
-                groups.append((trait, Unbound(imports, rows, choose), strong))
-        return groups
+    def _protected(
+        self, image: Image, bindings: list[Binding], scope: Sequence[Image]
+    ) -> dict[int, Definition]:
+        """The references of `image` to its own protected symbols, which come back to it.
+
+        The program's canonical PLT entry still wins if it stands for this very definition.
+        """
+        own = self._search(image, _own_protected, [image])
+        if not own:
+            return {}
+        selected: set[int] = set()
+        for binding in bindings:
+            rows = set(binding.imports.tolist())
+            stubs = binding.provider.binary.exports.has(Trait.STUB)[binding.exports]
+            if stubs.any():
+                rest = [other for other in scope if other is not binding.provider]
+                for behind in self._search(image, _own_protected, rest):
+                    if behind.provider is image:
+                        rows -= set(np.intersect1d(behind.imports, binding.imports[stubs]).tolist())
+            selected |= rows
+        pairs = (
+            pair for b in own for pair in zip(b.imports.tolist(), b.exports.tolist(), strict=True)
+        )
+        return {row: (image, export) for row, export in pairs if row in selected}
 
 
-_STAYS = int(Trait.COPY | Trait.PROTECTED)
+def _own_protected(binary: Binary) -> Mask:
+    return binary.imports.has(Trait.PROTECTED) & binary.imports.has(Trait.OWN)
 
 
-def _unique_rows(binary: Binary) -> Rows:
-    return np.flatnonzero(binary.exports.has(Trait.UNIQUE))
+def _has_unique(binary: Binary) -> bool:
+    return bool(binary.exports.has(Trait.UNIQUE).any())
 
 
-def _enter(table: UniqueTable, image: Image, row: int, provider: Image, export: int) -> None:
+def _is_copy(image: Image, row: int) -> bool:
+    return bool(int(image.binary.imports.traits[row]) & int(Trait.COPY))
+
+
+def _enter(table: UniqueTable, image: Image, row: int, definition: Definition) -> None:
     imports = image.binary.imports
     key = int(imports.keys[row])
     if key in table:
         return
-    table[key] = provider, export
-    if int(imports.traits[row]) & int(Trait.COPY):
-        # The program's copy is the one that everybody must share.
-        for own in image.binary.exports.find(imports.name(row))[:1]:
-            table[key] = image, int(own)
+    table[key] = definition
+    if _is_copy(image, row):
+        # The program's copy of a variable is the one that everybody must share.
+        for own in image.binary.exports.find(imports.name(row)).tolist():
+            table[key] = image, own
+
+
+def _redirected(bindings: list[Binding], moved: dict[int, Definition]) -> list[Binding]:
+    """`bindings`, with the rows in `moved` given to other definitions."""
+    parts: dict[Image, list[Rows]] = {}
+    for binding in without(bindings, np.array(list(moved))):
+        parts.setdefault(binding.provider, []).append(np.stack([binding.imports, binding.exports]))
+    for row, (provider, export) in moved.items():
+        parts.setdefault(provider, []).append(np.array([[row], [export]]))
+    return [Binding(provider, *np.hstack(pairs)) for provider, pairs in parts.items()]
+
+
+def without(bindings: list[Binding], rows: Rows) -> list[Binding]:
+    """`bindings` with the imports in `rows` left out."""
+    return [
+        Binding(binding.provider, binding.imports[kept], binding.exports[kept])
+        for binding in bindings
+        if (kept := ~np.isin(binding.imports, rows)).any()
+    ]

@@ -28,10 +28,10 @@ class Cpu:
         """What $PLATFORM stands for."""
         return "haswell" if self.intel and self.level >= 3 and glibc >= (2, 26) else self.machine
 
-    def subfolders(self, glibc: tuple[int, ...]) -> tuple[str, ...]:
+    def subfolders(self, glibc: tuple[int, ...], by_level: bool) -> tuple[str, ...]:
         """What is tried inside each folder before the folder itself, best first."""
         found = []
-        if glibc >= (2, 33):
+        if by_level:
             found += [f"glibc-hwcaps/x86-64-v{level}/" for level in range(self.level, 1, -1)]
         if glibc < (2, 37):
             names = ["tls", self.platform(glibc)]

@@ -1,12 +1,13 @@
 """One installation of glibc, read from its files.
 
-ld.so has its release, its default folders and the path of its cache compiled in, as plain strings.
+ld.so has its release, its default folders and the path of its cache compiled in as plain strings.
 """
 
 import posixpath
 import re
 from dataclasses import dataclass
 
+from symgraph.binary.symbols import decode
 from symgraph.environment.files import NativeFile
 from symgraph.loader.glibc.cache import LibraryCache
 from symgraph.loader.glibc.cpu import Cpu, read_cpu
@@ -40,6 +41,12 @@ class Host:
     cache: LibraryCache
     preloads: tuple[str, ...]
     """From /etc/ld.so.preload."""
+    subfolders: tuple[str, ...]
+    """What is tried inside each folder before the folder itself, best first."""
+    stops_at_named_file: bool
+    asserts_version_table: bool
+    checks_isa_level: bool
+    rations_static_tls: bool
 
     @property
     def lib(self) -> str:
@@ -79,6 +86,12 @@ def read_host(machine: Machine, interpreter: Image | None) -> Host:
     cache_path = found[1].decode() if (found := _CACHE.search(code)) else "/etc/ld.so.cache"
     cache = _read(machine, locate(cache_path))
     preloads = _read(machine, locate("/etc/ld.so.preload")) if interpreter else b""
+
+    def has(text: bytes, upstream: bool) -> bool:
+        """Distributions backport, so the loader's own strings say more than its release does."""
+        return text in code if version == installed else upstream
+
+    subfolders = cpu.subfolders(version, has(b"glibc-hwcaps", version >= (2, 33)))
     return Host(
         machine=machine,
         interpreter=interpreter,
@@ -87,12 +100,13 @@ def read_host(machine: Machine, interpreter: Image | None) -> Host:
         architecture=known,
         cpu=cpu,
         default_folders=folders,
-        cache=LibraryCache(
-            cache, known.cache_flags, cpu.subfolders(version), machine.target.little_endian
-        ),
-        preloads=tuple(
-            re.findall(r"[^\s:]+", re.sub("#.*", "", preloads.decode(errors="surrogateescape")))
-        ),
+        cache=LibraryCache(cache, known.cache_flags, subfolders, machine.target.little_endian),
+        preloads=tuple(re.findall(r"[^\s:]+", re.sub("#.*", "", decode(preloads)))),
+        subfolders=subfolders,
+        stops_at_named_file=has(b"with link time reference", version < (2, 30)),
+        asserts_version_table=has(b"version->filename == NULL", (2, 17) < version < (2, 41)),
+        checks_isa_level=has(b"CPU ISA level is lower", version >= (2, 33)),
+        rations_static_tls=has(b"optional_static_tls", version >= (2, 32)),
     )
 
 

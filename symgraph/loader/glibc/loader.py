@@ -3,7 +3,8 @@
 import os
 
 from symgraph.loader.glibc.host import LIBC, read_host
-from symgraph.loader.glibc.process import GlibcProcess, Installation
+from symgraph.loader.glibc.installation import Installation
+from symgraph.loader.glibc.process import GlibcProcess
 from symgraph.loader.image import Image
 from symgraph.loader.linux import GLIBC
 from symgraph.loader.startup import LinuxLoader
@@ -21,7 +22,7 @@ class GlibcLoader(LinuxLoader[Installation]):
     )
 
     def install(self, interpreter: Image | None) -> Installation:
-        return Installation.of(read_host(self.machine, interpreter))
+        return Installation(read_host(self.machine, interpreter))
 
     def process(self, program: Image, installation: Installation) -> GlibcProcess:
         return GlibcProcess(program, installation)

@@ -13,6 +13,7 @@ from symgraph.loader.glibc.verify import Refusal, refusal, wants_executable_stac
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
 from symgraph.loader.linux import Found
 
+_REQUIRED = Need.REQUIRED
 _STACK_REFUSED = "cannot enable executable stack as shared object requires: Invalid argument"
 
 
@@ -31,15 +32,24 @@ class Mapper:
     failures: list[Failure] = field(default_factory=list)
     unchecked: list[tuple[NativeFile, str]] = field(default_factory=list)
     _known_at_failure: int | None = None
+    _repeats: dict[str, Link] = field(default_factory=dict)
+    """Most links are to the same few loaded libraries, and are made once."""
 
     def map_all(self, roots: list[Image], earlier: Links) -> dict[Image, tuple[Link, ...]]:
         """Whatever `roots` need that is not in `earlier`, in load order. Goes on past failures."""
         links: dict[Image, tuple[Link, ...]] = {}
+        repeats = self._repeats
 
         def links_of(image: Image) -> tuple[Link, ...]:
             if image in earlier:
                 return ()
-            links[image] = tuple([self._link(need, image) for need in image.binary.dependencies])
+            needs = image.binary.dependencies
+            links[image] = tuple(
+                [
+                    (need.need is _REQUIRED and repeats.get(need.name)) or self._link(need, image)
+                    for need in needs
+                ]
+            )
             return links[image]
 
         return {image: links[image] for image in search_list(roots, links_of) if image in links}
@@ -68,7 +78,10 @@ class Mapper:
         if "/" in name or "$" in name:
             name = self.search.expand(name, requester)
         if name in self.known:
-            return Link(dependency, self.known[name], ALREADY_LOADED)
+            link = Link(dependency, self.known[name], ALREADY_LOADED)
+            if dependency.need is _REQUIRED and name == dependency.name:
+                self._repeats[name] = link
+            return link
         found = self.search.find(name, requester, self.program)
         return self._settle(dependency, name, found, requester, root=False)
 

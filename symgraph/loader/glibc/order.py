@@ -18,7 +18,7 @@ _MOST_MOVES = 20_000
 
 def search_list(roots: Iterable[Image], links_of: Callable[[Image], Iterable[Link]]) -> list[Image]:
     """Breadth first, except that a filter's targets go just before it."""
-    pending = deque(roots)
+    pending, required = deque(roots), Need.REQUIRED
     queued, expanded = set(pending), set()
     order: dict[Image, None] = {}
     while pending:
@@ -26,13 +26,14 @@ def search_list(roots: Iterable[Image], links_of: Callable[[Image], Iterable[Lin
         if image not in expanded:
             expanded.add(image)
             for link in links_of(image):
-                if link.image is None or link.image in expanded:
+                needed = link.image
+                if needed is None or needed in expanded:
                     continue
-                if link.dependency.need is not Need.REQUIRED:
-                    targets.append(link.image)
-                elif link.image not in queued:
-                    queued.add(link.image)
-                    pending.append(link.image)
+                if link.dependency.need is not required:
+                    targets.append(needed)
+                elif needed not in queued:
+                    queued.add(needed)
+                    pending.append(needed)
         if targets:
             pending.extendleft([image, *reversed(targets)])
         else:

@@ -6,41 +6,28 @@ level, relocate. The first phase that fails ends the load.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from symgraph.binary.record import Kind
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, SymbolsNotFound
-from symgraph.loader.glibc.binding import Binder, UniqueTable, all_but_calls, calls, every_row
-from symgraph.loader.glibc.host import Host
+from symgraph.loader.glibc.binding import (
+    UniqueTable,
+    all_but_calls,
+    calls,
+    every_row,
+    without,
+)
+from symgraph.loader.glibc.installation import Installation
 from symgraph.loader.glibc.load import Load
 from symgraph.loader.glibc.mapping import Mapper, prefixed
 from symgraph.loader.glibc.order import Links
-from symgraph.loader.glibc.relocation import Relocation, Relocator
-from symgraph.loader.glibc.search import Search
+from symgraph.loader.glibc.relocation import LINK_TIME, Relocation
 from symgraph.loader.glibc.tls import lay_out
-from symgraph.loader.glibc.verify import Refusal, wants_executable_stack
-from symgraph.loader.glibc.versions import Versions
+from symgraph.loader.glibc.verify import wants_executable_stack
 from symgraph.loader.image import Image
 from symgraph.loader.process import Binding, Mode, Outcome
 from symgraph.loader.startup import LinuxProcess
-
-
-@dataclass(frozen=True)
-class Installation:
-    """One glibc, with all that is remembered from one of its processes to the next."""
-
-    host: Host
-    search: Search
-    versions: Versions
-    binder: Binder
-    relocator: Relocator
-    refusals: dict[tuple[NativeFile, bool], Refusal | None] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, host: Host) -> "Installation":
-        versions, binder = Versions(host), Binder("LD_DYNAMIC_WEAK" in host.machine.variables)
-        return cls(host, Search(host), versions, binder, Relocator(host, versions, binder))
 
 
 class GlibcProcess(LinuxProcess):
@@ -74,14 +61,15 @@ class GlibcProcess(LinuxProcess):
         self._stack_executable = mapper.stack_executable
         self._tls = lay_out(self.links, self._host)
         load = self._load(program, dict(self.links), Mode.LAZY, starting=True)
+        doubtful = self._glibc.doubtful(load.links)
         failures = prefixed(
             f"{program.path}: error while loading shared libraries: ", mapper.failures
         )
         if not failures:
-            failures, complaints = self._check_versions(load)
+            failures, complaints = self._check_versions(load, doubtful)
             failures = prefixed(f"{program.path}: ", failures) or self._check_processor(load)
             warnings += prefixed(f"{program.path}: ", complaints)
-        relocation = Relocation(self._tls) if failures else self._relocate(load)
+        relocation = Relocation(self._tls) if failures else self._relocate(load, doubtful)
         self._history.append((load, None))
         return Outcome(
             root=program,
@@ -102,10 +90,15 @@ class GlibcProcess(LinuxProcess):
             )
         load = self._load(root, mapper.map_all([root], self.links), mode)
         self._stack_executable = mapper.stack_executable
-        failures = mapper.failures or self._check_versions(load)[0] or self._check_processor(load)
+        doubtful = [] if mapper.failures else self._glibc.doubtful(load.links)
+        failures = (
+            mapper.failures
+            or self._check_versions(load, doubtful)[0]
+            or self._check_processor(load)
+        )
         relocation = Relocation(self._tls)
         if not failures:
-            relocation = self._relocate(load)
+            relocation = self._relocate(load, doubtful)
             failures = relocation.failures
             self._history.append((load, relocation.stop))
         if failures:
@@ -133,12 +126,14 @@ class GlibcProcess(LinuxProcess):
         if first is None:
             return []
         load = loads[first]
-        if load.defers_calls(image):
-            found = binder.look_up(image, all_but_calls, load.scope(image))
-            found += binder.look_up(image, calls, self._present_scope(image, loads[first:]))
-        else:
-            found = binder.look_up(image, every_row, load.scope(image))
-        return binder.through(self._unique, image, found)
+        if not load.defers_calls(image):
+            return binder.bind(image, every_row, load.scope(image), self._unique)
+        at_once = binder.bind(image, all_but_calls, load.scope(image), self._unique)
+        scope = self._present_scope(image, loads[first:])
+        late = binder.bind(image, calls, scope, self._unique)
+        for doomed in self._glibc.relocator.named_files.doomed(image, self._known, scope):
+            late = without(late, doomed.rows)
+        return at_once + late
 
     def global_images(self) -> list[Image]:
         return list(self._global_scope)
@@ -197,17 +192,19 @@ class GlibcProcess(LinuxProcess):
                     complaints.append(replace(failure, message=message))
         return images, complaints
 
-    def _check_versions(self, load: Load) -> tuple[list[Failure], list[Failure]]:
+    def _check_versions(
+        self, load: Load, doubtful: list[Image]
+    ) -> tuple[list[Failure], list[Failure]]:
         failures, complaints = [], []
-        for image, links in load.links.items():
-            fatal, tolerated = self._glibc.versions.check(image, links, self._known)
+        for image in doubtful:
+            fatal, tolerated = self._glibc.versions.check(image, load.links[image], self._known)
             failures += fatal
             complaints += tolerated
         return failures, complaints
 
     def _check_processor(self, load: Load) -> list[Failure]:
         level = self._host.cpu.level
-        if not level or self._host.version < (2, 33):
+        if not level or not self._host.checks_isa_level:
             return []
         if all(image.binary.elf.isa_level <= level for image in load.links):
             return []
@@ -222,15 +219,15 @@ class GlibcProcess(LinuxProcess):
             if image.binary.elf.isa_level > level
         ]
 
-    def _relocate(self, load: Load) -> Relocation:
-        return self._glibc.relocator.relocate(load, self._known, self._tls)
+    def _relocate(self, load: Load, doubtful: list[Image]) -> Relocation:
+        return self._glibc.relocator.relocate(load, doubtful, self._known, self._tls)
 
     def _fatal(self, failures: list[Failure]) -> list[Failure]:
         """Failed lookups, in the words with which they end the process."""
         worded = []
         for failure in failures:
             if isinstance(failure, SymbolsNotFound):
-                old = failure.message.endswith("with link time reference")
+                old = failure.message.endswith(LINK_TIME)
                 occasion = "relocation error" if old else "symbol lookup error"
                 failure = replace(
                     failure, message=f"{self.program.path}: {occasion}: {failure.message}"

@@ -5,7 +5,7 @@ found are looked up, in the likeliest places first, and the order of relocation 
 if something is amiss or takes static thread-local space.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -19,9 +19,10 @@ from symgraph.loader.glibc.binding import Binder, calls
 from symgraph.loader.glibc.host import Host
 from symgraph.loader.glibc.load import Load
 from symgraph.loader.glibc.matching import choose
+from symgraph.loader.glibc.named_files import Doomed, Known, NamedFiles
 from symgraph.loader.glibc.tls import StaticTls
-from symgraph.loader.glibc.versions import Versions, is_part_of_glibc
-from symgraph.loader.image import Image
+from symgraph.loader.glibc.versions import Versions
+from symgraph.loader.image import Image, Link
 from symgraph.loader.linux import set_aside_assumed
 from symgraph.loader.lookup import Unbound
 
@@ -29,9 +30,11 @@ _ASSERTION = (
     "Inconsistency detected by ld.so: dl-lookup.c: check_match: Assertion "
     "`version->filename == NULL || ! _dl_name_match_p (version->filename, map)' failed!"
 )
+LINK_TIME = "with link time reference"
 _BEFORE_ALL_ROWS = -1
 
-Known = Mapping[str | NativeFile, Image]
+Fault = tuple[int, Failure]
+"""A failure, after the row of imports at which the loader meets it."""
 
 
 @dataclass
@@ -49,20 +52,27 @@ class Relocation:
 
 class Relocator:
     def __init__(self, host: Host, versions: Versions, binder: Binder) -> None:
-        self._host = host
         self._versions = versions
         self._binder = binder
         self._required = cache(self._required_imports)
-        self._by_library = cache(self._imports_by_library)
+        self.named_files = NamedFiles(host, versions)
         self._uses_static_tls = cache(_uses_static_tls)
-        self._stops_at_named_file = host.version < (2, 30)
-        self._asserts_version_table = (2, 17) < host.version < (2, 41)
 
-    def relocate(self, load: Load, known: Known, tls: StaticTls) -> Relocation:
+    def is_content_with(self, image: Image, links: tuple[Link, ...]) -> bool:
+        """Whether its direct dependencies give `image` every symbol that it must have."""
+        known: Known = {link.dependency.name: link.image for link in links if link.image}
+        direct = [other for other in known.values() if other is not image]
+        lacking = self._required(image.binary).after(direct).rows
+        return not len(lacking) and not any(self.named_files.risks(image, known))
+
+    def relocate(
+        self, load: Load, doubtful: list[Image], known: Known, tls: StaticTls
+    ) -> Relocation:
+        """Only the images in `doubtful` can lack a symbol."""
         result = Relocation(tls)
         faults = {
             image: found
-            for image in load.links
+            for image in doubtful
             if (found := self._faults(image, load, known, result))
         }
         tls_users = (
@@ -82,92 +92,39 @@ class Relocator:
                 result.stop = image, found[0][0]
         return result
 
-    def _faults(
-        self, image: Image, load: Load, known: Known, result: Relocation
-    ) -> list[tuple[int, Failure]]:
-        """The lookups of `image` that fail at once, each with its first row."""
-        direct = [link.image for link in load.links[image] if link.image]
+    def _faults(self, image: Image, load: Load, known: Known, result: Relocation) -> list[Fault]:
+        """The lookups of `image` that fail at once. Those that fail later go to `result`."""
+        missing, doomed = self._unbound(image, load), []
+        if any(self.named_files.risks(image, known)):
+            doomed = self.named_files.doomed(image, known, load.scope(image))
+        if not len(missing) and not doomed:
+            return []
+        nearby = (load.global_scope[0], *load.local_scope)
+        links = (link for other in nearby for link in load.links_of(other))
+        missing = set_aside_assumed(image, missing, links, known, result.unchecked)
+        later = calls(image.binary) & load.defers_calls(image)
+        result.deferred += [failure for _, failure in _report(image, load, missing, doomed, later)]
+        return _report(image, load, missing, doomed, ~later)
+
+    def _unbound(self, image: Image, load: Load) -> Rows:
+        """The imports that must be found, and that nothing in scope defines."""
+        direct = [
+            link.image for link in load.links[image] if link.image and link.image is not image
+        ]
         unbound = self._required(image.binary).after(direct)
         if len(unbound.rows):
             unbound = unbound.after(other for other in load.global_scope if other is not image)
         if len(unbound.rows):
             unbound = unbound.after(other for other in load.local_scope if other is not image)
-        stopped, fatal = self._in_named_files(image, load, known)
-        if not len(unbound.rows) and not stopped and not fatal:
-            return []
-        nearby = (
-            link
-            for other in (load.global_scope[0], *load.local_scope)
-            for link in load.links_of(other)
-        )
-        missing = set_aside_assumed(image, unbound.rows, nearby, known, result.unchecked)
-        missing = np.unique(np.concatenate([missing, *stopped]))
-        later = calls(image.binary) & load.defers_calls(image)
-        if later[missing].any():
-            result.deferred.append(self._undefined(image, load, missing[later[missing]], stopped))
-        faults: list[tuple[int, Failure]] = []
-        if len(missing := missing[~later[missing]]):
-            faults.append((int(missing[0]), self._undefined(image, load, missing, stopped)))
-        for provider, rows in fatal:
-            row = int(rows[later[rows].argmin()])
-            version = image.binary.imports.version(row)
-            failure = VersionNotFound(
-                message=_ASSERTION, requester=image, provider=provider, version=version
-            )
-            if later[row]:
-                result.deferred.append(failure)
-            else:
-                faults.append((row, failure))
-        return faults
+        if not len(unbound.rows):
+            return unbound.rows
+        # A program's PLT entry can stand for a function, but its copy of a variable needs a source.
+        copies = unbound.rows[image.binary.imports.has(Trait.COPY)[unbound.rows]]
+        return np.union1d(unbound.after([image]).rows, copies)
 
-    def _in_named_files(
-        self, image: Image, load: Load, known: Known
-    ) -> tuple[list[Rows], list[tuple[Image, Rows]]]:
-        """The two ways in which the library that a version names matters to a lookup.
-
-        Old loaders look no further than that library. Newer ones die if the symbol is in it and it
-        has no version table.
-        """
-        stopped, fatal = [], []
-        for library, unbound in self._by_library(image.binary):
-            provider = known.get(library)
-            if provider is None:
-                continue
-            bare = self._asserts_version_table and not provider.binary.elf.symbol_versions
-            lacking = self._stops_at(provider, image) and len(unbound.after([provider]).rows)
-            if (bare or lacking) and provider in (scope := load.scope(image)):
-                ahead = (other for other in scope[: scope.index(provider)] if other is not image)
-                found, rest = unbound.after(ahead).bind([provider])
-                if bare and found:
-                    fatal.append((provider, found[0].imports))
-                if lacking and len(rest.rows):
-                    stopped.append(rest.rows)
-        return stopped, fatal
-
-    def _stops_at(self, provider: Image, image: Image) -> bool:
-        if not self._stops_at_named_file or self._host.version_for(image.file) >= (2, 30):
-            return False
-        # Symbols move between the parts of glibc, and these parts are not the simulated release's.
-        return self._host.version == self._host.installed or not is_part_of_glibc(provider.binary)
-
-    def _undefined(self, image: Image, load: Load, rows: Rows, stopped: list[Rows]) -> Failure:
-        imports, row = image.binary.imports, int(rows[0])
-        name, version = imports.name(row), imports.version(row)
-        text = f"undefined symbol: {name}" + (f", version {version}" if version else "")
-        if any(row in group for group in stopped):
-            comma = "," if self._host.version < (2, 27) else ""
-            text = (
-                f"symbol {name}{comma} version {version} not defined in file "
-                f"{imports.library(row)} with link time reference"
-            )
-        message = f"{image.path}: {text}"
-        return SymbolsNotFound(message=message, requester=image, rows=rows, scope=load.scope(image))
-
-    def _place_blocks(
-        self, image: Image, load: Load, result: Relocation
-    ) -> list[tuple[int, Failure]]:
+    def _place_blocks(self, image: Image, load: Load, result: Relocation) -> list[Fault]:
         """Give static space to the thread-local blocks that `image` refers to."""
-        faults: dict[Image, tuple[int, Failure]] = {}
+        faults: dict[Image, Fault] = {}
         for row, definer, optional in sorted(self._block_uses(image, load), key=lambda use: use[0]):
             tls = result.tls
             result.tls = tls.taking(definer, optional) or tls
@@ -189,7 +146,7 @@ class Relocator:
         imports, elf = image.binary.imports, image.binary.elf
         if elf.own_static_tls:
             yield _BEFORE_ALL_ROWS, image, False
-        for binding in self._binder.look_up(image, _thread_local, load.scope(image)):
+        for binding in self._binder.bind(image, _thread_local, load.scope(image), {}):
             for row in binding.imports.tolist():
                 yield row, binding.provider, not int(imports.traits[row]) & int(Trait.STATIC_TLS)
         if elf.own_tls_descriptor:
@@ -197,23 +154,36 @@ class Relocator:
 
     def _required_imports(self, binary: Binary) -> Unbound:
         imports = binary.imports
-        required = (
-            ~imports.has(Trait.WEAK) & _from_elsewhere(binary) & ~self._versions.granted(binary)
-        )
+        required = ~imports.has(Trait.WEAK | Trait.OWN) & ~self._versions.granted(binary)
         return Unbound(imports, np.flatnonzero(required), choose)
 
-    def _imports_by_library(self, binary: Binary) -> list[tuple[str, Unbound]]:
-        imports, groups = binary.imports, []
-        named = ~self._versions.granted(binary)
-        for label in np.unique(imports.libraries[named]).tolist():
-            if label:
-                rows = np.flatnonzero(named & (imports.libraries == label))
-                groups.append((imports.labels[label], Unbound(imports, rows, choose)))
-        return groups
 
-
-def _from_elsewhere(binary: Binary) -> Mask:
-    return ~binary.imports.has(Trait.OWN) | binary.imports.has(Trait.COPY)
+def _report(
+    image: Image, load: Load, missing: Rows, doomed: list[Doomed], due: Mask
+) -> list[Fault]:
+    """The failures among the imports that are `due`."""
+    imports, faults = image.binary.imports, list[Fault]()
+    stopped = np.concatenate([missing[:0], *(each.rows for each in doomed if not each.crashes)])
+    rows = np.union1d(missing, stopped)
+    if len(rows := rows[due[rows]]):
+        row = int(rows[0])
+        name, version = imports.name(row), imports.version(row)
+        text = f"undefined symbol: {name}" + (f", version {version}" if version else "")
+        if row in stopped:
+            comma = "," if load.version < (2, 27) else ""
+            place = f"in file {imports.library(row)} {LINK_TIME}"
+            text = f"symbol {name}{comma} version {version} not defined {place}"
+        message, scope = f"{image.path}: {text}", load.scope(image)
+        faults.append(
+            (row, SymbolsNotFound(message=message, requester=image, rows=rows, scope=scope))
+        )
+    for library, rows, crashes in doomed:
+        for row in rows[due[rows] & crashes][:1].tolist():
+            failure = VersionNotFound(
+                message=_ASSERTION, requester=image, provider=library, version=imports.version(row)
+            )
+            faults.append((row, failure))
+    return faults
 
 
 def _thread_local(binary: Binary) -> Mask:

@@ -54,16 +54,21 @@ class Search:
         self._host = host
         self._files = host.machine.files
         self._locate = self._files.filesystem.locate
-        self._subfolders = host.cpu.subfolders(host.version)
         self._defaults = tuple(map(self._locate, host.default_folders))
         self._run_paths: dict[str, _RunPaths] = {}
         self._library_paths: dict[Image, Folders] = {}
+        self._beside: dict[tuple[str, str], tuple[str, NativeFile]] = {}
+        """What a file's own RPATH gives, which nothing else in a process can come before."""
         self._nested: dict[str, Folders] = {}
         self._probes: dict[tuple[Folders | str, str], _Probe] = {}
 
     def find(self, name: str, requester: Image, program: Image) -> Found | None:
+        if hit := self._beside.get((requester.path, name)):
+            return Found(*hit, "RPATH", requester)
         for via, owner, probe in self._steps(name, requester, program):
             if probe.hit:
+                if via == "RPATH" and owner is requester:
+                    self._beside[requester.path, name] = probe.hit
                 return Found(*probe.hit, via, owner)
         return None
 
@@ -191,7 +196,7 @@ class Search:
     def _nested_in(self, folder: str) -> Folders:
         """The subfolders for particular processors that `folder` has."""
         if folder not in self._nested:
-            paths = (folder + subfolder for subfolder in self._subfolders)
+            paths = (folder + subfolder for subfolder in self._host.subfolders)
             self._nested[folder] = tuple(filter(self._files.filesystem.is_dir, paths))
         return self._nested[folder]
 

@@ -73,7 +73,7 @@ def lay_out(images: Iterable[Image], host: Host) -> StaticTls:
 
 def _surplus(host: Host) -> tuple[int, int]:
     """The spare bytes, and how many of them descriptors may take."""
-    if host.version < (2, 32):
+    if not host.rations_static_tls:
         return _SURPLUS, 2 * _SURPLUS
     optional = host.tunable("glibc.rtld.optional_static_tls", _OPTIONAL)
     namespaces = host.tunable("glibc.rtld.nns", _NAMESPACES)

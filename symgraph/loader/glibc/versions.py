@@ -31,7 +31,7 @@ class Versions:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._present = host.machine.system_version or host.installed
-        self._needs = cache(_needs_by_library)
+        self.libraries = cache(_needs_by_library)
         self._shortfall = cache(self._compare)
 
     def check(
@@ -40,7 +40,7 @@ class Versions:
         """The failures of `image`, and the complaints that only start-up prints."""
         failures: list[Failure] = []
         complaints: list[Failure] = []
-        for library in self._needs(image.binary):
+        for library in self.libraries(image.binary):
             provider = known.get(library) or _linked(library, links)
             if provider is None and not any(link.via == ASSUMED for link in links):
                 reason = f"needs versions of {library}, which is not among its dependencies"
@@ -93,7 +93,7 @@ class Versions:
         self, file: NativeFile, library: str, provider: Binary | None
     ) -> _Shortfall | None:
         assert file.binary is not None
-        needs = self._needs(file.binary)[library]
+        needs = self.libraries(file.binary)[library]
         if provider and not provider.version_definitions:
             return _Shortfall(
                 (), tuple((need, "no version information available") for need in needs)

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Container
 from dataclasses import dataclass, field
+from itertools import islice
 
 from symgraph.binary.record import Binary, Defect, Dependency, Format, Need, Target, Unreadable
 from symgraph.environment.files import NativeFile
@@ -26,9 +27,15 @@ class Mapper:
     """Each library by its file and, if a search found it, by its name. SONAMEs play no part."""
     failures: list[Failure] = field(default_factory=list)
     unchecked: list[tuple[NativeFile, str]] = field(default_factory=list)
+    _known_at_failure: int | None = None
+
+    def survivors(self, loaded: Container[Image]) -> dict[str | NativeFile, Image]:
+        """`known` after a failure. Older images keep the names that they gained before it."""
+        entries = islice(self.known.items(), self._known_at_failure)
+        return {name: image for name, image in entries if image in loaded}
 
     def map_all(
-        self, roots: list[Image], earlier: Mapping[Image, object]
+        self, roots: list[Image], earlier: Container[Image]
     ) -> dict[Image, tuple[Link, ...]]:
         """Whatever `roots` need that is not in `earlier`, breadth first. Goes on past failures."""
         queue = [root for root in dict.fromkeys(roots) if root not in earlier]
@@ -57,23 +64,29 @@ class Mapper:
                 return Link(dependency, None, ASSUMED)
             text, attempts = self.search.explain(path, parent)
             message = _message(name, text, requester)
-            self.failures.append(
-                LibraryNotFound(message=message, requester=requester, name=name, attempts=attempts)
+            return self._fail(
+                dependency,
+                LibraryNotFound(message=message, requester=requester, name=name, attempts=attempts),
             )
-            return Link(dependency, None, NOT_FOUND)
         content = found.file.content
         if isinstance(content, Unreadable) and content.defect is Defect.UNREAD:
             self.unchecked.append((found.file, content.reason))
             return Link(dependency, None, ASSUMED, found.owner)
         if refusal := _refusal(found.file, self.host.machine.target):
             message = _message(name, refusal[0], requester)
-            self.failures.append(
+            return self._fail(
+                dependency,
                 FileRefused(
                     message=message, requester=requester, file=found.file, reason=refusal[1]
-                )
+                ),
             )
-            return Link(dependency, None, NOT_FOUND)
         return Link(dependency, self._image(found, parent), found.via, found.owner)
+
+    def _fail(self, dependency: Dependency, failure: Failure) -> Link:
+        if not self.failures:
+            self._known_at_failure = len(self.known)
+        self.failures.append(failure)
+        return Link(dependency, None, NOT_FOUND)
 
     def _image(self, found: Found, parent: Image | None) -> Image:
         file, libc = found.file, self.host.interpreter

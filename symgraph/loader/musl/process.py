@@ -81,7 +81,7 @@ class MuslProcess(LinuxProcess):
         scope = tuple(dict.fromkeys((*self._global_scope, *local)))
         failures, warnings = self._relocate(links, scope, mode, mapper)
         if failures:
-            self._known = {key: image for key, image in self._known.items() if image in self.links}
+            self._known = mapper.survivors(self.links)
         else:
             self.links.update(links)
             self._scopes.update(dict.fromkeys(links, scope))
