@@ -6,13 +6,14 @@ name, and those that it lacks. The last two are again `Wanted`, so a lookup is a
 whose edges are computed once, on whole columns, and shared by every simulated process.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Entry, Rows, SymbolTable
+from symgraph.loader.failures import Failure, SymbolsNotFound
 from symgraph.loader.image import Image
 from symgraph.loader.process import Binding
 
@@ -121,3 +122,18 @@ def resolve(
         else:
             unmet.append(Unmet(wanted.rows, scope))
     return bindings, unmet
+
+
+def merged(failures: Iterable[Failure]) -> tuple[Failure, ...]:
+    """Make one failure of a file's missing symbols, whichever libraries they were sought in."""
+    kept: dict[Failure | Image, Failure] = {}
+    for failure in failures:
+        if not isinstance(failure, SymbolsNotFound):
+            kept[failure] = failure
+        elif isinstance(first := kept.get(failure.requester), SymbolsNotFound):
+            rows = np.concatenate((first.rows, failure.rows))
+            scope = tuple(dict.fromkeys(first.scope + failure.scope))
+            kept[failure.requester] = replace(first, rows=rows, scope=scope)
+        else:
+            kept[failure.requester] = failure
+    return tuple(kept.values())

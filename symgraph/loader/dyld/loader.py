@@ -1,36 +1,40 @@
 """dyld on one machine."""
 
+from types import MappingProxyType
+
 from symgraph.binary.record import Kind
 from symgraph.environment.files import NativeFile
 from symgraph.loader.dyld import search, system
 from symgraph.loader.dyld.binding import Memory
 from symgraph.loader.dyld.process import DyldProcess
 from symgraph.loader.image import Image
-from symgraph.loader.process import Loader, Machine, Outcome, Process
-from symgraph.loader.program import program_image
+from symgraph.loader.process import Machine, Outcome, Process
+from symgraph.loader.program import EmulatingLoader
 
 # System Integrity Protection strips the DYLD_ variables from programs in these folders.
 _PROTECTED = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/", "/System/")
 
 
-class DyldLoader(Loader):
+class DyldLoader(EmulatingLoader):
+    EMULATES = MappingProxyType({"aarch64": ("x86_64",)})
+    REFUSAL = "Bad CPU type in executable"
+    SYSTEM_FOLDER = "/usr/lib"
+
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
         self._version = system.version_of(machine)
         self._memory = Memory()
 
-    def start(self, program: str | None) -> tuple[Process, Outcome]:
-        image, failed = program_image(self, program, "Bad CPU type in executable")
-        variables = {} if self._ignores_variables(image) else self.variables_used()
-        process = DyldProcess(image, self.machine, self._version, variables, self._memory)
-        outcome = process.launch()
-        return process, failed or outcome
+    def launch(self, program: Image) -> tuple[Process, Outcome]:
+        variables = {} if self._ignores_variables(program) else self.variables_used()
+        process = DyldProcess(program, self.machine, self._version, variables, self._memory)
+        return process, process.launch()
 
     def describe(self) -> dict[str, str]:
         version = {"version": system.dotted(self._version)} if self._version else {}
-        return {"loader": "dyld", **version}
+        return {"loader": "dyld", "machine": self.machine.target.machine, **version}
 
-    def foreign(self, file: NativeFile) -> str | None:
+    def mismatch(self, file: NativeFile) -> str | None:
         objection = search.foreign(file, self.machine)
         return objection.reason if objection else None
 

@@ -14,6 +14,7 @@ from symgraph.loader.dyld.mapping import Mapper, newer_than_os
 from symgraph.loader.failures import Failure, SymbolsNotFound
 from symgraph.loader.image import ASSUMED, Image, Link
 from symgraph.loader.process import Binding, Machine, Mode, Outcome, Process
+from symgraph.loader.two_level import merged
 
 _RTLD_LAZY, _RTLD_NOW, _RTLD_LOCAL, _RTLD_GLOBAL = 1, 2, 4, 8
 
@@ -98,8 +99,8 @@ class DyldProcess(Process):
         return Outcome(
             root=root,
             links=mapper.links,
-            failures=tuple(mapper.failures),
-            warnings=tuple(mapper.warnings),
+            failures=merged(mapper.failures),
+            warnings=merged(mapper.warnings),
             unchecked=tuple(mapper.unchecked),
         )
 

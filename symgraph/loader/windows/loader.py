@@ -1,28 +1,32 @@
 """The Windows loader on one machine."""
 
 from functools import cache
+from types import MappingProxyType
 
-from symgraph.loader.process import Loader, Machine, Outcome, Process
-from symgraph.loader.program import program_image
+from symgraph.loader.image import Image
+from symgraph.loader.process import Machine, Outcome, Process
+from symgraph.loader.program import EmulatingLoader
 from symgraph.loader.two_level import by_library
 from symgraph.loader.windows.process import WindowsProcess
 from symgraph.loader.windows.search import Search
 
 
-class WindowsLoader(Loader):
+class WindowsLoader(EmulatingLoader):
+    EMULATES = MappingProxyType({"x86_64": ("i686",), "aarch64": ("x86_64", "i686")})
+    REFUSAL = "%1 is not a valid Win32 application"
+    SYSTEM_FOLDER = "C:\\Windows\\System32"
+
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
         self._search = Search(machine)
         self._wanted = cache(by_library)
 
-    def start(self, program: str | None) -> tuple[Process, Outcome]:
-        image, failed = program_image(self, program, "%1 is not a valid Win32 application")
-        process = WindowsProcess(image, self._search, self._wanted)
-        outcome = process.launch()
-        return process, failed or outcome
+    def launch(self, program: Image) -> tuple[Process, Outcome]:
+        process = WindowsProcess(program, self._search, self._wanted)
+        return process, process.launch()
 
     def describe(self) -> dict[str, str]:
-        return {"loader": "Windows"}
+        return {"loader": "Windows", "machine": self.machine.target.machine}
 
     def variables_used(self) -> dict[str, str]:
         return dict(self._search.variables_used)

@@ -198,3 +198,11 @@ def test_a_program_that_fails_to_start_keeps_its_images(tmp_path):
     process, outcome = loader(MAC).start(str(program))
     assert outcome.error.startswith(f"dyld: Library not loaded: {A}")
     assert [image.path for image in process.links] == [str(program)]
+
+
+def test_an_intel_program_runs_on_arm_with_intel_libraries(tmp_path):
+    library = dylib(tmp_path / "liba.dylib", arch="x86_64")
+    program = str(mac_program(tmp_path / "tool", "", library, arch="x86_64", rpaths=[tmp_path]))
+    assert loader(MAC).start(program)[1].error is None
+    dylib(library)
+    assert "(have 'arm64', need 'x86_64')" in loader(MAC).start(program)[1].error

@@ -19,6 +19,13 @@ def test_only_the_named_dll_counts_and_symbols_keep_their_case(tmp_path):
     assert failure.message.endswith("importing m: The specified procedure could not be found.")
 
 
+def test_a_file_has_one_failure_for_all_its_missing_symbols(tmp_path):
+    dll(tmp_path / "a.dll", ["x"])
+    dll(tmp_path / "b.dll", ["y"])
+    (failure,) = opened(tmp_path, {"a.dll": ["f"], "b.dll": ["g"]})[1].failures
+    assert (lacking(failure), len(failure.scope)) == (["f", "g"], 2)
+
+
 def test_an_ordinal_binds_whether_or_not_the_export_has_a_name(tmp_path):
     dll(tmp_path / "a.dll", ["named,@3", "nameless,@7,NONAME"])
     process, outcome = opened(tmp_path, {"a.dll": ["f @3 NONAME", "g @7 NONAME"]})

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -150,3 +151,9 @@ def test_a_program_searches_path(tmp_path):
     windows = loader(WINDOWS, variables=variables)
     assert windows.start(program)[1].error is None
     assert windows.variables_used() == variables
+
+
+def test_arm_runs_intel_programs_but_not_the_reverse(tmp_path):
+    intel, arm = dll(tmp_path / "intel.exe"), dll(tmp_path / "arm.exe", machine="arm64")
+    assert loader(replace(WINDOWS, machine="aarch64")).start(str(intel))[1].error is None
+    assert loader(WINDOWS).start(str(arm))[1].error == "%1 is not a valid Win32 application"
