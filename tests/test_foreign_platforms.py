@@ -16,7 +16,7 @@ def _private_cache(tmp_path, monkeypatch):
 
 
 def report(*arguments):
-    command = [*map(str, arguments), "--clean-env", "--format", "json", "--fail-on", "never"]
+    command = [*map(str, arguments), "--clean-env", "-j0", "--format", "json", "--fail-on", "never"]
     result = CliRunner().invoke(main, command, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout)
@@ -129,6 +129,14 @@ def test_a_windows_virtual_environment_is_judged_away_from_its_base(windows):
     (finding,) = problems("scan", windows)
     assert finding["steps"] == ["pkg"]
     assert "b.dll" in finding["message"]
+
+
+def test_a_folder_of_packages_is_imported_by_the_python_that_its_tags_imply(windows, tmp_path):
+    folder = (windows / "Lib/site-packages").rename(tmp_path / "packages")
+    (finding,) = problems("scan", folder)
+    assert (finding["severity"], finding["steps"]) == ("error", ["pkg"])
+    dll(folder / "pkg.libs/b.dll", ["g"])
+    assert problems("scan", folder) == []
 
 
 def test_load_gives_the_loaders_own_text(windows):

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from symgraph.binary.record import Binary, Format, Target, Unreadable
 from symgraph.binary.store import Store
-from symgraph.environment.environment import Environment
+from symgraph.environment.environment import Environment, as_root
 from symgraph.environment.files import Files, NativeFile
 from symgraph.environment.filesystem import FileSystem, is_under
-from symgraph.environment.interpreter import PLATFORMS, base_prefix, find_python
+from symgraph.environment.interpreter import PLATFORMS, base_prefix, find_python, implied_python
 from symgraph.environment.prefix import (
     active_prefix,
     is_managed_prefix,
@@ -32,13 +32,14 @@ def discover(paths: Sequence[str], options: Options, store: Store) -> tuple[Envi
     for path in (options.prefix, options.sysroot):
         if path is not None and not os.path.isdir(path):
             raise SymgraphError(f"{path}: no such folder")
-    paths = [os.path.abspath(path) for path in paths]
     disk = FileSystem(options.sysroot)
+    typed = [os.path.abspath(path) for path in paths]
+    paths = [as_root(path, disk) for path in typed]
     prefix, is_guess = _choose_prefix(paths, options, disk)
-    roots = [disk.real(path) or path for path in paths]
+    roots = paths
     if prefix and (not is_guess or is_managed_prefix(prefix, disk)):
         roots = [prefix, *(root for root in roots if not is_under(root, prefix))]
-    mounts = [*roots, *paths, *map(os.path.dirname, filter(os.path.isfile, paths))]
+    mounts = [*roots, *typed, *map(os.path.dirname, filter(os.path.isfile, paths))]
     mounts += [options.exe] if options.exe else []
     mounts += [base_prefix(prefix, FileSystem())] if prefix else []
     files = Files(FileSystem(options.sysroot, [m for m in mounts if m not in ("/", "/usr")]), store)
@@ -46,11 +47,15 @@ def discover(paths: Sequence[str], options: Options, store: Store) -> tuple[Envi
     python = find_python(prefix, files, options.variables, _this_machine()) if prefix else None
     environment = Environment(files, prefix, python, roots)
     if python and is_guess and not _suits(python, environment, paths):
-        environment = Environment(files, None, None, [disk.real(path) or path for path in paths])
+        environment = Environment(files, None, None, paths)
     target = _target(environment, paths, options)
     if prefix and environment.python and target != _this_machine():
         # A universal interpreter, or one that is not there, leaves open what it runs as.
         environment.python = find_python(prefix, files, options.variables, target)
+    elif not (environment.python or options.exe) and target.format is not _this_machine().format:
+        # No Python here can stand in for another system's, as the active one does for this one's.
+        modules = [path for root in environment.roots for path in environment.listing(root).files]
+        environment.python = implied_python(environment.roots[0], modules, target)
     return environment, target
 
 
@@ -78,7 +83,7 @@ def _is_python(executable: str) -> bool:
 
 def _suits(python: Python, environment: Environment, paths: list[str]) -> bool:
     """Whether the files named could be meant for this Python, which the user did not choose."""
-    listings = [environment.listing(environment.filesystem.real(path) or path) for path in paths]
+    listings = [environment.listing(path) for path in paths]
     names = [os.path.basename(path) for listing in listings for path in listing.files]
     tags = {found[0] for found in map(_PYTHON_TAG.search, names) if found}
     if tags and tags.isdisjoint(python.extension_suffixes):
@@ -112,7 +117,7 @@ def _slice_that_runs(program: Binary, environment: Environment) -> Target:
 
 
 def _commonest_target(environment: Environment, paths: list[str]) -> Target | None:
-    natives = environment.natives(environment.filesystem.real(path) or path for path in paths)
+    natives = environment.natives(paths)
     binaries = filter(None, (file.binary for file in natives))
     targets = Counter(each.target for binary in binaries for each in (binary, *binary.slices))
     return next((target for target, _ in targets.most_common(1)), None)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from symgraph.binary.record import Format, Target
 from symgraph.environment.files import Files
@@ -17,6 +18,7 @@ from symgraph.environment.python import Python
 PLATFORMS = {Format.ELF: "linux", Format.MACHO: "darwin", Format.PE: "win32"}
 _EXECUTABLES = ("bin/python3", "bin/python", "bin/pypy3", "python.exe", "Scripts/python.exe")
 _TAGGED_SUFFIX = re.compile(r"\.(cpython-|pypy)[^.]+\.so$")
+_VERSION_TAG = re.compile(r"\.(?:cpython-|cp)(\d)(\d+)(t?)[^./]*\.(?:so|pyd)$")
 _WINDOWS_RUNTIME = re.compile(r"python(\d)(\d+)(t?)\.dll")
 _WINDOWS_MACHINES = {"x86_64": "win_amd64", "aarch64": "win_arm64", "i686": "win32"}
 
@@ -77,6 +79,26 @@ def find_python(
         extension_suffixes=extension_suffixes(
             version, target, name[3], _own_suffix(library_folders, filesystem)
         ),
+    )
+
+
+def implied_python(prefix: str, modules: Sequence[str], target: Target) -> Python | None:
+    """The Python that most of these extension modules are tagged for, of which no file is here."""
+    tags = Counter(found.groups() for found in map(_VERSION_TAG.search, modules) if found)
+    if not tags:
+        return None
+    ((major, minor, threading), _), *_ = tags.most_common()
+    version = (int(major), int(minor))
+    return Python(
+        executable=None,
+        version=version,
+        platform=PLATFORMS[target.format],
+        machine=target.machine,
+        prefix=prefix,
+        base_prefix=prefix,
+        library_folders=(),
+        site_folders=(),
+        extension_suffixes=extension_suffixes(version, target, threading),
     )
 
 
