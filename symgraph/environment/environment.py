@@ -10,7 +10,7 @@ from functools import cached_property
 
 from symgraph.binary.record import Defect, Unreadable
 from symgraph.environment.files import Files, NativeFile
-from symgraph.environment.filesystem import is_under
+from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.ownership import Ownership
 from symgraph.environment.python import Python
 from symgraph.environment.walk import Listing, walk
@@ -19,6 +19,7 @@ from symgraph.model.package import Package
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr")
 _NOT_FOR_LOADERS = (Defect.LINKER_INPUT, Defect.DEBUG_INFO, Defect.DIRECTORY)
 _SITE_FOLDER = re.compile(r".*/(?:site|dist)-packages/")
+_PYTHON_VERSION = re.compile(r"\.(cpython-|cp)\d+[^./]*(?=\.(so|pyd)$)|(?<=python)\d\.\d+")
 
 
 class Environment:
@@ -48,6 +49,10 @@ class Environment:
     def owner(self, file: NativeFile) -> Package | None:
         """Some installers link each file to their cache, and then only the link is on record."""
         return self.ownership.owner(file.path) or self.ownership.owner(self.found_at(file))
+
+    def root_for(self, path: str) -> str:
+        """A path that the user typed, as this class spells it."""
+        return as_root(path, self.filesystem)
 
     def contains(self, path: str) -> bool:
         return any(is_under(path, root) for root in self.roots)
@@ -111,22 +116,37 @@ class Environment:
         return False
 
     def short(self, path: str) -> str:
-        """A path without the part that differs from one copy of the environment to the next."""
+        """A path as people say it: from site-packages, or else from the top of the environment."""
         inside = [root for root in self.roots if is_under(path, root)]
         if not inside:
             return path
         root = min(inside, key=len)
-        relative = os.path.relpath(path, root) if path != root else os.path.basename(path)
-        return _SITE_FOLDER.sub("", relative.replace(os.sep, "/"), count=1)
+        if path == root:
+            return os.path.basename(path)
+        return _SITE_FOLDER.sub("", os.path.relpath(path, root).replace(os.sep, "/"), count=1)
+
+    def portable(self, path: str) -> str:
+        """A name for a file that holds in another prefix, on another machine, for another Python."""
+        return _PYTHON_VERSION.sub(
+            "", self.short(path) if self.contains(path) else os.path.basename(path)
+        )
 
     @cached_property
     def _paths_by_name(self) -> dict[str, list[str]]:
         # Some loaders ignore case, and under the others a difference in case is worth showing.
-        paths = defaultdict(dict[str, None])
+        paths: dict[str, dict[str, None]] = defaultdict(dict)
         for listing in map(self.listing, self.roots):
             for path in (*listing.files, *listing.links):
                 paths[os.path.basename(path).lower()][path] = None
         return {name: list(found) for name, found in paths.items()}
+
+
+def as_root(path: str, filesystem: FileSystem) -> str:
+    """The real path, except that a link to a file stays: $ORIGIN is the folder of the link."""
+    folder, name = os.path.split(os.path.abspath(path))
+    if filesystem.is_dir(path):
+        return filesystem.real(path) or path
+    return os.path.join(filesystem.real(folder) or folder, name)
 
 
 def _is_for_loaders(file: NativeFile) -> bool:

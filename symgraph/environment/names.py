@@ -2,7 +2,7 @@
 
 import re
 
-_LIBRARY = re.compile(r"\.(so(\.\d[\w.-]*)?|dylib|dll|pyd)$", re.IGNORECASE)
+_LIBRARY = re.compile(r"\.(so(\.\d[\w-]*)*|dylib|dll|pyd)$", re.IGNORECASE)
 
 # A scan looks inside every other file, so this list only saves time.
 _NEVER_NATIVE = frozenset(

@@ -56,6 +56,11 @@ class Ownership:
                 if not self._came_with_conda(folder):
                     self.add(distributions.read_record(folder, self._filesystem))
 
+    def adopt(self, folder: str, package: Package) -> None:
+        """Give `package` the files in `folder` that no installer claims."""
+        self._folder_owners[folder] = package
+        self._owners = {path: owner for path, owner in self._owners.items() if owner}
+
     def owner(self, path: str) -> Package | None:
         """The package whose file is at this normalised path."""
         if path not in self._owners:

@@ -36,6 +36,12 @@ class VersionNotFound(Failure):
     provider: Image
     version: str
 
+    def symbols(self) -> list[str]:
+        """The requester's imports that have this version."""
+        imports = self.requester.binary.imports
+        label = imports.labels.index(self.version) if self.version in imports.labels else -1
+        return imports.names((imports.versions == label).nonzero()[0])
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HostTooOld(Failure):

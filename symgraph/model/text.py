@@ -1,5 +1,6 @@
 """Small pieces of wording that every layer needs."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -21,6 +22,11 @@ def listed(items: Sequence[str], most: int = 3) -> str:
 
 def dotted(version: Sequence[int]) -> str:
     return ".".join(map(str, version))
+
+
+def version_key(text: str) -> tuple[int, ...]:
+    """The numbers in a version such as `GLIBCXX_3.4.30`, for sorting."""
+    return tuple(int(number) for number in re.findall(r"[0-9]{1,9}", text))
 
 
 def _spelled(character: str) -> str:

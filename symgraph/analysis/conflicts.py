@@ -1,0 +1,226 @@
+"""Packages that each work, and can harm each other in one process.
+
+Trying all pairs would take a time quadratic in the packages. But one package can reach another in
+only a few ways: a library name that both ask for, symbols made global, unique symbols, a runtime
+that must be alone, and static thread-local space. Each way picks its few suspects from the tables,
+and only those are simulated, in both orders.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations, islice
+
+from symgraph.analysis.evidence import Evidence, Overlap, Reach
+from symgraph.analysis.faults import Investigator
+from symgraph.analysis.interposition import (
+    MANY,
+    are_strangers,
+    compare,
+    interpositions,
+    is_harmful,
+)
+from symgraph.analysis.overlap import similar_files
+from symgraph.analysis.runtimes import duplicate_runtimes, runtime_kinds
+from symgraph.analysis.world import Run
+from symgraph.binary.record import Binary
+from symgraph.binary.symbols import Trait
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import StaticTlsExhausted
+from symgraph.loader.image import Image
+
+_MOST_SUSPECTS = 4
+"""How many packages are tried on each side of one clash. More would tell the same story."""
+_NOTABLE_TLS_BYTES = 256
+
+
+def explore(evidence: Evidence, investigator: Investigator) -> None:
+    explorer = _Explorer(evidence, investigator)
+    explorer.try_shared_names()
+    explorer.try_shared_symbols()
+    explorer.try_runtimes()
+    explorer.try_static_tls()
+
+
+class _Explorer:
+    def __init__(self, evidence: Evidence, investigator: Investigator) -> None:
+        self._evidence = evidence
+        self._environment = evidence.environment
+        self._investigator = investigator
+        self._combined: dict[tuple[Run, Run], Run] = {}
+        self._global_files: set[NativeFile] = set()
+        # For each file, the working imports that bring it in, the plainest first.
+        self._loaders: dict[NativeFile, list[tuple[Run, Image]]] = defaultdict(list)
+        at_start = evidence.world.start.process.links
+        imports = [
+            run
+            for run in evidence.runs
+            if run.steps and run.steps[-1].is_module and not run.result.error and run.result.loads
+        ]
+        for run in sorted(imports, key=lambda run: (len(run.steps), len(run.process.links))):
+            self._global_files.update(
+                i.file for i in run.process.global_images() if i not in at_start
+            )
+            for load in run.result.loads:
+                for image in () if load.outcome.failures else load.outcome.links:
+                    self._loaders[image.file].append((run, image))
+
+    def try_shared_names(self) -> None:
+        """Whoever asks for a name first decides which file everyone after gets."""
+        users: dict[str, dict[NativeFile, list[NativeFile]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for file, loaders in self._loaders.items():
+            run, image = loaders[0]
+            if image.binary.soname:
+                users[image.binary.soname].setdefault(file, [])
+            for link in run.process.links[image]:
+                if link.image:
+                    users[link.dependency.name][link.image.file].append(file)
+        for name, copies in users.items():
+            for winner in _distinct(copies):
+                harmed = (
+                    user
+                    for loser, its_users in copies.items()
+                    for user in its_users
+                    if loser is not winner and _would_miss(user, name, winner, loser)
+                )
+                victims = dict.fromkeys(self._run_for(user) for user in islice(harmed, 20))
+                for first in self._runs_by_package(winner):
+                    any(
+                        self._fails_after(first, victim)
+                        for victim in list(victims)[:_MOST_SUSPECTS]
+                    )
+
+    def try_shared_symbols(self) -> None:
+        files = [*dict.fromkeys([*self._loaders, *self._evidence.files])]
+        for first, second in similar_files(files, self._global_files):
+            overlap = self._overlap(first, second)
+            if overlap is None:
+                continue
+            is_exposed = overlap.unique >= MANY or not self._global_files.isdisjoint(
+                (first, second)
+            )
+            if not (is_exposed and self._collide(first, second)):
+                self._evidence.overlaps.append(overlap)
+
+    def try_runtimes(self) -> None:
+        for kind in runtime_kinds():
+            copies = [file for file in self._loaders if file.binary and kind.is_copy(file.binary)]
+            if len(copies) < 2:
+                continue
+            for run in dict.fromkeys(map(self._run_for, copies)):
+                self._evidence.runtimes += duplicate_runtimes(run, Reach.ENTRY)
+            aborting = [file for file in copies if file.binary and kind.will_abort(file.binary)]
+            first, second = map(self._run_for, (aborting if len(aborting) > 1 else copies)[:2])
+            reach = Reach.CONDITIONAL if len(aborting) > 1 else Reach.UNREACHED
+            self._evidence.runtimes += duplicate_runtimes(self._after(first, second), reach)
+
+    def try_static_tls(self) -> None:
+        sizes = {file: _static_tls(file.binary) for file in self._loaders if file.binary}
+        heavy = sorted(
+            (f for f in sizes if sizes[f] >= _NOTABLE_TLS_BYTES), key=lambda f: -sizes[f]
+        )
+        for first, second in combinations(
+            dict.fromkeys(map(self._run_for, heavy[:_MOST_SUSPECTS])), 2
+        ):
+            self._fails_after(first, second)
+
+    def _overlap(self, first: NativeFile, second: NativeFile) -> Overlap | None:
+        assert first.binary and second.binary
+        if not are_strangers(first, second, self._environment) or self._are_linked(first, second):
+            return None
+        ours, theirs = first.binary.exports, second.binary.exports
+        rows, their_rows = theirs.join(ours.keys)
+        telling = (ours.sizes[rows] != theirs.sizes[their_rows]) | ours.has(Trait.UNIQUE)[rows]
+        if telling.sum() < MANY:
+            return None
+        overlap = compare(first, second, (rows, their_rows))
+        return overlap if is_harmful(overlap) else None
+
+    def _are_linked(self, first: NativeFile, second: NativeFile) -> bool:
+        return any(
+            image.file is other
+            for file, other in ((first, second), (second, first))
+            for run, root in self._loaders.get(file, [])[:1]
+            for image in run.process.closure(root)
+        )
+
+    def _collide(self, first: NativeFile, second: NativeFile) -> bool:
+        if first not in self._loaders or second not in self._loaders:
+            return False
+        one, other = self._run_for(first), self._run_for(second)
+        pair = frozenset((first, second))
+        harm = {
+            run: [
+                found
+                for found in interpositions(run, Reach.CONDITIONAL, pair)
+                if {found.winner, found.loser} == pair and is_harmful(found)
+            ]
+            for run in (self._after(one, other), self._after(other, one))
+        }
+        working = next((run for run in harm if not harm[run] and not run.result.error), None)
+        found = [replace(each, working_run=working) for some in harm.values() for each in some]
+        self._evidence.interpositions += found
+        return bool(found)
+
+    def _fails_after(self, first: Run, second: Run) -> bool:
+        """Whether `second`, which works alone, is harmed by `first`. Records the faults if so."""
+        run = self._after(first, second)
+        if not any(load.outcome.failures for load in run.result.loads):
+            return False
+        faults = self._investigator.faults_of(run, Reach.CONDITIONAL)
+        faults = [f for f in faults if f.shadow or isinstance(f.failure, StaticTlsExhausted)]
+        reverse = self._after(second, first)
+        working = None if reverse.result.error else reverse
+        self._evidence.faults += [replace(fault, working_run=working) for fault in faults]
+        return bool(faults)
+
+    def _after(self, first: Run, second: Run) -> Run:
+        if (first, second) not in self._combined:
+            is_same = first.steps[-1] == second.steps[-1]
+            self._combined[first, second] = first if is_same else first.then(second.steps[-1])
+        return self._combined[first, second]
+
+    def _run_for(self, file: NativeFile) -> Run:
+        return self._loaders[file][0][0]
+
+    def _runs_by_package(self, file: NativeFile) -> list[Run]:
+        """One import that loads `file` for each package that pulls it in."""
+        runs: dict[object, Run] = {}
+        for run, image in self._loaders.get(file, ()):
+            puller = (image.parent or image).file
+            runs.setdefault(self._environment.owner(puller) or puller, run)
+        return list(runs.values())[:_MOST_SUSPECTS]
+
+
+def _distinct(copies: dict[NativeFile, list[NativeFile]]) -> Iterator[NativeFile]:
+    """One file for each set of exports, if there is more than one set."""
+    if len(copies) > 1:
+        builds = {
+            (file.binary.exports.keys.tobytes(), file.binary.version_definitions): file
+            for file in reversed(copies)
+            if file.binary
+        }
+        yield from islice(builds.values(), 2 * _MOST_SUSPECTS if len(builds) > 1 else 0)
+
+
+def _would_miss(user: NativeFile, name: str, winner: NativeFile, loser: NativeFile) -> bool:
+    """Whether `user` needs something of `loser` that `winner` does not have."""
+    assert user.binary and winner.binary and loser.binary
+    versions = {need.version for need in user.binary.version_needs if need.library == name}
+    if winner.binary.version_definitions and not versions <= set(winner.binary.version_definitions):
+        return True
+    imports = user.binary.imports
+    keys = imports.keys[~imports.has(Trait.WEAK | Trait.OWN)]
+    used = keys[loser.binary.exports.join(keys)[0]]
+    return len(set(winner.binary.exports.join(used)[0].tolist())) < len(used)
+
+
+def _static_tls(binary: Binary) -> int:
+    size = binary.elf.tls_size
+    return (
+        size
+        if size and (binary.elf.own_static_tls or binary.imports.has(Trait.STATIC_TLS).any())
+        else 0
+    )

@@ -1,0 +1,157 @@
+"""What the simulations showed: all that the rules get to see."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+
+from symgraph.analysis.world import Run, World
+from symgraph.environment.environment import Environment
+from symgraph.environment.files import NativeFile
+from symgraph.environment.ownership import Clash
+from symgraph.loader.failures import Failure
+from symgraph.loader.image import Image, Link
+from symgraph.model.finding import Source, Unchecked
+from symgraph.runtime.loads import Load
+
+
+class Reach(IntEnum):
+    """Who would meet a fault, from the most certain down."""
+
+    NAMED = auto()
+    """The user asked about this very file or sequence."""
+    ENTRY = auto()
+    """A top-level import, a program in `bin/` or an R package."""
+    SWALLOWED = auto()
+    """An entry point tries the load, and carries on without it."""
+    CONDITIONAL = auto()
+    """Only in some order of imports, or under some setting."""
+    OPTIONAL = auto()
+    """A module that its package does not import by itself."""
+    UNREACHED = auto()
+    """A file that nothing is known to load."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shadow:
+    """A library that was taken in place of the one that would have served."""
+
+    name: str
+    winner: Image
+    loser: NativeFile
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fault:
+    """One failure of one load."""
+
+    failure: Failure
+    reach: Reach
+    run: Run
+    load: Load
+    is_fatal: bool = True
+    """False if the load goes on in spite of it."""
+    preload: str | None = None
+    """A module that cures it if it is imported first."""
+    shadow: Shadow | None = None
+    working_run: Run | None = None
+    """The same steps in an order that works."""
+
+    @property
+    def links(self) -> Mapping[Image, tuple[Link, ...]]:
+        """Of the process, with the images that the failed load had mapped."""
+        return ChainMap(dict(self.load.outcome.links), self.run.process.links)
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """An extension module that this Python will not even try, because of the tag in its name."""
+
+    file: NativeFile
+    module: str
+    reach: Reach
+    run: Run | None
+    source: Source | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Overlap:
+    """Two files of different packages that define the same symbols, boilerplate aside."""
+
+    winner: NativeFile
+    loser: NativeFile
+    names: tuple[str, ...]
+    differing: int
+    """How many of the names have definitions of different sizes."""
+    unique: int
+    """How many are STB_GNU_UNIQUE."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Interposition(Overlap):
+    """References that went to `winner`, though they were linked against `loser`."""
+
+    bindings: int
+    is_takeover: bool
+    """Most references to the loser's symbols go to the winner, and its code is different."""
+    run: Run
+    reach: Reach
+    global_load: Load | None
+    """The load that made the winner global, if one did."""
+    working_run: Run | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Runtimes:
+    """Copies of a runtime that should be alone in a process."""
+
+    kind: str
+    harm: str
+    copies: tuple[NativeFile, ...]
+    run: Run
+    reach: Reach
+
+
+@dataclass(frozen=True, eq=False)
+class StalePath:
+    """An entry in a file's search path that leads somewhere it should not."""
+
+    file: NativeFile
+    tag: str
+    entry: str
+    problem: str
+    """Completes "It leads ...", as in "into a build folder"."""
+    relied_on_for: tuple[str, ...]
+    """The libraries that are found through it today."""
+
+
+@dataclass(kw_only=True)
+class Evidence:
+    world: World
+    is_sequence: bool = False
+    """It is of one process whose steps the user named, and not of a scan."""
+    files: list[NativeFile] = field(default_factory=list)
+    """The binaries that were asked about."""
+    runs: list[Run] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    misfits: list[Misfit] = field(default_factory=list)
+    interpositions: list[Interposition] = field(default_factory=list)
+    overlaps: list[Overlap] = field(default_factory=list)
+    """Much the same code in two packages, which no simulated process mixed up."""
+    runtimes: list[Runtimes] = field(default_factory=list)
+    stale_paths: list[StalePath] = field(default_factory=list)
+    clashes: list[Clash] = field(default_factory=list)
+    unchecked: set[Unchecked] = field(default_factory=set)
+
+    @property
+    def environment(self) -> Environment:
+        return self.world.environment
+
+    def first_loads(self) -> dict[NativeFile, tuple[Image, tuple[Link, ...], Run]]:
+        """Each file as the first run to load it saw it, or else the first that tried."""
+        loads = [(load.outcome, run) for run in self.runs for load in run.result.loads]
+        first: dict[NativeFile, tuple[Image, tuple[Link, ...], Run]] = {}
+        for outcome, run in sorted(loads, key=lambda pair: bool(pair[0].failures)):
+            for image, links in outcome.links.items():
+                first.setdefault(image.file, (image, links, run))
+        return first

@@ -1,0 +1,76 @@
+"""The top-level imports of an environment, each in a process of its own."""
+
+import os
+from functools import cached_property
+from pathlib import PurePath
+
+from symgraph.analysis.steps import Step
+from symgraph.analysis.world import Run, World
+from symgraph.environment.files import NativeFile
+from symgraph.model.package import Package
+
+_INITIALISERS = ("PyInit_", "_PyInit_", "PyModExport_", "_PyModExport_", "init")
+
+
+class Imports:
+    """Simulates each import when it is first asked for."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._environment = world.environment
+        self._runs: dict[str, Run] = {}
+        self.locations = world.runtime.top_level_modules() if world.runtime else {}
+        real = self._environment.filesystem.real
+        self._by_location = {real(path) or path: name for name, path in self.locations.items()}
+
+    def run(self, module: str) -> Run:
+        if module not in self._runs:
+            self._runs[module] = self._world.start.then(Step(module, is_module=True))
+        return self._runs[module]
+
+    def module_holding(self, file: NativeFile) -> str | None:
+        """The top-level module that `file` is, or lies in."""
+        for path in dict.fromkeys((self._environment.found_at(file), file.path)):
+            for place in (path, *map(str, PurePath(path).parents)):
+                if place in self._by_location:
+                    return self._by_location[place]
+        return None
+
+    def modules_for(self, file: NativeFile) -> list[str]:
+        """The top-level modules that stand for `file`'s package, the likeliest first."""
+        holding = self.module_holding(file)
+        owner = self._environment.owner(file)
+        owned = self._by_owner.get(owner, []) if owner else []
+        return list(dict.fromkeys(filter(None, (holding, *owned))))
+
+    def importers(self, file: NativeFile) -> list[Run]:
+        """The imports of `file`'s own package that load it."""
+        paths = self._environment.paths_named(file.path)
+        aliases = [NativeFile(path, file.content) for path in paths]
+        modules = [name for known in (file, *aliases) for name in self.modules_for(known)]
+        runs = map(self.run, dict.fromkeys(modules))
+        return [run for run in runs if any(image.file is file for image in run.process.links)]
+
+    def extension_name(self, file: NativeFile) -> str | None:
+        """The name by which `file` would be imported, if it is an extension module."""
+        runtime, path = self._world.runtime, self._environment.found_at(file)
+        module = runtime.module_name(path) if runtime else None
+        if module is None:
+            return None
+        leaf = module.rpartition(".")[2]
+        if file.binary is None:
+            return None if leaf.startswith("lib") and path.endswith(f"{leaf}.so") else module
+        exports = file.binary.exports
+        return module if any(len(exports.find(start + leaf)) for start in _INITIALISERS) else None
+
+    @cached_property
+    def _by_owner(self) -> dict[Package, list[str]]:
+        owner = self._environment.ownership.owner
+        modules: dict[Package, list[str]] = {}
+        # Public names first: `yaml` stands for PyYAML better than `_yaml` does.
+        for path, name in sorted(
+            self._by_location.items(), key=lambda item: item[1].startswith("_")
+        ):
+            if package := owner(os.path.join(path, "__init__.py")) or owner(path):
+                modules.setdefault(package, []).append(name)
+        return modules

@@ -1,0 +1,45 @@
+"""Search paths that lead where they should not: a build folder, nowhere, or the working folder."""
+
+import os
+import re
+
+from symgraph.analysis.evidence import Evidence, StalePath
+from symgraph.loader.image import Image
+
+PIP_BUILD_FOLDER = re.compile(r"pip-build-env-[^/]*|builds-v\d+/\.tmp[^/]*")
+"""The isolated environment in which pip, or uv, builds a wheel."""
+_BUILD_FOLDER = re.compile(
+    rf"{PIP_BUILD_FOLDER.pattern}|/(pip-(install|req-build|wheel)-|conda-bld/|_?(h|build)_env|"
+    r"feedstock_root/|(cmake-)?build([-_.][^/]*)?(/|$))"
+)
+
+
+def stale_paths(evidence: Evidence) -> list[StalePath]:
+    asked_about = set(evidence.files)
+    first_loads = evidence.first_loads()
+    found_through: dict[Image, list[tuple[str, str]]] = {}
+    for _, links, _ in first_loads.values():
+        for link in links:
+            if link.owner and link.image:
+                place = os.path.abspath(os.path.dirname(link.image.path))
+                found_through.setdefault(link.owner, []).append((place, link.dependency.name))
+
+    stale = []
+    for file, (image, _, _) in first_loads.items():
+        for search_path in image.binary.search_paths if file in asked_about else ():
+            for entry in dict.fromkeys(search_path.folders):
+                folder = evidence.world.loader.expand(entry, image)
+                if folder is not None and (problem := _problem(entry, folder, evidence)):
+                    place = os.path.abspath(folder)
+                    names = [name for at, name in found_through.get(image, ()) if at == place]
+                    stale.append(StalePath(file, search_path.tag, entry, problem, tuple(names)))
+    return stale
+
+
+def _problem(entry: str, folder: str, evidence: Evidence) -> str | None:
+    if not os.path.isabs(folder):
+        return "into the working folder"
+    real = evidence.environment.filesystem.real(folder)
+    if os.path.isabs(entry) and _BUILD_FOLDER.search(entry):
+        return None if real and evidence.environment.contains(real) else "into a build folder"
+    return None if real else "to a folder that is not there"

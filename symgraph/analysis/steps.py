@@ -1,0 +1,37 @@
+"""One thing that a process does: import a module, or open a library."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from symgraph.environment.names import is_library_name
+from symgraph.loader.process import Mode
+from symgraph.model.errors import SymgraphError
+
+_PREFIXES = {"global": Mode.GLOBAL, "lazy": Mode.LAZY, "deepbind": Mode.DEEPBIND}
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    is_module: bool = False
+    mode: Mode = Mode.NOW
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `torch.nn`, `./liba.so` or `global:lazy:libb.so.1`."""
+        name, mode = text, Mode.NOW
+        while (prefix := name.partition(":")[0]) in _PREFIXES and ":" in name:
+            mode |= _PREFIXES[prefix]
+            name = name.removeprefix(f"{prefix}:")
+        is_module = not ("/" in name or os.sep in name or is_library_name(name))
+        if is_module and not re.fullmatch(r"\w+(\.\w+)*", name):
+            raise SymgraphError(
+                f"{text}: a step is a module or a library, after any of global:, lazy: and deepbind:"
+            )
+        return cls(name, is_module, mode)
+
+    def __str__(self) -> str:
+        prefixes = [f"{prefix}:" for prefix, mode in _PREFIXES.items() if mode in self.mode]
+        return "".join([*prefixes, self.name])

@@ -1,0 +1,269 @@
+"""A scan: every binary, judged in the process that would load it.
+
+Entry points go first. Whatever they leave untouched is then tried by itself, after its package's
+import, and matters less for that.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from symgraph.analysis import conflicts, search_paths
+from symgraph.analysis.evidence import Evidence, Fault, Misfit, Reach
+from symgraph.analysis.faults import Investigator
+from symgraph.analysis.imports import Imports
+from symgraph.analysis.misfits import missed_misfits
+from symgraph.analysis.steps import Step
+from symgraph.analysis.world import Run, World, single_load
+from symgraph.binary.record import Defect, Kind, Unreadable
+from symgraph.environment.files import NativeFile
+from symgraph.environment.filesystem import is_under
+from symgraph.environment.interpreter import find_executable
+from symgraph.environment.names import is_library_name
+from symgraph.loader.failures import FileRefused, LibraryNotFound
+from symgraph.loader.process import Outcome
+from symgraph.model.finding import Unchecked
+from symgraph.model.package import Package
+from symgraph.runtime.r import RRuntime
+
+Progress = Callable[[str, int, int], None]
+
+_PROGRAM_FOLDERS = ("bin", "sbin", "Scripts", os.path.join("Library", "bin"))
+# What a shell user runs all day, and so the first things that a stray LD_LIBRARY_PATH breaks.
+_HOST_PROGRAMS = ("bash", "ls", "ssh", "git", "curl", "vim", "less", "tar")
+
+
+def survey(world: World, paths: Sequence[str], progress: Progress | None = None) -> Evidence:
+    """Judge all that lies under `paths`, which are real and absolute."""
+    return _Survey(world, paths, progress or (lambda *_: None)).conduct()
+
+
+class _Survey:
+    def __init__(self, world: World, paths: Sequence[str], progress: Progress) -> None:
+        self._world = world
+        self._environment = environment = world.environment
+        self._progress = progress
+        self._roots = list(paths)
+        if world.runtime and environment.prefix in paths:
+            sources = map(environment.filesystem.real, world.runtime.editable_folders.values())
+            editable = [path for path in sources if path and not environment.contains(path)]
+            self._roots += editable
+            environment.roots += editable
+        files = environment.natives(self._roots, partial(progress, "Reading"))
+        self._evidence = Evidence(world=world, files=files)
+        self._named = {environment.files.open(path) for path in paths}
+        self._imports = Imports(world)
+        self._investigator = Investigator(self._evidence, self._imports.importers)
+        self._untried = dict.fromkeys(files)
+
+    def conduct(self) -> Evidence:
+        evidence = self._evidence
+        self._note_what_cannot_be_judged()
+        self._record(self._world.start, Reach.ENTRY)
+        self._import_top_level_modules()
+        self._import_extension_modules()
+        r_process = self._load_r_packages()
+        self._start_programs()
+        self._start_host_programs()
+        self._open_remaining_libraries(r_process)
+        conflicts.explore(evidence, self._investigator)
+        evidence.stale_paths = search_paths.stale_paths(evidence)
+        listings = [self._environment.listing(root) for root in self._roots]
+        paths = [path for listing in listings for path in (*listing.files, *listing.links)]
+        evidence.clashes = self._environment.ownership.clashes(paths)
+        evidence.unchecked.update(self._environment.ownership.unchecked)
+        return evidence
+
+    def _note_what_cannot_be_judged(self) -> None:
+        environment, unchecked = self._environment, self._evidence.unchecked
+        for root in self._roots:
+            unchecked.update(environment.listing(root).unchecked)
+        for file in self._evidence.files:
+            if isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
+                unchecked.add(Unchecked(file.path, file.content.reason))
+                del self._untried[file]
+        if environment.prefix and self._world.program is None:
+            executable = find_executable(environment.prefix, environment.filesystem)
+            if executable and environment.filesystem.real(executable) is None:
+                reason = "is a link to a Python that is not there, so the environment cannot start"
+                unchecked.add(Unchecked(executable, reason))
+
+    def _import_top_level_modules(self) -> None:
+        real = self._environment.filesystem.real
+        holding = {self._imports.module_holding(file) for file in self._evidence.files}
+        modules = [
+            name
+            for name, path in self._imports.locations.items()
+            if name in holding or self._is_in_scope(real(path) or path)
+        ]
+        for done, module in enumerate(modules):
+            self._progress("Importing", done, len(modules))
+            self._record(self._imports.run(module), Reach.ENTRY)
+
+    def _import_extension_modules(self) -> None:
+        runtime = self._world.runtime
+        for file in self._pending():
+            module = self._imports.extension_name(file)
+            if runtime is None or module is None:
+                continue
+            reach = self._reach(file, Reach.OPTIONAL if "." in module else Reach.ENTRY)
+            chosen = runtime.find_module(module)
+            if chosen is None:
+                self._record_misfit(file, module, reach)
+            elif self._environment.files.open(chosen) is file:
+                before = self._after_package(file)
+                if not before.result.error:
+                    self._record(before.then(Step(module, is_module=True)), reach)
+                if file in self._untried:
+                    self._open(file, before, reach)
+            elif file not in self._named:
+                del self._untried[file]  # a build for another Python, beside the right one
+
+    def _record_misfit(self, file: NativeFile, module: str, reach: Reach) -> None:
+        del self._untried[file]
+        if self._is_for_another_system(file) and reach is Reach.OPTIONAL:
+            reach = Reach.UNREACHED
+        asked_for = [m for m in missed_misfits(self._after_package(file)) if m.file is file]
+        misfits = [*asked_for, Misfit(file, module, reach, None, None)]
+        self._evidence.misfits.append(min(misfits, key=lambda misfit: misfit.reach))
+
+    def _load_r_packages(self) -> tuple[str, Run] | None:
+        """Returns R's home folder and its process, if there is an R."""
+        environment, variables = self._environment, self._world.loader.machine.variables
+        prefixes = dict.fromkeys(filter(None, (environment.prefix, *self._roots)))
+        found = (RRuntime.find(prefix, environment.filesystem, variables) for prefix in prefixes)
+        r = next(filter(None, found), None)
+        if r is None or environment.files.binary(r.program) is None:
+            return None
+        start = self._world.running(r.program).but(variables=r.variables).start
+        self._record(start, Reach.ENTRY)
+        for package in r.packages():
+            environment.ownership.adopt(package.folder, Package(package.name, package.version, "R"))
+            if any(is_under(package.folder, s) or is_under(s, package.folder) for s in self._roots):
+                process = start.process.fork()
+                result = r.load_package(process, package)
+                action = f"`library({package.name})`"
+                run = replace(start, process=process, result=result, action=action, before=start)
+                self._record(run, Reach.ENTRY)
+        return r.program.removesuffix(os.path.join("bin", "exec", "R")), start
+
+    def _start_programs(self) -> None:
+        for file in self._pending():
+            is_program = (
+                file.binary.kind is Kind.PROGRAM if file.binary else not is_library_name(file.path)
+            )
+            if not is_program:
+                continue
+            reach = self._reach(file, Reach.ENTRY if self._is_command(file) else Reach.UNREACHED)
+            world = self._world.running(self._environment.found_at(file))
+            reason = file.content.reason if isinstance(file.content, Unreadable) else None
+            if reason := reason or self._world.loader.foreign(file):
+                self._refuse(file, reason, reach)
+            else:
+                self._record(world.start, reach)
+
+    def _start_host_programs(self) -> None:
+        environment = self._environment
+        if not self._world.loader.variables_used() or environment.prefix not in self._roots:
+            return
+        for name in _HOST_PROGRAMS:
+            path = environment.filesystem.locate(f"/usr/bin/{name}")
+            if (
+                binary := environment.files.binary(path)
+            ) and binary.target == self._world.loader.machine.target:
+                faults = self._investigator.examine(
+                    self._world.running(path).start, Reach.CONDITIONAL
+                )
+                self._evidence.faults += [fault for fault in faults if fault.shadow]
+
+    def _open_remaining_libraries(self, r_process: tuple[str, Run] | None) -> None:
+        """Those that nothing needs go first, so that the rest are judged as their dependencies."""
+        binaries = filter(None, (file.binary for file in self._untried))
+        needed = {os.path.basename(d.name) for binary in binaries for d in binary.dependencies}
+
+        def is_needed(file: NativeFile) -> bool:
+            soname = file.binary.soname if file.binary else None
+            return os.path.basename(soname or file.path) in needed
+
+        self._untried = dict.fromkeys(sorted(self._untried, key=is_needed))
+        for file in self._pending():
+            is_rs = r_process and is_under(file.path, r_process[0])
+            before = r_process[1] if r_process and is_rs else self._after_package(file)
+            reach = self._reach(file, Reach.UNREACHED)
+            if reach is Reach.UNREACHED and (reason := self._world.loader.foreign(file)):
+                self._refuse(file, reason, reach)
+            else:
+                self._open(file, before, reach)
+
+    def _open(self, file: NativeFile, before: Run, reach: Reach) -> None:
+        run = before.then(Step(self._environment.found_at(file)))
+        faults = self._investigator.examine(run, reach)
+        if before.result.error:
+            # The import that failed might have gone on to load what this file lacks.
+            faults = [fault for fault in faults if not self._lacks_only_a_preload(fault)]
+        self._keep(run, faults)
+
+    def _refuse(self, file: NativeFile, reason: str, reach: Reach) -> None:
+        # Installers hold a launcher for each processor.
+        is_program = file.binary is not None and file.binary.kind is Kind.PROGRAM
+        is_carried = (is_program or self._is_for_another_system(file)) and reach is Reach.UNREACHED
+        if not is_carried:
+            refusal = FileRefused(message="", requester=None, file=file, reason=reason)
+            result = single_load(file.path, Outcome(root=None, failures=(refusal,)))
+            action = f"using {self._environment.short(file.path)}"
+            self._record(replace(self._world.start, result=result, action=action), reach)
+        self._untried.pop(file, None)
+
+    def _record(self, run: Run, reach: Reach) -> None:
+        self._keep(run, self._investigator.examine(run, reach))
+
+    def _keep(self, run: Run, faults: list[Fault]) -> None:
+        self._evidence.faults += faults
+        for load in run.result.loads:
+            tried = [image.file for image in load.outcome.links]
+            for failure in load.outcome.failures:
+                if isinstance(failure, FileRefused):
+                    tried.append(failure.file)
+                elif isinstance(failure, LibraryNotFound):
+                    tried += filter(None, (attempt.passed_over for attempt in failure.attempts))
+            is_fully_judged = run.before is None or not run.steps or not run.steps[-1].is_module
+            for file in tried:
+                if file not in self._named or is_fully_judged or not load.outcome.failures:
+                    self._untried.pop(file, None)
+
+    def _pending(self) -> Iterator[NativeFile]:
+        """The files not yet tried, leaving out those that are tried along the way."""
+        total = len(self._evidence.files)
+        for file in list(self._untried):
+            if file in self._untried:
+                self._progress("Loading", total - len(self._untried), total)
+                yield file
+
+    def _after_package(self, file: NativeFile) -> Run:
+        modules = self._imports.modules_for(file)
+        return self._imports.run(modules[0]) if modules else self._world.start
+
+    def _lacks_only_a_preload(self, fault: Fault) -> bool:
+        failure = fault.failure
+        return isinstance(failure, LibraryNotFound) and bool(
+            self._environment.files_named(failure.name)
+        )
+
+    def _reach(self, file: NativeFile, otherwise: Reach) -> Reach:
+        return Reach.NAMED if file in self._named else otherwise
+
+    def _is_in_scope(self, path: str) -> bool:
+        return any(is_under(path, root) for root in self._roots)
+
+    def _is_command(self, file: NativeFile) -> bool:
+        folder = os.path.dirname(self._environment.found_at(file))
+        homes = (*self._environment.roots, *map(os.path.dirname, self._roots))
+        return any(
+            folder == os.path.join(home, name) for home in homes for name in _PROGRAM_FOLDERS
+        )
+
+    def _is_for_another_system(self, file: NativeFile) -> bool:
+        """Packages carry files for other systems, and code for accelerators, as plain data."""
+        target, own = file.content.target, self._world.loader.machine.target
+        return target is not None and (target.format != own.format or "GPU" in target.machine)

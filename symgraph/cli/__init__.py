@@ -1,0 +1,46 @@
+"""The command line. Commands import their work when they run, so that `--help` is instant."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from symgraph.model.errors import SymgraphError
+from symgraph.model.text import printable
+
+_COMMANDS = ("scan", "load", "tree", "rules")
+_INTERRUPTED = 130
+
+
+class _CannotDoTheJob(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SymgraphError as error:
+            raise _CannotDoTheJob("\n".join(map(printable, str(error).split("\n")))) from error
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[import_module(f"{__name__}.{name}").command for name in _COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="symgraph-native", prog_name="symgraph")
+def main() -> None:
+    """Tells you why native libraries do not load, or load the wrong code.
+
+    \b
+    Example:
+      symgraph scan $CONDA_PREFIX
+
+    The exit status is 0 if all is well, 1 for findings, and 2 if the job could not be done.
+    """

@@ -1,0 +1,28 @@
+"""symgraph load"""
+
+import click
+
+from symgraph.cli.options import report_options, simulation_options
+from symgraph.cli.output import Output
+from symgraph.model.options import Options
+
+
+@click.command("load", short_help="See what one process loads, step by step.")
+@click.argument("steps", nargs=-1, required=True, type=click.Path(), metavar="STEP...")
+@click.option("--bindings", is_flag=True, help="List where every symbol binds.")
+@simulation_options
+@report_options
+def command(steps: tuple[str, ...], bindings: bool, options: Options, output: Output) -> None:
+    """Simulate one process that takes each STEP in turn, going on after one that fails.
+
+    A STEP is a Python module, or a library if it has a slash or a library's suffix. It is loaded
+    with RTLD_NOW and locally, unless global:, lazy: or deepbind: come before it.
+
+    \b
+    Examples:
+      symgraph load tensorflow triton
+      symgraph load global:./libfirst.so ./libsecond.so --bindings
+    """
+    from symgraph.queries.load import load
+
+    output.finish(load(steps, options, bindings))

@@ -1,0 +1,130 @@
+"""The options that commands share, each declared once."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from symgraph.cli.output import FORMATS, Output, progress_bar
+from symgraph.model.options import Options
+
+Command = Callable[..., None]
+
+
+def _assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if not re.match(r"\w+=", value):
+            raise click.BadParameter(f"{value!r} is not NAME=VALUE")
+    return {name: text for name, _, text in (value.partition("=") for value in values)}
+
+
+def _version(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int, ...] | None:
+    if value is not None and not re.fullmatch(r"2\.[0-9]{1,3}(\.[0-9]{1,3})?", value):
+        raise click.BadParameter(f"{value!r} is not a glibc version such as 2.17")
+    return tuple(map(int, value.split("."))) if value else None
+
+
+_FOLDER = click.Path(exists=True, file_okay=False)
+_SIMULATION = (
+    click.option(
+        "-p",
+        "--prefix",
+        type=_FOLDER,
+        metavar="DIR",
+        help="The environment. By default the one that holds the file named, or else the active one.",
+    ),
+    click.option(
+        "--exe",
+        type=click.Path(dir_okay=False),
+        metavar="FILE",
+        help="The program of the process. By default the environment's Python.",
+    ),
+    click.option(
+        "-e",
+        "--setenv",
+        multiple=True,
+        callback=_assignments,
+        metavar="NAME=VALUE",
+        help="Set a variable of the process, such as LD_LIBRARY_PATH.",
+    ),
+    click.option("--clean-env", is_flag=True, help="Start with no variables, and not the shell's."),
+    click.option(
+        "--sysroot",
+        type=_FOLDER,
+        metavar="DIR",
+        help="Take the host's libraries and loader from DIR.",
+    ),
+    click.option(
+        "--glibc", callback=_version, metavar="X.Y", help="Judge as if the host had this glibc."
+    ),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the parse cache."),
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(0, 256),
+        metavar="N",
+        help="Worker processes. With 0, parse in this one.",
+    ),
+)
+_REPORTING = (
+    click.option(
+        "--format",
+        "format_",
+        type=click.Choice(FORMATS),
+        help="By default from the suffix of -o, or else text.",
+    ),
+    click.option(
+        "-o",
+        "--output",
+        "file",
+        type=click.Path(dir_okay=False),
+        metavar="FILE",
+        help="Write the report to FILE.",
+    ),
+    click.option(
+        "--fail-on",
+        type=click.Choice(["error", "warning", "never"]),
+        help="The least severity that gives exit status 1. By default error.",
+    ),
+    click.option(
+        "-v", "--verbose", is_flag=True, help="Show notes, what is unchecked, and full lists."
+    ),
+)
+
+
+def simulation_options(command: Command) -> Command:
+    """Gives `command` an `options` argument."""
+
+    @wraps(command)
+    def collect(*, setenv: dict[str, str], clean_env: bool, no_cache: bool, **rest: Any) -> None:
+        same_names = {
+            name: rest.pop(name) for name in ("prefix", "exe", "sysroot", "glibc", "jobs")
+        }
+        variables = ({} if clean_env else dict(os.environ)) | setenv
+        options = Options(
+            variables=variables, cache=not no_cache, progress=progress_bar(), **same_names
+        )
+        command(options=options, **rest)
+
+    return _with(_SIMULATION, collect)
+
+
+def report_options(command: Command) -> Command:
+    """Gives `command` an `output` argument."""
+
+    @wraps(command)
+    def collect(
+        *, format_: str | None, file: str | None, fail_on: str | None, verbose: bool, **rest: Any
+    ) -> None:
+        command(output=Output(format_, file, fail_on or "error", verbose), **rest)
+
+    return _with(_REPORTING, collect)
+
+
+def _with(options: tuple[Callable[[Command], Command], ...], command: Command) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command

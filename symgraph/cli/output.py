@@ -1,0 +1,90 @@
+"""Where results and progress go, and the exit status that follows."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn, TextIO
+
+import click
+
+from symgraph.model.errors import SymgraphError
+from symgraph.model.finding import Severity
+from symgraph.model.report import Report
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+FORMATS = ("text", "json")
+_WIDEST = 100
+_PROGRESS = "symgraph.progress"
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str | None
+    file: str | None
+    fail_on: str
+    verbose: bool
+
+    def finish(self, report: Report) -> NoReturn:
+        """Write the report and exit."""
+        from symgraph.report import json, terminal
+
+        suffix = os.path.splitext(self.file or "")[1].removeprefix(".").lower()
+        chosen = self.format or suffix
+        with opened(self.file) as stream:
+            if chosen == "json":
+                stream.write(json.render(report))
+            else:
+                show(lambda width: terminal.render(report, width, self.verbose), stream)
+        limit = -1 if self.fail_on == "never" else Severity(self.fail_on).rank
+        sys.exit(int(any(finding.severity.rank <= limit for finding in report.findings)))
+
+
+@contextmanager
+def opened(file: str | None) -> Iterator[TextIO]:
+    """The file that results go to, or standard output."""
+    click.get_current_context().meta.get(_PROGRESS, lambda: None)()
+    if file is None or file == "-":
+        yield sys.stdout
+        sys.stdout.flush()
+        return
+    try:
+        with open(file, "w", encoding="utf-8") as stream:
+            yield stream
+    except OSError as error:
+        raise SymgraphError(f"{file}: cannot be written: {error.strerror}") from error
+
+
+def show(lines: Callable[[int], Iterable["Text"]], stream: TextIO | None = None) -> None:
+    """Print lines that are laid out for a width, in colour if the stream is a terminal."""
+    from rich.console import Console
+
+    console = Console(file=stream, soft_wrap=True)
+    for line in lines(min(console.width, _WIDEST) if console.is_terminal else _WIDEST):
+        if console.is_terminal:
+            console.print(line)
+        else:
+            console.file.write(
+                line.plain.encode(console.encoding, "replace").decode(console.encoding) + "\n"
+            )
+
+
+def progress_bar() -> Callable[[str, int, int], None] | None:
+    """A bar on standard error if that is a terminal. It is erased before results are written."""
+    if not sys.stderr.isatty():
+        return None
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn())
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("Looking", total=None)
+    context = click.get_current_context()
+    context.with_resource(bar)
+    context.meta[_PROGRESS] = bar.stop
+    return lambda stage, done, total: bar.update(
+        task, description=stage, completed=done, total=total
+    )

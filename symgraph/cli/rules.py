@@ -1,0 +1,25 @@
+"""symgraph rules"""
+
+import click
+
+from symgraph.cli.output import show
+
+
+@click.command("rules", short_help="Explain a rule, or list them all.")
+@click.argument("name", required=False, metavar="[RULE]")
+@click.option("--format", "format_", type=click.Choice(["text", "json"]), help="By default text.")
+def command(name: str | None, format_: str | None) -> None:
+    """Say what RULE means and what to do about it, or list the rules.
+
+    \b
+    Example:
+      symgraph rules undefined-symbol
+    """
+    from symgraph.report import rules
+    from symgraph.rules.registry import RULES, rule_named
+
+    chosen = [rule_named(name)] if name else sorted(RULES.values(), key=lambda rule: rule.name)
+    if format_ == "json":
+        click.echo(rules.as_json(chosen))
+    else:
+        show(lambda width: rules.entry(chosen[0], width) if name else rules.index(chosen, width))

@@ -1,0 +1,27 @@
+"""symgraph scan"""
+
+import click
+
+from symgraph.cli.options import report_options, simulation_options
+from symgraph.cli.output import Output
+from symgraph.model.options import Options
+
+
+@click.command("scan", short_help="Find what is wrong in an environment.")
+@click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@simulation_options
+@report_options
+def command(paths: tuple[str, ...], options: Options, output: Output) -> None:
+    """Find the libraries that will not load, or will load the wrong code.
+
+    PATH is a conda prefix, a virtual environment, a folder or a binary. By default it is
+    $VIRTUAL_ENV, $CONDA_PREFIX, or the environment of python3 on PATH.
+
+    \b
+    Examples:
+      symgraph scan $CONDA_PREFIX
+      symgraph scan .venv --glibc 2.17 -o report.json
+    """
+    from symgraph.queries.scan import scan
+
+    output.finish(scan(paths, options))

@@ -1,0 +1,51 @@
+"""What happens if one process does this, in this order?"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.sequence import follow
+from symgraph.analysis.steps import Step
+from symgraph.analysis.world import Run, open_world
+from symgraph.loader.process import Process
+from symgraph.model.options import Options
+from symgraph.model.report import LoadReport, StepOutcome, SymbolBinding
+from symgraph.queries.reports import verdict
+
+
+def load(steps: Sequence[str], options: Options, bindings: bool = False) -> LoadReport:
+    with followed(steps, options) as (run, evidence):
+        return load_report(run, evidence, bindings)
+
+
+@contextmanager
+def followed(steps: Sequence[str], options: Options) -> Iterator[tuple[Run, Evidence]]:
+    """The process after `steps`, and the evidence that it gives."""
+    parsed = [Step.parse(step) for step in steps]
+    paths = [step.name for step in parsed if "/" in step.name and os.path.isfile(step.name)]
+    with open_world(paths, options) as world:
+        yield follow(world, parsed)
+
+
+def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadReport:
+    start, *stages = run.history()
+    return LoadReport(
+        **verdict(evidence),
+        steps=tuple(
+            StepOutcome(str(stage.steps[-1]), start.result.error or stage.result.error)
+            for stage in stages
+        ),
+        loaded=tuple(image.file.path for image in run.process.links if image.file.path),
+        bindings=tuple(_bindings(run.process)) if bindings else None,
+    )
+
+
+def _bindings(process: Process) -> Iterator[SymbolBinding]:
+    for image in process.links:
+        found = {
+            (name, binding.provider.file.path)
+            for binding in process.bindings(image)
+            for name in image.binary.imports.names(binding.imports)
+        }
+        yield from (SymbolBinding(image.file.path, *pair) for pair in sorted(found))

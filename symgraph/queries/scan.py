@@ -1,0 +1,66 @@
+"""What is wrong here?"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.survey import survey
+from symgraph.analysis.world import open_world
+from symgraph.model.errors import SymgraphError
+from symgraph.model.options import Options
+from symgraph.model.report import Library, Resolution, ScanReport
+from symgraph.model.text import dotted
+from symgraph.queries.reports import verdict
+
+
+def scan(paths: Sequence[str], options: Options) -> ScanReport:
+    with surveyed(paths, options) as evidence:
+        return scan_report(evidence)
+
+
+@contextmanager
+def surveyed(paths: Sequence[str], options: Options) -> Iterator[Evidence]:
+    """The evidence of a scan of `paths`, or of the whole environment if there are none."""
+    for path in paths:
+        if not os.path.exists(path):
+            raise SymgraphError(f"{path}: no such file or folder")
+    with open_world(paths, options) as world:
+        environment = world.environment
+        roots = [environment.root_for(path) for path in paths] or environment.roots[:1]
+        if not roots:
+            raise SymgraphError("no environment is active: name one, as in `symgraph scan PATH`")
+        evidence = survey(world, roots, options.progress)
+        if not evidence.files and not (environment.python and environment.prefix in roots):
+            hints = [f"\n{each.path} {each.reason}" for each in sorted(evidence.unchecked)[:3]]
+            where = ", ".join(paths or roots)
+            raise SymgraphError(f"{where}: no libraries or programs there{''.join(hints)}")
+        yield evidence
+
+
+def scan_report(evidence: Evidence) -> ScanReport:
+    environment, loader = evidence.environment, evidence.world.loader
+    host = {**loader.describe(), "machine": loader.machine.target.machine}
+    if environment.python:
+        host["python"] = dotted(environment.python.version)
+    libraries = [
+        Library(
+            path=file.path,
+            soname=image.binary.soname,
+            package=environment.owner(file),
+            dependencies=tuple(
+                Resolution(
+                    link.dependency.name, link.image.file.path if link.image else None, link.via
+                )
+                for link in links
+            ),
+        )
+        for file, (image, links, _) in evidence.first_loads().items()
+        if file.path
+    ]
+    return ScanReport(
+        **verdict(evidence),
+        host=host,
+        packages=tuple(sorted(environment.ownership.installed)),
+        libraries=tuple(sorted(libraries, key=lambda library: library.path)),
+    )

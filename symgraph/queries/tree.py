@@ -1,0 +1,88 @@
+"""Which file does each dependency resolve to, and why that one?"""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.survey import survey
+from symgraph.analysis.world import open_world
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import LibraryNotFound
+from symgraph.loader.image import ALREADY_LOADED, Attempt, Image, Link
+from symgraph.loader.process import breadth_first
+from symgraph.model.errors import SymgraphError
+from symgraph.model.options import Options
+from symgraph.model.report import TreeNode, TreeReport
+from symgraph.queries.reports import verdict
+
+
+def tree(path: str, options: Options) -> TreeReport:
+    """The dependencies of a file in the process that would load it."""
+    if not os.path.isfile(path):
+        raise SymgraphError(f"{path}: no such file")
+    with open_world([path], options) as world:
+        root = world.environment.root_for(path)
+        evidence = survey(world, [root])
+        file = world.environment.files.open(root)
+        if not isinstance(file, NativeFile) or not evidence.files:
+            raise SymgraphError(f"{path}: is not a library or program")
+        nodes = tuple(_nodes(file, evidence))
+        report = TreeReport(**verdict(evidence), tree=nodes)
+        return replace(report, binaries=len({node.path for node in nodes if node.path}))
+
+
+def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
+    owner = evidence.environment.owner
+    name = os.path.basename(file.path)
+    yield TreeNode(depth=0, name=name, path=file.path, via="", package=owner(file))
+    if file not in (first_loads := evidence.first_loads()):
+        return
+    root, _, run = first_loads[file]
+    links: dict[Image, tuple[Link, ...]] = {}
+    missing: dict[str, LibraryNotFound] = {}
+    for outcome in (load.outcome for load in run.result.loads if root in load.outcome.links):
+        links |= outcome.links
+        missing |= {f.name: f for f in outcome.failures if isinstance(f, LibraryNotFound)}
+    links |= run.process.links
+    found_by = _first_found(links)
+
+    # A library is spelled out under the first image to need it, in the loader's own order.
+    home: dict[Image, Link] = {}
+    for image in breadth_first(root, links):
+        for link in links[image]:
+            if link.image and link.image is not root:
+                home.setdefault(link.image, link)
+    pending = [(1, link) for link in reversed(links[root])]
+    while pending:
+        depth, link = pending.pop()
+        found, failure = link.image, missing.get(link.dependency.name)
+        is_home = found is not None and home.get(found) is link
+        yield TreeNode(
+            depth=depth,
+            name=link.dependency.name,
+            path=found.file.path if found else None,
+            via=_via(link, found_by.get(found) if found and is_home else None),
+            package=owner(found.file) if found else None,
+            repeated=found is not None and not is_home,
+            tried=tuple(map(_tried, failure.attempts)) if failure and not found else (),
+        )
+        if found and is_home:
+            del home[found]
+            pending += [(depth + 1, child) for child in reversed(links[found])]
+
+
+def _first_found(links: Mapping[Image, tuple[Link, ...]]) -> dict[Image, Link]:
+    every = (link for some in links.values() for link in some)
+    return {link.image: link for link in every if link.image and link.via != ALREADY_LOADED}
+
+
+def _via(link: Link, original: Link | None) -> str:
+    if link.via == ALREADY_LOADED and original:
+        return f"{link.via}, by {_via(original, None)}"
+    return f"{link.via} of {os.path.basename(link.owner.path)}" if link.owner else link.via
+
+
+def _tried(attempt: Attempt) -> str:
+    of = f" of {os.path.basename(attempt.owner.path)}" if attempt.owner else ""
+    return ": ".join(filter(None, (attempt.via + of, attempt.folder, attempt.remark)))

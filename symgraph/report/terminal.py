@@ -1,0 +1,156 @@
+"""A report for a person to read.
+
+Everything is built as `rich.text.Text`, never from markup, so a name from a scanned file cannot
+style or rewrite the terminal.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from functools import singledispatch
+
+from rich.text import Text
+
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.report import LoadReport, Report, TreeNode, TreeReport
+from symgraph.model.text import count, printable
+
+STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
+_COMMAND = re.compile(r"`[^`]*`")
+_UNBREAKABLE = "\0"  # printable() leaves none of these in the text
+
+
+def render(report: Report, width: int, verbose: bool = False) -> Iterator[Text]:
+    """The lines of the report: a command's own answer, then findings, then a summary."""
+    answer = list(answer_lines(report, width, verbose))
+    yield from [*answer, Text()] if answer else []
+    for finding in report.findings:
+        if verbose or finding.severity is not Severity.NOTE:
+            yield from finding_lines(finding, width, verbose)
+            yield Text()
+    if verbose and report.unchecked:
+        for each in report.unchecked:
+            yield from wrapped(f"{each.path}: {each.reason}", width, "unchecked: ", "dim")
+        yield Text()
+    for name, value in report.variables.items():
+        yield plain(f"With {name}={value}", "dim")
+    yield _summary(report, verbose)
+
+
+@singledispatch
+def answer_lines(report: Report, width: int, verbose: bool) -> Iterator[Text]:
+    """What a kind of report says before its findings."""
+    yield from ()
+
+
+def finding_lines(finding: Finding, width: int, verbose: bool = False) -> Iterator[Text]:
+    headline, *details = finding.message.split("\n")
+    label = f"{finding.severity}[{finding.rule}]  "
+    for index, line in enumerate(wrapped(headline, width, label, STYLES[finding.severity], "  ")):
+        line.stylize("bold", len(label) if index == 0 else 0)
+        yield line
+    for detail in details:
+        if detail.startswith("  "):
+            yield plain(f"  {detail}", "cyan")
+        else:
+            yield from wrapped(detail, width, "  ")
+    if verbose:
+        yield from _evidence_lines(finding)
+    if finding.fix:
+        yield from wrapped(finding.fix, width, "  fix: ", "bold green")
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def wrapped(
+    text: str, width: int, label: str = "", style: str = "", indent: str | None = None
+) -> Iterator[Text]:
+    """A paragraph behind a label. Paths and commands stay whole, so that they can be copied."""
+    glued = _COMMAND.sub(lambda found: found[0].replace(" ", _UNBREAKABLE), printable(text))
+    lines = textwrap.wrap(
+        glued,
+        width,
+        initial_indent=label,
+        subsequent_indent=" " * len(label) if indent is None else indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    for index, line in enumerate(lines):
+        styled = Text(line.replace(_UNBREAKABLE, " "))
+        styled.stylize(style, 0, len(label) if index == 0 else 0)
+        styled.highlight_regex(_COMMAND, "bold")
+        yield styled
+
+
+def _evidence_lines(finding: Finding) -> Iterator[Text]:
+    yield plain(f"  file: {finding.path}", "dim")
+    if finding.loader_message:
+        yield plain(f"  loader: {finding.loader_message}", "dim")
+    for related in finding.related:
+        yield plain(f"  {related.role}: {related.path}", "dim")
+    for symbol in finding.symbols:
+        if symbol.demangled not in finding.message:
+            yield plain(f"  symbol: {symbol.demangled}", "dim")
+
+
+def _summary(report: Report, verbose: bool) -> Text:
+    line = Text(f"{count(report.binaries, 'binary', 'binaries')}: ")
+    problems = [
+        Text(count(len(found), str(severity)), STYLES[severity])
+        for severity, found in (
+            (Severity.ERROR, report.errors),
+            (Severity.WARNING, report.warnings),
+        )
+        if found
+    ]
+    line += Text(", ").join(problems) if problems else Text("no problems", "bold green")
+    asides = [count(len(report.notes), "note")] if report.notes else []
+    asides += [f"{len(report.unchecked):,} unchecked"] if report.unchecked else []
+    if asides:
+        line.append(f" ({', '.join(asides)}{'' if verbose else '; -v shows them'})", "dim")
+    return line
+
+
+@answer_lines.register
+def _load_lines(report: LoadReport, width: int, verbose: bool) -> Iterator[Text]:
+    for step in report.steps:
+        mark = Text("fails  ", "bold red") if step.error else Text("loads  ", "green")
+        yield mark + plain(step.step)
+        if step.error:
+            yield plain(f"       {step.error}", "dim")
+    if verbose:
+        yield from [Text(), Text("In load order:"), *(plain(f"  {path}") for path in report.loaded)]
+    consumer = None
+    for binding in report.bindings or ():
+        if binding.consumer != consumer:
+            consumer = binding.consumer
+            yield from [Text(), plain(consumer, "bold")]
+        yield plain(f"  {binding.symbol} -> {binding.provider}")
+
+
+@answer_lines.register
+def _tree_lines(report: TreeReport, width: int, verbose: bool) -> Iterator[Text]:
+    nodes = [node for node in report.tree if verbose or not node.repeated or node.depth == 1]
+    has_later_sibling: list[bool] = []
+    open_depths: set[int] = set()
+    for node in reversed(nodes):
+        has_later_sibling.append(node.depth in open_depths)
+        open_depths = {depth for depth in open_depths if depth < node.depth} | {node.depth}
+    guides: list[str] = []
+    for node, has_more in zip(nodes, reversed(has_later_sibling), strict=True):
+        guides = guides[: max(node.depth - 1, 0)]
+        branch = ("├─ " if has_more else "└─ ") if node.depth else ""
+        yield Text("".join(guides) + branch, "dim") + _node_text(node, report.prefix)
+        guides += [("│  " if has_more else "   ")] if node.depth else []
+        for place in node.tried:
+            yield plain(f"{''.join(guides)}  {place}", "dim")
+
+
+def _node_text(node: TreeNode, prefix: str | None) -> Text:
+    line = Text.assemble(plain(node.name, "bold red" if node.tried else "not dim"))
+    if node.path and not node.repeated:
+        path = node.path.removeprefix(f"{prefix}/") if prefix else node.path
+        line += plain(f"  {path}" + (f" ({node.package})" if node.package else ""), "not dim cyan")
+    return line + plain(f"  [{node.via}]" if node.via else "", "dim")

@@ -1,0 +1,156 @@
+"""duplicate-provider: references bind to another package's copy of the code."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from symgraph.analysis.evidence import Evidence, Interposition, Overlap
+from symgraph.analysis.interposition import MANY
+from symgraph.analysis.runtimes import runtime_kinds
+from symgraph.binary.demangle import demangle
+from symgraph.environment.files import NativeFile
+from symgraph.model.finding import Severity, Source
+from symgraph.model.text import count, listed
+from symgraph.rules.grouping import grouped, party
+from symgraph.rules.rule import Draft, Rule
+from symgraph.rules.wording import Words, sentence
+
+_NAMESPACE = re.compile(r"_?_Z(?:T[ISVTH]|T[hv][\dn_]+|GV|Z)*N[rVKRO]*([0-9]{1,3})")
+_MOST_SYMBOLS = 200
+
+
+def check(evidence: Evidence) -> Iterator[Draft]:
+    def packages(overlap: Overlap) -> frozenset[object]:
+        return frozenset(party(file, evidence) for file in (overlap.winner, overlap.loser))
+
+    def harm(found: Interposition) -> tuple[int, int]:
+        return _severity(found, evidence).rank, -found.differing
+
+    mixed = sorted(evidence.interpositions, key=harm)
+    for group in grouped(mixed, packages):
+        yield _interposed([found for found in group if found.run is group[0].run], evidence)
+    reported = set(map(packages, mixed))
+    apart = sorted(evidence.overlaps, key=lambda overlap: -len(overlap.names))
+    for overlaps in grouped(apart, packages):
+        if packages(overlaps[0]) not in reported:
+            yield _alike(overlaps[0], evidence)
+
+
+def _severity(found: Interposition, evidence: Evidence) -> Severity:
+    # A second copy of a runtime that yields to the first is the best that could happen to it.
+    binaries = [file.binary for file in (found.winner, found.loser) if file.binary]
+    if any(all(map(kind.is_copy, binaries)) for kind in runtime_kinds()):
+        return Severity.NOTE
+    if found.differing >= MANY:
+        return Severity.ERROR if evidence.is_sequence else Severity.WARNING
+    is_takeover = evidence.is_sequence and found.is_takeover
+    return Severity.WARNING if found.unique >= MANY or is_takeover else Severity.NOTE
+
+
+def _interposed(group: list[Interposition], evidence: Evidence) -> Draft:
+    words, lead = Words(evidence), group[0]
+    winner, loser = words.who(lead.winner), words.who(lead.loser)
+    if winner == loser:
+        winner, loser = words.path(lead.winner), words.path(lead.loser)
+    names = list(dict.fromkeys(name for found in group for name in found.names))
+    load = lead.global_load
+    source = (load.mode_source or load.source) if load else None
+    if load and lead.unique * 2 < len(lead.names):
+        asker = words.source(source) if source else f"Loading {os.path.basename(load.name)}"
+        cause, fix = f"{asker} asks for RTLD_GLOBAL.", f"load {winner} without RTLD_GLOBAL"
+    elif lead.unique:
+        cause = f"{lead.unique:,} are STB_GNU_UNIQUE, which are shared in spite of RTLD_LOCAL."
+        fix = "keep them in separate processes, or use builds that need the same version"
+    else:
+        cause = f"{winner} comes earlier in the loader's search for symbols."
+        fix = "keep them in separate processes, or have one hide its symbols"
+    order = f"It happens with {words.order(lead.run)}"
+    if lead.working_run:
+        order += f", and not with {words.order(lead.working_run)}"
+        fix = f"change the order to {words.order(lead.working_run)}, or {fix}"
+    return Draft(
+        severity=_severity(lead, evidence),
+        subject=lead.winner,
+        lines=[
+            f"{loser} runs {winner}'s copy of its code",
+            f"{sentence(_by_namespace(names, 'binding'))} meant for {words.file(lead.loser)} "
+            f"{'goes' if len(names) == 1 else 'go'} to {words.file(lead.winner)}."
+            + (f" {lead.differing:,} of the definitions differ in size." if lead.differing else ""),
+            cause,
+            f"{order}." if lead.run.steps else None,
+            None if evidence.is_sequence else f"To see it: {words.load_command(lead.run)}",
+        ],
+        fix=fix,
+        identity=[evidence.environment.portable(lead.loser.path)],
+        run=lead.run,
+        source=source,
+        symbols=names[:_MOST_SYMBOLS],
+        related=[
+            *((found.loser, "loses its references") for found in group),
+            *((found.winner, "wins them") for found in group),
+        ],
+    )
+
+
+def _alike(overlap: Overlap, evidence: Evidence) -> Draft:
+    words, files = Words(evidence), (overlap.winner, overlap.loser)
+    source = _unfollowed_global(files, evidence)
+    outlook = "No import is known to mix them up."
+    if source:
+        outlook = f"{words.source(source)} loads something with RTLD_GLOBAL, and could mix them up."
+    return Draft(
+        severity=Severity.WARNING if source else Severity.NOTE,
+        subject=overlap.winner,
+        lines=[
+            f"{words.who(overlap.winner)} and {words.who(overlap.loser)} hold much the same code",
+            f"{sentence(words.file(overlap.winner))} and {words.file(overlap.loser)} both export "
+            f"{_by_namespace(overlap.names, 'symbol')}.",
+            outlook,
+        ],
+        fix="load neither with RTLD_GLOBAL",
+        identity=[evidence.environment.portable(overlap.loser.path)],
+        source=source,
+        related=[(overlap.loser, "holds the same symbols")],
+    )
+
+
+def _unfollowed_global(files: Sequence[NativeFile], evidence: Evidence) -> Source | None:
+    owners = set(filter(None, map(evidence.environment.owner, files)))
+    sources = (source for run in evidence.runs for source in run.result.unfollowed_global)
+    return next(
+        (s for s in sources if evidence.environment.ownership.owner(s.file) in owners), None
+    )
+
+
+def _by_namespace(names: Sequence[str], noun: str) -> str:
+    """ "480 c10:: and 14 other bindings"."""
+    if len(names) == 1:
+        return f"the {noun} {demangle(names[0])}"
+    spaces = Counter(
+        name[found.end() : found.end() + int(found[1])]
+        for name in names
+        if (found := _NAMESPACE.match(name))
+    )
+    top = spaces.most_common(2)
+    rest = len(names) - sum(number for _, number in top)
+    if not top:
+        return count(rest, noun)
+    parts = [f"{number:,} {space}::" for space, number in top] + [f"{rest:,} other"] * bool(rest)
+    return f"{listed(parts)} {noun}s"
+
+
+RULE = Rule(
+    name="duplicate-provider",
+    summary="References bind to another package's copy of the code",
+    explanation=(
+        "Two packages export the same symbols, and RTLD_GLOBAL or STB_GNU_UNIQUE lets the first "
+        "one loaded answer for both. Nothing fails to load. The second then runs a mixture of two "
+        "versions, and crashes or misbehaves later."
+    ),
+    remedy=(
+        "Import in the order that works, drop the RTLD_GLOBAL, or keep the two in separate "
+        "processes. Maintainers can hide the vendored symbols with a version script."
+    ),
+    check=check,
+)

@@ -1,0 +1,136 @@
+"""shadowed-library: one name, two files, and the one that wins does harm."""
+
+import os
+import shlex
+from collections.abc import Iterator
+
+from symgraph.analysis.evidence import Evidence, Reach, Shadow
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import DoubtfulCopy, Failure, SymbolsNotFound, VersionNotFound
+from symgraph.loader.image import Link
+from symgraph.model.text import count, listed
+from symgraph.rules.grouping import Case, cases, grouped, ranked, requesters
+from symgraph.rules.rule import Draft, Rule
+from symgraph.rules.wording import Words, sentence
+
+
+def check(evidence: Evidence) -> Iterator[Draft]:
+    shadowed = ranked(evidence, (fault for fault in evidence.faults if fault.shadow), Failure)
+    for group in grouped(
+        shadowed, lambda case: case.fault.shadow and case.fault.shadow.winner.file
+    ):
+        assert group[0].fault.shadow
+        yield _harmful(group, group[0].fault.shadow, evidence)
+    for doubts in grouped(cases(evidence, DoubtfulCopy), lambda case: case.failure.winner):
+        yield _doubtful(doubts, evidence)
+
+
+def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> Draft:
+    words, lead, winner = Words(evidence), group[0].fault, shadow.winner
+    victims = requesters(group)
+    versions = [c.failure.version for c in group if isinstance(c.failure, VersionNotFound)]
+    symbols = [name for case in group for name in _symbols(case.failure)]
+    lacks = listed([*dict.fromkeys(versions)]) or count(len(set(symbols)), "symbol")
+    link = _first_link(group[0], shadow)
+    pullers = {
+        s.winner.parent.file: None for c in group if (s := c.fault.shadow) and s.winner.parent
+    }
+    preload = f"preload it: `LD_PRELOAD={shlex.quote(shadow.loser.path)}`"
+
+    subject: NativeFile = winner.file
+    if link and link.via in evidence.world.loader.variables_used():
+        headline = f"{link.via} gives {words.whos(victims)} the wrong {shadow.name}"
+        how = f"{link.via} leads to {words.file(winner.file)}."
+        fix = f"take {os.path.dirname(winner.path)} out of {link.via}, or unset it"
+    elif winner.parent:
+        subject = winner.parent.file
+        headline = f"{words.who(subject)} loads a {shadow.name} that breaks {words.whos(victims)}"
+        how = f"{words.file(subject)} pulls in {words.file(winner.file)}{_skipped(subject)}."
+        fix = f"load {words.path(shadow.loser)} before it, or {preload}"
+    else:
+        headline = f"An earlier {shadow.name} breaks {words.whos(victims)}"
+        how = f"{sentence(words.file(winner.file))} is loaded first, and keeps the name."
+        fix = f"load {words.path(shadow.loser)} in its place"
+    effect = words.effect(lead)
+    if lead.working_run:
+        effect = (
+            f"{sentence(words.order(lead.run))} fails, and {words.order(lead.working_run)} works."
+        )
+        fix = f"change the order to {words.order(lead.working_run)}, or {preload}"
+    return Draft(
+        severity=group[0].severity,
+        subject=subject,
+        lines=[
+            headline,
+            how,
+            f"{sentence(words.files(victims))} then gets that copy, which lacks {lacks}, in place of "
+            f"{words.file(shadow.loser)}.",
+            effect,
+            f"To see it: {words.load_command(lead.run)}"
+            if lead.working_run and lead.reach is not Reach.NAMED
+            else None,
+        ],
+        fix=fix,
+        identity=[shadow.name],
+        fault=lead,
+        symbols=symbols,
+        related=[
+            (winner.file, "wins"),
+            (shadow.loser, "is shadowed"),
+            *((file, "is harmed") for file in victims),
+            *((file, "pulls in the winner") for file in pullers),
+        ],
+    )
+
+
+def _doubtful(group: list[Case[DoubtfulCopy]], evidence: Evidence) -> Draft:
+    words, lead = Words(evidence), group[0].failure
+    victims = requesters(group)
+    return Draft(
+        severity=group[0].severity,
+        subject=lead.winner,
+        lines=[
+            f"{words.whos(victims)} may get the wrong {lead.name}",
+            f"{words.files(victims)} gets {words.file(lead.winner)}.",
+            lead.reason,
+        ],
+        fix=f"load {words.path(lead.loser) if lead.loser else words.who(victims[0])} first, or "
+        f"upgrade or remove {words.who(lead.winner)}",
+        identity=[lead.name],
+        fault=group[0].fault,
+        related=[
+            *([(lead.loser, "is shadowed")] if lead.loser else []),
+            *((file, "is harmed") for file in victims),
+        ],
+    )
+
+
+def _symbols(failure: Failure) -> list[str]:
+    if isinstance(failure, SymbolsNotFound):
+        return failure.requester.binary.imports.names(failure.rows)
+    return failure.symbols() if isinstance(failure, VersionNotFound) else []
+
+
+def _first_link(case: Case[Failure], shadow: Shadow) -> Link | None:
+    """The dependency through which the winner entered the process."""
+    parent = shadow.winner.parent
+    links = case.fault.links.get(parent, ()) if parent else ()
+    return next((link for link in links if link.image is shadow.winner), None)
+
+
+def _skipped(puller: NativeFile) -> str:
+    has_runpath = puller.binary and any(p.tag == "RUNPATH" for p in puller.binary.search_paths)
+    return ", as its RUNPATH turns off the program's RPATH" if has_runpath else ""
+
+
+RULE = Rule(
+    name="shadowed-library",
+    summary="Two files answer to one library name, and the one that wins does harm",
+    explanation=(
+        "A process holds one library for each name. An earlier import, or a variable such as "
+        "LD_LIBRARY_PATH, brought in a copy that lacks what a later file needs, though the copy "
+        "that the file would have found by itself has it."
+    ),
+    remedy="Change the order of the imports, preload the right copy, or unset the variable.",
+    check=check,
+)

@@ -1,0 +1,94 @@
+"""Phrases that the rules share, so that findings read alike."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from symgraph.analysis.evidence import Evidence, Fault, Reach
+from symgraph.analysis.world import Run
+from symgraph.binary.demangle import demangle
+from symgraph.environment.files import NativeFile
+from symgraph.model.finding import Source
+from symgraph.model.text import count, listed
+
+_MOST_SYMBOLS = 5
+
+
+class Words:
+    def __init__(self, evidence: Evidence) -> None:
+        self._environment = evidence.environment
+
+    def path(self, file: NativeFile | str) -> str:
+        return self._environment.short(file if isinstance(file, str) else file.path)
+
+    def place(self, folder: str) -> str:
+        """A folder that the loader searched."""
+        real = self._environment.filesystem.real(folder)
+        shown = self.path(os.path.normpath(folder) + os.sep).rstrip(os.sep) or folder
+        return shown if real else f"{shown} (not there)"
+
+    def file(self, file: NativeFile) -> str:
+        """ "torch/lib/libc10.so (pytorch 1.11.0)"."""
+        owner = self._environment.owner(file)
+        if owner is None and self._environment.is_host_file(file):
+            return f"the host's {file.path}"
+        return f"{self.path(file)} ({owner})" if owner else self.path(file)
+
+    def files(self, files: Sequence[NativeFile]) -> str:
+        """The first by name, and the rest by number."""
+        others = f" and {count(len(files) - 1, 'other file')}" if len(files) > 1 else ""
+        return self.file(files[0]) + others
+
+    def who(self, file: NativeFile) -> str:
+        """The name that a user knows a file by: its package's, or else its own."""
+        owner = self._environment.owner(file)
+        name = os.path.basename(file.path)
+        return owner.name if owner else name.partition(".cpython-")[0]
+
+    def whos(self, files: Sequence[NativeFile]) -> str:
+        return listed([*dict.fromkeys(map(self.who, files))], 2)
+
+    def source(self, source: Source) -> str:
+        return f"{self.path(source.file)}:{source.line}"
+
+    def effect(self, fault: Fault) -> str | None:
+        """What a user would see of it."""
+        action, source = fault.run.action, fault.load.source
+        where = f" at {self.source(source)}" if source else ""
+        if fault.reach is Reach.UNREACHED:
+            return "Nothing is known to load it."
+        if not fault.is_fatal:
+            return f"{sentence(action)} works for now, but can fail when that code is used."
+        if fault.load.swallowed:
+            return f"{sentence(action)} hides the error{where}, and goes on without it."
+        if not fault.load.certain:
+            return f"{sentence(action)} fails if it takes the path that loads this{where}."
+        if fault.reach is Reach.OPTIONAL:
+            return f"{sentence(action)} fails, though the rest of its package does not need it."
+        return f"{sentence(action)} fails{where}."
+
+    def order(self, run: Run) -> str:
+        """ "`import a, b`", or "loading liba.so, then libb.so"."""
+        if all(step.is_module and not step.mode for step in run.steps):
+            return f"`import {', '.join(step.name for step in run.steps)}`"
+        return "loading " + ", then ".join(os.path.basename(step.name) for step in run.steps)
+
+    def load_command(self, run: Run) -> str:
+        prefix = ["-p", self._environment.prefix] if self._environment.prefix else []
+        return f"`{shlex.join(['symgraph', 'load', *prefix, *map(str, run.steps)])}`"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def verb(word: str, subjects: Sequence[object]) -> str:
+    """ "needs" or "need"."""
+    return f"{word}s" if len(subjects) == 1 else word
+
+
+def symbol_lines(names: Sequence[str]) -> list[str]:
+    """The first few, as list items. A finding's `symbols` has them all."""
+    shown = [f"  {demangle(name)}" for name in names[:_MOST_SYMBOLS]]
+    more = len(names) - len(shown)
+    return [*shown, f"  and {more:,} more"] if more else shown
