@@ -161,9 +161,10 @@ def foreign(file: NativeFile, machine: Machine) -> Objection | None:
 
 
 def repeated_rpath(binary: Binary, version: tuple[int, ...] | None) -> Objection | None:
-    """An LC_RPATH that stands twice, unless this version of macOS is known to put up with it."""
+    """An LC_RPATH that stands twice, unless that version of macOS, or the latest, allows it."""
     repeated = [folder for folder, count in Counter(rpaths(binary)).items() if count > 1]
-    spared = version is not None and (
+    version = version or _FIRST_TO_SPARE_OLD_SDKS
+    spared = (
         version < _FIRST_TO_REFUSE_REPEATED_RPATHS
         or binary.macho.sdk < _FIRST_TO_SPARE_OLD_SDKS <= version
     )

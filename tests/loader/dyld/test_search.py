@@ -182,7 +182,7 @@ def test_only_old_dyld_compares_compatibility_versions(tmp_path):
 
 @pytest.mark.parametrize(
     ("sdk", "system", "failures", "warnings"),
-    [("14.0", None, 0, 1), ("14.0", (14, 0), 0, 0), ("14.0", (26, 0), 0, 0), ("26.0", None, 1, 0)],
+    [("14.0", (15, 4), 0, 1), ("14.0", (14, 0), 0, 0), ("14.0", None, 0, 0), ("26.0", None, 1, 0)],
 )
 def test_a_repeated_rpath(tmp_path, sdk, system, failures, warnings):
     path = module(tmp_path, rpaths=["/one", "/one/", "/two"], platform=("macos", "11.0", sdk))
