@@ -1,0 +1,26 @@
+"""Reads a JSON report that an earlier run saved."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from symgraph.model.errors import SymgraphError
+
+_NEWEST_SCHEMA = 1
+
+
+def read_report(path: str) -> dict[str, Any]:
+    """The report's top-level object, whose `findings` are objects."""
+    try:
+        report = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise SymgraphError(f"{path}: cannot be read: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise SymgraphError(f"{path}: is not JSON: {error}") from error
+    schema = report.get("schema") if isinstance(report, dict) else None
+    if isinstance(schema, int) and schema > _NEWEST_SCHEMA:
+        raise SymgraphError(f"{path}: has schema {schema}, which needs a newer symgraph")
+    findings = report.get("findings") if isinstance(schema, int) else None
+    if not isinstance(findings, list) or not all(isinstance(each, dict) for each in findings):
+        raise SymgraphError(f"{path}: is not a symgraph report. Save one with `-o report.json`")
+    return dict(report)
