@@ -25,7 +25,7 @@ class Load:
     """False on a branch that may not run, or for a failure that code which could not be followed
     may have averted."""
     recovered: bool = False
-    """It failed, and a later try of the same library, or by the same line, succeeded."""
+    """It failed, and a later try succeeded, perhaps with another folder or version."""
 
 
 @dataclass(frozen=True)

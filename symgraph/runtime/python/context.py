@@ -46,6 +46,8 @@ class Frame:
     """In a branch that may not run, what each variable held before it."""
     may_have_left: list[Jump] = field(default_factory=list)
     """Jumps made in such branches, which put what follows in doubt."""
+    failures: list[ModelledError] = field(default_factory=list)
+    """The failed loads whose exceptions this call has caught."""
     on_yield: Callable[[Value], None] | None = None
 
     @property

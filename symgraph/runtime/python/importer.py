@@ -6,8 +6,12 @@ own code asked for, in order, each marked with whether it failed. A later import
 against its own process. While every request fares as it did before, the code would have taken the
 same path. When one fares otherwise, the next trace of that module is tried, and at last the module
 is interpreted afresh. Starting over is safe, because a repeated import or load changes nothing.
+
+Most imports lead to no load at all. Once a replay has shown that, the whole subtree of modules is
+added in one update, so only the paths that lead to native code are walked again.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -17,6 +21,7 @@ from symgraph.runtime.loads import Load, MissedModule
 from symgraph.runtime.python import requests
 from symgraph.runtime.python.finder import Found
 from symgraph.runtime.python.process_state import Flags, State, StepLog, as_source
+from symgraph.runtime.python.traces import Event
 from symgraph.runtime.python.values import (
     UNKNOWN,
     Line,
@@ -25,11 +30,10 @@ from symgraph.runtime.python.values import (
     Value,
     exception_kinds,
 )
-from symgraph.runtime.python.world import Event, World
+from symgraph.runtime.python.world import World
 
 # Python's own recursion limit stops a chain of imports before this.
 MAX_IMPORT_DEPTH = 250
-_MAX_TRACES = 4
 
 
 @dataclass(eq=False)
@@ -60,6 +64,9 @@ class Importer:
         self.runs = [Run(Module("__main__"), state.flags, 0, 0, state.path.copy())]
         self._interpret = interpret
         self._line: Line | None = None
+        self._running: set[str] = set()
+        self._effects = 0
+        """Grows with all that an import does besides adding modules by replaying them."""
         self._failed: dict[tuple[str, bool, bool], tuple[ModelledError, int]] = {}
 
     def request(self, request: requests.Request, line: Line | None) -> Value:
@@ -100,15 +107,16 @@ class Importer:
         try:
             if isinstance(request, str):
                 return self.state.modules.get(request) or self._import(request)
+            if isinstance(request, requests.CountOn):
+                if not all(map(self.state.modules.__contains__, request.names)):
+                    raise ModelledError(frozenset())
+                return None
+            self._effects += 1
             if isinstance(request, requests.ImportFile):
                 return self._load(request.name, request.found)
             if isinstance(request, requests.OpenLibrary):
                 flags = Flags(request.mode, request.mode_line)
                 return self._open(request.name, flags, "OSError")
-            if isinstance(request, requests.CountOn):
-                if not all(map(self.state.modules.__contains__, request.names)):
-                    raise ModelledError(frozenset())
-                return None
             return self._change(request)
         finally:
             self._line = outer
@@ -137,7 +145,7 @@ class Importer:
                     self.log.unfollowed_global[Source(file, number)] = None
                 state.doubted |= {self._running_package()}
             case requests.CarryOn(is_import_error):
-                if is_import_error and self.runs[-1].guards:
+                if self.doubts or (is_import_error and self.runs[-1].guards):
                     raise ModelledError(exception_kinds("ImportError"))
                 state.doubted |= {self._running_package()}
 
@@ -166,7 +174,7 @@ class Importer:
         modules = self.state.modules
         parent_name = name.rpartition(".")[0]
         parent = (modules.get(parent_name) or self._import(parent_name)) if parent_name else None
-        if name in modules:
+        if name in modules or self.world.traces.take_shortcut(name, parent, self.state):
             return modules[name]
         folders = self.search_folders(parent)
         found = None if name in self.world.built_in else self.world.finder.find(name, folders)
@@ -175,13 +183,18 @@ class Importer:
             return modules[name]
         key = (name, not self.doubts, not self.guards)
         if key in self._failed and self._failed[key][1] == self.log.progress:
+            self._effects += 1
             raise self._failed[key][0]
+        effects, count = self._effects, len(modules)
         try:
-            return self._load(name, found)
+            module = self._load(name, found)
         except ModelledError as error:
             modules.pop(name, None)
             self._failed[key] = error, self.log.progress
             raise
+        if effects == self._effects:
+            self.world.traces.add_shortcut(name, parent, self.state, len(modules) - count)
+        return module
 
     def _without_file(self, name: str, parent: Module | None, folders: list[str]) -> Module:
         """A module that is built in, or that its parent may have made. Any other is missing."""
@@ -189,14 +202,15 @@ class Importer:
             return Module(name, standard=True)
         if parent is not None and parent.folders is None:
             return Module(name, standard=parent.standard)
+        self._effects += 1
         other_abi = self.world.finder.other_abi(name, folders)
         missed = MissedModule(name, as_source(self._line), True, other_abi)
         in_library = self.runs[-1].module.standard
         if not in_library:
             self.log.missed.setdefault(missed, False)
-        firm = bool(other_abi) or (
-            parent is None and not in_library and UNKNOWN not in self.state.path
-        )
+        # A hook may supply a submodule, or a module that has left the standard library.
+        may_be_hooked = parent or name in sys.stdlib_module_names or UNKNOWN in self.state.path
+        firm = bool(other_abi) or not (in_library or may_be_hooked)
         kinds = exception_kinds("ModuleNotFoundError")
         raise ModelledError(kinds, f"No module named '{name}'", missed=missed, firm=firm)
 
@@ -212,6 +226,7 @@ class Importer:
         return module
 
     def _open(self, name: str, flags: Flags, exception: str) -> Load:
+        self._effects += 1
         if self.doubts:
             flags = replace(flags, certain=False)
         caller = self.state.ctypes_image if exception == "OSError" else None
@@ -225,24 +240,31 @@ class Importer:
     def _run(self, module: Module, file: str) -> Module:
         modules, flags = self.state.modules, self.state.flags
         modules[module.name] = module
-        if reason := self._read(module, file):
-            self.log.unchecked[Unchecked(file, reason)] = None
-            self.state.doubted |= {module.name.partition(".")[0]}
+        if file in self._running:  # it has taken itself out of `sys.modules` and imports itself
+            self._effects += 1
             return module
-        traces = self.world.traces.setdefault((module.name, file), [])
         run = self._enter(module)
+        self._running.add(file)
         try:
-            for earlier, trace in traces.copy():
+            is_shallow = len(self.runs) <= MAX_IMPORT_DEPTH
+            for earlier, trace in self.world.traces.of(module.name, file) if is_shallow else ():
                 modules[module.name] = earlier
                 if self._replay(trace, run):
                     return modules.get(module.name, earlier)
                 self.state.flags = flags
+                self._effects += 1
+            self._effects += 1
             modules[module.name], run.path = module, self.state.path.copy()
+            if reason := self._read(module, file):
+                self.log.unchecked[Unchecked(file, reason)] = None
+                self.state.doubted |= {self._running_package()}
+                return module
             self._interpret(self, module)
             self._trace_path(run)
         finally:
             self.runs.pop()
-        traces[:] = [(module, run.trace), *traces[: _MAX_TRACES - 1]]
+            self._running.remove(file)
+        self.world.traces.add(module, run.trace)
         return modules.get(module.name, module)
 
     def _read(self, module: Module, file: str) -> str | None:

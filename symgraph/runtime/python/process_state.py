@@ -1,5 +1,6 @@
 """The interpreter's process, and the loads of one step in it."""
 
+import os
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -79,12 +80,12 @@ class StepLog:
         """`error` is the exception that reached the top, and `message` what to report of it."""
         fatal = error.load if error else None
         loads = []
-        later: set[str | Source | None] = set()
+        later: set[str] = set()
         for load in reversed(self._loads):
             if not load.outcome.failures:
-                later.update((load.name, load.source or load.name))
+                later.add(_stem(load.name))
             elif load is not fatal:
-                recovered = load.name in later or load.source in later
+                recovered = _stem(load.name) in later
                 if fatal and load.outcome.error == fatal.outcome.error and load.name == fatal.name:
                     continue  # an earlier try of the load that ended the step
                 load = replace(load, swallowed=True, recovered=recovered)
@@ -96,6 +97,11 @@ class StepLog:
             unchecked=tuple(self.unchecked),
             unfollowed_global=tuple(self.unfollowed_global),
         )
+
+
+def _stem(name: str) -> str:
+    """What the spellings of one library share, whatever the folder and version."""
+    return os.path.basename(name).partition(".")[0]
 
 
 def as_source(line: Line | None) -> Source | None:

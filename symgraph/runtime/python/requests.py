@@ -66,7 +66,7 @@ class Unfollowed:
 
 @dataclass(frozen=True)
 class CarryOn:
-    """Go past an exception that no native file caused, unless an importer is ready to catch it."""
+    """Go past an exception that no native file caused, unless an importer will stop it."""
 
     is_import_error: bool
 

@@ -4,7 +4,6 @@ import sys
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from symgraph.binary.cache import Cache
 from symgraph.environment.filesystem import FileSystem
@@ -12,22 +11,9 @@ from symgraph.environment.python import Python
 from symgraph.runtime.python.finder import Finder
 from symgraph.runtime.python.reading.reach import Reaches
 from symgraph.runtime.python.reading.sources import Sources
-from symgraph.runtime.python.requests import Request
 from symgraph.runtime.python.search_path import read_site
-from symgraph.runtime.python.values import Line, Module, Value
-
-
-class Event(NamedTuple):
-    """A request that a module made, and how it went."""
-
-    request: Request
-    line: Line | None
-    doubts: int
-    """How many of the module's branches around it may not run."""
-    guards: int
-    """How many of the module's `try` statements are around it."""
-    failure: object
-    """The summary of its exception, or None."""
+from symgraph.runtime.python.traces import Traces
+from symgraph.runtime.python.values import Value
 
 
 class World:
@@ -50,7 +36,7 @@ class World:
         self.site = read_site(python, filesystem, leading)
         self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
         self.sources = Sources(filesystem, cache)
-        self.traces: dict[tuple[str, str], list[tuple[Module, list[Event]]]] = {}
+        self.traces = Traces()
         self.constants: dict[str, Value] = {}
         """Values in the standard library, by dotted name."""
         self.built_in, self.assumed = self._fileless_modules()

@@ -20,6 +20,7 @@ from symgraph.runtime.python.values import (
 
 _PATH_PARTS = ("parent", "name", "stem", "suffix", "parts")
 _VERSION_FIELDS = ("major", "minor", "micro")
+_SYNONYMS = {"posixpath": "os.path", "ntpath": "os.path", "posix": "os", "nt": "os"}
 _MAX_NAME = 200
 
 
@@ -42,6 +43,8 @@ def attribute(context: Context, value: Value, name: str) -> Value:
 
 
 def _external(context: Context, name: str) -> Value:
+    owner, dot, rest = name.partition(".")
+    name = _SYNONYMS.get(owner, owner) + dot + rest
     if name in native.LOADERS and system.constant(context, name) is not UNBOUND:
         return Model("loader")
     known = system.constant(context, name)

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 
+from symgraph.loader.failures import LibraryNotFound
 from symgraph.runtime.python.context import Context, Frame, Jump
 from symgraph.runtime.python.interpreter.calls import run_body
 from symgraph.runtime.python.interpreter.variables import assign, bind
@@ -31,8 +32,8 @@ def run_raise(context: Context, node: ast.Raise, frame: Frame) -> None:
     if "error" in fields:
         raise fields["error"]
     kinds = exception_kinds(fields["kind"]) if "kind" in fields else _kinds(value)
-    # Whatever is raised in a handler has the same cause as what it handles.
-    cause = handled or ModelledError(kinds)
+    # An exception has the cause of the one being handled, or of the tries that came before it.
+    cause = handled or min(frame.failures, key=_is_absent_file, default=ModelledError(kinds))
     raise replace(cause, kinds=kinds, message=fields.get("msg", UNKNOWN))
 
 
@@ -123,12 +124,20 @@ def _run_guarded(context: Context, node: ast.Try, frame: Frame) -> Jump | None:
             if handler.name:
                 caught = Model("exception", {"msg": error.message, "error": error})
                 bind(context, handler.name, caught, frame)
+            if error.load and frame.position is None:
+                frame.failures.append(error)
             context.handling.append(error)
             try:
                 return context.run_block(handler.body, frame)
             finally:
                 context.handling.pop()
     raise error
+
+
+def _is_absent_file(error: ModelledError) -> bool:
+    """Of several candidates, one that is there and fails says more than one that is not."""
+    failure = error.load.outcome.failures[0] if error.load else None
+    return isinstance(failure, LibraryNotFound) and failure.requester is None
 
 
 def _catches(kind: Value, error: ModelledError) -> bool:

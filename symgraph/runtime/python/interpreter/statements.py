@@ -135,12 +135,12 @@ def _import_from(context: Context, node: ast.ImportFrom, frame: Frame) -> None:
         if alias.name == "*":
             frame.module.stars.append(module)
             continue
-        if is_guarded and _lacks(context, module, alias.name):
+        if is_guarded and _lacks(context, module, alias.name, frame):
             context.fail("ImportError")
         bind(context, alias.asname or alias.name, Alias(module, alias.name), frame)
 
 
-def _lacks(context: Context, module: Module, name: str) -> bool:
+def _lacks(context: Context, module: Module, name: str, frame: Frame) -> bool:
     """Whether `from module import name` fails, as far as can be told without working `name` out."""
     if f"{module.name}.{name}" in context.importer.state.modules:
         return False
@@ -151,9 +151,11 @@ def _lacks(context: Context, module: Module, name: str) -> bool:
     binders = module.source.text.binders
     if name.startswith("__") or "__getattr__" in binders or "globals()" in module.source.text.text:
         return False
-    if any(index < module.position for index in binders.get(name, ())):
+    is_own = module is frame.module and frame.position is not None
+    position = (frame.position or 0) if is_own else module.position
+    if any(index < position for index in binders.get(name, ())):
         return False
-    return context.global_value(module, name) is UNBOUND
+    return context.global_value(module, name, position) is UNBOUND
 
 
 def _assign(context: Context, node: ast.Assign | ast.AnnAssign, frame: Frame) -> None:

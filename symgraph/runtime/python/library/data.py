@@ -112,6 +112,8 @@ def call_method(name: str, call: Call) -> Value:
         receiver.update(given if isinstance(given, dict) else {UNKNOWN: UNKNOWN}, **call.keywords)
     elif name in ("add", "update"):
         _attempt(receiver.update, arguments if name == "add" else items_of(call.get(1)))
+    elif name == "insert" and call.get(1) is UNKNOWN:
+        receiver.insert(0, call.get(2))
     elif name == "sort":
         receiver[:] = sorted(receiver, key=str) if is_known(receiver) else receiver
     elif name in _CONTAINER_METHODS:

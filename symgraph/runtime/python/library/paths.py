@@ -151,6 +151,7 @@ _OF_PATH: dict[str, Callable[[Call, str], Value]] = {
     "os.path.isdir": partial(_test, "is_dir"),
     "os.path.isfile": partial(_test, "is_file"),
     "os.path.realpath": _real,
+    "path.__enter__": lambda _, path: PurePath(path),
     "path.absolute": partial(_as_path, _absolute),
     "path.exists": partial(_test, "real"),
     "path.glob": partial(_path_glob, ""),

@@ -7,6 +7,7 @@ outline gives each statement its *leads*. A lead is one of:
     LOADS            the code mentions a call of the loader
     IMPORTS          it imports by a call, or changes how imports are done
     IMPORTS + name   it holds an import of this dotted name
+    FAR + name       the same, but deep in a long function, so it counts only for an extension
     name             it uses this name of another module, whose own leads apply
     INDIRECT + name  a function that it calls uses that name
 
@@ -25,9 +26,10 @@ from symgraph.runtime.python.reading.text import (
     is_compound,
 )
 
-LOADS, IMPORTS, INDIRECT = "!", "?", "("
+LOADS, IMPORTS, FAR, INDIRECT = "!", "?", "~", "("
 
-_LOADING_WORDS = ("DLL", "dll", "dlopen", "LoadLibrary", "load_library")
+_LOADING_WORDS = ("dlopen", "LoadLibrary", "load_library")
+_DLL_WORDS = re.compile(r"(?:C|Py|Win|Ole)DLL\b|(?:c|py|win|ole)dll\b|add_dll_directory")
 _IMPORTING_WORDS = (
     "import_module",
     "__import__",
@@ -43,10 +45,11 @@ _ATTRIBUTE_TARGET = re.compile(r"\w++\.\w++\.[\w.]++(?= =)")
 _OWN_MEMBER = re.compile(r"\b(?:self|cls)\.(\w+)")
 _QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
 _BUILTINS = frozenset(dir(builtins))
-_PASSIVE = ("def ", "class ", "@", '"', "'", "#", 'r"', "async ", "del ")
+_PASSIVE = ("def ", "@", '"', "'", "#", 'r"', "async ", "del ")
 _MAX_DEPTH = 4
 _MAX_USES = 24
 _MAX_STARS = 3
+_SHORT_FUNCTION = 800
 # A long simple statement is a table or a text, and any call that matters comes first.
 _SIMPLE_PREFIX = 300
 
@@ -64,6 +67,8 @@ class Outline(NamedTuple):
 
 
 def mentions_load(code: str) -> bool:
+    if ("DLL" in code or "dll" in code) and _DLL_WORDS.search(code):
+        return True
     return any(map(code.__contains__, _LOADING_WORDS))
 
 
@@ -104,6 +109,9 @@ def _statement_leads(text: Text, outline: Outline, statement: str, imports_only:
             return []
         code = code_only(statement)
         leads = _import_leads(code)
+    elif statement.startswith("class "):  # its methods only run if they are called
+        body = statement.partition("    def ")[0]
+        return [LOADS] if mentions_load(body) and mentions_load(code_only(body)) else []
     elif statement.startswith(("import ", "from ")):  # with more after a semicolon
         code, leads = code_only(statement), [IMPORTS]
     elif "(" in statement or "." in statement or "__path__" in statement:
@@ -132,11 +140,11 @@ def _word_leads(code: str) -> list[str]:
     return [IMPORTS] if any(map(code.__contains__, _IMPORTING_WORDS)) else []
 
 
-def _import_leads(code: str) -> list[str]:
+def _import_leads(code: str, mark: str = IMPORTS) -> list[str]:
     leads = []
     for module, pairs, _ in inner_imports(code) if "import" in code else ():
         names = [_joined(module, name) for name, _ in pairs] or [module]
-        leads += [IMPORTS if name.endswith("*") else IMPORTS + name for name in names]
+        leads += [IMPORTS if name.endswith("*") else mark + name for name in names]
     return leads
 
 
@@ -165,7 +173,9 @@ def _name_leads(text: Text, outline: Outline, name: str, depth: int) -> list[str
     stars = text.binders.get("*", [])
     for index in text.binders.get(head) or (stars if len(stars) <= _MAX_STARS else ()):
         if origins := _origins(text.imports(index), head):
-            leads += [origin + dot + rest for origin in origins] + _word_leads(origins[0])
+            leads += [origin + dot + rest for origin in origins] + _word_leads(
+                f"{origins[0]}{dot}{rest}("
+            )
         else:
             leads += _definition_leads(text, outline, text.statement(index), name, depth)
     return _trimmed(leads)
@@ -197,11 +207,11 @@ def _definition_leads(
         makers = _called(code_only(statement[:_SIMPLE_PREFIX]))[:1] if member else []
         return _all_leads(text, outline, [f"{maker}.{member}" for maker in makers], depth + 1)
     code = code_only(statement)
-    leads = _word_leads(code) + _import_leads(code)
+    leads = _word_leads(code) + _import_leads(code, FAR if len(code) > _SHORT_FUNCTION else IMPORTS)
     for lead in _all_leads(text, outline, _called(code.partition(":")[2]), depth + 1):
         if lead in (LOADS, IMPORTS) or lead[0] == INDIRECT:
             leads.append(lead)
-        elif lead[0] != IMPORTS:
+        elif lead[0] not in (IMPORTS, FAR):
             leads.append(INDIRECT + lead)
     return leads
 

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from symgraph.runtime.python.finder import Finder, Found
-from symgraph.runtime.python.reading.outline import IMPORTS, INDIRECT, LOADS
+from symgraph.runtime.python.reading.outline import FAR, IMPORTS, INDIRECT, LOADS
 from symgraph.runtime.python.reading.sources import Sources, absolute_name
 
 _MAX_HOPS = 8
@@ -38,10 +38,9 @@ class Reaches:
                 return _LOADING
             if lead == IMPORTS:
                 imports_any = True
-            elif lead[0] == IMPORTS:
-                imports += (
-                    () if indirect else self._imported(absolute_name(lead[1:], package), hops)
-                )
+            elif lead[0] in (IMPORTS, FAR):
+                name = absolute_name(lead[1:], package)
+                imports += () if indirect else self._imported(name, lead[0] == FAR, hops)
             else:
                 name = absolute_name(lead.removeprefix(INDIRECT), package)
                 reach = self._follow(name, hops + 1, indirect + (lead[0] == INDIRECT))
@@ -53,14 +52,15 @@ class Reaches:
             return _NOTHING
         return Reach(False, imports_any, tuple(dict.fromkeys(imports)))
 
-    def _imported(self, dotted: str, hops: int) -> list[str]:
+    def _imported(self, dotted: str, is_far: bool, hops: int) -> list[str]:
         """The module that importing a dotted name needs, unless nothing can come of it."""
         name, found, rest = self._split(dotted)
-        if found is None:
-            return [] if hops or name in self._built_in else [name]
+        if found is None:  # code may have put it on `sys.path`
+            return [] if hops or is_far or name in self._built_in else [name]
         if rest and self._finder.other_abi(f"{name}.{rest[0]}", found.folders):
             return [f"{name}.{rest[0]}"]
-        return [] if hops and found.standard else [name]
+        is_idle = (is_far and not found.is_extension) or (hops and found.standard)
+        return [] if is_idle else [name]
 
     def _split(self, dotted: str) -> tuple[str, Found | None, list[str]]:
         """The longest part of a dotted name that is a module, and the rest."""

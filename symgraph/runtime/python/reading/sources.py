@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import stat
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,9 @@ class Sources:
     def open(self, path: str, name: str, standard: bool) -> SourceFile:
         """The source of the module `name`. Raises OSError if it cannot be read."""
         if path not in self._files:
-            status = os.stat(self._filesystem.real(path) or path)
+            status = os.stat(_on_disk(path, self._filesystem))
+            if not stat.S_ISREG(status.st_mode):
+                raise OSError(errno.EINVAL, "not a regular file")
             if status.st_size > MAX_SOURCE_BYTES:
                 raise OSError(errno.EFBIG, f"larger than {MAX_SOURCE_BYTES >> 20} MiB")
             pack, key = self._pack(path, name, standard), fingerprint(status)
@@ -98,7 +101,7 @@ class Sources:
                 self._cache.put(key, json.dumps(pack.entries, separators=(",", ":")).encode())
 
     def _pack(self, path: str, name: str, standard: bool) -> _Pack:
-        levels = name.count(".") + os.path.basename(path).startswith("__init__.") + standard
+        levels = name.count(".") + path.endswith("__init__.py") + standard
         key = f"python:{self._stamp}:{standard}:{path.rsplit(os.sep, levels)[0]}"
         if key not in self._packs:
             self._packs[key] = _Pack(self._cache.get(key))
@@ -114,6 +117,12 @@ def absolute_name(name: str, package: str) -> str:
     return f"{base}.{rest}" if rest and base else base or rest
 
 
+def _on_disk(path: str, filesystem: FileSystem) -> str:
+    """Only under a sysroot do links need following by hand, which is slow."""
+    return (filesystem.sysroot and filesystem.real(path)) or path
+
+
 def _read(path: str, filesystem: FileSystem) -> str:
-    text = filesystem.read_text(path)
+    with open(_on_disk(path, filesystem), "rb", buffering=0) as file:
+        text = file.readall().decode("utf-8-sig", "surrogateescape")
     return text.replace("\r\n", "\n") if "\r" in text else text

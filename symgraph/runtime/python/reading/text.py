@@ -15,15 +15,27 @@ _STRING = "|".join(
     rf"{q}{q}{q}(?:[^{q}]++|(?<=[^\\]\\){q}|{q}(?!{q}{q}))*+{q}{q}{q}|{q}(?:[^{q}\\\n]++|\\.)*+{q}?"
     for q in "\"'"
 )
-_GOES_ON = r"\n(?:[ \t]++|(?=[\s#)\]}]|(?:else|elif|except|finally)\b))"
-_STATEMENT = re.compile(rf"""(?=\S)(?:[^\n"'#\\]++|{_GOES_ON}|{_STRING}|#[^\n]*+|\\.?)++""", re.S)
+_NOT_A_START = r"[\s#)\]}]|(?:else|elif|except|finally)\b"
+_IN_BRACKETS = r"(?<=[,(\[{]\n)(?!(?:from|import|def|class|if|try)\b)"
+_STATEMENT = re.compile(
+    rf"""(?=\S)(?:
+        [^\n"'\#\\]++
+      | \n(?:[ \t]++|(?={_NOT_A_START})|{_IN_BRACKETS})
+      | {_STRING}
+      | \#[^\n]*+(?=\n(?:{_NOT_A_START}))
+      | \\.?
+    )*+(?:\#[^\n]*+)?""",
+    re.DOTALL | re.VERBOSE,
+)
 _NOT_CODE = re.compile(rf"{_STRING}|#[^\n]*+", re.S)
 _IMPORT = re.compile(
     r"(?:from[ \t]*+([\w.]++)[ \t\\\n]*+)?import\b[ \t]*+"
     r"(?:\(((?:[^)#]++|#[^\n]*+)*+)\)|((?:[^\n#;\\]++|\\\n)*+))"
 )
-_INNER_IMPORT = re.compile(r"[\n:;][ \t]*+(?=from[ .]|import )")
-_DEFINITION = re.compile(r"(?:async[ \t]+)?(?:def|class)[ \t]+(\w+)")
+_IMPORT_WORD = re.compile(r"import\b")
+_IMPORT_OPENING = re.compile(r"(?:^|[:;])[ \t]*+((?:from[ \t]*+[\w.]++[ \t]*+)?)\Z", re.M)
+# The commonest statements, which bind one name or none.
+_HEAD = re.compile(r"""(?:def|class)[ \t]++(\w++)|(\w++) = [^=;\n]*+\n|[@"'#]|\w++\([^;\n]*+\n""")
 _COMPOUND = re.compile(r"(?:if|try|with|for|while|match)\b")
 _HOLDS_OTHERS = re.compile(rf"{_COMPOUND.pattern}|[^\n#;]*+;")
 _TARGETS = re.compile(r"\(?(\w++(?:[ \t]*+,[ \t]*+\w++|[ \t]*+=[ \t]*+\w++(?=[ \t]*+=[^=]))*+)")
@@ -68,8 +80,10 @@ def read_import(text: str, offset: int) -> tuple[list[Imported], int]:
 
 def inner_imports(code: str) -> Iterator[Imported]:
     """The imports anywhere within a statement."""
-    for match in _INNER_IMPORT.finditer(code):
-        yield from read_import(code, match.end())[0]
+    for word in _IMPORT_WORD.finditer(code):
+        line = code.rfind("\n", 0, word.start()) + 1
+        if opening := _IMPORT_OPENING.search(code, line, word.start()):
+            yield from read_import(code, opening.start(1))[0]
 
 
 class Text:
@@ -106,8 +120,8 @@ class Text:
         """For each name, the statements that may bind or change it. `*` has the star imports."""
         binders: dict[str, list[int]] = {}
         for index, start in enumerate(self.starts[:-1]):
-            definition = _DEFINITION.match(self.text, start)
-            for name in (definition[1],) if definition else self._bound(index):
+            head = _HEAD.match(self.text, start)
+            for name in self._bound(index) if head is None else filter(None, head.groups()):
                 binders.setdefault(name, []).append(index)
         return binders
 
@@ -127,8 +141,7 @@ class Text:
             return imports
         if not _HOLDS_OTHERS.match(self.text, self.starts[index]):
             return []
-        statement = self.statement(index)
-        return list(inner_imports(f"\n{statement}")) if "import" in statement else []
+        return list(inner_imports(self.statement(index)))
 
     def _bound(self, index: int) -> Iterable[str]:
         names: list[str] = []
@@ -161,6 +174,7 @@ def parse(source: str) -> list[ast.stmt] | None:
     """The statements of `source`, or None if this Python cannot parse it."""
     with warnings.catch_warnings(action="ignore"):
         try:
-            return ast.parse(source.encode(errors="replace").decode()).body
+            encodable = source if source.isascii() else source.encode(errors="replace").decode()
+            return ast.parse(encodable).body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
