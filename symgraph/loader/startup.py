@@ -102,7 +102,7 @@ class LinuxLoader(Loader, Generic[Installation]):
             imports=nothing,
             dependencies=(Dependency(self.libc_soname),),
         )
-        return Image(EMPTY_PROGRAM, NativeFile(EMPTY_PROGRAM, binary), binary)
+        return Image(EMPTY_PROGRAM, NativeFile("", binary), binary)
 
     def _execute(self, path: str) -> Image | Outcome:
         """The program at `path`, or why there is none."""

@@ -67,7 +67,9 @@ class Binder:
             return
         for image in load.relocation_order:
             select = all_but_calls if load.defers_calls(image) else every_row
-            for row, definition in self._on_unique(self._search(image, select, load.scope(image))):
+            for row, definition in self._on_unique(
+                self._search(image, select, load.providers(image))
+            ):
                 if stop and stop[0] is image and stop[1] < row:
                     break
                 _enter(table, image, row, definition)

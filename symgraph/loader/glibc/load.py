@@ -3,8 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import NDArray
+
+from symgraph.binary.symbols import Rows
 from symgraph.loader.glibc.order import Links, relocation_order, search_list
 from symgraph.loader.image import Image, Link
+
+_HUGE = 500
+"""From this many images, asking each on behalf of each costs more than an index."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +53,26 @@ class Load:
         first = (image,) if "SYMBOLIC" in image.binary.elf.flags else ()
         return tuple(dict.fromkeys(first + shared + self.local_scope))
 
+    def providers(self, image: Image) -> tuple[Image, ...]:
+        """The scope of `image`, from which a huge load leaves out images that offer it nothing."""
+        scope = self.scope(image)
+        if len(self.local_scope) < _HUGE:
+            return scope
+        keys, owners = self._index
+        wanted = image.binary.imports.keys
+        spans = zip(keys.searchsorted(wanted), keys.searchsorted(wanted, "right"), strict=True)
+        useful = {self.local_scope[owner] for start, end in spans for owner in owners[start:end]}
+        useful.update(() if self.starting else self.global_scope)
+        return tuple(filter(useful.__contains__, scope))
+
     def defers_calls(self, image: Image) -> bool:
         """Whether the functions that `image` calls are looked up only when it calls them."""
         return self.lazy and "NOW" not in image.binary.elf.flags
+
+    @cached_property
+    def _index(self) -> tuple[NDArray[np.uint64], Rows]:
+        """Every key that the local scope exports, sorted, and the position of its image."""
+        columns = [image.binary.exports.keys for image in self.local_scope]
+        keys = np.concatenate(columns)
+        order = np.argsort(keys)
+        return keys[order], np.arange(len(columns)).repeat(list(map(len, columns)))[order]

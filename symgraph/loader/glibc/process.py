@@ -127,8 +127,8 @@ class GlibcProcess(LinuxProcess):
             return []
         load = loads[first]
         if not load.defers_calls(image):
-            return binder.bind(image, every_row, load.scope(image), self._unique)
-        at_once = binder.bind(image, all_but_calls, load.scope(image), self._unique)
+            return binder.bind(image, every_row, load.providers(image), self._unique)
+        at_once = binder.bind(image, all_but_calls, load.providers(image), self._unique)
         scope = self._present_scope(image, loads[first:])
         late = binder.bind(image, calls, scope, self._unique)
         for doomed in self._glibc.relocator.named_files.doomed(image, self._known, scope):

@@ -108,14 +108,10 @@ class Relocator:
 
     def _unbound(self, image: Image, load: Load) -> Rows:
         """The imports that must be found, and that nothing in scope defines."""
-        direct = [
-            link.image for link in load.links[image] if link.image and link.image is not image
-        ]
-        unbound = self._required(image.binary).after(direct)
+        likely = (*(link.image for link in load.links[image]), load.global_scope[0])
+        unbound = self._required(image.binary).after(o for o in likely if o and o is not image)
         if len(unbound.rows):
-            unbound = unbound.after(other for other in load.global_scope if other is not image)
-        if len(unbound.rows):
-            unbound = unbound.after(other for other in load.local_scope if other is not image)
+            unbound = unbound.after(other for other in load.providers(image) if other is not image)
         if not len(unbound.rows):
             return unbound.rows
         # A program's PLT entry can stand for a function, but its copy of a variable needs a source.
