@@ -121,20 +121,19 @@ class Mapper:
             return FileRefused(
                 message=message, requester=requester, file=file, reason=refused.reason
             )
-        if (
-            self.stack_executable
-            or not file.binary
-            or not wants_executable_stack(file.binary, self.host)
-        ):
+        if self.stack_executable or self._grants_stack(file):
             return None
-        if self.host.version_for(file) < (2, 41):
-            self.stack_executable = self.host.version < (2, 41) or self.starting
-        elif self.starting and self.host.tunable("glibc.rtld.execstack", 1):
-            self.stack_executable = True
-        else:
-            message = f"{name}: {_STACK_REFUSED}"
-            return ExecutableStackRefused(message=message, requester=requester, file=file)
-        return None
+        message = f"{name}: {_STACK_REFUSED}"
+        return ExecutableStackRefused(message=message, requester=requester, file=file)
+
+    def _grants_stack(self, file: NativeFile) -> bool:
+        """Make the stack executable if `file` wants that and the loader is willing."""
+        host = self.host
+        if not file.binary or not wants_executable_stack(file.binary, host):
+            return True
+        at_start = self.starting and host.tunable("glibc.rtld.execstack", 1) != 0
+        self.stack_executable = host.version < (2, 41) or at_start
+        return self.stack_executable or host.version_for(file) < (2, 41)
 
     def _fail(self, dependency: Dependency, failure: Failure) -> Link:
         if dependency.need is not Need.AUXILIARY:

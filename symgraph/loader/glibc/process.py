@@ -11,13 +11,7 @@ from dataclasses import replace
 from symgraph.binary.record import Kind
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, SymbolsNotFound
-from symgraph.loader.glibc.binding import (
-    UniqueTable,
-    all_but_calls,
-    calls,
-    every_row,
-    without,
-)
+from symgraph.loader.glibc.binding import UniqueTable, all_but_calls, calls, every_row, without
 from symgraph.loader.glibc.installation import Installation
 from symgraph.loader.glibc.load import Load
 from symgraph.loader.glibc.mapping import Mapper, prefixed

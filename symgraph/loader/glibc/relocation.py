@@ -75,11 +75,8 @@ class Relocator:
             for image in doubtful
             if (found := self._faults(image, load, known, result))
         }
-        tls_users = (
-            set()
-            if load.starting
-            else {image for image in load.links if self._uses_static_tls(image.binary)}
-        )
+        late = () if load.starting else load.links
+        tls_users = {image for image in late if self._uses_static_tls(image.binary)}
         if not faults and not tls_users:
             return result
         for image in load.relocation_order:
@@ -123,18 +120,17 @@ class Relocator:
         faults: dict[Image, Fault] = {}
         for row, definer, optional in sorted(self._block_uses(image, load), key=lambda use: use[0]):
             tls = result.tls
-            result.tls = tls.taking(definer, optional) or tls
-            if not optional and definer not in faults and tls.taking(definer) is None:
-                faults[definer] = (
-                    row,
-                    StaticTlsExhausted(
-                        message=f"{definer.path}: cannot allocate memory in static TLS block",
-                        requester=image,
-                        image=definer,
-                        available=tls.limit - tls.used,
-                        users=tls.users,
-                    ),
+            if grown := tls.taking(definer, optional):
+                result.tls = grown
+            elif not optional and definer not in faults:
+                failure = StaticTlsExhausted(
+                    message=f"{definer.path}: cannot allocate memory in static TLS block",
+                    requester=image,
+                    image=definer,
+                    available=tls.limit - tls.used,
+                    users=tls.users,
                 )
+                faults[definer] = row, failure
         return list(faults.values())
 
     def _block_uses(self, image: Image, load: Load) -> Iterator[tuple[int, Image, bool]]:
