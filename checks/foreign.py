@@ -195,7 +195,16 @@ def check_wheels(folder: Path) -> Iterator[Verdict]:
     yield not audit("mac torchvision", "mac torch 1.12"), "with torch 1.12.1 it has no error"
     found = audit("windows torchvision 0.20", "windows torch")
     missing = {symbol["name"] for finding in found for symbol in finding["symbols"] or ()}
-    yield len(missing) == 4, f"Windows torchvision 0.20.1 lacks {len(missing)} imports, of 4 known"
+    home, torch = unpacked(folder, "windows torchvision 0.20"), unpacked(folder, "windows torch")
+    exports = {path.name: pe_tables(path)[1] for path in torch.glob("torch/lib/*.dll")}
+    known = {
+        path.name: {n for dll, n in pe_tables(path)[0] if dll in exports and n not in exports[dll]}
+        for path in home.glob("torchvision/*.pyd")
+    }
+    yield (
+        len(known["_C.pyd"]) == 4 and missing == set().union(*known.values()),
+        f"Windows torchvision 0.20.1 lacks the {len(missing)} imports that LLVM shows, 4 in _C.pyd",
+    )
     yield not audit("windows torchvision 0.24", "windows torch"), "0.24.1 has no error"
     found = [f for f in errors("audit", wheel(folder, "shiboken")) if f["rule"] == "platform-tag"]
     yield any("15.0" in f["message"] for f in found), "shiboken6 needs macOS 15.0, against its tag"
