@@ -61,26 +61,34 @@ class RRuntime:
         return list(self._by_name.values())
 
     def load_package(self, process: Process, package: RPackage) -> StepResult:
-        """`library(package)`. It stops at a failure of compiled code, as R does."""
+        """`library(package)`. It stops at a failure, as R does."""
         loads: list[Load] = []
         missed: list[MissedModule] = []
-        for each in self._load_order(package, missed, set()):
-            own = os.path.join(each.folder, "libs", f"{each.name}.so")
-            if self._filesystem.is_file(own):
-                loads.append(Load(name=own, mode=Mode.NOW, outcome=process.open(own)))
-                if loads[-1].outcome.failures:
-                    break
-            shipped = self._load_shipped(process, each)
-            loads += shipped
-            if failed := next((load for load in shipped if load.outcome.failures), None):
-                error = failed.outcome.error
-                return StepResult(loads=tuple(loads), error=error, missed=tuple(missed))
-        error = loads[-1].outcome.error if loads else None
+        error = None
+        for each in self._load_order(package, missed):
+            own, shipped = self._load_files(process, each)
+            # What a dependency ships is judged when that package is.
+            shipped = [x for x in shipped if each == package or not x.outcome.failures]
+            loads += own + shipped
+            failed = (x for x in loads if x.certain)
+            if error := next(filter(None, (load.outcome.error for load in failed)), None):
+                break
         return StepResult(loads=tuple(loads), error=error, missed=tuple(missed))
 
-    def _load_shipped(self, process: Process, package: RPackage) -> list[Load]:
+    def _load_files(self, process: Process, package: RPackage) -> tuple[list[Load], list[Load]]:
+        """The loads of a package's compiled code, and those of the libraries beside it."""
+        path = os.path.join(package.folder, "libs", f"{package.name}.so")
+        own = [_open(process, path)] if self._filesystem.is_file(path) else []
+        shipped = self._load_shipped(process, package, path)
+        if shipped and own and own[0].outcome.failures:
+            # Its R code may load them first.
+            retry = _open(process, path)
+            own = own if retry.outcome.failures else [retry]
+        return own, shipped
+
+    def _load_shipped(self, process: Process, package: RPackage, own: str) -> list[Load]:
         """Load the libraries that none of the package's others needs, which bring in the rest."""
-        paths = list(self._libraries(package.folder))
+        paths = [path for path in self._libraries(package.folder) if path != own]
         loaded = {image.file.path for image in process.links} if paths else set()
         paths = [path for path in paths if self._filesystem.real(path) not in loaded]
         needed: set[str] = set()
@@ -90,7 +98,8 @@ class RRuntime:
         needed_files = {self._filesystem.real(p) for p in paths if os.path.basename(p) in needed}
         roots = {self._filesystem.real(path): path for path in reversed(paths)}
         return [
-            Load(name=path, mode=Mode.NOW, outcome=process.open(path))
+            # A second module in `libs` is a plugin, loaded only when it is wanted.
+            _open(process, path, certain=os.path.dirname(path) != os.path.dirname(own))
             for real, path in sorted(roots.items(), key=lambda item: item[1])
             if real not in needed_files
         ]
@@ -103,13 +112,11 @@ class RRuntime:
             elif entry.is_dir() and depth < _MAX_DEPTH and name not in _NOT_LOADED:
                 yield from self._libraries(path, depth + 1)
 
-    def _load_order(
-        self, package: RPackage, missed: list[MissedModule], seen: set[str]
-    ) -> list[RPackage]:
+    def _load_order(self, package: RPackage, missed: list[MissedModule]) -> list[RPackage]:
         """The package, after all that it requires."""
         order = []
         stack = [(package, iter(package.requires))]
-        seen.add(package.name)
+        seen = {package.name}
         while stack:
             name = next((name for name in stack[-1][1] if name not in seen), None)
             if name is None:
@@ -167,3 +174,7 @@ class RRuntime:
             return self._filesystem.read_text(path)
         except OSError:
             return ""
+
+
+def _open(process: Process, path: str, certain: bool = True) -> Load:
+    return Load(name=path, mode=Mode.NOW, outcome=process.open(path), certain=certain)

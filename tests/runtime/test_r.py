@@ -63,3 +63,16 @@ def test_only_the_roots_of_shipped_libraries_are_opened(home, runpath):
     toolchain.library(deps / "libfront.so", needs=[core], runpath=runpath)
     missing = "libcore.so: cannot open shared object file: No such file or directory"
     assert load(home, "top") == (["top.so", "libfront.so"], None if runpath else missing)
+
+
+def test_compiled_code_may_count_on_a_library_that_r_code_loads_first(home):
+    runtime = toolchain.library(home / "library" / "top" / "lib" / "libruntime.so")
+    install(home, "top", needs=[runtime])
+    assert load(home, "top") == (["top.so", "libruntime.so"], None)
+
+
+def test_a_broken_plugin_fails_neither_its_package_nor_an_importer(home):
+    toolchain.library(install(home, "low") / "libs" / "plugin.so", "int g(); int f() { g(); }")
+    install(home, "top", "low")
+    assert load(home, "low") == (["low.so", "plugin.so"], None)
+    assert load(home, "top") == (["low.so", "top.so"], None)

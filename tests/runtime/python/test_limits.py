@@ -16,7 +16,7 @@ AWKWARD = {
     "endless loop": "while True:\n    ctypes.CDLL",
     "endless recursion": "def f():\n    f(), f(), ctypes.CDLL\nf()",
     "doubling text": "s = 'x'\nfor _ in range(99):\n    s += s; ctypes.CDLL",
-    "doubling list": "s = [1]\nfor _ in range(99):\n    s.extend(s); s = [s, s]; str(s), ctypes.CDLL",
+    "doubling list": "s = [1]\nfor _ in range(99):\n    s += s; s = [s, s]; str(s), ctypes.CDLL",
     "huge numbers": "ctypes.CDLL, 9 ** 9 ** 9, 'x' * 10 ** 12, 1 << 10 ** 12, range(10 ** 30)",
     "wide formats": "ctypes.CDLL, '%999999999999d' % 1, '{:{}}'.format(1, 10 ** 12)",
     "deep brackets": "ctypes.CDLL, " + "[" * 5000 + "]" * 5000,

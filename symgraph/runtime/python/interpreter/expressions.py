@@ -175,7 +175,7 @@ def _rounds(context: Context, clauses: list[ast.comprehension], frame: Frame) ->
 def _comprehension(context: Context, node: ast.ListComp | ast.DictComp, frame: Frame) -> Value:
     inner = Frame(frame.module, {}, frame.scopes)
     element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
-    items = [
+    items: list[Value] = [
         evaluate(context, element, inner) if is_sure else UNKNOWN
         for is_sure in _rounds(context, node.generators, inner)
     ]

@@ -30,7 +30,7 @@ class Reaches:
         self._of_name: dict[tuple[str, int], Reach] = {}
 
     def of(self, leads: Iterable[str], package: str, hops: int = 0, indirect: int = 0) -> Reach:
-        """Where some leads of a module in `package` end. Through other functions, only loads count."""
+        """Where some leads of a module in `package` end. If indirect, only loads count."""
         imports_any = False
         imports: list[str] = []
         for lead in leads:
