@@ -1,5 +1,6 @@
 """What the glibc and musl loaders share, and how to tell one from the other."""
 
+import os
 import posixpath
 import tomllib
 from collections.abc import Container, Iterable
@@ -10,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symgraph.binary.record import Binary, Target
+from symgraph.binary.record import Binary, Kind, Target
 from symgraph.binary.symbols import Rows
 from symgraph.environment.files import NativeFile
+from symgraph.environment.filesystem import FileSystem
 from symgraph.loader.image import ASSUMED, Image, Link
 from symgraph.loader.process import Machine
 
@@ -75,6 +77,16 @@ def system_interpreter(machine: Machine, libc: str) -> Image | None:
     known = architecture(machine.target.machine)
     name = known.glibc if libc == GLIBC else f"/lib/ld-musl-{known.musl}.so.1"
     return find_interpreter(machine, name) if name else None
+
+
+def origin_of(image: Image, filesystem: FileSystem) -> str:
+    """The folder that a library was opened through, but the one that a program really is in.
+
+    Only the last slash goes, as the text shows in the loader's messages.
+    """
+    path = (filesystem.real(image.path) if image.binary.kind is Kind.PROGRAM else "") or image.path
+    folder = path.removesuffix(os.path.basename(path))
+    return folder[:-1] or folder
 
 
 def built_for(theirs: Target | None, ours: Target) -> str:

@@ -13,13 +13,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from symgraph.binary.record import Format, Kind
+from symgraph.binary.record import Format
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
 from symgraph.loader.glibc.host import Host
 from symgraph.loader.glibc.verify import is_passed_over
 from symgraph.loader.image import Attempt, Image
-from symgraph.loader.linux import PATH, Found, built_for
+from symgraph.loader.linux import PATH, Found, built_for, origin_of
 
 CACHE = "ld.so.cache"
 DEFAULT = "default folders"
@@ -117,12 +117,8 @@ class Search:
         return _TOKEN.sub(lambda token: values[token[1] or token[2]], text)
 
     def _origin(self, image: Image) -> str:
-        """The folder that a library was opened through, but the one that a program really is in."""
-        real = (
-            self._files.filesystem.real(image.path) if image.binary.kind is Kind.PROGRAM else None
-        )
-        path = real or image.path
-        return os.path.dirname(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+        folder = origin_of(image, self._files.filesystem)
+        return os.path.join(os.getcwd(), folder) if folder else os.getcwd()
 
     def _steps(
         self, name: str, requester: Image, program: Image

@@ -11,10 +11,10 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from symgraph.binary.record import Kind, SearchPath
+from symgraph.binary.record import SearchPath
 from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Attempt, Image
-from symgraph.loader.linux import PATH, Found
+from symgraph.loader.linux import PATH, Found, origin_of
 from symgraph.loader.musl.host import Host
 
 _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
@@ -50,12 +50,9 @@ class Search:
         """An entry of a run path as a path on this machine, or None if the loader ignores it."""
         if not folder or _is_void(image):
             return None
-        return _ORIGIN.sub(lambda _: self._origin(image), self._files.filesystem.locate(folder))
-
-    def _origin(self, image: Image) -> str:
-        is_program = image.binary.kind is Kind.PROGRAM
-        real = self._files.filesystem.real(image.path) if is_program else None
-        return os.path.dirname(real or image.path) or os.curdir
+        filesystem = self._files.filesystem
+        origin = origin_of(image, filesystem) or os.curdir
+        return _ORIGIN.sub(lambda _: origin, filesystem.locate(folder))
 
     def _tries(
         self, name: str, requester: Image | None

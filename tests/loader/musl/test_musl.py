@@ -46,6 +46,13 @@ def test_any_other_token_voids_the_whole_run_path(plain, tmp_path):
     assert loader(plain).expand("$ORIGIN", failure.requester) is None
 
 
+def test_origin_keeps_the_slashes_of_the_path(plain, tmp_path):
+    leaf = bare(tmp_path / "libleaf.so", "int f() { return absent(); }")
+    bare(tmp_path / "top.so", needs=[leaf], runpath="$ORIGIN")
+    (error,) = agreed(plain, f"{tmp_path}//top.so", platform=MUSL).errors
+    assert f"{tmp_path}//libleaf.so" in error
+
+
 def test_initial_exec_tls_works_only_from_start_up(plain, tmp_path):
     top = bare(
         tmp_path / "top.so", "__thread int v; int f() { return v; }", "-ftls-model=initial-exec"
