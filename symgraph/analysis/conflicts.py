@@ -21,7 +21,7 @@ from symgraph.analysis.interposition import (
     is_harmful,
 )
 from symgraph.analysis.overlap import similar_files
-from symgraph.analysis.runtimes import duplicate_runtimes, runtime_kinds
+from symgraph.analysis.runtimes import are_interchangeable, duplicate_runtimes, runtime_kinds
 from symgraph.analysis.world import Run
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Trait
@@ -57,7 +57,7 @@ class _Explorer:
             for run in evidence.runs
             if run.steps and run.steps[-1].is_module and not run.result.error and run.result.loads
         ]
-        for run in sorted(imports, key=lambda run: (len(run.steps), len(run.process.links))):
+        for run in sorted(imports, key=_plainness):
             self._global_files.update(
                 i.file for i in run.process.global_images() if i not in at_start
             )
@@ -95,7 +95,7 @@ class _Explorer:
     def try_shared_symbols(self) -> None:
         files = [*dict.fromkeys([*self._loaders, *self._evidence.files])]
         for first, second in similar_files(files, self._global_files):
-            overlap = self._overlap(first, second)
+            overlap = None if are_interchangeable(first, second) else self._overlap(first, second)
             if overlap is None:
                 continue
             is_exposed = overlap.unique >= MANY or not self._global_files.isdisjoint(
@@ -107,7 +107,7 @@ class _Explorer:
     def try_runtimes(self) -> None:
         for kind in runtime_kinds():
             copies = [file for file in self._loaders if file.binary and kind.is_copy(file.binary)]
-            if len(copies) < 2:
+            if len(copies) < 2 or not kind.harm:
                 continue
             for run in dict.fromkeys(map(self._run_for, copies)):
                 self._evidence.runtimes += duplicate_runtimes(run, Reach.ENTRY)
@@ -183,7 +183,10 @@ class _Explorer:
         return self._combined[first, second]
 
     def _run_for(self, file: NativeFile) -> Run:
-        return self._loaders[file][0][0]
+        """The import that people know `file` by: that of the package it lies in, if that loads it."""
+        package = self._environment.short(file.path).partition("/")[0]
+        runs = [run for run, _ in self._loaders[file]]
+        return next((run for run in runs if run.steps[-1].name == package), runs[0])
 
     def _runs_by_package(self, file: NativeFile) -> list[Run]:
         """One import that loads `file` for each package that pulls it in."""
@@ -192,6 +195,11 @@ class _Explorer:
             puller = (image.parent or image).file
             runs.setdefault(self._environment.owner(puller) or puller, run)
         return list(runs.values())[:_MOST_SUSPECTS]
+
+
+def _plainness(run: Run) -> tuple[int, int, int]:
+    module = run.steps[-1].name
+    return module.count("."), module.count("._") + module.startswith("_"), len(run.process.links)
 
 
 def _distinct(copies: dict[NativeFile, list[NativeFile]]) -> Iterator[NativeFile]:

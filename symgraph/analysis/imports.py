@@ -65,12 +65,13 @@ class Imports:
 
     @cached_property
     def _by_owner(self) -> dict[Package, list[str]]:
-        owner = self._environment.ownership.owner
+        ownership = self._environment.ownership
         modules: dict[Package, list[str]] = {}
         # Public names first: `yaml` stands for PyYAML better than `_yaml` does.
         for path, name in sorted(
             self._by_location.items(), key=lambda item: item[1].startswith("_")
         ):
-            if package := owner(os.path.join(path, "__init__.py")) or owner(path):
+            initialiser = os.path.join(path, "__init__.py")
+            for package in ownership.claimants(initialiser) or ownership.claimants(path):
                 modules.setdefault(package, []).append(name)
         return modules

@@ -1,6 +1,7 @@
 """Finds two copies of a runtime, such as OpenMP's, in one process."""
 
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -9,15 +10,16 @@ from symgraph.analysis.evidence import Reach, Runtimes
 from symgraph.analysis.world import Run
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import keys_of
+from symgraph.environment.files import NativeFile
 
 
 @dataclass(frozen=True, eq=False)
 class RuntimeKind:
     name: str
     marks: list[list[str]]
-    aborts: list[str]
-    harm: str
-    abort_harm: str
+    harm: str = ""
+    aborts: Sequence[str] = ()
+    abort_harm: str = ""
 
     def is_copy(self, binary: Binary) -> bool:
         return any(_exported(binary, mark) == len(mark) for mark in self.marks)
@@ -32,17 +34,23 @@ def runtime_kinds() -> list[RuntimeKind]:
     return [RuntimeKind(name, **entry) for name, entry in table.items()]
 
 
+def are_interchangeable(first: NativeFile, second: NativeFile) -> bool:
+    """Whether both implement one standard, so that either may answer for the other."""
+    binaries = [file.binary for file in (first, second) if file.binary]
+    return any(all(map(kind.is_copy, binaries)) for kind in runtime_kinds())
+
+
 def duplicate_runtimes(run: Run, reach: Reach) -> list[Runtimes]:
     found = []
     for kind in runtime_kinds():
         copies = [image for image in run.process.links if kind.is_copy(image.binary)]
-        if len(copies) > 1:
+        if kind.harm and len(copies) > 1:
             aborts = sum(kind.will_abort(image.binary) for image in copies) > 1
             harm = kind.abort_harm if aborts else kind.harm
             found.append(Runtimes(kind.name, harm, tuple(i.file for i in copies), run, reach))
     return found
 
 
-def _exported(binary: Binary, names: list[str]) -> int:
+def _exported(binary: Binary, names: Sequence[str]) -> int:
     positions, _ = binary.exports.join(keys_of([name.encode() for name in names]))
     return len(set(positions.tolist()))

@@ -56,6 +56,7 @@ class _Survey:
         self._imports = Imports(world)
         self._investigator = Investigator(self._evidence, self._imports.importers)
         self._untried = dict.fromkeys(files)
+        self._carried: set[NativeFile] = set()
 
     def conduct(self) -> Evidence:
         evidence = self._evidence
@@ -73,6 +74,7 @@ class _Survey:
         paths = [path for listing in listings for path in (*listing.files, *listing.links)]
         evidence.clashes = self._environment.ownership.clashes(paths)
         evidence.unchecked.update(self._environment.ownership.unchecked)
+        evidence.files = [f for f in evidence.files if f not in self._carried]
         return evidence
 
     def _note_what_cannot_be_judged(self) -> None:
@@ -114,7 +116,9 @@ class _Survey:
             elif self._environment.files.open(chosen) is file:
                 before = self._after_package(file)
                 if not before.result.error:
-                    self._record(before.then(Step(module, is_module=True)), reach)
+                    # Importing a submodule imports its package, so that step goes without saying.
+                    run = before.then(Step(module, is_module=True))
+                    self._record(replace(run, steps=run.steps[-1:]), reach)
                 if file in self._untried:
                     self._open(file, before, reach)
             elif file not in self._named:
@@ -208,7 +212,9 @@ class _Survey:
         # Installers hold a launcher for each processor.
         is_program = file.binary is not None and file.binary.kind is Kind.PROGRAM
         is_carried = (is_program or self._is_for_another_system(file)) and reach is Reach.UNREACHED
-        if not is_carried:
+        if is_carried:
+            self._carried.add(file)
+        else:
             refusal = FileRefused(message="", requester=None, file=file, reason=reason)
             result = single_load(file.path, Outcome(root=None, failures=(refusal,)))
             action = f"using {self._environment.short(file.path)}"

@@ -67,6 +67,11 @@ class Ownership:
             self._owners[path] = self._find_owner(path)
         return self._owners[path]
 
+    def claimants(self, path: str) -> list[Package]:
+        """Every package that installed this path, whichever one's copy is on disk."""
+        listed = [record.package for record in self._claimants.get(path, ())]
+        return listed or list(filter(None, [self.owner(path)]))
+
     def requirement(self, package: Package | None, provider: Package | None) -> Requirement | None:
         """What `package` declares that it needs of `provider`."""
         if package not in self.installed or provider not in self.installed:

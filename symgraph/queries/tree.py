@@ -65,7 +65,7 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
             via=_via(link, found_by.get(found) if found and is_home else None),
             package=owner(found.file) if found else None,
             repeated=found is not None and not is_home,
-            tried=tuple(map(_tried, failure.attempts)) if failure and not found else (),
+            tried=_tried(failure.attempts) if failure and not found else (),
         )
         if found and is_home:
             del home[found]
@@ -83,6 +83,12 @@ def _via(link: Link, original: Link | None) -> str:
     return f"{link.via} of {os.path.basename(link.owner.path)}" if link.owner else link.via
 
 
-def _tried(attempt: Attempt) -> str:
-    of = f" of {os.path.basename(attempt.owner.path)}" if attempt.owner else ""
-    return ": ".join(filter(None, (attempt.via + of, attempt.folder, attempt.remark)))
+def _tried(attempts: tuple[Attempt, ...]) -> tuple[str, ...]:
+    """A line for each step of the search."""
+    places: dict[str, list[str]] = {}
+    for attempt in attempts:
+        of = f" of {os.path.basename(attempt.owner.path)}" if attempt.owner else ""
+        remark = f" ({attempt.remark})" if attempt.remark else ""
+        place = attempt.folder + remark if attempt.folder else attempt.remark or ""
+        places.setdefault(attempt.via + of, []).append(place)
+    return tuple(f"{step}: {', '.join(tried)}" for step, tried in places.items())

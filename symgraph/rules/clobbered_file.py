@@ -20,7 +20,9 @@ def check(evidence: Evidence) -> Iterator[Draft]:
         more = (
             f", and {count(len(group) - 1, 'other binary', 'other binaries')}" if group[1:] else ""
         )
-        was_link = lead.claims[losers[0]].is_link
+        was_link = lead.claims[losers[0]].is_link and not all(
+            c.is_link for c in lead.claims.values()
+        )
         yield Draft(
             severity=Severity.WARNING,
             subject=lead.path,

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from symgraph.analysis.evidence import Evidence, Interposition, Overlap
 from symgraph.analysis.interposition import MANY
-from symgraph.analysis.runtimes import runtime_kinds
+from symgraph.analysis.runtimes import are_interchangeable
 from symgraph.binary.demangle import demangle
 from symgraph.environment.files import NativeFile
 from symgraph.model.finding import Severity, Source
@@ -38,9 +38,7 @@ def check(evidence: Evidence) -> Iterator[Draft]:
 
 
 def _severity(found: Interposition, evidence: Evidence) -> Severity:
-    # A second copy of a runtime that yields to the first is the best that could happen to it.
-    binaries = [file.binary for file in (found.winner, found.loser) if file.binary]
-    if any(all(map(kind.is_copy, binaries)) for kind in runtime_kinds()):
+    if are_interchangeable(found.winner, found.loser):
         return Severity.NOTE
     if found.differing >= MANY:
         return Severity.ERROR if evidence.is_sequence else Severity.WARNING
@@ -68,7 +66,7 @@ def _interposed(group: list[Interposition], evidence: Evidence) -> Draft:
     order = f"It happens with {words.order(lead.run)}"
     if lead.working_run:
         order += f", and not with {words.order(lead.working_run)}"
-        fix = f"change the order to {words.order(lead.working_run)}, or {fix}"
+        fix = f"{words.reorder(lead.working_run)}, or {fix}"
     return Draft(
         severity=_severity(lead, evidence),
         subject=lead.winner,

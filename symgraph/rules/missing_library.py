@@ -16,9 +16,10 @@ from symgraph.model.text import listed
 from symgraph.rules import remedies
 from symgraph.rules.grouping import Case, cases, grouped, party, requesters, skipped_file
 from symgraph.rules.rule import Draft, Place, Rule
-from symgraph.rules.wording import Words, verb
+from symgraph.rules.wording import Words, sentence, verb
 
 Missing = Case[LibraryNotFound]
+_MOST_NAMES = 8
 _VERSION_IN_NAME = re.compile(r"(-[0-9a-f]{8})*([-.]?\d[\d.]*)?\.(so|dylib|dll)(\.\d.*)?$", re.I)
 
 
@@ -52,39 +53,47 @@ def _severity(case: Missing, evidence: Evidence) -> Severity:
     if is_probe and not environment.ownership.lost_files(name):
         return Severity.NOTE
     if reach is Reach.UNREACHED and lies_elsewhere and case.fault.run.steps:
-        return Severity.WARNING
+        lacks = (f.name for f in case.fault.load.outcome.failures if isinstance(f, LibraryNotFound))
+        return Severity.NOTE if any(map(_comes_with, lacks)) else Severity.WARNING
     return case.severity
 
 
 def _draft(group: list[Missing], evidence: Evidence) -> Draft:
     words, lead = Words(evidence), group[0]
-    names = list(dict.fromkeys(case.failure.name for case in group))
-    needers = requesters(group)
-    shown = listed([words.path(name) for name in names])
-    source = lead.fault.load.source
+    by_name = grouped(group, lambda case: case.failure.name)
+    names = [words.path(same[0].failure.name) for same in by_name]
+    needers, source = requesters(group), lead.fault.load.source
     cause, fix, related = _diagnosis(lead, evidence)
-    is_are = "is" if len(names) == 1 else "are"
-    if needers:
-        headline = f"{words.whos(needers)} cannot find {shown}"
-        detail = (
-            f"{words.files(needers)} {verb('need', needers)} {'it' if len(names) == 1 else 'them'}."
-        )
+    headline = f"{words.whos(requesters(by_name[0]))} cannot find {listed(names, 2)}"
+    if not needers:
+        headline, details = f"{listed(names, 2)} cannot be found", [words.effect(lead.fault)]
+    elif len(needers) == 1 or len(names) == 1:
+        need = f"{verb('need', needers)} {'it' if len(names) == 1 else 'them'}"
+        details = [f"{sentence(words.files(needers))} {need}. {words.effect(lead.fault)}"]
     else:
-        headline, detail = f"{shown} {is_are} not found", ""
-    subject: Place = needers[0] if needers else source.file if source else os.path.abspath(names[0])
+        details = [
+            f"  {name}, for {words.path(users[0])}"
+            + f" and {len(users) - 1} more" * bool(users[1:])
+            for name, users in zip(names[:_MOST_NAMES], map(requesters, by_name), strict=False)
+            if users
+        ]
+        details.append(words.effect(lead.fault))
+    subject: Place = source.file if source else os.path.abspath(lead.failure.name)
     return Draft(
         severity=_severity(lead, evidence),
-        subject=subject,
-        lines=[
-            headline,
-            f"{detail} {words.effect(lead.fault)}".strip(),
-            cause,
-            *_places(lead, words),
-        ],
+        subject=needers[0] if needers else subject,
+        lines=[headline, *details, cause, *_places(lead, words)],
         fix=fix,
-        identity=map(evidence.environment.portable, names),
+        identity=[evidence.environment.portable(same[0].failure.name) for same in by_name],
         fault=lead.fault,
-        related=[*related, *((file, "also needs it") for file in needers[1:])],
+        related=[
+            *related,
+            *(
+                (c.failure.requester.file, f"needs {c.failure.name}")
+                for c in group
+                if c.failure.requester
+            ),
+        ],
     )
 
 
@@ -141,7 +150,8 @@ def _reach_fix(case: Missing, copy: NativeFile, words: Words) -> str:
         return f"load it by its full path, {copy.path}"
     relative = os.path.relpath(os.path.dirname(copy.path), os.path.dirname(requester.file.path))
     name = os.path.basename(requester.file.path)
-    return f"load {words.path(copy)} first, or link {name} with a search path to {relative}"
+    folder = "its own folder" if relative == os.curdir else f"{relative}, relative to itself"
+    return f"load {words.path(copy)} first, or give {name} a search path to {folder}"
 
 
 def _places(case: Missing, words: Words) -> list[str]:

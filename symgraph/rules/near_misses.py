@@ -37,7 +37,8 @@ class NearMiss:
     version: str = ""
 
 
-def likeliest_provider(names: Sequence[str], candidates: Sequence[Image]) -> Image | None:
+def likely_providers(names: Sequence[str], candidates: Sequence[Image]) -> list[Image]:
+    """Where each name belongs, the commonest answer first."""
     votes: Counter[Image] = Counter()
     for name in names:
         for start in reversed(_starts(name)):
@@ -45,7 +46,7 @@ def likeliest_provider(names: Sequence[str], candidates: Sequence[Image]) -> Ima
             if any(kin.values()):
                 votes[max(kin, key=lambda candidate: kin[candidate])] += 1
                 break
-    return next((image for image, _ in votes.most_common(1)), None)
+    return [image for image, _ in votes.most_common()]
 
 
 def near_miss(name: str, exports: SymbolTable) -> NearMiss | None:

@@ -40,6 +40,8 @@ def keep_one(winner: Package | None, loser: Package) -> str:
     """Undo `winner`'s overwriting of a file. Removing it takes the shared file away too."""
     if winner is None:
         return reinstall(loser)
+    if winner.manager == loser.manager == "conda":
+        return f"move to builds that do not overlap, or remove one: {upgrade(loser, winner)}"
     return f"keep one of them. For {loser.name}: {uninstall(winner)}, then {reinstall(loser)}"
 
 

@@ -45,7 +45,7 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
     elif winner.parent:
         subject = winner.parent.file
         headline = f"{words.who(subject)} loads a {shadow.name} that breaks {words.whos(victims)}"
-        how = f"{words.file(subject)} pulls in {words.file(winner.file)}{_skipped(subject)}."
+        how = f"{words.file(subject)} pulls in {words.file(winner.file)}{_skipped(subject, link)}."
         fix = f"load {words.path(shadow.loser)} before it, or {preload}"
     else:
         headline = f"An earlier {shadow.name} breaks {words.whos(victims)}"
@@ -56,7 +56,7 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
         effect = (
             f"{sentence(words.order(lead.run))} fails, and {words.order(lead.working_run)} works."
         )
-        fix = f"change the order to {words.order(lead.working_run)}, or {preload}"
+        fix = f"{words.reorder(lead.working_run)}, or {preload}"
     return Draft(
         severity=group[0].severity,
         subject=subject,
@@ -118,9 +118,10 @@ def _first_link(case: Case[Failure], shadow: Shadow) -> Link | None:
     return next((link for link in links if link.image is shadow.winner), None)
 
 
-def _skipped(puller: NativeFile) -> str:
+def _skipped(puller: NativeFile, link: Link | None) -> str:
+    is_by_default = link is not None and link.owner is None
     has_runpath = puller.binary and any(p.tag == "RUNPATH" for p in puller.binary.search_paths)
-    return ", as its RUNPATH turns off the program's RPATH" if has_runpath else ""
+    return ", as its RUNPATH turns off the program's RPATH" if has_runpath and is_by_default else ""
 
 
 RULE = Rule(

@@ -17,7 +17,7 @@ from symgraph.rules.grouping import Case, cases, grouped, party
 from symgraph.rules.near_misses import (
     Difference,
     NearMiss,
-    likeliest_provider,
+    likely_providers,
     near_miss,
     uses_new_string_abi,
 )
@@ -35,7 +35,12 @@ class _Lack:
 
     case: Case[SymbolsNotFound]
     names: list[str]
-    provider: Image | None
+    providers: list[Image]
+    """The libraries that should have had them."""
+
+    @property
+    def provider(self) -> Image | None:
+        return self.providers[0] if self.providers else None
 
     @property
     def file(self) -> NativeFile:
@@ -52,19 +57,18 @@ def check(evidence: Evidence) -> Iterator[Draft]:
 
 def _lack(case: Case[SymbolsNotFound], evidence: Evidence) -> _Lack:
     names = list(dict.fromkeys(case.failure.requester.binary.imports.names(case.failure.rows)))
-    return _Lack(case, names, None if case.severity is Severity.NOTE else _provider(case, names))
+    return _Lack(case, names, [] if case.severity is Severity.NOTE else _providers(case, names))
 
 
-def _provider(case: Case[SymbolsNotFound], names: list[str]) -> Image | None:
-    """The library that should have had them."""
+def _providers(case: Case[SymbolsNotFound], names: list[str]) -> list[Image]:
     requester, links = case.failure.requester, case.fault.links
     named = requester.binary.imports.library(case.failure.rows[0])
     for link in links.get(requester, ()):
         if link.dependency.name == named and link.image:
-            return link.image
+            return [link.image]
     if PYTHON_SYMBOL.match(names[0]) and case.fault.run.session:
-        return case.fault.run.process.program
-    return likeliest_provider(names[:_SAMPLE], list(breadth_first(requester, links))[1:])
+        return [case.fault.run.process.program]
+    return likely_providers(names[:_SAMPLE], list(breadth_first(requester, links))[1:])
 
 
 def _draft(group: list[_Lack], evidence: Evidence) -> Draft:
@@ -72,8 +76,11 @@ def _draft(group: list[_Lack], evidence: Evidence) -> Draft:
     files = [lack.file for lack in group]
     names = list(dict.fromkeys(name for lack in group for name in lack.names))
     headline, cause = _diagnosis(lead, evidence)
-    providers = list({lack.provider.file: None for lack in group if lack.provider})
-    lacks = f"{words.file(providers[0])} lacks" if providers else "nothing loaded provides"
+    providers = list({image.file: None for lack in group for image in lack.providers})
+    lacks = "nothing loaded provides"
+    if providers:
+        owner = evidence.environment.owner(providers[0])
+        lacks = f"{owner if owner and providers[1:] else words.file(providers[0])} lacks"
     return Draft(
         severity=lead.case.severity,
         subject=lead.file,
@@ -114,7 +121,7 @@ def _diagnosis(lack: _Lack, evidence: Evidence) -> tuple[str, Cause]:
     if provider is None:
         return f"{who} needs symbols that nothing provides", _out_of_scope(lack, evidence)
     whom = words.who(provider.file)
-    misses = [m for n in lack.names[:_SAMPLE] if (m := near_miss(n, provider.binary.exports))]
+    misses = [m for n in lack.names[:_SAMPLE] if (m := _near_miss(n, lack.providers))]
     if misses and all(miss.difference is Difference.STRING_ABI for miss in misses):
         headline = f"{who} and {whom} were built with different std::string ABIs"
         return headline, _other_abi(misses[0], lack.file, provider.file, evidence)
@@ -132,6 +139,10 @@ def _diagnosis(lack: _Lack, evidence: Evidence) -> tuple[str, Cause]:
         else f"{who}'s own files do not match"
     )
     return headline, Cause(explanation, cause.fix, cause.related)
+
+
+def _near_miss(name: str, providers: list[Image]) -> NearMiss | None:
+    return next(filter(None, (near_miss(name, image.binary.exports) for image in providers)), None)
 
 
 def _instead(miss: NearMiss) -> str:

@@ -1,8 +1,10 @@
 """Phrases that the rules share, so that findings read alike."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
 from symgraph.analysis.evidence import Evidence, Fault, Reach
 from symgraph.analysis.world import Run
@@ -12,6 +14,7 @@ from symgraph.model.finding import Source
 from symgraph.model.text import count, listed
 
 _MOST_SYMBOLS = 5
+_PYTHON_SUFFIX = re.compile(r"\.(cpython-|cp\d|abi3\.).*")
 
 
 class Words:
@@ -43,7 +46,8 @@ class Words:
         """The name that a user knows a file by: its package's, or else its own."""
         owner = self._environment.owner(file)
         name = os.path.basename(file.path)
-        return owner.name if owner else name.partition(".cpython-")[0]
+        soname = file.binary.soname if file.binary else None
+        return owner.name if owner else _PYTHON_SUFFIX.sub("", os.path.basename(soname or name))
 
     def whos(self, files: Sequence[NativeFile]) -> str:
         return listed([*dict.fromkeys(map(self.who, files))], 2)
@@ -51,7 +55,7 @@ class Words:
     def source(self, source: Source) -> str:
         return f"{self.path(source.file)}:{source.line}"
 
-    def effect(self, fault: Fault) -> str | None:
+    def effect(self, fault: Fault) -> str:
         """What a user would see of it."""
         action, source = fault.run.action, fault.load.source
         where = f" at {self.source(source)}" if source else ""
@@ -64,14 +68,21 @@ class Words:
         if not fault.load.certain:
             return f"{sentence(action)} fails if it takes the path that loads this{where}."
         if fault.reach is Reach.OPTIONAL:
-            return f"{sentence(action)} fails, though the rest of its package does not need it."
+            return f"{sentence(action)} fails. Its package does not import it by itself."
         return f"{sentence(action)} fails{where}."
 
     def order(self, run: Run) -> str:
         """ "`import a, b`", or "loading liba.so, then libb.so"."""
         if all(step.is_module and not step.mode for step in run.steps):
             return f"`import {', '.join(step.name for step in run.steps)}`"
-        return "loading " + ", then ".join(os.path.basename(step.name) for step in run.steps)
+        return "loading " + ", then ".join(
+            str(replace(step, name=os.path.basename(step.name))) for step in run.steps
+        )
+
+    def reorder(self, run: Run) -> str:
+        """The advice to take the steps of `run`."""
+        order = self.order(run)
+        return f"change the order to {order}" if order.startswith("`") else "swap the order"
 
     def load_command(self, run: Run) -> str:
         prefix = ["-p", self._environment.prefix] if self._environment.prefix else []
@@ -79,7 +90,9 @@ class Words:
 
 
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    """`text` with a capital, unless it starts with a name, whose case matters."""
+    starts_with_word = text.startswith(("the ", "loading ", "starting ", "using "))
+    return text[0].upper() + text[1:] if starts_with_word else text
 
 
 def verb(word: str, subjects: Sequence[object]) -> str:

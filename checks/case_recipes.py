@@ -1,0 +1,258 @@
+"""Builds real broken and sound environments from published packages.
+
+It needs micromamba, pip, g++, and Debian 12 for the cases that take Debian's packages.
+"""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+WRAP_DIM = """
+#include <Python.h>
+#include <c10/core/WrapDimMinimal.h>
+long last_axis(long rank) { return c10::maybe_wrap_dim(-1, rank); }
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "ph_cpu"};
+PyMODINIT_FUNC PyInit_ph_cpu() { return PyModule_Create(&definition); }
+"""
+TORCH_1_11 = "pytorch=1.11.0=cpu_py39h7613f69_0"
+TORCH_1_12 = "pytorch=1.12.1=cpu_py39h5d22d69_0"
+RECIPES = {}
+
+
+class Case:
+    def __init__(self, folder, fixed):
+        self.folder, self.fixed, self.env = folder, fixed, folder / "env"
+
+    def pick(self, broken, fixed):
+        return fixed if self.fixed else broken
+
+    @property
+    def site(self):
+        return (
+            next(p for p in self.env.glob("lib/python3.*") if not p.is_symlink()) / "site-packages"
+        )
+
+    def run(self, *command, **options):
+        subprocess.run([*map(str, command)], check=True, cwd=self.folder, **options)
+
+    def conda(self, *specs, prefix=None, verb="create"):
+        channel = ("--override-channels", "-c", "conda-forge")
+        self.run("micromamba", verb, "-qy", "-p", prefix or self.env, *channel, *specs)
+
+    def venv(self, version):
+        self.conda(f"python={version}", "pip", prefix=self.folder / "base")
+        self.run(self.folder / "base/bin/python", "-m", "venv", self.env)
+
+    def pip(self, *specs):
+        self.run(self.env / "bin/python", "-m", "pip", "install", "-q", "--no-compile", *specs)
+
+    def debian(self, into, *packages):
+        self.run("apt-get", "download", "-qq", *packages)
+        for archive in self.folder.glob("*.deb"):
+            self.run("dpkg-deb", "-x", archive, into)
+            archive.unlink()
+
+    def torch_extension(self, torch, *flags):
+        output = self.site / "ph_cpu.cpython-39-x86_64-linux-gnu.so"
+        paths = (f"-I{self.env}/include/python3.9", f"-I{torch}/include", f"-L{torch}/lib")
+        compiler = ("g++", "-O1", "-shared", "-fPIC", "-xc++", "-")
+        self.run(*compiler, *paths, "-lc10", *flags, "-o", output, input=WRAP_DIM.encode())
+
+
+def build(folder, name, fixed=False):
+    case = Case(folder / (f"{name}-fixed" if fixed else name), fixed)
+    if not case.env.exists():
+        case.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            RECIPES[name](case)
+        except BaseException:
+            shutil.rmtree(case.env, ignore_errors=True)  # so that the next run starts it again
+            raise
+    return case.folder
+
+
+def recipe(function):
+    RECIPES[function.__name__] = function
+    return function
+
+
+def replace_file(path, contents):
+    """Never in place: conda hard-links its files to its cache."""
+    path.unlink()
+    path.write_bytes(contents)
+
+
+@recipe
+def healthy_conda(case):
+    case.conda("python=3.11", "pytorch-cpu=2.12.1", "torchvision=0.27.1", *SCIENCE)
+
+
+SCIENCE = ("scipy", "pandas", "pyarrow", "scikit-learn", "matplotlib-base", "h5py", "gdal")
+
+
+@recipe
+def healthy_cuda(case):
+    case.venv("3.11")
+    case.pip("torch==2.14.1", "torchvision==0.29.1")
+
+
+@recipe
+def not_a_loader_bug(case):
+    case.venv("3.7")
+    case.pip("torch==1.1.0", "numpy==1.16.3")
+
+
+@recipe
+def cxx11_dual_abi(case):
+    case.conda("python=3.9", "pip", "numpy=1.22", "tqdm", "requests", *case.pick([TORCH_1_12], []))
+    case.pip("torchtext==0.13.1", *case.pick(["--no-deps"], ["torch==1.12.1"]))
+
+
+@recipe
+def execstack_glibc241(case):
+    case.venv("3.11")
+    case.pip(f"ctranslate2=={case.pick('4.5.0', '4.6.0')}", "numpy==1.26.4")
+
+
+@recipe
+def glibc_too_old(case):
+    case.conda("python=3.11", "pip", "libstdcxx=15.2.0")
+    case.conda(f"sysroot_linux-64={case.pick('2.17', '2.28')}", prefix=case.folder / "sysroot")
+    (case.folder / "root").symlink_to("sysroot/x86_64-conda-linux-gnu/sysroot")
+    case.pip("--no-deps", "nvidia-cuda-runtime==13.0.96", "nvidia-cuda-cupti==13.0.85")
+    case.run(case.env / "bin/pip", "download", "-q", "--no-deps", "torch==2.14.1")
+    (wheel,) = case.folder.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = ("libtorch_cpu.so", "libc10.so", "libgomp.so.1")
+        archive.extractall(case.site, [f"torch/lib/{name}" for name in names])
+    wheel.unlink()
+
+
+@recipe
+def glibcxx_import_order(case):
+    case.conda("python=3.12", "pip", "scipy=1.16.2", "libstdcxx=15.2.0")
+    case.pip("PyQt6==6.6.0", "PyQt6-Qt6==6.6.0", "PyQt5==5.15.11")
+    if case.fixed:
+        preload = "import ctypes, sys; ctypes.CDLL(sys.prefix + '/lib/libstdc++.so.6')\n"
+        (case.site / "preload.pth").write_text(preload)
+
+
+@recipe
+def libc10_needs_torch_first(case):
+    case.conda("python=3.9", TORCH_1_12, "numpy=1.22")
+    case.torch_extension(case.site / "torch", *case.pick([], ["-Wl,-rpath,$ORIGIN/torch/lib"]))
+
+
+@recipe
+def libtinfo_ldpath(case):
+    case.conda(f"ncurses={case.pick('6.1', '6.5')}")
+
+
+@recipe
+def llvm15_llvm19(case):
+    llvmlite = f"llvmlite=0.44.0=py312h374181b_{case.pick(0, 1)}"
+    case.conda("python=3.12", "numba=0.61.0", llvmlite, "libllvm19=19.1.7")
+
+
+@recipe
+def opencv_clobber(case):
+    case.venv("3.11")
+    case.pip("numpy==1.26.4", "opencv-python==4.10.0.84")
+    if not case.fixed:
+        case.pip("opencv-python-headless==4.10.0.84")
+
+
+@recipe
+def pyqt6_qt_skew(case):
+    case.venv("3.11")
+    case.pip("PyQt6==6.6.0", f"PyQt6-Qt6=={case.pick('6.6.1', '6.6.0')}")
+
+
+@recipe
+def python_abi_tag(case):
+    case.venv("3.12")
+    version = f"--python-version={case.pick('3.11', '3.12')}"
+    case.pip("--target", case.site, version, "--only-binary=:all:", "pydantic-core==2.27.2")
+
+
+@recipe
+def stale_rpath_skew(case):
+    case.conda("python=3.9", case.pick(TORCH_1_11, TORCH_1_12), "numpy=1.22")
+    isolated = case.folder / "pip-build-env-0a1b2c3d/overlay"
+    case.conda("--no-deps", TORCH_1_12, prefix=isolated)
+    torch = isolated / "lib/python3.9/site-packages/torch"
+    case.torch_extension(torch, f"-Wl,-rpath,{torch}/lib")
+    shutil.rmtree(isolated.parent)
+
+
+@recipe
+def static_tls_jemalloc(case):
+    case.venv("3.11")
+    case.debian("debian", "libjemalloc2")
+    shutil.copy(case.folder / "debian/usr/lib/x86_64-linux-gnu/libjemalloc.so.2", case.env / "lib")
+
+
+@recipe
+def symlink_as_text(case):
+    case.conda("python=3.12.8", "libffi=3.4.6")
+    link = case.env / "lib/libffi.so.8"
+    if not case.fixed:
+        replace_file(link, bytes(link.readlink()))
+
+
+@recipe
+def tf_triton_llvm_global(case):
+    case.venv("3.12")
+    case.pip("tensorflow-cpu==2.21.0", "triton==3.7.0")
+    if case.fixed:
+        (case.site / "tensorflow/python/pywrap_dlopen_global_flags.py").unlink()
+
+
+@recipe
+def torchvision_skew(case):
+    torch = case.pick("pytorch=1.11.0=cpu_py38h39c826d_2", "pytorch=1.10.2=cpu_py38hb2150b6_1")
+    case.conda("python=3.8", torch, "numpy=1.22", "pillow", "jpeg=9e", "libpng")
+    case.conda("--no-deps", "torchvision=0.11.3=cpu_py38hafa2af7_2", verb="install")
+
+
+@recipe
+def truncated_so(case):
+    case.venv("3.11")
+    case.pip("numpy==1.26.4")
+    (blas,) = case.site.glob("numpy.libs/libopenblas*")
+    if not case.fixed:
+        replace_file(blas, blas.read_bytes()[: 8 << 20])
+
+
+@recipe
+def two_aten_global(case):
+    case.conda("python=3.9", TORCH_1_11, "numpy=1.22")
+    case.debian(
+        "caffe2", "libtorch1.13", "libgoogle-glog0v6", "libgflags2.2", "libunwind8", "libnuma1"
+    )
+    c10 = case.folder / "caffe2/usr/lib/x86_64-linux-gnu/libc10.so.1.13"
+    mode = case.pick("RTLD_GLOBAL", "RTLD_LOCAL")
+    (case.site / "extension_loader.py").write_text(
+        f"import ctypes\npath = {str(c10)!r}\nctypes.CDLL(path, ctypes.{mode})\n"
+    )
+
+
+@recipe
+def two_openmp(case):
+    case.conda("python=3.12.8", "pip", "llvm-openmp=19.1.7")
+    if not case.fixed:
+        case.pip("--no-deps", "intel-openmp==2024.2.1")
+
+
+@recipe
+def wrong_arch(case):
+    case.venv("3.11")
+    platform = f"--platform=manylinux_2_28_{case.pick('aarch64', 'x86_64')}"
+    case.pip("--target", case.site, platform, "--only-binary=:all:", "bcrypt==4.2.0")
+
+
+if __name__ == "__main__":
+    for case_name in sys.argv[2:] or RECIPES:
+        print(build(Path(sys.argv[1]).resolve(), case_name))

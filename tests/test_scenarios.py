@@ -1,0 +1,54 @@
+"""Builds each folder of fixtures/binaries, and compares whole outputs with its transcript."""
+
+import os
+import platform
+import re
+import runpy
+import shlex
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from symgraph.rules.registry import RULES
+from tests.environments import Prefix, run
+
+SCENARIOS = sorted((Path(__file__).parents[1] / "fixtures/binaries").glob("*/transcript.txt"))
+# As long as the temporary folder's name, so that lines wrap in the same places.
+SHOWN_ROOT = "/home/you/study"
+
+
+@pytest.fixture
+def root(monkeypatch):
+    with tempfile.TemporaryDirectory(prefix="sg", dir="/tmp") as folder:
+        monkeypatch.chdir(folder)
+        yield Path(folder)
+
+
+def without_host(text, root):
+    text = text.replace(str(root), SHOWN_ROOT)
+    text = re.sub(r"(libc\.so\.6  )/.*\n.*ld-linux.*", r"\1...", text)
+    text = re.sub(r"(ld\.so\.cache|default folders): .*", r"\1: ...", text)
+    text = re.sub(r"and [\d,]+( are\s+left)", r"and N\1", text)
+    return text.replace(f"glibc {platform.libc_ver()[1]}", "glibc 2.xx")
+
+
+@pytest.mark.parametrize("transcript", SCENARIOS, ids=lambda path: path.parent.name)
+def test_scenario(transcript, root):
+    def source(name):
+        return (transcript.parent / name).read_text()
+
+    runpy.run_path(transcript.parent / "build.py")["build"](Prefix(root / "env"), source)
+    actual = ""
+    for command in re.findall(r"^\$ symgraph (.*)", transcript.read_text(), re.MULTILINE):
+        result = run(*shlex.split(command))
+        actual += f"$ symgraph {command}\n{result.output}[exit {result.exit_code}]\n\n"
+    actual = without_host(actual, root).removesuffix("\n")
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        transcript.write_text(actual)
+    assert actual == transcript.read_text()
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_every_rule_has_a_scenario(rule):
+    assert any(f"[{rule}]" in transcript.read_text() for transcript in SCENARIOS)
