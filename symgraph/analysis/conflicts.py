@@ -183,7 +183,7 @@ class _Explorer:
         return self._combined[first, second]
 
     def _run_for(self, file: NativeFile) -> Run:
-        """The import that people know `file` by: that of the package it lies in, if that loads it."""
+        """The import that people know `file` by: its own package's, if that loads it."""
         package = self._environment.short(file.path).partition("/")[0]
         runs = [run for run, _ in self._loaders[file]]
         return next((run for run in runs if run.steps[-1].name == package), runs[0])

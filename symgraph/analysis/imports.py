@@ -2,7 +2,6 @@
 
 import os
 from functools import cached_property
-from pathlib import PurePath
 
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
@@ -19,9 +18,13 @@ class Imports:
         self._world = world
         self._environment = world.environment
         self._runs: dict[str, Run] = {}
-        self.locations = world.runtime.top_level_modules() if world.runtime else {}
-        real = self._environment.filesystem.real
-        self._by_location = {real(path) or path: name for name, path in self.locations.items()}
+
+    @cached_property
+    def locations(self) -> dict[str, str]:
+        """Each top-level module's real file or folder."""
+        runtime, real = self._world.runtime, self._environment.filesystem.real
+        modules = runtime.top_level_modules() if runtime else {}
+        return {name: real(path) or path for name, path in modules.items()}
 
     def run(self, module: str) -> Run:
         if module not in self._runs:
@@ -30,25 +33,18 @@ class Imports:
 
     def module_holding(self, file: NativeFile) -> str | None:
         """The top-level module that `file` is, or lies in."""
-        for path in dict.fromkeys((self._environment.found_at(file), file.path)):
-            for place in (path, *map(str, PurePath(path).parents)):
-                if place in self._by_location:
-                    return self._by_location[place]
-        return None
+        return self._module_at(self._environment.found_at(file)) or self._module_at(file.path)
 
     def modules_for(self, file: NativeFile) -> list[str]:
         """The top-level modules that stand for `file`'s package, the likeliest first."""
-        holding = self.module_holding(file)
         owner = self._environment.owner(file)
         owned = self._by_owner.get(owner, []) if owner else []
-        return list(dict.fromkeys(filter(None, (holding, *owned))))
+        return list(dict.fromkeys(filter(None, (self.module_holding(file), *owned))))
 
     def importers(self, file: NativeFile) -> list[Run]:
-        """The imports of `file`'s own package that load it."""
-        paths = self._environment.paths_named(file.path)
-        aliases = [NativeFile(path, file.content) for path in paths]
-        modules = [name for known in (file, *aliases) for name in self.modules_for(known)]
-        runs = map(self.run, dict.fromkeys(modules))
+        """The imports of `file`'s own package, or of one that links to it, that load it."""
+        linking = filter(None, map(self._module_at, self._environment.paths_named(file.path)))
+        runs = map(self.run, dict.fromkeys([*self.modules_for(file), *linking]))
         return [run for run in runs if any(image.file is file for image in run.process.links)]
 
     def extension_name(self, file: NativeFile) -> str | None:
@@ -62,6 +58,15 @@ class Imports:
             return None if leaf.startswith("lib") and path.endswith(f"{leaf}.so") else module
         exports = file.binary.exports
         return module if any(len(exports.find(start + leaf)) for start in _INITIALISERS) else None
+
+    def _module_at(self, path: str) -> str | None:
+        while path not in self._by_location and (folder := os.path.dirname(path)) != path:
+            path = folder
+        return self._by_location.get(path)
+
+    @cached_property
+    def _by_location(self) -> dict[str, str]:
+        return {path: name for name, path in self.locations.items()}
 
     @cached_property
     def _by_owner(self) -> dict[Package, list[str]]:

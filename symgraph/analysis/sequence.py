@@ -12,7 +12,6 @@ from symgraph.analysis.misfits import missed_misfits
 from symgraph.analysis.runtimes import duplicate_runtimes
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
-from symgraph.environment.files import NativeFile
 
 
 def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
@@ -21,11 +20,8 @@ def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
     for step in steps:
         run = run.then(step)
 
-    def importers(file: NativeFile) -> list[Run]:
-        return Imports(world).importers(file)
-
     evidence = Evidence(world=world, is_sequence=True)
-    investigator = Investigator(evidence, importers)
+    investigator = Investigator(evidence, Imports(world).importers)
     for stage in run.history():
         faults = investigator.examine(stage, Reach.NAMED, substitute=False)
         evidence.faults += faults

@@ -92,12 +92,11 @@ class _Survey:
                 unchecked.add(Unchecked(executable, reason))
 
     def _import_top_level_modules(self) -> None:
-        real = self._environment.filesystem.real
         holding = {self._imports.module_holding(file) for file in self._evidence.files}
         modules = [
             name
             for name, path in self._imports.locations.items()
-            if name in holding or self._is_in_scope(real(path) or path)
+            if name in holding or self._is_in_scope(path)
         ]
         for done, module in enumerate(modules):
             self._progress("Importing", done, len(modules))
@@ -233,9 +232,10 @@ class _Survey:
                     tried.append(failure.file)
                 elif isinstance(failure, LibraryNotFound):
                     tried += filter(None, (attempt.passed_over for attempt in failure.attempts))
-            is_fully_judged = run.before is None or not run.steps or not run.steps[-1].is_module
+            # A file that the user named gets a trial of its own if an import fails around it.
+            is_inconclusive = load.outcome.failures and run.steps and run.steps[-1].is_module
             for file in tried:
-                if file not in self._named or is_fully_judged or not load.outcome.failures:
+                if not (is_inconclusive and file in self._named):
                     self._untried.pop(file, None)
 
     def _pending(self) -> Iterator[NativeFile]:

@@ -20,6 +20,7 @@ def check(evidence: Evidence) -> Iterator[Draft]:
         more = (
             f", and {count(len(group) - 1, 'other binary', 'other binaries')}" if group[1:] else ""
         )
+        winner = lead.winner.name if lead.winner else "something else"
         was_link = lead.claims[losers[0]].is_link and not all(
             c.is_link for c in lead.claims.values()
         )
@@ -27,11 +28,9 @@ def check(evidence: Evidence) -> Iterator[Draft]:
             severity=Severity.WARNING,
             subject=lead.path,
             lines=[
-                f"{lead.winner.name if lead.winner else 'Something'} overwrote a file of {losers[0].name}",
+                f"{winner} overwrote a file of {losers[0].name}",
                 f"{claimants} each installed {words.path(lead.path)}{more}.",
-                f"The copy on disk is {lead.winner.name}'s."
-                if lead.winner
-                else "The copy on disk is neither's.",
+                f"The copy on disk is {lead.winner.name if lead.winner else 'neither'}'s.",
                 f"{losers[0].name} had made it a link, so that two names would be one library."
                 if was_link
                 else None,

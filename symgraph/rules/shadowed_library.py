@@ -63,8 +63,8 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
         lines=[
             headline,
             how,
-            f"{sentence(words.files(victims))} then gets that copy, which lacks {lacks}, in place of "
-            f"{words.file(shadow.loser)}.",
+            f"{sentence(words.files(victims))} then gets that copy, which lacks {lacks}, "
+            f"in place of {words.file(shadow.loser)}.",
             effect,
             f"To see it: {words.load_command(lead.run)}"
             if lead.working_run and lead.reach is not Reach.NAMED

@@ -75,6 +75,7 @@ def _draft(group: list[_Lack], evidence: Evidence) -> Draft:
     words, lead = Words(evidence), group[0]
     files = [lack.file for lack in group]
     names = list(dict.fromkeys(name for lack in group for name in lack.names))
+    how_many = count(len(names), "symbol")
     headline, cause = _diagnosis(lead, evidence)
     providers = list({image.file: None for lack in group for image in lack.providers})
     lacks = "nothing loaded provides"
@@ -86,7 +87,7 @@ def _draft(group: list[_Lack], evidence: Evidence) -> Draft:
         subject=lead.file,
         lines=[
             headline,
-            f"{words.files(files)} {verb('need', files)} {count(len(names), 'symbol')} that {lacks}:",
+            f"{words.files(files)} {verb('need', files)} {how_many} that {lacks}:",
             *symbol_lines(names),
             *(cause.explanation or "").split("\n"),
             words.effect(lead.case.fault),
@@ -168,16 +169,14 @@ def _other_abi(miss: NearMiss, user: NativeFile, provider: NativeFile, evidence:
 
 def _out_of_scope(lack: _Lack, evidence: Evidence) -> Cause:
     words, process = Words(evidence), lack.case.fault.run.process
-    loaded = [image.file for image in process.links]
+    who, loaded = words.who(lack.file), [image.file for image in process.links]
     for file in (*loaded, *evidence.environment.all_natives):
         if file.binary and file is not lack.file and len(file.binary.exports.find(lack.names[0])):
             state = "was loaded without RTLD_GLOBAL" if file in loaded else "is not loaded"
-            explanation = (
-                f"{words.file(file)} has it, but is not among its dependencies and {state}."
-            )
-            fix = f"link {words.who(lack.file)} against {words.path(file)}, or first load that with RTLD_GLOBAL"
+            explanation = f"{words.file(file)} has it, but is not a dependency and {state}."
+            fix = f"link {who} against {words.path(file)}, or first load that with RTLD_GLOBAL"
             return Cause(explanation, fix, ((file, "has the symbol, out of scope"),))
-    fix = f"rebuild {words.who(lack.file)} with the library that defines them, or install another build"
+    fix = f"rebuild {who} with the library that defines them, or install another build"
     return Cause("It was probably linked without a library that it uses.", fix)
 
 
