@@ -1,10 +1,16 @@
 """What a command found. Field names are the keys of the JSON report."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.package import Package
+
+if TYPE_CHECKING:
+    from networkx import MultiDiGraph
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +23,21 @@ class Report:
     prefix: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
     """The environment variables that had a say."""
+    _draw: Callable[[Sequence[Finding]], Any] | None = field(
+        default=None, repr=False, compare=False
+    )
+
+    @cached_property
+    def graph(self) -> "MultiDiGraph[str]":
+        """The libraries, what they need and where they bind. It is built when first asked for."""
+        if self._draw is None:
+            raise SymgraphError("this report has no graph: only a fresh scan or load has one")
+        graph: MultiDiGraph[str] = self._draw(self.findings)
+        return graph
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled report leaves the simulated processes behind."""
+        return vars(self) | {"_draw": None}
 
     @property
     def errors(self) -> tuple[Finding, ...]:

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.graph import build_graph
 from symgraph.analysis.sequence import follow
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, open_world
@@ -32,6 +34,7 @@ def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadRep
     start, *stages = run.history()
     return LoadReport(
         **verdict(evidence),
+        _draw=partial(build_graph, evidence),
         steps=tuple(
             StepOutcome(str(stage.steps[-1]), start.result.error or stage.result.error)
             for stage in stages

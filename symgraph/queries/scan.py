@@ -3,8 +3,10 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.graph import build_graph
 from symgraph.analysis.survey import survey
 from symgraph.analysis.world import open_world
 from symgraph.model.errors import SymgraphError
@@ -60,6 +62,7 @@ def scan_report(evidence: Evidence) -> ScanReport:
     ]
     return ScanReport(
         **verdict(evidence),
+        _draw=partial(build_graph, evidence),
         host=host,
         packages=tuple(sorted(environment.ownership.installed)),
         libraries=tuple(sorted(libraries, key=lambda library: library.path)),

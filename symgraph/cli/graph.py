@@ -1,0 +1,99 @@
+"""symgraph graph"""
+
+import os
+import sys
+
+import click
+
+from symgraph.cli.options import simulation_options
+from symgraph.cli.output import opened
+from symgraph.model.finding import Severity
+from symgraph.model.options import Options
+
+_FORMATS = ("html", "svg", "dot", "graphml", "json")
+_OTHER_SUFFIXES = {"htm": "html", "gv": "dot"}
+
+
+@click.command("graph", short_help="Export the graph of libraries, or a page to explore it.")
+@click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@click.option(
+    "-o", "--output", "file", type=click.Path(dir_okay=False), metavar="FILE", help="Write to FILE."
+)
+@click.option(
+    "--format", "format_", type=click.Choice(_FORMATS), help="By default from the suffix of -o."
+)
+@click.option(
+    "--focus",
+    multiple=True,
+    metavar="NAME",
+    help="Keep this library or package, what it needs and what needs it. May be a glob.",
+)
+@click.option(
+    "--depth", type=click.IntRange(0), metavar="N", help="Keep N steps around the focus, not all."
+)
+@click.option(
+    "--symbols",
+    metavar="GLOB",
+    help="Add the symbols that match, and keep only the files that use or define them.",
+)
+@click.option("--by", type=click.Choice(["file", "package"]), help="What a node stands for.")
+@click.option(
+    "--load",
+    "steps",
+    multiple=True,
+    metavar="STEP",
+    help="Draw one process that takes these steps, as `symgraph load` does, and not a scan.",
+)
+@simulation_options
+@click.option(
+    "--fail-on",
+    type=click.Choice(["error", "warning", "never"]),
+    default="error",
+    help="The least severity that gives exit status 1. By default error.",
+)
+def command(
+    paths: tuple[str, ...],
+    file: str | None,
+    format_: str | None,
+    focus: tuple[str, ...],
+    depth: int | None,
+    symbols: str | None,
+    by: str | None,
+    steps: tuple[str, ...],
+    fail_on: str,
+    options: Options,
+) -> None:
+    """Write the graph of what needs what under PATH, with the findings marked.
+
+    PATH is as for scan. The HTML page is one file that works offline.
+
+    \b
+    Examples:
+      symgraph graph $CONDA_PREFIX -o report.html
+      symgraph graph --focus 'libcurl*' --depth 1 -o curl.svg
+      symgraph graph --by package -o packages.graphml
+    """
+    chosen = format_ or _format_of(file)
+    if paths and steps:
+        raise click.UsageError("--load takes the place of PATH. Name the environment with -p.")
+
+    from symgraph.queries.graph import View, picture
+    from symgraph.report.graph import data, drawing, html
+
+    view = View(focus=focus, depth=depth, symbols=symbols, by_package=by == "package")
+    result = picture(paths, steps, options, view)
+    writers = {"html": html.page, "svg": drawing.svg, "dot": drawing.dot}
+    text = (writers | {"graphml": data.graphml, "json": data.node_link})[chosen](result)
+    with opened(file) as stream:
+        stream.buffer.write(text.encode())  # each format is UTF-8, whatever the terminal's is
+    limit = -1 if fail_on == "never" else Severity(fail_on).rank
+    sys.exit(int(any(finding.severity.rank <= limit for finding in result.report.findings)))
+
+
+def _format_of(file: str | None) -> str:
+    suffix = os.path.splitext(file or "")[1].removeprefix(".").lower()
+    if (chosen := _OTHER_SUFFIXES.get(suffix, suffix)) not in _FORMATS:
+        raise click.UsageError(
+            f"Give --format, or -o a file that ends in one of .{', .'.join(_FORMATS)}."
+        )
+    return chosen

@@ -1,0 +1,1 @@
+"""The graph as GraphML, node-link JSON, DOT, SVG and a page."""

@@ -1,0 +1,58 @@
+"""The graph for other programs: GraphML and node-link JSON."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import networkx as nx
+
+from symgraph.analysis.graph import Graph
+from symgraph.model.text import printable
+from symgraph.queries.graph import Picture
+
+
+def graphml(picture: Picture) -> str:
+    graph = flattened(picture)
+    # GraphML wants edge ids that are unique in the whole graph, and ours repeat the edge's kind.
+    numbered: Graph = nx.MultiDiGraph()
+    numbered.add_nodes_from(graph.nodes(data=True))
+    for number, (source, target, edge) in enumerate(graph.edges(data=True)):
+        numbered.add_edge(source, target, f"e{number}", **edge)
+    lines = nx.generate_graphml(numbered, named_key_ids=False)
+    return "\n".join(['<?xml version="1.0" encoding="utf-8"?>', *lines, ""])
+
+
+def node_link(picture: Picture) -> str:
+    graph = flattened(picture)
+    graph.graph["findings"] = [
+        {"id": each.id, "rule": each.rule, "severity": each.severity, "message": each.message}
+        for each in picture.report.findings
+    ]
+    return json.dumps(nx.node_link_data(graph, edges="edges"), indent=1) + "\n"
+
+
+def flattened(picture: Picture) -> Graph:
+    """A copy that holds only numbers and printable text, which every format can carry."""
+    rules = {finding.id: finding.rule for finding in picture.report.findings}
+    flat: Graph = nx.MultiDiGraph()
+    keys: dict[str, str] = {}
+    for key, node in picture.graph.nodes(data=True):
+        keys[key] = printable(key)
+        while keys[key] != key and (keys[key] in picture.graph or keys[key] in flat):
+            keys[key] += "'"  # another file's name is the very spelling of this one's
+        flat.add_node(keys[key], **_scalars(node, rules))
+    for source, target, edge in picture.graph.edges(data=True):
+        flat.add_edge(keys[source], keys[target], edge["kind"], **_scalars(edge, rules))
+    return flat
+
+
+def _scalars(attributes: Mapping[str, Any], rules: Mapping[str, str]) -> dict[str, Any]:
+    flat = {
+        name: printable(value) if isinstance(value, str) else value
+        for name, value in attributes.items()
+        if name not in ("symbols", "findings")
+    }
+    if findings := attributes["findings"]:
+        flat["findings"] = " ".join(findings)
+        flat["rules"] = " ".join(dict.fromkeys(rules[key] for key in findings))
+    return flat

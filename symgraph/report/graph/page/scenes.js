@@ -1,0 +1,129 @@
+// Chooses what a diagram shows. It is never more than a person takes in at a glance: what is left
+// out is counted, and the tables below list it.
+
+const MOST_FAULTS = 5;
+const MOST_OF_A_ROLE = 3;
+const MOST_FILES = 9;
+const MOST_NEIGHBOURS = 7;
+
+function cardOf(node, extra = {}) {
+  const title = node.name.replace(/\.(cpython-|cp)\d+[^.]*(?=\.(so|pyd)$)/, "");
+  const tone = ["missing", "assumed"].includes(node.kind) ? "absent" : "";
+  const hint = node.path ?? node.name;
+  return { title, caption: caption(node), href: node.href, hint, ...extra, tone: `${tone} ${extra.tone ?? ""}` };
+}
+
+function isFaulty(edge) {
+  return edge.kind === "fault" || edge.kind === "interposition";
+}
+
+function edgeLabel(edge) {
+  if (edge.kind === "interposition") return `loses ${count(edge.count, "reference")}`;
+  if (edge.kind === "binding") return count(edge.count, "symbol");
+  if (edge.kind === "use" && edge.resolved === false) return "undefined";
+  return edge.problem ?? edge.via?.replace(/ of .*/, "");
+}
+
+function findingScene(finding) {
+  const own = edges.filter((edge) => edge.findings.includes(finding.id));
+  const { chosen, roles } = filesToShow(finding, own);
+  const subject = nodes[finding.files[0].node];
+  const cards = new Map();
+  for (const node of chosen) {
+    const isAtFault = node === subject || node.kind === "missing";
+    const role = node.kind === "missing" ? undefined : roles.get(node);
+    cards.set(node, cardOf(node, { role, tone: isAtFault ? finding.severity : "" }));
+  }
+
+  const arrows = [];
+  for (const [node, from] of cards) {
+    for (const tie of neighbours(node.out, "target").filter((tie) => cards.has(tie.node))) {
+      const fault = [tie.fault, tie.interposition, tie.use].find((edge) => own.includes(edge));
+      const isAlike = roles.has(node) && [roles.get(tie.node), undefined].includes(roles.get(node));
+      const isTelling = own.includes(tie.dependency) || !(isAlike || own.some(isFaulty));
+      const edge = fault ?? (isTelling || roles.has(tie.node) ? tie.dependency : undefined);
+      if (edge && (fault || !isAlike || own.includes(edge))) {
+        const style = { tone: fault && finding.severity, dashed: tie.node.kind === "missing" };
+        arrows.push({ from, to: cards.get(tie.node), label: edgeLabel(edge), ...style });
+      }
+    }
+  }
+
+  const entries = finding.entries.filter(([index]) => cards.has(nodes[index]));
+  const steps = [...groupBy(entries, ([, action]) => action)]
+    .filter(([action]) => !/^(loading|starting|using) /.test(action))
+    .map(([title, own]) => {
+      const from = { title, tone: "step" };
+      arrows.push(...own.map(([index]) => ({ from, to: cards.get(nodes[index]) })));
+      return from;
+    });
+  const concerned = nodes.filter((node) => node.findings.includes(finding.id));
+  const omitted = concerned.filter((node) => !cards.has(node)).length;
+  return { cards: [...steps, ...cards.values()], arrows, omitted };
+}
+
+/** The subject, the first few faults, a few files of each role, and the way to them. */
+function filesToShow(finding, own) {
+  const files = finding.files.filter(({ node }) => node !== null);
+  const roles = new Map(files.filter(({ role }) => role).map((f) => [nodes[f.node], f.role]));
+  const chosen = new Set(files.slice(0, 1).map(({ node }) => nodes[node]));
+  const isNear = (edge) => chosen.has(edge.source) || chosen.has(edge.target);
+  const faults = own.filter(isFaulty).sort((one, other) => isNear(other) - isNear(one));
+  for (const { source, target } of faults.slice(0, MOST_FAULTS)) chosen.add(source).add(target);
+  const others = files.length
+    ? [...groupBy(roles.keys(), (node) => roles.get(node)).values()]
+    : [nodes.filter((node) => node.findings.includes(finding.id))];
+  for (let turn = 0; turn < MOST_OF_A_ROLE; turn++) {
+    for (const group of others) {
+      const fits = (node) => node.out.some((e) => faults.includes(e) && chosen.has(e.target));
+      const waiting = group.filter((node) => !chosen.has(node));
+      const next = waiting.find(fits) ?? waiting.find((n) => !n.out.some((e) => faults.includes(e)));
+      if (next && group.length - waiting.length <= turn && chosen.size < MOST_FILES) chosen.add(next);
+    }
+  }
+  for (const node of chosen) {
+    const way = node.in.find((edge) => edge.kind === "dependency" && own.includes(edge));
+    if (way && chosen.size < MOST_FILES + 3) chosen.add(way.source);
+  }
+  return { chosen, roles };
+}
+
+/** One card between those that need it and those that it needs. Each side is [{node, ...arrow}]. */
+function starScene(centre, before, after) {
+  const scene = { cards: [centre], arrows: [] };
+  for (const side of [before, after]) {
+    const shown = side.length > MOST_NEIGHBOURS + 1 ? side.slice(0, MOST_NEIGHBOURS) : side;
+    const spokes = shown.map(({ node, ...arrow }) => [cardOf(node, { tone: arrow.tone }), arrow]);
+    if (shown !== side) {
+      const title = `${(side.length - shown.length).toLocaleString("en")} more`;
+      spokes.push([{ title, tone: "rest" }, { dashed: true }]);
+    }
+    for (const [card, arrow] of spokes) {
+      const ends = side === before ? { from: card, to: centre } : { from: centre, to: card };
+      scene.cards.push(card);
+      scene.arrows.push({ ...arrow, ...ends });
+    }
+  }
+  return scene;
+}
+
+function spokeOf(tie) {
+  const edge = tie.fault ?? tie.interposition ?? tie.dependency ?? tie.use ?? tie.definition;
+  const label = edgeLabel(edge ?? tie.binding);
+  return { node: tie.node, label, tone: tie.severity, dashed: !edge || edge.resolved === false };
+}
+
+/** A figure that is laid out again when its width changes. `makeScene` gives a fresh scene. */
+function figure(makeScene) {
+  const { cards, omitted } = makeScene();
+  if (!cards.length) return null;
+  const canvas = html("div");
+  let drawnAt = 0;
+  new ResizeObserver(([{ contentRect: { width } }]) => {
+    if (width && width !== drawnAt) {
+      drawnAt = width;
+      requestAnimationFrame(() => canvas.replaceChildren(diagram(makeScene(), width)));
+    }
+  }).observe(canvas);
+  return html("figure", canvas, omitted > 0 && html("figcaption", `${omitted} more not drawn`));
+}
