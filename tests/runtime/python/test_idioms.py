@@ -46,6 +46,7 @@ FILES = {
             return importlib.import_module("." + name, __name__)
     """,
     "pkg/lazy/inner.py": "import pkg.loads_a\nNAME = 'b'",
+    "some_pkg-1.dist-info/RECORD": "helper.py,,\npkg/lib/libb.so,,\n",
     "relay.py": "import helper\ndef set_up(path):\n    helper.ops.fetch(path)",
     "helper.py": """
         import ctypes
@@ -175,6 +176,19 @@ IDIOMS = {
         import importlib.machinery as m
         finder = m.FileFinder(HERE + '/lib', (m.ExtensionFileLoader, m.EXTENSION_SUFFIXES))
         ctypes.CDLL(finder.find_spec('liba').origin)
+    """,
+    "metadata": """
+        import importlib.metadata
+        for file in importlib.metadata.files('Some.Pkg'):
+            if '.so' in file.suffixes:
+                ctypes.CDLL(str(file.locate()))
+    """,
+    "exit stack": """
+        import builtins, contextlib, importlib.resources as r
+        folder = contextlib.ExitStack().enter_context(r.as_file(r.files('pkg').joinpath('lib')))
+        for place in getattr(builtins, 'PKG_FOLDERS', ['.', folder]):
+            if os.path.isfile(path := os.path.join(os.path.realpath(place), 'liba.so')):
+                ctypes.CDLL(path)
     """,
     "resources": """
         from importlib.resources import as_file, files

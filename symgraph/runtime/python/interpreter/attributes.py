@@ -18,7 +18,7 @@ from symgraph.runtime.python.values import (
     Value,
 )
 
-_PATH_PARTS = ("parent", "name", "stem", "suffix", "parts")
+_PATH_PARTS = ("parent", "name", "stem", "suffix", "suffixes", "parts")
 _VERSION_FIELDS = ("major", "minor", "micro")
 _SYNONYMS = {"posixpath": "os.path", "ntpath": "os.path", "posix": "os", "nt": "os"}
 _MAX_NAME = 200

@@ -8,7 +8,7 @@ from symgraph.runtime.python.context import Context, Frame, Jump
 from symgraph.runtime.python.importer import Importer
 from symgraph.runtime.python.interpreter import attributes, calls, expressions, statements
 from symgraph.runtime.python.interpreter.variables import resolve
-from symgraph.runtime.python.library import built_ins, importing, native, paths, system
+from symgraph.runtime.python.library import built_ins, importing, metadata, native, paths, system
 from symgraph.runtime.python.reading.outline import mentions_load
 from symgraph.runtime.python.reading.reach import Reach
 from symgraph.runtime.python.reading.sources import SourceFile, absolute_name
@@ -29,7 +29,11 @@ _MAX_STAR_MODULES = 200
 # A longer definition that mentions no load is not worth parsing for the sake of a value.
 _MAX_INERT_BYTES = 12_000
 _MAX_CASUAL_BYTES = 5000
-_MODELS = built_ins.MODELS | importing.MODELS | native.MODELS | paths.MODELS | system.MODELS
+_MODELS = {
+    name: model
+    for part in (built_ins, importing, metadata, native, paths, system)
+    for name, model in part.MODELS.items()
+}
 
 
 def run_module(importer: Importer, module: Module) -> None:

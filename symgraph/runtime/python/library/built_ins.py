@@ -140,6 +140,11 @@ def _execute(call: Call) -> Value:
     return None
 
 
+def _enter(call: Call) -> Value:
+    """A path enters as itself."""
+    return call.get(1) if is_data(call.get(1)) else UNKNOWN
+
+
 def _copy(call: Call) -> Value:
     value = call.get(0)
     return value.copy() if isinstance(value, list | dict | set) else value
@@ -198,6 +203,8 @@ _BUILT_IN: Models = {
 MODELS: Models = {
     **{f"builtins.{name}": model for name, model in _BUILT_IN.items()},
     "contextlib.suppress": lambda call: Model("suppress", {"kinds": tuple(call.arguments)}),
+    "contextlib.ExitStack": lambda _: Model("stack"),
+    "stack.enter_context": _enter,
     "copy.copy": _copy,
     "copy.deepcopy": _copy,
     "itertools.chain": lambda call: [item for part in call.arguments for item in items_of(part)],

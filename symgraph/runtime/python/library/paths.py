@@ -28,6 +28,8 @@ def _of_path(model: Callable[[Call, str], Value]) -> Callable[[Call], Value]:
 
     def checked(call: Call) -> Value:
         path = text_of(call.get(0))
+        if call.get(0) is None:
+            return call.context.fail("TypeError")
         return UNKNOWN if path is None else model(call, path)
 
     return checked
@@ -40,12 +42,12 @@ def _test(name: str, call: Call, path: str) -> bool:
 
 
 def _absolute(_: Call, path: str) -> Value:
-    return os.path.normpath(path) if os.path.isabs(path) else UNKNOWN
+    return os.path.normpath(path) if path else os.curdir
 
 
 def _real(call: Call, path: str) -> Value:
     if not os.path.isabs(path):
-        return UNKNOWN
+        return path or os.curdir
     return call.context.world.filesystem.real(on_disk(call.context, path)) or os.path.normpath(path)
 
 

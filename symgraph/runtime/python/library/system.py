@@ -1,5 +1,6 @@
 """What `sys`, `os`, `platform` and `sysconfig` say of the environment's interpreter."""
 
+import builtins
 import os
 import sys
 
@@ -35,9 +36,10 @@ def constant(context: Context, name: str) -> Value:
         world.constants.update(_constants(world.python))
     if name in world.constants:
         return world.constants[name]
-    # Bundlers and embedders announce themselves by attributes that a plain `sys` has not.
+    # Bundlers and embedders announce themselves by attributes that a plain Python has not.
     owner, _, attribute = name.rpartition(".")
-    return UNBOUND if owner == "sys" and not hasattr(sys, attribute) else None
+    plain = {"sys": sys, "builtins": builtins}.get(owner)
+    return UNBOUND if plain and not hasattr(plain, attribute) else None
 
 
 def variable(context: Context, name: Value) -> Value:
