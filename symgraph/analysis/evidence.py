@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
+from symgraph.analysis.audit.facts import Audit
 from symgraph.analysis.world import Run, World
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
@@ -142,6 +143,7 @@ class Evidence:
     stale_paths: list[StalePath] = field(default_factory=list)
     clashes: list[Clash] = field(default_factory=list)
     unchecked: set[Unchecked] = field(default_factory=set)
+    audit: Audit | None = None
 
     @property
     def environment(self) -> Environment:

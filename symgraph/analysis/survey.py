@@ -34,13 +34,20 @@ _PROGRAM_FOLDERS = ("bin", "sbin", "Scripts", os.path.join("Library", "bin"))
 _HOST_PROGRAMS = ("bash", "ls", "ssh", "git", "curl", "vim", "less", "tar")
 
 
-def survey(world: World, paths: Sequence[str], progress: Progress | None = None) -> Evidence:
-    """Judge all that lies under `paths`, which are real and absolute."""
-    return _Survey(world, paths, progress or (lambda *_: None)).conduct()
+def survey(
+    world: World,
+    paths: Sequence[str],
+    progress: Progress | None = None,
+    only: Callable[[str], bool] = lambda _: True,
+) -> Evidence:
+    """Judge what lies under `paths`, which are real and absolute, and passes `only`."""
+    return _Survey(world, paths, progress or (lambda *_: None), only).conduct()
 
 
 class _Survey:
-    def __init__(self, world: World, paths: Sequence[str], progress: Progress) -> None:
+    def __init__(
+        self, world: World, paths: Sequence[str], progress: Progress, only: Callable[[str], bool]
+    ) -> None:
         self._world = world
         self._environment = environment = world.environment
         self._progress = progress
@@ -51,6 +58,8 @@ class _Survey:
             self._roots += editable
             environment.roots += editable
         files = environment.natives(self._roots, partial(progress, "Reading"))
+        files = [file for file in files if only(environment.found_at(file))]
+        self._only = only
         self._evidence = Evidence(world=world, files=files)
         self._named = {environment.files.open(path) for path in paths}
         self._imports = Imports(world)
@@ -96,7 +105,7 @@ class _Survey:
         modules = [
             name
             for name, path in self._imports.locations.items()
-            if name in holding or self._is_in_scope(path)
+            if name in holding or (self._only(path) and self._is_in_scope(path))
         ]
         for done, module in enumerate(modules):
             self._progress("Importing", done, len(modules))

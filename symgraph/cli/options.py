@@ -4,12 +4,15 @@ import os
 import re
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
 from symgraph.cli.output import FORMATS, Output, progress_bar
 from symgraph.model.options import Options
+from symgraph.queries.config import FAIL_ON, read_config
+from symgraph.queries.gate import Gate, Ignore, read_baseline
 
 Command = Callable[..., None]
 
@@ -34,7 +37,7 @@ _SIMULATION = (
         "--prefix",
         type=_FOLDER,
         metavar="DIR",
-        help="The environment. By default the one that holds the file named, or else the active one.",
+        help="The environment. By default the one that holds the file named, else the active one.",
     ),
     click.option(
         "--exe",
@@ -86,8 +89,20 @@ _REPORTING = (
     ),
     click.option(
         "--fail-on",
-        type=click.Choice(["error", "warning", "never"]),
+        type=click.Choice(FAIL_ON),
         help="The least severity that gives exit status 1. By default error.",
+    ),
+    click.option(
+        "--ignore",
+        multiple=True,
+        metavar="RULE[:GLOB]",
+        help="Leave out a rule's findings, or those whose package or path matches GLOB.",
+    ),
+    click.option(
+        "--baseline",
+        type=click.Path(dir_okay=False),
+        metavar="REPORT",
+        help="Leave out the findings of this JSON report, unless they have become worse.",
     ),
     click.option(
         "-v", "--verbose", is_flag=True, help="Show notes, what is unchecked, and full lists."
@@ -119,7 +134,14 @@ def report_options(command: Command) -> Command:
     def collect(
         *, format_: str | None, file: str | None, fail_on: str | None, verbose: bool, **rest: Any
     ) -> None:
-        command(output=Output(format_, file, fail_on or "error", verbose), **rest)
+        config = read_config(Path.cwd())
+        ignores = (*config.ignores, *map(Ignore.parse, rest.pop("ignore")))
+        baseline = rest.pop("baseline") or config.baseline
+        # A report that is to be the next baseline must hold what the last one did.
+        is_renewed = baseline and file and os.path.realpath(baseline) == os.path.realpath(file)
+        gate = Gate(ignores, read_baseline(baseline) if baseline and not is_renewed else {})
+        output = Output(format_, file, fail_on or config.fail_on or "error", verbose, gate)
+        command(output=output, **rest)
 
     return _with(_REPORTING, collect)
 

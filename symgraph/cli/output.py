@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import click
@@ -12,11 +12,13 @@ import click
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Severity
 from symgraph.model.report import Report
+from symgraph.model.text import count
+from symgraph.queries.gate import Gate
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-FORMATS = ("text", "json")
+FORMATS = ("text", "json", "sarif")
 _WIDEST = 100
 _PROGRESS = "symgraph.progress"
 
@@ -27,18 +29,26 @@ class Output:
     file: str | None
     fail_on: str
     verbose: bool
+    gate: Gate = field(default_factory=Gate)
 
-    def finish(self, report: Report) -> NoReturn:
-        """Write the report and exit."""
-        from symgraph.report import json, terminal
+    def finish(self, whole: Report, left_undone: str = "") -> NoReturn:
+        """Write the report and exit. `left_undone` tells of any part of the job that failed."""
+        from symgraph.report import json, sarif, terminal
 
+        report = self.gate.apply(whole)
         suffix = os.path.splitext(self.file or "")[1].removeprefix(".").lower()
         chosen = self.format or suffix
         with opened(self.file) as stream:
             if chosen == "json":
                 stream.write(json.render(report))
+            elif chosen == "sarif":
+                stream.write(sarif.render(report))
             else:
                 show(lambda width: terminal.render(report, width, self.verbose), stream)
+        if hidden := len(whole.findings) - len(report.findings):
+            click.echo(f"{count(hidden, 'finding')} ignored or in the baseline", err=True)
+        if left_undone:
+            raise SymgraphError(left_undone)
         limit = -1 if self.fail_on == "never" else Severity(self.fail_on).rank
         sys.exit(int(any(finding.severity.rank <= limit for finding in report.findings)))
 

@@ -8,6 +8,7 @@ from symgraph.model.finding import Finding
 from symgraph.rules.rule import Rule
 
 _MODULES = (
+    "platform_tag",
     "unloadable_file",
     "host_too_old",
     "shadowed_library",
@@ -20,6 +21,9 @@ _MODULES = (
     "duplicate_provider",
     "needs_preload",
     "duplicate_runtime",
+    "undeclared_dependency",
+    "leaked_symbols",
+    "unused_dependency",
     "stale_rpath",
 )
 

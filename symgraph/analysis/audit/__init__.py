@@ -1,0 +1,1 @@
+"""Archives, judged on the machines that they claim to run on."""

@@ -1,0 +1,78 @@
+"""What an audit learns of one package, beyond what a scan of it would."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from symgraph.environment.archives.platforms import Platform, Version
+from symgraph.environment.files import NativeFile
+from symgraph.model.package import Package
+
+
+@dataclass(frozen=True)
+class Demand:
+    """One file's need of a version of the system."""
+
+    family: str
+    """`GLIBC`, `GLIBCXX`, `macOS`, ..."""
+    version: Version
+    file: NativeFile
+    symbols: tuple[str, ...] = ()
+    library: str | None = None
+    """Set if it is the library itself that older systems lack."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """How an archive's files compare with one platform that it claims."""
+
+    platform: Platform
+    is_claimed: bool
+    """False if the archive claims to run anywhere, and `platform` is that of its files."""
+    floors: Mapping[str, Version]
+    allowed: Mapping[str, Version]
+    excess: tuple[Demand, ...]
+    """The demands above what is allowed, the highest of each family first."""
+    outside: Mapping[str, list[NativeFile]]
+    """Libraries that nothing promises, and the files that need each."""
+    strays: Mapping[NativeFile, str]
+    """Files for another machine that are meant to be loaded, each with what it is built for."""
+    extensions: Sequence[NativeFile]
+    """Its extension modules."""
+    best_tag: str | None
+
+
+@dataclass(frozen=True)
+class Undeclared:
+    provider: Package
+    needs: tuple[tuple[NativeFile, NativeFile], ...]
+    """(the file that needs a library, that library)."""
+    may_arrive: bool
+    """A declared dependency brings the provider along, or might."""
+
+
+@dataclass(frozen=True)
+class Unused:
+    dependency: Package
+    libraries: tuple[NativeFile, ...]
+    linked_by: tuple[NativeFile, ...]
+    """Files that link one of the libraries and take no symbol from it."""
+    has_programs: bool
+
+
+@dataclass(frozen=True)
+class Leak:
+    file: NativeFile
+    project: str
+    symbols: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    package: Package
+    fit: Fit | None = None
+    """None for a package that is installed already."""
+    undeclared: list[Undeclared] = field(default_factory=list)
+    unused: list[Unused] = field(default_factory=list)
+    leaks: list[Leak] = field(default_factory=list)
+    vital: frozenset[str] = frozenset()
+    """Of the outside libraries, those without which an entry point fails."""

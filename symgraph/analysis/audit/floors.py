@@ -1,0 +1,122 @@
+"""The oldest system that an archive's files can run on, against the one that it claims."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from symgraph.analysis.audit import policy
+from symgraph.analysis.audit.facts import Demand, Fit
+from symgraph.binary.record import Binary, Kind
+from symgraph.binary.symbols import Trait
+from symgraph.environment.archives.archive import Archive
+from symgraph.environment.archives.platforms import Platform, System, Version
+from symgraph.environment.files import NativeFile
+from symgraph.model.text import dotted
+
+# What conda-forge builds for where a package does not say.
+_CONDA_GLIBC = (2, 17)
+_FIRST_MACOS_ON_ARM = (11, 0)
+_APPLE_NAMES = {"aarch64": "arm64", "i686": "i386"}
+
+
+def fit(
+    archive: Archive,
+    platform: Platform,
+    files: Sequence[NativeFile],
+    outside: Mapping[str, list[NativeFile]],
+    strays: Mapping[NativeFile, str],
+) -> Fit:
+    """`files` are those of the archive that are built for `platform`."""
+    demands = [demand for file in files for demand in _demands(file, platform, archive.is_wheel)]
+    demands.sort(key=lambda demand: (demand.version, len(demand.symbols)), reverse=True)
+    floors = {each.family: each.version for each in reversed(demands) if not each.library}
+    allowed = _allowed(platform, archive.is_wheel)
+    best = _best_tag(platform, floors, demands, archive.is_wheel)
+    return Fit(
+        platform=platform,
+        is_claimed=bool(archive.platforms),
+        floors=dict(sorted(floors.items())),
+        allowed=allowed,
+        excess=tuple(
+            each
+            for each in demands
+            if each.family in allowed and policy.exceeds(each.version, allowed[each.family])
+        ),
+        outside=outside,
+        strays=strays,
+        extensions=list(filter(is_extension, files)),
+        best_tag=None if strays or not files else f"linux_{platform.machine}" if outside else best,
+    )
+
+
+def is_extension(file: NativeFile) -> bool:
+    if file.binary is None or file.binary.kind is Kind.PROGRAM:
+        return False
+    module, exports = os.path.basename(file.path).partition(".")[0], file.binary.exports
+    return any(len(exports.find(f"{start}{module}")) for start in ("PyInit_", "_PyInit_"))
+
+
+def _demands(file: NativeFile, platform: Platform, is_wheel: bool) -> Iterator[Demand]:
+    assert file.binary
+    binary = file.binary.for_target(platform.target)
+    if platform.system is System.MACOS and binary.macho.minimum_os:
+        yield Demand("macOS", (*binary.macho.minimum_os, 0)[:2], file)
+    elif platform.system is System.MUSL:
+        imports = binary.imports
+        names = imports.names(np.flatnonzero(~imports.has(Trait.WEAK | Trait.OWN)))
+        recent = sorted(set(filter(policy.SINCE_MUSL_1_2.match, names)))
+        is_recent = recent or binary.elf.packed_relocations
+        yield Demand("musl", (1, 2) if is_recent else (1, 1), file, tuple(recent))
+    elif platform.system is System.GLIBC:
+        yield from _versions_needed(file, binary, platform, is_wheel)
+        for name in (dependency.name for dependency in binary.dependencies if is_wheel):
+            yield Demand("GLIBC", policy.first_glibc_with(name), file, library=name)
+
+
+def _versions_needed(
+    file: NativeFile, binary: Binary, platform: Platform, is_wheel: bool
+) -> Iterator[Demand]:
+    imports = binary.imports
+    for need in binary.version_needs:
+        found = policy.numbered(need.version)
+        if found and not need.weak and policy.host_has(need.library, platform, is_wheel):
+            has_it = np.array([label == need.version for label in imports.labels])
+            names = imports.names(np.flatnonzero(has_it[imports.versions]))
+            yield Demand(*found, file, tuple(sorted(set(names))))
+
+
+def _allowed(platform: Platform, is_wheel: bool) -> dict[str, Version]:
+    version = platform.version
+    if platform.system is System.GLIBC and not is_wheel:
+        return {"GLIBC": version or _CONDA_GLIBC}
+    if version is None:
+        return {}
+    if platform.system is System.GLIBC:
+        return policy.newest_versions(version, platform.machine)
+    is_arm_mac = platform.system is System.MACOS and platform.machine == "aarch64"
+    return {str(platform.system): max(version, _FIRST_MACOS_ON_ARM) if is_arm_mac else version}
+
+
+def _best_tag(
+    platform: Platform, floors: Mapping[str, Version], demands: list[Demand], is_wheel: bool
+) -> str:
+    """The widest claim that is true, as the archive would spell it."""
+    machine = platform.machine
+    if not is_wheel:
+        names = {"GLIBC": "__glibc", "macOS": "__osx"}
+        needs = (f"{names[name]} >={dotted(floors[name][:2])}" for name in floors if name in names)
+        return next(needs, platform.tag)
+    if platform.system is System.GLIBC:
+        libraries = max((each.version for each in demands if each.library), default=())
+        return "manylinux_{}_{}_{}".format(*policy.oldest_tag(floors, libraries, machine), machine)
+    if "musl" in floors:
+        return "musllinux_{}_{}_{}".format(*floors["musl"], machine)
+    if "macOS" in floors:
+        major, minor = floors["macOS"]
+        # From macOS 11 on, installers know only the major versions.
+        major, minor = (major + 1, 0) if major >= 11 and minor else (major, minor)
+        is_universal = platform.tag.endswith("universal2")
+        name = "universal2" if is_universal else _APPLE_NAMES.get(machine, machine)
+        return f"macosx_{major}_{minor}_{name}"
+    return platform.tag

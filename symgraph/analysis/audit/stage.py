@@ -1,0 +1,256 @@
+"""The world in which one archive is judged: installed with its companions in a temporary prefix.
+
+Alone, that prefix sits on an empty host, where stand-ins take the place of what the tag promises
+and of what a declared dependency may bring. With `--prefix` it lies over that environment, and has
+the environment's own Python and host.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from symgraph.analysis.audit import policy
+from symgraph.analysis.audit.dependencies import Declarations
+from symgraph.analysis.audit.stand_ins import HOST_FOLDERS, FilesWithStandIns, StandIns
+from symgraph.analysis.world import World
+from symgraph.binary.cache import Cache
+from symgraph.binary.store import Store
+from symgraph.environment.archives.archive import Abi, Archive
+from symgraph.environment.archives.install import Layout, install
+from symgraph.environment.archives.overlay import Overlay
+from symgraph.environment.archives.platforms import Platform, System
+from symgraph.environment.archives.unpack import RefusedError
+from symgraph.environment.environment import Environment
+from symgraph.environment.files import NativeFile
+from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.environment.interpreter import PLATFORMS, extension_suffixes
+from symgraph.environment.python import Python
+from symgraph.loader.linux import architecture
+from symgraph.loader.process import Machine
+from symgraph.loader.select import loader_for
+from symgraph.model.options import Options
+from symgraph.model.text import dotted
+from symgraph.runtime.python.session import PythonRuntime
+
+_PYTHON_DLL = re.compile(r"(python3\d*t?|libpypy3.*)\.dll", re.IGNORECASE)
+_ANY_PYTHON = Abi((3, 12), is_exact=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What all the audits of one command share."""
+
+    options: Options
+    store: Store
+    cache: Cache
+    companions: Sequence[Archive]
+    base: Environment | None
+    """The environment that `--prefix` names."""
+
+
+class Stage:
+    def __init__(
+        self, archive: Archive, platform: Platform, setting: Setting, folder: Path
+    ) -> None:
+        """`folder` is real and empty."""
+        self.archive, self.platform, self._setting = archive, platform, setting
+        own = canonicalize_name(archive.package.name)
+        others = [
+            each for each in setting.companions if canonicalize_name(each.package.name) != own
+        ]
+        self.archives = [*others, archive]
+        self._refuse_other_platforms()
+        self._abi = self._common_abi()
+        self.layout = self._layout(folder / "prefix")
+        self.root = str(self.layout.root)
+        self.site = str(self.layout.root / self.layout.site)
+        self.empty_host = str(folder / "host")
+        install(self.archives, self.layout)
+        self.members = self.layout.members(archive)
+        self._files = FilesWithStandIns(self._filesystem(), setting.store)
+        self.environment = self._environment()
+
+    @cached_property
+    def world(self) -> World:
+        options, environment = self._setting.options, self.environment
+        python, program = environment.python, None
+        if self._setting.base:
+            program = python.executable if python else None
+        else:
+            self._stand_in_for_what_is_absent()
+            program = self._program if python and self.platform.system is not System.MACOS else None
+        machine = Machine(
+            files=self._files,
+            target=self.platform.target,
+            variables=options.variables,
+            system_version=options.glibc if self.platform.system is System.GLIBC else None,
+            is_host_file=environment.is_host_file,
+            is_assumed=self._is_assumed,
+        )
+        runtime = python and PythonRuntime(
+            python, environment.filesystem, options.variables, self._setting.cache, [self.site]
+        )
+        loader = loader_for(machine, libc=self.platform.system)
+        return World(environment=environment, loader=loader, program=program, runtime=runtime)
+
+    @cached_property
+    def absent_dependencies(self) -> list[str]:
+        """What the archive declares, directly or not, that is not at hand."""
+        declarations, package = Declarations(self.environment), self.archive.package
+        # In a prefix, what only an extra asks for is not expected to be there.
+        names = declarations.names if self._setting.base else declarations.with_extras
+        return declarations.closure(names(package))[1]
+
+    @cached_property
+    def stand_ins(self) -> StandIns:
+        return StandIns(() if self._setting.base else self.environment.all_natives, self.platform)
+
+    def is_hosts(self, library: str) -> bool:
+        """Whether the platform itself promises it."""
+        is_python = self.platform.system is System.WINDOWS and _PYTHON_DLL.fullmatch(library)
+        return bool(is_python) or policy.host_has(library, self.platform, self.archive.is_wheel)
+
+    def is_at_hand(self, library: str) -> bool:
+        environment = self.environment
+        return any(map(environment.filesystem.real, environment.paths_named(library)))
+
+    def may_be_supplied(self, library: str) -> bool:
+        """Whether a library that is not here might be on a user's machine all the same."""
+        if library.startswith("/") or self.is_at_hand(library):
+            return False
+        is_others = library not in self._needed_by_archive and library in self._needed_by_others
+        return is_others or bool(self.absent_dependencies) or self.promises_nothing
+
+    @property
+    def promises_nothing(self) -> bool:
+        """A plain `linux` wheel is for the machine that built it, whatever that has."""
+        is_linux = self.platform.system in (System.GLIBC, System.MUSL)
+        return is_linux and self.archive.is_wheel and self.platform.version is None
+
+    def _is_assumed(self, library: str) -> bool:
+        is_on_disk = self._setting.options.sysroot is not None
+        return (self.is_hosts(library) and not is_on_disk) or self.may_be_supplied(library)
+
+    @cached_property
+    def _needed_by_archive(self) -> set[str]:
+        return _needs([f for f in self.environment.natives([self.root]) if f.path in self.members])
+
+    @cached_property
+    def _needed_by_others(self) -> set[str]:
+        return _needs(self.environment.natives([self.root])) - self._needed_by_archive
+
+    @property
+    def _program(self) -> str:
+        return os.path.join(self.root, "<python>")
+
+    def _stand_in_for_what_is_absent(self) -> None:
+        stand_ins, filesystem = self.stand_ins, self.environment.filesystem
+        folders = {os.path.normpath(filesystem.locate(f"/{name}")) for name in HOST_FOLDERS}
+        is_conda = not all(archive.is_wheel for archive in self.archives)
+
+        def stand_in(path: str) -> NativeFile | None:
+            if path == self._program:
+                return stand_ins.python(path, (self._abi or _ANY_PYTHON).version, is_conda)
+            folder, name = os.path.split(os.path.normpath(path))
+            is_linux = self.platform.system in (System.GLIBC, System.MUSL)
+            is_there = is_linux and folder in folders and self._is_assumed(name)
+            return stand_ins.library(path) if is_there else None
+
+        self._files.stand_in = stand_in
+
+    def _refuse_other_platforms(self) -> None:
+        base = self._setting.base
+        ours = self.platform.system, self.platform.machine
+        for other in self.archives[:-1]:
+            if other.platforms and ours not in [(p.system, p.machine) for p in other.platforms]:
+                name = os.path.basename(other.path)
+                raise RefusedError(f"is for {self.platform.tag}, and {name} is not")
+        if base and base.python:
+            theirs = base.python.platform, base.python.machine
+            if theirs != (PLATFORMS[self.platform.target.format], self.platform.machine):
+                place = " on ".join(theirs)
+                raise RefusedError(f"is for {self.platform.tag}, and {base.prefix} is for {place}")
+
+    def _common_abi(self) -> Abi | None:
+        """The one Python that the environment and every archive can agree on."""
+        base = self._setting.base
+        abis = {os.path.basename(each.path): each.abi for each in self.archives[::-1] if each.abi}
+        if base and base.python:
+            abis[str(base.prefix)] = Abi(base.python.version)
+        exact = {name: abi for name, abi in abis.items() if abi.is_exact}
+        if len({abi.version for abi in exact.values()}) > 1:
+            wants = ", ".join(f"{name} is for {dotted(abi.version)}" for name, abi in exact.items())
+            raise RefusedError(f"cannot be installed with another Python's packages: {wants}")
+        return next(iter(exact.values()), max(abis.values(), default=None))
+
+    def _layout(self, root: Path) -> Layout:
+        base, abi = self._setting.base, self._abi or _ANY_PYTHON
+        is_windows = self.platform.system is System.WINDOWS
+        site = "Lib" if is_windows else f"lib/python{dotted(abi.version)}{abi.threading}"
+        site += "/site-packages"
+        if base and base.python and base.prefix:
+            inside = (f for f in base.python.site_folders if is_under(f, base.prefix))
+            site = next((Path(f).relative_to(base.prefix).as_posix() for f in inside), site)
+        return Layout(root, site, "Scripts" if is_windows else "bin")
+
+    def _filesystem(self) -> FileSystem:
+        base, sysroot = self._setting.base, self._setting.options.sysroot
+        if base is None or base.prefix is None:
+            for name in HOST_FOLDERS:
+                os.makedirs(os.path.join(self.empty_host, name))
+            if self.platform.system is System.MUSL:
+                # The model of musl reads its loader's bytes, to learn the release.
+                musl = architecture(self.platform.machine).musl
+                Path(self.empty_host, "lib", f"ld-musl-{musl}.so.1").touch()
+            return FileSystem(sysroot or self.empty_host, [self.root])
+        declarations = Declarations(base)
+        replaced = filter(None, (declarations.package(each.package.name) for each in self.archives))
+        removed = {path for old in replaced for path in base.ownership.installed[old].files}
+        mounts = [self.root, base.prefix, *([base.python.base_prefix] if base.python else [])]
+        mounts = [mount for mount in mounts if mount not in ("/", "/usr")]
+        return Overlay(self.root, base.prefix, removed, sysroot, mounts)
+
+    def _environment(self) -> Environment:
+        base = self._setting.base
+        if base:
+            environment = Environment(
+                self._files, base.prefix, base.python, [self.root, *base.roots]
+            )
+        else:
+            environment = Environment(self._files, None, self._implied_python(), [self.root])
+        environment.ownership.add_conda_prefix(self.root)
+        environment.ownership.add_site_folder(self.site)
+        if self.archive.package not in environment.ownership.installed:
+            raise RefusedError("has metadata that cannot be read")
+        return environment
+
+    def _implied_python(self) -> Python | None:
+        if not os.path.isdir(self.site):
+            return None
+        abi, target = self._abi or _ANY_PYTHON, self.platform.target
+        # The rest of a module's tag spells the platform in ways that the wheel's tag does not.
+        number = "{}{}".format(*abi.version)
+        tagged = re.compile(rf"\.(cpython-{number}|pypy{number}|graalpy)[^./]*\.(so|pyd)$")
+        suffixes = Counter(found[0] for found in map(tagged.search, self.members) if found)
+        own = next((suffix for suffix, _ in suffixes.most_common()), None)
+        return Python(
+            executable=None,
+            version=abi.version,
+            platform=PLATFORMS[target.format],
+            machine=target.machine,
+            prefix=self.root,
+            base_prefix=self.root,
+            library_folders=(),
+            site_folders=(self.site,),
+            extension_suffixes=extension_suffixes(abi.version, target, abi.threading, own),
+        )
+
+
+def _needs(files: Sequence[NativeFile]) -> set[str]:
+    return {each.name for file in files if file.binary for each in file.binary.dependencies}

@@ -1,0 +1,1 @@
+"""Wheels and conda packages: unpacked, described, and installed into a temporary folder."""

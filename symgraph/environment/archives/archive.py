@@ -1,0 +1,126 @@
+"""What an unpacked archive says of itself."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.metadata import parse_email
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from symgraph.environment.archives.platforms import Platform, System, platforms_of
+from symgraph.environment.archives.unpack import Contents, RefusedError, unpack
+from symgraph.environment.conda import parse_requirement
+from symgraph.model.package import Package
+from symgraph.model.text import version_key
+
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_INTERPRETER = re.compile(r"[a-z]{2}(3)([0-9]{1,2})")
+_CONDA_SITE = re.compile(r"lib/python(3)\.([0-9]{1,2})(t?)/site-packages/")
+_CONDA_ABI = re.compile(r"python_abi (3)\.([0-9]{1,2})\S*(?: \S*?(t?))?$")
+_VIRTUAL_PACKAGES = {System.GLIBC: "__glibc", System.MACOS: "__osx"}
+_LOWER_BOUND = re.compile(r"[>=]=?([0-9.]+)")
+
+
+class Abi(NamedTuple):
+    """The Python that an archive is built for."""
+
+    version: tuple[int, int]
+    threading: str = ""
+    is_exact: bool = True
+    """False if later versions will do too."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Archive:
+    path: str
+    """As the user named it."""
+    contents: Contents
+    package: Package
+    platforms: tuple[Platform, ...]
+    """Empty if it claims to run anywhere."""
+    abi: Abi | None
+    depends: tuple[str, ...] = ()
+    """A conda package's match specs. A wheel's requirements are in its own METADATA."""
+    placeholders: Mapping[str, tuple[str, bool]] = field(default_factory=dict)
+    """For a member, the text that conda replaces with the prefix, and whether it is a binary."""
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.package.manager != "conda"
+
+
+def open_archive(path: str, folder: Path) -> Archive:
+    """Unpack the archive at `path` into `folder`."""
+    contents = unpack(path, folder)
+    if path.endswith(".whl"):
+        return _wheel(path, contents)
+    if "info/index.json" not in contents.files:
+        raise RefusedError("is not a conda package: it has no info/index.json")
+    try:
+        return _conda_package(path, contents)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise RefusedError(f"has a broken record in info/: {error!r}") from error
+
+
+def _wheel(path: str, contents: Contents) -> Archive:
+    """Installers go by the tags in the file's name, and so does this."""
+    try:
+        name, version, _, tags = parse_wheel_filename(os.path.basename(path))
+    except InvalidWheelFilename as error:
+        raise RefusedError(f"is not named as a wheel must be: {error}") from error
+    metadata = next(filter(_METADATA.fullmatch, contents.files), None)
+    if metadata is None:
+        raise RefusedError("is not a wheel: it has no .dist-info/METADATA")
+    fields, _ = parse_email((contents.folder / metadata).read_bytes())
+    abis = [
+        Abi((3, int(found[2])), "t" * tag.abi.endswith("t"), not tag.abi.startswith("abi3"))
+        for tag in tags
+        if (found := _INTERPRETER.fullmatch(tag.interpreter))
+    ]
+    abi = min(abis, default=None)
+    is_loose = len(set(abis)) > 1 or any(tag.interpreter.startswith("py") for tag in tags)
+    return Archive(
+        path=path,
+        contents=contents,
+        package=Package(fields.get("name", name), fields.get("version", str(version)), "pip"),
+        platforms=platforms_of({tag.platform for tag in tags}),
+        abi=abi._replace(is_exact=False) if abi and is_loose else abi,
+    )
+
+
+def _conda_package(path: str, contents: Contents) -> Archive:
+    def record(name: str) -> Any:
+        is_there = name in contents.files
+        return json.loads((contents.folder / name).read_bytes()) if is_there else {}
+
+    index = record("info/index.json")
+    depends = tuple(map(str, index.get("depends", ())))
+    hints = (*map(_CONDA_SITE.match, contents.files), *map(_CONDA_ABI.match, depends))
+    hint = next(filter(None, hints), None)
+    return Archive(
+        path=path,
+        contents=contents,
+        package=Package(str(index["name"]), str(index["version"]), "conda"),
+        platforms=tuple(
+            _with_declared_floor(platform, depends)
+            for platform in platforms_of([index.get("subdir", "noarch")])
+        ),
+        abi=Abi((3, int(hint[2])), hint[3] or "") if hint else None,
+        depends=depends,
+        placeholders={
+            entry["_path"]: (str(entry["prefix_placeholder"]), entry.get("file_mode") == "binary")
+            for entry in record("info/paths.json").get("paths", ())
+            if entry.get("prefix_placeholder")
+        },
+    )
+
+
+def _with_declared_floor(platform: Platform, depends: tuple[str, ...]) -> Platform:
+    name = _VIRTUAL_PACKAGES.get(platform.system)
+    specifiers = [each.specifier for each in map(parse_requirement, depends) if each.name == name]
+    floors = [version_key(bound) for text in specifiers for bound in _LOWER_BOUND.findall(text)]
+    return replace(platform, version=(*max(floors), 0, 0)[:2]) if floors else platform

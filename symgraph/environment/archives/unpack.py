@@ -1,0 +1,165 @@
+"""Unpacks an untrusted archive.
+
+Only plain files are written while the archive is read, each under a name that was checked. Links
+come last, so that nothing is ever written through one.
+"""
+
+import hashlib
+import lzma
+import os
+import posixpath
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import IO
+
+from symgraph.environment.filesystem import is_under
+from symgraph.environment.records import Claim
+from symgraph.model.errors import SymgraphError
+
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError
+
+MAX_MEMBERS = 500_000
+MAX_BYTES = 20 << 30
+MAX_GROWTH = 100
+"""How many times its own size an archive may unpack to, once that is past `ALWAYS_ALLOWED`."""
+ALWAYS_ALLOWED = 1 << 30
+
+_CHUNK = 1 << 20
+# zipfile raises RuntimeError for a password or an unknown compression.
+_DAMAGE = (
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, ZstdError),
+    *(OSError, EOFError, LookupError, RuntimeError, ValueError),
+)
+
+
+class RefusedError(SymgraphError):
+    """An archive cannot be audited. The message completes "The archive ..."."""
+
+
+@dataclass
+class Contents:
+    """An archive's members, by their names in it."""
+
+    folder: Path
+    files: dict[str, Claim] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+
+
+def unpack(path: str, folder: Path) -> Contents:
+    """Write the members of a wheel or conda package into `folder`."""
+    if not os.path.isfile(path):
+        raise RefusedError("is not a file" if os.path.exists(path) else "does not exist")
+    if not path.endswith((".whl", ".conda", ".tar.bz2")):
+        raise RefusedError("is not a wheel or conda package: a .whl, .conda or .tar.bz2 file")
+    limit = min(MAX_BYTES, max(ALWAYS_ALLOWED, MAX_GROWTH * os.path.getsize(path)))
+    writer = _Writer(Contents(folder), limit)
+    try:
+        with open(path, "rb") as file:
+            if path.endswith(".whl"):
+                writer.add_zip(zipfile.ZipFile(file))
+            else:
+                for tar, member in _conda_members(path, file):
+                    writer.add_tar_member(tar, member)
+        make_links(writer.contents.links, folder)
+    except _DAMAGE as error:
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+        raise RefusedError(f"cannot be unpacked: {cause}") from error
+    return writer.contents
+
+
+def make_links(links: Mapping[str, str], folder: Path) -> None:
+    """Make symbolic links in the real folder `folder`, none of which may lead out of it."""
+    for name, target in links.items():
+        link = folder / name
+        if os.path.realpath(link.parent) != str(link.parent):
+            raise RefusedError(f"has a link inside another link: {name}")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(target)
+    for name, target in links.items():
+        # Where a link leads depends on the others, so all are made before any is judged.
+        if not is_under(os.path.realpath(folder / name), str(folder)):
+            raise RefusedError(f"has a link that leads out of it: {name} -> {target}")
+
+
+def _conda_members(path: str, file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    from conda_package_streaming.package_streaming import stream_conda_component
+
+    if path.endswith(".tar.bz2"):
+        yield from stream_conda_component(path, file)
+        return
+    # The components carry the name that the package was built under, whatever it is called now.
+    names = [name for name in zipfile.ZipFile(file).namelist() if name.endswith(".tar.zst")]
+    if sorted(name.partition("-")[0] for name in names) != ["info", "pkg"]:
+        raise RefusedError("is not a conda package: it needs one info and one pkg component")
+    for name in names:
+        component, _, stem = name.removesuffix(".tar.zst").partition("-")
+        yield from stream_conda_component(f"{stem}.conda", file, component)
+
+
+class _Writer:
+    def __init__(self, contents: Contents, limit: int) -> None:
+        self.contents = contents
+        self._limit = limit
+        self._bytes = self._members = 0
+
+    def add_zip(self, archive: zipfile.ZipFile) -> None:
+        """As in pip, a member that is marked as a link becomes a file that holds its target."""
+        members = archive.infolist()
+        self._charge(len(members), sum(member.file_size for member in members))
+        for member in members:
+            name = _checked(member.filename)
+            if not member.is_dir():
+                with archive.open(member) as source:
+                    self._write(name, source)
+
+    def add_tar_member(self, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
+        self._charge(1, max(member.size, 0))
+        name, contents = _checked(member.name), self.contents
+        if member.issym():
+            contents.links[name] = member.linkname
+        elif member.islnk():
+            original = _checked(member.linkname)
+            contents.files[name] = contents.files[original]
+            os.link(contents.folder / original, self._cleared(name))
+        elif member.isfile() and (source := tar.extractfile(member)):
+            self._write(name, source)
+        elif not member.isdir():
+            raise RefusedError(f"has a device or a pipe in it: {name}")
+
+    def _charge(self, members: int, size: int) -> None:
+        self._members += members
+        self._bytes += size
+        if self._members > MAX_MEMBERS:
+            raise RefusedError(f"has more than the limit of {MAX_MEMBERS:,} members")
+        if self._bytes > self._limit:
+            raise RefusedError(f"unpacks to more than its limit of {self._limit:,} bytes")
+
+    def _write(self, name: str, source: IO[bytes]) -> None:
+        digest = hashlib.sha256()
+        with open(self._cleared(name), "wb") as file:
+            while chunk := source.read(_CHUNK):
+                digest.update(chunk)
+                file.write(chunk)
+            self.contents.files[name] = Claim(digest.hexdigest(), file.tell())
+
+    def _cleared(self, name: str) -> Path:
+        path = self.contents.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        return path
+
+
+def _checked(name: str) -> str:
+    """A member's name, if it stays inside the folder on every system."""
+    as_windows = PureWindowsPath(name)
+    if as_windows.anchor or ".." in as_windows.parts:
+        raise RefusedError(f"has a path that leads out of it: {name}")
+    return posixpath.normpath(name)

@@ -1,0 +1,41 @@
+"""What an audit found. Field names are the keys of the JSON report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from symgraph.model.finding import Finding, Unchecked
+from symgraph.model.package import Package
+from symgraph.model.report import Report
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArchiveFinding(Finding):
+    """A finding whose paths are relative to an archive."""
+
+    archive: str
+
+
+@dataclass(frozen=True, order=True)
+class ArchiveUnchecked(Unchecked):
+    archive: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArchiveResult:
+    path: str
+    """As the user named it."""
+    package: Package | None = None
+    binaries: int = 0
+    tags: tuple[str, ...] = ()
+    """The widest claim for each processor: a wheel's platform tag, or a conda package's subdir."""
+    floor: Mapping[str, str] = field(default_factory=dict)
+    """The newest version that it needs of `GLIBC`, `GLIBCXX`, `CXXABI`, `macOS`, ..."""
+    best_tag: str | None = None
+    """The widest claim that would be true. For a conda package, a requirement."""
+    refused: str | None = None
+    """Completes "The archive ..." if it could not be audited."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditReport(Report):
+    archives: tuple[ArchiveResult, ...]

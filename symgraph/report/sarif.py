@@ -1,0 +1,94 @@
+"""A report as SARIF 2.1.0, which code-scanning services read."""
+
+import json
+import os
+import re
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from symgraph.model.audit import ArchiveFinding, AuditReport
+from symgraph.model.finding import Finding
+from symgraph.model.report import Report
+from symgraph.model.text import printable
+from symgraph.rules.registry import RULES
+
+_SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+_LINK = re.compile(r"\[([^\[\]]*)\](?=\()")
+
+
+def render(report: Report) -> str:
+    names = list(dict.fromkeys(finding.rule for finding in report.findings))
+    archives = report.archives if isinstance(report, AuditReport) else ()
+    refused = {archive.path for archive in archives if archive.refused}
+    notifications = [
+        {
+            "level": "error" if each.path in refused else "note",
+            "message": _message(f"Unchecked: {printable(each.path)} {printable(each.reason)}"),
+        }
+        for each in report.unchecked
+    ]
+    driver = {
+        "name": "symgraph",
+        "version": version("symgraph-native"),
+        "rules": list(map(_rule, names)),
+    }
+    invocation = {"executionSuccessful": not refused, "toolExecutionNotifications": notifications}
+    run = {
+        "tool": {"driver": driver},
+        "invocations": [invocation],
+        "results": [_result(finding, names.index(finding.rule)) for finding in report.findings],
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _rule(name: str) -> dict[str, Any]:
+    if name not in RULES:
+        return {"id": name}
+    rule = RULES[name]
+    return {
+        "id": name,
+        "shortDescription": {"text": rule.summary},
+        "fullDescription": {"text": rule.explanation},
+        "help": {"text": rule.remedy},
+    }
+
+
+def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
+    related = [_location(each.path, each.role) for each in finding.related]
+    if finding.source:
+        related.append(_location(finding.source.file, "loads it"))
+        related[-1]["physicalLocation"]["region"] = {"startLine": max(finding.source.line, 1)}
+    result = {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": str(finding.severity),
+        "message": _message(finding.message + (f"\nfix: {finding.fix}" if finding.fix else "")),
+        "locations": [_location(finding.path)],
+        "relatedLocations": [{"id": index, **each} for index, each in enumerate(related)],
+        "partialFingerprints": {"symgraphId/v1": finding.id},
+    }
+    if isinstance(finding, ArchiveFinding):
+        result["analysisTarget"] = {"uri": _uri(finding.archive)}
+    return result
+
+
+def _location(path: str, role: str | None = None) -> dict[str, Any]:
+    place = {"physicalLocation": {"artifactLocation": {"uri": _uri(path)}}}
+    return {**place, "message": _message(printable(role))} if role else place
+
+
+def _uri(text: str) -> str:
+    """Relative inside the working folder, so that a service can match it to a checkout."""
+    path = Path(text)
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    return path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+
+
+def _message(text: str) -> dict[str, str]:
+    """Braces are placeholders in SARIF, and even plain text can hold `[links](...)`."""
+    return {"text": _LINK.sub(r"\\[\1\\]", text).replace("{", "{{").replace("}", "}}")}
