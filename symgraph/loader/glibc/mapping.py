@@ -1,7 +1,7 @@
 """The first phase of a load: from one name to all the files that it brings in."""
 
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, takewhile
 
 from symgraph.binary.record import Defect, Dependency, Need, Unreadable
 from symgraph.environment.files import NativeFile
@@ -34,6 +34,7 @@ class Mapper:
     _known_at_failure: int | None = None
     _repeats: dict[str, Link] = field(default_factory=dict)
     """Most links are to the same few loaded libraries, and are made once."""
+    _searched: set[Image] = field(default_factory=set)
 
     def map_all(self, roots: list[Image], earlier: Links) -> dict[Image, tuple[Link, ...]]:
         """Whatever `roots` need that is not in `earlier`, in load order. Goes on past failures."""
@@ -41,6 +42,7 @@ class Mapper:
         repeats = self._repeats
 
         def links_of(image: Image) -> tuple[Link, ...]:
+            self._searched.add(image)
             if image in earlier:
                 return ()
             needs = image.binary.dependencies
@@ -81,9 +83,22 @@ class Mapper:
             link = Link(dependency, self.known[name], ALREADY_LOADED)
             if dependency.need is _REQUIRED and name == dependency.name:
                 self._repeats[name] = link
+            elif dependency.need is not _REQUIRED and link.image not in self._searched:
+                self._move_before(requester, self.known[name])
             return link
         found = self.search.find(name, requester, self.program)
         return self._settle(dependency, name, found, requester, root=False)
+
+    def _move_before(self, filter_: Image, target: Image) -> None:
+        """A loaded target moves up to its filter in the list in which names are matched.
+
+        So an image that it passes takes over a SONAME that they both answer to.
+        """
+        for other in list(takewhile(lambda image: image is not filter_, self.known.values())):
+            soname = other.binary.soname
+            if soname and other is not target and self.known.get(soname) is target:
+                self.known[soname] = other
+                self._repeats.pop(soname, None)
 
     def _settle(
         self, dependency: Dependency, name: str, found: Found | None, requester: Image, root: bool

@@ -15,6 +15,15 @@ def test_a_filters_target_comes_before_it(plain, tmp_path):
     assert agreed(plain, top).provider("top.so", "f") == "libreal.so"
 
 
+def test_a_filter_moves_its_loaded_target_behind_a_namesake(plain, tmp_path):
+    first, second = (library(tmp_path / folder / "libtwin.so") for folder in "ab")
+    shim = library(tmp_path / "libshim.so", "", "-Wl,--filter=libtwin.so")
+    library(second, "int f() {}")
+    top = library(tmp_path / "top.so", CALLS_F, needs=[first])
+    model = agreed(plain, first, second, top, shim, top)
+    assert model.errors[2::2] == [f"{top}: undefined symbol: f", None]
+
+
 def test_a_lazy_call_that_nothing_satisfies_is_a_warning_until_a_provider_comes(plain, tmp_path):
     top, late = library(tmp_path / "top.so", CALLS_F), library(tmp_path / "late.so", "int f() {}")
     model = agreed(plain, f"lazy:{top}", f"global:{late}")
