@@ -1,0 +1,35 @@
+"""symgraph explain"""
+
+from importlib import import_module
+from typing import BinaryIO
+
+import click
+
+from symgraph.cli.options import report_options, simulation_options
+from symgraph.cli.output import Output
+from symgraph.model.options import Options
+
+
+@click.command("explain", short_help="Find the cause of an error message or a crash.")
+@click.argument("log", type=click.File("rb"), default="-", metavar="[LOG]")
+@simulation_options
+@report_options
+def command(log: BinaryIO, options: Options, output: Output) -> None:
+    """Find what caused the error in LOG, or in standard input.
+
+    LOG is a traceback, a crash report, a CI log or the output of `ldd -r`, as it comes, of up to
+    16 MiB. The environment is the one that its paths lead to, unless --prefix names another.
+
+    \b
+    Examples:
+      python train.py 2>&1 | symgraph explain
+      symgraph explain ci.log -p .venv
+    """
+    from symgraph.queries.explain.log import read_log
+    from symgraph.queries.explain.query import explain
+
+    import_module("symgraph.report.explanation")
+    if log.isatty():
+        click.echo("Paste the log, then end it with Ctrl-D (on Windows, Ctrl-Z).", err=True)
+    name = getattr(log, "name", "<stdin>")
+    output.finish(explain(read_log(log, "standard input" if name == "<stdin>" else name), options))

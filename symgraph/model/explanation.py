@@ -1,0 +1,65 @@
+"""What `explain` made of a log."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from symgraph.model.finding import Symbol
+from symgraph.model.report import Report
+
+
+class Conclusion(StrEnum):
+    CAUSE = "cause"
+    """The simulation fails as the log does."""
+    GUESS = "guess"
+    """The log names no fault, and the findings could account for it."""
+    FALSE_ALARM = "false-alarm"
+    """All that `ldd` complains of resolves in a real process."""
+    NOT_LINKING = "not-linking"
+    NOT_REPRODUCED = "not-reproduced"
+    """The log has a loader's error that this environment does not give."""
+    NO_ENVIRONMENT = "no-environment"
+
+
+class Status(StrEnum):
+    CONFIRMED = "confirmed"
+    FALSE_ALARM = "false-alarm"
+    UNCONFIRMED = "unconfirmed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogMessage:
+    """One message of a loader, or one sign of a crash."""
+
+    kind: str
+    text: str
+    meaning: str
+    check: str
+    """What to look at when the environment cannot say more."""
+    symbol: Symbol | None = None
+    library: str | None = None
+    version: str | None = None
+    file: str | None = None
+    """The file whose need went unmet, as the log spells it."""
+    module: str | None = None
+    from_ldd: bool = False
+    status: Status = Status.UNCONFIRMED
+    findings: tuple[str, ...] = ()
+    """The ids of the findings that cause it."""
+    resolved_by: str | None = None
+    """For a false alarm, the file that a real process finds it in."""
+    process: str | None = None
+    """For a false alarm, what that process does, as in "`import torch`"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainReport(Report):
+    """Its findings are only those that bear on the log, the likeliest cause first."""
+
+    conclusion: Conclusion
+    answer: str
+    """The conclusion, in a sentence or two."""
+    messages: tuple[LogMessage, ...]
+    replayed: tuple[str, ...] = ()
+    """The imports and loads that the log shows, as steps for `symgraph load`."""
+    assumptions: tuple[str, ...] = ()
+    """What was taken from the log, or for granted, in place of an option."""

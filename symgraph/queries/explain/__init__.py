@@ -1,0 +1,1 @@
+"""What caused this error message?"""

@@ -1,0 +1,125 @@
+"""Which environment a log is about, and how its process differed from one started here."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from symgraph.analysis.world import World, open_world
+from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.environment.prefix import is_managed_prefix, prefix_holding
+from symgraph.model.explanation import LogMessage
+from symgraph.model.options import Options
+from symgraph.model.text import dotted, version_key
+from symgraph.queries.explain.trail import Trail
+
+_REFUSES_EXECUTABLE_STACKS = (2, 41)
+_MOST_FILES = 8
+
+
+@dataclass(frozen=True)
+class Setting:
+    paths: tuple[str, ...]
+    """What to scan, if not the whole of the environment in `options`."""
+    options: Options
+    assumptions: tuple[str, ...] = ()
+
+
+def setting_for(messages: Sequence[LogMessage], trail: Trail, options: Options) -> Setting | None:
+    """None if no environment is at hand."""
+    setting = _place(messages, trail, options)
+    if setting is None:
+        return None
+    with open_world(setting.paths, setting.options) as world:
+        setting = _with_variables(setting, messages, trail, world)
+        return _with_glibc(setting, messages, world)
+
+
+def _place(messages: Sequence[LogMessage], trail: Trail, options: Options) -> Setting | None:
+    if options.prefix:
+        return Setting((), options)
+    if options.exe:
+        with open_world([], options) as world:
+            is_python = world.runtime is not None
+        return Setting(() if is_python else (options.exe,), options)
+    if prefix := _prefix_in(trail):
+        return Setting((), replace(options, prefix=prefix), (f"The log's paths lead to {prefix}.",))
+    named = dict.fromkeys(m.file for m in messages if m.file and _is_local(m.file))
+    if files := [path for path in named if os.path.isfile(path)][:_MOST_FILES]:
+        return Setting(tuple(files), options)
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if active and os.path.isdir(active):
+        options = replace(options, prefix=active)
+        with open_world([], options) as world:
+            if not trail.packages or installed(trail, world):
+                said = f"The log leads to no environment here, so this is the active one, {active}."
+                return Setting((), options, (said,))
+    return None
+
+
+def installed(trail: Trail, world: World) -> set[str]:
+    """The log's packages that the environment has."""
+    return {name for name in trail.packages if world.runtime and world.runtime.find_module(name)}
+
+
+def _prefix_in(trail: Trail) -> str | None:
+    """A virtual environment goes before the Python that it was made from, which is named too."""
+    disk = FileSystem()
+    local = (os.path.abspath(os.path.expanduser(p)) for p in trail.paths if _is_local(p))
+    votes: Counter[str] = Counter()
+    for path in filter(os.path.exists, local):
+        prefix = prefix_holding(path, disk)
+        if prefix and ("-packages" in path or is_managed_prefix(prefix, disk)):
+            is_virtual = disk.is_file(os.path.join(prefix, "pyvenv.cfg"))
+            votes[prefix] += len(trail.paths) if is_virtual or "-packages" in path else 1
+    return next((prefix for prefix, _ in votes.most_common(1)), None)
+
+
+def _is_local(path: str) -> bool:
+    """On Windows, merely looking at \\\\host\\share would contact that host."""
+    return not path.replace("\\", "/").startswith("//")
+
+
+def _with_variables(
+    setting: Setting, messages: Sequence[LogMessage], trail: Trail, world: World
+) -> Setting:
+    variables, said = dict(setting.options.variables), list(setting.assumptions)
+    for name, value in trail.variables.items():
+        if name not in variables and all(map(_is_local, value.split(":"))):
+            variables[name] = value
+            said.append(f"The log sets {name}.")
+    prefix = world.environment.prefix
+    for message in messages:
+        # Only that variable brings a library of the environment into a program of the host.
+        library, file = message.library or "", message.file or ""
+        is_stray = prefix and is_under(library, prefix) and file.startswith(("/bin/", "/usr/"))
+        if is_stray and "/bin/" in file and not is_under(file, prefix or ""):
+            if "LD_LIBRARY_PATH" not in variables:
+                variables["LD_LIBRARY_PATH"] = os.path.dirname(library)
+                said.append(f"{file} took a library of the environment: LD_LIBRARY_PATH was set.")
+            break
+    options = replace(setting.options, variables=variables)
+    return replace(setting, options=options, assumptions=tuple(said))
+
+
+def _with_glibc(setting: Setting, messages: Sequence[LogMessage], world: World) -> Setting:
+    """A log from another machine can show that its glibc is not this one's."""
+    host, options = world.loader.describe(), setting.options
+    if options.glibc or options.sysroot or host["loader"] != "glibc":
+        return setting
+    here = version_key(host.get("version", ""))
+    lacked = [
+        version_key(message.version)
+        for message in messages
+        if message.kind == "missing-version" and (message.version or "").startswith("GLIBC_2.")
+        if message.version and len(version_key(message.version)) > 1
+    ]
+    if lacked and (oldest := min(lacked)) <= here:
+        glibc: tuple[int, ...] = (2, oldest[1] - 1)
+        reason = f"has a glibc older than {dotted(oldest)}"
+    elif here < _REFUSES_EXECUTABLE_STACKS and any(m.kind == "executable-stack" for m in messages):
+        glibc, reason = _REFUSES_EXECUTABLE_STACKS, "refuses executable stacks"
+    else:
+        return setting
+    said = f"The log's machine {reason}, so this is judged with `--glibc {dotted(glibc)}`."
+    return Setting(setting.paths, replace(options, glibc=glibc), (*setting.assumptions, said))

@@ -1,0 +1,109 @@
+"""What a log shows of the process that wrote it: its paths, its imports and its variables."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from symgraph.analysis.steps import Step
+from symgraph.environment.names import is_library_name
+from symgraph.loader.process import Mode
+
+_MOST_PATHS = 2000
+_MOST_STEPS = 200
+_LONGEST_LINE = 4096
+
+_PATH = re.compile(r"""(?<![^\s'"`(=\[])(?:[A-Za-z]:|~|\.{1,2})?[/\\][^\s'"`():,]{1,1024}+""")
+_IN_PACKAGE = re.compile(r"-packages[/\\]{1,2}+([\w/\\]{1,512}+)(\.py\b)?")
+_IN_PYTHON = re.compile(r"[/\\](?:python\d\.\d+|Lib)[/\\]")
+_ORDINARY_CALL = re.compile(r" in (?!<module>)[\w<]")
+_IMPORT = re.compile(
+    r"""(?:^|[;'"] ?|> |\]: |^(?:-{1,8}> )?\d{1,6} )"""
+    r"(?:from ([A-Za-z_][\w.]{0,200}+) )?import \(?([\w., ]{1,400}+)"
+)
+_LOAD = re.compile(r"\b(?:[CP]y?DLL|WinDLL|LoadLibrary|load_library)\(([^)]{1,400}+)")
+_STRING = re.compile(r"""['"]([^'"]++)['"]""")
+_RAISED_BY = re.compile(r"([A-Za-z_]\w{0,100}+)\.[\w.]{1,200}+: ")
+_EXTENSIONS = "Extension modules: "
+_VARIABLE = re.compile(
+    r"""\b((?:DY)?LD_(?:LIBRARY_PATH|PRELOAD))=['"]?([^\s'"$]{1,4096}+)(?![^\s'"])"""
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trail:
+    paths: tuple[str, ...]
+    steps: tuple[Step, ...]
+    """Imports and loads in the order that they happened. `from a import b` gives `a.b`."""
+    packages: frozenset[str]
+    """The top-level modules whose code or files appear."""
+    loaded: frozenset[str]
+    """Those that a crash report lists as merely loaded."""
+    variables: Mapping[str, str]
+
+
+def trail_of(log: str) -> Trail:
+    lines = [line[:_LONGEST_LINE] for line in dict.fromkeys(log.split("\n"))]
+    paths = dict.fromkeys(found[0] for found in _PATH.finditer(log))
+    called, framed = list(islice(_calls(lines), _MOST_STEPS)), _framed(lines)
+    if "most recent call first" in log:
+        framed.reverse()
+    modules = [step.name for step in called if step.is_module]
+    modules += [_module(found[1]) for found in _IN_PACKAGE.finditer(log)]
+    modules += [found[1] for found in map(_RAISED_BY.match, lines) if found]
+    listed = (line.removeprefix(_EXTENSIONS) for line in lines if line.startswith(_EXTENSIONS))
+    return Trail(
+        paths=tuple(islice(paths, _MOST_PATHS)),
+        steps=tuple(dict.fromkeys([*called, *_outermost(framed)])),
+        packages=frozenset(filter(None, map(top_level, modules))),
+        loaded=frozenset(top_level(name) for line in listed for name in line.split(", ")),
+        variables=dict(_VARIABLE.findall(log)),
+    )
+
+
+def top_level(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _calls(lines: list[str]) -> Iterator[Step]:
+    """The imports and loads in the user's own code. Those of a package follow from its import."""
+    is_users = True
+    for line in lines:
+        is_frame = line.startswith("File ") or ".py:" in line or ".py in " in line
+        if is_frame:
+            is_users = not (_IN_PACKAGE.search(line) or _IN_PYTHON.search(line))
+        elif is_users or " -c " in line or line.startswith((">>> ", "In [")):
+            found = [*_imports(line), *_loads(line)]
+            yield from (step for _, step in sorted(found, key=lambda pair: pair[0]))
+
+
+def _imports(line: str) -> Iterator[tuple[int, Step]]:
+    for found in _IMPORT.finditer(line) if "import " in line else ():
+        for name in (part.split()[0] for part in found[2].split(",") if part.strip()):
+            module = f"{found[1]}.{name}" if found[1] else name
+            if all(part.isidentifier() for part in module.split(".")):
+                yield found.start(), Step(module, is_module=True)
+
+
+def _loads(line: str) -> Iterator[tuple[int, Step]]:
+    for found in _LOAD.finditer(line):
+        mode = Mode.GLOBAL if "RTLD_GLOBAL" in found[1] else Mode.NOW
+        for name in filter(is_library_name, _STRING.findall(found[1])):
+            yield found.start(), Step(name, mode=mode)
+
+
+def _framed(lines: list[str]) -> list[str]:
+    """The modules of the frames that were running an import."""
+    frames = (_IN_PACKAGE.search(line) for line in lines if not _ORDINARY_CALL.search(line))
+    return [_module(frame[1]) for frame in frames if frame and frame[2]]
+
+
+def _outermost(modules: list[str]) -> list[Step]:
+    first: dict[str, str] = {}
+    for module in filter(None, modules):
+        first.setdefault(top_level(module), module)
+    return [Step(module, is_module=True) for module in islice(first.values(), _MOST_STEPS)]
+
+
+def _module(path: str) -> str:
+    return ".".join(re.findall(r"\w+", path)).removesuffix(".__init__")

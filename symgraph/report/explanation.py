@@ -1,0 +1,83 @@
+"""What `explain` says before its findings."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from symgraph.model.explanation import Conclusion, ExplainReport, LogMessage, Status
+from symgraph.model.text import count, listed
+from symgraph.report.places import first_few, place
+from symgraph.report.terminal import answer_lines, plain, wrapped
+
+_MOST_LINES = 5
+_EXPLAINED = (Conclusion.CAUSE, Conclusion.GUESS)
+
+
+@answer_lines.register
+def _explanation_lines(report: ExplainReport, width: int, verbose: bool) -> Iterator[Text]:
+    by_meaning: dict[tuple[str, Status], list[LogMessage]] = {}
+    for message in report.messages:
+        if not message.from_ldd or report.conclusion is Conclusion.NO_ENVIRONMENT:
+            by_meaning.setdefault((message.meaning, message.status), []).append(message)
+    for messages in by_meaning.values():
+        yield from _message_lines(messages, report, width, verbose)
+        yield Text()
+    if report.conclusion is not Conclusion.NO_ENVIRONMENT:
+        yield from _ldd_lines(report, width, verbose)
+    for assumption in report.assumptions:
+        yield from wrapped(assumption, width)
+    if verbose and report.replayed:
+        yield from wrapped(" ".join(report.replayed), width, "Replayed from the log: ", "dim")
+    for line in wrapped(report.answer, width):
+        line.stylize("bold")
+        yield line
+
+
+def _message_lines(
+    messages: Sequence[LogMessage], report: ExplainReport, width: int, verbose: bool
+) -> Iterator[Text]:
+    lead = messages[0]
+    yield Text("The log says:", "bold")
+    quotes = (plain(_shortened(each.text, report), "cyan") for each in messages)
+    yield from first_few(quotes, _MOST_LINES, verbose, "  ")
+    if lead.status is Status.CONFIRMED and not verbose:
+        return
+    if lead.symbol and lead.symbol.demangled != lead.symbol.name:
+        yield plain(f"  That symbol is {lead.symbol.demangled}")
+    yield from wrapped(lead.meaning, width, "  ")
+    if report.conclusion not in _EXPLAINED:
+        yield from wrapped(lead.check, width, "  check: ", "bold green")
+    elif lead.status is Status.UNCONFIRMED and (lead.library or lead.symbol or lead.module):
+        yield from wrapped("This environment does not give this message.", width, "  ")
+
+
+def _ldd_lines(report: ExplainReport, width: int, verbose: bool) -> Iterator[Text]:
+    lines = [message for message in report.messages if message.from_ldd]
+    for status in Status:
+        some = [message for message in lines if message.status is status]
+        if not some:
+            continue
+        share = f"{len(some):,} of {count(len(lines), 'complaint')} from `ldd`"
+        is_one = len(some) == 1
+        verdicts = {
+            Status.CONFIRMED: "is real:" if is_one else "are real:",
+            Status.FALSE_ALARM: "is a false alarm." if is_one else "are false alarms.",
+            Status.UNCONFIRMED: "could not be checked here:",
+        }
+        yield plain(f"{share} {verdicts[status]}", "bold")
+        if status is Status.FALSE_ALARM:
+            yield from wrapped(_why_false(some, report), width, "  ")
+        if status is not Status.FALSE_ALARM or verbose:
+            names = (m.symbol.demangled if m.symbol else m.library or "" for m in some)
+            yield from first_few((plain(n, "cyan") for n in names), _MOST_LINES, verbose, "    ")
+        yield Text()
+
+
+def _why_false(alarms: Sequence[LogMessage], report: ExplainReport) -> str:
+    providers = [*dict.fromkeys(place(m.resolved_by or "", report.prefix) for m in alarms)]
+    process = next((m.process for m in alarms if m.symbol), alarms[0].process)
+    return f"`ldd` loads a file alone. In {process}, the loader has {listed(providers)}."
+
+
+def _shortened(text: str, report: ExplainReport) -> str:
+    return " ".join(place(word, report.prefix) for word in text.split(" "))
