@@ -60,15 +60,13 @@ class Investigator:
         return [replace(fault, shadow=self._shadow(fault)) for fault in self._faults(run, reach)]
 
     def _faults(self, run: Run, reach: Reach) -> Iterator[Fault]:
-        loads = run.result.loads
-        made_good = {load.name for load in loads if not load.outcome.failures}
-        for load in loads:
+        for load in run.result.loads:
             own_reach = reach
-            if not load.certain:
+            if load.outcome.failures and not load.certain:
                 own_reach = max(reach, Reach.CONDITIONAL)
             elif load.swallowed:
                 own_reach = max(reach, Reach.SWALLOWED)
-            failures = () if load.name in made_good else load.outcome.failures
+            failures = () if load.recovered else load.outcome.failures
             for failure in (*failures, *load.outcome.warnings):
                 if judged := self._without_unknowable(failure, run):
                     is_fatal = failure in failures

@@ -6,6 +6,7 @@ from functools import cached_property
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
 from symgraph.environment.files import NativeFile
+from symgraph.environment.filesystem import is_under
 from symgraph.model.package import Package
 
 _INITIALISERS = ("PyInit_", "_PyInit_", "PyModExport_", "_PyModExport_", "init")
@@ -25,6 +26,19 @@ class Imports:
         runtime, real = self._world.runtime, self._environment.filesystem.real
         modules = runtime.top_level_modules() if runtime else {}
         return {name: real(path) or path for name, path in modules.items()}
+
+    def editable_locations(self) -> list[str]:
+        """The modules that the environment installs from folders outside itself."""
+        environment, python = self._environment, self._environment.python
+        variables = self._world.loader.machine.variables
+        shared = [*variables.get("PYTHONPATH", "").split(os.pathsep)]
+        shared += python.site_folders if python else ()
+        folders = list(filter(None, map(environment.filesystem.real, filter(None, shared))))
+        return [
+            path
+            for path in self.locations.values()
+            if not environment.contains(path) and not any(is_under(path, f) for f in folders)
+        ]
 
     def run(self, module: str) -> Run:
         if module not in self._runs:

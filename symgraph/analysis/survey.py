@@ -52,17 +52,15 @@ class _Survey:
         self._environment = environment = world.environment
         self._progress = progress
         self._roots = list(paths)
-        if world.runtime and environment.prefix in paths:
-            sources = map(environment.filesystem.real, world.runtime.editable_folders.values())
-            editable = [path for path in sources if path and not environment.contains(path)]
-            self._roots += editable
+        self._imports = Imports(world)
+        if environment.prefix in paths:
+            self._roots += (editable := self._imports.editable_locations())
             environment.roots += editable
         files = environment.natives(self._roots, partial(progress, "Reading"))
         files = [file for file in files if only(environment.found_at(file))]
         self._only = only
         self._evidence = Evidence(world=world, files=files)
         self._named = {environment.files.open(path) for path in paths}
-        self._imports = Imports(world)
         self._investigator = Investigator(self._evidence, self._imports.importers)
         self._untried = dict.fromkeys(files)
         self._carried: set[NativeFile] = set()

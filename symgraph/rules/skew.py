@@ -33,6 +33,7 @@ class Skew:
         """The best supported explanation: what is on record comes before what is likely."""
         return (
             self._overwritten()
+            or self._stand_in()
             or self._broken_requirement()
             or self._isolated_build()
             or self._better_copy()
@@ -46,6 +47,14 @@ class Skew:
             by = clash.winner or "something else"
             explanation = f"{words.path(clash.path)} of {loser} was overwritten by {by}."
             return Cause(explanation, remedies.keep_one(clash.winner, loser))
+        return None
+
+    def _stand_in(self) -> Cause | None:
+        words, binary = Words(self.evidence), self.provider.binary
+        name = os.path.basename((binary and binary.soname) or self.provider.path)
+        for path, package in self.evidence.environment.ownership.lost_files(name).items():
+            explanation = f"That copy stands in for {words.path(path)} of {package}, which is gone."
+            return Cause(explanation, remedies.reinstall(package), ((path, "is gone"),))
         return None
 
     def _broken_requirement(self) -> Cause | None:

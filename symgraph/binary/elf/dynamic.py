@@ -10,7 +10,14 @@ import lief
 
 from symgraph.binary.elf.layout import DT, PT, Layout, ProgramHeader, corrupt
 from symgraph.binary.limits import refuse_past
-from symgraph.binary.record import Dependency, Need, SearchPath, VersionNeed
+from symgraph.binary.record import (
+    Defect,
+    Dependency,
+    Need,
+    SearchPath,
+    UnreadableError,
+    VersionNeed,
+)
 from symgraph.binary.symbols import decode
 
 _NEEDS = {DT.NEEDED: Need.REQUIRED, DT.FILTER: Need.FILTER, DT.AUXILIARY: Need.AUXILIARY}
@@ -42,6 +49,14 @@ def read_dynamic(layout: Layout, strings: bytes) -> Dynamic:
     image = lief.ELF.parse(_compact_image(layout, strings), config)
     if image is None:
         raise corrupt("its dynamic table cannot be parsed")
+    try:
+        return _decoded(image, layout)
+    except UnicodeDecodeError:
+        # LIEF gives most such names as bytes, and raises for the rest.
+        raise UnreadableError(Defect.UNREAD, "has a version entry that is not UTF-8") from None
+
+
+def _decoded(image: lief.ELF.Binary, layout: Layout) -> Dynamic:
     entries = list(image.dynamic_entries)
     needs, definitions = _version_needs(image), _version_definitions(image)
     if len(definitions) < layout.tags.get(DT.VERDEFNUM, 0) or (

@@ -1,0 +1,117 @@
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from symgraph.binary import cache, codec, store, worker
+from symgraph.binary.cache import Cache
+from symgraph.binary.record import Defect
+from symgraph.binary.store import Store
+from tests.toolchain import library
+
+# The real worker, with a parser that crashes or hangs on cue.
+FAULTY_WORKER = """
+import os, time
+from symgraph.binary import reader, worker
+read = reader.read
+reader.read = lambda p: os.abort() if p == "crash" else time.sleep(60) if p == "hang" else read(p)
+worker._serve()
+"""
+
+
+@pytest.fixture(autouse=True)
+def fresh_files_count_as_settled(monkeypatch):
+    monkeypatch.setattr(cache, "_SETTLING_SECONDS", 0)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return str(library(tmp_path / "liba.so", soname="libone.so"))
+
+
+def soname(path, folder):
+    return Store(Cache(folder), jobs=0).read({path: os.stat(path)})[path].soname
+
+
+def test_a_cached_file_is_not_parsed_again(path, tmp_path, monkeypatch):
+    soname(path, tmp_path / "cache")
+    monkeypatch.delattr(store, "_parse_here")
+    assert soname(path, tmp_path / "cache") == "libone.so"
+
+
+def test_a_file_changed_with_its_size_and_mtime_kept_is_read_again(path, tmp_path):
+    before = os.stat(path)
+    assert soname(path, tmp_path / "cache") == "libone.so"
+    with open(path, "r+b") as file:
+        data = file.read().replace(b"libone", b"libtwo")
+        file.seek(0)
+        file.write(data)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert soname(path, tmp_path / "cache") == "libtwo.so"
+
+
+def test_a_file_that_has_just_changed_is_not_cached(path, monkeypatch):
+    monkeypatch.setattr(cache, "_SETTLING_SECONDS", 3600)
+    assert cache.fingerprint(os.stat(path)) is None
+
+
+def test_a_corrupt_cache_costs_only_time(path, tmp_path):
+    soname(path, tmp_path / "cache")
+    (entry,) = (tmp_path / "cache").iterdir()
+    entry.write_bytes(entry.read_bytes().replace(b"libone", b"libbad"))
+    assert soname(path, tmp_path / "cache") == "libone.so"
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(path, tmp_path):
+    (tmp_path / "file").touch()
+    assert soname(path, tmp_path / "file/cache") == "libone.so"
+
+
+def test_a_full_disk_leaves_no_half_entry(path, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "replace", full)
+    assert soname(path, tmp_path / "cache") == "libone.so"
+    assert list((tmp_path / "cache").iterdir()) == []
+
+
+def test_the_cache_keeps_the_newest_entries_within_its_bound(tmp_path):
+    bounded = Cache(tmp_path, max_bytes=250)
+    for age, key in enumerate("abcd"):
+        bounded.put(key, bytes(100))
+        os.utime(tmp_path / cache._entry_name(key), (age, age))
+    bounded.trim()
+    assert [key for key in "abcd" if bounded.get(key)] == ["c", "d"]
+
+
+def test_concurrent_runs_never_see_half_an_entry(tmp_path):
+    payloads = [bytes([n]) * 200_000 for n in range(4)]
+
+    def write_and_read(payload):
+        Cache(tmp_path).put("key", payload)
+        return Cache(tmp_path).get("key")
+
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(write_and_read, payloads * 20)) <= set(payloads)
+
+
+def test_a_file_that_vanishes_is_unchecked(path):
+    status = os.stat(path)
+    os.unlink(path)
+    content = Store(Cache(None), jobs=0).read({path: status})[path]
+    assert content.defect is Defect.UNREAD
+    assert content.reason == "cannot be read: No such file or directory"
+
+
+def test_a_worker_that_dies_costs_one_file(path):
+    faulty = worker.Worker((sys.executable, "-c", FAULTY_WORKER))
+    assert codec.decode(faulty.parse("crash")).defect is Defect.UNREAD
+    assert codec.decode(faulty.parse(path)).soname == "libone.so"
+    faulty.stop()
+
+
+def test_a_worker_that_hangs_is_given_up_on():
+    faulty = worker.Worker((sys.executable, "-c", FAULTY_WORKER), timeout=0.5)
+    assert codec.decode(faulty.parse("hang")).reason.endswith("run for over 0.5 seconds")

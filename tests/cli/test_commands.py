@@ -1,0 +1,190 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+
+import jsonschema
+import pytest
+from click.testing import CliRunner
+
+from symgraph.cli import main
+from tests.environments import Prefix, report, run
+from tests.toolchain import library, program
+
+SYMGRAPH = [sys.executable, "-m", "symgraph"]
+UNDEFINED = "int absent(void); int f(void) { return absent(); }"
+
+
+@pytest.fixture
+def env(tmp_path):
+    return Prefix(tmp_path / "env")
+
+
+@pytest.mark.parametrize(
+    ("module", "fail_on", "status"),
+    [("a", "error", 1), ("a", "never", 0), ("p.a", "error", 0), ("p.a", "warning", 1)],
+)
+def test_exit_status_follows_fail_on(env, module, fail_on, status):
+    env.module("p/__init__.py")
+    env.extension(module, UNDEFINED)
+    assert run("scan", env.root, "--fail-on", fail_on).exit_code == status
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["scan", "absent"], "absent: no such file or folder"),
+        (["scan", "empty"], "empty: no libraries or programs there"),
+        (["scan", "env", "--glibc", "new"], "'new' is not a glibc version"),
+        (["scan", "env", "-e", "PATH"], "'PATH' is not NAME=VALUE"),
+        (["scan", "env", "-o", "absent/out.json"], "absent/out.json: cannot be written"),
+        (["scan", "env", "--exe", "notes.txt"], "notes.txt has only 5 bytes"),
+        (["load", "-p", "env", "globl:x"], "globl:x: a step is a module or a library"),
+        (["tree", "absent.so"], "absent.so: no such file"),
+    ],
+)
+def test_a_job_that_cannot_be_done_says_why(env, monkeypatch, arguments, message):
+    monkeypatch.chdir(env.root.parent)
+    Path("empty").mkdir()
+    Path("notes.txt").write_text("notes")
+    result = run(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_the_active_environment_is_the_default(env, monkeypatch):
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    monkeypatch.setenv("CONDA_PREFIX", str(env.root))
+    assert report("scan")["prefix"] == str(env.root)
+    monkeypatch.delenv("CONDA_PREFIX")
+    monkeypatch.setenv("PATH", str(env.root / "bin"))
+    assert report("scan")["prefix"] == str(env.root)
+
+
+def test_the_format_follows_the_suffix(env, tmp_path):
+    assert run("scan", env.root, "-o", tmp_path / "out.json").stdout == ""
+    assert json.loads((tmp_path / "out.json").read_text())["summary"]["binaries"] == 1
+
+
+def test_reports_follow_the_shipped_schema(env):
+    module = env.extension("a", UNDEFINED)
+    env.pip("a", "1", module)
+    schema = json.loads(files("symgraph.report").joinpath("schema.json").read_text())
+    for command in (["scan", env.root], ["load", module, "--bindings"], ["tree", module]):
+        result = report(*command)
+        assert result["findings"]
+        jsonschema.validate(result, schema)
+
+
+def test_a_finding_has_the_same_id_in_another_prefix(tmp_path):
+    ids = []
+    for name in ("here", "there/deeper"):
+        Prefix(tmp_path / name).extension("a", UNDEFINED)
+        ids += [finding["id"] for finding in report("scan", tmp_path / name)["findings"]]
+    assert len(ids) == 2
+    assert ids[0] == ids[1]
+
+
+def test_nothing_scanned_is_run(env, tmp_path):
+    mark = tmp_path / "ran"
+    leave_mark = f'__attribute__((constructor)) static void mark(void) {{ creat("{mark}", 0600); }}'
+    module = env.extension("a", leave_mark)
+    assert env.really_load(module) == [""]
+    mark.unlink()  # it was there, so the trap works
+    program(env.python, leave_mark + "int main() {}")
+    for name in ("sitecustomize.py", "start.pth", "numpy.py", "lief.py"):
+        env.module(name, f"import os; open({str(mark)!r}, 'w')\n")
+    installed = Path(sys.executable).with_name("symgraph")
+    for command in (["scan", env.root], ["load", "-p", env.root, "a"], ["tree", module]):
+        subprocess.run([installed, *command, "--no-cache"], cwd=env.site, check=True)
+    assert not mark.exists()
+
+
+def test_names_reach_the_terminal_as_plain_text(env):
+    hostile = "lib[bold red]\x1b[2J\nerror: forged\u202e.so"
+    env.extension("a", needs=[library(env.root.parent / "libx.so", soname=hostile)])
+    output = run("scan", env.root, "-v").stdout
+    assert r"lib[bold red]\x1b[2J\nerror:" in output
+    assert not {"\x1b", "\u202e"} & set(output)
+    assert "\nerror: forged" not in output
+
+
+def test_suggested_commands_quote_names(env):
+    damaged = library(env.lib / "liba.so")
+    env.conda("a; rm -rf x", "1", damaged)
+    damaged.write_text("")
+    (finding,) = report("scan", env.root)["findings"]
+    assert finding["fix"] == "`conda install --force-reinstall 'a; rm -rf x=1'`"
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_has_an_example(name):
+    assert (
+        f"symgraph {name}" in CliRunner().invoke(main, [name, "--help"]).stdout.split("Example")[1]
+    )
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "symgraph", "--help"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "click" in imported
+    assert not {"lief", "networkx", "numpy"} & imported
+
+
+def test_shell_completion():
+    variables = {
+        "_SYMGRAPH_COMPLETE": "bash_complete",
+        "COMP_WORDS": "symgraph sc",
+        "COMP_CWORD": "1",
+    }
+    assert CliRunner().invoke(main, prog_name="symgraph", env=variables).stdout == "plain,scan\n"
+
+
+def test_a_terminal_gets_progress_and_the_report_stays_clean(env):
+    ours, theirs = pty.openpty()
+    command = [*SYMGRAPH, "scan", env.root, "--no-cache", "--format=json"]
+    variables = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=variables) as process:
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+        assert json.load(process.stdout)["summary"]["binaries"] == 1
+    os.close(ours)
+    assert "━".encode() in shown or b"Looking" in shown
+
+
+def test_a_closed_pipe_ends_quietly(env):
+    command = [*SYMGRAPH, "load", "--exe", env.python, "libm.so.6", "--bindings", "--no-cache"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_an_interrupt_ends_quietly_and_leaves_no_workers(env):
+    data = library(env.lib / "liba.so").read_bytes()
+    for n in range(1500):
+        (env.lib / f"lib{n}.so").write_bytes(data)
+    command = [*SYMGRAPH, "scan", env.root, "--no-cache", "-j2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
+        while len(_children(process.pid)) < 2:
+            assert process.poll() is None
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"", 130)
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
+
+
+def _children(parent):
+    found = []
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            found += [status] * (f"PPid:\t{parent}\n" in status.read_text())
+    return found
