@@ -1,0 +1,150 @@
+"""Breaks copies of the working environments, and asks whether the scan names the culprit.
+
+A copy is made of hard links, so a file is only ever unlinked or replaced, never written to. It
+takes the working environment's place while in use, because conda writes the prefix into files.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from checks.field import truth
+from checks.field.build import CONDA_FORGE, conda_create, pip_install
+from checks.field.working import Finding, loud, scan
+
+BREAKAGES = tomllib.loads(Path(__file__).with_name("breakages.toml").read_text())
+FIRST = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    fails: bool
+    rank: int | None
+    """Of the first finding that names the culprit."""
+    named_by_ldd: bool
+
+
+@dataclass(frozen=True)
+class Breakage:
+    name: str
+    folder: Path
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return BREAKAGES[self.name]
+
+    @property
+    def prefix(self) -> Path:
+        return self.folder / self.recipe["environment"] / "env"
+
+    @property
+    def home(self) -> Path:
+        return self.folder / "broken" / self.name
+
+    @property
+    def variables(self) -> dict[str, str]:
+        settings = self.recipe.get("variables", {}).items()
+        return {name: value.format(donor=self.home / "donor") for name, value in settings}
+
+    def prepare(self) -> dict[str, Any]:
+        """Make the broken copy unless it is there, and return what really happens in it."""
+        return truth.remembered(self.home / "truth.json", self._make)
+
+    def judge(self, known: set[str]) -> Verdict:
+        """`known` are the ids of the findings that the working environment has too."""
+        real = self.prepare()
+        if not real["fails"]:
+            return Verdict(self.name, False, None, False)
+        with self._in_place():
+            findings = loud(scan(self.prefix, self.variables, self.home / "report.json"))
+        ranks = (
+            rank
+            for rank, finding in enumerate(findings, 1)
+            if finding["id"] not in known and _names(finding, self.recipe["culprit"])
+        )
+        return Verdict(self.name, True, next(ranks, None), real["named_by_ldd"])
+
+    def _make(self) -> dict[str, Any]:
+        shutil.rmtree(self.home, ignore_errors=True)
+        self.home.mkdir(parents=True)
+        if "donor" in self.recipe:
+            conda_create(self.home / "donor", *self.recipe["donor"])
+        subprocess.run(["cp", "-al", self.prefix, self.home / "env"], check=True)
+        steps = self.recipe["witness"]
+        worked = not truth.attempt(self.prefix, steps, {})["error"]
+        with self._in_place():
+            _damage(self.prefix, self.recipe)
+            result = truth.attempt(self.prefix, steps, self.variables)
+            refused = [file for file, _ in result.get("refusals", ())][-1:]
+            lines = [line for file in refused for line in truth.ldd(file, self.variables)]
+        lines = [line for line in lines if not re.match("undefined symbol: _?Py", line)][:FIRST]
+        marks = {*_changed(self.prefix, self.home / "env"), *self.variables.values()}
+        return {
+            "fails": worked and bool(result["error"]),
+            "error": result["error"],
+            "ldd": lines,
+            "named_by_ldd": any(mark in line for mark in marks for line in lines),
+        }
+
+    @contextmanager
+    def _in_place(self) -> Iterator[None]:
+        aside, copy = self.prefix.with_name("aside"), self.home / "env"
+        self.prefix.rename(aside)
+        copy.rename(self.prefix)
+        try:
+            yield
+        finally:
+            self.prefix.rename(copy)
+            aside.rename(self.prefix)
+
+
+def _damage(prefix: Path, recipe: dict[str, Any]) -> None:
+    def micromamba(*arguments: str) -> None:
+        subprocess.run(["micromamba", *arguments, "-q", "-y", "-p", prefix], check=True)
+
+    if "conda_remove" in recipe:
+        micromamba("remove", "--force", *recipe["conda_remove"])
+    if "conda_force" in recipe:
+        micromamba("install", "--no-deps", *CONDA_FORGE, *recipe["conda_force"])
+    if "pip" in recipe:
+        site = next(prefix.glob("lib/python*/site-packages"))
+        pip_install(prefix, *(argument.format(site=site) for argument in recipe["pip"]))
+    if "pip_remove" in recipe:
+        pip = [prefix / "bin/python", "-m", "pip", "uninstall", "-q", "-y"]
+        subprocess.run([*pip, *recipe["pip_remove"]], check=True)
+    if "delete" in recipe:
+        next(prefix.glob(recipe["delete"])).resolve().unlink()
+    if "truncate" in recipe:
+        file = next(prefix.glob(recipe["truncate"])).resolve()
+        _replace(file, file.read_bytes()[: file.stat().st_size // 2])
+    for name, source in recipe.get("overwrite", {}).items():
+        _replace((prefix / name).resolve(), Path(source).read_bytes())
+
+
+def _replace(file: Path, content: bytes) -> None:
+    file.unlink()
+    file.write_bytes(content)
+
+
+def _changed(one: Path, other: Path) -> set[str]:
+    """The names of the libraries that are not the same file in both trees."""
+
+    def libraries(top: Path) -> set[tuple[str, int]]:
+        paths = (Path(folder, name) for folder, _, names in os.walk(top) for name in names)
+        return {(p.name, p.stat().st_ino) for p in paths if ".so" in p.name and p.exists()}
+
+    return {name for name, _ in libraries(one) ^ libraries(other)}
+
+
+def _names(finding: Finding, culprit: str) -> bool:
+    """Whether the text that a person reads has the name, and not as a part of a file's name."""
+    text = f"{finding['message']} {finding['fix']}"
+    return bool(re.search(rf"(?<![\w/.-]){re.escape(culprit)}(?![\w/-]|\.\w)", text, re.I))
