@@ -8,7 +8,7 @@ import click
 from symgraph.model.errors import SymgraphError
 from symgraph.model.text import printable
 
-_COMMANDS = ("scan", "load", "tree", "explain", "graph", "audit", "rules")
+_COMMANDS = ("scan", "load", "tree", "why", "explain", "graph", "audit", "diff", "rules")
 _INTERRUPTED = 130
 
 

@@ -1,0 +1,31 @@
+"""symgraph diff"""
+
+from importlib import import_module
+
+import click
+
+from symgraph.cli.options import report_options, simulation_options
+from symgraph.cli.output import Output
+from symgraph.model.options import Options
+
+
+@click.command("diff", short_help="Compare an environment that works with one that fails.")
+@click.argument("old", type=click.Path())
+@click.argument("new", type=click.Path())
+@simulation_options
+@report_options
+def command(old: str, new: str, options: Options, output: Output) -> None:
+    """Show what differs from OLD to NEW: findings, packages, symbols and where libraries resolve.
+
+    Each is an environment, or a report that `symgraph scan -o FILE.json` saved on any machine.
+    Only findings that are new count for the exit status.
+
+    \b
+    Examples:
+      symgraph diff envs/works envs/fails
+      symgraph diff laptop.json $CONDA_PREFIX
+    """
+    from symgraph.queries.diff import diff
+
+    import_module("symgraph.report.comparison")
+    output.finish(diff(old, new, options))

@@ -1,0 +1,31 @@
+"""symgraph why"""
+
+from importlib import import_module
+
+import click
+
+from symgraph.cli.options import report_options, simulation_options
+from symgraph.cli.output import Output
+from symgraph.model.options import Options
+
+
+@click.command("why", short_help="See who provides and who needs a symbol or library.")
+@click.argument("name")
+@simulation_options
+@report_options
+def command(name: str, options: Options, output: Output) -> None:
+    """Show who provides NAME, who needs it, and which provider wins in which process.
+
+    NAME is a symbol (mangled or as in C++), a library, a symbol version, or a glob of any of them.
+
+    \b
+    Examples:
+      symgraph why c10::detail::maybe_wrap_dim_slow
+      symgraph why 'omp_get_*'
+      symgraph why libstdc++.so.6
+      symgraph why GLIBC_2.28
+    """
+    from symgraph.queries.why import why
+
+    import_module("symgraph.report.usage")
+    output.finish(why(name, options))

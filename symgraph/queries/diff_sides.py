@@ -1,0 +1,119 @@
+"""One side of a comparison: a live environment or a saved scan, in the same terms."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import fields as fields_of
+from functools import cache, cached_property
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+from symgraph.analysis.evidence import Evidence
+from symgraph.model.errors import SymgraphError
+from symgraph.model.options import Options
+from symgraph.model.package import Package
+from symgraph.model.report import Library, ScanReport
+from symgraph.queries.names import untagged
+from symgraph.queries.saved import read_report
+from symgraph.queries.scan import scan_report, surveyed
+
+HOST = "the host"
+_SYSTEM_FOLDER = re.compile(r"/(?:usr|lib|lib32|lib64|bin|System)/|\w:/Windows/", re.IGNORECASE)
+_SITE_FOLDER = re.compile(r"^.*?/(?:site|dist)-packages/")
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    report: ScanReport
+    evidence: Evidence | None = None
+    """None for a saved report."""
+
+    def folder(self, path: str) -> str:
+        """Where a file lies, in words that hold for the other side too."""
+        path = path.replace("\\", "/")
+        root = next((root for root in self._roots if path.startswith(f"{root}/")), None)
+        if root is None:
+            return HOST
+        return posixpath.dirname(untagged(_SITE_FOLDER.sub("site/", path[len(root) :])))
+
+    def package(self, path: str | None) -> Package | None:
+        return self._packages.get(path or "")
+
+    @cached_property
+    def libraries(self) -> dict[tuple[str, str], Library]:
+        """By folder and by a name that outlasts a new release of the file."""
+        return {
+            (self.folder(each.path), _lasting_name(each)): each for each in self.report.libraries
+        }
+
+    @cached_property
+    def _packages(self) -> dict[str, Package | None]:
+        return {library.path: library.package for library in self.report.libraries}
+
+    @cached_property
+    def _roots(self) -> list[str]:
+        """The prefix, and the folder that was scanned if it lies elsewhere."""
+        roots = [self.report.prefix.replace("\\", "/")] if self.report.prefix else []
+        paths = (library.path.replace("\\", "/") for library in self.report.libraries)
+        others = [
+            posixpath.dirname(path).split("/")
+            for path in paths
+            if not _SYSTEM_FOLDER.match(path) and not path.startswith(tuple(f"{r}/" for r in roots))
+            if not re.search(r"/python\d\.\d+/lib-dynload/|/(lib)?python[\d.]*(\.so[\d.]*)?$", path)
+        ]
+        return [*roots, *filter(None, ["/".join(os.path.commonprefix(others))])]
+
+
+def _lasting_name(library: Library) -> str:
+    return untagged(library.soname or library.path).replace("\\", "/").rpartition("/")[2]
+
+
+@contextmanager
+def open_side(path: str, options: Options) -> Iterator[Side]:
+    if os.path.isfile(path):
+        yield Side(_saved_scan(path))
+        return
+    is_own_prefix = any(os.path.exists(os.path.join(path, n)) for n in ("conda-meta", "pyvenv.cfg"))
+    with surveyed([path], replace(options, prefix=None) if is_own_prefix else options) as evidence:
+        yield Side(scan_report(evidence), evidence)
+
+
+def _saved_scan(path: str) -> ScanReport:
+    saved = read_report(path)
+    if "libraries" not in saved or "packages" not in saved:
+        raise SymgraphError(f"{path}: is not the report of a scan. Save one with `scan -o FILE`")
+    try:
+        report: ScanReport = _revived(ScanReport, {**saved.get("summary", {}), **saved})
+    except (TypeError, ValueError) as error:
+        raise SymgraphError(f"{path}: is a damaged report: {error}") from error
+    return report
+
+
+def _revived(kind: Any, value: Any) -> Any:
+    """JSON as the type `kind`, with every part checked against its annotation."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return None if value is None else _revived(arguments[0], value)
+    if origin is tuple:
+        return tuple(_revived(arguments[0], item) for item in _checked(value or [], list))
+    if origin is not None:
+        return {key: _checked(item, str) for key, item in _checked(value or {}, dict).items()}
+    if isinstance(kind, type) and is_dataclass(kind):
+        given, hints = _checked(value, dict), _hints(kind)
+        return kind(**{name: _revived(hints[name], given[name]) for name in hints if name in given})
+    return kind(_checked(value, int if kind is int else str))
+
+
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {field.name: hints[field.name] for field in fields_of(kind) if field.name[0] != "_"}
+
+
+def _checked(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"{value!r:.40} is not of type {kind.__name__}")
+    return value

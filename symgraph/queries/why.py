@@ -1,0 +1,109 @@
+"""Who provides and who needs this symbol, library or version, and which provider wins?"""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from symgraph.analysis.evidence import Evidence
+from symgraph.binary.demangle import demangle
+from symgraph.binary.record import Binary
+from symgraph.environment.files import NativeFile
+from symgraph.environment.names import is_library_name
+from symgraph.model.errors import SymgraphError
+from symgraph.model.finding import Finding, Symbol
+from symgraph.model.options import Options
+from symgraph.model.text import version_key
+from symgraph.model.usage import Party, VersionUse, VersionUser, WhyReport
+from symgraph.queries.reports import verdict
+from symgraph.queries.scan import surveyed
+from symgraph.queries.why_libraries import library_uses
+from symgraph.queries.why_search import glob, symbols_named
+from symgraph.queries.why_symbols import symbol_uses
+
+MOST_SYMBOLS = 500
+
+
+def why(name: str, options: Options) -> WhyReport:
+    if not (name := name.strip()):
+        raise SymgraphError("the name is empty: give a symbol, a library or a version")
+    is_path = os.sep in name and os.path.isfile(name)
+    with surveyed([name] if is_path and not options.prefix else [], options) as evidence:
+        report = _answer(WhyReport(**verdict(evidence), name=name, matches=0), evidence)
+        return replace(report, findings=tuple(f for f in report.findings if _is_in(f, report)))
+
+
+def _answer(report: WhyReport, evidence: Evidence) -> WhyReport:
+    """A name is taken for a version, a library or a symbol, whichever it plainly is."""
+    name, files = report.name, _files(evidence)
+    binaries = {file: binary for file, binary in files.items() if binary}
+    versions = {need.version for binary in binaries.values() for need in binary.version_needs}
+    versions |= {v for binary in binaries.values() for v in binary.version_definitions[1:]}
+    is_file = is_library_name(name.rstrip(".*")) or ("/" in name and "operator" not in name)
+    if is_file and (copies := library_uses(name, files, evidence)):
+        return replace(report, matches=len(copies), copies=tuple(copies))
+
+    if name not in versions:
+        tables = [table for each in binaries.values() for table in (each.exports, each.imports)]
+        # The linker writes each version into the symbol table too.
+        if names := [found for found in symbols_named(name, tables) if found not in versions]:
+            uses = symbol_uses(names[:MOST_SYMBOLS], binaries, evidence)
+            uses.sort(key=lambda use: (-len(use.consumers), use.demangled))
+            return replace(report, matches=len(names), symbols=tuple(uses))
+
+    if fitting := sorted(filter(glob(name), versions), key=lambda v: (version_key(v), v)):
+        found = tuple(_version_use(version, binaries, evidence) for version in reversed(fitting))
+        return replace(report, matches=len(found), versions=found)
+    copies = library_uses(name, files, evidence)
+    return replace(report, matches=len(copies), copies=tuple(copies))
+
+
+def _files(evidence: Evidence) -> dict[NativeFile, Binary | None]:
+    """The environment's, and those of the host that its processes load."""
+    target = evidence.world.loader.machine.target
+    files = (*evidence.files, *evidence.first_loads())
+    return {file: file.binary and file.binary.for_target(target) for file in files if file.path}
+
+
+def _version_use(
+    version: str, binaries: Mapping[NativeFile, Binary], evidence: Evidence
+) -> VersionUse:
+    environment = evidence.environment
+
+    def users() -> Iterator[VersionUser]:
+        for file, binary in binaries.items():
+            libraries = [need.library for need in binary.version_needs if need.version == version]
+            if libraries and not environment.is_host_file(file):
+                imports = binary.imports
+                label = imports.labels.index(version) if version in imports.labels else -1
+                names = sorted(set(imports.names((imports.versions == label).nonzero()[0])))
+                yield VersionUser(
+                    path=file.path,
+                    package=environment.owner(file),
+                    version=version,
+                    library=libraries[0],
+                    symbols=tuple(Symbol(name, demangle(name)) for name in names),
+                )
+
+    providers = (
+        Party(path=file.path, package=environment.owner(file))
+        for file, binary in binaries.items()
+        if version in binary.version_definitions[1:]
+    )
+    return VersionUse(name=version, providers=tuple(providers), needed_by=tuple(users()))
+
+
+def _is_in(finding: Finding, report: WhyReport) -> bool:
+    said = finding.loader_message or ""
+    paths = {finding.path, *(related.path for related in finding.related)}
+    names = {use.name for use in report.symbols}
+    names |= {s.name for use in report.versions for user in use.needed_by for s in user.symbols}
+    return (
+        any(symbol.name in names for symbol in finding.symbols)
+        or any(f"{use.name}'" in said for use in report.versions)
+        or any(use.path in paths for use in report.copies)
+        or any(
+            finding.rule in ("missing-library", "needs-preload") and dependent.path in paths
+            for use in report.copies
+            for dependent in (use.needed_by if use.path is None else ())
+        )
+    )

@@ -1,0 +1,100 @@
+"""The answer of `why`, for a terminal."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from symgraph.model.text import count, listed
+from symgraph.model.usage import Consumer, LibraryUse, Party, SymbolUse, VersionUse, WhyReport
+from symgraph.report.places import first_few, place
+from symgraph.report.terminal import answer_lines, plain
+
+_MOST_ENTRIES = 10
+_MOST_FILES = 6
+
+
+@answer_lines.register
+def _why_lines(report: WhyReport, width: int, verbose: bool) -> Iterator[Text]:
+    page = _Page(report.prefix, verbose)
+    entries = [
+        *map(page.symbol, report.symbols),
+        *map(page.library, report.copies),
+        *map(page.version, report.versions),
+    ]
+    shown = entries if verbose else entries[:_MOST_ENTRIES]
+    for index, entry in enumerate(shown):
+        yield from [Text(), *entry] if index else entry
+    if not entries:
+        yield plain(f"Nothing here provides or needs {report.name}.", "bold")
+        if "*" not in report.name:
+            yield Text("To search for part of a name, put * on both sides of it, in quotes.")
+    elif len(shown) < report.matches:
+        hint = "" if verbose else f", or see {len(entries):,} with -v"
+        yield Text()
+        yield plain(f"{len(shown):,} of {report.matches:,} matches. Narrow the name{hint}.", "bold")
+
+
+class _Page:
+    def __init__(self, prefix: str | None, verbose: bool) -> None:
+        self._prefix = prefix
+        self._verbose = verbose
+
+    def symbol(self, use: SymbolUse) -> Iterator[Text]:
+        yield plain(use.demangled, "bold")
+        if use.demangled != use.name:
+            yield plain(f"  {use.name}", "dim")
+        yield from self._section("provided by", list(map(self._party, use.providers)))
+        outcomes: dict[tuple[str | None, str | None], list[Text]] = {}
+        for consumer in use.consumers:
+            for outcome, line in self._outcomes(consumer):
+                outcomes.setdefault(outcome, []).append(line)
+        if not outcomes:
+            yield Text("  needed by no other file")
+        for (provider, remark), lines in outcomes.items():
+            end = f"bound to {place(provider, self._prefix)}" if provider else remark
+            title = f"needed by {count(len(lines), 'file')}: {end}"
+            yield plain(f"  {title}", "bold red" if remark == "not found" else "")
+            yield from first_few(lines, _MOST_FILES, self._verbose, "    ")
+
+    def library(self, use: LibraryUse) -> Iterator[Text]:
+        if use.path:
+            yield plain(place(use.path, self._prefix, use.package), "bold")
+        else:
+            is_missing = any(each.via == "not found" for each in use.needed_by)
+            state = "not found" if is_missing else "taken to be the system's, and not checked"
+            yield plain(f"{use.name}: {state}", "bold red" if is_missing else "bold")
+        dependents = [self._party(d) + plain(f"  [{d.via}]", "dim") for d in use.needed_by]
+        yield from self._section("needed by", dependents)
+        chains = [
+            plain(f"{chain.process}: ")
+            + plain(" -> ".join(map(os.path.basename, chain.paths)), "cyan")
+            for chain in use.chains
+        ]
+        yield from self._section("loaded by" if use.path else "asked for by", chains, "entry point")
+
+    def version(self, use: VersionUse) -> Iterator[Text]:
+        yield plain(use.name, "bold")
+        yield from self._section("provided by", list(map(self._party, use.providers)))
+        users = []
+        for user in use.needed_by:
+            names = [symbol.demangled for symbol in user.symbols]
+            through = listed(names, len(names) if self._verbose else 2) or user.library
+            path = place(user.path, self._prefix, user.package)
+            users.append(plain(path, "cyan") + plain(f"  for {through}"))
+        yield from self._section("needed by", users)
+
+    def _outcomes(self, consumer: Consumer) -> Iterator[tuple[tuple[str | None, str | None], Text]]:
+        if not consumer.winners:
+            yield (None, "in no process that was simulated"), self._party(consumer)
+        for winner in consumer.winners:
+            line = self._party(consumer) + plain(f"  in {winner.process}", "dim")
+            yield (winner.provider, winner.remark), line
+
+    def _section(self, title: str, lines: Sequence[Text], noun: str = "file") -> Iterator[Text]:
+        yield Text(f"  {title} {count(len(lines), noun) if lines else f'no {noun}'}")
+        yield from first_few(lines, _MOST_FILES, self._verbose, "    ")
+
+    def _party(self, party: Party) -> Text:
+        line = Text.assemble(plain(place(party.path, self._prefix, party.package), "cyan"))
+        return line + plain(f"  @{party.version}") if party.version else line
