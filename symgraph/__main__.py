@@ -1,5 +1,5 @@
 """`python -m symgraph`."""
 
-from symgraph.cli import main
+from symgraph.cli import run
 
-main(prog_name="symgraph")
+run()

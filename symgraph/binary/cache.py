@@ -53,7 +53,7 @@ class Cache:
         if self._folder is None:
             return None
         try:
-            with open(self._folder / _entry_name(key), "rb", buffering=0) as entry:
+            with open(os.path.join(self._folder, _entry_name(key)), "rb", buffering=0) as entry:
                 checksum, payload = entry.read(_CHECKSUM_BYTES), entry.readall()
         except OSError:
             return None
@@ -78,17 +78,19 @@ class Cache:
         """Drop the entries least recently used until the folder is within its bound."""
         if self._folder is None or not self._grew:
             return
-        entries: list[tuple[float, int, Path]] = []
-        for path in self._folder.glob("*.entry"):
-            with suppress(OSError):
-                status = path.stat()
-                entries.append((max(status.st_atime, status.st_mtime), status.st_size, path))
+        entries: list[tuple[float, int, str]] = []
+        with suppress(OSError), os.scandir(self._folder) as listing:
+            for entry in listing:
+                if entry.name.endswith(".entry"):
+                    status = entry.stat()
+                    used = max(status.st_atime, status.st_mtime)
+                    entries.append((used, status.st_size, entry.path))
         total = 0
         for _, size, path in sorted(entries, reverse=True):
             total += size
             if total > self._max_bytes:
                 with suppress(OSError):
-                    path.unlink()
+                    os.unlink(path)
 
 
 def _entry_name(key: str) -> str:

@@ -1,25 +1,27 @@
 """Records as bytes, for the cache and for workers: JSON, then the arrays that it points into.
 
-Unlike a pickle, it can only ever give back a record.
+Unlike a pickle, it can only ever give back a record. The record's own type hints say what each
+JSON value stands for.
 """
 
 import json
 import struct
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import is_dataclass
 from enum import Enum
-from typing import Any, cast
+from functools import cache, lru_cache
+from operator import attrgetter
+from typing import Any, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from symgraph.binary import record
-from symgraph.binary.record import Content
+from symgraph.binary.record import Binary, Content, Unreadable
 
 _LENGTH = struct.Struct("<Q")
-_TYPES: dict[str, Any] = {
-    name: kind
-    for name, kind in vars(record).items()
-    if isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, Enum))
-}
+_KINDS = (Binary, Unreadable)
+
+Block = Callable[[int, int], bytes]
+Reviver = Callable[[Any, Block], Any]
 
 
 def encode(content: Content) -> bytes:
@@ -35,38 +37,69 @@ def encode(content: Content) -> bytes:
         return spans[id(block)]
 
     def plain(value: Any) -> Any:
-        if isinstance(value, Enum):
-            return {"enum": type(value).__name__, "value": value.value}
-        if is_dataclass(value):
-            values = [plain(getattr(value, field.name)) for field in fields(value)]
-            return {"record": type(value).__name__, "fields": values}
         if isinstance(value, np.ndarray):
-            return {"array": value.dtype.str, "span": place(value.tobytes())}
-        if isinstance(value, bytes):
-            return {"span": place(value)}
-        return {"tuple": [plain(item) for item in value]} if isinstance(value, tuple) else value
+            return value.dtype.str, *place(value.tobytes())
+        return place(value) if isinstance(value, bytes) else _field_values(type(value))(value)
 
-    outline = json.dumps(plain(content), separators=(",", ":")).encode()
+    outline = json.dumps([_KINDS.index(type(content)), content], default=plain).encode()
     return b"".join([_LENGTH.pack(len(outline)), outline, *blocks])
 
 
 def decode(payload: bytes) -> Content:
-    start = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
-    body = memoryview(payload)[start:]
+    body = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
+    kind, outline = json.loads(payload[_LENGTH.size : body])
     blocks: dict[tuple[int, int], bytes] = {}
 
-    def revive(node: dict[str, Any]) -> Any:
-        if "tuple" in node:
-            return tuple(node["tuple"])
-        if "enum" in node:
-            return _TYPES[node["enum"]](node["value"])
-        if "record" in node:
-            kind = _TYPES[node["record"]]
-            return kind(**dict(zip(kind.__dataclass_fields__, node["fields"], strict=True)))
-        first, last = node["span"]
-        if (first, last) not in blocks:
-            blocks[first, last] = bytes(body[first:last])
-        block = blocks[first, last]
-        return np.frombuffer(block, node["array"]) if "array" in node else block
+    def block(start: int, end: int) -> bytes:
+        if (start, end) not in blocks:
+            blocks[start, end] = payload[body + start : body + end]
+        return blocks[start, end]
 
-    return cast(Content, json.loads(payload[_LENGTH.size : start], object_hook=revive))
+    return cast(Content, _record(_KINDS[kind])(outline, block))
+
+
+@cache
+def _field_values(kind: type) -> Callable[[object], object]:
+    return attrgetter(*get_type_hints(kind))
+
+
+def _reviver(hint: Any) -> Reviver | None:
+    """What turns a JSON value back into a `hint`, or None if it is one already."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is tuple:
+        item = _reviver(arguments[0])
+        if item is None:
+            return lambda values, _: tuple(values)
+        return lambda values, block: tuple([item(value, block) for value in values])
+    if type(None) in arguments:
+        present = _reviver(arguments[0])
+        return present and (lambda value, block: value and present(value, block))
+    if hint is bytes:
+        return lambda span, block: block(*span)
+    if hint is Binary:  # it holds its own kind
+        return lambda values, block: _record(Binary)(values, block)
+    if is_dataclass(hint):
+        return _record(hint)
+    if isinstance(hint, type) and issubclass(hint, Enum):
+        return lambda value, _: hint(value)
+    if origin is not None:
+        return lambda array, block: np.frombuffer(block(*array[1:]), array[0])
+    return None
+
+
+@cache
+def _record(kind: Any) -> Reviver:
+    hints = get_type_hints(kind)
+    revivers = [(name, found) for name, hint in hints.items() if (found := _reviver(hint))]
+
+    def revive(values: Any, block: Any) -> Any:
+        fields = dict(zip(hints, values, strict=True))
+        for name, reviver in revivers:
+            fields[name] = reviver(fields[name], block)
+        return kind(**fields)
+
+    if all(isinstance(hint, type) and issubclass(hint, str | int) for hint in hints.values()):
+        # Most files name the same few libraries and versions, so they can share those records.
+        shared = lru_cache(4096)(lambda *values: revive(values, None))
+        return lambda values, _: shared(*values)
+    return revive

@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that `--help` is instant."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -44,3 +45,12 @@ def main() -> None:
 
     The exit status is 0 if all is well, 1 for findings, and 2 if the job could not be done.
     """
+
+
+def run() -> None:
+    """The program. A scan keeps nearly all that it makes, so looking for garbage only costs time."""
+    gc.disable()
+    try:
+        main(prog_name="symgraph")
+    finally:
+        gc.freeze()

@@ -8,6 +8,7 @@ sysroot are followed as if it were the root.
 import errno
 import os
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 
 _MAX_LINKS = 40
 
@@ -59,7 +60,7 @@ class FileSystem:
         if folder not in self._listings:
             real = self.real(folder)
             try:
-                found = sorted(os.scandir(real), key=lambda entry: entry.name) if real else []
+                found = sorted(os.scandir(real), key=attrgetter("name")) if real else []
             except OSError:
                 found = []
             self._listings[folder] = {entry.name: entry for entry in found}

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from packaging.utils import canonicalize_name
+
 from symgraph.environment import conda, distributions
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.records import Claim, Installed, Requirement
@@ -30,19 +32,26 @@ class Ownership:
         self.unchecked: list[Unchecked] = []
         self._filesystem = filesystem
         self._claimants: dict[str, tuple[Installed, ...]] = {}
+        self._paths_by_name: dict[str, list[str]] = {}
         self._folder_owners: dict[str, Package] = {}
         self._read_folders: set[tuple[str, str]] = set()
         self._owners: dict[str, Package | None] = {}
+        self._by_name: dict[str, Package] = {}
 
     def add(self, record: Installed | Unchecked) -> None:
         if isinstance(record, Unchecked):
             self.unchecked.append(record)
             return
         self.installed[record.package] = record
+        for name in (*record.aliases, record.package.name):
+            self._by_name[canonicalize_name(name)] = record.package
         self._folder_owners.update(dict.fromkeys(record.folders, record.package))
         claimants = self._claimants
         shared = {path: (*claimants[path], record) for path in record.files if path in claimants}
         claimants.update(dict.fromkeys(record.files, (record,)), **shared)
+        for path in record.files:
+            if not path.endswith(".py"):
+                self._paths_by_name.setdefault(path.rpartition(os.sep)[2], []).append(path)
 
     def add_conda_prefix(self, prefix: str) -> None:
         if self._is_new("conda", prefix):
@@ -72,6 +81,10 @@ class Ownership:
         listed = [record.package for record in self._claimants.get(path, ())]
         return listed or list(filter(None, [self.owner(path)]))
 
+    def named(self, name: str) -> Package | None:
+        """The installed package that a requirement of this name means."""
+        return self._by_name.get(canonicalize_name(name))
+
     def requirement(self, package: Package | None, provider: Package | None) -> Requirement | None:
         """What `package` declares that it needs of `provider`."""
         if package not in self.installed or provider not in self.installed:
@@ -83,9 +96,9 @@ class Ownership:
     def lost_files(self, name: str) -> dict[str, Package]:
         """The files of this name that a package installed and that are gone."""
         return {
-            path: records[-1].package
-            for path, records in self._claimants.items()
-            if path.endswith(os.sep + name) and not os.path.lexists(path)
+            path: self._claimants[path][-1].package
+            for path in self._paths_by_name.get(name, ())
+            if not os.path.lexists(path)
         }
 
     def clashes(self, paths: Iterable[str]) -> list[Clash]:

@@ -17,6 +17,10 @@ def choose(imports: SymbolTable, rows: Rows, exports: SymbolTable, candidates: R
     """
     wanted, offered = imports.version_keys[rows], exports.version_keys[candidates]
     traits = exports.traits[candidates]
+    # Nearly always, each reference finds the very version that it asks for.
+    exact: Rows = ((wanted == offered) & (traits & _STUB == 0)).nonzero()[0]
+    if len(exact) == 1 + np.count_nonzero(rows[1:] != rows[:-1]) and _are_distinct(rows[exact]):
+        return exact
     visible, plain, any_version = traits & _HIDDEN == 0, offered == 0, wanted == 0
     first_choice = np.where(
         any_version, plain | (traits & _BASE != 0), (offered == wanted) | (plain & visible)
@@ -28,12 +32,15 @@ def choose(imports: SymbolTable, rows: Rows, exports: SymbolTable, candidates: R
         first_choice &= usable
         second_choice &= usable
     accepted: Rows = (first_choice | second_choice).nonzero()[0]
-    takers = rows[accepted]
-    if not (takers[1:] == takers[:-1]).any():
+    if _are_distinct(rows[accepted]):
         return accepted
     sole = second_choice & (np.bincount(rows, second_choice)[rows] == 1)
     ranked = np.concatenate([np.flatnonzero(first_choice), np.flatnonzero(sole)])
     return ranked[np.unique(rows[ranked], return_index=True)[1]]
+
+
+def _are_distinct(rows: Rows) -> bool:
+    return not np.count_nonzero(rows[1:] == rows[:-1])
 
 
 def choose_strong(imports: SymbolTable, rows: Rows, exports: SymbolTable, candidates: Rows) -> Rows:
