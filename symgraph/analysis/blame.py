@@ -5,7 +5,7 @@ message leads back to the first of them. The others are of the same kind, in the
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from symgraph.analysis.evidence import Evidence, Fault
@@ -45,7 +45,7 @@ def faults_by_finding(evidence: Evidence, findings: Sequence[Finding]) -> dict[s
         by_message[fault.failure.message or None].append(fault)
 
     blamed: dict[str, list[Fault]] = {}
-    claims: dict[tuple[Hashable, str | None], list[Finding]] = defaultdict(list)
+    claims: dict[tuple[object, str | None], list[Finding]] = defaultdict(list)
     for finding in findings:
         if finding.loader_message and (quoted := by_message[finding.loader_message]):
             lead = _lead(finding, quoted)
@@ -119,7 +119,7 @@ def _likeliest(fault: Fault, rivals: Sequence[Finding]) -> Finding:
     return max(rivals, key=fit)
 
 
-def _kind(fault: Fault) -> Hashable:
+def _kind(fault: Fault) -> object:
     if fault.shadow or fault.preload:
         return bool(fault.shadow), bool(fault.preload)
     return type(fault.failure)

@@ -6,14 +6,14 @@ adds what happened in the process that went wrong.
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from symgraph.analysis.blame import breaches, faults_by_finding, files_of
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.world import Run
 from symgraph.environment.files import NativeFile
-from symgraph.loader.image import ASSUMED, Image, Link
+from symgraph.loader.image import ALREADY_LOADED, ASSUMED, Image, Link
 from symgraph.model.finding import Finding
 from symgraph.model.package import Package
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from networkx import MultiDiGraph
 
 Graph: TypeAlias = "MultiDiGraph[str]"
+_Links = Mapping[Image, tuple[Link, ...]]
 
 
 def build_graph(evidence: Evidence, findings: Sequence[Finding]) -> Graph:
@@ -48,7 +49,7 @@ class _Builder:
                 continue
             self.graph.nodes[self._file(file)]["process"] = self._action(run)
             for link in links:
-                self._dependency(image, link)
+                self._dependency(image, link, run.process.links)
             if image in run.process.links:
                 self._bindings(image, run)
 
@@ -61,7 +62,7 @@ class _Builder:
                 target = self._absent(culprit) if isinstance(culprit, str) else self._file(culprit)
                 for link in fault.links.get(requester, ()):
                     if link.image and link.image.file is culprit:
-                        self._dependency(requester, link)
+                        self._dependency(requester, link, fault.links)
                 details = {"problem": breach.problem, "symbols": tuple(breach.symbols)}
                 _mark(self._edge(self._file(requester.file), target, "fault", **details), finding)
                 _mark(self.graph.nodes[target], finding)
@@ -88,7 +89,7 @@ class _Builder:
     def _trace(self, finding: Finding, run: Run) -> None:
         """Record by which steps and dependencies `run` came to load the files of `finding`."""
         concerned = set(files_of(finding))
-        entries = self.graph.graph["entries"][finding.id] = {}
+        entries: dict[str, str] = self.graph.graph["entries"].setdefault(finding.id, {})
         for stage in run.history():
             for links in (load.outcome.links for load in stage.result.loads):
                 for image in [image for image in links if image.file.path in concerned]:
@@ -96,14 +97,18 @@ class _Builder:
                         link = next((link for link in links[parent] if link.image is image), None)
                         if link is None:
                             break
-                        _mention(self._dependency(parent, link), finding)
+                        _mention(self._dependency(parent, link, links), finding)
                         image = parent
                     entries.setdefault(self._file(image.file), self._action(stage))
 
-    def _dependency(self, image: Image, link: Link) -> dict[str, Any]:
-        name, via = link.dependency.name, link.via
-        if link.owner and link.owner is not image:
-            via += f" of {os.path.basename(link.owner.path)}"
+    def _dependency(self, image: Image, link: Link, links: _Links) -> dict[str, Any]:
+        name, via = link.dependency.name, _via(image, link)
+        if link.image and link.via == ALREADY_LOADED and link.image.parent:
+            earlier = (
+                each for each in links.get(link.image.parent, ()) if each.image is link.image
+            )
+            if (first := next(earlier, link)).via != ALREADY_LOADED:
+                via += f", by {_via(image, first)}"
         if link.image:
             target = self._file(link.image.file)
         else:
@@ -153,6 +158,12 @@ class _Builder:
     @staticmethod
     def _action(run: Run) -> str:
         return run.action.replace("`", "")
+
+
+def _via(image: Image, link: Link) -> str:
+    if link.owner and link.owner is not image:
+        return f"{link.via} of {os.path.basename(link.owner.path)}"
+    return link.via
 
 
 def _mention(attributes: dict[str, Any], finding: Finding) -> None:

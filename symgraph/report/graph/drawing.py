@@ -1,17 +1,21 @@
 """The graph for Graphviz: DOT, and the SVG that it lays out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+import networkx as nx
 
 from symgraph.analysis.graph import Graph
 from symgraph.model.errors import SymgraphError
+from symgraph.model.text import count
 from symgraph.queries.graph import Picture
 from symgraph.report.graph.data import flattened
 
-MOST_ARROWS = 20_000
-_MOST_IN_LAYERS = 1500
-"""Arrows. The time to lay them out in layers grows much faster than their number."""
-_MOST_LABELLED = 120
+MOST_ARROWS = 3000
+"""The time to lay them out grows much faster than their number."""
+_MOST_WITH_CARE = 500
+_MOST_IN_FULL = 120
+_THINNED = "Bindings are left out, and so are dependencies that others imply."
 _LONGEST_LABEL = 80
 _LONGEST_VALUE = 2000
 """Graphviz cannot read a string of more than 16 kB."""
@@ -37,27 +41,42 @@ def dot(picture: Picture) -> str:
 
 def svg(picture: Picture) -> str:
     """One arrow for each pair of nodes: that of its fault, or else of its dependency."""
-    import pygraphviz
+    import pygraphviz  # type: ignore[import-untyped]
 
     graph = flattened(picture)
-    pairs = {(source, target): graph[source][target] for source, target in graph.edges()}
+    pairs = list(dict.fromkeys(graph.edges()))
+    is_whole = len(pairs) <= _MOST_IN_FULL
+    pairs = pairs if is_whole else _thinned(graph, pairs)
     if len(pairs) > MOST_ARROWS:
         raise SymgraphError(
-            f"the graph has {len(pairs):,} arrows, and an SVG takes at most {MOST_ARROWS:,}: "
+            f"the drawing has {len(pairs):,} arrows, and an SVG takes at most {MOST_ARROWS:,}: "
             "narrow it with --focus or --by package, or write HTML"
         )
-    arrows = [
-        (source, target, _merged_style(edges, is_labelled=len(pairs) <= _MOST_LABELLED))
-        for (source, target), edges in pairs.items()
-    ]
+    arrows = [(one, other, _merged_style(graph[one][other], is_whole)) for one, other in pairs]
     drawing = pygraphviz.AGraph(string=_source(graph, arrows))
-    program = "dot" if len(pairs) <= _MOST_IN_LAYERS else "sfdp"
-    if program == "sfdp":
-        drawing.graph_attr.update(overlap="prism", splines="false")
-    elif len(pairs) > _MOST_LABELLED:
-        drawing.graph_attr.update(nslimit="2", nslimit1="2", mclimit="0.2", splines="line")
-    image: bytes = drawing.draw(format="svg", prog=program)
+    if not is_whole:
+        drawing.graph_attr.update(label=_THINNED, labelloc="t", fontname="Helvetica")
+    if len(pairs) > _MOST_WITH_CARE:
+        drawing.graph_attr.update(nslimit="1", mclimit="0.1", splines="line")
+    image: bytes = drawing.draw(format="svg", prog="dot")
     return image.decode()
+
+
+def _thinned(graph: Graph, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Without bindings, and without the dependencies that a chain of others implies."""
+    needs: nx.DiGraph[str] = nx.DiGraph()
+    needs.add_edges_from(pair for pair in pairs if graph.has_edge(*pair, "dependency"))
+    acyclic = nx.condensation(needs)
+    cycle_of, reduced = acyclic.graph.get("mapping", {}), nx.transitive_reduction(acyclic)
+
+    def is_kept(one: str, other: str) -> bool:
+        if set(map(str, graph[one][other])) - {"dependency", "binding"}:
+            return True
+        return needs.has_edge(one, other) and (
+            cycle_of[one] == cycle_of[other] or reduced.has_edge(cycle_of[one], cycle_of[other])
+        )
+
+    return [pair for pair in pairs if is_kept(*pair)]
 
 
 def _source(graph: Graph, arrows: Iterable[Arrow]) -> str:
@@ -88,9 +107,11 @@ def _node_style(node: Attributes) -> dict[str, str]:
 
 
 def _edge_style(edge: Attributes) -> dict[str, str]:
-    style = {"label": str(edge.get("problem") or edge.get("via") or edge.get("count") or "")}
+    style = {"label": edge.get("problem") or edge.get("via", "")}
+    if edge["kind"] == "binding":
+        style["label"] = count(edge["count"], "symbol")
     if edge["kind"] == "interposition":
-        style |= {"label": f"{edge['count']:,} references diverted", "style": "bold"}
+        style |= {"label": f"loses {count(edge['count'], 'reference')}", "style": "bold"}
     if edge["kind"] == "binding" or edge.get("resolved") is False:
         style["style"] = "dashed"
     if severity := edge.get("severity"):
@@ -102,8 +123,10 @@ def _merged_style(edges: Mapping[Any, Attributes], is_labelled: bool) -> dict[st
     kind = next((k for k in ("fault", "interposition", "dependency") if k in edges), None)
     edge = edges[kind] if kind else next(iter(edges.values()))
     style = _edge_style(edge)
-    if kind == "dependency" and "binding" in edges:
-        style["label"] = f"{edge.get('via', '')} ({edges['binding']['count']:,})".strip()
+    if kind == "dependency":
+        via = edge.get("via", "").removeprefix("already loaded, by ").partition(" of ")[0]
+        taken = count(edges["binding"]["count"], "symbol") if "binding" in edges else ""
+        style["label"] = ", ".join(filter(None, (via, taken)))
     if not is_labelled and edge.get("severity") not in ("error", "warning"):
         del style["label"]
     return style

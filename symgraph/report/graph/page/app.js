@@ -21,6 +21,7 @@ function markCurrent() {
 }
 
 function listFindings() {
+  list.ariaBusy = null;
   const titles = { error: "Errors", warning: "Warnings", note: "Notes" };
   const of = (severity) => findings.filter((finding) => finding.severity === severity);
   const item = ({ href, severity, rule, lines }) =>
@@ -37,9 +38,19 @@ function listFindings() {
 async function listMatches() {
   const query = search.value.trim();
   if (!query) return listFindings();
-  const files = matching(nodes, query, (n) => [n.name, n.soname, n.location, query.includes("/") && n.path]);
+  const files = matching(nodes, query, (n) => [
+    n.name,
+    n.soname,
+    n.location,
+    query.includes("/") && n.path,
+  ]);
   const found = [
-    group("Packages", matching(packages, query, ({ name }) => [name]), itemLink, 4),
+    group(
+      "Packages",
+      matching(packages, query, ({ name }) => [name]),
+      itemLink,
+      4,
+    ),
     group("Libraries", files, itemLink, 8),
   ];
   setList(found);
@@ -50,9 +61,20 @@ async function listMatches() {
   const name = query.replace(/(?<=\w)@@?[\w.]+$/, "");
   const numbers = matching(data.names.keys(), name, (n) => [data.plain[n], data.names[n]]);
   const item = (number) =>
-    html("a.item", { href: `#symbol/${number}` }, html("span.name", shortened(data.plain[number], 160)));
-  const nothing = html("p.quiet", "Nothing matches. Of symbols, this page holds those that one file asks of another.");
-  setList(found, group("Symbols", numbers, item, 12), !numbers.length && !found.some(Boolean) && nothing);
+    html(
+      "a.item",
+      { href: `#symbol/${number}` },
+      html("span.name", shortened(data.plain[number], 100)),
+    );
+  const nothing = html(
+    "p.quiet",
+    "Nothing matches. Of symbols, this page holds those that one file asks of another.",
+  );
+  setList(
+    found,
+    group("Symbols", numbers, item, 12),
+    !numbers.length && !found.some(Boolean) && nothing,
+  );
   list.ariaBusy = null;
 }
 
@@ -66,7 +88,8 @@ async function showView() {
       ["package", [packages, packageView]],
     ]).get(kind) ?? [];
   const item = items?.[Number(text)];
-  const content = kind === "symbol" ? await symbolView(Number(text)) : item ? render(item) : overview();
+  const content =
+    kind === "symbol" ? await symbolView(Number(text)) : item ? render(item) : overview();
   if (address !== (location.hash || START)) return;
   view.replaceChildren(html("article", content));
   view.scrollTop = 0;
@@ -83,13 +106,17 @@ function onKey(event) {
     search.focus();
     search.select();
   } else if (event.key === "Escape") {
-    search.value = "";
-    listFindings();
+    clearSearch();
     search.focus();
   } else if (step && stops.includes(here)) stops[stops.indexOf(here) + step]?.focus();
   else if (step && here === document.body) stops[1]?.focus();
   else return;
   event.preventDefault();
+}
+
+function clearSearch() {
+  search.value = "";
+  listFindings();
 }
 
 function switchTheme() {
@@ -111,6 +138,7 @@ search.addEventListener("keydown", async (event) => {
   list.querySelector("a")?.click();
 });
 document.addEventListener("keydown", onKey);
+document.getElementById("home").addEventListener("click", clearSearch);
 document.getElementById("theme").addEventListener("click", switchTheme);
 addEventListener("hashchange", async () => {
   const staysInList = list.contains(document.activeElement) && !isNarrow.matches;

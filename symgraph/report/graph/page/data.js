@@ -44,7 +44,9 @@ function ownerOf(node) {
 /** What is said under a node's name. */
 function caption(node) {
   if (node.kind === "package") {
-    return [node.version, count(node.files.length ?? node.files, "file")].filter(Boolean).join(" · ");
+    return [node.version, count(node.files.length ?? node.files, "file")]
+      .filter(Boolean)
+      .join(" · ");
   }
   const words = { missing: "not there", assumed: "assumed to be there", symbol: "symbol" };
   return node.owner || words[node.kind] || "no package";
@@ -54,14 +56,15 @@ function rank(item) {
   return item.severity ? SEVERITIES.indexOf(item.severity) : SEVERITIES.length;
 }
 
-/** For each node at the far end of `some` edges, those edges by kind. Faults come first. */
+/** For each node at the far end of `some` edges, those edges by kind. Faults and heavy use first. */
 function neighbours(some, end) {
   const ties = [...groupBy(some, (edge) => edge[end])].map(([node, own]) => {
     const tie = { node, ...Object.fromEntries(own.map((edge) => [edge.kind, edge])) };
     tie.severity = SEVERITIES.find((worst) => own.some((edge) => edge.severity === worst));
     return tie;
   });
-  return ties.sort((one, other) => rank(one) - rank(other));
+  const weight = (tie) => tie.binding?.count ?? 0;
+  return ties.sort((one, other) => rank(one) - rank(other) || weight(other) - weight(one));
 }
 
 let unpackedSymbols;

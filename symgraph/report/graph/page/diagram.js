@@ -21,7 +21,7 @@ function diagram(scene, width) {
     "svg",
     { ...size, viewBox: `0 0 ${layout.width} ${layout.height}`, role: "group" },
     faultsLast.map(drawArrow),
-    faultsLast.filter((arrow) => arrow.label).map(drawLabel),
+    faultsLast.filter((arrow) => arrow.at).map(drawLabel),
     columns.flat().map(drawCard),
   );
 }
@@ -37,6 +37,8 @@ function intoColumns({ cards, arrows }) {
     open.delete(card);
   };
   cards.forEach(place);
+  const last = Math.max(...cards.map(({ column }) => column));
+  for (const card of cards) if (card.tone?.includes("absent")) card.column = last;
   // A card that nothing leads to moves up to those that it leads to.
   for (const card of cards.filter((card) => !arrows.some(({ to }) => to === card))) {
     const next = arrows.filter(({ from }) => from === card).map(({ to }) => to.column);
@@ -57,7 +59,7 @@ function measure(card, most) {
 }
 
 function layOutAcross({ cards, arrows }, cardColumns) {
-  cards.forEach((card) => measure(card, card.title.length > 60 ? 380 : 250));
+  cards.forEach((card) => measure(card, card.title.length > 60 ? 380 : 290));
   const columns = cardColumns.map((column) => [...column]);
   const routes = arrows.map((arrow) => {
     const isBackward = arrow.from.column > arrow.to.column;
@@ -72,21 +74,52 @@ function layOutAcross({ cards, arrows }, cardColumns) {
   const hops = routes.flatMap(({ stops }) => stops.slice(1).map((to, at) => [stops[at], to]));
   const height = placeRows(columns, hops);
 
-  // A label goes at the end of its arrow where fewer arrows meet.
-  const fan = (card, side) => hops.filter((hop) => hop[side] === card).length;
-  for (const route of routes) {
-    route.isLabelFirst = fan(route.stops[0], 0) < fan(route.stops.at(-1), 1);
-    route.gap = route.isLabelFirst ? route.stops[0].column : route.stops.at(-1).column - 1;
-  }
+  // A gap between columns has three zones: labels on the left, the bends, labels on the right.
+  chooseLabelEnds(routes, hops);
+  const zone = (gap, side) => {
+    const own = routes.filter((route) => route.gap === gap && route.side === side);
+    return Math.max(0, ...own.map(({ arrow }) => labelWidth(arrow) + 8));
+  };
+  const bends = [];
   let x = 2;
   columns.forEach((column, index) => {
     const width = Math.max(0, ...column.map((card) => card.width));
     for (const card of column) Object.assign(card, { x, width });
-    const labels = routes.filter(({ gap }) => gap === index).map(({ arrow }) => labelWidth(arrow));
-    const bend = Math.max(column.length, columns[index + 1]?.length ?? 0) > 1 ? 64 : 44;
-    x += width + (index + 1 < columns.length ? Math.max(0, ...labels) + bend : 2);
+    x += width;
+    if (index + 1 === columns.length) return;
+    const own = hops.filter(([from]) => from.column === index);
+    const drop = Math.max(0, ...own.map(([from, to]) => Math.abs(from.y - to.y)));
+    const start = x + zone(index, 0);
+    bends[index] = [start, start + Math.min(26 + drop / 3, 100)];
+    x = bends[index][1] + zone(index, 1) + 8;
   });
-  return { width: x, height, arrows: routes.map((route) => routeAcross(route, hops)) };
+  return { width: x + 2, height, arrows: routes.map((route) => routeAcross(route, hops, bends)) };
+}
+
+function isAlike(one, other) {
+  return one.label === other.label && one.tone === other.tone;
+}
+
+/**
+ * A card has room for one label on each side. An arrow takes the end where fewer others meet.
+ * Arrows that all say the same of one card join, and say it once.
+ */
+function chooseLabelEnds(routes, hops) {
+  const taken = [new Set(), new Set()];
+  const labelled = routes.filter(({ arrow }) => arrow.label);
+  for (const route of labelled.sort((one, other) => !one.arrow.tone - !other.arrow.tone)) {
+    const ends = [route.stops[0], route.stops.at(-1)];
+    const fan = (side) => hops.filter((hop) => hop[side] === ends[side]).length;
+    const joining = routes.filter(({ stops }) => stops.at(-1) === ends[1]);
+    const isShared =
+      joining.length > 1 && joining.every(({ arrow }) => isAlike(arrow, route.arrow));
+    if (isShared) ends[1].isJunction = true;
+    const sides = isShared ? [1] : fan(0) < fan(1) ? [0, 1] : [1, 0];
+    const side = sides.find((side) => !taken[side].has(ends[side]));
+    if (side === undefined || (fan(side) > 2 && !route.arrow.tone && !isShared)) continue;
+    taken[side].add(ends[side]);
+    Object.assign(route, { side, gap: ends[side].column - side });
+  }
 }
 
 /** Orders each column by where its neighbours lie, and centres it. Returns the height. */
@@ -116,62 +149,60 @@ function placeRows(columns, hops) {
   return height;
 }
 
-function routeAcross({ arrow, stops, isBackward, isLabelFirst }, hops) {
-  // Arrowheads that meet at one card are spread along its side.
-  const landing = (from, to) => {
-    const sources = hops.filter((hop) => hop[1] === to).map((hop) => hop[0]);
-    sources.sort((one, other) => one.y - other.y);
-    const step = Math.min(12, (to.height - 14) / sources.length);
-    return middle(to) + (sources.indexOf(from) - (sources.length - 1) / 2) * step;
+function routeAcross({ arrow, stops, isBackward, side }, hops, bends) {
+  // Arrows that meet at one side of a card are spread along it.
+  const port = (card, own, other) => {
+    const others = hops.filter((hop) => hop[own] === card).map((hop) => hop[1 - own]);
+    others.sort((one, next) => one.y - next.y);
+    const joins = others.length > 3 || (own === 1 && card.isJunction);
+    const step = joins ? 0 : Math.min(20, (card.height - 12) / others.length);
+    return middle(card) + (others.indexOf(other) - (others.length - 1) / 2) * step;
   };
-  const room = labelWidth(arrow);
-  let path = `M${stops[0].x + stops[0].width} ${middle(stops[0])}`;
-  let label, tip;
+  const [first, last] = [stops[0], stops.at(-1)];
+  const start = { x: first.x + first.width, y: port(first, 0, stops[1]) };
+  const end = { x: last.x, y: port(last, 1, stops.at(-2)) };
+  let path = `M${start.x + (isBackward ? 6 : 0)} ${start.y}`;
   stops.slice(1).forEach((to, index) => {
     const from = stops[index];
-    const [y1, y2] = [middle(from), landing(from, to)];
-    let [x1, x2] = [from.x + from.width, to.x - 8];
-    if (isLabelFirst && index === 0) {
-      label = { x: x1 + 8 + room / 2, y: y1 };
-      x1 += room + 8;
-    } else if (!isLabelFirst && to === stops.at(-1)) {
-      label = { x: x2 - 8 - room / 2, y: y2 };
-      x2 -= room + 8;
-      if (Math.abs(y1 - y2) < 1) label.x = (x1 + to.x - 8) / 2;
-    }
-    const half = (x1 + x2) / 2;
-    path += `H${x1}C${half} ${y1} ${half} ${y2} ${x2} ${y2}H${to.x - 6}`;
-    tip = { x: to.x, y: y2, direction: 1 };
+    const [x1, x2] = bends[from.column] ?? [start.x, end.x];
+    const [y1, y2, half] = [port(from, 0, to), port(to, 1, from), (x1 + x2) / 2];
+    path += `H${x1}C${half} ${y1} ${half} ${y2} ${x2} ${y2}`;
   });
-  if (isBackward) {
-    path += `h6`;
-    tip = { x: stops[0].x + stops[0].width, y: middle(stops[0]), direction: -1 };
-  }
-  return { ...arrow, path, tip, at: label };
+  path += `H${end.x - (isBackward ? 0 : 6)}`;
+  const reach = labelWidth(arrow) / 2 + 8;
+  const isStraight = stops.length === 2 && Math.abs(start.y - end.y) < 1;
+  const at = [
+    { ...start, x: start.x + reach },
+    { ...end, x: end.x - 8 - reach },
+  ][side];
+  const isAlone = hops.filter(([from]) => from.column === first.column).length === 1;
+  if (at && isStraight && isAlone) at.x = (start.x + end.x - 8) / 2;
+  const tip = isBackward ? { ...start, direction: -1 } : { ...end, direction: 1 };
+  return { ...arrow, path, tip, at };
 }
 
 function layOutDown({ arrows }, columns, available) {
   const cards = columns.flat();
   const width = Math.min(available, 560);
-  const rails = columns.filter((column) => column.some((c) => arrows.some((a) => a.from === c)));
-  const sources = rails.flat().filter((card) => arrows.some(({ from }) => from === card));
+  const sources = cards.filter((card) => arrows.some(({ from }) => from === card));
   const step = Math.min(10, 60 / sources.length);
   const gutter = arrows.length ? 20 + step * sources.length : 2;
-  const fan = (card, end) => arrows.filter((arrow) => arrow[end] === card).length;
-  const hostOf = ({ from, to }) => (fan(from, "from") < fan(to, "to") ? from : to);
+  // Here a label lies beside a card and not on its arrow, so only the unusual arrows get one.
+  const notable = arrows.filter(({ label, tone, dashed }) => label && (tone || dashed));
+  const joining = (card) => notable.filter(({ to }) => to === card);
+  const isAgreed = (arrow) => joining(arrow.to).every((other) => isAlike(other, arrow));
   const labels = new Map();
   let y = 2;
   for (const card of cards) {
-    const own = arrows.filter((arrow) => arrow.label && hostOf(arrow) === card);
     const note = (arrow) => {
       labels.set(arrow, { x: gutter + labelWidth(arrow) / 2 + 6, y: y + 10 });
       y += 23;
     };
-    own.filter(({ to }) => to === card).forEach(note);
+    joining(card).filter(isAgreed).slice(0, 1).forEach(note);
     measure(card, width);
     Object.assign(card, { x: gutter, y, width: width - gutter - 2 });
     y += card.height + 3;
-    own.filter(({ from }) => from === card).forEach(note);
+    notable.filter((arrow) => arrow.from === card && !isAgreed(arrow)).forEach(note);
     y += SPACING - 3;
   }
   const routed = arrows.map((arrow) => {

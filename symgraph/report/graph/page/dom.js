@@ -54,15 +54,28 @@ function section(title, total, ...content) {
 
 function table(title, headings, items, cells) {
   if (!items.length) return null;
-  const row = (item) => html("tr", cells(item).map((cell) => html("td", cell)));
+  const row = (item) =>
+    html(
+      "tr",
+      cells(item).map((cell) => html("td", cell)),
+    );
   const [body, more] = paged(html("tbody"), items, row);
-  const head = html("thead", html("tr", headings.map((text) => html("th", text))));
+  const head = html(
+    "thead",
+    html(
+      "tr",
+      headings.map((text) => html("th", text)),
+    ),
+  );
   return section(title, items.length, html("table", head, body), more);
 }
 
 function facts(pairs) {
   const known = pairs.filter(([, value]) => value);
-  return html("dl", known.map(([name, value]) => [html("dt", name), html("dd", value)]));
+  return html(
+    "dl",
+    known.map(([name, value]) => [html("dt", name), html("dd", value)]),
+  );
 }
 
 function groupBy(items, keyOf) {

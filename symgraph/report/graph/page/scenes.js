@@ -10,18 +10,29 @@ function cardOf(node, extra = {}) {
   const title = node.name.replace(/\.(cpython-|cp)\d+[^.]*(?=\.(so|pyd)$)/, "");
   const tone = ["missing", "assumed"].includes(node.kind) ? "absent" : "";
   const hint = node.path ?? node.name;
-  return { title, caption: caption(node), href: node.href, hint, ...extra, tone: `${tone} ${extra.tone ?? ""}` };
+  return {
+    title,
+    caption: caption(node),
+    href: node.href,
+    hint,
+    ...extra,
+    tone: `${tone} ${extra.tone ?? ""}`,
+  };
 }
 
 function isFaulty(edge) {
   return edge.kind === "fault" || edge.kind === "interposition";
 }
 
+function isFailing(node, own) {
+  return node.out.some((edge) => isFaulty(edge) && own.includes(edge));
+}
+
 function edgeLabel(edge) {
-  if (edge.kind === "interposition") return `loses ${count(edge.count, "reference")}`;
+  if (edge.kind === "interposition") return `loses ${count(edge.symbols, "symbol")}`;
   if (edge.kind === "binding") return count(edge.count, "symbol");
   if (edge.kind === "use" && edge.resolved === false) return "undefined";
-  return edge.problem ?? edge.via?.replace(/ of .*/, "");
+  return edge.problem ?? edge.via?.replace(/^already loaded, by | of .*/g, "");
 }
 
 function findingScene(finding) {
@@ -31,35 +42,45 @@ function findingScene(finding) {
   const cards = new Map();
   for (const node of chosen) {
     const isAtFault = node === subject || node.kind === "missing";
-    const role = node.kind === "missing" ? undefined : roles.get(node);
+    const role = isFailing(node, own) ? undefined : roles.get(node); // its arrow says it
     cards.set(node, cardOf(node, { role, tone: isAtFault ? finding.severity : "" }));
   }
 
   const arrows = [];
   for (const [node, from] of cards) {
     for (const tie of neighbours(node.out, "target").filter((tie) => cards.has(tie.node))) {
-      const fault = [tie.fault, tie.interposition, tie.use].find((edge) => own.includes(edge));
-      const isAlike = roles.has(node) && [roles.get(tie.node), undefined].includes(roles.get(node));
-      const isTelling = own.includes(tie.dependency) || !(isAlike || own.some(isFaulty));
-      const edge = fault ?? (isTelling || roles.has(tie.node) ? tie.dependency : undefined);
-      if (edge && (fault || !isAlike || own.includes(edge))) {
-        const style = { tone: fault && finding.severity, dashed: tie.node.kind === "missing" };
-        arrows.push({ from, to: cards.get(tie.node), label: edgeLabel(edge), ...style });
-      }
+      const arrow = arrowInFinding(finding, own, tie, roles);
+      if (arrow) arrows.push({ from, to: cards.get(tie.node), ...arrow });
     }
   }
 
-  const entries = finding.entries.filter(([index]) => cards.has(nodes[index]));
-  const steps = [...groupBy(entries, ([, action]) => action)]
-    .filter(([action]) => !/^(loading|starting|using) /.test(action))
-    .map(([title, own]) => {
-      const from = { title, tone: "step" };
-      arrows.push(...own.map(([index]) => ({ from, to: cards.get(nodes[index]) })));
-      return from;
-    });
+  const entries = finding.entries.filter(
+    ([index, action]) => cards.has(nodes[index]) && !/^(loading|starting|using) /.test(action),
+  );
+  const actions = [...groupBy(entries, ([, action]) => action)];
+  const steps = actions.map(([action, loaded], order) => {
+    const from = { title: actions.length > 1 ? `${order + 1}. ${action}` : action, tone: "step" };
+    arrows.push(...loaded.map(([index]) => ({ from, to: cards.get(nodes[index]) })));
+    return from;
+  });
   const concerned = nodes.filter((node) => node.findings.includes(finding.id));
   const omitted = concerned.filter((node) => !cards.has(node)).length;
   return { cards: [...steps, ...cards.values()], arrows, omitted };
+}
+
+/** Faults are drawn, and the way to them, and what a file needs of those with another role. */
+function arrowInFinding(finding, own, { node, fault, interposition, use, dependency }, roles) {
+  const faulty = [fault, interposition, use].find((edge) => own.includes(edge));
+  const dashed = node.kind === "missing";
+  if (faulty) return { label: edgeLabel(faulty), tone: finding.severity, dashed };
+  if (!dependency || (isFailing(dependency.source, own) && isFailing(node, own))) return null;
+  if (own.includes(dependency)) return { label: edgeLabel(dependency) };
+  const { source, name } = dependency;
+  const isNamesake = (edge) => edge !== dependency && name && edge.name === name;
+  if (source.out.some(isNamesake)) return { label: "in another process", dashed: true };
+  const isPeer =
+    [node, source].every((end) => roles.has(end)) && roles.get(node) === roles.get(source);
+  return !isPeer && { label: edgeLabel(dependency), dashed };
 }
 
 /** The subject, the first few faults, a few files of each role, and the way to them. */
@@ -75,10 +96,9 @@ function filesToShow(finding, own) {
     : [nodes.filter((node) => node.findings.includes(finding.id))];
   for (let turn = 0; turn < MOST_OF_A_ROLE; turn++) {
     for (const group of others) {
-      const fits = (node) => node.out.some((e) => faults.includes(e) && chosen.has(e.target));
-      const waiting = group.filter((node) => !chosen.has(node));
-      const next = waiting.find(fits) ?? waiting.find((n) => !n.out.some((e) => faults.includes(e)));
-      if (next && group.length - waiting.length <= turn && chosen.size < MOST_FILES) chosen.add(next);
+      const next = group.find((node) => !chosen.has(node) && !isFailing(node, own));
+      const hasTurn = group.filter((node) => chosen.has(node)).length <= turn;
+      if (next && hasTurn && chosen.size < MOST_FILES) chosen.add(next);
     }
   }
   for (const node of chosen) {
@@ -119,11 +139,17 @@ function figure(makeScene) {
   if (!cards.length) return null;
   const canvas = html("div");
   let drawnAt = 0;
-  new ResizeObserver(([{ contentRect: { width } }]) => {
-    if (width && width !== drawnAt) {
-      drawnAt = width;
-      requestAnimationFrame(() => canvas.replaceChildren(diagram(makeScene(), width)));
-    }
-  }).observe(canvas);
+  new ResizeObserver(
+    ([
+      {
+        contentRect: { width },
+      },
+    ]) => {
+      if (width && width !== drawnAt) {
+        drawnAt = width;
+        requestAnimationFrame(() => canvas.replaceChildren(diagram(makeScene(), width)));
+      }
+    },
+  ).observe(canvas);
   return html("figure", canvas, omitted > 0 && html("figcaption", `${omitted} more not drawn`));
 }

@@ -32,7 +32,8 @@ function symbolList(summary, numbersIn) {
   const details = html("details", html("summary", summary));
   const open = async () => {
     const data = await symbols();
-    const item = (number) => html("li", html("a", { href: `#symbol/${number}` }, data.plain[number]));
+    const item = (number) =>
+      html("li", html("a", { href: `#symbol/${number}` }, data.plain[number]));
     details.append(...paged(html("ul.symbols"), numbersIn(data), item, 20));
   };
   details.addEventListener("toggle", open, { once: true });
@@ -85,7 +86,8 @@ function folderOf({ location = "", name }) {
 function tieCells(tie) {
   const { node, dependency, binding, fault, interposition } = tie;
   const alias = dependency?.name && ![node.name, dependency.target.name].includes(dependency.name);
-  const how = dependency?.via ?? (dependency && count(dependency.count, "dependency", "dependencies"));
+  const how =
+    dependency?.via ?? (dependency && count(dependency.count, "dependency", "dependencies"));
   return [
     [link(node), folderOf(node)],
     ownerLink(node),
@@ -93,7 +95,9 @@ function tieCells(tie) {
     [
       [fault, interposition]
         .filter(Boolean)
-        .map((edge) => html(`div.problem.${edge.severity ?? ""}`, edgeSymbols(edge, edgeLabel(edge)))),
+        .map((edge) =>
+          html(`div.problem.${edge.severity ?? ""}`, edgeSymbols(edge, edgeLabel(edge))),
+        ),
       binding && edgeSymbols(binding),
     ],
   ];
@@ -109,7 +113,13 @@ function nodeView(node) {
   return [
     heading(kinds[node.kind] ?? node.kind, node.name),
     facts([
-      ["Package", node.owner && [node.home ? ownerLink(node) : node.owner, node.manager && ` (${node.manager})`]],
+      [
+        "Package",
+        node.owner && [
+          node.home ? ownerLink(node) : node.owner,
+          node.manager && ` (${node.manager})`,
+        ],
+      ],
       ["Path", node.path && html("samp", node.path)],
       ["SONAME", node.soname && html("samp", node.soname)],
       ["Mangled", node.mangled && html("samp", node.mangled)],
@@ -119,9 +129,15 @@ function nodeView(node) {
     figure(scene),
     table("Needs", columns, needs.filter(isDirect), tieCells),
     table("Needed by", columns, users.filter(isDirect), tieCells),
-    ...[["Also takes symbols from", needs], ["Also gives symbols to", users]].map(([title, ties]) =>
-      table(title, ["Name", "Package", "Symbols"], ties.filter((tie) => !isDirect(tie)), (tie) =>
-        tieCells(tie).filter((_, column) => column !== 2),
+    ...[
+      ["Also takes symbols from", needs],
+      ["Also gives symbols to", users],
+    ].map(([title, ties]) =>
+      table(
+        title,
+        ["Name", "Package", "Symbols"],
+        ties.filter((tie) => !isDirect(tie)),
+        (tie) => tieCells(tie).filter((_, column) => column !== 2),
       ),
     ),
   ];
@@ -132,11 +148,13 @@ function packageView(home) {
     const crossing = home.files
       .flatMap((file) => file[direction])
       .filter((edge) => edge.kind !== "binding" && edge[end].home !== home);
-    const spokes = [...groupBy(crossing, (edge) => edge[end].home ?? edge[end])].map(([node, own]) => {
-      const severity = SEVERITIES.find((worst) => own.some((edge) => edge.severity === worst));
-      const files = new Set(own.map((edge) => edge.source)).size;
-      return { node, severity, tone: severity, files };
-    });
+    const spokes = [...groupBy(crossing, (edge) => edge[end].home ?? edge[end])].map(
+      ([node, own]) => {
+        const severity = SEVERITIES.find((worst) => own.some((edge) => edge.severity === worst));
+        const files = new Set(own.map((edge) => edge.source)).size;
+        return { node, severity, tone: severity, files };
+      },
+    );
     return spokes.sort((one, other) => rank(one) - rank(other) || other.files - one.files);
   };
   const [users, needs] = [side("in", "source"), side("out", "target")];
@@ -181,8 +199,13 @@ async function symbolView(number) {
 }
 
 function tally() {
-  const totals = SEVERITIES.map((severity) => [severity, findings.filter((f) => f.severity === severity)]);
-  return totals.filter(([, own]) => own.length).map(([severity, own]) => [severity, count(own.length, severity)]);
+  const totals = SEVERITIES.map((severity) => [
+    severity,
+    findings.filter((f) => f.severity === severity),
+  ]);
+  return totals
+    .filter(([, own]) => own.length)
+    .map(([severity, own]) => [severity, count(own.length, severity)]);
 }
 
 function overview() {
@@ -202,13 +225,25 @@ function overview() {
     homes.length > 0 &&
       section("Packages", homes.length, paged(html("div.tiles"), homes.sort(byRank), itemLink, 60)),
     loose.length > 0 &&
-      section("Files of no package", loose.length, paged(html("div.tiles"), loose.sort(byRank), itemLink, 30)),
-    table("Not checked", ["File", "Reason"], graph.unchecked, ([path, reason]) => [html("samp", path), prose(reason)]),
+      section(
+        "Files of no package",
+        loose.length,
+        paged(html("div.tiles"), loose.sort(byRank), itemLink, 30),
+      ),
+    table("Not checked", ["File", "Reason"], graph.unchecked, ([path, reason]) => [
+      html("samp", path),
+      prose(reason),
+    ]),
   ];
 }
 
 function itemLink(item) {
   const where = item.location?.slice(0, -item.name.length - 1);
   const small = html("small", [caption(item), where].filter(Boolean).join(" · "));
-  return html(`a.item.${item.severity ?? ""}`, { href: item.href }, html("span.name", item.name), small);
+  return html(
+    `a.item.${item.severity ?? ""}`,
+    { href: item.href },
+    html("span.name", item.name),
+    small,
+  );
 }
