@@ -1,26 +1,19 @@
 """missing-library: a dependency is not found."""
 
 import os
-import re
-import tomllib
 from collections.abc import Hashable, Iterator
-from fnmatch import fnmatch
-from functools import cache
-from importlib.resources import files
 
 from symgraph.analysis.evidence import Evidence, Reach
-from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
 from symgraph.model.finding import Severity
 from symgraph.model.text import listed
-from symgraph.rules import remedies
 from symgraph.rules.grouping import Case, cases, grouped, party, requesters, skipped_file
 from symgraph.rules.rule import Draft, Place, Rule
+from symgraph.rules.whereabouts import comes_with, is_machines, whereabouts
 from symgraph.rules.wording import Words, sentence, verb
 
 Missing = Case[LibraryNotFound]
 _MOST_NAMES = 8
-_VERSION_IN_NAME = re.compile(r"(-[0-9a-f]{8})*([-.]?\d[\d.]*)?\.(so|dylib|dll)(\.\d.*)?$", re.I)
 
 
 def check(evidence: Evidence) -> Iterator[Draft]:
@@ -33,9 +26,13 @@ def check(evidence: Evidence) -> Iterator[Draft]:
     def cause(group: list[Missing]) -> Hashable:
         """Libraries that one package lacks together were most likely lost together."""
         lead, requester = group[0], group[0].failure.requester
+        is_note = _severity(lead, evidence) is Severity.NOTE
+        if not is_note and (culprit := whereabouts(lead.failure, evidence).culprit):
+            return culprit
         who = party(requester.file, evidence) if requester else lead.fault.load.source
         return _severity(lead, evidence), who or lead.failure.name
 
+    by_name.sort(key=lambda group: _severity(group[0], evidence).rank)
     for groups in grouped(by_name, cause):
         yield _draft([case for group in groups for case in group], evidence)
 
@@ -43,18 +40,14 @@ def check(evidence: Evidence) -> Iterator[Draft]:
 def _severity(case: Missing, evidence: Evidence) -> Severity:
     environment, name, reach = evidence.environment, case.failure.name, case.fault.reach
     lies_elsewhere = bool(environment.files_named(name))
-    if (
-        reach is not Reach.NAMED
-        and _comes_with(name)
-        and not environment.ownership.lost_files(name)
-    ):
+    if reach is not Reach.NAMED and is_machines(case.failure, evidence):
         return Severity.NOTE
     is_probe = case.failure.requester is None and case.severity is not Severity.ERROR
     if is_probe and not environment.ownership.lost_files(name):
         return Severity.NOTE
     if reach is Reach.UNREACHED and lies_elsewhere and case.fault.run.steps:
         lacks = (f.name for f in case.fault.load.outcome.failures if isinstance(f, LibraryNotFound))
-        return Severity.NOTE if any(map(_comes_with, lacks)) else Severity.WARNING
+        return Severity.NOTE if any(map(comes_with, lacks)) else Severity.WARNING
     return case.severity
 
 
@@ -63,7 +56,7 @@ def _draft(group: list[Missing], evidence: Evidence) -> Draft:
     by_name = grouped(group, lambda case: case.failure.name)
     names = [words.path(same[0].failure.name) for same in by_name]
     needers, source = requesters(group), lead.fault.load.source
-    cause, fix, related = _diagnosis(lead, evidence)
+    cause = whereabouts(lead.failure, evidence)
     headline = f"{words.whos(requesters(by_name[0]))} cannot find {listed(names, 2)}"
     if not needers:
         headline, details = f"{listed(names, 2)} cannot be found", [words.effect(lead.fault)]
@@ -82,12 +75,12 @@ def _draft(group: list[Missing], evidence: Evidence) -> Draft:
     return Draft(
         severity=_severity(lead, evidence),
         subject=needers[0] if needers else subject,
-        lines=[headline, *details, cause, *_places(lead, words)],
-        fix=fix,
+        lines=[headline, *details, cause.explanation, *_places(lead, words)],
+        fix=cause.fix,
         identity=[evidence.environment.portable(same[0].failure.name) for same in by_name],
         fault=lead.fault,
         related=[
-            *related,
+            *cause.related,
             *(
                 (c.failure.requester.file, f"needs {c.failure.name}")
                 for c in group
@@ -95,63 +88,6 @@ def _draft(group: list[Missing], evidence: Evidence) -> Draft:
             ),
         ],
     )
-
-
-def _diagnosis(
-    case: Missing, evidence: Evidence
-) -> tuple[str | None, str, list[tuple[Place, str]]]:
-    """The cause if one can be told, the fix, and the files that have a part in it."""
-    environment, words = evidence.environment, Words(evidence)
-    name = os.path.basename(case.failure.name)
-    for path, package in environment.ownership.lost_files(name).items():
-        cause = f"{package} installed {words.path(path)}, and it is gone."
-        return cause, remedies.reinstall(package), [(path, "is gone")]
-    if copies := environment.files_named(name):
-        cause = f"{name} lies off the search path, at {words.files(copies)}."
-        return cause, _reach_fix(case, copies[0], words), [(copy, "lies here") for copy in copies]
-    for path in environment.paths_named(name):
-        if environment.filesystem.real(path) is None:
-            owner = environment.ownership.owner(path)
-            cause = f"{words.path(path)} is a link to a file that is not there."
-            return cause, remedies.reinstall(owner), [(path, "is a dead link")]
-    if supplier := _comes_with(name):
-        return (
-            f"It comes with {supplier}.",
-            f"none, unless you need it: then install {supplier}",
-            [],
-        )
-    stem = _VERSION_IN_NAME.sub("", name.lower())
-    others = [n for n in environment.library_names() if _VERSION_IN_NAME.sub("", n) == stem != n]
-    if relatives := [file for other in sorted(others) for file in environment.files_named(other)]:
-        return _other_version(case, relatives[0], evidence)
-    return None, f"install the package that provides {name}, here or on the host", []
-
-
-def _other_version(
-    case: Missing, relative: NativeFile, evidence: Evidence
-) -> tuple[str, str, list[tuple[Place, str]]]:
-    environment, words, requester = evidence.environment, Words(evidence), case.failure.requester
-    provider = environment.owner(relative)
-    user = environment.owner(requester.file) if requester else None
-    cause = f"The environment has another version of it: {words.file(relative)}."
-    fix = f"install the version of {words.who(relative)} that has {case.failure.name}"
-    declared = environment.ownership.requirement(user, provider)
-    if provider and declared and declared.rejects(provider.version):
-        cause += f" {user} requires {declared.text}."
-        fix = remedies.install(provider, declared)
-    elif user and user != provider:
-        fix += f", or a build of {user.name} made for this one: {remedies.upgrade(user)}"
-    return cause, fix, [(relative, "is another version")]
-
-
-def _reach_fix(case: Missing, copy: NativeFile, words: Words) -> str:
-    requester = case.failure.requester
-    if requester is None:
-        return f"load it by its full path, {copy.path}"
-    relative = os.path.relpath(os.path.dirname(copy.path), os.path.dirname(requester.file.path))
-    name = os.path.basename(requester.file.path)
-    folder = "its own folder" if relative == os.curdir else f"{relative}, relative to itself"
-    return f"load {words.path(copy)} first, or give {name} a search path to {folder}"
 
 
 def _places(case: Missing, words: Words) -> list[str]:
@@ -163,19 +99,6 @@ def _places(case: Missing, words: Words) -> list[str]:
         places = [words.place(a.folder) if a.folder else a.remark or "" for a in attempts]
         lines.append(f"  {first.via}{of}: {listed([*dict.fromkeys(places)], 4)}".rstrip(": "))
     return ["The loader tried:", *lines] if lines else []
-
-
-def _comes_with(name: str) -> str | None:
-    name = os.path.basename(name).lower()
-    suppliers = _machine_libraries().items()
-    return next(
-        (who for who, globs in suppliers if any(fnmatch(name, g.lower()) for g in globs)), None
-    )
-
-
-@cache
-def _machine_libraries() -> dict[str, list[str]]:
-    return tomllib.loads(files(__package__).joinpath("machine_libraries.toml").read_text("utf-8"))
 
 
 RULE = Rule(

@@ -8,6 +8,7 @@ from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.search_paths import PIP_BUILD_FOLDER
 from symgraph.environment.files import NativeFile
 from symgraph.rules import remedies
+from symgraph.rules.absences import absent_provider
 from symgraph.rules.rule import Place
 from symgraph.rules.wording import Words
 
@@ -17,6 +18,8 @@ class Cause:
     explanation: str | None
     fix: str
     related: tuple[tuple[Place, str], ...] = ()
+    culprit: str | None = None
+    """The name of the package at fault, if the records tell. Its effects are one finding."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,14 @@ class Skew:
 
     def _stand_in(self) -> Cause | None:
         words, binary = Words(self.evidence), self.provider.binary
+        environment = self.evidence.environment
         name = os.path.basename((binary and binary.soname) or self.provider.path)
-        for path, package in self.evidence.environment.ownership.lost_files(name).items():
+        for path, package in environment.ownership.lost_files(name).items():
             explanation = f"That copy stands in for {words.path(path)} of {package}, which is gone."
             return Cause(explanation, remedies.reinstall(package), ((path, "is gone"),))
+        absence = absent_provider(name, environment.owner(self.user), environment.ownership)
+        if absence and absence.is_namesake and environment.is_host_file(self.provider):
+            return Cause(f"That copy stands in for another: {absence.explanation}", absence.fix)
         return None
 
     def _broken_requirement(self) -> Cause | None:

@@ -1,0 +1,69 @@
+"""Faults that the field trial showed, each in a tiny environment."""
+
+import pytest
+
+from tests.environments import Prefix, report
+from tests.toolchain import library
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    return Prefix(tmp_path / "env")
+
+
+def loud(prefix, *options):
+    findings = report("scan", prefix.root, *options)["findings"]
+    return [finding for finding in findings if finding["severity"] != "note"]
+
+
+def user_of(prefix, name, *libraries, depends=()):
+    """A conda package with one top-level extension module."""
+    module = prefix.extension(name, needs=libraries, rpath="$ORIGIN/../..")
+    prefix.conda(name, "1.0", module, depends=depends)
+    return module
+
+
+def test_a_removed_package_is_named_through_the_packages_that_stand_for_it(prefix):
+    gone = library(prefix.lib / "libquux.so.5")
+    prefix.conda("quux-runtime", "5.0", depends=["libquux5 >=5", "__glibc >=2.17"])
+    user_of(prefix, "app", gone, depends=["python", "quux-runtime"])
+    gone.unlink()
+    [finding] = loud(prefix)
+    assert "quux-runtime 5.0 requires libquux5, which is not installed" in finding["message"]
+    assert finding["fix"] == "`conda install 'libquux5>=5'`"
+
+
+def test_a_dead_link_is_laid_to_the_package_that_held_its_target(prefix):
+    target = library(prefix.lib / "libfastmath-r3.so", soname="libsums.so.3")
+    (link := prefix.lib / "libsums.so.3").symlink_to(target.name)
+    prefix.conda("libsums", "3.0", link, depends=["libfastmath"])
+    user_of(prefix, "app", link, depends=["libsums"])
+    target.unlink()
+    [finding] = loud(prefix)
+    assert finding["fix"] == "`conda install libfastmath`"
+
+
+@pytest.mark.parametrize(("depends", "severities"), [(["openmpi"], ["error"]), ([], [])])
+def test_mpi_is_the_machines_only_if_no_package_was_to_bring_it(prefix, depends, severities):
+    gone = library(prefix.lib / "libmpi.so.999")
+    user_of(prefix, "app", gone, depends=depends)
+    gone.unlink()
+    assert [finding["severity"] for finding in loud(prefix)] == severities
+
+
+def test_a_wheels_unrelated_unmet_requirement_is_not_blamed(prefix):
+    gone = library(prefix.lib / "libquux.so.5")
+    prefix.pip("app", "1.0", prefix.extension("app", needs=[gone]), requires=["colorama"])
+    gone.unlink()
+    [finding] = loud(prefix)
+    assert "colorama" not in finding["message"]
+
+
+def test_the_libraries_of_one_replaced_package_are_one_finding(prefix):
+    for name in ("left", "right"):
+        old = library(prefix.lib / f"lib{name}.so.1")
+        user_of(prefix, name, old, depends=["kit >=1,<2"])
+        old.unlink()
+    prefix.conda("kit", "2.0", *(library(prefix.lib / f"lib{n}.so.2") for n in ("left", "right")))
+    [finding] = loud(prefix)
+    assert finding["fix"] == "`conda install 'kit>=1,<2'`"
