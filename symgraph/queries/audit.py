@@ -167,7 +167,7 @@ def _platform_of_files(archive: Archive, setting: Setting) -> list[Platform]:
 
 def _result(archive: Archive, binaries: int, fits: list[Fit]) -> ArchiveResult:
     floors = sorted(pair for fit in fits for pair in fit.floors.items())
-    tags = [fit.best_tag for fit in fits]
+    tags = [fit.best_tag for fit in fits if binaries]
     return ArchiveResult(
         path=archive.path,
         package=archive.package,

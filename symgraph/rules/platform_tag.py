@@ -72,11 +72,11 @@ def _too_new(audit: Audit, fit: Fit, words: Words) -> Draft:
     files = list(dict.fromkeys(demand.file for demands in families for demand in demands))
     platform, is_conda = fit.platform, audit.package.manager == "conda"
     claim = f"is tagged {platform.tag}"
-    fix = f"build it for the older system, or tag it {fit.best_tag}"
+    fix = f"build it for the older system, or tag it {fit.oldest_tag}"
     if is_conda:
         system = f"{platform.system} {dotted(platform.version)}" if platform.version else None
         claim = f"declares {system or f'no {platform.system} version'}"
-        fix = f"build it against an older sysroot or SDK, or require {fit.best_tag}"
+        fix = f"build it against an older sysroot or SDK, or require {fit.oldest_tag}"
     return Draft(
         severity=Severity.ERROR if platform.version else Severity.WARNING,
         subject=files[0],

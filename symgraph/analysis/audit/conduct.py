@@ -1,7 +1,7 @@
 """An audit: a survey of one archive's files, cut down to what is that archive's own doing."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -20,6 +20,7 @@ from symgraph.loader.failures import (
     FileRefused,
     LibraryNotFound,
     SymbolsNotFound,
+    VersionNotFound,
 )
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
@@ -30,9 +31,7 @@ _PUBLIC_FOLDERS = ("lib", "Library/bin")
 
 
 def audit_archive(stage: Stage, progress: Progress | None = None) -> Evidence:
-    folders = {str(folder) for path in stage.members for folder in PurePath(path).parents}
-    scope = folders.union(stage.members)
-    evidence = survey(stage.world, [stage.root], progress, only=scope.__contains__)
+    evidence = survey(stage.world, [stage.root], progress, only=_among(stage.members))
     _Auditor(stage, evidence).conduct()
     return evidence
 
@@ -43,18 +42,23 @@ def audit_installed(world: World, package: Package) -> Evidence:
     paths = environment.ownership.installed[package].files
     files = [f for f in environment.all_natives if environment.found_at(f) in paths]
     evidence = Evidence(world=world, files=files)
-    folders = {str(folder) for path in paths for folder in PurePath(path).parents}
-    runs = survey(world, environment.roots[:1], only=folders.union(paths).__contains__).runs
+    surveyed = survey(world, environment.roots[:1], only=_among(paths))
     platform = Platform("", System.GLIBC, world.loader.machine.target.machine)
     is_wheel = package.manager != "conda"
     usage = Usage(environment, package, files, lambda n: policy.host_has(n, platform, is_wheel))
     evidence.audit = Audit(
         package=package,
         undeclared=list(usage.undeclared()),
-        unused=list(usage.unused(_opened(replace(evidence, runs=runs)))),
+        unused=list(usage.unused(_opened(surveyed))),
         leaks=list(leaks(files)),
     )
     return evidence
+
+
+def _among(paths: Collection[str]) -> Callable[[str], bool]:
+    """Whether a path is one of these, or a folder that holds one."""
+    folders = {str(folder) for path in paths for folder in PurePath(path).parents}
+    return lambda path: path in paths or path in folders
 
 
 def _opened(evidence: Evidence) -> set[NativeFile]:
@@ -127,11 +131,9 @@ class _Auditor:
         evidence.clashes = [c for c in evidence.clashes if stage.archive.package in c.claims]
 
     def _is_own(self, fault: Fault) -> bool:
-        source = fault.load.source
-        is_own_call = fault.failure.requester is None and source is not None
-        return not self._own.isdisjoint(_files_of(fault)) or bool(
-            is_own_call and source and source.file in self._stage.members
-        )
+        caller = fault.load.source.file if fault.load.source else None
+        is_own_call = fault.failure.requester is None and caller in self._stage.members
+        return is_own_call or not self._own.isdisjoint(_files_of(fault))
 
     def _is_excused(self, fault: Fault) -> bool:
         """A dependency that is not here may have made the symbols global when it was imported."""
@@ -160,17 +162,19 @@ class _Auditor:
         )
 
     def _weighed(self, fault: Fault) -> Fault:
-        """A library in a conda package's `lib` is what the package is for, though none loads it."""
-        steps = fault.run.steps
-        if fault.reach is not Reach.UNREACHED or not steps or self._stage.archive.is_wheel:
-            return fault
-        member = self._stage.members.get(steps[-1].name, "")
-        if member.rpartition("/")[0] not in _PUBLIC_FOLDERS:
-            return fault
+        """Raise the reach of what a packager asks about, whether or not an import gets to it."""
+        is_lacking = isinstance(fault.failure, SymbolsNotFound | VersionNotFound)
+        is_skew = is_lacking and self._links_another_package(fault)
+        if fault.reach is not Reach.UNREACHED:
+            return replace(fault, reach=Reach.ENTRY) if is_skew else fault
+        # A library in a conda package's `lib` is what the package is for, though none loads it.
+        member = self._stage.members.get(fault.run.steps[-1].name, "") if fault.run.steps else ""
+        if self._stage.archive.is_wheel or member.rpartition("/")[0] not in _PUBLIC_FOLDERS:
+            return replace(fault, reach=Reach.CONDITIONAL) if is_skew else fault
         # Some are made to take symbols from the program that links them.
-        is_open_ended = isinstance(fault.failure, SymbolsNotFound)
-        is_doubtful = is_open_ended and not self._links_another_package(fault)
-        return replace(fault, reach=Reach.CONDITIONAL if is_doubtful else Reach.ENTRY)
+        return replace(
+            fault, reach=Reach.CONDITIONAL if is_lacking and not is_skew else Reach.ENTRY
+        )
 
     def _strays(self) -> dict[NativeFile, str]:
         """Packages also carry files for other machines as data, and those are no fault."""

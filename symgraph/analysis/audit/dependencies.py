@@ -20,6 +20,7 @@ from symgraph.loader.known import any_of, read_table
 from symgraph.model.package import Package
 
 _IMPLIED = any_of(read_table(__package__, "dependencies.toml")["implied"])
+_SYSTEM_FOLDERS = ("/usr/", "/lib", "/System/")
 _NAME = re.compile(r"[\w.-]*")
 
 
@@ -91,7 +92,7 @@ class Usage:
         self._needers: dict[str, list[NativeFile]] = defaultdict(list)
         for file in files:
             for dependency in file.binary.dependencies if file.binary else ():
-                if not is_hosts(dependency.name):
+                if not (is_hosts(dependency.name) or dependency.name.startswith(_SYSTEM_FOLDERS)):
                     self._needers[os.path.basename(dependency.name)].append(file)
 
     def undeclared(self) -> Iterator[Undeclared]:
@@ -147,9 +148,8 @@ def _uses(file: NativeFile, library: NativeFile) -> bool:
     imports = file.binary.imports
     wanted = imports.keys[~imports.has(Trait.OWN)]
     # An import by ordinal has no name to match.
-    is_named = bool(library.binary.pe.ordinals) and os.path.basename(library.path).lower() in map(
-        str.lower, imports.labels
-    )
+    named = map(str.lower, imports.labels) if library.binary.pe.ordinals else ()
+    is_named = os.path.basename(library.path).lower() in named
     return is_named or len(library.binary.exports.join(wanted)[0]) > 0
 
 

@@ -38,7 +38,15 @@ class Fit:
     """Files for another machine that are meant to be loaded, each with what it is built for."""
     extensions: Sequence[NativeFile]
     """Its extension modules."""
-    best_tag: str | None
+    oldest_tag: str
+    """The widest claim that the floors allow."""
+
+    @property
+    def best_tag(self) -> str | None:
+        """The widest claim that is true, if one for this processor is."""
+        if self.strays:
+            return None
+        return f"linux_{self.platform.machine}" if self.outside else self.oldest_tag
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,6 @@ def fit(
     demands.sort(key=lambda demand: (demand.version, len(demand.symbols)), reverse=True)
     floors = {each.family: each.version for each in reversed(demands) if not each.library}
     allowed = _allowed(platform, archive.is_wheel)
-    best = _best_tag(platform, floors, demands, archive.is_wheel)
     return Fit(
         platform=platform,
         is_claimed=bool(archive.platforms),
@@ -46,7 +45,7 @@ def fit(
         outside=outside,
         strays=strays,
         extensions=list(filter(is_extension, files)),
-        best_tag=None if strays or not files else f"linux_{platform.machine}" if outside else best,
+        oldest_tag=_oldest_tag(platform, floors, demands, archive.is_wheel),
     )
 
 
@@ -94,14 +93,21 @@ def _allowed(platform: Platform, is_wheel: bool) -> dict[str, Version]:
         return {}
     if platform.system is System.GLIBC:
         return policy.newest_versions(version, platform.machine)
-    is_arm_mac = platform.system is System.MACOS and platform.machine == "aarch64"
-    return {str(platform.system): max(version, _FIRST_MACOS_ON_ARM) if is_arm_mac else version}
+    if platform.system is System.MACOS:
+        version = max(version, _FIRST_MACOS_ON_ARM if platform.machine == "aarch64" else ())
+        version = _as_in_a_tag(version) if is_wheel else version
+    return {str(platform.system): version}
 
 
-def _best_tag(
+def _as_in_a_tag(macos: Version) -> Version:
+    """From macOS 11 on, a wheel's tag can tell only the major version."""
+    return macos[:1] if macos >= (11,) else macos
+
+
+def _oldest_tag(
     platform: Platform, floors: Mapping[str, Version], demands: list[Demand], is_wheel: bool
 ) -> str:
-    """The widest claim that is true, as the archive would spell it."""
+    """As the archive would spell it."""
     machine = platform.machine
     if not is_wheel:
         names = {"GLIBC": "__glibc", "macOS": "__osx"}
@@ -113,9 +119,7 @@ def _best_tag(
     if "musl" in floors:
         return "musllinux_{}_{}_{}".format(*floors["musl"], machine)
     if "macOS" in floors:
-        major, minor = floors["macOS"]
-        # From macOS 11 on, installers know only the major versions.
-        major, minor = (major + 1, 0) if major >= 11 and minor else (major, minor)
+        major, minor, *_ = (*_as_in_a_tag(floors["macOS"]), 0)
         is_universal = platform.tag.endswith("universal2")
         name = "universal2" if is_universal else _APPLE_NAMES.get(machine, machine)
         return f"macosx_{major}_{minor}_{name}"

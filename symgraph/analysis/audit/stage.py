@@ -93,9 +93,10 @@ class Stage:
             is_host_file=environment.is_host_file,
             is_assumed=self._is_assumed,
         )
-        runtime = python and PythonRuntime(
-            python, environment.filesystem, options.variables, self._setting.cache, [self.site]
-        )
+        runtime = None
+        if python:
+            filesystem, cache = environment.filesystem, self._setting.cache
+            runtime = PythonRuntime(python, filesystem, options.variables, cache, [self.site])
         loader = loader_for(machine, libc=self.platform.system)
         return World(environment=environment, loader=loader, program=program, runtime=runtime)
 

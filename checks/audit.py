@@ -1,0 +1,142 @@
+"""Checks `symgraph audit` on published wheels and conda packages.
+
+    python -m checks.audit FOLDER [floors] [retagged] [skew] [conda]
+
+floors    sound wheels get no error, and the best tag is the one that `auditwheel show` gives
+retagged  a wheel that is renamed to an older tag is caught, with its symbols
+skew      torchvision fails with the wrong torch and passes with the right one
+conda     conda-forge packages get no error, alone or in the prefix that they make up
+
+Needs pip, micromamba and 3 GB in FOLDER, which is reused. auditwheel is installed there.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+Verdict = tuple[bool, str]
+
+WHEELS = {
+    "manylinux2014_x86_64": (
+        "grpcio==1.66.2 h5py==3.11.0 lxml==5.3.0 numpy==2.2.6 pandas==2.2.3 protobuf==5.28.2 "
+        "psycopg2-binary==2.9.10 pyyaml==6.0.2 pyzmq==26.2.0 ruff==0.6.9 scikit-learn==1.5.2 "
+        "scipy==1.13.1"
+    ),
+    "manylinux_2_28_x86_64": "cryptography==43.0.1 pillow==11.0.0 pyarrow==17.0.0",
+    "manylinux_2_28_aarch64": "numpy==2.3.3",
+    "manylinux2014_i686": "markupsafe==3.0.2",
+    "manylinux2014_s390x": "pyyaml==6.0.2",
+    "musllinux_1_2_x86_64": "lxml==5.3.0 markupsafe==3.0.2 numpy==2.2.6 pillow==11.0.0",
+}
+CONDA_PACKAGES = ("python=3.11", "numpy", "lxml", "pyzmq", "curl")
+
+
+def wheel(folder: Path, platform: str, requirement: str, python: str = "3.11") -> Path:
+    home = folder / "wheels" / f"{requirement.replace('==', '-')}-{platform}"
+    if not any(home.glob("*.whl")):
+        command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", home]
+        command += ["--only-binary=:all:", "--python-version", python, "--platform", platform]
+        subprocess.run([*command, requirement], check=True)
+    return next(home.glob("*.whl"))
+
+
+def audit(*arguments: object) -> dict[str, Any]:
+    command = [sys.executable, "-m", "symgraph", "audit", *map(str, arguments)]
+    command += ["--format=json", "--fail-on=never"]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def of_severity(severity: str, report: dict[str, Any]) -> list[dict[str, Any]]:
+    return [finding for finding in report["findings"] if finding["severity"] == severity]
+
+
+def no_error(report: dict[str, Any], what: str) -> Verdict:
+    errors, warnings = of_severity("error", report), of_severity("warning", report)
+    for finding in (*errors, *warnings):
+        print(f"      {finding['severity']}[{finding['rule']}] {finding['message']}")
+    counts = f"{report['summary']['binaries']} binaries, {len(errors)} errors"
+    return not errors, f"{what}: {counts}, {len(warnings)} warnings"
+
+
+def auditwheel_tag(folder: Path, path: Path) -> str:
+    home = folder / "auditwheel"
+    if not home.exists():
+        install = ["-m", "pip", "install", "-q", "--target", home, "auditwheel==6.8.2"]
+        subprocess.run([sys.executable, *install], check=True)
+    command = [sys.executable, "-m", "auditwheel", "show", "--json", path]
+    variables = os.environ | {"PYTHONPATH": str(home)}
+    shown = subprocess.run(command, env=variables, check=True, stdout=subprocess.PIPE)
+    return json.loads(shown.stdout)["overall_tag"]
+
+
+def check_floors(folder: Path) -> Iterator[Verdict]:
+    paths = [wheel(folder, tag, name) for tag, names in WHEELS.items() for name in names.split()]
+    report = audit(*paths)
+    yield no_error(report, f"{len(paths)} wheels")
+    for path, result in zip(paths, report["archives"], strict=True):
+        ours, theirs = result["best_tag"], auditwheel_tag(folder, path)
+        # auditwheel reads no musl floor from the files: it repeats the tag, or the host's musl.
+        is_lower_musl = ours.startswith("musllinux_1_1") and theirs.startswith("musllinux_1_2")
+        yield ours == theirs or is_lower_musl, f"{path.name}: {ours}; auditwheel says {theirs}"
+
+
+def check_retagged(folder: Path) -> Iterator[Verdict]:
+    sound = wheel(folder, "manylinux_2_28_x86_64", "cryptography==43.0.1")
+    renamed = shutil.copy(sound, folder / sound.name.replace("manylinux_2_28", "manylinux2014"))
+    errors = of_severity("error", audit(renamed))
+    symbols = {symbol["name"] for finding in errors for symbol in finding["symbols"]}
+    yield (
+        [finding["rule"] for finding in errors] == ["platform-tag"] and "getentropy" in symbols,
+        f"cryptography renamed to manylinux2014 is caught, through {', '.join(sorted(symbols))}",
+    )
+
+
+def check_skew(folder: Path) -> Iterator[Verdict]:
+    vision, wrong, right = (
+        wheel(folder, "manylinux2014_aarch64", requirement, "3.9")
+        for requirement in ("torchvision==0.13.1", "torch==1.11.0", "torch==1.12.1")
+    )
+    errors = of_severity("error", audit(vision, "--with", wrong))
+    symbols = [symbol["demangled"] for finding in errors for symbol in finding["symbols"]]
+    yield (
+        [finding["rule"] for finding in errors] == ["undefined-symbol"]
+        and any(name.startswith("c10::detail::maybe_wrap_dim_slow") for name in symbols),
+        f"torchvision 0.13.1 lacks {len(symbols)} symbols of torch 1.11.0",
+    )
+    yield no_error(audit(vision, "--with", right), "with torch 1.12.1")
+    yield no_error(audit(vision), "alone")
+
+
+def check_conda(folder: Path) -> Iterator[Verdict]:
+    prefix, cache = folder / "prefix", folder / "conda"
+    if not (prefix / "conda-meta").exists():
+        command = ["micromamba", "create", "-qy", "--no-pyc", "-p", prefix, "-c", "conda-forge"]
+        variables = os.environ | {"CONDA_PKGS_DIRS": str(cache)}
+        subprocess.run([*command, *CONDA_PACKAGES], env=variables, check=True)
+    packages = sorted([*cache.rglob("*.conda"), *cache.rglob("*.tar.bz2")])
+    yield len(packages) >= 10, f"conda-forge gave {len(packages)} packages"
+    yield no_error(audit(*packages), "alone")
+    yield no_error(audit(*packages, "--prefix", prefix), "in their prefix")
+
+
+def main(arguments: list[str]) -> int:
+    checks = {"floors": check_floors, "retagged": check_retagged}
+    checks |= {"skew": check_skew, "conda": check_conda}
+    if not arguments or not set(arguments[1:]) <= checks.keys():
+        raise SystemExit(__doc__)
+    folder, failed = Path(arguments[0]).resolve(), False
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in arguments[1:] or checks:
+        for passed, claim in checks[name](folder):
+            print("ok   " if passed else "FAIL ", claim, flush=True)
+            failed |= not passed
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,138 @@
+"""Whether an archive loads: alone, with companions, and in a prefix."""
+
+import json
+import tempfile
+
+import pytest
+
+from tests.archives import Project
+from tests.environments import Prefix, problems, report, run
+
+USES_CORE = "int fresh(void); int use(void) { return fresh(); }"
+FRESH, STALE = "int fresh(void) { return 1; }", "int stale(void) { return 1; }"
+
+
+def core_and_addon(home, source):
+    """`core` needs a library and a module of its own dependency, which is never at hand."""
+    absent = Project(home, "absent").library("libabsent.so")
+    core, addon = Project(home, "core"), Project(home, "addon")
+    library = core.library("core/libcore.so", source, needs=[absent], language="c++")
+    core.file("core/__init__.py", "import absent\nfrom . import _core")
+    core.extension("core._core", needs=[library], rpath="$ORIGIN")
+    core.extension("core._broken", "", "-Wl,-z,execstack")
+    addon.file("addon/__init__.py", "import core\nfrom . import _ops")
+    addon.extension("addon._ops", USES_CORE, needs=[library], language="c++")
+    return core.wheel(requires=["absent"]), addon.wheel(requires=["core"])
+
+
+def test_the_wrong_companion_lacks_symbols(tmp_path):
+    core, addon = core_and_addon(tmp_path, STALE)
+    found = report("audit", addon, "--with", core)
+    (finding,) = found["findings"]
+    assert (finding["severity"], finding["rule"]) == ("error", "undefined-symbol")
+    assert (finding["path"], finding["archive"]) == ("addon/_ops.abi3.so", str(addon))
+    assert finding["symbols"] == [{"name": "_Z5freshv", "demangled": "fresh()"}]
+    assert f"{tempfile.gettempdir()}/symgraph-" not in json.dumps(found)
+
+
+def test_the_right_companion_passes_whatever_its_own_faults(tmp_path):
+    core, addon = core_and_addon(tmp_path, FRESH)
+    assert report("audit", addon, "--with", core)["findings"] == []
+    assert problems("audit", core) == [("warning", "executable-stack", "_broken.abi3.so")]
+
+
+def test_alone_a_dependencys_library_is_unchecked(tmp_path):
+    found = report("audit", core_and_addon(tmp_path, STALE)[1])
+    assert found["findings"] == []
+    reasons = {each["path"]: each["reason"] for each in found["unchecked"]}
+    assert reasons["addon/_ops.abi3.so"].startswith("needs libcore.so, which a declared dependency")
+
+
+def test_an_absent_dependency_does_not_cut_the_import_short(tmp_path):
+    demo = Project(tmp_path, "demo")
+    demo.file("demo/__init__.py", "import yaml.nodes\nfrom numpy import array\nfrom . import _ext")
+    demo.extension("demo._ext", "", "-Wl,-z,execstack")
+    wheel = demo.wheel(requires=["numpy", "PyYAML"])
+    assert problems("audit", wheel) == [("error", "executable-stack", "_ext.abi3.so")]
+
+
+def test_the_host_explains_only_its_own_symbols(tmp_path):
+    demo = Project(tmp_path, "demo")
+    source = "double erfc(double); int lost(void); int f(double x) { return erfc(x) + lost(); }"
+    demo.extension("demo", source)
+    (finding,) = report("audit", demo.wheel())["findings"]
+    assert (finding["severity"], [s["name"] for s in finding["symbols"]]) == ("error", ["lost"])
+
+
+def test_an_absent_dependency_may_make_symbols_global(tmp_path):
+    demo = Project(tmp_path, "demo")
+    demo.file("demo/__init__.py", "import core\nfrom . import _ext")
+    demo.extension("demo._ext", USES_CORE)
+    found = report("audit", demo.wheel(requires=["core"]))
+    assert found["findings"] == []
+    assert "demo/_ext.abi3.so" in [each["path"] for each in found["unchecked"]]
+
+
+def test_a_library_off_the_search_path_is_missing(tmp_path):
+    demo = Project(tmp_path, "demo")
+    demo.extension("demo", needs=[demo.library("demo.libs/libown.so")], rpath=tmp_path / "demo-1.0")
+    wheel = demo.wheel(requires=["numpy"])
+    assert problems("audit", wheel) == [("error", "missing-library", "demo.abi3.so")]
+
+
+def test_a_wheels_data_folders_are_installed(tmp_path):
+    demo = Project(tmp_path, "demo")
+    own = demo.library("demo-1.0.data/data/lib/libown.so", USES_CORE)
+    demo.extension("demo", site="demo-1.0.data/platlib/", needs=[own], rpath="$ORIGIN/../..")
+    (finding,) = report("audit", demo.wheel())["findings"]
+    assert finding["rule"] == "undefined-symbol"
+    assert finding["path"] == "demo-1.0.data/data/lib/libown.so"
+
+
+def test_a_module_for_another_python_is_found(tmp_path):
+    demo = Project(tmp_path, "demo")
+    path = demo.extension("demo", suffix=".cpython-39-x86_64-linux-gnu.so")
+    assert problems("audit", demo.wheel("cp39-cp39-manylinux_2_34_x86_64")) == []
+    wrong = demo.wheel("cp312-cp312-manylinux_2_34_x86_64")
+    assert problems("audit", wrong) == [("error", "unloadable-file", path.name)]
+
+
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [("cp39-cp39-manylinux_2_34_x86_64", "another Python"), ("py3-none-win_amd64", "is not")],
+)
+def test_companions_must_be_installable_together(tmp_path, tags, cause):
+    demo = Project(tmp_path, "demo").wheel("cp312-cp312-manylinux_2_34_x86_64")
+    result = run("audit", demo, "--with", Project(tmp_path, "other").wheel(tags))
+    assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+def test_conda_fills_in_the_prefix(tmp_path):
+    demo, placeholder = Project(tmp_path, "demo"), "/build/_h_env" + "_placehold" * 20
+    inner = demo.library("lib/inner/libinner.so")
+    demo.library("lib/libdemo.so", needs=[inner], rpath=f"{placeholder}/lib/inner")
+    entry = {"_path": "lib/libdemo.so", "prefix_placeholder": placeholder, "file_mode": "binary"}
+    assert problems("audit", demo.conda(paths=[entry])) == []
+    assert problems("audit", demo.conda()) == [("error", "missing-library", "libdemo.so")]
+
+
+@pytest.mark.parametrize(("source", "rules"), [(FRESH, []), (STALE, ["undefined-symbol"])])
+def test_origin_leads_into_the_prefix(tmp_path, source, rules):
+    env, demo = Prefix(tmp_path / "env"), Project(tmp_path, "demo")
+    core = Project(tmp_path, "core").library(env.lib / "libcore.so", source)
+    env.conda("core", "1.0", core)
+    demo.library("lib/libdemo.so", USES_CORE, needs=[core], rpath="$ORIGIN")
+    before = sorted(env.root.rglob("*"))
+    found = problems("audit", demo.conda(["core", "__glibc >=2.34"]), "-p", env.root)
+    assert [rule for severity, rule, _ in found if severity == "error"] == rules
+    assert sorted(env.root.rglob("*")) == before
+
+
+def test_an_archive_replaces_its_installed_release(tmp_path):
+    env, demo = Prefix(tmp_path / "env"), Project(tmp_path, "demo")
+    dropped = demo.library(env.site / "demo/libdropped.so")
+    env.pip("demo", "0.9", dropped, env.module("demo/__init__.py"))
+    demo.file("demo/__init__.py", "from . import _ext")
+    demo.extension("demo._ext", needs=[dropped], rpath="$ORIGIN")
+    found = problems("audit", demo.wheel(), "-p", env.root)
+    assert found == [("error", "platform-tag", "_ext.abi3.so")]

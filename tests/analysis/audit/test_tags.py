@@ -1,0 +1,96 @@
+import pytest
+
+from symgraph.analysis.audit import policy
+from tests.archives import Project
+from tests.environments import Prefix, problems, report
+
+ENTROPY = "int getentropy(void *, long); int f(void *p) { return getentropy(p, 1); }"
+
+
+@pytest.fixture
+def demo(tmp_path):
+    return Project(tmp_path, "demo")
+
+
+def needing(demo, soname, version):
+    """An extension that takes one symbol of this version from a library of this name."""
+    script = f"{version} {{ global: novel; }};"
+    host = demo.library(f"../host/{soname}", "void novel(void) {}", versions=script)
+    demo.extension("demo", "void novel(void); void f(void) { novel(); }", needs=[host])
+
+
+def test_the_floor_and_its_symbols_are_reported(demo):
+    demo.extension("demo", ENTROPY)
+    old, true = (demo.wheel(f"cp312-abi3-manylinux_2_{minor}_x86_64") for minor in (24, 25))
+    found = report("audit", old, true)
+    (finding,) = found["findings"]
+    assert (finding["rule"], finding["archive"]) == ("platform-tag", str(old))
+    assert [symbol["name"] for symbol in finding["symbols"]] == ["getentropy"]
+    assert found["archives"][0]["floor"] == {"GLIBC": "2.25"}
+    assert found["archives"][0]["best_tag"] == "manylinux_2_26_x86_64"
+
+
+@pytest.mark.parametrize(
+    ("soname", "version", "best"),
+    [
+        ("libstdc++.so.6", "GLIBCXX_3.4.19", "2_17"),
+        ("libstdc++.so.6", "GLIBCXX_3.4.20", "2_24"),
+        ("libstdc++.so.6", "CXXABI_1.3.13", "2_34"),
+        ("libmvec.so.1", "GLIBC_2.22", "2_24"),
+        ("libm.so.6", "GLIBC_2.99", "2_99"),
+    ],
+)
+def test_versions_are_judged_by_the_tag_and_not_by_this_host(demo, soname, version, best):
+    needing(demo, soname, version)
+    best = f"manylinux_{best}_x86_64"
+    old = demo.wheel("cp312-abi3-manylinux2010_x86_64")
+    found = report("audit", old, demo.wheel(f"cp312-abi3-{best}"))
+    assert [(f["rule"], f["archive"]) for f in found["findings"]] == [("platform-tag", str(old))]
+    assert found["archives"][0]["best_tag"] == best
+
+
+def test_no_tag_allows_less_than_the_one_before():
+    allowed = [policy.newest_versions((2, minor), "x86_64") for minor in range(5, 42)]
+    for family in allowed[0]:
+        assert [each[family] for each in allowed] == sorted(each[family] for each in allowed)
+
+
+@pytest.mark.parametrize("in_prefix", [False, True])
+def test_an_outside_library_is_an_error_though_this_host_has_it(demo, in_prefix):
+    demo.extension("demo", "", "-l:libcrypt.so.1")
+    place = ["-p", Prefix(demo.home / "env").root] if in_prefix else []
+    assert problems("audit", demo.wheel(), *place) == [("error", "platform-tag", "demo.abi3.so")]
+    assert problems("audit", demo.wheel("cp312-abi3-linux_x86_64"), *place) == []
+
+
+def test_an_outside_library_matters_less_in_a_plugin_or_from_a_driver(demo):
+    demo.library("demo/libplugin.so", needs=[demo.library("../libtbb.so.12")])
+    demo.extension("demo", needs=[demo.library("../libcuda.so.1")])
+    assert problems("audit", demo.wheel()) == [("warning", "platform-tag", "libplugin.so")]
+
+
+@pytest.mark.parametrize(
+    "tag",
+    ["manylinux2014_aarch64", "musllinux_1_2_x86_64", "win_amd64", "macosx_11_0_x86_64", "any"],
+)
+def test_a_build_for_another_platform_is_one_error(demo, tag):
+    demo.extension("demo")
+    wheel = demo.wheel(f"cp312-abi3-{tag}")
+    assert problems("audit", wheel) == [("error", "platform-tag", "demo.abi3.so")]
+
+
+def test_a_pure_wheel_passes(demo):
+    demo.file("demo.py", "import numpy")
+    found = report("audit", demo.wheel("py3-none-any"))
+    assert (found["findings"], found["summary"]["binaries"]) == ([], 0)
+
+
+@pytest.mark.parametrize(
+    ("depends", "severities"),
+    [(["__glibc >=2.17,<3.0.a0"], ["error"]), (["__glibc >=2.28"], []), ([], ["warning"])],
+)
+def test_a_conda_package_is_judged_by_its_glibc_requirement(demo, depends, severities):
+    demo.library("lib/libdemo.so", ENTROPY)
+    found = report("audit", demo.conda(depends))
+    assert [finding["severity"] for finding in found["findings"]] == severities
+    assert found["archives"][0]["best_tag"] == "__glibc >=2.25"

@@ -1,0 +1,124 @@
+import json
+import tarfile
+import tempfile
+
+import pytest
+
+from symgraph.environment.archives import unpack
+from symgraph.environment.archives.platforms import platforms_of
+from tests.archives import Project
+from tests.environments import report, run
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Audits unpack into tmp_path/temp, and must leave nothing there or beside it."""
+    temp = tmp_path / "deep/temp"
+    temp.mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(temp))
+    yield Project(tmp_path / "build", "demo")
+    assert list(temp.parent.rglob("*")) == [temp]
+
+
+def member(name, kind=tarfile.REGTYPE, target=""):
+    info = tarfile.TarInfo(name)
+    info.type, info.linkname = kind, target
+    return info
+
+
+def link(name, target):
+    return member(name, tarfile.SYMTYPE, target)
+
+
+def refusal(path):
+    result = run("audit", path)
+    assert result.exit_code == 2
+    assert result.stderr.startswith(f"Error: {path} ")
+    return result.stderr
+
+
+@pytest.mark.parametrize("name", ["../../out", "a/../../../out", "..\\out", "C:/out", "{}/out"])
+def test_a_path_that_leads_out_is_refused(project, name):
+    name = name.format(tempfile.gettempdir())
+    assert "a path that leads out" in refusal(project.wheel(extra=[(name, "")]))
+    assert "a path that leads out" in refusal(project.conda(extra=[member(name)]))
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ([link("lib/up", "../../..")], "a link that leads out"),
+        ([link("b", "a/.."), link("a", ".")], "a link that leads out"),
+        ([link("up", "../.."), link("up/out", "x")], "a link inside another link"),
+        ([link("up", "../.."), member("up/out")], "cannot be unpacked"),
+        ([member("hard", tarfile.LNKTYPE, "../../out")], "a path that leads out"),
+        ([member("hard", tarfile.LNKTYPE, "absent")], "cannot be unpacked"),
+        ([member("pipe", tarfile.FIFOTYPE)], "a device or a pipe"),
+    ],
+)
+def test_a_dangerous_member_is_refused(project, members, cause):
+    assert cause in refusal(project.conda(extra=members))
+
+
+@pytest.mark.parametrize("suffix", [".whl", ".conda", ".tar.bz2"])
+@pytest.mark.parametrize("damage", ["cut", "scrambled", "empty"])
+def test_a_corrupt_archive_is_refused(project, suffix, damage):
+    project.file("data.txt", " ".join(map(str, range(3000))))
+    path = project.wheel() if suffix == ".whl" else project.conda(suffix=suffix)
+    data = path.read_bytes()
+    half = len(data) // 2
+    scrambled = data[:half] + bytes(40) + data[half + 40 :]
+    path.write_bytes({"cut": data[:half], "scrambled": scrambled, "empty": b""}[damage])
+    assert "cannot be unpacked" in refusal(path)
+
+
+@pytest.mark.parametrize(("limit", "text"), [("MAX_BYTES", "1 bytes"), ("MAX_MEMBERS", "1 member")])
+def test_an_archive_past_a_limit_is_refused(project, monkeypatch, limit, text):
+    project.file("data.txt", "data")
+    monkeypatch.setattr(unpack, limit, 1)
+    assert f"limit of {text}" in refusal(project.wheel())
+    assert f"limit of {text}" in refusal(project.conda())
+
+
+def test_what_is_no_package_is_refused(project):
+    assert "does not exist" in refusal(project.home / "absent.whl")
+    assert "is not a file" in refusal(project.root)
+    assert "is not a wheel or conda package" in refusal(project.file("demo.tar.gz"))
+    assert "is not named as a wheel" in refusal(project.wheel().rename(project.home / "a.whl"))
+    assert "only Linux, macOS and Windows" in refusal(
+        project.wheel("py3-none-pyodide_2024_0_wasm32")
+    )
+
+
+def test_the_other_archives_are_still_audited(project):
+    project.extension("demo")
+    bad = project.file("../bad-1-py3-none-any.whl", "<html>")
+    result = run("audit", bad, project.wheel(), "--format=json")
+    first, second = json.loads(result.stdout)["archives"]
+    assert result.exit_code == 2
+    assert first["refused"] == "cannot be unpacked: File is not a zip file"
+    assert (second["refused"], second["binaries"]) == (None, 1)
+
+
+def test_a_conda_package_may_be_renamed_and_hold_links(project):
+    project.library("lib/libdemo.so.1")
+    links = [link("lib/libdemo.so", "libdemo.so.1")]
+    path = project.conda(suffix=".conda", extra=links).rename(project.home / "download.conda")
+    (result,) = report("audit", path)["archives"]
+    assert (result["package"]["name"], result["binaries"]) == ("demo", 1)
+
+
+@pytest.mark.parametrize(
+    ("tags", "claims"),
+    [
+        ("manylinux_2_28_x86_64 manylinux2014_x86_64", [("glibc", "x86_64", (2, 17))]),
+        ("linux_i686 manylinux1_i686", [("glibc", "i686", (2, 5))]),
+        ("musllinux_1_2_s390x", [("musl", "s390x", (1, 2))]),
+        ("macosx_10_9_universal2", [("macOS", "aarch64", (10, 9)), ("macOS", "x86_64", (10, 9))]),
+        ("win32 win_arm64", [("Windows", "i686", None), ("Windows", "aarch64", None)]),
+        ("osx-arm64", [("macOS", "aarch64", None)]),
+        ("any", []),
+    ],
+)
+def test_the_widest_claim_counts(tags, claims):
+    assert [(p.system, p.machine, p.version) for p in platforms_of(tags.split())] == claims
