@@ -42,6 +42,7 @@ class LogMessage:
     """The file whose need went unmet, as the log spells it."""
     module: str | None = None
     from_ldd: bool = False
+    is_crash: bool = False
     status: Status = Status.UNCONFIRMED
     findings: tuple[str, ...] = ()
     """The ids of the findings that cause it."""

@@ -16,7 +16,7 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.package import Package
 from symgraph.model.report import Library, ScanReport
-from symgraph.queries.names import untagged
+from symgraph.queries.names import shared_start, untagged
 from symgraph.queries.saved import read_report
 from symgraph.queries.scan import scan_report, surveyed
 
@@ -64,7 +64,7 @@ class Side:
             if not _SYSTEM_FOLDER.match(path) and not path.startswith(tuple(f"{r}/" for r in roots))
             if not re.search(r"/python\d\.\d+/lib-dynload/|/(lib)?python[\d.]*(\.so[\d.]*)?$", path)
         ]
-        return [*roots, *filter(None, ["/".join(os.path.commonprefix(others))])]
+        return [*roots, *filter(None, ["/".join(shared_start(others))])]
 
 
 def _lasting_name(library: Library) -> str:

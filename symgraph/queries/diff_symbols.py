@@ -1,6 +1,6 @@
 """The symbols that a library lost from one side to the other, and that something needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from symgraph.loader.process import breadth_first
 from symgraph.model.comparison import SymbolChange
 from symgraph.model.finding import Symbol
 from symgraph.model.package import Package
+from symgraph.model.report import Library
 from symgraph.queries.diff_sides import Side
 from symgraph.queries.names import file_name
 
@@ -97,18 +98,27 @@ def _name(image: Image) -> str:
 
 
 def _from_findings(before: Side, after: Side) -> Iterator[_Loss]:
-    """If one release of a file lacks symbols on one side only, its library must have lost them."""
+    """If one release of a file lacks symbols on one side only, a library must have lost them."""
     known = {symbol.name for finding in before.report.findings for symbol in finding.symbols}
-    keys: Mapping[str, tuple[str, str]] = {lib.path: key for key, lib in after.libraries.items()}
+    keys = {library.path: key for key, library in after.libraries.items()}
     by_name = {name: library for (_, name), library in before.libraries.items()}
+
+    def former(path: str | None) -> Library | None:
+        key = keys.get(path or "")
+        return (before.libraries.get(key) or by_name.get(key[1])) if key else None
+
     for finding in after.report.findings:
         names = [symbol.name for symbol in finding.symbols if symbol.name not in known]
-        if finding.rule not in _RULES_OF_LOSS or not names or finding.path not in keys:
+        consumer = former(finding.path)
+        if finding.rule not in _RULES_OF_LOSS or not names or consumer is None:
             continue
-        consumer = before.libraries.get(keys[finding.path])
-        is_same_release = consumer and str(consumer.package) == str(finding.package)
-        library = next((other.path for other in finding.related if other.path in keys), None)
-        if is_same_release and library:
-            former = before.libraries.get(keys[library]) or by_name.get(keys[library][1])
-            if former and former.package != finding.package:
-                yield _Loss(library, former.package, finding.path, names)
+        needed = [each.path for each in after.libraries[keys[finding.path]].dependencies]
+        changed = {
+            path: old.package
+            for path in (*(other.path for other in finding.related), *needed)
+            if path and (old := former(path)) and str(old.package) != str(after.package(path))
+        }
+        blamed = [other.path for other in finding.related if other.path in changed]
+        if str(consumer.package) == str(finding.package) and (blamed or len(changed) == 1):
+            library = (blamed or list(changed))[0]
+            yield _Loss(library, changed[library], finding.path, names)

@@ -43,7 +43,7 @@ def _diff_lines(report: DiffReport, width: int, verbose: bool) -> Iterator[Text]
         yield from [Text(), Text(title, "bold"), *lines] if lines else []
     yield Text()
     same = f"Both sides have {count(report.unchanged, 'finding')} that `symgraph scan` shows. "
-    if verbose and report.findings or report.errors or report.warnings:
+    if (verbose and report.findings) or report.errors or report.warnings:
         verdict = "New findings:"
     else:
         verdict = "No finding is new." if any(sections.values()) else "Nothing differs."

@@ -17,7 +17,9 @@ _EXPLAINED = (Conclusion.CAUSE, Conclusion.GUESS)
 def _explanation_lines(report: ExplainReport, width: int, verbose: bool) -> Iterator[Text]:
     by_meaning: dict[tuple[str, Status], list[LogMessage]] = {}
     for message in report.messages:
-        if not message.from_ldd or report.conclusion is Conclusion.NO_ENVIRONMENT:
+        is_aftermath = report.conclusion is Conclusion.CAUSE and message.is_crash
+        is_counted = message.from_ldd and report.conclusion is not Conclusion.NO_ENVIRONMENT
+        if not (is_aftermath or is_counted):
             by_meaning.setdefault((message.meaning, message.status), []).append(message)
     for messages in by_meaning.values():
         yield from _message_lines(messages, report, width, verbose)

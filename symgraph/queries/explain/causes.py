@@ -10,8 +10,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from symgraph.analysis.evidence import Fault
+from symgraph.analysis.steps import Step
 from symgraph.binary.demangle import demangle
-from symgraph.loader.failures import HostTooOld, SymbolsNotFound, VersionNotFound
+from symgraph.loader.failures import (
+    HostTooOld,
+    StaticTlsExhausted,
+    SymbolsNotFound,
+    VersionNotFound,
+)
 from symgraph.model.explanation import LogMessage
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.text import version_key
@@ -25,6 +31,7 @@ from symgraph.queries.names import file_name
 # Loaders disagree on which of these to say of one file.
 _ABOUT_A_FILE = {"missing-library", "ldd-library", "wrong-machine", "bad-file", "failed-preload"}
 _SHORTEST_CUT_SYMBOL = 24
+_MOST_EARLIER_IMPORTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +65,12 @@ class _Witness:
         return set(map(file_name, paths))
 
     def says(self, message: LogMessage) -> bool:
-        if message.file and not message.symbol and file_name(message.file) not in self.file_names:
+        # A scan shows one victim of a library that shadows another, and the log may have another.
+        is_any_victim = self.fault.shadow is not None and not message.from_ldd
+        if message.file and file_name(message.file) not in self.file_names and not is_any_victim:
             return False
         if message.symbol:
-            is_its = not message.file or file_name(message.file) in self.file_names
-            return (is_its or not message.from_ldd) and self._lacks(message, is_its)
+            return self._lacks(message.symbol.name, may_be_cut=not message.from_ldd)
         failure = self.fault.failure
         if isinstance(failure, HostTooOld) and (message.version or "").startswith("GLIBC_2"):
             return version_key(message.version or "") <= failure.needed
@@ -70,12 +78,10 @@ class _Witness:
             return file_name(message.library) in self.file_names and self.fault.is_fatal
         return any(_are_alike(message, own) for own in self.messages)
 
-    def _lacks(self, message: LogMessage, is_its_file: bool) -> bool:
-        name = message.symbol.name if message.symbol else ""
-        if name in self.symbols:
-            return is_its_file
-        may_be_cut = is_its_file and not message.from_ldd and len(name) >= _SHORTEST_CUT_SYMBOL
-        return may_be_cut and any(symbol.startswith(name) for symbol in self.symbols)
+    def _lacks(self, name: str, may_be_cut: bool) -> bool:
+        if may_be_cut and len(name) >= _SHORTEST_CUT_SYMBOL:
+            return any(symbol.startswith(name) for symbol in self.symbols)
+        return name in self.symbols
 
 
 class Causes:
@@ -97,9 +103,23 @@ class Causes:
 
     def _trials(self, message: LogMessage) -> Iterator[Trial]:
         inquiry = self._inquiry
-        yield from filter(None, (inquiry.replay, inquiry.scan))
+        if inquiry.replay:
+            yield inquiry.replay
+            # A traceback does not show the earlier import that did the harm. The scan may.
+            yield from map(inquiry.replay_after, self._earlier_imports(message))
+        yield inquiry.scan
         if not message.from_ldd or self._in(inquiry.scan, message):
             yield from filter(None, [inquiry.of_named_file(message)])
+
+    def _earlier_imports(self, message: LogMessage) -> list[Step]:
+        faults = (each.fault for each in self._witnesses_in(self._inquiry.scan))
+        harmful = (f.run.steps[0] for f in faults if f.run.steps[1:] and _is_by_order(f))
+        return [] if message.from_ldd else list(dict.fromkeys(harmful))[:_MOST_EARLIER_IMPORTS]
+
+    def _witnesses_in(self, trial: Trial) -> list[_Witness]:
+        if trial not in self._witnesses:
+            self._witnesses[trial] = [_Witness(fault) for fault in trial.evidence.faults]
+        return self._witnesses[trial]
 
     def _in(self, trial: Trial, message: LogMessage) -> list[Finding]:
         fitting = [each for each in trial.findings if each.rule in kind_of(message).rules]
@@ -108,9 +128,7 @@ class Causes:
         if message.kind == "missing-module":
             paths = {m.file.path for m in trial.evidence.misfits if m.module == message.module}
             return [each for each in fitting if paths & files_of(each)]
-        if trial not in self._witnesses:
-            self._witnesses[trial] = [_Witness(fault) for fault in trial.evidence.faults]
-        witnesses = [each for each in self._witnesses[trial] if fitting and each.says(message)]
+        witnesses = [each for each in self._witnesses_in(trial) if fitting and each.says(message)]
         texts = {each.fault.failure.message for each in witnesses}
         paths = {path for each in witnesses for path in each.paths}
         by_file = [each for each in fitting if paths & files_of(each)]
@@ -125,6 +143,10 @@ class Causes:
 
     def _is_in_log(self, finding: Finding) -> bool:
         return concerns(finding, self._trail.packages, self._inquiry.environment)
+
+
+def _is_by_order(fault: Fault) -> bool:
+    return fault.shadow is not None or isinstance(fault.failure, StaticTlsExhausted)
 
 
 def _are_alike(logged: LogMessage, simulated: LogMessage) -> bool:

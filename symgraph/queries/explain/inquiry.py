@@ -14,7 +14,7 @@ from symgraph.environment.files import NativeFile
 from symgraph.model.explanation import LogMessage
 from symgraph.model.finding import Finding
 from symgraph.queries.explain.trail import Trail
-from symgraph.queries.names import file_name, untagged
+from symgraph.queries.names import file_name, shared_start, untagged
 from symgraph.rules.registry import judge
 
 _MOST_STEPS = 16
@@ -36,11 +36,17 @@ class Inquiry:
     def __init__(self, scanned: Evidence, messages: Sequence[LogMessage], trail: Trail) -> None:
         self.world = scanned.world
         self.environment = scanned.environment
+        self._replays: dict[Step, Trial] = {}
         self._named: dict[NativeFile, Trial] = {}
         self._located: dict[str, NativeFile | None] = {}
         self.scan = Trial(scanned)
         self.steps = list(dict.fromkeys(self._steps(messages, trail)))[:_MOST_STEPS]
         self.replay = Trial(follow(self.world, self.steps)[1]) if self.steps else None
+
+    def replay_after(self, first: Step) -> Trial:
+        if first not in self._replays:
+            self._replays[first] = Trial(follow(self.world, [first, *self.steps])[1])
+        return self._replays[first]
 
     def of_named_file(self, message: LogMessage) -> Trial | None:
         """The file that a message names, judged as one that somebody does load."""
@@ -60,7 +66,7 @@ class Inquiry:
         namesakes = self._paths_by_name.get(parts[0], []) if parts else []
 
         def likeness(candidate: str) -> int:
-            return len(os.path.commonprefix([parts, _parts(candidate)]))
+            return len(shared_start([parts, _parts(candidate)]))
 
         best = max(namesakes, key=likeness, default=None)
         # Two packages may each have a _C.so, and the host its own copy of any library.
@@ -86,6 +92,8 @@ class Inquiry:
         opened = [Step(name) for m in runtimes for name in (m.library, m.file) if name]
         runtime = self.world.runtime
         for step in (*trail.steps, *opened):
+            if step.name == "ctypes" and not all(each.is_module for each in trail.steps):
+                continue  # it was only the means of loading a library
             if step.is_module:
                 names = (step.name, step.name.rpartition(".")[0])
                 found = (name for name in names if name and runtime and runtime.find_module(name))

@@ -42,7 +42,7 @@ def read_log(stream: BinaryIO, name: str) -> str:
 
 def cleaned(log: str) -> str:
     """Without colours, margins, blank lines and runs of spaces, and with cut lines rejoined."""
-    lines = _INVISIBLE.sub("", log).splitlines()
+    lines = list(filter(None, _INVISIBLE.sub("", log).splitlines()))
     bodies = [_MARGIN.sub("", line, count=1) for line in lines]
     width = _cut_at(lines, bodies)
     pairs = zip(lines, bodies, strict=True)

@@ -29,7 +29,7 @@ _FIELDS = {
     "file": f"(?P<file>{_PATH})",
     "library": f"(?P<library>{_PATH})",
     "symbol": r"(?P<symbol>[\w$?@]{1,4096}+(?:\.[\w$]{1,256}+){0,8}+)",
-    "signature": r"(?P<symbol>[^\n]{1,4096}?)",
+    "signature": r"(?P<symbol>(?:[^\n:]|:(?! )){1,4096}?)",
     "version": r"(?P<version>[\w.]{1,128}+)",
     "module": r"(?P<module>[\w.]{1,256}+)",
     "uuid": r"(?:<[\w -]{1,40}+>\s?)?",
@@ -80,7 +80,7 @@ def recognise(log: str) -> list[LogMessage]:
     distinct: dict[object, LogMessage] = {}
     for _, each in sorted(found.items()):
         names = (each.symbol, each.library, each.version, each.file, each.module)
-        distinct.setdefault((each.kind, None if role_of(each) is Role.CRASH else names), each)
+        distinct.setdefault((each.kind, names), each)
     return list(distinct.values())
 
 
@@ -110,8 +110,7 @@ def _message(kind: Kind, fields: dict[str, str], log: str, start: int, end: int)
     rest = log[end : end + _LONGEST_QUOTE].partition("\n")[0]
     text = " ".join(f"{log[start:end]}{rest}".split())
     if kind.role is Role.CRASH:
-        text = " ".join(log[start:end].split()) if "library" not in fields else text
-        fields = {}
+        fields = {}  # the library of a frame is only where the crash showed
     # "ImportError: undefined symbol" names no file.
     names = {k: v.rstrip(":,") for k, v in fields.items() if not v.endswith(("Error", "error"))}
     known = {**names, "line": text}
@@ -129,6 +128,7 @@ def _message(kind: Kind, fields: dict[str, str], log: str, start: int, end: int)
         file=names.get("file"),
         module=module,
         from_ldd=kind.role is Role.LDD,
+        is_crash=kind.role is Role.CRASH,
     )
 
 

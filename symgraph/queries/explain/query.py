@@ -103,7 +103,7 @@ def _behind(causes: Sequence[Finding], inquiry: Inquiry) -> list[Finding]:
 def _is_settled(messages: Sequence[LogMessage]) -> bool:
     """Whether the log holds nothing that calls for a guess."""
     roles = {role_of(m) for m in messages if m.status is Status.CONFIRMED}
-    has_crash = any(role_of(m) is Role.CRASH for m in messages)
+    has_crash = any(message.is_crash for message in messages)
     if roles & {Role.FAILURE, Role.HINT}:
         return True
     return bool(messages) and not has_crash
@@ -120,8 +120,8 @@ def _guesses(
 def _conclude(
     messages: Sequence[LogMessage], findings: Sequence[Finding], inquiry: Inquiry, trail: Trail
 ) -> tuple[Conclusion, str]:
-    has_crash = any(role_of(m) is Role.CRASH for m in messages)
-    loaders = [m for m in messages if role_of(m) is not Role.CRASH]
+    has_crash = any(message.is_crash for message in messages)
+    loaders = [m for m in messages if not m.is_crash]
     statuses = {message.status for message in loaders}
     if Status.CONFIRMED in statuses and _is_settled(messages):
         causes = {id_ for message in messages for id_ in message.findings}

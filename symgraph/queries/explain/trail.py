@@ -1,7 +1,8 @@
 """What a log shows of the process that wrote it: its paths, its imports and its variables."""
 
+import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -23,11 +24,9 @@ _IMPORT = re.compile(
 )
 _LOAD = re.compile(r"\b(?:[CP]y?DLL|WinDLL|LoadLibrary|load_library)\(([^)]{1,400}+)")
 _STRING = re.compile(r"""['"]([^'"]++)['"]""")
-_RAISED_BY = re.compile(r"([A-Za-z_]\w{0,100}+)\.[\w.]{1,200}+: ")
+_RAISED_BY = re.compile(r"([A-Za-z_]\w{0,100}+)\.[\w.]{0,200}?(?:[Ee]rror|Exception): ")
 _EXTENSIONS = "Extension modules: "
-_VARIABLE = re.compile(
-    r"""\b((?:DY)?LD_(?:LIBRARY_PATH|PRELOAD))=['"]?([^\s'"$]{1,4096}+)(?![^\s'"])"""
-)
+_VARIABLE = re.compile(r"""\b((?:DY)?LD_(?:LIBRARY_PATH|PRELOAD))=['"]?([^\s'"]{1,4096}+)""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +43,7 @@ class Trail:
 
 def trail_of(log: str) -> Trail:
     lines = [line[:_LONGEST_LINE] for line in dict.fromkeys(log.split("\n"))]
-    paths = dict.fromkeys(found[0] for found in _PATH.finditer(log))
+    paths = tuple(dict.fromkeys(_PATH.findall(log)))[-_MOST_PATHS:]
     called, framed = list(islice(_calls(lines), _MOST_STEPS)), _framed(lines)
     if "most recent call first" in log:
         framed.reverse()
@@ -53,16 +52,33 @@ def trail_of(log: str) -> Trail:
     modules += [found[1] for found in map(_RAISED_BY.match, lines) if found]
     listed = (line.removeprefix(_EXTENSIONS) for line in lines if line.startswith(_EXTENSIONS))
     return Trail(
-        paths=tuple(islice(paths, _MOST_PATHS)),
+        paths=paths,
         steps=tuple(dict.fromkeys([*called, *_outermost(framed)])),
         packages=frozenset(filter(None, map(top_level, modules))),
         loaded=frozenset(top_level(name) for line in listed for name in line.split(", ")),
-        variables=dict(_VARIABLE.findall(log)),
+        variables=_variables(log, paths),
     )
 
 
 def top_level(module: str) -> str:
     return module.partition(".")[0]
+
+
+def _variables(log: str, paths: Iterable[str]) -> dict[str, str]:
+    """A shell quotes a command unexpanded. The log's own paths may show what `$X/lib` was."""
+    places = [place for path in paths for place in (path, posixpath.dirname(path))]
+
+    def expanded(entry: str) -> str | None:
+        if "$" not in entry:
+            return entry
+        tail = entry.rpartition("$")[2].partition("/")[2]
+        return next((p for p in places if tail and p.endswith(f"/{tail}")), None)
+
+    values = {
+        name: ":".join(filter(None, map(expanded, value.split(":")[:_MOST_STEPS])))
+        for name, value in dict(_VARIABLE.findall(log)).items()
+    }
+    return {name: value for name, value in values.items() if value}
 
 
 def _calls(lines: list[str]) -> Iterator[Step]:

@@ -1,0 +1,154 @@
+"""Recognising messages in logs as they come."""
+
+import textwrap
+
+import pytest
+
+from symgraph.queries.explain.log import cleaned
+from symgraph.queries.explain.messages import recognise
+from symgraph.queries.explain.trail import trail_of
+
+
+def read(log):
+    """Each message's kind, then the names in it."""
+    return [
+        (
+            m.kind,
+            *filter(None, (m.symbol and m.symbol.name, m.library, m.version, m.file, m.module)),
+        )
+        for m in recognise(cleaned(log))
+    ]
+
+
+MESSAGES = {
+    "ImportError: /e/m.so: undefined symbol: f": ("undefined-symbol", "f", "/e/m.so"),
+    "p: symbol lookup error: /a.so: undefined symbol: f, version V_1": (
+        ("undefined-symbol", "f", "V_1", "/a.so")
+    ),
+    "/a.so: symbol f, version V not defined in file libb.so with link time reference": (
+        ("undefined-symbol", "f", "libb.so", "V", "/a.so")
+    ),
+    "OSError: /lib/libm.so.6: version `GLIBC_2.27' not found (required by /e/a.so)": (
+        ("missing-version", "/lib/libm.so.6", "GLIBC_2.27", "/e/a.so")
+    ),
+    "p: error while loading shared libraries: liba.so.1: cannot open shared object file: No": (
+        ("missing-library", "liba.so.1")
+    ),
+    "unable to load shared object '/R/x.so':\n  liba.so: cannot open shared object file": (
+        ("missing-library", "liba.so")
+    ),
+    "OSError('liba.so: wrong ELF class: ELFCLASS32')": ("wrong-machine", "liba.so"),
+    "Error loading shared library liba.so: No such file or directory (needed by /e/m.so)": (
+        ("missing-library", "liba.so", "/e/m.so")
+    ),
+    "Error relocating /e/m.so: f: symbol not found": ("undefined-symbol", "f", "/e/m.so"),
+    "dlopen(/e/m.so, 0x0002): Symbol not found: _f\n  Referenced from: <0A-1B> /My Env/m.so\n"
+    "  Expected in:     <2C-3D> /e/liba.dylib": (
+        ("undefined-symbol", "_f", "/e/liba.dylib", "/My Env/m.so")
+    ),
+    "dlopen(/e/m.so, 0x0002): symbol not found in flat namespace '_f'": ("undefined-symbol", "_f"),
+    "dlopen(/e/m.so, 0x0002): Library not loaded: '@rpath/liba.dylib'\n  Referenced from: "
+    "'/e/m.so'\n  Reason: tried: '/e/liba.dylib' (no such file)": (
+        ("missing-library", "@rpath/liba.dylib", "/e/m.so")
+    ),
+    "dlopen(/e/m.so, 0x0002): tried: '/e/m.so' (mach-o file, but is an incompatible architecture"
+    " (have 'x86_64', need 'arm64')), '/usr/lib/m.so' (no such file)": ("wrong-machine", "/e/m.so"),
+    "ImportError: DLL load failed while importing _C: Das Modul wurde nicht gefunden.": (
+        ("dll-load-failed", "_C")
+    ),
+    'Error loading "C:\\Program Files\\e\\a.dll" or one of its dependencies.': (
+        ("dll-load-failed", "C:\\Program Files\\e\\a.dll")
+    ),
+    "OMP: Error #15: Initializing libiomp5.so, but found libomp.so already initialized.": (
+        ("duplicate-runtime", "libomp.so", "libiomp5.so")
+    ),
+    "undefined symbol: a::f(int, long)\t(./m.so)": ("ldd-symbol", "a::f(int, long)", "./m.so"),
+    "\tliba.so => not found": ("ldd-library", "liba.so"),
+    "Program received signal SIGSEGV, Segmentation fault.": ("segfault",),
+    "#0  0x00007ffff7fb9105 in f () from /e/liba.so": ("segfault",),
+    "terminate called after throwing an instance of 'c10::Error'": ("abort",),
+    "run.sh: line 3: 31980 Bus error  python": ("bus-error",),
+}
+
+
+@pytest.mark.parametrize("log", MESSAGES)
+def test_a_message_gives_its_names(log):
+    assert read(log) == [MESSAGES[log]]
+
+
+SYMBOL = "_ZN3c106detail19maybe_wrap_dim_slowEllb"
+FILE = "/home/someone/miniconda3/envs/a-long-name/lib/python3.9/site-packages/pkg/m.so"
+LOG = f"""Traceback (most recent call last):
+  File "/home/someone/miniconda3/envs/a-long-name/lib/python3.9/site-packages/pkg/a.py", line 1
+ImportError: {FILE}: undefined symbol: {SYMBOL}
+done
+"""
+
+
+def each_line(change):
+    return "".join(f"{change(line)}\n" for line in LOG.splitlines())
+
+
+def cut(width):
+    return each_line(lambda s: "\n".join(s[i : i + width] for i in range(0, len(s), width)))
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        LOG.replace("\n", "\r\n"),
+        LOG.replace(": ", "\x1b[0m: \x1b[1;31m"),
+        each_line(lambda line: f"2024-05-01T10:00:00.1234567Z {line}"),
+        each_line(lambda line: f"#12 3.456 [rank0]: {line}"),
+        each_line(
+            lambda line: textwrap.fill(line, 70, break_long_words=False, break_on_hyphens=False)
+        ),
+        *map(cut, (57, 80, 100)),
+        "".join(f"[10:00:00] {line}\n" for line in cut(80).splitlines()),
+    ],
+)
+def test_a_log_reads_the_same_however_it_was_pasted(log):
+    assert read(log) == [("undefined-symbol", SYMBOL, FILE)]
+
+
+def test_ordinary_output_holds_no_message():
+    assert read("KeyError: 'symbol'\nversion 3 not found\nAborted by the user\n") == []
+
+
+@pytest.mark.parametrize("piece", ["a", "/", "import ", ": undefined symbol: ", "dlopen(", "\x1b["])
+def test_a_message_is_found_after_a_huge_line(piece):
+    log = piece * (200_000 // len(piece)) + "\nx\nliba.so: file too short"
+    assert read(log)[-1] == ("bad-file", "liba.so")
+    assert trail_of(cleaned(log)).variables == {}
+
+
+def steps(log):
+    return list(map(str, trail_of(cleaned(log)).steps))
+
+
+def test_a_command_line_gives_its_imports_and_loads_in_order():
+    code = 'import a, b as c; CDLL("/e/libx.so", RTLD_GLOBAL); from d import e'
+    assert steps(f"$ python -c '{code}'") == ["a", "b", "global:/e/libx.so", "d.e"]
+
+
+def test_an_unexpanded_variable_is_completed_from_the_logs_paths():
+    log = """frame #0: f() (0x1 in /opt/x/lib/liba.so)
+    Aborted  LD_LIBRARY_PATH="$D/x/lib:/usr/y:$LD_LIBRARY_PATH" python"""
+    assert trail_of(cleaned(log)).variables == {"LD_LIBRARY_PATH": "/opt/x/lib:/usr/y"}
+
+
+def test_a_packages_own_imports_are_left_to_the_simulation():
+    log = """File "train.py", line 2, in <module>
+        import a.sub
+      File "/e/site-packages/a/sub/__init__.py", line 1, in <module>
+        import inner
+      File "/e/site-packages/b/util.py", line 9, in helper"""
+    assert steps(log) == ["a.sub"]
+    assert trail_of(cleaned(log)).packages == {"a", "b"}
+
+
+def test_a_crash_report_lists_its_frames_backwards():
+    log = """Current thread 0x1 (most recent call first):
+      File "/e/site-packages/b/io.py", line 9 in <module>
+      File "/e/site-packages/a/__init__.py", line 7 in <module>"""
+    assert steps(log) == ["a", "b.io"]

@@ -1,0 +1,89 @@
+"""Two environments, live or saved."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.environments import Prefix, report, run
+from tests.foreign_toolchain import calls, defines
+from tests.toolchain import library
+
+
+def environment(root, version, exports, bundled=False):
+    """`app` was built against a `core` that has `kept` and `dropped`."""
+    env = Prefix(root)
+    core = library(env.lib / "libcore.so.1", defines(*exports))
+    env.conda("core", version, core)
+    helper = library((env.site if bundled else env.lib) / "libhelper.so")
+    app = env.extension("app", calls("kept", "dropped"), needs=[core, helper], rpath="$ORIGIN")
+    env.pip("app", "1.0", app)
+    env.extension("always_broken", calls("absent"))
+    return env.root
+
+
+@pytest.fixture(scope="module")
+def sides(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("diff")
+    found = {
+        "old": environment(folder / "old", "1.0", ["kept", "dropped", "unused"]),
+        "new": environment(folder / "new", "2.0", ["kept"], bundled=True),
+    }
+    for name, root in list(found.items()):
+        saved = json.dumps(report("scan", root)).replace(str(root), f"/elsewhere/{name}")
+        found[f"{name}.json"] = folder / f"{name}.json"
+        found[f"{name}.json"].write_text(saved.replace("python3.12/", "python3.9/"))
+    return found
+
+
+@pytest.mark.parametrize("old", ["old", "old.json"])
+@pytest.mark.parametrize("new", ["new", "new.json"])
+def test_the_package_the_symbols_and_the_finding_are_named(sides, old, new):
+    found = report("diff", sides[old], sides[new])
+    assert found["package_changes"] == [{"name": "core", "old": "1.0", "new": "2.0"}]
+    (lost,) = found["lost_symbols"]
+    assert Path(lost["library"]).name == "libcore.so.1"
+    assert [symbol["name"] for symbol in lost["symbols"]] == ["dropped"]
+    assert [change["name"] for change in found["resolution_changes"]] == ["libhelper.so"]
+    assert [finding["package"]["name"] for finding in found["findings"]] == ["app"]
+    assert (found["gone"], found["unchanged"]) == ([], 1)
+
+
+def test_only_a_new_finding_fails(sides):
+    worse = run("diff", sides["old"], sides["new"])
+    better = run("diff", sides["new"], sides["old"])
+    assert (worse.exit_code, better.exit_code) == (1, 0)
+    assert "1 symbol of lib/libcore.so.1 (core 1.0 -> 2.0), for app.abi3.so" in worse.stdout
+    assert "are back\n  1 symbol of lib/libcore.so.1 (core 2.0 -> 1.0)" in better.stdout
+
+
+def test_an_environment_does_not_differ_from_its_own_report(sides):
+    result = run("diff", sides["new.json"], sides["new"])
+    assert result.exit_code == 0
+    assert "Nothing differs." in result.stdout
+
+
+def test_a_symbol_that_moved_to_another_library_is_not_lost(tmp_path):
+    old = environment(tmp_path / "old", "1.0", ["kept", "dropped"])
+    new = environment(tmp_path / "new", "2.0", ["kept"])
+    library(new / "lib/libhelper.so", defines("dropped"))
+    found = report("diff", old, new)
+    assert (found["lost_symbols"], found["findings"]) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda saved: saved.pop("libraries"), "is not the report of a scan"),
+        (lambda saved: saved.update(packages=[1]), "is a damaged report"),
+        (lambda saved: saved["findings"][0].pop("id"), "is a damaged report"),
+        (lambda saved: saved["findings"][0].update(severity="bad"), "is a damaged report"),
+    ],
+)
+def test_an_unfit_report_is_refused_by_name(sides, tmp_path, change, cause):
+    saved = json.loads(sides["old.json"].read_text())
+    change(saved)
+    (tmp_path / "bad.json").write_text(json.dumps(saved))
+    result = run("diff", tmp_path / "bad.json", sides["new.json"])
+    assert result.exit_code == 2
+    assert f"bad.json: {cause}" in result.stderr
