@@ -137,7 +137,7 @@ class SymbolTable:
 
     def has(self, traits: Trait) -> Mask:
         """Which rows have any of `traits`."""
-        return (self.traits & np.uint16(traits)).astype(np.bool_)
+        return (self.traits & traits.value).astype(np.bool_)
 
     def find(self, name: str) -> Rows:
         """The rows with this name."""

@@ -10,6 +10,8 @@ from symgraph.environment.prefix import is_managed_prefix
 from symgraph.model.finding import Unchecked
 
 _NO_BINARIES = {"__pycache__", ".git"}
+# Thousands of small files with no suffix, which would each be opened.
+_DATA = tuple(os.path.join("", "share", name) for name in ("man", "terminfo", "zoneinfo"))
 _OF_BASE_PREFIX = {"pkgs", "envs", "conda-bld"}
 _OF_KERNEL = {"/proc", "/sys", "/dev"}
 _SITE_FOLDERS = ("site-packages", "dist-packages")
@@ -52,7 +54,7 @@ def walk(root: str, filesystem: FileSystem) -> Listing:
 def _belongs(folder: str, filesystem: FileSystem, listing: Listing) -> bool:
     """Whether a folder is part of what is being scanned."""
     parent, name = os.path.split(folder)
-    if name in _NO_BINARIES or folder in _OF_KERNEL:
+    if name in _NO_BINARIES or folder.endswith(_DATA) or folder in _OF_KERNEL:
         return False
     if name in _OF_BASE_PREFIX and "conda-meta" in filesystem.entries(parent):
         return False

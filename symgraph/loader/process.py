@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import Self
+from typing import ClassVar, Self
 
 from symgraph.binary.record import Target
 from symgraph.binary.symbols import Rows
@@ -118,6 +118,11 @@ class Machine:
 
 class Loader(ABC):
     """One platform's dynamic loader on one machine."""
+
+    ORIGIN: ClassVar[str | None] = None
+    """What a file's own folder is called in its search path, if files have search paths."""
+    PRELOAD: ClassVar[str | None] = None
+    """The variable that loads a library before all others, if there is one."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine

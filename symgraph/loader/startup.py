@@ -30,6 +30,8 @@ Installation = TypeVar("Installation")
 class LinuxLoader(Loader, Generic[Installation]):
     """Picks the installation of the C library that a program's PT_INTERP names."""
 
+    ORIGIN = "$ORIGIN"
+    PRELOAD = "LD_PRELOAD"
     libc: ClassVar[str]
     libc_soname: ClassVar[str]
     variables: ClassVar[tuple[str, ...]]

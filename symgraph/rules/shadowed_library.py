@@ -1,7 +1,6 @@
 """shadowed-library: one name, two files, and the one that wins does harm."""
 
 import os
-import shlex
 from collections.abc import Iterator
 
 from symgraph.analysis.evidence import Evidence, Reach, Shadow
@@ -35,7 +34,7 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
     pullers = {
         s.winner.parent.file: None for c in group if (s := c.fault.shadow) and s.winner.parent
     }
-    preload = f"preload it: `LD_PRELOAD={shlex.quote(shadow.loser.path)}`"
+    preload = words.preload(shadow.loser)
 
     subject: NativeFile = winner.file
     if link and link.via in evidence.world.loader.variables_used():
@@ -46,7 +45,7 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
         subject = winner.parent.file
         headline = f"{words.who(subject)} loads a {shadow.name} that breaks {words.whos(victims)}"
         how = f"{words.file(subject)} pulls in {words.file(winner.file)}{_skipped(subject, link)}."
-        fix = f"load {words.path(shadow.loser)} before it, or {preload}"
+        fix = f"load {words.who(victims[0])} before {words.who(subject)}, or {preload}"
     else:
         headline = f"An earlier {shadow.name} breaks {words.whos(victims)}"
         how = f"{sentence(words.file(winner.file))} is loaded first, and keeps the name."

@@ -11,7 +11,7 @@ from symgraph.rules.wording import Words
 
 
 def check(evidence: Evidence) -> Iterator[Draft]:
-    words = Words(evidence)
+    words, origin = Words(evidence), evidence.world.loader.ORIGIN
     paths = sorted(evidence.stale_paths, key=lambda path: (not path.relied_on_for, path.problem))
     for group in grouped(paths, lambda path: party(path.file, evidence)):
         lead = group[0]
@@ -29,7 +29,7 @@ def check(evidence: Evidence) -> Iterator[Draft]:
                 if group[1:]
                 else None,
             ],
-            fix="link it with search paths that are relative to the file itself, such as $ORIGIN/../lib",
+            fix=f"link it with search paths that start at its own folder, {origin}",
             identity=lead.relied_on_for,
             related=[(path.file, f"searches {path.entry}") for path in group[1:]],
         )

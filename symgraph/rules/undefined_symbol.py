@@ -1,5 +1,6 @@
 """undefined-symbol: nothing in scope provides a symbol."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -62,10 +63,10 @@ def _lack(case: Case[SymbolsNotFound], evidence: Evidence) -> _Lack:
 
 def _providers(case: Case[SymbolsNotFound], names: list[str]) -> list[Image]:
     requester, links = case.failure.requester, case.fault.links
-    named = requester.binary.imports.library(case.failure.rows[0])
-    for link in links.get(requester, ()):
-        if link.dependency.name == named and link.image:
-            return [link.image]
+    images = {link.dependency.name: link.image for link in links.get(requester, ())}
+    named = Counter(images.get(requester.binary.imports.library(row)) for row in case.failure.rows)
+    if providers := [image for image, _ in named.most_common() if image]:
+        return providers
     if PYTHON_SYMBOL.match(names[0]) and case.fault.run.session:
         return [case.fault.run.process.program]
     return likely_providers(names[:_SAMPLE], list(breadth_first(requester, links))[1:])

@@ -125,10 +125,8 @@ class _Search:
     def _way_to(self, copy: NativeFile) -> str:
         if self.failure.requester is None:
             return f"load it by its full path, {copy.path}"
-        folder, name = os.path.split(self.failure.requester.file.path)
-        relative = os.path.relpath(os.path.dirname(copy.path), folder)
-        way = "its own folder" if relative == os.curdir else f"{relative}, relative to itself"
-        return f"load {self.words.path(copy)} first, or give {name} a search path to {way}"
+        way = self.words.search_path(self.failure.requester.file, copy)
+        return f"load {self.words.path(copy)} first, or {way}"
 
 
 def _absent(absence: Absence | None) -> Cause | None:

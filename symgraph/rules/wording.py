@@ -20,6 +20,7 @@ _PYTHON_SUFFIX = re.compile(r"\.(cpython-|cp\d|abi3\.).*")
 class Words:
     def __init__(self, evidence: Evidence) -> None:
         self._environment = evidence.environment
+        self._loader = evidence.world.loader
 
     def path(self, file: NativeFile | str) -> str:
         return self._environment.short(file if isinstance(file, str) else file.path)
@@ -83,6 +84,20 @@ class Words:
         """The advice to take the steps of `run`."""
         order = self.order(run)
         return f"change the order to {order}" if order.startswith("`") else "swap the order"
+
+    def preload(self, file: NativeFile) -> str:
+        """The advice to have `file` in the process before anything else."""
+        if self._loader.PRELOAD is None:
+            return f"first load {self.path(file)} by its path"
+        return f"preload the right copy: `{self._loader.PRELOAD}={shlex.quote(file.path)}`"
+
+    def search_path(self, user: NativeFile, library: NativeFile) -> str:
+        """The advice to make `user` find `library`."""
+        folder, name = os.path.split(user.path)
+        if self._loader.ORIGIN is None:
+            return f"add the folder of {os.path.basename(library.path)} to the search for {name}"
+        relative = os.path.relpath(os.path.dirname(library.path), folder)
+        return f"give {name} the search path {self._loader.ORIGIN}/{relative}".removesuffix("/.")
 
     def load_command(self, run: Run) -> str:
         prefix = ["-p", self._environment.prefix] if self._environment.prefix else []

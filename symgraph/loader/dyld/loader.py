@@ -16,6 +16,7 @@ _PROTECTED = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/", "/S
 
 
 class DyldLoader(EmulatingLoader):
+    ORIGIN = "@loader_path"
     EMULATES = MappingProxyType({"aarch64": ("x86_64",)})
     REFUSAL = "Bad CPU type in executable"
     SYSTEM_FOLDER = "/usr/lib"

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from symgraph.loader.failures import LibraryNotFound, SymbolsNotFound
+from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
 from symgraph.loader.image import Image
 from symgraph.loader.process import Mode, Process
 from symgraph.model.finding import Source, Unchecked
@@ -62,7 +62,7 @@ class StepLog:
         if earlier and (not earlier.outcome.failures or progress == self.progress):
             return earlier
         outcome = self._state.process.open(name, flags.mode, caller)
-        curable = any(isinstance(f, LibraryNotFound | SymbolsNotFound) for f in outcome.failures)
+        curable = any(map(_preload_could_cure, outcome.failures))
         load = Load(
             name=name,
             mode=flags.mode,
@@ -97,6 +97,13 @@ class StepLog:
             unchecked=tuple(self.unchecked),
             unfollowed_global=tuple(self.unfollowed_global),
         )
+
+
+def _preload_could_cure(failure: Failure) -> bool:
+    """An import that names its library is looked up there, whatever else has been loaded."""
+    if isinstance(failure, SymbolsNotFound):
+        return not failure.requester.binary.imports.libraries[failure.rows].any()
+    return isinstance(failure, LibraryNotFound)
 
 
 def _stem(name: str) -> str:

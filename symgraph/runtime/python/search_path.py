@@ -37,7 +37,8 @@ def read_site(python: Python, filesystem: FileSystem, leading: Iterable[str]) ->
                 if statement:
                     editable = _editable(folder, statement, filesystem) | editable
                 elif line.strip() and not line.startswith("#"):
-                    entry = os.path.join(folder, filesystem.locate(line.rstrip()))
+                    written = line.replace("\\", "/") if python.platform == "win32" else line
+                    entry = os.path.join(folder, filesystem.locate(written.rstrip()))
                     path += filter(filesystem.is_dir, [os.path.normpath(entry)])
             if any(code):
                 scripts.append((file, "\n".join(code)))

@@ -55,3 +55,8 @@ def test_only_this_platforms_built_in_modules_are_assumed(site):
     code = "import json, fcntl\ntry:\n    import winreg\nexcept ImportError:\n    import ext"
     result = site.write({"pkg.py": code, "ext.so": "sound"}).run()
     assert (loaded(result), [m.name for m in result.missed]) == (["ext"], ["winreg"])
+
+
+def test_a_path_file_on_windows_has_backslashes(site):
+    site.write({"pywin32.pth": "win32\\lib", "win32/lib/win32con.py": ""})
+    assert str(site.folder / "win32/lib") in site.runtime(platform="win32").search_path

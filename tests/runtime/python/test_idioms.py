@@ -165,6 +165,7 @@ IDIOMS = {
         ctypes.CDLL(lib('b'))
     """,
     "in a class body": "class Api:\n    handle = ctypes.CDLL(lib('a'))",
+    "aliased module": "import os.path as op\nctypes.CDLL(op.join(HERE, 'lib', 'liba.so'))",
     "submodule": "from . import loads_a",
     "import in a function": "def start():\n    from . import loads_a\nstart()",
     "import_module": "importlib.import_module('.loads_a', __name__)",

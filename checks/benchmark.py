@@ -1,0 +1,156 @@
+"""Times `symgraph scan` beside `ldd -r` on the same binaries, and measures what else it costs.
+
+    python -m checks.benchmark FOLDER [speed] [growth] [symbols]
+
+FOLDER holds the environments of checks.cases. Run it on an idle machine.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from checks.case_recipes import build
+from symgraph.binary.reader import read
+from tests.environments import Prefix
+from tests.toolchain import library
+
+ROUNDS = 5
+# The highest ratios to `ldd -r`: of a first scan, and of one with the cache.
+TARGETS = {"healthy_conda": (0.35, 0.15), "healthy_cuda": (1.3, 0.6)}
+MOST_MEGABYTES = 500
+MOST_GROWTH = 12
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    """Peak resident memory of the largest process."""
+    megabytes_read: float
+    output: bytes
+
+
+def bytes_read():
+    """By this process, and by all the children that it has waited for."""
+    return int(re.search(r"rchar: (\d+)", Path("/proc/self/io").read_text())[1])
+
+
+def scan(env, cache):
+    command = [sys.executable, "-m", "symgraph", "scan", env, "--clean-env", "-v", "-j2"]
+    variables = os.environ | {"SYMGRAPH_CACHE_DIR": cache}
+    read_before, start = bytes_read(), time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=variables) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+    if status:
+        sys.exit(f"the scan of {env} failed:\n{output.decode()}")
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, (bytes_read() - read_before) / 1e6, output)
+
+
+def first_and_cached(env):
+    with tempfile.TemporaryDirectory() as cache:
+        return scan(env, cache), scan(env, cache)
+
+
+def binaries(env):
+    """Each ELF library and program once, found without symgraph's help."""
+    found = {}
+    for path in env.rglob("*"):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                head = file.read(18)
+            if head.startswith(b"\x7fELF") and head[16] in (2, 3):
+                found.setdefault(path.stat().st_ino, path)
+    return list(found.values())
+
+
+def ldd_seconds(paths):
+    start = time.perf_counter()
+    for path in paths:
+        subprocess.run(["ldd", "-r", path], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def speed(folder):
+    for name, targets in TARGETS.items():
+        env = build(folder, name) / "env"
+        paths = binaries(env)
+        rounds = [(ldd_seconds(paths), *first_and_cached(env)) for _ in range(ROUNDS)]
+        ldd, *scans = zip(*rounds, strict=True)
+        print(f"{name}: {len(paths):,} binaries, ldd -r {median(ldd):.2f} s")
+        for label, costs, target in zip(("first", "cached"), scans, targets, strict=True):
+            seconds, peak = median(c.seconds for c in costs), max(c.megabytes for c in costs)
+            ratio = seconds / median(ldd)
+            yield ratio <= target, f"{label}: {seconds:.2f} s, ratio {ratio:.2f} (at most {target})"
+            yield peak <= MOST_MEGABYTES, f"{label}: {peak:.0f} MB at the peak"
+        files = [path for path in env.rglob("*") if path.is_file() and not path.is_symlink()]
+        size, taken = sum(path.stat().st_size for path in files) / 1e6, scans[0][0].megabytes_read
+        is_frugal = name != "healthy_cuda" or taken < size / 10
+        yield is_frugal, f"first: reads {taken:.0f} MB of {size:,.0f} MB"
+        yield len({c.output for costs in scans for c in costs}) == 1, "every report is the same"
+
+
+def synthetic(folder, packages):
+    """Packages that each have a module and a library, and that all import one core package."""
+    env = Prefix(folder / "env")
+    env.extension("core._native")
+    env.module("core/__init__.py", "from . import _native")
+    functions = "".join(f"int pXXXX_f{n}(void) {{ return {n}; }}" for n in range(500))
+    helper = library(folder / "libpXXXX.so", functions)
+    calls = "int use(void) { return " + "+".join(f"pXXXX_f{n}()" for n in range(500)) + "; }"
+    source = f"{calls} void *PyInit__native(void) {{ return 0; }}"
+    module = library(folder / "_native.so", source, needs=[helper], runpath="$ORIGIN", soname="")
+    for number in range(packages):
+        name = f"p{number:04}"
+        files = [env.module(f"{name}/__init__.py", "import core\nfrom . import _native")]
+        for template in (helper, module):
+            files.append(env.site / name / template.name.replace("pXXXX", name))
+            files[-1].write_bytes(template.read_bytes().replace(b"pXXXX", name.encode()))
+        env.pip(name, "1.0", *files)
+    return env.root
+
+
+def growth(_):
+    costs = []
+    for packages in (300, 3000):
+        with tempfile.TemporaryDirectory() as scratch:
+            env = synthetic(Path(scratch), packages)
+            runs = [first_and_cached(env)[0] for _ in range(3)]
+        costs.append((median(run.seconds for run in runs), max(run.megabytes for run in runs)))
+    for unit, (small, large) in zip(("s", "MB"), zip(*costs, strict=True), strict=True):
+        text = (
+            f"300 to 3,000 packages: {small:.1f} to {large:.1f} {unit}, {large / small:.1f} times"
+        )
+        yield large / small <= MOST_GROWTH, text
+
+
+def symbols(folder):
+    for name in TARGETS:
+        counts = []
+        for path in binaries(build(folder, name) / "env"):
+            table = subprocess.check_output(["readelf", "--dyn-syms", path])
+            stated = re.search(rb"contains (\d+) entr", table)
+            counts.append((read(str(path)).symbol_count, int(stated[1]) if stated else 0))
+        differing = sum(ours != theirs for ours, theirs in counts)
+        total = sum(ours for ours, _ in counts)
+        yield not differing, f"{name}: {total:,} symbols, {differing} counts unlike readelf's"
+
+
+def main(folder, *names):
+    parts = {part.__name__: part for part in (speed, growth, symbols)}
+    failed = False
+    for name in names or parts:
+        for passed, text in parts[name](Path(folder).resolve()):
+            print("  ok  " if passed else "  FAIL", text, flush=True)
+            failed |= not passed
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,94 @@
+"""`nox` lints and tests. `nox --list` shows the longer checks, which work on real material.
+
+Those keep what they fetch and build in $SYMGRAPH_CHECKS, by default ~/.cache/symgraph-checks.
+"""
+
+import os
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["check"]
+nox.options.reuse_existing_virtualenvs = True
+
+MATERIAL = Path(os.environ.get("SYMGRAPH_CHECKS", "~/.cache/symgraph-checks")).expanduser()
+CASES = MATERIAL / "cases"
+
+
+def run_check(session, name, *arguments):
+    session.install("-e", ".[test]")
+    session.run("python", "-m", f"checks.{name}", *map(str, arguments))
+
+
+@nox.session
+def check(session):
+    """Lint, check types and imports, and run the tests."""
+    session.install("-e", ".[test]")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def browser(session):
+    """Drive the HTML page in the Chromium on PATH."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-q", "-m", "browser", *session.posargs)
+
+
+@nox.session(venv_backend="none")
+def installation(session):
+    """Install a built wheel, and the git URL, outside the checkout, and scan with each."""
+    session.run("python3", "-m", "checks.installation")
+
+
+@nox.session
+def differential(session):
+    """Compare with real loaders on random libraries: 1,000 sets on the host's, 300 on others."""
+    run_check(session, "differential", "--sets=1000", MATERIAL / "loaders")
+    for loader in ("musl", "glibc-2.17", "glibc-2.41", "aarch64"):
+        run_check(session, "differential", "--sets=300", f"--loader={loader}", MATERIAL / "loaders")
+
+
+@nox.session
+def cases(session):
+    """Build real broken and sound environments, and check what is said of them."""
+    run_check(session, "cases", CASES)
+    run_check(session, "explain", CASES)
+    conda, cuda = CASES / "healthy_conda/env", CASES / "healthy_cuda/env"
+    run_check(session, "resolution", conda)
+    science = "torch,torchvision,scipy.linalg,pandas,pyarrow,osgeo.gdal"
+    run_check(session, "imports", f"{conda}:{science}", f"{cuda}:torch,torchvision")
+    run_check(session, "r_package", MATERIAL / "r")
+
+
+@nox.session
+def benchmark(session):
+    """Time a scan beside `ldd -r`, with peak memory, bytes read and growth."""
+    run_check(session, "benchmark", CASES)
+
+
+@nox.session
+def fuzz(session):
+    """Feed damaged files to the parsers."""
+    run_check(session, "fuzz", *session.posargs)
+
+
+@nox.session
+def audit(session):
+    """Audit published wheels and conda packages, beside auditwheel."""
+    run_check(session, "audit", MATERIAL / "audit")
+
+
+@nox.session
+def foreign(session):
+    """Check the macOS and Windows models on published packages, beside LLVM's tools."""
+    run_check(session, "foreign", MATERIAL / "foreign")
+
+
+@nox.session
+def field(session):
+    """Compare scans of large environments, sound and broken, with what really happens."""
+    run_check(session, "field", MATERIAL / "field", *session.posargs)
