@@ -5,8 +5,8 @@ import sys
 
 import click
 
-from symgraph.cli.options import simulation_options
-from symgraph.cli.output import opened
+from symgraph.cli.options import report_options, simulation_options
+from symgraph.cli.output import Output, opened
 from symgraph.model.finding import Severity
 from symgraph.model.options import Options
 
@@ -16,12 +16,6 @@ _OTHER_SUFFIXES = {"htm": "html", "gv": "dot"}
 
 @click.command("graph", short_help="Export the graph of libraries, or a page to explore it.")
 @click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
-@click.option(
-    "-o", "--output", "file", type=click.Path(dir_okay=False), metavar="FILE", help="Write to FILE."
-)
-@click.option(
-    "--format", "format_", type=click.Choice(_FORMATS), help="By default from the suffix of -o."
-)
 @click.option(
     "--focus",
     multiple=True,
@@ -45,23 +39,16 @@ _OTHER_SUFFIXES = {"htm": "html", "gv": "dot"}
     help="Draw one process that takes these steps, as `symgraph load` does, and not a scan.",
 )
 @simulation_options
-@click.option(
-    "--fail-on",
-    type=click.Choice(["error", "warning", "never"]),
-    default="error",
-    help="The least severity that gives exit status 1. By default error.",
-)
+@report_options
 def command(
     paths: tuple[str, ...],
-    file: str | None,
-    format_: str | None,
     focus: tuple[str, ...],
     depth: int | None,
     symbols: str | None,
     by: str | None,
     steps: tuple[str, ...],
-    fail_on: str,
     options: Options,
+    output: Output,
 ) -> None:
     """Write the graph of what needs what under PATH, with the findings marked.
 
@@ -73,7 +60,7 @@ def command(
       symgraph graph --focus 'libcurl*' --depth 1 -o curl.svg
       symgraph graph --by package -o packages.graphml
     """
-    chosen = format_ or _format_of(file)
+    chosen = output.format or _format_of(output.file)
     if paths and steps:
         raise click.UsageError("--load takes the place of PATH. Name the environment with -p.")
 
@@ -81,13 +68,21 @@ def command(
     from symgraph.report.graph import data, drawing, html
 
     view = View(focus=focus, depth=depth, symbols=symbols, by_package=by == "package")
-    result = picture(paths, steps, options, view)
+    result = picture(paths, steps, options, view, output.gate)
     writers = {"html": html.page, "svg": drawing.svg, "dot": drawing.dot}
     text = (writers | {"graphml": data.graphml, "json": data.node_link})[chosen](result)
-    with opened(file) as stream:
+    with opened(output.file) as stream:
         stream.buffer.write(text.encode())  # each format is UTF-8, whatever the terminal's is
-    limit = -1 if fail_on == "never" else Severity(fail_on).rank
+    limit = -1 if output.fail_on == "never" else Severity(output.fail_on).rank
     sys.exit(int(any(finding.severity.rank <= limit for finding in result.report.findings)))
+
+
+# The options are those of every report, except that a graph has other formats and is never brief.
+for option in command.params:
+    if isinstance(option, click.Option) and option.name == "format_":
+        option.type, option.help = click.Choice(_FORMATS), "By default from the suffix of -o."
+    elif isinstance(option, click.Option) and option.name == "verbose":
+        option.hidden = True
 
 
 def _format_of(file: str | None) -> str:

@@ -1,11 +1,9 @@
 """The graph of an environment or a process, narrowed to what was asked about."""
 
-import fnmatch
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from fnmatch import fnmatchcase
 from typing import Any
 
 import networkx as nx
@@ -13,14 +11,17 @@ import networkx as nx
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.graph import Graph, build_graph
 from symgraph.binary.demangle import demangle
+from symgraph.binary.symbols import encode, keys_of
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Severity
 from symgraph.model.options import Options
 from symgraph.model.report import Report
 from symgraph.model.text import count
+from symgraph.queries.gate import Gate
 from symgraph.queries.load import followed
 from symgraph.queries.reports import verdict
 from symgraph.queries.scan import surveyed
+from symgraph.queries.why_search import symbols_named
 
 MOST_SYMBOLS = 2000
 
@@ -33,7 +34,7 @@ class View:
     """Globs for a file's name, SONAME, path or package."""
     depth: int | None = None
     symbols: str | None = None
-    """A glob for mangled or demangled names."""
+    """A name or a glob, as for `why`."""
     by_package: bool = False
 
 
@@ -46,19 +47,21 @@ class Picture:
     host: Mapping[str, str]
 
 
-def picture(paths: Sequence[str], steps: Sequence[str], options: Options, view: View) -> Picture:
+def picture(
+    paths: Sequence[str], steps: Sequence[str], options: Options, view: View, gate: Gate
+) -> Picture:
     """Of one process that takes `steps`, or if there are none of a scan of `paths`."""
     if steps:
         with followed(steps, options) as (_, evidence):
-            return _picture(evidence, view)
+            return _picture(evidence, view, gate)
     with surveyed(paths, options) as evidence:
         if paths and all(map(os.path.isfile, paths)) and not view.focus:
             view = replace(view, focus=[file.path for file in evidence.files])
-        return _picture(evidence, view)
+        return _picture(evidence, view, gate)
 
 
-def _picture(evidence: Evidence, view: View) -> Picture:
-    report = Report(**verdict(evidence))
+def _picture(evidence: Evidence, view: View, gate: Gate) -> Picture:
+    report = gate.apply(Report(**verdict(evidence)))
     graph = build_graph(evidence, report.findings)
     if view.focus or view.depth is not None:
         graph = _around(graph, view.focus, view.depth)
@@ -67,7 +70,7 @@ def _picture(evidence: Evidence, view: View) -> Picture:
     if view.by_package:
         graph = _by_package(graph)
     shown = {key for _, node in graph.nodes(data=True) for key in node["findings"]}
-    findings = tuple(finding for finding in report.findings if finding.id in shown)
+    findings = tuple(each for each in report.findings if each.id in shown or not each.path)
     return Picture(graph, replace(report, findings=findings), evidence.world.loader.describe())
 
 
@@ -93,7 +96,10 @@ def _around(graph: Graph, focus: Sequence[str], depth: int | None) -> Graph:
 def _named(graph: Graph, pattern: str) -> list[str]:
     if (path := os.path.realpath(pattern)) in graph and os.path.dirname(pattern):
         return [path]
-    matches = _matcher(pattern, re.IGNORECASE)
+
+    def matches(text: str) -> bool:
+        return bool(text) and (text == pattern or fnmatchcase(text.lower(), pattern.lower()))
+
     found = [
         key
         for key, node in graph.nodes(data=True)
@@ -107,29 +113,28 @@ def _named(graph: Graph, pattern: str) -> list[str]:
 
 def _with_symbols(graph: Graph, pattern: str, evidence: Evidence) -> Graph:
     """A node for each matching symbol, and only the files that use or define one."""
-    is_match = _matcher(pattern)
-
-    @cache
-    def matches(name: str) -> bool:
-        plain = demangle(name)
-        return is_match(name) or is_match(plain) or is_match(plain.partition("(")[0])
+    files = dict.fromkeys([*evidence.files, *evidence.first_loads()])
+    binaries = {file.path: file.binary for file in files if file.binary and file.path in graph}
+    tables = [table for each in binaries.values() for table in (each.exports, each.imports)]
+    names = set(symbols_named(pattern, tables))
+    if len(names) > MOST_SYMBOLS:
+        raise SymgraphError(
+            f"{pattern}: matches {len(names):,} symbols, and a graph takes at most {MOST_SYMBOLS:,}"
+        )
 
     arrows: list[tuple[str, str, str, dict[str, Any]]] = []
     for user, provider, edge in graph.edges(data=True):
         if edge["kind"] in ("binding", "fault"):
-            details = {"resolved": False, **_verdict([edge])}
-            if edge["kind"] == "binding":
-                details |= {"resolved": True, "provider": provider}
-            arrows += [(user, name, "use", details) for name in filter(matches, edge["symbols"])]
-    for file in dict.fromkeys([*evidence.files, *evidence.first_loads()]):
-        if file.binary and file.path in graph:
-            names = sorted(filter(matches, file.binary.exports.names()))
-            arrows += [(file.path, name, "definition", {"findings": ()}) for name in names]
+            details = {"resolved": edge["kind"] == "binding", **_verdict([edge])}
+            details |= {"provider": provider} if details["resolved"] else {}
+            arrows += [(user, name, "use", details) for name in edge["symbols"] if name in names]
+    keys = keys_of([encode(name) for name in sorted(names)])
+    for path, binary in binaries.items():
+        defined = binary.exports.names(binary.exports.join(keys)[1])
+        arrows += [(path, name, "definition", {"findings": ()}) for name in defined]
+    if not arrows:
+        raise SymgraphError(f"{pattern}: no file in the graph uses or defines such a symbol")
 
-    total = len({name for _, name, _, _ in arrows})
-    if not 0 < total <= MOST_SYMBOLS:
-        limit = f", and a graph takes at most {MOST_SYMBOLS:,}" if total else " in the graph"
-        raise SymgraphError(f"{pattern}: matches {count(total, 'symbol')}{limit}")
     narrowed = _only(graph, {path for path, *_ in arrows})
     for path, name, kind, details in arrows:
         symbol = f"symbol:{name}"
@@ -194,9 +199,3 @@ def _only(graph: Graph, kept: set[str]) -> Graph:
     narrowed = graph.copy()
     narrowed.remove_nodes_from([node for node in graph if node not in kept])
     return narrowed
-
-
-def _matcher(pattern: str, flags: int = 0) -> Callable[[str], bool]:
-    """A name such as `operator[]` also matches itself."""
-    glob = re.compile(fnmatch.translate(pattern), flags)
-    return lambda name: bool(name) and (name == pattern or glob.match(name) is not None)

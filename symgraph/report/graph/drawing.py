@@ -81,10 +81,9 @@ def _thinned(graph: Graph, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, 
 
 def _source(graph: Graph, arrows: Iterable[Arrow]) -> str:
     nodes = [
-        f"  {_quoted(key)} {_list(node | _node_style(node))};"
-        for key, node in graph.nodes(data=True)
+        f"  {_id(key)} {_list(node | _node_style(node))};" for key, node in graph.nodes(data=True)
     ]
-    edges = [f"  {_quoted(one)} -> {_quoted(other)} {_list(edge)};" for one, other, edge in arrows]
+    edges = [f"  {_id(one)} -> {_id(other)} {_list(edge)};" for one, other, edge in arrows]
     return "\n".join(["digraph symgraph {", _DEFAULTS, *nodes, *edges, "}", ""])
 
 
@@ -137,6 +136,11 @@ def _list(attributes: Attributes) -> str:
     texts["label"] = texts.get("label", "").replace("&", "&amp;")  # Graphviz reads entities there
     pairs = (f"{name}={_quoted(text)}" for name, text in texts.items() if text)
     return f"[{', '.join(pairs)}]"
+
+
+def _id(key: str) -> str:
+    """Graphviz copies what looks like an entity from a node's name straight into its SVG."""
+    return _quoted(key.replace("&", "&amp;"))
 
 
 def _quoted(text: str) -> str:

@@ -1,0 +1,117 @@
+"""Measures the HTML page on a large environment, and draws the picture of it in the docs.
+
+    python -m checks.page FOLDER [--picture docs/images/page.svg]
+
+It needs chromium, and for the picture pdftocairo (poppler-utils) and the Inter font. Environments
+that are not in FOLDER yet are built as for checks.cases.
+"""
+
+import argparse
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from checks.case_recipes import build
+from tests.browser.chromium import chromium
+
+MOST_BYTES = 2_000_000
+SHOWN_PREFIX = "/opt/conda/envs/vision"
+WIDTH, HEIGHT = 1340, 672
+
+# Resolves to the milliseconds from an action until the page shows what it should.
+TIMED = """([action, selector]) => new Promise((resolve) => {
+  const start = action ? performance.now() : 0;
+  if (action?.startsWith("#")) location.hash = action;
+  else if (action) {
+    const search = document.getElementById("search");
+    search.value = action;
+    search.dispatchEvent(new Event("input"));
+  }
+  const poll = () => document.querySelector(selector)
+    ? resolve(performance.now() - start) : requestAnimationFrame(poll);
+  poll();
+})"""
+RENAME = """([from, to]) => {
+  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) walker.currentNode.data = walker.currentNode.data.replaceAll(from, to);
+}"""
+
+
+def export(env, file):
+    command = [sys.executable, "-m", "symgraph", "graph", env, "--clean-env", "--fail-on=never"]
+    start = time.monotonic()
+    subprocess.run([*command, "-o", file], check=True)
+    print(f"{env}: {file.stat().st_size:,} bytes in {time.monotonic() - start:.1f} s")
+    return file
+
+
+def measure(browser, file):
+    """The median of five fresh pages. Then every finding must be drawn without an error."""
+    steps = {
+        "open": [None, ".card"],
+        "first symbol search": ["at::Tensor", "nav a[href^='#symbol']"],
+        "show a library": ["#node/0", "h1.code ~ figure .card"],
+    }
+    times, errors = {name: [] for name in steps}, []
+    for _ in range(5):
+        page = browser.new_page()
+        page.on("pageerror", errors.append)
+        page.goto(file.as_uri(), wait_until="commit")
+        for name, step in steps.items():
+            times[name].append(page.evaluate(TIMED, step))
+    for name, samples in times.items():
+        print(f"{name}: {statistics.median(samples):.0f} ms")
+    page.click("#home")
+    for finding in page.locator("nav a[href^='#finding']").all():
+        finding.click()
+        page.wait_for_selector(f"nav a[aria-current][href='{finding.get_attribute('href')}']")
+        page.wait_for_selector(".card")
+    return errors
+
+
+def draw(browser, env, file, picture):
+    """Print the page as it looks on a screen, and turn the print into an SVG."""
+    page = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT})
+    page.emulate_media(media="screen", color_scheme="light")
+    page.goto(file.as_uri())
+    page.wait_for_selector(".card")
+    page.evaluate(RENAME, [str(env), SHOWN_PREFIX])
+    pdf = file.with_suffix(".pdf")
+    page.pdf(path=pdf, width=f"{WIDTH}px", height=f"{HEIGHT}px", print_background=True)
+    svg = subprocess.check_output(["pdftocairo", "-svg", "-l", "1", pdf, "-"], text=True)
+    if "<image" in svg:
+        sys.exit("part of the page was printed as a bitmap")
+    picture.write_text(compacted(svg))
+    print(f"{picture}: {picture.stat().st_size:,} bytes")
+
+
+def compacted(svg):
+    def rounded(match):
+        return re.sub(r"\d+\.\d+", lambda number: f"{round(float(number[0]), 2):g}", match[0])
+
+    svg = re.sub(r' (?:d|x|y)="[^"]*"', rounded, svg)
+    return re.sub(r"(?m)^ +", "", svg).replace("glyph", "g")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=lambda text: Path(text).resolve())
+    parser.add_argument("--picture", type=Path, help="draw the picture, and measure nothing")
+    arguments = parser.parse_args()
+    env = build(arguments.folder, "torchvision_skew" if arguments.picture else "healthy_conda")
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+        file = export(env / "env", Path(scratch, "page.html"))
+        if arguments.picture:
+            draw(browser, env / "env", file, arguments.picture)
+        elif errors := measure(browser, file):
+            sys.exit(f"the page failed: {errors[0]}")
+        elif file.stat().st_size > MOST_BYTES:
+            sys.exit(f"the page is larger than {MOST_BYTES:,} bytes")
+
+
+if __name__ == "__main__":
+    main()

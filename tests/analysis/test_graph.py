@@ -1,0 +1,93 @@
+"""The graph of a report: what its nodes and edges say, and which edges a finding marks."""
+
+import pytest
+
+import symgraph
+from tests.environments import Prefix
+from tests.graphs import layered, scenario
+from tests.toolchain import library
+
+QUIET = {"variables": {}, "cache": False, "jobs": 0}
+
+
+def edges(graph, kind):
+    name = graph.nodes(data="name")
+    return {
+        (name[a], name[b]): edge for a, b, edge in graph.edges(data=True) if edge["kind"] == kind
+    }
+
+
+@pytest.fixture(scope="module")
+def env(tmp_path_factory):
+    return layered(tmp_path_factory.mktemp("graph"))
+
+
+@pytest.fixture(scope="module")
+def report(env):
+    return symgraph.scan(env.root, **QUIET)
+
+
+def test_a_node_names_its_package_and_soname(env, report):
+    node = report.graph.nodes[str(env.lib / "libdraw.so.2")]
+    assert (node["package"], node["version"], node["soname"]) == ("canvas", "2.0", "libdraw.so.2")
+    assert (node["host"], node["findings"]) == (False, ())
+
+
+def test_a_dependency_says_how_it_resolved(report):
+    needs = edges(report.graph, "dependency")
+    assert needs["viewer.abi3.so", "libdraw.so.2"]["via"] == "RUNPATH"
+    assert needs["libdraw.so.2", "libbase.so.1"]["via"] == "RPATH of python3"
+    assert needs["libdraw.so.2", "libc.so.6"]["via"].startswith("already loaded, by ")
+    assert needs["player.abi3.so", "libgone.so.3"]["resolved"] is False
+
+
+def test_a_binding_counts_its_symbols(report):
+    binding = edges(report.graph, "binding")["libdraw.so.2", "libbase.so.1"]
+    assert (binding["count"], binding["symbols"]) == (1, ("_ZN4base4areaEi",))
+
+
+def test_only_the_unmet_need_is_a_fault(report):
+    ((ends, fault),) = edges(report.graph, "fault").items()
+    assert ends == ("player.abi3.so", "libgone.so.3")
+    assert (fault["severity"], fault["findings"]) == ("error", (report.errors[0].id,))
+
+
+@pytest.mark.parametrize(
+    ("name", "ends", "problem"),
+    [
+        ("built_against_another", ("_C.abi3.so", "libc10.so"), "lacks 1 symbol"),
+        ("import_order", ("solver.abi3.so", "librt++.so.6"), "lacks RT_2"),
+    ],
+)
+def test_a_fault_leads_to_the_file_that_fell_short(tmp_path, name, ends, problem):
+    graph = symgraph.scan(scenario(name, tmp_path).root, **QUIET).graph
+    assert {key: e["problem"] for key, e in edges(graph, "fault").items()} == {ends: problem}
+
+
+def test_a_shadowed_need_leads_to_both_copies(tmp_path):
+    env = scenario("import_order", tmp_path)
+    needs = symgraph.scan(env.root, **QUIET).graph[str(env.site / "solver.abi3.so")]
+    assert set(needs[str(env.site / "gui.libs/librt++.so.6")]) == {"dependency", "fault"}
+    assert set(needs[str(env.lib / "librt++.so.6")]) == {"dependency", "binding"}
+
+
+def test_an_interposition_leads_from_the_loser_to_the_winner(tmp_path):
+    env = scenario("two_aten", tmp_path)
+    first, second = env.site / "caffe2/libcaffe2.so", env.site / "torch/libATen.so"
+    report = symgraph.load(f"global:{first}", second, **QUIET)
+    edge = edges(report.graph, "interposition")["libATen.so", "libcaffe2.so"]
+    assert edge["findings"] == (report.findings[0].id,)
+    assert not edges(symgraph.load(first, second, **QUIET).graph, "interposition")
+
+
+def test_two_findings_in_one_file_each_mark_their_own_edge(tmp_path):
+    env = Prefix(tmp_path / "env")
+    needs = [library(tmp_path / name) for name in ("libcuda.so.1", "libgone.so.3")]
+    env.extension("both", needs=needs)
+    report = symgraph.scan(env.root, **QUIET)
+    headlines = {finding.id: finding.headline for finding in report.findings}
+    faults = edges(report.graph, "fault")
+    assert len(faults) == 2
+    for (_, missing), edge in faults.items():
+        (key,) = edge["findings"]
+        assert missing in headlines[key]
