@@ -172,6 +172,8 @@ def _name_leads(text: Text, outline: Outline, name: str, depth: int) -> list[str
     leads: list[str] = []
     stars = text.binders.get("*", [])
     for index in text.binders.get(head) or (stars if len(stars) <= _MAX_STARS else ()):
+        if text.text.startswith(f"{head}.", text.starts[index]):
+            continue  # it changes the object and does not make it; generated code has thousands
         if origins := _origins(text.imports(index), head):
             leads += [origin + dot + rest for origin in origins] + _word_leads(
                 f"{origins[0]}{dot}{rest}("
