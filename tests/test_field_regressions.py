@@ -2,8 +2,10 @@
 
 import pytest
 
+from symgraph.runtime.python.reading.outline import make_outline
+from symgraph.runtime.python.reading.text import Text, statement_starts
 from tests.environments import Prefix, report
-from tests.toolchain import library
+from tests.toolchain import library, program
 
 
 @pytest.fixture
@@ -67,3 +69,35 @@ def test_the_libraries_of_one_replaced_package_are_one_finding(prefix):
     prefix.conda("kit", "2.0", *(library(prefix.lib / f"lib{n}.so.2") for n in ("left", "right")))
     [finding] = loud(prefix)
     assert finding["fix"] == "`conda install 'kit>=1,<2'`"
+
+
+def test_many_copies_of_one_library_are_one_note_and_programs_are_left_out(prefix):
+    for size, name in enumerate(("one", "two", "three", "tool"), 1):
+        source = "".join(f"char table{index}[{size}] = {{1}};" for index in range(60))
+        if name == "tool":
+            file = program(prefix.root / "bin/tool", source + "int main() {}", "-rdynamic")
+        else:
+            file = prefix.extension(name, source)
+        prefix.conda(name, "1.0", file)
+    findings = report("scan", prefix.root)["findings"]
+    [note] = [finding for finding in findings if finding["rule"] == "duplicate-provider"]
+    named = {each["package"]["name"] for each in (note, *note["related"])}
+    assert named == {"one", "two", "three"}
+
+
+def test_a_link_that_replaced_a_link_is_not_said_to_have_split_a_library(prefix):
+    link = prefix.lib / "libstore.so"
+    for name, version in (("store", "3.1"), ("libstore", "3.9")):
+        link.unlink(missing_ok=True)
+        target = library(prefix.lib / f"libstore.so.{version}", f"int v = {version[-1]};")
+        link.symlink_to(target.name)
+        prefix.conda(name, version, link, target)
+    [finding] = loud(prefix)
+    assert "had made it a link" not in finding["message"]
+
+
+def test_calls_on_an_imported_module_are_not_taken_for_its_definitions():
+    calls = "".join(f"_native.register{index}(1)\n" for index in range(5))
+    source = f"import _native\n{calls}"
+    outline = make_outline(Text(source, statement_starts(source)), imports_only=False)
+    assert sorted(outline.leads) == [f"_native.register{index}" for index in range(5)]

@@ -11,7 +11,7 @@ import _imp
 import os
 import sys
 
-SECONDS = 240
+SECONDS = 600
 refusals = []
 """What the loader refused, whether or not the code that asked let the error out."""
 
@@ -38,6 +38,7 @@ def watch_ctypes(module, execute=_imp.exec_dynamic):
 
 
 def take(step):
+    __import__("_signal").alarm(SECONDS)
     try:
         if "/" in step:
             __import__("ctypes").CDLL(step)
@@ -45,6 +46,8 @@ def take(step):
             __import__(step)
     except BaseException as error:
         return f"{type(error).__name__}: {error}"
+    finally:
+        __import__("_signal").alarm(0)
     return None
 
 
@@ -56,7 +59,6 @@ def write(name, **result):
 def in_child(name, work):
     child = os.fork()
     if child == 0:
-        __import__("_signal").alarm(SECONDS)
         work()
         os._exit(0)
     status = os.waitpid(child, 0)[1]

@@ -51,7 +51,7 @@ def compare(name: str, prefix: Path, home: Path) -> Comparison:
     complaints = truth.remembered(home / "ldd.json", lambda: truth.ldd_everything(prefix))
     report = scan(prefix, {}, home / "report.json")
     failing = [module for module, result in results.items() if truth.is_loader_failure(result)]
-    told = json.dumps(report["findings"])
+    told = json.dumps([f for f in report["findings"] if f["loader_message"]])
     flagged = [lines[0] for lines in complaints.values() if lines]
     return Comparison(
         name=name,
@@ -60,10 +60,16 @@ def compare(name: str, prefix: Path, home: Path) -> Comparison:
         findings=loud(report),
         false=[f for f in loud(report) if not _is_true(f, prefix, home, results)],
         failing=failing,
-        missed=[module for module in failing if _lacking(results[module]["error"]) not in told],
+        missed=[module for module in failing if not _is_told(results[module], told)],
         flagged_by_ldd=len(flagged),
         flagged_beyond_python=sum(not re.match("undefined symbol: _?Py", x) for x in flagged),
     )
+
+
+def _is_told(result: truth.Result, findings: str) -> bool:
+    """Whether a finding of a failed load has the refused file, or what that lacks."""
+    files = [os.path.realpath(file) for file, _ in result["refusals"][-1:]]
+    return any(text in findings for text in (*files, _lacking(result["error"])))
 
 
 def _lacking(error: str) -> str:

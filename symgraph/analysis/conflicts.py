@@ -23,7 +23,7 @@ from symgraph.analysis.interposition import (
 from symgraph.analysis.overlap import similar_files
 from symgraph.analysis.runtimes import are_interchangeable, duplicate_runtimes, runtime_kinds
 from symgraph.analysis.world import Run
-from symgraph.binary.record import Binary
+from symgraph.binary.record import Binary, Kind
 from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import StaticTlsExhausted
@@ -93,7 +93,11 @@ class _Explorer:
                     )
 
     def try_shared_symbols(self) -> None:
-        files = [*dict.fromkeys([*self._loaders, *self._evidence.files])]
+        # Two programs never share a process, and a program's own copy is meant to win.
+        libraries = (
+            f for f in self._evidence.files if f.binary and f.binary.kind is not Kind.PROGRAM
+        )
+        files = [*dict.fromkeys([*self._loaders, *libraries])]
         for first, second in similar_files(files, self._global_files):
             overlap = None if are_interchangeable(first, second) else self._overlap(first, second)
             if overlap is None:

@@ -21,7 +21,8 @@ def check(evidence: Evidence) -> Iterator[Draft]:
             f", and {count(len(group) - 1, 'other binary', 'other binaries')}" if group[1:] else ""
         )
         winner = lead.winner.name if lead.winner else "something else"
-        was_link = lead.claims[losers[0]].is_link and not all(
+        is_link = lead.winner is not None and lead.claims[lead.winner].is_link
+        was_link = lead.claims[losers[0]].is_link and not is_link and not all(
             c.is_link for c in lead.claims.values()
         )
         yield Draft(

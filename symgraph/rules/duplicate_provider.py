@@ -32,9 +32,25 @@ def check(evidence: Evidence) -> Iterator[Draft]:
         yield _interposed([found for found in group if found.run is group[0].run], evidence)
     reported = set(map(packages, mixed))
     apart = sorted(evidence.overlaps, key=lambda overlap: -len(overlap.names))
-    for overlaps in grouped(apart, packages):
-        if packages(overlaps[0]) not in reported:
-            yield _alike(overlaps[0], evidence)
+    pairs = [same[0] for same in grouped(apart, packages) if packages(same[0]) not in reported]
+    for family in _families(pairs, evidence):
+        yield _alike(family, evidence)
+
+
+def _families(pairs: list[Overlap], evidence: Evidence) -> Iterator[list[Overlap]]:
+    """Five copies of one library make ten pairs, and deserve one note."""
+
+    def is_risky(pair: Overlap) -> bool:
+        return _unfollowed_global((pair.winner, pair.loser), evidence) is not None
+
+    yield from ([pair] for pair in pairs if is_risky(pair))
+    pairs = [pair for pair in pairs if not is_risky(pair)]
+    while pairs:
+        hub = pairs[0].winner
+        family = [pair for pair in pairs if hub in (pair.winner, pair.loser)]
+        members = {file for pair in family for file in (pair.winner, pair.loser)}
+        pairs = [pair for pair in pairs if not members.issuperset((pair.winner, pair.loser))]
+        yield family
 
 
 def _severity(found: Interposition, evidence: Evidence) -> Severity:
@@ -91,8 +107,10 @@ def _interposed(group: list[Interposition], evidence: Evidence) -> Draft:
     )
 
 
-def _alike(overlap: Overlap, evidence: Evidence) -> Draft:
+def _alike(family: list[Overlap], evidence: Evidence) -> Draft:
+    overlap = family[0]
     words, files = Words(evidence), (overlap.winner, overlap.loser)
+    others = [p.loser if p.winner is overlap.winner else p.winner for p in family[1:]]
     source = _unfollowed_global(files, evidence)
     outlook = "No import is known to mix them up."
     if source:
@@ -104,12 +122,13 @@ def _alike(overlap: Overlap, evidence: Evidence) -> Draft:
             f"{words.who(overlap.winner)} and {words.who(overlap.loser)} hold much the same code",
             f"{sentence(words.file(overlap.winner))} and {words.file(overlap.loser)} both export "
             f"{_by_namespace(overlap.names, 'symbol')}.",
+            f"Much of it is also in {words.whos(others)}." if others else None,
             outlook,
         ],
         fix="load neither with RTLD_GLOBAL",
         identity=[evidence.environment.portable(overlap.loser.path)],
         source=source,
-        related=[(overlap.loser, "holds the same symbols")],
+        related=[(file, "holds the same symbols") for file in (overlap.loser, *others)],
     )
 
 
