@@ -101,3 +101,36 @@ def test_calls_on_an_imported_module_are_not_taken_for_its_definitions():
     source = f"import _native\n{calls}"
     outline = make_outline(Text(source, statement_starts(source)), imports_only=False)
     assert sorted(outline.leads) == [f"_native.register{index}" for index in range(5)]
+
+
+def test_a_preloaded_copy_is_laid_to_the_variable(prefix, tmp_path):
+    right = library(prefix.lib / "libquux.so.1", "void fresh(void) {}")
+    wrong = library(tmp_path / "old/libquux.so.1")
+    source = "void fresh(void); void use(void) { fresh(); }"
+    prefix.extension("app", source, needs=[right], rpath="$ORIGIN/../..")
+    [finding] = loud(prefix, f"--setenv=LD_PRELOAD={wrong}")
+    assert finding["fix"] == f"take {wrong} out of LD_PRELOAD, or unset it"
+
+
+def test_a_module_tagged_for_another_processor_is_not_blamed_on_the_python(prefix):
+    module = prefix.extension("app", suffix=".cpython-312-s390x-linux-gnu.so")
+    content = module.read_bytes()
+    module.write_bytes(content[:18] + b"\x16\0" + content[20:])
+    [finding] = loud(prefix)
+    assert finding["message"].startswith("app was built for another machine\n")
+
+
+def test_a_deleted_library_is_reported_though_no_load_fails(prefix):
+    gone = library(prefix.site / "app/libcore.so")
+    prefix.pip("app", "1.0", prefix.module("app/__init__.py"), gone)
+    gone.unlink()
+    [finding] = loud(prefix)
+    assert (finding["severity"], finding["path"]) == ("warning", str(gone))
+
+
+def test_a_conda_package_that_pip_upgraded_has_lost_nothing(prefix):
+    gone = prefix.extension("old")
+    prefix.conda("app", "1.0", gone)
+    gone.unlink()
+    prefix.pip("app", "2.0", prefix.extension("app"))
+    assert loud(prefix) == []

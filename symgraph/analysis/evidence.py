@@ -13,6 +13,7 @@ from symgraph.environment.ownership import Clash
 from symgraph.loader.failures import Failure
 from symgraph.loader.image import Image, Link
 from symgraph.model.finding import Source, Unchecked
+from symgraph.model.package import Package
 from symgraph.runtime.loads import Load
 
 
@@ -142,6 +143,8 @@ class Evidence:
     runtimes: list[Runtimes] = field(default_factory=list)
     stale_paths: list[StalePath] = field(default_factory=list)
     clashes: list[Clash] = field(default_factory=list)
+    lost: dict[str, Package] = field(default_factory=dict)
+    """The libraries that a package installed and that are gone, by path."""
     unchecked: set[Unchecked] = field(default_factory=set)
     audit: Audit | None = None
 

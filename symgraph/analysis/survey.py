@@ -80,6 +80,8 @@ class _Survey:
         listings = [self._environment.listing(root) for root in self._roots]
         paths = [path for listing in listings for path in (*listing.files, *listing.links)]
         evidence.clashes = self._environment.ownership.clashes(paths)
+        lost = self._environment.ownership.lost_libraries(set(paths))
+        evidence.lost = {p: lost[p] for p in lost if self._only(p) and self._is_in_scope(p)}
         evidence.unchecked.update(self._environment.ownership.unchecked)
         evidence.files = [f for f in evidence.files if f not in self._carried]
         return evidence

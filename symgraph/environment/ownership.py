@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from symgraph.environment import conda, distributions
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.names import is_library_name
 from symgraph.environment.records import Claim, Installed, Requirement
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
@@ -101,6 +102,16 @@ class Ownership:
             if not os.path.lexists(path)
         }
 
+    def lost_libraries(self, present: Container[str]) -> dict[str, Package]:
+        """The libraries that are on record and not on disk. `present` spares looking for those."""
+        return {
+            path: package
+            for name, paths in self._paths_by_name.items()
+            if is_library_name(name) and not all(path in present for path in paths)
+            for path, package in self.lost_files(name).items()
+            if not self._is_superseded(package)
+        }
+
     def clashes(self, paths: Iterable[str]) -> list[Clash]:
         found = []
         for path in paths:
@@ -110,6 +121,11 @@ class Ownership:
             if len({claim.sha256 or claim.is_link for claim in claims.values()} - {False}) > 1:
                 found.append(Clash(path, self._on_disk(path, claims), claims))
         return found
+
+    def _is_superseded(self, package: Package) -> bool:
+        """pip removes a conda package's files to upgrade it, and leaves conda's record."""
+        names = (package.name, *self.installed[package].aliases)
+        return any(self.named(name) != package for name in names)
 
     def _find_owner(self, path: str) -> Package | None:
         folders = [] if path in self._claimants else [*map(str, PurePath(path).parents)]

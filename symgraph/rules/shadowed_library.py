@@ -1,6 +1,7 @@
 """shadowed-library: one name, two files, and the one that wins does harm."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from symgraph.analysis.evidence import Evidence, Reach, Shadow
@@ -37,7 +38,11 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
     preload = words.preload(shadow.loser)
 
     subject: NativeFile = winner.file
-    if link and link.via in evidence.world.loader.variables_used():
+    if variable := _preloading_variable(shadow, evidence):
+        headline = f"{variable} gives {words.whos(victims)} the wrong {shadow.name}"
+        how = f"{variable} brings in {words.file(winner.file)}."
+        fix = f"take {winner.path} out of {variable}, or unset it"
+    elif link and link.via in evidence.world.loader.variables_used():
         headline = f"{link.via} gives {words.whos(victims)} the wrong {shadow.name}"
         how = f"{link.via} leads to {words.file(winner.file)}."
         fix = f"take {os.path.dirname(winner.path)} out of {link.via}, or unset it"
@@ -108,6 +113,12 @@ def _symbols(failure: Failure) -> list[str]:
     if isinstance(failure, SymbolsNotFound):
         return failure.requester.binary.imports.names(failure.rows)
     return failure.symbols() if isinstance(failure, VersionNotFound) else []
+
+
+def _preloading_variable(shadow: Shadow, evidence: Evidence) -> str | None:
+    loader = evidence.world.loader
+    names = re.findall(r"[^\s:]+", loader.machine.variables.get(loader.PRELOAD or "", ""))
+    return loader.PRELOAD if any(map(shadow.winner.path.endswith, names)) else None
 
 
 def _first_link(case: Case[Failure], shadow: Shadow) -> Link | None:

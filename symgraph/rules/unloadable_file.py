@@ -104,12 +104,16 @@ def _misfit(group: list[Misfit], evidence: Evidence) -> Draft:
     tag = os.path.basename(lead.file.path).split(".")[1]
     owner = evidence.environment.owner(lead.file)
     action = sentence(lead.run.action) if lead.run and lead.reach <= Reach.ENTRY else "Importing it"
+    # The tag also names the processor and the C library.
+    foreign = evidence.world.loader.foreign(lead.file)
     return Draft(
         severity=SEVERITIES[lead.reach],
         subject=lead.file,
         lines=[
-            f"{words.who(lead.file)} was built for another Python",
-            f"{words.files(files)} is tagged {tag}. This is Python {dotted(python.version)}, "
+            f"{words.who(lead.file)} was built for another {'machine' if foreign else 'Python'}",
+            f"{words.path(lead.file)} {foreign}." if foreign else None,
+            f"{words.files(files)} {'are' if files[1:] else 'is'} tagged {tag}. "
+            f"This is Python {dotted(python.version)}, "
             f"which looks for {python.extension_suffixes[0]}.",
             f"{action} fails with: No module named '{lead.module}'.",
         ],
