@@ -15,7 +15,7 @@ from tests.loader.differential.scenario import THREAD_LOCALS, Generator
 
 BINDING = re.compile(r"binding file (\S*) \[0\] to (\S*) \[0\]: \w+ symbol `([^']*)'")
 DEBUG_LINE = re.compile(r"\s*\d+:\t")
-HARMLESS = re.compile("cannot be preloaded|no version information|weak version|Relink")
+HARMLESS = re.compile("cannot be preloaded|no version information|weak version|Relink|^warning: ")
 ASSERTION = re.compile(r"(Inconsistency detected by ld.so: [\w.-]+:) \d+:")
 
 

@@ -167,7 +167,9 @@ class Generator(random.Random):
                 version = self.choice([d.version.lstrip("@") for d in known] or VERSIONS)
             uses = ["got", "pointer"] + ["call", "call"] * (symbol in FUNCTIONS)
             chosen = self.choices(uses, k=self.randint(1, 2))
-            if self.loader == "aarch64" and "pointer" in chosen and symbol in FUNCTIONS:
+            indirect = any(d.symbol == symbol and d.binding == "indirect" for d in file.definitions)
+            by_address = indirect or ("pointer" in chosen and symbol in FUNCTIONS)
+            if self.loader == "aarch64" and by_address:
                 chosen.append("call")  # The linker makes a PLT entry, which only a call shows.
             for use in dict.fromkeys(chosen):
                 file.references.append(Reference(symbol, use, weak, version))
