@@ -20,7 +20,7 @@ from tests.browser.chromium import chromium
 
 MOST_BYTES = 2_000_000
 SHOWN_PREFIX = "/opt/conda/envs/vision"
-WIDTH, HEIGHT = 1340, 672
+WIDTH = 1240
 
 # Resolves to the milliseconds from an action until the page shows what it should.
 TIMED = """([action, selector]) => new Promise((resolve) => {
@@ -61,10 +61,14 @@ def measure(browser, file):
         page = browser.new_page()
         page.on("pageerror", errors.append)
         page.goto(file.as_uri(), wait_until="commit")
+        spent = 0
         for name, step in steps.items():
-            times[name].append(page.evaluate(TIMED, step))
+            wall = page.evaluate(TIMED, step)
+            before, spent = spent, processor_time(page)
+            times[name].append((wall, spent - before))
     for name, samples in times.items():
-        print(f"{name}: {statistics.median(samples):.0f} ms")
+        wall, processor = map(statistics.median, zip(*samples, strict=True))
+        print(f"{name}: {wall:.0f} ms, and {processor:.0f} ms of the renderer's CPU time")
     page.click("#home")
     for finding in page.locator("nav a[href^='#finding']").all():
         finding.click()
@@ -73,15 +77,24 @@ def measure(browser, file):
     return errors
 
 
+def processor_time(page):
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return 1000 * next(each["value"] for each in metrics if each["name"] == "ProcessTime")
+
+
 def draw(browser, env, file, picture):
     """Print the page as it looks on a screen, and turn the print into an SVG."""
-    page = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT})
+    page = browser.new_page(viewport={"width": WIDTH, "height": 900})
     page.emulate_media(media="screen", color_scheme="light")
     page.goto(file.as_uri())
     page.wait_for_selector(".card")
     page.evaluate(RENAME, [str(env), SHOWN_PREFIX])
+    fix = page.locator(".fix").bounding_box()
+    height = round(fix["y"] + fix["height"] + 15)
     pdf = file.with_suffix(".pdf")
-    page.pdf(path=pdf, width=f"{WIDTH}px", height=f"{HEIGHT}px", print_background=True)
+    page.pdf(path=pdf, width=f"{WIDTH}px", height=f"{height}px", print_background=True)
     svg = subprocess.check_output(["pdftocairo", "-svg", "-l", "1", pdf, "-"], text=True)
     if "<image" in svg:
         sys.exit("part of the page was printed as a bitmap")
@@ -93,7 +106,13 @@ def compacted(svg):
     def rounded(match):
         return re.sub(r"\d+\.\d+", lambda number: f"{round(float(number[0]), 2):g}", match[0])
 
+    def colour(match):
+        return "#" + "".join(f"{round(float(part) * 2.55):02x}" for part in match.groups())
+
     svg = re.sub(r' (?:d|x|y)="[^"]*"', rounded, svg)
+    svg = re.sub(r"rgb\(([\d.]+)%, ?([\d.]+)%, ?([\d.]+)%\)", colour, svg)
+    svg = re.sub(r' fill-opacity="1"|xlink:(?=href)', "", svg)
+    svg = re.sub(r' d="[^"]*"', lambda path: re.sub(r" ?([MLCZ]) ?", r"\1", path[0]), svg)
     return re.sub(r"(?m)^ +", "", svg).replace("glyph", "g")
 
 

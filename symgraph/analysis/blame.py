@@ -5,7 +5,7 @@ message leads back to the first of them. The others are of the same kind, in the
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from symgraph.analysis.evidence import Evidence, Fault
@@ -66,36 +66,47 @@ def faults_by_finding(evidence: Evidence, findings: Sequence[Finding]) -> dict[s
 def breaches(finding: Finding, faults: Sequence[Fault]) -> Iterator[tuple[Fault, Image, Breach]]:
     """The faults that lie between two files, each with the file whose need went unmet."""
     requesters = set(map(_requester, faults))
-    others = [path for path in files_of(finding) if path not in requesters]
+    roles = {finding.path: ""} | {related.path: related.role for related in finding.related}
+    others = {path: role for path, role in roles.items() if path not in requesters}
     for fault in faults:
-        if fault.failure.requester and (breach := _breach(fault, others)):
-            yield fault, fault.failure.requester, breach
+        if requester := fault.failure.requester:
+            yield from ((fault, requester, breach) for breach in _breaches(fault, others))
 
 
-def _breach(fault: Fault, others: Sequence[str]) -> Breach | None:
+def _breaches(fault: Fault, others: Mapping[str, str]) -> Iterator[Breach]:
+    """`others` are the finding's files that have no unmet need themselves, with their roles."""
     match failure := fault.failure:
         case LibraryNotFound():
             skipped = filter(None, (attempt.passed_over for attempt in failure.attempts))
             file = next((file for file in skipped if file.path in others), None)
-            return Breach(file, "passed over") if file else Breach(failure.name, "not found")
+            yield Breach(file, "passed over") if file else Breach(failure.name, "not found")
         case FileRefused():
-            return Breach(failure.file, "cannot be loaded")
+            yield Breach(failure.file, "cannot be loaded")
         case VersionNotFound():
-            return Breach(failure.provider.file, f"lacks {failure.version}", failure.symbols())
+            yield Breach(failure.provider.file, f"lacks {failure.version}", failure.symbols())
         case HostTooOld():
             culprit = failure.provider.file if failure.provider else failure.system
             names = failure.requester.binary.imports.names(failure.rows)
-            return Breach(culprit, f"older than {dotted(failure.needed)}", names)
+            yield Breach(culprit, f"older than {dotted(failure.needed)}", names)
         case SymbolsNotFound():
-            names = sorted(set(failure.requester.binary.imports.names(failure.rows)))
-            in_scope = {image.file.path: image.file for image in failure.scope}
-            expected = next((in_scope[path] for path in others if path in in_scope), None)
-            if provider := fault.shadow.winner.file if fault.shadow else expected:
-                return Breach(provider, f"lacks {count(len(names), 'symbol')}", names)
-            return Breach("undefined symbols", count(len(names), "symbol"), names)
+            yield from _lacking(fault, failure, others)
         case DoubtfulCopy():
-            return Breach(failure.winner, "wrong copy")
-    return None
+            yield Breach(failure.winner, "wrong copy")
+
+
+def _lacking(fault: Fault, failure: SymbolsNotFound, others: Mapping[str, str]) -> list[Breach]:
+    """A finding names the files that should have the symbols before any other in scope."""
+    names = sorted(set(failure.requester.binary.imports.names(failure.rows)))
+    in_scope = {image.file.path: image.file for image in failure.scope}
+    named = [path for path in others if path in in_scope]
+    providers = [in_scope[path] for path in named if others[path] == others[named[0]]]
+    providers = [fault.shadow.winner.file] if fault.shadow else providers
+    if not providers:
+        return [Breach("undefined symbols", count(len(names), "symbol"), names)]
+    share = "some of " if len(providers) > 1 and len(names) > 1 else ""
+    return [
+        Breach(file, f"lacks {share}{count(len(names), 'symbol')}", names) for file in providers
+    ]
 
 
 def _lead(finding: Finding, quoted: Sequence[Fault]) -> Fault:

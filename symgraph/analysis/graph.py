@@ -56,10 +56,11 @@ class _Builder:
     def add_findings(self, findings: Sequence[Finding]) -> None:
         faults = faults_by_finding(self._evidence, findings)
         for finding in findings:
-            own = faults.get(finding.id, [])
+            own, culprits = faults.get(finding.id, []), set()
             for fault, requester, breach in breaches(finding, own):
                 culprit = breach.culprit
                 target = self._absent(culprit) if isinstance(culprit, str) else self._file(culprit)
+                culprits.add(target)
                 for link in fault.links.get(requester, ()):
                     if link.image and link.image.file is culprit:
                         self._dependency(requester, link, fault.links)
@@ -67,7 +68,7 @@ class _Builder:
                 _mark(self._edge(self._file(requester.file), target, "fault", **details), finding)
                 _mark(self.graph.nodes[target], finding)
             if own:
-                self._trace(finding, own[0].run)
+                self._trace(finding, own[0].run, set(files_of(finding)) - culprits)
             for path, package in (
                 (finding.path, finding.package),
                 *((related.path, related.package) for related in finding.related),
@@ -84,11 +85,10 @@ class _Builder:
                 if set(ends) <= set(files_of(finding)):
                     _mark(edge, finding)
                     if finding.id not in self.graph.graph["entries"]:
-                        self._trace(finding, found.run)
+                        self._trace(finding, found.run, set(files_of(finding)))
 
-    def _trace(self, finding: Finding, run: Run) -> None:
-        """Record by which steps and dependencies `run` came to load the files of `finding`."""
-        concerned = set(files_of(finding))
+    def _trace(self, finding: Finding, run: Run, concerned: set[str]) -> None:
+        """Record by which steps and dependencies `run` came to load some files of `finding`."""
         entries: dict[str, str] = self.graph.graph["entries"].setdefault(finding.id, {})
         for stage in run.history():
             for links in (load.outcome.links for load in stage.result.loads):
