@@ -33,7 +33,7 @@ class Output:
 
     def finish(self, whole: Report, left_undone: str = "") -> NoReturn:
         """Write the report and exit. `left_undone` tells of any part of the job that failed."""
-        from symgraph.report import json, sarif, terminal
+        from symgraph.report import json, terminal
 
         report = self.gate.apply(whole)
         suffix = os.path.splitext(self.file or "")[1].removeprefix(".").lower()
@@ -42,6 +42,8 @@ class Output:
             if chosen == "json":
                 stream.write(json.render(report))
             elif chosen == "sarif":
+                from symgraph.report import sarif
+
                 stream.write(sarif.render(report))
             else:
                 show(lambda width: terminal.render(report, width, self.verbose), stream)

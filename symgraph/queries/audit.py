@@ -1,27 +1,21 @@
 """Will this wheel or conda package load wherever it claims to?"""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from symgraph.analysis.audit.choice import platforms_for
 from symgraph.analysis.audit.conduct import audit_archive, audit_installed
 from symgraph.analysis.audit.dependencies import Declarations
 from symgraph.analysis.audit.facts import Fit
 from symgraph.analysis.audit.stage import Setting, Stage
 from symgraph.analysis.world import open_store, open_world
-from symgraph.binary.record import Format
 from symgraph.environment.archives.archive import Archive, open_archive
-from symgraph.environment.archives.platforms import Platform, System
 from symgraph.environment.archives.unpack import RefusedError
 from symgraph.environment.discovery import discover
-from symgraph.environment.environment import Environment
-from symgraph.environment.files import Files
-from symgraph.environment.filesystem import FileSystem
-from symgraph.loader.linux import MUSL, libc_of
 from symgraph.model.audit import ArchiveResult, AuditReport
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Unchecked
@@ -29,8 +23,6 @@ from symgraph.model.options import Options
 from symgraph.model.text import dotted, version_key
 from symgraph.queries.archive_paths import ArchivePaths
 from symgraph.rules.registry import judge
-
-_SYSTEMS = {Format.ELF: System.GLIBC, Format.MACHO: System.MACOS, Format.PE: System.WINDOWS}
 
 
 @dataclass
@@ -120,7 +112,7 @@ def _audit_archive(path: str, setting: Setting, tally: _Tally, is_one_of_many: b
     fits, binaries = [], 0
     with _scratch() as folder:
         archive = _open(path, folder / "archive", setting.options)
-        for number, platform in enumerate(_platforms(archive, setting)):
+        for number, platform in enumerate(platforms_for(archive, setting)):
             (folder / str(number)).mkdir()
             stage = Stage(archive, platform, setting, folder / str(number))
             evidence = audit_archive(stage, setting.options.progress)
@@ -137,37 +129,9 @@ def _audit_archive(path: str, setting: Setting, tally: _Tally, is_one_of_many: b
     tally.archives.append(_result(archive, binaries, fits))
 
 
-def _platforms(archive: Archive, setting: Setting) -> list[Platform]:
-    """Those that it claims and that its company shares, or else the one that its files are for."""
-    python = setting.base.python if setting.base else None
-    claimed = [*archive.platforms] or _platform_of_files(archive, setting)
-    shared = [
-        platform
-        for platform in claimed
-        if (python is None or python.machine == platform.machine)
-        and all(
-            not other.platforms or platform.target in [each.target for each in other.platforms]
-            for other in setting.companions
-        )
-    ]
-    return shared or claimed[:1]
-
-
-def _platform_of_files(archive: Archive, setting: Setting) -> list[Platform]:
-    root = str(archive.contents.folder)
-    environment = Environment(Files(FileSystem(), setting.store), None, None, [root])
-    kinds = Counter(
-        (System.MUSL if libc_of(binary) == MUSL else _SYSTEMS[binary.target.format], machine)
-        for file in environment.all_natives
-        if (binary := file.binary) and "GPU" not in (machine := binary.target.machine)
-    )
-    tag = "any" if archive.is_wheel else "noarch"
-    return [Platform(tag, system, machine) for (system, machine), _ in kinds.most_common(1)]
-
-
 def _result(archive: Archive, binaries: int, fits: list[Fit]) -> ArchiveResult:
     floors = sorted(pair for fit in fits for pair in fit.floors.items())
-    tags = [fit.best_tag for fit in fits if binaries]
+    tags = [fit.best_tag for fit in fits if binaries and (fit.is_claimed or fit.extensions)]
     return ArchiveResult(
         path=archive.path,
         package=archive.package,

@@ -38,8 +38,7 @@ def _not_portable(audit: Audit, fit: Fit, words: Words) -> Iterator[Draft]:
             subject=files[0],
             lines=[
                 f"{audit.package.name} is tagged {fit.platform.tag}, and has compiled modules",
-                f"{words.files(files)} will load only on {fit.platform.machine} with "
-                f"{fit.platform.system}.",
+                f"{words.files(files)} will load only as {files[0].content.target}.",
             ],
             fix="build it as a package for one platform",
             identity=[fit.platform.tag],

@@ -26,7 +26,6 @@ from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 from symgraph.model.text import listed
 
-_LINUX = (System.GLIBC, System.MUSL)
 _PUBLIC_FOLDERS = ("lib", "Library/bin")
 
 
@@ -49,7 +48,7 @@ def audit_installed(world: World, package: Package) -> Evidence:
     evidence.audit = Audit(
         package=package,
         undeclared=list(usage.undeclared()),
-        unused=list(usage.unused(_opened(surveyed))),
+        unused=list(usage.unused(_used_unseen(surveyed))),
         leaks=list(leaks(files)),
     )
     return evidence
@@ -61,9 +60,16 @@ def _among(paths: Collection[str]) -> Callable[[str], bool]:
     return lambda path: path in paths or path in folders
 
 
-def _opened(evidence: Evidence) -> set[NativeFile]:
+def _used_unseen(evidence: Evidence) -> set[NativeFile]:
+    """Libraries that are opened by name, or linked for symbols that they turn out to lack."""
     roots = (load.outcome.root for run in evidence.runs for load in run.result.loads)
-    return {root.file for root in roots if root}
+    linked = (
+        link.image
+        for fault in evidence.faults
+        if isinstance(fault.failure, SymbolsNotFound)
+        for link in fault.links.get(fault.failure.requester, ())
+    )
+    return {image.file for image in (*roots, *linked) if image}
 
 
 class _Auditor:
@@ -99,7 +105,7 @@ class _Auditor:
             package=stage.archive.package,
             fit=floors.fit(stage.archive, stage.platform, self._fitting, outside, strays),
             undeclared=list(usage.undeclared()),
-            unused=list(usage.unused(_opened(evidence))),
+            unused=list(usage.unused(_used_unseen(evidence))),
             leaks=list(leaks(self._fitting)),
             vital=frozenset(vital | self._found_on_host(outside)),
         )
@@ -109,7 +115,7 @@ class _Auditor:
         stage, evidence, own = self._stage, self._evidence, self._own
 
         def concerns(*files: NativeFile) -> bool:
-            return not own.isdisjoint(files) and not any(f in stage.stand_ins for f in files)
+            return not own.isdisjoint(files) and not any(map(stage.is_stand_in, files))
 
         evidence.unchecked = {
             each
@@ -201,7 +207,7 @@ class _Auditor:
 
     def _outside(self) -> dict[str, list[NativeFile]]:
         stage = self._stage
-        if stage.platform.system not in _LINUX or not stage.archive.is_wheel:
+        if not stage.platform.is_linux or not stage.archive.is_wheel:
             return {}
         needs = self._needs().items()
         return {
@@ -223,15 +229,15 @@ class _Auditor:
 
     def _assumptions(self) -> Iterator[Unchecked]:
         stage = self._stage
-        if stage.platform.system not in _LINUX:
-            return  # those loaders say themselves what they assumed
-        if stage.absent_dependencies:
+        # The other systems' loaders say themselves what they assumed.
+        if stage.absent_dependencies and stage.platform.is_linux:
             whom = listed(stage.absent_dependencies)
             for name, files in self._needs().items():
                 if stage.may_be_supplied(name):
                     reason = f"needs {name}, which a declared dependency may supply: {whom}"
                     yield Unchecked(files[0].path, reason)
-        if self._fitting and stage.environment.filesystem.sysroot == stage.empty_host:
+        is_on_paper = stage.environment.filesystem.sysroot == stage.empty_host
+        if self._fitting and stage.platform.is_linux and is_on_paper:
             reason = "holds the system's own libraries, which are checked by symbol version only"
             yield Unchecked("/usr/lib", reason)
 

@@ -113,8 +113,8 @@ class Usage:
             if not is_implied and not may_be_alias:
                 yield Undeclared(provider, tuple(pairs), provider in arriving or bool(absent))
 
-    def unused(self, opened: set[NativeFile]) -> Iterator[Unused]:
-        """`opened` are the libraries that the package's own code loads by name."""
+    def unused(self, used: set[NativeFile]) -> Iterator[Unused]:
+        """`used` are libraries that count as used, whatever the symbols say."""
         declarations, environment = self._declarations, self._environment
         for name in dict.fromkeys(declarations.names(self._package)) if self._files else ():
             dependency = declarations.package(name)
@@ -125,7 +125,7 @@ class Usage:
                 continue  # it may be there to be imported
             found = (environment.files.open(path) for path in paths if is_library_name(path))
             libraries = list({f: None for f in found if isinstance(f, NativeFile) and f.binary})
-            if not libraries or not opened.isdisjoint(libraries):
+            if not libraries or not used.isdisjoint(libraries):
                 continue
             if not any(_uses(file, library) for file in self._files for library in libraries):
                 linked = (self._needers.get(os.path.basename(path), ()) for path in paths)

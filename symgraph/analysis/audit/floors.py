@@ -44,7 +44,7 @@ def fit(
         ),
         outside=outside,
         strays=strays,
-        extensions=list(filter(is_extension, files)),
+        extensions=list(filter(is_extension, (*files, *strays))),
         oldest_tag=_oldest_tag(platform, floors, demands, archive.is_wheel),
     )
 

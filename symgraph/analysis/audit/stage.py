@@ -65,7 +65,6 @@ class Stage:
             each for each in setting.companions if canonicalize_name(each.package.name) != own
         ]
         self.archives = [*others, archive]
-        self._refuse_other_platforms()
         self._abi = self._common_abi()
         self.layout = self._layout(folder / "prefix")
         self.root = str(self.layout.root)
@@ -75,16 +74,16 @@ class Stage:
         self.members = self.layout.members(archive)
         self._files = FilesWithStandIns(self._filesystem(), setting.store)
         self.environment = self._environment()
+        self._staged = self.environment.natives([self.root])
 
     @cached_property
     def world(self) -> World:
         options, environment = self._setting.options, self.environment
-        python, program = environment.python, None
-        if self._setting.base:
-            program = python.executable if python else None
-        else:
-            self._stand_in_for_what_is_absent()
-            program = self._program if python and self.platform.system is not System.MACOS else None
+        python = environment.python
+        program = python.executable if python else None
+        if python and not self._setting.base and self.platform.system is not System.MACOS:
+            program = self._program
+        self._files.stand_in = self._stand_in
         machine = Machine(
             files=self._files,
             target=self.platform.target,
@@ -108,9 +107,8 @@ class Stage:
         names = declarations.names if self._setting.base else declarations.with_extras
         return declarations.closure(names(package))[1]
 
-    @cached_property
-    def stand_ins(self) -> StandIns:
-        return StandIns(() if self._setting.base else self.environment.all_natives, self.platform)
+    def is_stand_in(self, file: NativeFile) -> bool:
+        return file in self._files.standing_in
 
     def is_hosts(self, library: str) -> bool:
         """Whether the platform itself promises it."""
@@ -131,8 +129,7 @@ class Stage:
     @property
     def promises_nothing(self) -> bool:
         """A plain `linux` wheel is for the machine that built it, whatever that has."""
-        is_linux = self.platform.system in (System.GLIBC, System.MUSL)
-        return is_linux and self.archive.is_wheel and self.platform.version is None
+        return self.platform.is_linux and self.archive.is_wheel and self.platform.version is None
 
     def _is_assumed(self, library: str) -> bool:
         is_on_disk = self._setting.options.sysroot is not None
@@ -140,43 +137,37 @@ class Stage:
 
     @cached_property
     def _needed_by_archive(self) -> set[str]:
-        return _needs([f for f in self.environment.natives([self.root]) if f.path in self.members])
+        return _needs([file for file in self._staged if file.path in self.members])
 
     @cached_property
     def _needed_by_others(self) -> set[str]:
-        return _needs(self.environment.natives([self.root])) - self._needed_by_archive
+        return _needs(self._staged) - self._needed_by_archive
 
     @property
     def _program(self) -> str:
         return os.path.join(self.root, "<python>")
 
-    def _stand_in_for_what_is_absent(self) -> None:
-        stand_ins, filesystem = self.stand_ins, self.environment.filesystem
-        folders = {os.path.normpath(filesystem.locate(f"/{name}")) for name in HOST_FOLDERS}
-        is_conda = not all(archive.is_wheel for archive in self.archives)
+    @cached_property
+    def _stand_ins(self) -> StandIns:
+        return StandIns(self.environment.all_natives, self.platform)
 
-        def stand_in(path: str) -> NativeFile | None:
-            if path == self._program:
-                return stand_ins.python(path, (self._abi or _ANY_PYTHON).version, is_conda)
-            folder, name = os.path.split(os.path.normpath(path))
-            is_linux = self.platform.system in (System.GLIBC, System.MUSL)
-            is_there = is_linux and folder in folders and self._is_assumed(name)
-            return stand_ins.library(path) if is_there else None
+    @cached_property
+    def _host_folders(self) -> set[str]:
+        locate = self.environment.filesystem.locate
+        return {os.path.normpath(locate(f"/{name}")) for name in HOST_FOLDERS}
 
-        self._files.stand_in = stand_in
-
-    def _refuse_other_platforms(self) -> None:
-        base = self._setting.base
-        ours = self.platform.system, self.platform.machine
-        for other in self.archives[:-1]:
-            if other.platforms and ours not in [(p.system, p.machine) for p in other.platforms]:
-                name = os.path.basename(other.path)
-                raise RefusedError(f"is for {self.platform.tag}, and {name} is not")
-        if base and base.python:
-            theirs = base.python.platform, base.python.machine
-            if theirs != (PLATFORMS[self.platform.target.format], self.platform.machine):
-                place = " on ".join(theirs)
-                raise RefusedError(f"is for {self.platform.tag}, and {base.prefix} is for {place}")
+    def _stand_in(self, path: str) -> NativeFile | None:
+        if path == self._program:
+            is_conda = not all(archive.is_wheel for archive in self.archives)
+            return self._stand_ins.python(path, (self._abi or _ANY_PYTHON).version, is_conda)
+        folder, name = os.path.split(os.path.normpath(path))
+        if not self.platform.is_linux or folder not in self._host_folders:
+            return None
+        # An environment has a host of its own, and lacks only what the archive is first to need.
+        is_wanted = not self._setting.base or (
+            name in self._needed_by_archive and not self.is_hosts(name)
+        )
+        return self._stand_ins.library(path) if is_wanted and self._is_assumed(name) else None
 
     def _common_abi(self) -> Abi | None:
         """The one Python that the environment and every archive can agree on."""

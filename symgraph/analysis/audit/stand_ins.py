@@ -15,10 +15,12 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from symgraph.analysis.audit import policy
-from symgraph.binary.record import Binary, Dependency, Format, Kind, SearchPath
+from symgraph.binary.record import Binary, Dependency, ElfDetails, Format, Kind, SearchPath
+from symgraph.binary.store import Store
 from symgraph.binary.symbols import Entry, SymbolTable, Trait
 from symgraph.environment.archives.platforms import Platform, System
 from symgraph.environment.files import Files, NativeFile
+from symgraph.environment.filesystem import FileSystem
 from symgraph.model.text import dotted
 
 HOST_FOLDERS = ("lib", "lib64", "usr/lib", "usr/lib64")
@@ -29,13 +31,17 @@ _NOT_CXX = re.compile(r"(?!_Z)")
 class FilesWithStandIns(Files):
     """The disk, and behind it whatever `stand_in` gives for a path that holds no binary."""
 
-    stand_in: Callable[[str], NativeFile | None] | None = None
+    def __init__(self, filesystem: FileSystem, store: Store) -> None:
+        super().__init__(filesystem, store)
+        self.stand_in: Callable[[str], NativeFile | None] = lambda _: None
+        self.standing_in: set[NativeFile] = set()
 
     def open(self, path: str) -> NativeFile | int:
         found = super().open(path)
-        is_absent = isinstance(found, int) or found.binary is None
-        stand_in = self.stand_in(path) if self.stand_in and is_absent else None
-        return stand_in or found
+        if (isinstance(found, int) or found.binary is None) and (stand_in := self.stand_in(path)):
+            self.standing_in.add(stand_in)
+            return stand_in
+        return found
 
 
 class StandIns:
@@ -51,9 +57,6 @@ class StandIns:
         for file in files:
             if file.binary and file.binary.target.format is Format.ELF:
                 self._note_needs(file.binary)
-
-    def __contains__(self, file: NativeFile) -> bool:
-        return file in self._made.values()
 
     def library(self, path: str) -> NativeFile:
         name = os.path.basename(path)
@@ -71,6 +74,7 @@ class StandIns:
                 soname=name,
                 dependencies=() if is_libc else (Dependency(self._libc),),
                 version_definitions=(name, *sorted(versions)) if versions else (),
+                elf=ElfDetails(symbol_versions=bool(versions)),
             )
             self._made[name] = NativeFile(path, binary)
         return self._made[name]

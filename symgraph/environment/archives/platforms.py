@@ -49,6 +49,10 @@ class Platform:
     """The oldest release of the system that is claimed, if one is."""
 
     @property
+    def is_linux(self) -> bool:
+        return self.system in (System.GLIBC, System.MUSL)
+
+    @property
     def target(self) -> Target:
         return Target(
             _FORMATS.get(self.system, Format.ELF),

@@ -99,7 +99,10 @@ def test_a_module_for_another_python_is_found(tmp_path):
 
 @pytest.mark.parametrize(
     ("tags", "cause"),
-    [("cp39-cp39-manylinux_2_34_x86_64", "another Python"), ("py3-none-win_amd64", "is not")],
+    [
+        ("cp39-cp39-manylinux_2_34_x86_64", "another Python"),
+        ("py3-none-win_amd64", "x86_64 with Windows"),
+    ],
 )
 def test_companions_must_be_installable_together(tmp_path, tags, cause):
     demo = Project(tmp_path, "demo").wheel("cp312-cp312-manylinux_2_34_x86_64")
@@ -136,3 +139,14 @@ def test_an_archive_replaces_its_installed_release(tmp_path):
     demo.extension("demo._ext", needs=[dropped], rpath="$ORIGIN")
     found = problems("audit", demo.wheel(), "-p", env.root)
     assert found == [("error", "platform-tag", "_ext.abi3.so")]
+
+
+def test_in_a_prefix_an_absent_library_excuses_only_its_own_symbols(tmp_path):
+    env, demo = Prefix(tmp_path / "env"), Project(tmp_path, "demo")
+    core = demo.library(env.site / "core/libcore.so", STALE, language="c++")
+    env.pip("core", "1.0", core)
+    gpu = demo.library("../libgpu.so", "void launch(void) {}", versions="GPU { global: *; };")
+    source = f'{USES_CORE} extern "C" void launch(void); void start(void) {{ launch(); }}'
+    demo.extension("demo", source, needs=[core, gpu], rpath="$ORIGIN/core", language="c++")
+    (finding,) = report("audit", demo.wheel(requires=["core", "gpu"]), "-p", env.root)["findings"]
+    assert [symbol["demangled"] for symbol in finding["symbols"]] == ["fresh()"]

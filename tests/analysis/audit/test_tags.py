@@ -3,7 +3,9 @@ import pytest
 from symgraph.analysis.audit import policy
 from tests.archives import Project
 from tests.environments import Prefix, problems, report
+from tests.toolchain import program
 
+AARCH64 = (183).to_bytes(2, "little")
 ENTROPY = "int getentropy(void *, long); int f(void *p) { return getentropy(p, 1); }"
 
 
@@ -94,3 +96,18 @@ def test_a_conda_package_is_judged_by_its_glibc_requirement(demo, depends, sever
     found = report("audit", demo.conda(depends))
     assert [finding["severity"] for finding in found["findings"]] == severities
     assert found["archives"][0]["best_tag"] == "__glibc >=2.25"
+
+
+def test_a_pure_wheel_may_carry_another_machines_launcher(demo):
+    launcher = program(demo.root / "demo/launcher", "int main(void) {}")
+    code = launcher.read_bytes()
+    launcher.write_bytes(code[:18] + AARCH64 + code[20:])
+    wheel, env = demo.wheel("py3-none-any"), Prefix(demo.home / "env")
+    assert problems("audit", wheel) == problems("audit", wheel, "-p", env.root) == []
+
+
+def test_glibc_judges_by_one_host_in_place_of_all(demo):
+    demo.extension("demo", ENTROPY, "-Wl,-z,execstack")
+    wheel = demo.wheel()
+    assert problems("audit", wheel, "--glibc=2.34") == []
+    assert problems("audit", wheel, "--glibc=2.17") == [("error", "host-too-old", "demo.abi3.so")]
