@@ -58,14 +58,10 @@ def check_ldd(case):
 def check_diff(case):
     report, status = symgraph("diff", f"{case}-fixed/env", case / "env")
     pytorch = {"name": "pytorch", "old": "1.10.2", "new": "1.11.0"}
-    lost = {
-        symbol["name"]
-        for change in report["lost_symbols"]
-        for symbol in change["symbols"]
-        if any(path.endswith("torchvision/_C.so") for path in change["needed_by"])
-    }
+    lost = {symbol["name"] for change in report["lost_symbols"] for symbol in change["symbols"]}
+    undefined = {symbol["name"] for symbol in report["findings"][0]["symbols"]}
     yield "first package change", report["package_changes"][0], pytorch
-    yield "lost symbols", len(lost), 5
+    yield "undefined symbols that are called lost", len(lost & undefined), 5
     yield "diff's exit status", status, 1
 
 

@@ -15,6 +15,12 @@ def process_name(run: Run) -> str:
 
 
 def all_runs(evidence: Evidence) -> list[Run]:
-    """Every simulated process: the plain ones first, then the orders of imports that do harm."""
+    """Every simulated process, the orders of imports that do harm too. The plainest are first."""
+
+    def plainness(run: Run) -> tuple[bool, int, int, int]:
+        is_import = bool(run.steps) and run.steps[-1].is_module
+        is_start = run is evidence.world.start
+        return not (is_import or is_start), len(run.steps), len(run.process.links), len(run.action)
+
     harmful = [each.run for each in evidence.faults] + [i.run for i in evidence.interpositions]
-    return list(dict.fromkeys([*evidence.runs, *harmful]))
+    return sorted(dict.fromkeys([*evidence.runs, *harmful]), key=plainness)

@@ -83,14 +83,23 @@ def _qualified_name(text: str) -> str:
 
 
 def _candidates(query: str, tables: Iterable[SymbolTable]) -> list[str]:
-    words = re.findall(r"[A-Za-z_]\w*", re.sub(r"\[[^\]]*\]", " ", query), re.ASCII)
-    needles = sorted((word for word in words if word not in _MADE_UP), key=len, reverse=True)
+    needles = sorted(_identifiers(query), key=len, reverse=True)
     names: set[str] = set()
     for table in tables:
         names.update(table.names(_rows_holding(encode(needles[0]), table) if needles else None))
     for needle in needles[1:]:
         names = {name for name in names if needle in name}
     return sorted(names)
+
+
+def _identifiers(query: str) -> Iterator[str]:
+    """The words of `query` that the demangler cannot have made up, in whole or beside a wildcard."""
+    text = re.sub(r"\[[^\]]*\]", "*", query).replace("?", "*")
+    for found in re.finditer(r"[A-Za-z_]\w*", text, re.ASCII):
+        before = "" if text.endswith("*", 0, found.start()) else " "
+        after = "" if text.startswith("*", found.end()) else " "
+        if f"{before}{found[0]}{after}" not in f" {_MADE_UP} ":
+            yield found[0]
 
 
 def _rows_holding(needle: bytes, table: SymbolTable) -> Rows:

@@ -17,6 +17,8 @@ from symgraph.loader.process import Outcome
 from symgraph.model.usage import Consumer, Party, SymbolUse, Winner
 from symgraph.queries.processes import all_runs, process_name
 
+_FAILS_EARLIER = "the load fails for another reason"
+
 Winners = dict[tuple[NativeFile, int], dict[tuple[str | None, str | None], Winner]]
 """For a file's row of imports: each provider or remark, with the first process that gives it."""
 
@@ -45,6 +47,7 @@ def symbol_uses(
         imports = binaries[file].imports
         for row in rows.tolist():
             found = tuple(winners.get((file, row), {}).values())
+            found = tuple(each for each in found if each.remark != _FAILS_EARLIER) or found
             is_taken = any(winner.provider not in (None, file.path) for winner in found)
             if is_taken or not imports.traits[row] & Trait.OWN:
                 version = imports.version(row) or None
@@ -101,7 +104,7 @@ def _answers(image: Image, rows: Rows, outcome: Outcome, run: Run) -> Iterator[t
         elif row in lacking:
             remark = "not found"
         elif not is_loaded:
-            remark = "the load fails for another reason"
+            remark = _FAILS_EARLIER
         elif imports.traits[row] & Trait.WEAK:
             remark = "weak, so it may stay unbound"
         else:

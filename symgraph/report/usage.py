@@ -88,7 +88,7 @@ class _Page:
         if not consumer.winners:
             yield (None, "in no process that was simulated"), self._party(consumer)
         for winner in consumer.winners:
-            line = self._party(consumer) + plain(f"  in {winner.process}", "dim")
+            line = self._party(consumer) + plain(f"  [{winner.process}]", "dim")
             yield (winner.provider, winner.remark), line
 
     def _section(self, title: str, lines: Sequence[Text], noun: str = "file") -> Iterator[Text]:

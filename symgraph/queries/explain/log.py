@@ -43,15 +43,14 @@ def read_log(stream: BinaryIO, name: str) -> str:
 def cleaned(log: str) -> str:
     """Without colours, margins, blank lines and runs of spaces, and with cut lines rejoined."""
     lines = list(filter(None, _INVISIBLE.sub("", log).splitlines()))
-    bodies = [_MARGIN.sub("", line, count=1) for line in lines]
-    width = _cut_at(lines, bodies)
-    pairs = zip(lines, bodies, strict=True)
-    joined = "".join(body if len(line) == width else f"{body}\n" for line, body in pairs)
+    bodies = {line: _MARGIN.sub("", line, count=1) for line in set(lines)}
+    width = _cut_at(bodies)
+    joined = "".join(bodies[line] + ("" if len(line) == width else "\n") for line in lines)
     return "\n".join(filter(None, (" ".join(line.split()) for line in joined.split("\n"))))
 
 
-def _cut_at(lines: list[str], bodies: list[str]) -> int | None:
+def _cut_at(bodies: dict[str, str]) -> int | None:
     """The column at which a terminal cut the lines, if one did. It leaves many of one length."""
-    width = max(map(len, lines), default=0)
-    full = {body for line, body in zip(lines, bodies, strict=True) if len(line) == width}
+    width = max(map(len, bodies), default=0)
+    full = {body for line, body in bodies.items() if len(line) == width}
     return width if width in _USUAL_WIDTHS or (width in _WIDTHS and len(full) > 1) else None

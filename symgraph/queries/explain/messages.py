@@ -29,7 +29,7 @@ _FIELDS = {
     "file": f"(?P<file>{_PATH})",
     "library": f"(?P<library>{_PATH})",
     "symbol": r"(?P<symbol>[\w$?@]{1,4096}+(?:\.[\w$]{1,256}+){0,8}+)",
-    "signature": r"(?P<symbol>(?:[^\n:]|:(?! )){1,4096}?)",
+    "signature": r"(?P<symbol>(?:[^\n:]|::|(?<=abi):){1,4096}?)",
     "version": r"(?P<version>[\w.]{1,128}+)",
     "module": r"(?P<module>[\w.]{1,256}+)",
     "uuid": r"(?:<[\w -]{1,40}+>\s?)?",
@@ -80,7 +80,8 @@ def recognise(log: str) -> list[LogMessage]:
     distinct: dict[object, LogMessage] = {}
     for _, each in sorted(found.items()):
         names = (each.symbol, each.library, each.version, each.file, each.module)
-        distinct.setdefault((each.kind, names), each)
+        # A process crashes once, however many tell of it.
+        distinct.setdefault(Role.CRASH if each.is_crash else (each.kind, names), each)
     return list(distinct.values())
 
 
@@ -99,7 +100,7 @@ def _matches(form: _Form, log: str) -> Iterator[tuple[dict[str, str], int, re.Ma
             if form.lead:
                 before = log[max(0, start - _LONGEST_PATH) : start].rstrip()
                 word = before.rsplit(maxsplit=1)[-1] if before else ""
-                if not word or (form.lead == "number" and not word.lstrip("#").isdigit()):
+                if not word or (form.lead == "number" and not word.isdigit()):
                     continue
                 start = max(0, start - _LONGEST_PATH) + len(before) - len(word)
                 fields[form.lead] = re.split(f"[({_QUOTES}]", word.rstrip(_QUOTES))[-1]
@@ -109,8 +110,6 @@ def _matches(form: _Form, log: str) -> Iterator[tuple[dict[str, str], int, re.Ma
 def _message(kind: Kind, fields: dict[str, str], log: str, start: int, end: int) -> LogMessage:
     rest = log[end : end + _LONGEST_QUOTE].partition("\n")[0]
     text = " ".join(f"{log[start:end]}{rest}".split())
-    if kind.role is Role.CRASH:
-        fields = {}  # the library of a frame is only where the crash showed
     # "ImportError: undefined symbol" names no file.
     names = {k: v.rstrip(":,") for k, v in fields.items() if not v.endswith(("Error", "error"))}
     known = {**names, "line": text}

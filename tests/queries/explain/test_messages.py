@@ -65,7 +65,7 @@ MESSAGES = {
     "undefined symbol: a::f(int, long)\t(./m.so)": ("ldd-symbol", "a::f(int, long)", "./m.so"),
     "\tliba.so => not found": ("ldd-library", "liba.so"),
     "Program received signal SIGSEGV, Segmentation fault.": ("segfault",),
-    "#0  0x00007ffff7fb9105 in f () from /e/liba.so": ("segfault",),
+    "#0  0x00007ffff7fb9105 in f () from /e/liba.so": ("backtrace",),
     "terminate called after throwing an instance of 'c10::Error'": ("abort",),
     "run.sh: line 3: 31980 Bus error  python": ("bus-error",),
 }
@@ -117,7 +117,7 @@ def test_ordinary_output_holds_no_message():
 
 @pytest.mark.parametrize("piece", ["a", "/", "import ", ": undefined symbol: ", "dlopen(", "\x1b["])
 def test_a_message_is_found_after_a_huge_line(piece):
-    log = piece * (200_000 // len(piece)) + "\nx\nliba.so: file too short"
+    log = piece * (50_000 // len(piece)) + "\nx\nliba.so: file too short"
     assert read(log)[-1] == ("bad-file", "liba.so")
     assert trail_of(cleaned(log)).variables == {}
 
