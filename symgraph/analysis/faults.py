@@ -134,6 +134,8 @@ class Investigator:
         failure = fault.failure
         if not isinstance(failure, VersionNotFound | SymbolsNotFound):
             return None
+        if fault.reach is Reach.UNREACHED:
+            return None  # there is no process of its own to compare with
         taken = {
             link.dependency.name: link.image for link in fault.links.get(failure.requester, ())
         }
@@ -151,6 +153,8 @@ class Investigator:
         """A host that is too old matters even if the loader stops earlier, at a missing library."""
         root = fault.load.outcome.root
         if root is None or not isinstance(fault.failure, LibraryNotFound):
+            return []
+        if not (self._evidence.world.loader.machine.system_version or _lacks_a_version(fault)):
             return []
         outcome = _alone(self._lenient, fault.run, fault.load, root.path)
         load = replace(fault.load, outcome=outcome)
@@ -176,6 +180,17 @@ def _alone(world: World, run: Run, load: Load, path: str) -> Outcome:
     if load.name == program:
         return start.result.loads[0].outcome
     return start.then(Step(path, mode=load.mode)).result.loads[0].outcome
+
+
+def _lacks_a_version(fault: Fault) -> bool:
+    return any(
+        need.library == link.dependency.name
+        and link.image is not None
+        and need.version not in link.image.binary.version_definitions
+        for image, links in fault.load.outcome.links.items()
+        for need in image.binary.version_needs
+        for link in links
+    )
 
 
 def _serves_better(loser: Image, winner: Image, failure: VersionNotFound | SymbolsNotFound) -> bool:

@@ -159,6 +159,8 @@ class SymbolTable:
     @cached_property
     def version_keys(self) -> NDArray[np.uint64]:
         """Each row's version as a key that compares across tables, or 0 for none."""
+        if len(self.labels) == 1:
+            return np.zeros(len(self), np.uint64)
         keys = keys_of([encode(label) for label in self.labels])
         keys[0] = 0
         return keys[self.versions]

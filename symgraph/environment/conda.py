@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from symgraph.environment.filesystem import FileSystem
-from symgraph.environment.names import is_worth_owning
+from symgraph.environment.names import may_be_native
 from symgraph.environment.records import Claim, Installed, Requirement
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
@@ -39,13 +39,16 @@ def parse_requirement(text: str) -> Requirement:
 
 
 def _installed(record: dict[str, Any], prefix: str) -> Installed:
-    details = {entry["_path"]: entry for entry in record.get("paths_data", {}).get("paths", ())}
-    files = {
-        prefix + os.sep + name.replace("/", os.sep): _claim(details.get(name, {}))
-        for name in record.get("files", ())
-        if is_worth_owning(name) or "-info" in name
-    }
-    names = (_DISTRIBUTION.search(name) for name in record.get("files", ()) if "-info" in name)
+    listed = record.get("files", ())
+    folder = prefix + os.sep
+    files = dict.fromkeys([name for name in listed if name.endswith(".py")], Claim())
+    records = [name for name in listed if "-info" in name]
+    others = {name: Claim() for name in (*filter(may_be_native, listed), *records)}
+    for entry in record.get("paths_data", {}).get("paths", ()):
+        if entry["_path"] in others:
+            others[entry["_path"]] = _claim(entry)
+    files = {folder + name.replace("/", os.sep): claim for name, claim in (files | others).items()}
+    names = map(_DISTRIBUTION.search, records)
     return Installed(
         package=Package(str(record["name"]), str(record["version"]), "conda"),
         files=files,

@@ -5,14 +5,12 @@ import re
 _LIBRARY = re.compile(r"\.(so(\.\d[\w-]*)*|dylib|dll|pyd)$", re.IGNORECASE)
 
 # A scan looks inside every other file, so this list only saves time.
-_NEVER_NATIVE = frozenset(
-    (
-        "a c cc cfg cmake conf cpp css csv cu cuh f90 gif gz h hh hpp html hxx inc ini inl ipp "
-        "jar jpg js json la lib map mat md mjs mo npy npz o obj pc pdf pl pm png pod pxd pxi "
-        "py pyc pyi pyx qm qml rb rd rda rdb rds rdx rs rst svg tcl toml ts ttf txt typed "
-        "xml xz yaml yml zip"
-    ).split(" ")
-)
+_OTHER_SUFFIXES = """
+    a c cc cfg cmake conf cpp css csv cu cuh f90 gif gz h hh hpp html hxx inc ini inl ipp jar jpg js
+    json la lib map mat md mjs mo npy npz o obj pc pdf pl pm png pod pxd pxi py pyc pyi pyx qm qml
+    rb rd rda rdb rds rdx rs rst svg tcl toml ts ttf txt typed xml xz yaml yml zip
+"""
+_NEVER_NATIVE = frozenset(_OTHER_SUFFIXES.split())
 
 
 def is_library_name(name: str) -> bool:
@@ -21,7 +19,7 @@ def is_library_name(name: str) -> bool:
 
 def may_be_native(name: str) -> bool:
     _, dot, suffix = name.rpartition(".")
-    return not dot or suffix.lower() not in _NEVER_NATIVE
+    return not dot or suffix not in _NEVER_NATIVE
 
 
 def is_worth_owning(name: str) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from symgraph.model.package import Package
@@ -32,6 +31,8 @@ class Requirement:
 
     def rejects(self, version: str) -> bool:
         """Whether `version` is known to break it."""
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet  # slow, and seldom needed
+
         try:
             return not SpecifierSet(self.specifier).contains(version, prereleases=True)
         except InvalidSpecifier:

@@ -39,7 +39,9 @@ def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadRep
             StepOutcome(str(stage.steps[-1]), start.result.error or stage.result.error)
             for stage in stages
         ),
-        loaded=tuple(image.file.path for image in run.process.links if image.file.path),
+        loaded=tuple(
+            image.file.path for image in run.process.links if os.path.isabs(image.file.path)
+        ),
         bindings=tuple(_bindings(run.process)) if bindings else None,
     )
 

@@ -58,7 +58,7 @@ def scan_report(evidence: Evidence) -> ScanReport:
             ),
         )
         for file, (image, links, _) in evidence.first_loads().items()
-        if file.path
+        if os.path.isabs(file.path)  # an empty program has no file
     ]
     return ScanReport(
         **verdict(evidence),

@@ -1,9 +1,13 @@
 """Which definition of a name, within one file, a reference accepts."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symgraph.binary.symbols import Rows, SymbolTable, Trait
 
+Signatures = NDArray[np.uint64]
+
+_END = np.array([np.iinfo(np.uint64).max], np.uint64)
 _HIDDEN = np.uint16(Trait.HIDDEN_VERSION)
 _BASE = np.uint16(Trait.BASE_VERSION)
 _STUB = np.uint16(Trait.STUB)
@@ -37,6 +41,23 @@ def choose(imports: SymbolTable, rows: Rows, exports: SymbolTable, candidates: R
     sole = second_choice & (np.bincount(rows, second_choice)[rows] == 1)
     ranked = np.concatenate([np.flatnonzero(first_choice), np.flatnonzero(sole)])
     return ranked[np.unique(rows[ranked], return_index=True)[1]]
+
+
+def wanted_signatures(imports: SymbolTable, rows: Rows) -> Signatures:
+    """Name and version as one number."""
+    return imports.keys[rows] - imports.version_keys[rows]
+
+
+def offered_signatures(exports: SymbolTable) -> Signatures:
+    """Sorted: those of the references that `choose` is sure to match in this file.
+
+    They are the references to a definition's own version, and those to none if it is the default.
+    """
+    defined = exports.traits & _STUB == 0
+    is_default = (exports.traits & (_STUB | _HIDDEN) == 0) & (exports.versions != 0)
+    # The largest number ends the list, so that a search never falls off it.
+    parts = ((exports.keys - exports.version_keys)[defined], exports.keys[is_default], _END)
+    return np.sort(np.concatenate(parts))
 
 
 def _are_distinct(rows: Rows) -> bool:

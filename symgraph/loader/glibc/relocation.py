@@ -18,7 +18,7 @@ from symgraph.loader.failures import Failure, StaticTlsExhausted, SymbolsNotFoun
 from symgraph.loader.glibc.binding import Binder, calls
 from symgraph.loader.glibc.host import Host
 from symgraph.loader.glibc.load import Load
-from symgraph.loader.glibc.matching import choose
+from symgraph.loader.glibc.matching import choose, offered_signatures, wanted_signatures
 from symgraph.loader.glibc.named_files import Doomed, Known, NamedFiles
 from symgraph.loader.glibc.tls import StaticTls
 from symgraph.loader.glibc.versions import Versions
@@ -32,6 +32,7 @@ _ASSERTION = (
 )
 LINK_TIME = "with link time reference"
 _BEFORE_ALL_ROWS = -1
+_OPTIONAL = Trait.WEAK | Trait.OWN
 
 Fault = tuple[int, Failure]
 """A failure, after the row of imports at which the loader meets it."""
@@ -54,15 +55,17 @@ class Relocator:
     def __init__(self, host: Host, versions: Versions, binder: Binder) -> None:
         self._versions = versions
         self._binder = binder
-        self._required = cache(self._required_imports)
+        self._offered = cache(offered_signatures)
+        self._uncertain = cache(self._uncertain_imports)
+        self._lookups = cache(self._lookups_of)
         self.named_files = NamedFiles(host, versions)
         self._uses_static_tls = cache(_uses_static_tls)
 
     def is_content_with(self, image: Image, links: tuple[Link, ...]) -> bool:
-        """Whether its direct dependencies give `image` every symbol that it must have."""
+        """Whether its direct dependencies surely give `image` every symbol that it must have."""
         known: Known = {link.dependency.name: link.image for link in links if link.image}
-        direct = [other for other in known.values() if other is not image]
-        lacking = self._required(image.binary).after(direct).rows
+        direct = tuple(other.binary for other in known.values() if other is not image)
+        lacking = self._uncertain(image.binary, direct)
         return not len(lacking) and not any(self.named_files.risks(image, known))
 
     def relocate(
@@ -106,7 +109,8 @@ class Relocator:
     def _unbound(self, image: Image, load: Load) -> Rows:
         """The imports that must be found, and that nothing in scope defines."""
         likely = (*(link.image for link in load.links[image]), load.global_scope[0])
-        unbound = self._required(image.binary).after(o for o in likely if o and o is not image)
+        providers = tuple(other.binary for other in likely if other and other is not image)
+        unbound = self._lookups(image.binary, providers)
         if len(unbound.rows):
             unbound = unbound.after(other for other in load.providers(image) if other is not image)
         if not len(unbound.rows):
@@ -144,10 +148,21 @@ class Relocator:
         if elf.own_tls_descriptor:
             yield len(imports), image, True
 
-    def _required_imports(self, binary: Binary) -> Unbound:
-        imports = binary.imports
-        required = ~imports.has(Trait.WEAK | Trait.OWN) & ~self._versions.granted(binary)
-        return Unbound(imports, np.flatnonzero(required), choose)
+    def _uncertain_imports(self, binary: Binary, providers: tuple[Binary, ...]) -> Rows:
+        """The required imports that no provider is sure to have. Mostly there are none."""
+        required = ~binary.imports.has(_OPTIONAL) & ~self._versions.granted(binary)
+        (rows,) = required.nonzero()
+        wanted = wanted_signatures(binary.imports, rows)
+        # The C library comes last, and has the most of them.
+        for provider in reversed(providers):
+            if len(rows):
+                offered = self._offered(provider.exports)
+                lacking = offered[offered.searchsorted(wanted)] != wanted
+                rows, wanted = rows[lacking], wanted[lacking]
+        return rows
+
+    def _lookups_of(self, binary: Binary, providers: tuple[Binary, ...]) -> Unbound:
+        return Unbound(binary.imports, self._uncertain(binary, providers), choose)
 
 
 def _report(
