@@ -55,6 +55,9 @@ class Store:
                 yield path, codec.decode(payload)
             else:
                 uncached[path] = key
+        # One file that is not cached is seldom alone, so a second worker gets ready meanwhile.
+        for worker in self._workers[-2:] if uncached else ():
+            worker.start()
         if len(uncached) <= 1 or not self._workers:
             yield from ((path, self._parse(path, key)) for path, key in uncached.items())
             return

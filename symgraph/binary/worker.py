@@ -34,7 +34,7 @@ class Worker:
 
     def parse(self, path: str) -> bytes:
         """The encoded record of the file at `path`."""
-        process = self._process = self._process or self._start()
+        process = self.start()
         assert process.stdin and process.stdout
         deadline = threading.Timer(self._timeout, process.kill)
         deadline.start()
@@ -54,11 +54,16 @@ class Worker:
             with suppress(OSError), process:
                 process.kill()
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
-        # numpy's BLAS would otherwise start a thread for each core, to no purpose.
-        variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        return subprocess.Popen(self._command, stdin=pipe, stdout=pipe, stderr=quiet, env=variables)
+    def start(self) -> subprocess.Popen[bytes]:
+        """Its process, which takes a while to be ready the first time."""
+        if self._process is None:
+            pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
+            # numpy's BLAS would otherwise start a thread for each core, to no purpose.
+            variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+            self._process = subprocess.Popen(
+                self._command, stdin=pipe, stdout=pipe, stderr=quiet, env=variables
+            )
+        return self._process
 
 
 def _send(stream: IO[bytes], message: bytes) -> None:

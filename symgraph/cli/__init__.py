@@ -1,6 +1,7 @@
 """The command line. Commands import their work when they run, so that `--help` is instant."""
 
 import gc
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -53,4 +54,6 @@ def run() -> None:
     try:
         main(prog_name="symgraph")
     finally:
-        gc.freeze()
+        # That spares a last collection too, but LIEF would then report its objects as leaked.
+        if "lief" not in sys.modules:
+            gc.freeze()
