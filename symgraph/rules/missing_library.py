@@ -4,7 +4,7 @@ import os
 from collections.abc import Hashable, Iterator
 
 from symgraph.analysis.evidence import Evidence, Reach
-from symgraph.loader.failures import LibraryNotFound
+from symgraph.loader.failures import LibraryNotFound, SymbolsNotFound, VersionNotFound
 from symgraph.model.finding import Severity
 from symgraph.model.text import count, listed
 from symgraph.rules import remedies
@@ -43,6 +43,9 @@ def _unsought(evidence: Evidence) -> Iterator[Draft]:
     """Deleted libraries for which no load failed, as when a package checks for the file first."""
     words, failures = Words(evidence), [fault.failure for fault in evidence.faults]
     sought = {os.path.basename(f.name) for f in failures if isinstance(f, LibraryNotFound)}
+    # Where another copy stood in and fell short, that finding names the deleted one.
+    let_down = (f.requester for f in failures if isinstance(f, SymbolsNotFound | VersionNotFound))
+    sought |= {need.name for image in let_down for need in image.binary.dependencies}
     for paths in grouped(sorted(evidence.lost), evidence.lost.get):
         if sought.isdisjoint(map(os.path.basename, paths)):
             package = evidence.lost[paths[0]]
