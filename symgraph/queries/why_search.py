@@ -93,7 +93,7 @@ def _candidates(query: str, tables: Iterable[SymbolTable]) -> list[str]:
 
 
 def _identifiers(query: str) -> Iterator[str]:
-    """The words of `query` that the demangler cannot have made up, in whole or beside a wildcard."""
+    """The words of `query` that cannot be the demangler's own, or a part of one."""
     text = re.sub(r"\[[^\]]*\]", "*", query).replace("?", "*")
     for found in re.finditer(r"[A-Za-z_]\w*", text, re.ASCII):
         before = "" if text.endswith("*", 0, found.start()) else " "

@@ -1,5 +1,6 @@
 """What `explain` says before its findings."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
@@ -10,6 +11,8 @@ from symgraph.report.places import first_few, place
 from symgraph.report.terminal import answer_lines, plain, wrapped
 
 _MOST_LINES = 5
+_UUID = re.compile(r"<[0-9A-F-]+>")
+_TO_SITE_FOLDER = re.compile(r"""^([('"]?)/.*/(?:site|dist)-packages/""")
 _EXPLAINED = (Conclusion.CAUSE, Conclusion.GUESS)
 
 
@@ -82,4 +85,6 @@ def _why_false(alarms: Sequence[LogMessage], report: ExplainReport) -> str:
 
 
 def _shortened(text: str, report: ExplainReport) -> str:
-    return " ".join(place(word, report.prefix) for word in text.split(" "))
+    """Without the starts of paths, and without dyld's UUIDs."""
+    words = (word for word in text.split(" ") if not _UUID.fullmatch(word))
+    return " ".join(_TO_SITE_FOLDER.sub(r"\1", place(word, report.prefix)) for word in words)

@@ -133,7 +133,7 @@ def _conclude(
         return Conclusion.GUESS, f"{lead}, so this is a guess. {cause}{order}:"
     aside = _other_errors(inquiry)
     absent = sorted(trail.packages) if not installed(trail, inquiry.world) else []
-    if absent and (loaders or any("-packages" in path for path in trail.paths)):
+    if absent and (loaders or trail.has_installed_files):
         answer = f"The log seems to be of another environment: this one lacks {listed(absent)}."
         return Conclusion.NOT_REPRODUCED, answer + aside
     if Status.UNCONFIRMED in statuses:

@@ -37,7 +37,10 @@ def setting_for(messages: Sequence[LogMessage], trail: Trail, options: Options) 
 
 def _place(messages: Sequence[LogMessage], trail: Trail, options: Options) -> Setting | None:
     if options.prefix:
-        return Setting((), options)
+        if prefix_holding(os.path.abspath(options.prefix), FileSystem()):
+            return Setting((), options)
+        # A folder of packages, as `pip install --target` makes, is imported only if it is a path.
+        return Setting((options.prefix,), replace(options, prefix=None))
     if options.exe:
         with open_world([], options) as world:
             is_python = world.runtime is not None

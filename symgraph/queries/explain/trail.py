@@ -36,6 +36,8 @@ class Trail:
     """Imports and loads in the order that they happened. `from a import b` gives `a.b`."""
     packages: frozenset[str]
     """The top-level modules whose code or files appear."""
+    has_installed_files: bool
+    """Whether any file in it lies in site-packages."""
     loaded: frozenset[str]
     """Those that a crash report lists as merely loaded."""
     variables: Mapping[str, str]
@@ -55,6 +57,7 @@ def trail_of(log: str) -> Trail:
         paths=paths,
         steps=tuple(dict.fromkeys([*called, *_outermost(framed)])),
         packages=frozenset(filter(None, map(top_level, modules))),
+        has_installed_files=_IN_PACKAGE.search(log) is not None,
         loaded=frozenset(top_level(name) for line in listed for name in line.split(", ")),
         variables=_variables(log, paths),
     )

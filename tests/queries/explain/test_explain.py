@@ -112,7 +112,7 @@ def test_a_crash_in_a_sound_environment_is_not_a_linking_problem(tmp_path):
 
 
 def test_a_log_of_packages_that_are_not_here_clears_nothing(env):
-    log = '  File "/there/site-packages/other/x.py", line 5, in f\nKeyError: 1'
+    log = '  File "C:\\My Env\\site-packages\\other\\x.py", line 5, in f\nKeyError: 1'
     assert explain(log, "-p", env.root) == ("not-reproduced",)
 
 
@@ -192,6 +192,13 @@ def test_windows_names_no_culprit_and_explain_does(tmp_path):
         dll(path, [f"PyInit_{name}"], {f"for_{name}.dll": ["f"]})
     log = "ImportError: DLL load failed while importing n: Le module est introuvable."
     assert explain(log, "-p", tmp_path) == ("cause", ("missing-library", "n.cp311-win_amd64.pyd"))
+
+
+def test_a_folder_of_packages_serves_as_the_environment(tmp_path):
+    dll(tmp_path / "pkg/m.cp311-win_amd64.pyd", ["PyInit_m"], {"absent.dll": ["f"]})
+    (tmp_path / "pkg/__init__.py").write_text("from . import m")
+    log = 'File "C:\\e\\site-packages\\pkg\\ops.py", line 1, in f\nRuntimeError: no such operator'
+    assert explain(log, "-p", tmp_path) == ("guess", ("missing-library", "m.cp311-win_amd64.pyd"))
 
 
 def test_bytes_that_are_not_text_do_not_hide_the_error(env, skew_error):
