@@ -13,6 +13,7 @@ from symgraph.analysis.blame import breaches, faults_by_finding, files_of
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.world import Run
 from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import FileRefused
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, Image, Link
 from symgraph.model.finding import Finding
 from symgraph.model.package import Package
@@ -39,6 +40,10 @@ class _Builder:
         self._evidence = evidence
         self._environment = evidence.environment
         self.graph = graph
+        self._refusals: dict[NativeFile, list[FileRefused]] = defaultdict(list)
+        for failure in (fault.failure for fault in evidence.faults):
+            if isinstance(failure, FileRefused) and failure.requester:
+                self._refusals[failure.requester.file].append(failure)
 
     def add_files(self) -> None:
         for file in self._evidence.files:
@@ -62,7 +67,7 @@ class _Builder:
                 target = self._absent(culprit) if isinstance(culprit, str) else self._file(culprit)
                 culprits.add(target)
                 for link in fault.links.get(requester, ()):
-                    if link.image and link.image.file is culprit:
+                    if culprit == (link.image.file if link.image else link.dependency.name):
                         self._dependency(requester, link, fault.links)
                 details = {"problem": breach.problem, "symbols": tuple(breach.symbols)}
                 _mark(self._edge(self._file(requester.file), target, "fault", **details), finding)
@@ -111,10 +116,19 @@ class _Builder:
                 via += f", by {_via(image, first)}"
         if link.image:
             target = self._file(link.image.file)
+        elif refused := self._refused(image, name):
+            target, via = self._file(refused), "found, but refused"
         else:
             target = self._absent(name, "assumed" if link.via == ASSUMED else "missing")
         details = {"name": name, "via": via, "resolved": link.image is not None}
         return self._edge(self._file(image.file), target, "dependency", **details)
+
+    def _refused(self, image: Image, name: str) -> NativeFile | None:
+        """The file at which the search for `name` ended, if it is one that cannot be loaded."""
+        refusals = self._refusals.get(image.file, ())
+        return next(
+            (each.file for each in refusals if os.path.basename(name) in each.message), None
+        )
 
     def _bindings(self, image: Image, run: Run) -> None:
         taken: dict[NativeFile, set[str]] = defaultdict(set)

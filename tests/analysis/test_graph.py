@@ -91,3 +91,18 @@ def test_two_findings_in_one_file_each_mark_their_own_edge(tmp_path):
     for (_, missing), edge in faults.items():
         (key,) = edge["findings"]
         assert missing in headlines[key]
+
+
+def test_a_need_of_a_damaged_file_leads_to_that_file(tmp_path):
+    env = scenario("damaged_files", tmp_path)
+    graph = symgraph.scan(env.root, **QUIET).graph
+    need = graph[str(env.site / "calls.abi3.so")][str(env.lib / "libffi.so.8")]
+    assert (need["dependency"]["resolved"], need["fault"]["problem"]) == (False, "cannot be loaded")
+    assert "missing:libffi.so.8" not in graph
+
+
+def test_a_need_that_only_a_preload_meets_is_shown_both_ways(tmp_path):
+    env = scenario("needs_torch_first", tmp_path)
+    needs = symgraph.scan(env.root, **QUIET).graph[str(env.site / "vision.abi3.so")]
+    assert needs["missing:libc10.so"]["dependency"]["via"] == "not found"
+    assert needs[str(env.site / "torch/lib/libc10.so")]["dependency"]["via"].startswith("already")

@@ -1,5 +1,6 @@
 """The graph for Graphviz: DOT, and the SVG that it lays out."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -123,7 +124,7 @@ def _merged_style(edges: Mapping[Any, Attributes], is_labelled: bool) -> dict[st
     edge = edges[kind] if kind else next(iter(edges.values()))
     style = _edge_style(edge)
     if kind == "dependency":
-        via = edge.get("via", "").removeprefix("already loaded, by ").partition(" of ")[0]
+        via = re.sub(", by .*| of .*", "", edge.get("via", ""))
         taken = count(edges["binding"]["count"], "symbol") if "binding" in edges else ""
         style["label"] = ", ".join(filter(None, (via, taken)))
     if not is_labelled and edge.get("severity") not in ("error", "warning"):

@@ -38,7 +38,8 @@ function intoColumns({ cards, arrows }) {
   };
   cards.forEach(place);
   const last = Math.max(...cards.map(({ column }) => column));
-  for (const card of cards) if (card.tone?.includes("absent")) card.column = last;
+  const isLoose = (card) => !arrows.some(({ from, to }) => from === card || to === card);
+  for (const card of cards) if (card.tone?.includes("absent") || isLoose(card)) card.column = last;
   // A card that nothing leads to moves up to those that it leads to.
   for (const card of cards.filter((card) => !arrows.some(({ to }) => to === card))) {
     const next = arrows.filter(({ from }) => from === card).map(({ to }) => to.column);

@@ -32,7 +32,8 @@ function edgeLabel(edge) {
   if (edge.kind === "interposition") return `loses ${count(edge.symbols, "symbol")}`;
   if (edge.kind === "binding") return count(edge.count, "symbol");
   if (edge.kind === "use" && edge.resolved === false) return "undefined";
-  return edge.problem ?? edge.via?.replace(/^already loaded, by | of .*/g, "");
+  const step = edge.via?.replace(/ of .*/, "").replace(/^already loaded, by (.*)/, "$1 (earlier)");
+  return edge.problem ?? step;
 }
 
 function findingScene(finding) {
