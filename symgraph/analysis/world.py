@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -132,10 +132,11 @@ def open_world(paths: Sequence[str], options: Options) -> Iterator[World]:
         if python and (program is None or (executable and real(program) == real(executable))):
             folders = _import_folders(environment, paths)
             runtime = PythonRuntime(
-                python, environment.filesystem, options.variables, cache, folders
+                python, environment.filesystem, options.variables, cache, folders, options.jobs != 0
             )
         loader = loader_for(machine, environment.files.binary(program) if program else None)
-        yield World(environment=environment, loader=loader, program=program, runtime=runtime)
+        with closing(runtime) if runtime else nullcontext():
+            yield World(environment=environment, loader=loader, program=program, runtime=runtime)
         if runtime:
             runtime.save()
 

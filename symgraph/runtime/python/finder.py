@@ -40,7 +40,8 @@ class Finder:
         self._search_path = search_path
         self._editable = editable
         self._suffixes = (*python.extension_suffixes, ".py", ".pyc")
-        self._stems: dict[str, frozenset[str]] = {}
+        self._stems: dict[tuple[str, ...], frozenset[str]] = {}
+        self._standard: dict[str, bool] = {}
         self._found: dict[tuple[str, ...], Found | None] = {}
         self._located: dict[str, Found | None] = {}
 
@@ -67,12 +68,13 @@ class Finder:
             self._located[name] = found
         return self._located[name]
 
-    def stems(self, folder: str) -> frozenset[str]:
-        """The names in a folder up to their first dot, among which are all of its modules."""
-        if folder not in self._stems:
-            names = self._filesystem.entries(folder) if folder else ()
-            self._stems[folder] = frozenset(name.partition(".")[0] for name in names)
-        return self._stems[folder]
+    def stems(self, *folders: str) -> frozenset[str]:
+        """The names in some folders up to their first dot, among which are all their modules."""
+        if folders not in self._stems:
+            listings = map(self._filesystem.entries, filter(None, folders))
+            stems = [name.partition(".")[0] for listing in listings for name in listing]
+            self._stems[folders] = frozenset(stems)
+        return self._stems[folders]
 
     def other_abi(self, name: str, folders: Sequence[str]) -> str | None:
         """An extension file that would be the missing module `name`, but for its tag."""
@@ -113,7 +115,7 @@ class Finder:
     def _modules(
         self, prefix: str, folders: Sequence[str], more: Iterable[str] = ()
     ) -> Iterator[tuple[str, str]]:
-        for stem in sorted(set(more).union(*map(self.stems, folders))):
+        for stem in sorted(self.stems(*folders).union(more)):
             name = prefix + stem
             if not stem.isidentifier() or stem.startswith("__"):
                 continue
@@ -132,8 +134,8 @@ class Finder:
         for folder in folders:
             if stem not in self.stems(folder):
                 continue
-            inner = os.path.join(folder, stem)
-            if stem in self._filesystem.entries(folder) and self._filesystem.is_dir(inner):
+            entry = self._filesystem.entries(folder).get(stem)
+            if entry and self._is_folder(entry, inner := os.path.join(folder, stem)):
                 if file := self._module_file(inner, "__init__"):
                     return Found(file, (inner,), self._is_standard(folder))
                 portions.append(inner)
@@ -159,8 +161,13 @@ class Finder:
                     return path
         return None
 
+    def _is_folder(self, entry: os.DirEntry[str], path: str) -> bool:
+        return entry.is_dir(follow_symlinks=False) or self._filesystem.is_dir(path)
+
     def _is_standard(self, folder: str) -> bool:
-        return any(
-            is_under(folder, library) and "-packages" not in folder[len(library) :]
-            for library in self._python.library_folders
-        )
+        if folder not in self._standard:
+            self._standard[folder] = any(
+                is_under(folder, library) and "-packages" not in folder[len(library) :]
+                for library in self._python.library_folders
+            )
+        return self._standard[folder]

@@ -72,13 +72,15 @@ class Importer:
     def request(self, request: requests.Request, line: Line | None) -> Value:
         """Carry out a request of the running module, and add it to that module's trace."""
         run = self.runs[-1]
-        if isinstance(request, str) and request in run.imported and request in self.state.modules:
-            return self.state.modules[request]
-        self._trace_path(run)
+        present = self.state.modules.get(request) if isinstance(request, str) else None
+        if present and request in run.imported:
+            return present
+        if run.path != self.state.path:
+            self._trace_path(run)
         doubts, guards = self.doubts - run.doubts, self.guards - run.guards
         failure = None
         try:
-            result = self._carry_out(request, line)
+            result = present or self._carry_out(request, line)
         except ModelledError as error:
             failure = error.summary
             raise

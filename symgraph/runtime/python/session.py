@@ -69,10 +69,14 @@ class PythonRuntime:
         variables: Mapping[str, str],
         cache: Cache,
         extra_folders: Sequence[str] = (),
+        reads_ahead: bool = False,
     ) -> None:
-        """`extra_folders` go on `sys.path` as the entries of PYTHONPATH do."""
+        """`extra_folders` go on `sys.path` as the entries of PYTHONPATH do.
+
+        With `reads_ahead`, a process may be started to outline sources, and `close` ends it.
+        """
         self.python = python
-        self._world = World(python, filesystem, variables, cache, extra_folders)
+        self._world = World(python, filesystem, variables, cache, extra_folders, reads_ahead)
 
     @property
     def search_path(self) -> list[str]:
@@ -89,8 +93,11 @@ class PythonRuntime:
         """The file or folder of each importable name outside the standard library.
 
         A namespace package gives way to the first regular packages and modules inside it.
+        A scan imports them all next, so reading ahead starts here.
         """
-        return self._world.finder.top_level_modules()
+        modules = self._world.finder.top_level_modules()
+        self._world.expect(modules)
+        return modules
 
     def module_name(self, path: str) -> str | None:
         """The name under which the extension at this real path is imported, whatever its tag."""
@@ -122,6 +129,11 @@ class PythonRuntime:
     def save(self) -> None:
         """Write what was learnt of the sources to the cache."""
         self._world.sources.save()
+
+    def close(self) -> None:
+        """Stop reading ahead."""
+        if self._world.ahead:
+            self._world.ahead.close()
 
     def variables_used(self) -> dict[str, str]:
         """The environment variables that were set and that the modelled code read."""

@@ -2,18 +2,21 @@
 
 import sys
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from symgraph.binary.cache import Cache
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
 from symgraph.runtime.python.finder import Finder
+from symgraph.runtime.python.reading.ahead import ReadAhead
 from symgraph.runtime.python.reading.reach import Reaches
 from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.search_path import read_site
 from symgraph.runtime.python.traces import Traces
 from symgraph.runtime.python.values import Value
+
+_FILES_PER_PACKAGE = 10
 
 
 class World:
@@ -26,6 +29,7 @@ class World:
         variables: Mapping[str, str],
         cache: Cache,
         extra_folders: Sequence[str],
+        reads_ahead: bool,
     ) -> None:
         self.python = python
         self.filesystem = filesystem
@@ -34,8 +38,11 @@ class World:
         listed = (self.variable("PYTHONPATH") or "").split(";" if self.is_windows else ":")
         leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
         self.site = read_site(python, filesystem, leading)
-        self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
-        self.sources = Sources(filesystem, cache)
+        places = (self.site.search_path, self.site.editable_folders)
+        self.finder = Finder(python, filesystem, *places)
+        setting = (python, filesystem.sysroot, *places, cache)
+        self.ahead = ReadAhead(setting) if reads_ahead else None
+        self.sources = Sources(filesystem, cache, self.ahead)
         self.traces = Traces()
         self.constants: dict[str, Value] = {}
         """Values in the standard library, by dotted name."""
@@ -51,6 +58,17 @@ class World:
         if name in self.variables:
             self.variables_used[name] = self.variables[name]
         return self.variables.get(name)
+
+    def expect(self, modules: Iterable[str]) -> None:
+        """Have these top-level modules read ahead, unless an earlier run has been through them."""
+        if self.ahead:
+            new = [name for name in modules if self._is_new(name)]
+            self.ahead.send((None, new), files=len(new) * _FILES_PER_PACKAGE)
+
+    def _is_new(self, name: str) -> bool:
+        found = self.finder.locate(name)
+        file = (found and found.file) or ""
+        return file.endswith(".py") and not self.sources.knows_package(file, name)
 
     def _fileless_modules(self) -> tuple[frozenset[str], frozenset[str]]:
         """The modules that are always built in, and those taken to be if no file is found."""

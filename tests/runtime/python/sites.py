@@ -31,7 +31,7 @@ class Site:
                 path.write_text(textwrap.dedent(text))
         return self
 
-    def runtime(self, variables=None, cache=None, extra_folders=(), **changes):
+    def runtime(self, variables=None, cache=None, extra_folders=(), reads_ahead=False, **changes):
         self.files = toolchain.files()
         fields = {
             "executable": None,
@@ -46,7 +46,12 @@ class Site:
         }
         python = Python(**fields | changes)
         return PythonRuntime(
-            python, self.files.filesystem, variables or {}, cache or Cache(None), extra_folders
+            python,
+            self.files.filesystem,
+            variables or {},
+            cache or Cache(None),
+            extra_folders,
+            reads_ahead,
         )
 
     def process(self):

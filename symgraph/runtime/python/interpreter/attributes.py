@@ -62,7 +62,7 @@ def _of_module(context: Context, module: Module, name: str) -> Value:
         return importer.state.modules[submodule]
     if module.source is None:
         return UNKNOWN if module.file or not module.folders else UNBOUND
-    if "__getattr__" not in module.source.text.binders:
+    if not module.source.binders("__getattr__"):
         return UNBOUND
     # A package's `__getattr__` is nearly always there to import its submodules on demand.
     if module.folders and context.world.finder.find(submodule, importer.search_folders(module)):

@@ -156,7 +156,7 @@ class _Interpreter(Context):
     def _own_value(self, module: Module, name: str, before: int | None) -> Value:
         if module.source and (name != "__path__" or name in module.variables):
             limit = module.position if before is None else before
-            for index in module.source.text.binders.get(name, ()):
+            for index in module.source.binders(name):
                 is_due = module.bound_at.get(name, -1) < index < limit
                 if is_due and index not in module.done:
                     if not self._is_worth_parsing(module.source, index):

@@ -148,12 +148,12 @@ def _lacks(context: Context, module: Module, name: str, frame: Frame) -> bool:
         return context.attribute(module, name) is UNBOUND
     if module.source is None:
         return module.file is None and bool(module.folders)
-    binders = module.source.text.binders
-    if name.startswith("__") or "__getattr__" in binders or "globals()" in module.source.text.text:
+    source = module.source
+    if name.startswith("__") or source.binders("__getattr__") or source.mentions("globals()"):
         return False
     is_own = module is frame.module and frame.position is not None
     position = (frame.position or 0) if is_own else module.position
-    if any(index < position for index in binders.get(name, ())):
+    if any(index < position for index in source.binders(name)):
         return False
     return context.global_value(module, name, position) is UNBOUND
 

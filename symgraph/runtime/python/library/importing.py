@@ -19,7 +19,8 @@ def import_submodules(context: Context, package: Module, names: list[str]) -> No
     if names == ["*"]:
         names = package.source.outline.exported if package.source else []
     folders = importer.search_folders(package)
-    for stem in (n for n in names if any(n in finder.stems(folder) for folder in folders)):
+    stems = finder.stems(*folders)
+    for stem in filter(stems.__contains__, names):
         name = f"{package.name}.{stem}"
         if name in importer.state.modules or (
             (finder.find(name, folders) or finder.other_abi(name, folders))
@@ -37,9 +38,7 @@ def _defines(package: Module, name: str) -> bool:
     """Whether a package has by now bound `name` to something that is not its submodule."""
     if package.source is None or not package.position:
         return False
-    text = package.source.text
-    earlier = (index for index in text.binders.get(name, ()) if index < package.position)
-    return any(not text.imports(index) for index in earlier)
+    return any(index < package.position for index in package.source.definitions(name))
 
 
 def _absolute(call: Call) -> str | None:

@@ -16,7 +16,8 @@ Relative names keep their leading dots.
 
 import builtins
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from symgraph.runtime.python.reading.text import (
     Imported,
@@ -64,6 +65,13 @@ class Outline(NamedTuple):
     """The names in `__all__`."""
     leads: dict[str, list[str]]
     """The leads of those of its names that have been asked about so far."""
+    answers: dict[str, Any]
+    """What else has been asked of the text so far."""
+
+    @property
+    def size(self) -> int:
+        """Grows with all that is added to it."""
+        return 1 + len(self.leads) + len(self.answers)
 
 
 def mentions_load(code: str) -> bool:
@@ -74,7 +82,7 @@ def mentions_load(code: str) -> bool:
 
 def make_outline(text: Text, imports_only: bool) -> Outline:
     """With `imports_only`, calls are taken to load nothing."""
-    outline = Outline(text.starts, [], [], {})
+    outline = Outline(text.starts, [], [], {}, {})
     source, line, counted = text.text, 1, 0
     for index, start in enumerate(text.starts[:-1]):
         if source.startswith(_PASSIVE, start):
@@ -91,6 +99,16 @@ def make_outline(text: Text, imports_only: bool) -> Outline:
             line, counted = line + source.count("\n", counted, start), start
             outline.steps.append((index, line, "", leads))
     return outline
+
+
+def named_imports(outline: Outline) -> Iterator[str]:
+    """What the steps import by name, in order, whether or not their branches run."""
+    for _, _, module, detail in outline.steps:
+        if module:
+            yield module
+            yield from (_joined(module, name) for name in detail)
+        else:
+            yield from (lead[1:] for lead in detail if lead[0] == IMPORTS and lead != IMPORTS)
 
 
 def name_leads(text: Text, outline: Outline, name: str, depth: int = 0) -> list[str]:

@@ -4,24 +4,52 @@ import errno
 import json
 import os
 import stat
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from symgraph.binary.cache import Cache, code_stamp, fingerprint
 from symgraph.environment.filesystem import FileSystem
-from symgraph.runtime.python.reading.outline import Outline, make_outline, mentions_load, name_leads
+from symgraph.runtime.python.reading.ahead import ReadAhead
+from symgraph.runtime.python.reading.outline import (
+    Outline,
+    make_outline,
+    mentions_load,
+    name_leads,
+    named_imports,
+)
 from symgraph.runtime.python.reading.text import Text, statement_starts
 
 MAX_SOURCE_BYTES = 16 << 20
+
+_Answer = TypeVar("_Answer")
+
+
+def _kept(question: Callable[[Any, str], _Answer]) -> Callable[[Any, str], _Answer]:
+    """Keeps a method's answers in the outline, so that a later run need not read the text."""
+
+    @wraps(question)
+    def ask(source: "SourceFile", subject: str) -> _Answer:
+        answers: dict[str, _Answer] = source.outline.answers
+        key = f"{question.__name__} {subject}"
+        if key not in answers:
+            answers[key] = question(source, subject)
+        return answers[key]
+
+    return ask
 
 
 class SourceFile:
     """An outline, and the text behind it, which is read again only if it is needed."""
 
-    def __init__(self, path: str, outline: Outline, filesystem: FileSystem) -> None:
+    def __init__(
+        self, path: str, outline: Outline, filesystem: FileSystem, fingerprint: str | None = None
+    ) -> None:
         self.path = path
         self.outline = outline
+        self.fingerprint = fingerprint
+        """None if the outline is not to be cached."""
         self._filesystem = filesystem
 
     @cached_property
@@ -31,12 +59,30 @@ class SourceFile:
             text = _read(self.path, self._filesystem)
         except OSError:
             text = ""
-        # A file that has changed since it was outlined reads as blank.
-        return Text(text if len(text) == starts[-1] else " " * starts[-1], starts)
+        if len(text) != starts[-1]:  # a file that has changed since it was outlined reads as blank
+            text, self.fingerprint = " " * starts[-1], None
+        return Text(text, starts)
 
     @cached_property
     def mentions_load(self) -> bool:
-        return mentions_load(self.text.text)
+        answers = self.outline.answers
+        if "mentions_load" not in answers:
+            answers["mentions_load"] = mentions_load(self.text.text)
+        return bool(answers["mentions_load"])
+
+    @_kept
+    def mentions(self, words: str) -> bool:
+        return words in self.text.text
+
+    @_kept
+    def binders(self, name: str) -> list[int]:
+        """The statements that may bind or change a name."""
+        return self.text.binders.get(name, [])
+
+    @_kept
+    def definitions(self, name: str) -> list[int]:
+        """Those of a name's binders that hold no import."""
+        return [index for index in self.text.binders.get(name, ()) if not self.text.imports(index)]
 
     def leads(self, name: str) -> list[str]:
         known = self.outline.leads.get(name)
@@ -48,22 +94,39 @@ class _Pack:
 
     def __init__(self, stored: bytes | None) -> None:
         self.entries: dict[str, tuple[str, Any]] = json.loads(stored) if stored else {}
-        self.has_new_files = False
-        self._stored_leads = self._count_leads()
+        self.opened: list[SourceFile] = []
+        self.stored_size = 0
+        """What the opened files' outlines came to when they were taken from `entries`."""
 
-    def has_grown(self) -> bool:
-        return self.has_new_files or self._count_leads() != self._stored_leads
+    def take(self, path: str, key: str | None) -> Outline | None:
+        stored = self.entries.get(path)
+        if stored is None or stored[0] != key:
+            return None
+        outline = Outline(*stored[1])
+        self.stored_size += outline.size
+        return outline
 
-    def _count_leads(self) -> int:
-        return sum(len(outline[-1]) for _, outline in self.entries.values())
+    def update(self) -> bool:
+        """Take in what has been learnt of the opened files, and say whether there was anything."""
+        if sum(source.outline.size for source in self.opened) == self.stored_size:
+            return False
+        for source in self.opened:
+            if source.fingerprint:
+                self.entries[source.path] = (source.fingerprint, source.outline)
+            else:
+                self.entries.pop(source.path, None)
+        return True
 
 
 class Sources:
     """Outlines each file once."""
 
-    def __init__(self, filesystem: FileSystem, cache: Cache) -> None:
+    def __init__(
+        self, filesystem: FileSystem, cache: Cache, ahead: ReadAhead | None = None
+    ) -> None:
         self._filesystem = filesystem
         self._cache = cache
+        self._ahead = ahead
         self._stamp = code_stamp(Path(__file__).parent)
         self._files: dict[str, SourceFile] = {}
         self._packs: dict[str, _Pack] = {}
@@ -71,22 +134,15 @@ class Sources:
     def open(self, path: str, name: str, standard: bool) -> SourceFile:
         """The source of the module `name`. Raises OSError if it cannot be read."""
         if path not in self._files:
-            status = os.stat(_on_disk(path, self._filesystem))
-            if not stat.S_ISREG(status.st_mode):
-                raise OSError(errno.EINVAL, "not a regular file")
-            if status.st_size > MAX_SOURCE_BYTES:
-                raise OSError(errno.EFBIG, f"larger than {MAX_SOURCE_BYTES >> 20} MiB")
-            pack, key = self._pack(path, name, standard), fingerprint(status)
-            stored = pack.entries.get(path)
-            if stored and stored[0] == key:
-                outline = Outline(*stored[1])
-            else:
-                text = _read(path, self._filesystem)
-                outline = make_outline(Text(text, statement_starts(text)), imports_only=standard)
-                if key:
-                    pack.entries[path], pack.has_new_files = (key, outline), True
-            self._files[path] = SourceFile(path, outline, self._filesystem)
+            pack = self._pack(path, name, standard)
+            source = self._files[path] = self._outlined(path, name, standard, pack)
+            if source.fingerprint:
+                pack.opened.append(source)
         return self._files[path]
+
+    def read(self, path: str, name: str, standard: bool) -> SourceFile:
+        """As `open`, but the result is neither remembered nor saved."""
+        return self._outlined(path, name, standard, self._pack(path, name, standard))
 
     def script(self, path: str, code: str) -> SourceFile:
         """Code that is not a module's, such as that of a `.pth` file."""
@@ -95,10 +151,33 @@ class Sources:
         source.text = text
         return source
 
+    def knows_package(self, path: str, name: str) -> bool:
+        """Whether the cache has outlines from the package of this module."""
+        return bool(self._pack(path, name, standard=False).entries)
+
     def save(self) -> None:
         for key, pack in self._packs.items():
-            if pack.has_grown():
+            if pack.update():
                 self._cache.put(key, json.dumps(pack.entries, separators=(",", ":")).encode())
+
+    def _outlined(self, path: str, name: str, standard: bool, pack: _Pack) -> SourceFile:
+        status = os.stat(_on_disk(path, self._filesystem))
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "not a regular file")
+        if status.st_size > MAX_SOURCE_BYTES:
+            raise OSError(errno.EFBIG, f"larger than {MAX_SOURCE_BYTES >> 20} MiB")
+        key = fingerprint(status)
+        ahead = self._ahead if key else None
+        if outline := pack.take(path, key):
+            return SourceFile(path, outline, self._filesystem, key)
+        if ahead and (ready := ahead.take((path, key, standard))):
+            return SourceFile(path, Outline(*json.loads(ready)), self._filesystem, key)
+        text = _read(path, self._filesystem)
+        outline = make_outline(Text(text, statement_starts(text)), imports_only=standard)
+        source = SourceFile(path, outline, self._filesystem, key)
+        if ahead:
+            ahead.send((path, likely_imports(source, name)))
+        return source
 
     def _pack(self, path: str, name: str, standard: bool) -> _Pack:
         levels = name.count(".") + path.endswith("__init__.py") + standard
@@ -106,6 +185,12 @@ class Sources:
         if key not in self._packs:
             self._packs[key] = _Pack(self._cache.get(key))
         return self._packs[key]
+
+
+def likely_imports(source: SourceFile, name: str) -> list[str]:
+    """The dotted names that the module `name` may import. Not all of them are modules."""
+    package = name if source.path.endswith("__init__.py") else name.rpartition(".")[0]
+    return [absolute_name(imported, package) for imported in named_imports(source.outline)]
 
 
 def absolute_name(name: str, package: str) -> str:
