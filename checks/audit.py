@@ -80,7 +80,7 @@ def check_floors(folder: Path) -> Iterator[Verdict]:
     yield no_error(report, f"{len(paths)} wheels")
     for path, result in zip(paths, report["archives"], strict=True):
         ours, theirs = result["best_tag"], auditwheel_tag(folder, path)
-        # auditwheel reads no musl floor from the files: it repeats the tag, or the host's musl.
+        # auditwheel reads no musl floor from the files: it gives the host's musl, or the latest.
         is_lower_musl = ours.startswith("musllinux_1_1") and theirs.startswith("musllinux_1_2")
         yield ours == theirs or is_lower_musl, f"{path.name}: {ours}; auditwheel says {theirs}"
 

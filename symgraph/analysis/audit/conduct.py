@@ -31,6 +31,8 @@ _PUBLIC_FOLDERS = ("lib", "Library/bin")
 
 def audit_archive(stage: Stage, progress: Progress | None = None) -> Evidence:
     evidence = survey(stage.world, [stage.root], progress, only=_among(stage.members))
+    # A link of its own may lead to another package's file.
+    evidence.files = [file for file in evidence.files if file.path in stage.members]
     _Auditor(stage, evidence).conduct()
     return evidence
 
@@ -39,7 +41,7 @@ def audit_installed(world: World, package: Package) -> Evidence:
     """The rules that need no archive. What fails to load in an environment is a scan's to say."""
     environment = world.environment
     paths = environment.ownership.installed[package].files
-    files = [f for f in environment.all_natives if environment.found_at(f) in paths]
+    files = [f for f in environment.all_natives if environment.owner(f) == package]
     evidence = Evidence(world=world, files=files)
     surveyed = survey(world, environment.roots[:1], only=_among(paths))
     platform = Platform("", System.GLIBC, world.loader.machine.target.machine)
@@ -229,11 +231,12 @@ class _Auditor:
 
     def _assumptions(self) -> Iterator[Unchecked]:
         stage = self._stage
-        # The other systems' loaders say themselves what they assumed.
-        if stage.absent_dependencies and stage.platform.is_linux:
+        if stage.absent_dependencies:
             whom = listed(stage.absent_dependencies)
             for name, files in self._needs().items():
-                if stage.may_be_supplied(name):
+                # On Linux the tag lists the system's libraries. Elsewhere only the loader knows.
+                is_not_systems = stage.platform.is_linux or name in stage.assumed
+                if is_not_systems and stage.may_be_supplied(name):
                     reason = f"needs {name}, which a declared dependency may supply: {whom}"
                     yield Unchecked(files[0].path, reason)
         is_on_paper = stage.environment.filesystem.sysroot == stage.empty_host

@@ -72,6 +72,8 @@ class Stage:
         self.empty_host = str(folder / "host")
         install(self.archives, self.layout)
         self.members = self.layout.members(archive)
+        self.assumed: set[str] = set()
+        """The libraries that a search did not find, and that may be supplied."""
         self._files = FilesWithStandIns(self._filesystem(), setting.store)
         self.environment = self._environment()
         self._staged = self.environment.natives([self.root])
@@ -133,7 +135,11 @@ class Stage:
 
     def _is_assumed(self, library: str) -> bool:
         is_on_disk = self._setting.options.sysroot is not None
-        return (self.is_hosts(library) and not is_on_disk) or self.may_be_supplied(library)
+        if self.is_hosts(library):
+            return not is_on_disk
+        if self.may_be_supplied(library):
+            self.assumed.add(library)
+        return library in self.assumed
 
     @cached_property
     def _needed_by_archive(self) -> set[str]:

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.archives import Project
-from tests.environments import Prefix, problems, run
+from tests.environments import Prefix, problems, report, run
 
 USE = "int core(void); int use(void) { return core(); }"
 
@@ -69,3 +69,11 @@ def test_the_flag_that_a_leak_names_hides_it(tmp_path):
     assert problems("audit", demo.wheel(wheel)) == [("warning", "leaked-symbols", "demo.abi3.so")]
     demo.extension("demo", source, "-static-libstdc++", "-Wl,--exclude-libs,ALL", language="c++")
     assert problems("audit", demo.wheel(wheel)) == []
+
+
+def test_a_link_does_not_make_another_packages_file_its_own(env, tmp_path):
+    alias = Project(tmp_path, "alias")
+    (alias.root / "lib").mkdir()
+    (alias.root / "lib/libalias.so").symlink_to("libmiddle.so")
+    found = report("audit", alias.conda(["middle"]), "-p", env.root)
+    assert (found["summary"]["binaries"], found["findings"]) == (0, [])
