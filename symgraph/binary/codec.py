@@ -7,7 +7,6 @@ JSON value stands for.
 import json
 import struct
 from collections.abc import Callable
-from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache, lru_cache
 from operator import attrgetter
@@ -39,7 +38,7 @@ def encode(content: Content) -> bytes:
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray):
             return value.dtype.str, *place(value.tobytes())
-        return place(value) if isinstance(value, bytes) else _field_values(type(value))(value)
+        return place(value) if isinstance(value, bytes) else _field_values(value.__class__)(value)
 
     outline = json.dumps([_KINDS.index(type(content)), content], default=plain).encode()
     return b"".join([_LENGTH.pack(len(outline)), outline, *blocks])
@@ -59,7 +58,7 @@ def decode(payload: bytes) -> Content:
 
 
 @cache
-def _field_values(kind: type) -> Callable[[object], object]:
+def _field_values(kind: Any) -> Callable[[object], object]:
     return attrgetter(*get_type_hints(kind))
 
 
@@ -78,7 +77,7 @@ def _reviver(hint: Any) -> Reviver | None:
         return lambda span, block: block(*span)
     if hint is Binary:  # it holds its own kind
         return lambda values, block: _record(Binary)(values, block)
-    if is_dataclass(hint):
+    if hasattr(hint, "__dataclass_fields__"):
         return _record(hint)
     if isinstance(hint, type) and issubclass(hint, Enum):
         return lambda value, _: hint(value)

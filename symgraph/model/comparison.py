@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from symgraph.model.finding import Finding, Symbol
 from symgraph.model.package import Package
-from symgraph.model.report import Report
+from symgraph.model.report import Answer
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class SymbolChange:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiffReport(Report):
+class DiffReport(Answer):
     """Its findings are those that are new or worse. Its other inherited fields are of NEW."""
 
     old: str

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from symgraph.model.finding import Symbol
-from symgraph.model.report import Report
+from symgraph.model.report import Answer
 
 
 class Conclusion(StrEnum):
@@ -53,7 +53,7 @@ class LogMessage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainReport(Report):
+class ExplainReport(Answer):
     """Its findings are only those that bear on the log, the likeliest cause first."""
 
     conclusion: Conclusion

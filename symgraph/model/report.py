@@ -55,6 +55,11 @@ class Report:
         return tuple(finding for finding in self.findings if finding.severity is severity)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Answer(Report):
+    """A report with only the findings that bear on a question, so having none is no all-clear."""
+
+
 @dataclass(frozen=True)
 class Resolution:
     """Where one dependency led, and by which step of the search."""

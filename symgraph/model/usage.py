@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from symgraph.model.finding import Symbol
 from symgraph.model.package import Package
-from symgraph.model.report import Report
+from symgraph.model.report import Answer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +80,7 @@ class VersionUse:
 
 
 @dataclass(frozen=True, kw_only=True)
-class WhyReport(Report):
+class WhyReport(Answer):
     """Its findings are only those in which the name has a part."""
 
     name: str

@@ -12,7 +12,7 @@ from functools import singledispatch
 from rich.text import Text
 
 from symgraph.model.finding import Finding, Severity
-from symgraph.model.report import LoadReport, Report, TreeNode, TreeReport
+from symgraph.model.report import Answer, LoadReport, Report, TreeNode, TreeReport
 from symgraph.model.text import count, printable
 
 STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
@@ -34,7 +34,8 @@ def render(report: Report, width: int, verbose: bool = False) -> Iterator[Text]:
         yield Text()
     for name, value in report.variables.items():
         yield plain(f"With {name}={value}", "dim")
-    yield _summary(report, verbose)
+    if report.findings or not isinstance(report, Answer):
+        yield _summary(report, verbose)
 
 
 @singledispatch

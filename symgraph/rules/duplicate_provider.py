@@ -90,7 +90,7 @@ def _interposed(group: list[Interposition], evidence: Evidence) -> Draft:
             f"{loser} runs {winner}'s copy of its code",
             f"{sentence(_by_namespace(names, 'binding'))} meant for {words.file(lead.loser)} "
             f"{'goes' if len(names) == 1 else 'go'} to {words.file(lead.winner)}."
-            + (f" {lead.differing:,} of the definitions differ in size." if lead.differing else ""),
+            + (f" The definitions of {lead.differing:,} differ in size." if lead.differing else ""),
             cause,
             f"{order}." if lead.run.steps else None,
             None if evidence.is_sequence else f"To see it: {words.load_command(lead.run)}",

@@ -11,7 +11,7 @@ from symgraph.loader.image import Link
 from symgraph.model.text import count, listed
 from symgraph.rules.grouping import Case, cases, grouped, ranked, requesters
 from symgraph.rules.rule import Draft, Rule
-from symgraph.rules.wording import Words, sentence
+from symgraph.rules.wording import Words, sentence, verb
 
 
 def check(evidence: Evidence) -> Iterator[Draft]:
@@ -67,8 +67,8 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
         lines=[
             headline,
             how,
-            f"{sentence(words.files(victims))} then gets that copy, which lacks {lacks}, "
-            f"in place of {words.file(shadow.loser)}.",
+            f"{sentence(words.files(victims))} then {verb('get', victims)} that copy, which "
+            f"lacks {lacks}, in place of {words.file(shadow.loser)}.",
             effect,
             f"To see it: {words.load_command(lead.run)}"
             if lead.working_run and lead.reach is not Reach.NAMED
@@ -95,7 +95,7 @@ def _doubtful(group: list[Case[DoubtfulCopy]], evidence: Evidence) -> Draft:
         subject=lead.winner,
         lines=[
             f"{words.whos(victims)} may get the wrong {lead.name}",
-            f"{words.files(victims)} gets {words.file(lead.winner)}.",
+            f"{words.files(victims)} {verb('get', victims)} {words.file(lead.winner)}.",
             lead.reason,
         ],
         fix=f"load {words.path(lead.loser) if lead.loser else words.who(victims[0])} first, or "

@@ -17,6 +17,10 @@ from symgraph.rules.skew import Cause
 from symgraph.rules.wording import Words
 
 _VERSION_IN_NAME = re.compile(r"(-[0-9a-f]{8})*([-.]?\d[\d.]*)?\.(so|dylib|dll)(\.\d.*)?$", re.I)
+_C_LIBRARIES = {
+    "musl systems, such as Alpine": re.compile(r"(libc\.|ld-)musl-\w+\.so\.1"),
+    "glibc systems": re.compile(r"ld-linux[-\w]*\.so\.\d"),
+}
 
 
 def whereabouts(failure: LibraryNotFound, evidence: Evidence) -> Cause:
@@ -24,6 +28,7 @@ def whereabouts(failure: LibraryNotFound, evidence: Evidence) -> Cause:
     search = _Search(failure, evidence)
     return (
         search.deleted()
+        or search.other_c_library()
         or search.dead_link()
         or search.uninstalled(namesake_only=True)
         or search.off_the_path()
@@ -60,6 +65,18 @@ class _Search:
             return Cause(
                 explanation, remedies.reinstall(package), ((path, "is gone"),), package.name
             )
+        return None
+
+    def other_c_library(self) -> Cause | None:
+        requester = self.failure.requester
+        for system, pattern in _C_LIBRARIES.items():
+            if requester and pattern.fullmatch(self.name):
+                who = self.words.who(requester.file)
+                fix = f"install a build of {who} that is made for this system"
+                return Cause(
+                    f"It is the C library of {system}, so {who} was built for those.",
+                    f"{fix}: {remedies.reinstall(self.user)}" if self.user else fix,
+                )
         return None
 
     def dead_link(self) -> Cause | None:
@@ -130,7 +147,9 @@ class _Search:
 
 
 def _absent(absence: Absence | None) -> Cause | None:
-    return absence and Cause(absence.explanation, absence.fix, (), absence.requirement.name)
+    return (
+        Cause(absence.explanation, absence.fix, (), absence.requirement.name) if absence else None
+    )
 
 
 def comes_with(name: str) -> str | None:

@@ -75,9 +75,18 @@ def test_reports_follow_the_shipped_schema(env):
     module = env.extension("a", UNDEFINED)
     env.pip("a", "1", module)
     schema = json.loads(files("symgraph.report").joinpath("schema.json").read_text())
-    for command in (["scan", env.root], ["load", module, "--bindings"], ["tree", module]):
+    (log := env.root.parent / "log").write_text(env.really_load(module)[0])
+    for command in (
+        ["scan", env.root],
+        ["load", module, "--bindings"],
+        ["tree", module],
+        ["explain", log],
+        ["why", "absent", "-p", env.root],
+        ["diff", Prefix(env.root.parent / "old").root, env.root],
+    ):
         result = report(*command)
         assert result["findings"]
+        assert set(result) <= set(schema["properties"])
         jsonschema.validate(result, schema)
 
 
