@@ -1,5 +1,7 @@
 """Faults that the field trial showed, each in a tiny environment."""
 
+import json
+
 import pytest
 
 from symgraph.runtime.python.reading.outline import make_outline
@@ -134,3 +136,41 @@ def test_a_conda_package_that_pip_upgraded_has_lost_nothing(prefix):
     gone.unlink()
     prefix.pip("app", "2.0", prefix.extension("app"))
     assert loud(prefix) == []
+
+
+def test_a_wheel_for_musl_is_not_told_to_install_musl(prefix, tmp_path):
+    musl = library(tmp_path / "libc.musl-x86_64.so.1")
+    prefix.pip("app", "1.0", prefix.extension("app", needs=[musl]))
+    [finding] = loud(prefix)
+    assert "Alpine, so app was built for those" in finding["message"]
+    assert "app==1.0" in finding["fix"]
+
+
+def test_a_failing_import_is_shown_before_a_failing_helper_program(prefix):
+    gone = library(prefix.lib / "libquux.so.5")
+    program(prefix.root / "bin/helper", "int main() {}", needs=[gone])
+    user_of(prefix, "app", gone)
+    gone.unlink()
+    [finding] = loud(prefix)
+    assert "`import app` fails" in finding["message"]
+
+
+def test_an_unmet_requirement_far_from_the_user_is_not_blamed(prefix):
+    gone = library(prefix.lib / "libquux.so.5")
+    prefix.conda("kit", "1.0", depends=["fonts"])
+    user_of(prefix, "app", gone, depends=["kit"])
+    gone.unlink()
+    [finding] = loud(prefix)
+    assert "fonts" not in finding["message"]
+
+
+def test_the_wrong_variant_of_the_right_version_is_named(prefix):
+    store = library(prefix.lib / "libstore.so.1", "void store_open(void) {}")
+    record = prefix.conda("store", "1.0", store)
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"build": "serial_0"}))
+    source = "void store_share(void); void use(void) { store_share(); }"
+    module = prefix.extension("app", source, needs=[store], rpath="$ORIGIN/../..")
+    prefix.conda("app", "1.0", module, depends=["store >=1 mpi_*"])
+    [finding] = loud(prefix)
+    assert "the build serial_0 is installed" in finding["message"]
+    assert finding["fix"] == "`conda install 'store >=1 mpi_*'`"

@@ -32,10 +32,10 @@ def read_records(prefix: str, filesystem: FileSystem) -> Iterator[Installed | Un
 def parse_requirement(text: str) -> Requirement:
     """A conda match spec, such as `pytorch >=1.10.2,<1.11.0a0 cpu_*`."""
     name, version = [*re.split(r"\s+|(?=[<>=!~])", text.strip(), maxsplit=1), ""][:2]
-    version = version.partition(" ")[0]
+    version, _, build = version.partition(" ")
     if version[:1].isdigit():
         version = "==" + re.sub(r"(?<=\d)\*$", ".*", version)
-    return Requirement(name, "" if version == "*" else version, text)
+    return Requirement(name, "" if version == "*" else version, text, build.strip() or "*")
 
 
 def _installed(record: dict[str, Any], prefix: str) -> Installed:
@@ -52,6 +52,7 @@ def _installed(record: dict[str, Any], prefix: str) -> Installed:
     return Installed(
         package=Package(str(record["name"]), str(record["version"]), "conda"),
         files=files,
+        build=str(record["build"]) if "build" in record else None,
         aliases=tuple({found[1]: None for found in names if found}),
         requirements=partial(_requirements, [*record.get("depends", ())]),
     )

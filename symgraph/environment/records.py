@@ -25,6 +25,8 @@ class Requirement:
     """In pip's notation, whichever installer declared it."""
     text: str
     """As declared."""
+    build: str = "*"
+    """A glob for conda's build string, which tells variants of one version apart."""
 
     def names(self, name: str) -> bool:
         return canonicalize_name(self.name) == canonicalize_name(name)
@@ -44,6 +46,7 @@ class Installed:
     package: Package
     files: Mapping[str, Claim]
     """By normalised absolute path. Only native files and Python sources are kept."""
+    build: str | None = None
     folders: tuple[str, ...] = ()
     """Folders that it owns whole, such as the source tree of an editable install."""
     aliases: tuple[str, ...] = ()

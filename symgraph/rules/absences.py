@@ -47,8 +47,8 @@ def absent_provider(library: str, user: Package | None, ownership: Ownership) ->
     likeness, requirer, requirement = max(unmet, key=lambda each: each[0])
     is_namesake = likeness >= max(_LEAST_LIKENESS, min(len(stem), len(_stem(requirement.name))) / 3)
     # A solver leaves nothing unmet. pip does, with --no-deps and for other platforms.
-    is_telling = is_namesake or requirer.manager == "conda"
-    return Absence(requirer, requirement, is_namesake) if is_telling else None
+    is_only_suspect = requirer == user and requirer.manager == "conda" and len(unmet) == 1
+    return Absence(requirer, requirement, is_namesake) if is_namesake or is_only_suspect else None
 
 
 def _unmet(user: Package | None, ownership: Ownership) -> Iterator[tuple[Package, Requirement]]:

@@ -47,10 +47,12 @@ def cases(evidence: Evidence, kind: type[F]) -> list[Case[F]]:
 
 
 def ranked(evidence: Evidence, faults: Iterable[Fault], kind: type[F]) -> list[Case[F]]:
-    def rank(case: Case[F]) -> tuple[int, Reach, int, int]:
+    def rank(case: Case[F]) -> tuple[int, ...]:
         # The shortest way to the fault is the import of the package that it lies in.
+        # An import also says more to a user than one of a library's helper programs.
         run = case.fault.run
-        return case.severity.rank, case.fault.reach, len(run.steps), _distance(case, evidence)
+        way = run.world.program != evidence.world.program, len(run.steps)
+        return case.severity.rank, case.fault.reach, *way, _distance(case, evidence)
 
     return sorted((Case(f, f.failure) for f in faults if isinstance(f.failure, kind)), key=rank)
 

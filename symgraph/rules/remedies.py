@@ -23,6 +23,11 @@ def install(package: Package, requirement: Requirement) -> str:
     return _run(f"{tool} install", package.name + requirement.specifier)
 
 
+def install_build(requirement: Requirement) -> str:
+    """Install the variant of a conda package that `requirement` asks for."""
+    return _run("conda install", requirement.text)
+
+
 def upgrade(*packages: Package) -> str:
     """Upgrade packages of one manager together."""
     first = packages[0]

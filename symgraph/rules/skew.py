@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.search_paths import PIP_BUILD_FOLDER
@@ -72,6 +73,10 @@ class Skew:
             if other and declared and declared.rejects(other.version):
                 explanation = f"{one} requires {declared.text}, and {other.version} is installed."
                 return Cause(explanation, remedies.install(other, declared))
+            build = environment.ownership.installed[other].build if other and declared else None
+            if declared and build and not fnmatchcase(build, declared.build):
+                explanation = f"{one} requires {declared.text}, and the build {build} is installed."
+                return Cause(explanation, remedies.install_build(declared))
         return None
 
     def _isolated_build(self) -> Cause | None:
