@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.python import Python
@@ -12,8 +12,7 @@ _EXTENSION = re.compile(r"(\w+)(?:\.(?:abi3|(?:cpython-|cp\d|pypy|graalpy)[\w-]*
 _MAX_NAMESPACE_DEPTH = 3
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     """A module on disk. A namespace package has only folders, and only a package has any."""
 
     file: str | None

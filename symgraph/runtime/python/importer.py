@@ -36,7 +36,7 @@ from symgraph.runtime.python.world import World
 MAX_IMPORT_DEPTH = 250
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Run:
     """A module that is running, and how things stood when it began."""
 
@@ -85,7 +85,7 @@ class Importer:
             failure = error.summary
             raise
         finally:
-            run.trace.append(Event(request, line, doubts, guards, failure))
+            run.trace.append((request, line, doubts, guards, failure))
             if run.path != self.state.path:
                 run.path = self.state.path.copy()
         if isinstance(request, str) and not doubts:
@@ -169,7 +169,7 @@ class Importer:
                 if entry not in run.path and isinstance(entry, str)
             )
             removed = tuple(entry for entry in run.path if entry not in path)
-            run.trace.append(Event(requests.ChangePath(removed, inserted), None, 0, 0, None))
+            run.trace.append((requests.ChangePath(removed, inserted), None, 0, 0, None))
             run.path = path.copy()
 
     def _import(self, name: str) -> Module:

@@ -4,7 +4,6 @@ import gc
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 from symgraph.binary.cache import Cache
 from symgraph.environment.filesystem import FileSystem
@@ -48,7 +47,7 @@ class PythonSession:
         importer = Importer(self._world, state, run_module)
         try:
             with _room_to_run():
-                importer.request(name, None)
+                _request(importer, name)
         except ModelledError as error:
             if error.missed:
                 importer.log.missed[error.missed] = True
@@ -121,7 +120,7 @@ class PythonRuntime:
                     importer.run_script(script)
             if found := world.finder.locate("sitecustomize"):
                 # Wherever it lies, it is a person's own code and its calls count.
-                request = ImportFile("sitecustomize", replace(found, standard=False))
+                request = ImportFile("sitecustomize", found._replace(standard=False))
                 with suppress(ModelledError):
                     importer.request(request, None)
         return PythonSession(world, state), importer.log.result(None, None)
@@ -138,6 +137,15 @@ class PythonRuntime:
     def variables_used(self) -> dict[str, str]:
         """The environment variables that were set and that the modelled code read."""
         return dict(sorted(self._world.variables_used.items()))
+
+
+def _request(importer: Importer, name: str) -> None:
+    importer.request(name, None)
+
+
+# CPython maps its stack of frames in small blocks and unmaps each as it empties, which a deep
+# recursion pays for at every turn. One huge frame gets a block with room for all that it calls.
+_request.__code__ = _request.__code__.replace(co_stacksize=1 << 17)
 
 
 def _message(error: ModelledError) -> str | None:

@@ -1,8 +1,9 @@
 """What earlier runs of each module asked for, kept so that no module is interpreted twice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from symgraph.runtime.python.process_state import State
 from symgraph.runtime.python.requests import CountOn, Request
@@ -10,22 +11,14 @@ from symgraph.runtime.python.values import Line, Module, Value
 
 _MAX_TRACES = 4
 
-
-class Event(NamedTuple):
-    """A request that a module made, and how it went."""
-
-    request: Request
-    line: Line | None
-    doubts: int
-    """How many of the module's branches around it may not run."""
-    guards: int
-    """How many of the module's `try` statements are around it."""
-    failure: object
-    """The summary of its exception, or None."""
+Event: TypeAlias = tuple[Request, Line | None, int, int, object]
+"""A request that a module made, and how it went: its line, how many of the module's branches
+around it may not run, how many of the module's `try` statements are around it, and the summary of
+its exception or None. A scan makes too many of these for a class."""
+_Run: TypeAlias = tuple[Module, list[Event]]
 
 
-@dataclass(frozen=True)
-class _Shortcut:
+class _Shortcut(NamedTuple):
     """An import that did nothing but add modules, given that some others were there."""
 
     path: list[Value]
@@ -36,19 +29,19 @@ class _Shortcut:
 
 @dataclass
 class Traces:
-    _runs: dict[tuple[str, str | None], list[Module]] = field(default_factory=dict)
+    _runs: dict[tuple[str, str | None], list[_Run]] = field(default_factory=dict)
     _events: dict[Module, list[Event]] = field(default_factory=dict)
     _requested: dict[Module, set[str]] = field(default_factory=dict)
     _shortcuts: dict[str, _Shortcut] = field(default_factory=dict)
 
     def add(self, module: Module, events: list[Event]) -> None:
         key = (module.name, module.file)
-        self._runs[key] = [module, *self._runs.get(key, ())][:_MAX_TRACES]
+        self._runs[key] = [(module, events), *self._runs.get(key, ())][:_MAX_TRACES]
         self._events[module] = events
 
-    def of(self, name: str, file: str) -> list[tuple[Module, list[Event]]]:
+    def of(self, name: str, file: str) -> Sequence[_Run]:
         """The runs of a module that reached its end, latest first."""
-        return [(module, self._events[module]) for module in self._runs.get((name, file), ())]
+        return self._runs.get((name, file), ())
 
     def add_shortcut(self, name: str, parent: Module | None, state: State, count: int) -> None:
         """Note that importing `name` only added the last `count` of the state's modules."""
@@ -69,7 +62,7 @@ class Traces:
     def _names_requested(self, module: Module) -> set[str]:
         if module not in self._requested:
             names = self._requested[module] = {module.name.rpartition(".")[0] or module.name}
-            for request, *_ in self._events.get(module, ()):
+            for request, _, _, _, _ in self._events.get(module, ()):
                 if isinstance(request, str):
                     names.add(request)
                 elif isinstance(request, CountOn):

@@ -27,6 +27,7 @@ class _Marker(Enum):
 UNKNOWN, UNBOUND = _Marker.UNKNOWN, _Marker.UNBOUND
 SCALARS = (str, int, float, bytes, PurePath, type(None), slice)
 SEQUENCES = (list, tuple)
+_COLLECTIONS = (list, tuple, set, frozenset)
 MAX_LENGTH = 100_000
 _MAX_INSPECTED = 5000
 
@@ -164,14 +165,16 @@ def exception_kinds(name: str) -> frozenset[str]:
 
 def is_known(value: Value) -> bool:
     """Whether it is plain data throughout, and small, so that Python's own operations apply."""
+    if isinstance(value, str):  # the commonest by far
+        return len(value) <= 10 * MAX_LENGTH
     queue = [value]
     size = 0
     for item in queue:
-        if isinstance(item, list | tuple | set | frozenset):
+        if isinstance(item, _COLLECTIONS):
             queue += item
         elif isinstance(item, dict):
             queue += [*item, *item.values()]
-        elif isinstance(item, str | bytes):
+        elif isinstance(item, (str, bytes)):
             size += len(item)
         elif not isinstance(item, SCALARS):
             return False

@@ -30,8 +30,8 @@ def call(
     match function:
         case Bound():
             return call(context, function.function, [function.receiver, *arguments], keywords)
-        case External(name):
-            return _call_external(name, Call(context, arguments, keywords))
+        case External():
+            return _call_external(function.name, Call(context, arguments, keywords))
         case Function():
             return _call_function(context, function, arguments, keywords)
         case Class():
@@ -46,7 +46,7 @@ def _allowance(context: Context, function: Function) -> int:
     node, module = function.node, function.module
     if function.enclosing or not module.source or not isinstance(node, ast.FunctionDef):
         return context.steps if context.is_loading else _CASUAL_STEPS
-    reach = context.world.reaches.of(module.source.leads(node.name), module.package)
+    reach = context.world.reaches.of_name(module.source, node.name, module.package)
     if reach.loads:
         return context.steps
     return _HELPER_STEPS if context.is_thorough() or any(reach) else _CASUAL_STEPS

@@ -79,7 +79,8 @@ class _Interpreter(Context):
                 module.position, frame.line = index, line
                 try:
                     if target:
-                        self._import(absolute_name(target, package), detail, module, line)
+                        name = absolute_name(target, package) if target[0] == "." else target
+                        self._import(name, detail, module, line)
                     elif self._must_run(self.world.reaches.of(detail, package)):
                         self._run_now(module, source, index)
                 except ModelledError as error:
@@ -110,7 +111,7 @@ class _Interpreter(Context):
 
     def _run_now(self, module: Module, source: SourceFile, index: int) -> None:
         module.done.add(index)
-        body = source.text.parse(index)
+        body = source.parse(index)
         if body is None:
             self.unfollowed("the statement is not valid in the Python that runs symgraph")
         elif not self._run_statement(module, body, index, _STEPS):
@@ -148,7 +149,7 @@ class _Interpreter(Context):
         A helper may note that its library is loaded. Modules are shared by sessions, and in the
         next one it is not.
         """
-        if self.overwritten and any(isinstance(e.request, OpenLibrary) for e in self.run.trace):
+        if self.overwritten and any(isinstance(event[0], OpenLibrary) for event in self.run.trace):
             for table, name, earlier in reversed(self.overwritten):
                 if table is not self.run.module.variables and earlier in (None, False):
                     table[name] = earlier
@@ -169,15 +170,17 @@ class _Interpreter(Context):
     def _is_worth_parsing(self, source: SourceFile, index: int) -> bool:
         if len(self.frames) > _MAX_FRAMES:
             return False
-        statement = source.text.statement(index)
+        start, end = source.outline.starts[index : index + 2]
+        if end - start < _MAX_CASUAL_BYTES:
+            return True
         if not self.is_thorough():
-            return len(statement) < _MAX_CASUAL_BYTES or statement.startswith(("from", "if", "try"))
-        return len(statement) < _MAX_INERT_BYTES or mentions_load(statement)
+            return source.text.statement(index).startswith(("from", "if", "try"))
+        return end - start < _MAX_INERT_BYTES or mentions_load(source.text.statement(index))
 
     def _catch_up(self, module: Module, source: SourceFile, index: int, name: str) -> None:
         """Run a statement that was put off, because it may bind `name`."""
         module.done.add(index)
-        body = source.text.parse(index)
+        body = source.parse(index)
         # It is its own module's code, so the `try` of the module that asks is not around it.
         guards, self.importer.guards = self.importer.guards, self.run.guards
         marks = len(self.overwritten)

@@ -14,6 +14,7 @@ from symgraph.runtime.python.interpreter.exceptions import run_raise, run_try, r
 from symgraph.runtime.python.interpreter.variables import assign, bind, call_special, look_up, merge
 from symgraph.runtime.python.library.data import operate
 from symgraph.runtime.python.library.importing import import_submodules
+from symgraph.runtime.python.reading.excerpts import opened
 from symgraph.runtime.python.reading.sources import absolute_name
 from symgraph.runtime.python.values import (
     UNBOUND,
@@ -34,7 +35,7 @@ _MAX_ROUNDS = 64
 
 
 def run_block(context: Context, body: Sequence[ast.stmt], frame: Frame) -> Jump | None:
-    left_before = len(frame.may_have_left)
+    body, left_before = opened(body), len(frame.may_have_left)
     for index, node in enumerate(body):
         context.spend()
         frame.line = node.lineno
@@ -195,7 +196,7 @@ def _is_idle_call(context: Context, node: ast.expr, module: Module) -> bool:
         return False
     if context.is_thorough() or hasattr(builtins, node.func.id):
         return False
-    return not any(context.world.reaches.of(module.source.leads(node.func.id), module.package))
+    return not any(context.world.reaches.of_name(module.source, node.func.id, module.package))
 
 
 def _return(context: Context, node: ast.Return, frame: Frame) -> Jump:

@@ -20,6 +20,8 @@ from symgraph.runtime.python.values import (
     is_known,
 )
 
+_BUILT_IN = {name: External(f"builtins.{name}") for name in dir(builtins)}
+
 
 def read(context: Context, name: str, frame: Frame) -> Value:
     value = look_up(context, name, frame)
@@ -28,13 +30,15 @@ def read(context: Context, name: str, frame: Frame) -> Value:
 
 def look_up(context: Context, name: str, frame: Frame) -> Value:
     if frame.position is None and frame.outer_names.get(name) is not frame.module.variables:
-        for variables in frame.scopes:
+        if name in frame.variables:
+            return resolve(context, frame.variables, name)
+        for variables in frame.enclosing:
             if name in variables:
                 return resolve(context, variables, name)
     value = context.global_value(frame.module, name, frame.position)
     if value is not UNBOUND:
         return value
-    return External(f"builtins.{name}") if hasattr(builtins, name) else UNBOUND
+    return _BUILT_IN.get(name, UNBOUND)
 
 
 def resolve(context: Context, variables: dict[str, Value], name: str) -> Value:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from symgraph.runtime.python.finder import Finder, Found
 from symgraph.runtime.python.reading.outline import FAR, IMPORTS, INDIRECT, LOADS
-from symgraph.runtime.python.reading.sources import Sources, absolute_name
+from symgraph.runtime.python.reading.sources import SourceFile, Sources, absolute_name
 
 _MAX_HOPS = 8
 _MAX_INDIRECT_HOPS = 2
@@ -28,6 +28,7 @@ class Reaches:
         self._finder = finder
         self._built_in = built_in
         self._of_name: dict[tuple[str, int], Reach] = {}
+        self._of_own_name: dict[tuple[SourceFile, str, str], Reach] = {}
 
     def of(self, leads: Iterable[str], package: str, hops: int = 0, indirect: int = 0) -> Reach:
         """Where some leads of a module in `package` end. If indirect, only loads count."""
@@ -51,6 +52,13 @@ class Reaches:
         if indirect or not (imports_any or imports):
             return _NOTHING
         return Reach(False, imports_any, tuple(dict.fromkeys(imports)))
+
+    def of_name(self, source: SourceFile, name: str, package: str) -> Reach:
+        """Where using one of a module's own names ends."""
+        key = (source, name, package)
+        if key not in self._of_own_name:
+            self._of_own_name[key] = self.of(source.leads(name), package)
+        return self._of_own_name[key]
 
     def _imported(self, dotted: str, is_far: bool, hops: int) -> list[str]:
         """The module that importing a dotted name needs, unless nothing can come of it."""

@@ -1,9 +1,11 @@
 """Source files by path, with their outlines cached between runs."""
 
+import ast
 import errno
 import json
 import os
 import stat
+import sys
 from collections.abc import Callable
 from functools import cached_property, wraps
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any, TypeVar
 from symgraph.binary.cache import Cache, code_stamp, fingerprint
 from symgraph.environment.filesystem import FileSystem
 from symgraph.runtime.python.reading.ahead import ReadAhead
+from symgraph.runtime.python.reading.excerpts import fold, unfold
 from symgraph.runtime.python.reading.outline import (
     Outline,
     make_outline,
@@ -51,6 +54,7 @@ class SourceFile:
         self.fingerprint = fingerprint
         """None if the outline is not to be cached."""
         self._filesystem = filesystem
+        self._parsed: dict[int, list[ast.stmt] | None] = {}
 
     @cached_property
     def text(self) -> Text:
@@ -83,6 +87,19 @@ class SourceFile:
     def definitions(self, name: str) -> list[int]:
         """Those of a name's binders that hold no import."""
         return [index for index in self.text.binders.get(name, ()) if not self.text.imports(index)]
+
+    def parse(self, index: int) -> list[ast.stmt] | None:
+        """A statement with its decorators, or None if this Python cannot parse it."""
+        if index not in self._parsed:
+            answers, key = self.outline.answers, f"excerpt {index}"
+            if key in answers:
+                self._parsed[index] = unfold(answers[key])
+            else:
+                line, code, body = self.text.parse(index)
+                self._parsed[index] = body
+                if body:
+                    answers[key] = fold(line, code, body)
+        return self._parsed[index]
 
     def leads(self, name: str) -> list[str]:
         known = self.outline.leads.get(name)
@@ -127,7 +144,7 @@ class Sources:
         self._filesystem = filesystem
         self._cache = cache
         self._ahead = ahead
-        self._stamp = code_stamp(Path(__file__).parent)
+        self._stamp = f"{code_stamp(Path(__file__).parent)}:{sys.hexversion}"
         self._files: dict[str, SourceFile] = {}
         self._packs: dict[str, _Pack] = {}
 

@@ -93,27 +93,22 @@ class Text:
         self.text = text
         self.starts = starts
         self._plain_imports: dict[int, list[Imported]] = {}
-        self._parsed: dict[int, list[ast.stmt] | None] = {}
 
     def statement(self, index: int) -> str:
         return self.text[self.starts[index] : self.starts[index + 1]]
 
-    def parse(self, index: int) -> list[ast.stmt] | None:
-        """A statement with its decorators, or None if this Python cannot parse it.
-
-        Its line numbers are the file's own.
-        """
-        if index not in self._parsed:
-            first = index
-            while first and self.text[self.starts[first - 1]] == "@":
-                first -= 1
-            start = self.starts[first]
-            padding = "\n" * self.text.count("\n", 0, start)
-            body = parse(padding + self.text[start : self.starts[index + 1]])
-            if body is None:
-                body = parse(padding + self.text[start : self._closing(index)])
-            self._parsed[index] = body
-        return self._parsed[index]
+    def parse(self, index: int) -> tuple[int, str, list[ast.stmt] | None]:
+        """The first line, the code and the parse of a statement with its decorators."""
+        first = index
+        while first and self.text[self.starts[first - 1]] == "@":
+            first -= 1
+        start = self.starts[first]
+        line = self.text.count("\n", 0, start) + 1
+        code = self.text[start : self.starts[index + 1]]
+        if (body := parse(code, line)) is None:
+            code = self.text[start : self._closing(index)]
+            body = parse(code, line)
+        return line, code, body
 
     @cached_property
     def binders(self) -> dict[str, list[int]]:
@@ -170,11 +165,11 @@ class Text:
         return self.starts[last + 1]
 
 
-def parse(source: str) -> list[ast.stmt] | None:
-    """The statements of `source`, or None if this Python cannot parse it."""
+def parse(source: str, line: int = 1) -> list[ast.stmt] | None:
+    """The statements of `source`, which starts at `line`. None if this Python cannot parse it."""
     with warnings.catch_warnings(action="ignore"):
         try:
             encodable = source if source.isascii() else source.encode(errors="replace").decode()
-            return ast.parse(encodable).body
+            return ast.parse("\n" * (line - 1) + encodable).body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
