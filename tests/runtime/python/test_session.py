@@ -239,6 +239,21 @@ def test_outlines_come_from_the_cache_until_a_file_changes(site, tmp_path, monke
     assert loaded(site.write({"pkg.py": "import second"}).run(cache=cache)) == ["second"]
 
 
+def test_a_cached_run_follows_long_blocks_without_reading_the_source(site, tmp_path, monkeypatch):
+    later = time.time() + 60
+    monkeypatch.setattr(time, "time", lambda: later)
+    filler = "    pass\n" * 5
+    second, first = (f"{filler}    import {name}" for name in ("second", "first"))
+    code = f"import os\nif os.getenv('B'):\n{second}\nelse:\n{first}"
+    cache = Cache(tmp_path / "cache")
+    runtime = site.write(TWO | {"pkg.py": code}).runtime(cache=cache)
+    assert loaded(runtime.start(site.process())[0].import_module("pkg")) == ["first"]
+    runtime.save()
+    monkeypatch.delattr(sources, "_read")
+    result = site.run(cache=cache, variables={"B": "1"})
+    assert (loaded(result), result.loads[0].source.line) == (["second"], 8)
+
+
 @pytest.mark.parametrize("name", ["ext.so", "ext.abi3.so", f"ext{SUFFIX}"])
 def test_an_extension_wins_over_a_source(site, name):
     assert loaded(site.write({name: "sound", "ext.py": ""}).run("ext")) == ["ext"]

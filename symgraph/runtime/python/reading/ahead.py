@@ -18,6 +18,8 @@ from typing import IO
 COMMAND = (sys.executable, "-P", "-m", "symgraph.runtime.python.reading.scout")
 # Outlining this many files takes about as long as starting a process.
 _WORTH_A_PROCESS = 60
+# A thread waits for its turn after each read, so one read should empty the pipe.
+_BUFFER_BYTES = 1 << 16
 
 Version = tuple[str, str | None, bool]
 """A file's path and fingerprint, and whether it is read as part of the standard library."""
@@ -50,6 +52,7 @@ class ReadAhead:
                 self._start()
 
     def close(self) -> None:
+        self._expected = _WORTH_A_PROCESS  # so that no later errand starts one
         process, self._process = self._process, None
         if process is not None:
             with suppress(OSError), process:
@@ -60,7 +63,8 @@ class ReadAhead:
 
     def _start(self) -> None:
         pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
-        process = self._process = subprocess.Popen(COMMAND, stdin=pipe, stdout=pipe, stderr=quiet)
+        process = subprocess.Popen(COMMAND, _BUFFER_BYTES, stdin=pipe, stdout=pipe, stderr=quiet)
+        self._process = process
         for work, stream in ((self._write, process.stdin), (self._read, process.stdout)):
             thread = threading.Thread(target=work, args=(stream,), daemon=True)
             thread.start()

@@ -62,15 +62,18 @@ class Scout:
     def _visit(self, name: str) -> dict[Version, bytes]:
         if name in self._seen_names:
             return {}
-        parent = name.rpartition(".")[0]
+        parent, _, stem = name.rpartition(".")
         if parent and parent not in self._seen_names:
             self._stack += (name, parent)
             return {}
         self._seen_names.add(name)
+        package = self._finder.locate(parent) if parent else None
+        if package and stem not in self._finder.stems(*package.folders):
+            return {}  # most names are of functions and classes
         found = self._finder.locate(name)
-        if not (found and found.file) or found.file in self._seen_files:
+        if not (found and found.file and found.file.endswith(".py")):
             return {}
-        if not found.file.endswith(".py"):
+        if found.file in self._seen_files:
             return {}
         self._seen_files.add(found.file)
         source = self._sources.read(found.file, name, found.standard)

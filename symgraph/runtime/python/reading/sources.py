@@ -226,5 +226,5 @@ def _on_disk(path: str, filesystem: FileSystem) -> str:
 
 def _read(path: str, filesystem: FileSystem) -> str:
     with open(_on_disk(path, filesystem), "rb", buffering=0) as file:
-        text = file.readall().decode("utf-8-sig", "surrogateescape")
+        text = file.readall().decode("utf-8", "surrogateescape").removeprefix("\ufeff")
     return text.replace("\r\n", "\n") if "\r" in text else text

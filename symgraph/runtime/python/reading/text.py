@@ -17,14 +17,16 @@ _STRING = "|".join(
 )
 _NOT_A_START = r"[\s#)\]}]|(?:else|elif|except|finally)\b"
 _IN_BRACKETS = r"(?<=[,(\[{]\n)(?!(?:from|import|def|class|if|try)\b)"
+# All of Latin-1 but newlines, quotes, `#` and backslashes. `re` is slower with a negated class.
+_PLAIN = r"[\x00-\t\x0b-!$-&(-\[\]-\xff]*+"
 _STATEMENT = re.compile(
-    rf"""(?=\S)(?:
-        [^\n"'\#\\]++
-      | \n(?:[ \t]++|(?={_NOT_A_START})|{_IN_BRACKETS})
+    rf"""(?=\S){_PLAIN}(?:(?:
+        \n(?:\ ++|(?={_NOT_A_START})|{_IN_BRACKETS})
       | {_STRING}
       | \#[^\n]*+(?=\n(?:{_NOT_A_START}))
       | \\.?
-    )*+(?:\#[^\n]*+)?""",
+      | [^\x00-\xff]
+    ){_PLAIN})*+(?:\#[^\n]*+)?""",
     re.DOTALL | re.VERBOSE,
 )
 _NOT_CODE = re.compile(rf"{_STRING}|#[^\n]*+", re.S)
