@@ -52,6 +52,10 @@ class _Explorer:
         # For each file, the working imports that bring it in, the plainest first.
         self._loaders: dict[NativeFile, list[tuple[Run, Image]]] = defaultdict(list)
         at_start = evidence.world.start.process.links
+        start = evidence.world.start.process
+        own = start.closure(start.program)
+        self._preloads = [image.file for image in at_start if image not in own]
+        self._global_files.update(self._preloads)
         imports = [
             run
             for run in evidence.runs
@@ -97,7 +101,7 @@ class _Explorer:
         libraries = (
             f for f in self._evidence.files if f.binary and f.binary.kind is not Kind.PROGRAM
         )
-        files = [*dict.fromkeys([*self._loaders, *libraries])]
+        files = [*dict.fromkeys([*self._preloads, *self._loaders, *libraries])]
         for first, second in similar_files(files, self._global_files):
             overlap = None if are_interchangeable(first, second) else self._overlap(first, second)
             if overlap is None:
@@ -151,9 +155,10 @@ class _Explorer:
         )
 
     def _collide(self, first: NativeFile, second: NativeFile) -> bool:
-        if first not in self._loaders or second not in self._loaders:
+        if second not in self._loaders or first not in (*self._preloads, *self._loaders):
             return False
-        one, other = self._run_for(first), self._run_for(second)
+        other = self._run_for(second)
+        one = other if first in self._preloads else self._run_for(first)
         pair = frozenset((first, second))
         harm = {
             run: [

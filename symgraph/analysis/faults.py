@@ -140,8 +140,10 @@ class Investigator:
             link.dependency.name: link.image for link in fault.links.get(failure.requester, ())
         }
         root = fault.load.outcome.root or failure.requester
-        for path in dict.fromkeys((root.path, failure.requester.path)):
-            outcome = _alone(self._clean, fault.run, fault.load, path)
+        # The program itself may be what holds the name, so the last try is without it.
+        tries = [(fault.run.world.program, root), (fault.run.world.program, failure.requester)]
+        for program, opened in dict.fromkeys([*tries, (None, root)]):
+            outcome = _alone(self._clean, program, fault.load, opened.path)
             for image, links in outcome.links.items():
                 for link in links if image.file is failure.requester.file else ():
                     winner, loser = taken.get(link.dependency.name), link.image
@@ -156,7 +158,7 @@ class Investigator:
             return []
         if not (self._evidence.world.loader.machine.system_version or _lacks_a_version(fault)):
             return []
-        outcome = _alone(self._lenient, fault.run, fault.load, root.path)
+        outcome = _alone(self._lenient, fault.run.world.program, fault.load, root.path)
         load = replace(fault.load, outcome=outcome)
         return [
             Fault(failure=failure, reach=fault.reach, run=fault.run, load=load)
@@ -173,10 +175,9 @@ class Investigator:
         return self._evidence.world.but(is_assumed=lambda _: True)
 
 
-def _alone(world: World, run: Run, load: Load, path: str) -> Outcome:
-    """Open `path` in a fresh process of `run`'s program, or start that if `load` was its start."""
-    program = run.world.program
-    start = (world.running(program) if program and program != world.program else world).start
+def _alone(world: World, program: str | None, load: Load, path: str) -> Outcome:
+    """Open `path` in a fresh process of `program`, or start that if `load` was its start."""
+    start = (world if program == world.program else world.running(program)).start
     if load.name == program:
         return start.result.loads[0].outcome
     return start.then(Step(path, mode=load.mode)).result.loads[0].outcome

@@ -7,6 +7,7 @@ from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import is_under
+from symgraph.environment.names import is_library_name
 from symgraph.model.package import Package
 
 _INITIALISERS = ("PyInit_", "_PyInit_", "PyModExport_", "_PyModExport_", "init")
@@ -23,9 +24,7 @@ class Imports:
     @cached_property
     def locations(self) -> dict[str, str]:
         """Each top-level module's real file or folder."""
-        runtime, real = self._world.runtime, self._environment.filesystem.real
-        modules = runtime.top_level_modules() if runtime else {}
-        return {name: real(path) or path for name, path in modules.items()}
+        return {name: path for name, path in self._importable.items() if self._is_module(path)}
 
     def editable_locations(self) -> list[str]:
         """The modules that the environment installs from folders outside itself."""
@@ -36,7 +35,7 @@ class Imports:
         folders = list(filter(None, map(environment.filesystem.real, filter(None, shared))))
         return [
             path
-            for path in self.locations.values()
+            for path in self._importable.values()
             if not environment.contains(path) and not any(is_under(path, f) for f in folders)
         ]
 
@@ -72,6 +71,17 @@ class Imports:
             return None if leaf.startswith("lib") and path.endswith(f"{leaf}.so") else module
         exports = file.binary.exports
         return module if any(len(exports.find(start + leaf)) for start in _INITIALISERS) else None
+
+    @cached_property
+    def _importable(self) -> dict[str, str]:
+        runtime, real = self._world.runtime, self._environment.filesystem.real
+        modules = runtime.top_level_modules() if runtime else {}
+        return {name: real(path) or path for name, path in modules.items()}
+
+    def _is_module(self, path: str) -> bool:
+        """Python would try to import any `libfoo.so`, but nobody asks it to."""
+        file = self._environment.files.open(path) if is_library_name(path) else None
+        return not isinstance(file, NativeFile) or self.extension_name(file) is not None
 
     def _module_at(self, path: str) -> str | None:
         while path not in self._by_location and (folder := os.path.dirname(path)) != path:

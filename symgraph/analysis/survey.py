@@ -19,7 +19,6 @@ from symgraph.analysis.world import Run, World, single_load
 from symgraph.binary.record import Defect, Kind, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import is_under
-from symgraph.environment.interpreter import find_executable
 from symgraph.environment.names import is_library_name
 from symgraph.loader.failures import FileRefused, LibraryNotFound
 from symgraph.loader.process import Outcome
@@ -80,7 +79,9 @@ class _Survey:
         listings = [self._environment.listing(root) for root in self._roots]
         paths = [path for listing in listings for path in (*listing.files, *listing.links)]
         evidence.clashes = self._environment.ownership.clashes(paths)
-        lost = self._environment.ownership.lost_libraries(set(paths))
+        lost = self._environment.ownership.lost_libraries(
+            {p for each in listings for p in each.files}
+        )
         evidence.lost = {p: lost[p] for p in lost if self._only(p) and self._is_in_scope(p)}
         evidence.unchecked.update(self._environment.ownership.unchecked)
         evidence.files = [f for f in evidence.files if f not in self._carried]
@@ -94,11 +95,6 @@ class _Survey:
             if isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
                 unchecked.add(Unchecked(file.path, file.content.reason))
                 del self._untried[file]
-        if environment.prefix and self._world.program is None:
-            executable = find_executable(environment.prefix, environment.filesystem)
-            if executable and environment.filesystem.real(executable) is None:
-                reason = "is a link to a Python that is not there, so the environment cannot start"
-                unchecked.add(Unchecked(executable, reason))
 
     def _import_top_level_modules(self) -> None:
         holding = {self._imports.module_holding(file) for file in self._evidence.files}
@@ -273,6 +269,9 @@ class _Survey:
 
     def _is_command(self, file: NativeFile) -> bool:
         folder = os.path.dirname(self._environment.found_at(file))
+        prefix = self._environment.prefix
+        if folder in self._roots and not (prefix and is_under(folder, prefix)):
+            return True
         homes = (*self._environment.roots, *map(os.path.dirname, self._roots))
         return any(
             folder == os.path.join(home, name) for home in homes for name in _PROGRAM_FOLDERS

@@ -9,9 +9,12 @@ from typing import Any
 
 from symgraph.analysis.steps import Step
 from symgraph.binary.cache import Cache, default_folder
+from symgraph.binary.record import Unreadable
 from symgraph.binary.store import Store
 from symgraph.environment.discovery import discover
 from symgraph.environment.environment import Environment
+from symgraph.environment.interpreter import broken_interpreter
+from symgraph.loader.failures import FileRefused
 from symgraph.loader.process import Loader, Machine, Mode, Outcome, Process
 from symgraph.loader.select import loader_for
 from symgraph.model.errors import SymgraphError
@@ -72,6 +75,15 @@ class World:
         """The process as it stands before its first step."""
         process, outcome = self.loader.start(self.program)
         name = self.environment.short(self.program) if self.program else "a program"
+        if self.runtime and (
+            file := broken_interpreter(self.runtime.python, self.environment.files)
+        ):
+            assert isinstance(file.content, Unreadable)
+            name, reason = "Python", file.content.reason
+            refusal = FileRefused(
+                message=f"{file.path} {reason}", requester=None, file=file, reason=reason
+            )
+            outcome = replace(outcome, failures=(refusal,))
         result, session = single_load(self.program or "", outcome), None
         if self.runtime:
             session, site = self.runtime.start(process)
@@ -80,7 +92,7 @@ class World:
         action = f"starting {name}"
         return Run(world=self, process=process, result=result, action=action, session=session)
 
-    def running(self, program: str) -> "World":
+    def running(self, program: str | None) -> "World":
         """The same machine, with another program."""
         return World(environment=self.environment, loader=self.loader, program=program)
 
@@ -114,10 +126,10 @@ def open_store(options: Options) -> Iterator[tuple[Store, Cache]]:
 
 
 @contextmanager
-def open_world(paths: Sequence[str], options: Options) -> Iterator[World]:
-    """The world of a command that names `paths`."""
+def open_world(paths: Sequence[str], options: Options, imports: bool = False) -> Iterator[World]:
+    """The world of a command that names `paths`. With `imports`, it is sure to need a Python."""
     with open_store(options) as (store, cache):
-        environment, target = discover(paths, options, store)
+        environment, target = discover(paths, options, store, imports)
         machine = Machine(
             files=environment.files,
             target=target,

@@ -185,6 +185,9 @@ class Defect(StrEnum):
     """Nothing is known against it: no permission, past a limit, or the parser gave up."""
 
 
+DAMAGE = (Defect.TOO_SHORT, Defect.NOT_BINARY, Defect.TRUNCATED, Defect.CORRUPT)
+
+
 @dataclass(frozen=True)
 class Unreadable:
     """A file that gives no record."""

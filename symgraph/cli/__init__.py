@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that `--help` is instant."""
 
+import errno
 import gc
 import sys
 from importlib import import_module
@@ -27,6 +28,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except SymgraphError as error:
             raise _CannotDoTheJob("\n".join(map(printable, str(error).split("\n")))) from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # click ends quietly
+            raise _CannotDoTheJob(printable(str(error))) from error
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
 
@@ -49,7 +54,7 @@ def main() -> None:
 
 
 def run() -> None:
-    """The program. A scan keeps nearly all that it makes, so looking for garbage only costs time."""
+    """The program. A scan keeps nearly all that it makes, so collecting only costs time."""
     gc.disable()
     try:
         main(prog_name="symgraph")

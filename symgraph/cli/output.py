@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("text", "json", "sarif")
 _WIDEST = 100
+_ASCII = str.maketrans("├└│─", "|`|-")
 _PROGRESS = "symgraph.progress"
 
 
@@ -38,6 +39,8 @@ class Output:
         report = self.gate.apply(whole)
         suffix = os.path.splitext(self.file or "")[1].removeprefix(".").lower()
         chosen = self.format or suffix
+        if chosen in ("html", "svg", "dot", "graphml"):
+            raise SymgraphError(f"{self.file}: `symgraph graph` writes that format")
         with opened(self.file) as stream:
             if chosen == "json":
                 stream.write(json.render(report))
@@ -79,8 +82,11 @@ def show(lines: Callable[[int], Iterable["Text"]], stream: TextIO | None = None)
         if console.is_terminal:
             console.print(line)
         else:
+            text = (
+                line.plain if console.encoding.startswith("utf") else line.plain.translate(_ASCII)
+            )
             console.file.write(
-                line.plain.encode(console.encoding, "replace").decode(console.encoding) + "\n"
+                text.encode(console.encoding, "replace").decode(console.encoding) + "\n"
             )
 
 

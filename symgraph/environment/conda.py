@@ -23,7 +23,14 @@ def read_records(prefix: str, filesystem: FileSystem) -> Iterator[Installed | Un
             path = os.path.join(folder, name)
             try:
                 yield _installed(json.loads(filesystem.read_bytes(path)), prefix)
-            except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            except (
+                OSError,
+                ValueError,
+                LookupError,
+                TypeError,
+                AttributeError,
+                RecursionError,
+            ) as error:
                 yield Unchecked(
                     path, f"is a broken conda record, so its files have no owner: {error}"
                 )
@@ -54,13 +61,17 @@ def _installed(record: dict[str, Any], prefix: str) -> Installed:
         files=files,
         build=str(record["build"]) if "build" in record else None,
         aliases=tuple({found[1]: None for found in names if found}),
-        requirements=partial(_requirements, [*record.get("depends", ())]),
+        requirements=partial(_requirements, [*(record.get("depends") or ())]),
     )
 
 
 def _claim(entry: dict[str, Any]) -> Claim:
     digest = entry.get("sha256_in_prefix") or entry.get("sha256")
-    return Claim(digest, entry.get("size_in_bytes"), entry.get("path_type") == "softlink")
+    return Claim(
+        str(digest) if digest else None,
+        entry.get("size_in_bytes"),
+        entry.get("path_type") == "softlink",
+    )
 
 
 def _requirements(specs: list[object]) -> list[Requirement]:

@@ -24,10 +24,13 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 
 _MACHINE_ALIASES = {"arm64": "aarch64", "amd64": "x86_64"}
+_PYTHON_NAME = re.compile(rb"\0_{0,2}Py[A-Z_]")
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp|pypy)\d+[^.]*\.(?:so|pyd)$")
 
 
-def discover(paths: Sequence[str], options: Options, store: Store) -> tuple[Environment, Target]:
+def discover(
+    paths: Sequence[str], options: Options, store: Store, imports: bool = False
+) -> tuple[Environment, Target]:
     """The environment for a command that names `paths`, and the kind of process that it runs."""
     for path in (options.prefix, options.sysroot):
         if path is not None and not os.path.isdir(path):
@@ -46,7 +49,7 @@ def discover(paths: Sequence[str], options: Options, store: Store) -> tuple[Envi
 
     python = find_python(prefix, files, options.variables, _this_machine()) if prefix else None
     environment = Environment(files, prefix, python, roots)
-    if python and is_guess and not _suits(python, environment, paths):
+    if python and is_guess and not imports and not _suits(python, environment, paths):
         environment = Environment(files, None, None, paths)
     target = _target(environment, paths, options)
     if prefix and environment.python and target != _this_machine():
@@ -62,6 +65,11 @@ def discover(paths: Sequence[str], options: Options, store: Store) -> tuple[Envi
 def _choose_prefix(paths: list[str], options: Options, disk: FileSystem) -> tuple[str | None, bool]:
     """The prefix, and whether it is only a guess at what would load the files named."""
     if options.prefix:
+        if any(name.endswith(".dist-info") for name in disk.entries(options.prefix)):
+            raise SymgraphError(
+                f"{options.prefix}: holds packages and no Python. Scan it as a PATH, or add it "
+                "with -e PYTHONPATH=..., and name its Python's environment with --prefix"
+            )
         return disk.real(options.prefix), False
     exe = os.path.abspath(options.exe) if options.exe else None
     if exe and _is_python(exe) and (prefix := prefix_of_interpreter(exe, disk)):
@@ -74,6 +82,8 @@ def _choose_prefix(paths: list[str], options: Options, disk: FileSystem) -> tupl
     prefix = active_prefix(disk)
     if prefix and not os.path.isdir(prefix) and not paths:
         raise SymgraphError(f"{prefix}: the active environment is no longer there")
+    if prefix and options.sysroot and not is_managed_prefix(prefix, disk):
+        return None, False  # this machine's own Python has no place in another's root
     return prefix and disk.real(prefix), bool(paths)
 
 
@@ -89,7 +99,19 @@ def _suits(python: Python, environment: Environment, paths: list[str]) -> bool:
     if tags and tags.isdisjoint(python.extension_suffixes):
         return False
     target = _commonest_target(environment, paths)
-    return target is None or PLATFORMS[target.format] == python.platform
+    if target and PLATFORMS[target.format] != python.platform:
+        return False
+    # An environment that the user activated has a say in any file. The system's Python does not.
+    is_activated = is_managed_prefix(python.prefix, environment.filesystem)
+    return (
+        is_activated
+        or any(listing.site_folders or listing.has_python for listing in listings)
+        or any(_speaks_of_python(file.binary) for file in environment.natives(paths) if file.binary)
+    )
+
+
+def _speaks_of_python(binary: Binary) -> bool:
+    return any(_PYTHON_NAME.search(table.strings) for table in (binary.exports, binary.imports))
 
 
 def _target(environment: Environment, paths: list[str], options: Options) -> Target:

@@ -37,7 +37,15 @@ def read_record(folder: str, filesystem: FileSystem) -> Installed | Unchecked:
         if not files:
             folders += [os.path.join(site, name) for name in text("top_level.txt").split()]
         installer = [*text("INSTALLER").lower().split(), "pip"][0]
-    except (OSError, ValueError, csv.Error, AttributeError, KeyError) as error:
+    except (
+        OSError,
+        ValueError,
+        csv.Error,
+        AttributeError,
+        KeyError,
+        TypeError,
+        RecursionError,
+    ) as error:
         return Unchecked(folder, f"is a broken record, so its files have no owner: {error}")
     name, _, version = os.path.splitext(os.path.basename(folder))[0].partition("-")
     return Installed(

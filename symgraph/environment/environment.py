@@ -15,10 +15,10 @@ from symgraph.environment.ownership import Ownership
 from symgraph.environment.python import Python
 from symgraph.environment.walk import Listing, walk
 from symgraph.model.package import Package
+from symgraph.model.text import from_site_folder
 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr")
 _NOT_FOR_LOADERS = (Defect.LINKER_INPUT, Defect.DEBUG_INFO, Defect.DIRECTORY)
-_SITE_FOLDER = re.compile(r".*/(?:site|dist)-packages/")
 _PYTHON_VERSION = re.compile(r"\.(cpython-|cp)\d+[^./]*(?=\.(so|pyd)$)|(?<=python)\d\.\d+")
 
 
@@ -67,8 +67,7 @@ class Environment:
 
     def listing(self, root: str) -> Listing:
         if root not in self._listings:
-            is_folder = self.filesystem.is_dir(root)
-            self._listings[root] = walk(root, self.filesystem) if is_folder else Listing([root])
+            self._listings[root] = walk(root, self.filesystem)
             for folder in self._listings[root].site_folders:
                 self.ownership.add_site_folder(folder)
         return self._listings[root]
@@ -118,15 +117,16 @@ class Environment:
     def short(self, path: str) -> str:
         """A path as people say it: from site-packages, or else from the top of the environment."""
         inside = [root for root in self.roots if is_under(path, root)]
-        if not inside:
+        root = min(inside, key=len, default=None)
+        if root is None or (root in _SYSTEM_FOLDERS and from_site_folder(path) == path):
             return path
-        root = min(inside, key=len)
-        if path == root:
-            return os.path.basename(path)
-        return _SITE_FOLDER.sub("", os.path.relpath(path, root).replace(os.sep, "/"), count=1)
+        # Among several folders, each one's name tells its files from the others'.
+        is_one_of_several = root != self.prefix and sum(r != self.prefix for r in self.roots) > 1
+        start = os.path.dirname(root) if path == root or is_one_of_several else root
+        return from_site_folder(os.path.relpath(path, start).replace(os.sep, "/"))
 
     def portable(self, path: str) -> str:
-        """A name for a file that holds in another prefix, on another machine, for another Python."""
+        """A name for a file that holds in any prefix, on any machine, for any Python."""
         return _PYTHON_VERSION.sub(
             "", self.short(path) if self.contains(path) else os.path.basename(path)
         )

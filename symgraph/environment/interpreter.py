@@ -2,11 +2,13 @@
 
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
-from symgraph.binary.record import Format, Target
-from symgraph.environment.files import Files
+from symgraph.binary.record import DAMAGE, Defect, Format, Target, Unreadable
+from symgraph.environment.files import Files, NativeFile
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.prefix import (
     STANDARD_LIBRARY,
@@ -48,6 +50,8 @@ def find_python(
     if name is None:
         return None
     version = (int(name[1]), int(name[2]))
+    if executable and base != prefix and _is_script(executable, filesystem):
+        executable = find_executable(base, filesystem)  # which the script presumably starts
     binary = files.binary(executable) if executable else None
     target = binary.for_target(default).target if binary else default
     shares_base = base == prefix or config.get("include-system-site-packages", "").lower() == "true"
@@ -122,6 +126,35 @@ def extension_suffixes(
         return (f".cp{tag.rstrip('m')}-{_WINDOWS_MACHINES.get(target.machine)}.pyd", ".pyd")
     system = "darwin" if target.format is Format.MACHO else f"{target.machine}-linux-gnu"
     return (own or f".cpython-{tag}-{system}.so", ".abi3.so", ".so")
+
+
+def broken_interpreter(python: Python, files: Files) -> NativeFile | None:
+    """The environment's Python, if it is damaged or is a link to nothing."""
+    filesystem = files.filesystem
+    executable = find_executable(python.prefix, filesystem)
+    if executable is None or python.executable or _is_script(executable, filesystem):
+        return None
+    file = files.open(executable)
+    if isinstance(file, NativeFile):
+        is_damaged = isinstance(file.content, Unreadable) and file.content.defect in DAMAGE
+        return file if is_damaged else None
+    # An environment from another machine has its base interpreter there.
+    if filesystem.sysroot or python.platform != sys.platform:
+        return None
+    target = os.path.realpath(executable)
+    reason = (
+        f"is a link to {target}, which is gone. Install that Python, or make the environment anew"
+    )
+    return NativeFile(executable, Unreadable(Defect.NOT_BINARY, reason))
+
+
+def _is_script(executable: str, filesystem: FileSystem) -> bool:
+    real = filesystem.real(executable)
+    with suppress(OSError):
+        if real and filesystem.is_file(real):
+            with open(real, "rb") as file:
+                return file.read(2) == b"#!"
+    return False
 
 
 def _venv_config(prefix: str, filesystem: FileSystem) -> dict[str, str]:

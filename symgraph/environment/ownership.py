@@ -99,7 +99,7 @@ class Ownership:
         return {
             path: self._claimants[path][-1].package
             for path in self._paths_by_name.get(name, ())
-            if not os.path.lexists(path)
+            if _is_gone(path, self._claimants[path][-1].files[path])
         }
 
     def lost_libraries(self, present: Container[str]) -> dict[str, Package]:
@@ -166,3 +166,12 @@ class Ownership:
         is_new = (kind, folder) not in self._read_folders
         self._read_folders.add((kind, folder))
         return is_new
+
+
+def _is_gone(path: str, claim: Claim) -> bool:
+    """An installer may put a link to its cache where it records a file, and the cache may go."""
+    try:
+        os.stat(path, follow_symlinks=claim.sha256 is not None and not claim.is_link)
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False

@@ -25,10 +25,16 @@ class Listing:
     site_folders: list[str] = field(default_factory=list)
     """The folders that hold Python distributions."""
     unchecked: list[Unchecked] = field(default_factory=list)
+    has_python: bool = False
+    """Whether there is any Python source."""
 
 
 def walk(root: str, filesystem: FileSystem) -> Listing:
     """All that is named like a library or starts like a binary, in a stable order."""
+    if not filesystem.is_dir(root):
+        real = filesystem.real(root) or root
+        is_native = is_library_name(root) or (os.path.isfile(real) and _looks_native(real))
+        return Listing([root] if is_native else [])
     listing = Listing()
     pending, followed = [root], [root]
     while pending:
@@ -38,6 +44,7 @@ def walk(root: str, filesystem: FileSystem) -> Listing:
             listing.unchecked.append(Unchecked(folder, "cannot be listed: Permission denied"))
         if any(name.endswith((".dist-info", ".egg-info")) for name in entries):
             listing.site_folders.append(folder)
+        listing.has_python = listing.has_python or any(name.endswith(".py") for name in entries)
         inner = []
         for name, entry in entries.items():
             path = folder + os.sep + name if folder != os.sep else folder + name

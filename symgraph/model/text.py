@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
-    """`text` with control characters and stray bytes spelled out, so that it stays one plain line."""
+    """`text` with control characters and stray bytes spelled out, as one plain line."""
     return text if text.isprintable() else "".join(map(_spelled, text))
 
 
@@ -18,6 +18,11 @@ def listed(items: Sequence[str], most: int = 3) -> str:
     """ "a", "a and b", "a, b, c and 4 more"."""
     shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most + 1 else [*items]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def from_site_folder(path: str) -> str:
+    """A path from the `site-packages` in it, as people say it, or else the whole path."""
+    return re.sub(r"^.*?/(?:site|dist)-packages/", "", path)
 
 
 def dotted(version: Sequence[int]) -> str:

@@ -14,7 +14,7 @@ from symgraph.analysis.audit.facts import Fit
 from symgraph.analysis.audit.stage import Setting, Stage
 from symgraph.analysis.world import open_store, open_world
 from symgraph.environment.archives.archive import Archive, open_archive
-from symgraph.environment.archives.unpack import RefusedError
+from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.discovery import discover
 from symgraph.model.audit import ArchiveResult, AuditReport
 from symgraph.model.errors import SymgraphError

@@ -16,13 +16,13 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.package import Package
 from symgraph.model.report import Library, ScanReport
+from symgraph.model.text import from_site_folder
 from symgraph.queries.names import shared_start, untagged
 from symgraph.queries.saved import read_report
 from symgraph.queries.scan import scan_report, surveyed
 
 HOST = "the host"
 _SYSTEM_FOLDER = re.compile(r"/(?:usr|lib|lib32|lib64|bin|System)/|\w:/Windows/", re.IGNORECASE)
-_SITE_FOLDER = re.compile(r"^.*?/(?:site|dist)-packages/")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,9 @@ class Side:
         root = next((root for root in self._roots if path.startswith(f"{root}/")), None)
         if root is None:
             return HOST
-        return posixpath.dirname(untagged(_SITE_FOLDER.sub("site/", path[len(root) :])))
+        inside = path[len(root) :]
+        short = from_site_folder(inside)
+        return posixpath.dirname(untagged(short if short == inside else f"site/{short}"))
 
     def package(self, path: str | None) -> Package | None:
         return self._packages.get(path or "")

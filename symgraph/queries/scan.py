@@ -9,6 +9,9 @@ from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.graph import build_graph
 from symgraph.analysis.survey import survey
 from symgraph.analysis.world import open_world
+from symgraph.environment.environment import as_root
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.prefix import prefix_holding
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.report import Library, Resolution, ScanReport
@@ -17,16 +20,50 @@ from symgraph.queries.reports import verdict
 
 
 def scan(paths: Sequence[str], options: Options) -> ScanReport:
+    """Paths in different environments are each judged in their own."""
+    disk = FileSystem(options.sysroot)
+    homes = {path: options.prefix or prefix_holding(as_root(path, disk), disk) for path in paths}
+    prefixes = list(dict.fromkeys(filter(None, homes.values())))
+    if len(prefixes) > 1:
+        groups = ([p for p in paths if (homes[p] or prefixes[0]) == home] for home in prefixes)
+        return _merged([scan(group, options) for group in groups])
     with surveyed(paths, options) as evidence:
         return scan_report(evidence)
+
+
+def _merged(reports: list[ScanReport]) -> ScanReport:
+    def draw(_: object) -> object:
+        import networkx  # slow, and most reports are never asked for their graph
+
+        return networkx.compose_all(report.graph for report in reports)
+
+    findings = (finding for report in reports for finding in report.findings)
+    return ScanReport(
+        binaries=sum(report.binaries for report in reports),
+        findings=tuple(sorted(findings, key=lambda finding: finding.severity.rank)),
+        unchecked=tuple(sorted({each for report in reports for each in report.unchecked})),
+        variables={name: text for report in reports for name, text in report.variables.items()},
+        host=dict(sorted(set.intersection(*(set(report.host.items()) for report in reports)))),
+        packages=tuple(sorted({package for report in reports for package in report.packages})),
+        libraries=tuple({each.path: each for r in reports for each in r.libraries}.values()),
+        _draw=draw,
+    )
+
+
+def require_path(path: str) -> None:
+    try:
+        os.lstat(path)
+    except FileNotFoundError:
+        raise SymgraphError(f"{path}: no such file or folder") from None
+    except OSError as error:
+        raise SymgraphError(f"{path}: {error.strerror}") from None
 
 
 @contextmanager
 def surveyed(paths: Sequence[str], options: Options) -> Iterator[Evidence]:
     """The evidence of a scan of `paths`, or of the whole environment if there are none."""
     for path in paths:
-        if not os.path.exists(path):
-            raise SymgraphError(f"{path}: no such file or folder")
+        require_path(path)
     with open_world(paths, options) as world:
         environment = world.environment
         roots = [environment.root_for(path) for path in paths] or environment.roots[:1]

@@ -8,19 +8,21 @@ from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.survey import survey
 from symgraph.analysis.world import open_world
 from symgraph.environment.files import NativeFile
-from symgraph.loader.failures import LibraryNotFound
+from symgraph.loader.failures import FileRefused, LibraryNotFound
 from symgraph.loader.image import ALREADY_LOADED, Attempt, Image, Link
 from symgraph.loader.process import breadth_first
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.report import TreeNode, TreeReport
 from symgraph.queries.reports import verdict
+from symgraph.queries.scan import require_path
 
 
 def tree(path: str, options: Options) -> TreeReport:
     """The dependencies of a file in the process that would load it."""
-    if not os.path.isfile(path):
-        raise SymgraphError(f"{path}: no such file")
+    require_path(path)
+    if os.path.isdir(path):
+        raise SymgraphError(f"{path}: is a folder, and tree takes one library or program")
     with open_world([path], options) as world:
         root = world.environment.root_for(path)
         evidence = survey(world, [root])
@@ -41,8 +43,10 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
     root, _, run = first_loads[file]
     links: dict[Image, tuple[Link, ...]] = {}
     missing: dict[str, LibraryNotFound] = {}
+    refused: list[NativeFile] = []
     for outcome in (load.outcome for load in run.result.loads if root in load.outcome.links):
         links |= outcome.links
+        refused += [f.file for f in outcome.failures if isinstance(f, FileRefused)]
         missing |= {f.name: f for f in outcome.failures if isinstance(f, LibraryNotFound)}
     links |= run.process.links
     found_by = _first_found(links)
@@ -58,6 +62,9 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
         depth, link = pending.pop()
         found, failure = link.image, missing.get(link.dependency.name)
         is_home = found is not None and home.get(found) is link
+        if found is None and (unfit := _refused_as(link.dependency.name, refused, evidence)):
+            yield TreeNode(depth=depth, name=link.dependency.name, path=unfit.path, via="refused")
+            continue
         yield TreeNode(
             depth=depth,
             name=link.dependency.name,
@@ -70,6 +77,15 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
         if found and is_home:
             del home[found]
             pending += [(depth + 1, child) for child in reversed(links[found])]
+
+
+def _refused_as(name: str, refused: list[NativeFile], evidence: Evidence) -> NativeFile | None:
+    """The file that answers to `name`, among those that the loader would not take."""
+    for file in refused:
+        beside = os.path.join(os.path.dirname(file.path), os.path.basename(name))
+        if evidence.environment.files.open(beside) is file:
+            return file
+    return None
 
 
 def _first_found(links: Mapping[Image, tuple[Link, ...]]) -> dict[Image, Link]:

@@ -1,21 +1,19 @@
 """Files and lists of them, short enough for a terminal."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
 from symgraph.model.package import Package
+from symgraph.model.text import from_site_folder
 from symgraph.report.terminal import plain
-
-_SITE_FOLDER = re.compile(r"^.*?/(?:site|dist)-packages/")
 
 
 def place(path: str, prefix: str | None, package: Package | None = None) -> str:
     """ "torch/lib/libc10.so (pytorch 1.11.0)"."""
     inside, root = path.replace("\\", "/"), (prefix or "").replace("\\", "/")
     if root and inside.startswith(f"{root}/"):
-        path = _SITE_FOLDER.sub("", inside.removeprefix(f"{root}/"))
+        path = from_site_folder(inside.removeprefix(f"{root}/"))
     return f"{path} ({package})" if package else path
 
 

@@ -17,6 +17,7 @@ from symgraph.model.text import count, printable
 
 STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 _COMMAND = re.compile(r"`[^`]*`")
+_UNLIMITED = 1 << 20
 _UNBREAKABLE = "\0"  # printable() leaves none of these in the text
 
 
@@ -52,7 +53,13 @@ def finding_lines(finding: Finding, width: int, verbose: bool = False) -> Iterat
         yield line
     for detail in details:
         if detail.startswith("  "):
-            yield plain(f"  {detail}", "cyan")
+            # A symbol stays on one line, so that it can be copied. A list of places need not.
+            is_list = "(" not in detail.replace("(not there)", "")
+            for line in wrapped(
+                detail.strip(), width if is_list else _UNLIMITED, "    ", indent="      "
+            ):
+                line.stylize("cyan")
+                yield line
         else:
             yield from wrapped(detail, width, "  ")
     if verbose:
@@ -152,6 +159,6 @@ def _tree_lines(report: TreeReport, width: int, verbose: bool) -> Iterator[Text]
 def _node_text(node: TreeNode, prefix: str | None) -> Text:
     line = Text.assemble(plain(node.name, "bold red" if node.tried else "not dim"))
     if node.path and not node.repeated:
-        path = node.path.removeprefix(f"{prefix}/") if prefix else node.path
+        path = node.path.removeprefix(f"{prefix}/") if prefix and prefix != "/usr" else node.path
         line += plain(f"  {path}" + (f" ({node.package})" if node.package else ""), "not dim cyan")
     return line + plain(f"  [{node.via}]" if node.via else "", "dim")

@@ -73,6 +73,8 @@ def _interposed(group: list[Interposition], evidence: Evidence) -> Draft:
     if load and lead.unique * 2 < len(lead.names):
         asker = words.source(source) if source else f"Loading {os.path.basename(load.name)}"
         cause, fix = f"{asker} asks for RTLD_GLOBAL.", f"load {winner} without RTLD_GLOBAL"
+    elif variable := _preloaded_by(lead, evidence):
+        cause, fix = f"{variable} puts it before all others.", f"take it out of {variable}"
     elif lead.unique:
         cause = f"{lead.unique:,} are STB_GNU_UNIQUE, which are shared in spite of RTLD_LOCAL."
         fix = "keep them in separate processes, or use builds that need the same version"
@@ -105,6 +107,12 @@ def _interposed(group: list[Interposition], evidence: Evidence) -> Draft:
             *((found.winner, "wins them") for found in group),
         ],
     )
+
+
+def _preloaded_by(found: Interposition, evidence: Evidence) -> str | None:
+    start, variable = found.run.history()[0].process, evidence.world.loader.PRELOAD
+    preloads = {image.file for image in set(start.links) - set(start.closure(start.program))}
+    return variable if found.winner in preloads else None
 
 
 def _alike(family: list[Overlap], evidence: Evidence) -> Draft:

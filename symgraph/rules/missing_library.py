@@ -4,10 +4,10 @@ import os
 from collections.abc import Hashable, Iterator
 
 from symgraph.analysis.evidence import Evidence, Reach
-from symgraph.loader.failures import LibraryNotFound, SymbolsNotFound, VersionNotFound
+from symgraph.loader.failures import LibraryNotFound
 from symgraph.model.finding import Severity
-from symgraph.model.text import count, listed
-from symgraph.rules import remedies
+from symgraph.model.text import listed
+from symgraph.rules.absent_modules import absent_steps, deleted_libraries
 from symgraph.rules.grouping import Case, cases, grouped, party, requesters, skipped_file
 from symgraph.rules.rule import Draft, Place, Rule
 from symgraph.rules.whereabouts import comes_with, is_machines, whereabouts
@@ -36,33 +36,8 @@ def check(evidence: Evidence) -> Iterator[Draft]:
     by_name.sort(key=lambda group: _severity(group[0], evidence).rank)
     for groups in grouped(by_name, cause):
         yield _draft([case for group in groups for case in group], evidence)
-    yield from _unsought(evidence)
-
-
-def _unsought(evidence: Evidence) -> Iterator[Draft]:
-    """Deleted libraries for which no load failed, as when a package checks for the file first."""
-    words, failures = Words(evidence), [fault.failure for fault in evidence.faults]
-    sought = {os.path.basename(f.name) for f in failures if isinstance(f, LibraryNotFound)}
-    # Where another copy stood in and fell short, that finding names the deleted one.
-    let_down = (f.requester for f in failures if isinstance(f, SymbolsNotFound | VersionNotFound))
-    sought |= {need.name for image in let_down for need in image.binary.dependencies}
-    for paths in grouped(sorted(evidence.lost), evidence.lost.get):
-        if sought.isdisjoint(map(os.path.basename, paths)):
-            package = evidence.lost[paths[0]]
-            # People slim an environment by removing whole folders, such as those of tests.
-            is_pruned = not any(os.path.isdir(os.path.dirname(path)) for path in paths)
-            has_more = any(evidence.environment.owner(f) == package for f in evidence.files)
-            yield Draft(
-                severity=Severity.NOTE if is_pruned and has_more else Severity.WARNING,
-                subject=paths[0],
-                lines=[
-                    f"{package.name} has lost {count(len(paths), 'library', 'libraries')}",
-                    f"{package} installed {listed([*map(words.path, paths)], 2)}, which "
-                    f"{'are' if paths[1:] else 'is'} gone.",
-                ],
-                fix=remedies.reinstall(package),
-                related=[(path, "is gone too") for path in paths[1:]],
-            )
+    yield from deleted_libraries(evidence)
+    yield from absent_steps(evidence)
 
 
 def _severity(case: Missing, evidence: Evidence) -> Severity:

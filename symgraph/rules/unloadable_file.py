@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from symgraph.analysis.evidence import Evidence, Fault, Misfit, Reach
-from symgraph.binary.record import Defect, Unreadable
+from symgraph.binary.record import DAMAGE, Kind, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import FileRefused, LibraryNotFound
 from symgraph.model.finding import Severity
@@ -14,8 +14,6 @@ from symgraph.rules import remedies
 from symgraph.rules.grouping import SEVERITIES, cases, grouped, party, skipped_file
 from symgraph.rules.rule import Draft, Rule
 from symgraph.rules.wording import Words, sentence
-
-_DAMAGE = (Defect.TOO_SHORT, Defect.NOT_BINARY, Defect.TRUNCATED, Defect.CORRUPT)
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class _Refusal:
     @property
     def is_damage(self) -> bool:
         content = self.file.content
-        return isinstance(content, Unreadable) and content.defect in _DAMAGE
+        return isinstance(content, Unreadable) and content.defect in DAMAGE
 
 
 def check(evidence: Evidence) -> Iterator[Draft]:
@@ -67,6 +65,8 @@ def _refused(group: list[_Refusal], evidence: Evidence) -> Draft:
     fix = remedies.reinstall(owner)
     if lead.is_damage:
         headline = f"{name} is damaged"
+    elif requester is None and _is_no_library(lead.file, evidence):
+        headline, fix = f"{name} is not a library", "name a shared library"
     else:
         headline = f"{name} cannot be loaded here"
         fix = f"install a build of {words.who(lead.file)} that is made for this machine"
@@ -95,6 +95,11 @@ def _refused(group: list[_Refusal], evidence: Evidence) -> Draft:
             *((refusal.file, refusal.reason) for refusal in group[1:]),
         ],
     )
+
+
+def _is_no_library(file: NativeFile, evidence: Evidence) -> bool:
+    is_own_kind = evidence.world.loader.foreign(file) is None
+    return is_own_kind and (file.binary is None or file.binary.kind is Kind.PROGRAM)
 
 
 def _misfit(group: list[Misfit], evidence: Evidence) -> Draft:

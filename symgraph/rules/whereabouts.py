@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from importlib.resources import files
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.binary.record import Kind
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
 from symgraph.rules import remedies
@@ -30,6 +31,7 @@ def whereabouts(failure: LibraryNotFound, evidence: Evidence) -> Cause:
         search.deleted()
         or search.other_c_library()
         or search.dead_link()
+        or search.mistyped()
         or search.uninstalled(namesake_only=True)
         or search.off_the_path()
         or search.of_the_machine()
@@ -92,6 +94,18 @@ class _Search:
                 return Cause(f"{link} {cause.explanation}", cause.fix, related, cause.culprit)
         return None
 
+    def mistyped(self) -> Cause | None:
+        """A file that was asked for by hand, and not as a dependency."""
+        name = self.failure.name
+        if self.failure.requester or self.environment.files_named(self.name):
+            return None
+        if name != self.name:
+            return Cause("There is no file at that path.", "correct the path, or restore the file")
+        if self.evidence.is_sequence and self.environment.filesystem.is_file(name):
+            explanation = "The loader does not look in the working folder, where it lies."
+            return Cause(explanation, f"write it as ./{name}")
+        return None
+
     def uninstalled(self, namesake_only: bool) -> Cause | None:
         absence = self._absence
         return _absent(absence) if absence and (absence.is_namesake or not namesake_only) else None
@@ -143,7 +157,8 @@ class _Search:
         if self.failure.requester is None:
             return f"load it by its full path, {copy.path}"
         way = self.words.search_path(self.failure.requester.file, copy)
-        return f"load {self.words.path(copy)} first, or {way}"
+        is_program = self.failure.requester.binary.kind is Kind.PROGRAM
+        return way if is_program else f"load {self.words.path(copy)} first, or {way}"
 
 
 def _absent(absence: Absence | None) -> Cause | None:

@@ -62,6 +62,8 @@ class Words:
         where = f" at {self.source(source)}" if source else ""
         if fault.reach is Reach.UNREACHED:
             return "Nothing is known to load it."
+        if not fault.is_fatal and fault.failure.requester is None:
+            return f"It is named in {self._loader.PRELOAD}, and the loader goes on without it."
         if not fault.is_fatal:
             return f"{sentence(action)} works for now, but can fail when that code is used."
         if fault.load.swallowed:

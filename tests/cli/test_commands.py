@@ -4,6 +4,7 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -183,17 +184,23 @@ def test_an_interrupt_ends_quietly_and_leaves_no_workers(env):
         (env.lib / f"lib{n}.so").write_bytes(data)
     command = [*SYMGRAPH, "scan", env.root, "--no-cache", "-j2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
-        while len(_children(process.pid)) < 2:
+        while len(_group(process.pid)) < 3:
             assert process.poll() is None
         process.send_signal(signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == (b"", 130)
-    with pytest.raises(ProcessLookupError):
-        os.killpg(process.pid, 0)
+    # A worker that was just being started ends when it finds its pipe closed.
+    deadline = time.monotonic() + 60
+    while _group(process.pid) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert _group(process.pid) == []
 
 
-def _children(parent):
+def _group(leader):
+    """The live processes of a process group."""
     found = []
-    for status in Path("/proc").glob("[0-9]*/status"):
+    for path in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
-            found += [status] * (f"PPid:\t{parent}\n" in status.read_text())
+            state, _, group, *_ = path.read_text().rpartition(")")[2].split()
+            if int(group) == leader and state != "Z":
+                found.append(path.parent.name)
     return found

@@ -75,7 +75,10 @@ def test_a_target_folder_is_imported_from(tmp_path):
     assert finding["package"] == package("fast", "0.1", "pip")
 
 
-@pytest.mark.parametrize("text", ["{", "[]", '{"name": "x"}', '{"files": 3}', "\udcff"])
+@pytest.mark.parametrize(
+    "text",
+    ["{", "[]", '{"name": "x"}', '{"files": 3}', "\udcff", pytest.param("[" * 100_000, id="deep")],
+)
 def test_a_broken_conda_record_is_unchecked(tmp_path, text):
     env = Prefix(tmp_path)
     record = env.conda("zlib", "1.3", library(env.lib / "libz.so.1"))

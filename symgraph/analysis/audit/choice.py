@@ -8,7 +8,7 @@ from symgraph.analysis.audit.stage import Setting
 from symgraph.binary.record import Binary, Format
 from symgraph.environment.archives.archive import Archive
 from symgraph.environment.archives.platforms import Platform, System
-from symgraph.environment.archives.unpack import RefusedError
+from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import Files
 from symgraph.environment.filesystem import FileSystem

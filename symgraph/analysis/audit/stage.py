@@ -25,7 +25,7 @@ from symgraph.environment.archives.archive import Abi, Archive
 from symgraph.environment.archives.install import Layout, install
 from symgraph.environment.archives.overlay import Overlay
 from symgraph.environment.archives.platforms import Platform, System
-from symgraph.environment.archives.unpack import RefusedError
+from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import FileSystem, is_under

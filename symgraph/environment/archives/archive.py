@@ -12,7 +12,8 @@ from packaging.metadata import parse_email
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from symgraph.environment.archives.platforms import Platform, System, platforms_of
-from symgraph.environment.archives.unpack import Contents, RefusedError, unpack
+from symgraph.environment.archives.refusal import RefusedError
+from symgraph.environment.archives.unpack import Contents, unpack
 from symgraph.environment.conda import parse_requirement
 from symgraph.model.package import Package
 from symgraph.model.text import version_key

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from symgraph.environment.archives.archive import Archive
-from symgraph.environment.archives.unpack import RefusedError, make_links
+from symgraph.environment.archives.refusal import RefusedError
+from symgraph.environment.archives.unpack import make_links
 
 _WHEEL_DATA = re.compile(r"[^/]+\.data/(purelib|platlib|scripts|headers|data)/(.+)", re.DOTALL)
 _NOARCH = re.compile(r"(site-packages|python-scripts)/(.+)", re.DOTALL)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from symgraph.binary.record import Format, Target
-from symgraph.environment.archives.unpack import RefusedError
+from symgraph.environment.archives.refusal import RefusedError
 from symgraph.model.text import version_key
 
 Version = tuple[int, ...]

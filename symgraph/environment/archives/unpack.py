@@ -17,9 +17,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
+from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.filesystem import is_under
 from symgraph.environment.records import Claim
-from symgraph.model.errors import SymgraphError
 
 if sys.version_info >= (3, 14):
     from compression.zstd import ZstdError
@@ -38,10 +38,6 @@ _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, ZstdError),
     *(OSError, EOFError, LookupError, RuntimeError, ValueError),
 )
-
-
-class RefusedError(SymgraphError):
-    """An archive cannot be audited. The message completes "The archive ..."."""
 
 
 @dataclass
