@@ -6,7 +6,7 @@ import pytest
 
 from symgraph.runtime.python.reading.outline import make_outline
 from symgraph.runtime.python.reading.text import Text, statement_starts
-from tests.environments import Prefix, report
+from tests.environments import Prefix, distribution, report
 from tests.toolchain import library, program
 
 
@@ -174,3 +174,22 @@ def test_the_wrong_variant_of_the_right_version_is_named(prefix):
     [finding] = loud(prefix)
     assert "the build serial_0 is installed" in finding["message"]
     assert finding["fix"] == "`conda install 'store >=1 mpi_*'`"
+
+
+def test_an_overwritten_link_explains_the_symbols_that_its_target_lacks(prefix):
+    link = prefix.lib / "libtype.so.6"
+    for name, source in (("libtype6", "void type_new(void) {}"), ("type", "int type_old;")):
+        link.unlink(missing_ok=True)
+        target = library(prefix.lib / f"libtype.so.6.{len(name)}", source, soname=link.name)
+        link.symlink_to(target.name)
+        prefix.conda(name, "1.0", link, target)
+    source = "void type_new(void); void use(void) { type_new(); }"
+    prefix.extension("app", source, needs=[link], rpath="$ORIGIN/../..")
+    assert "was overwritten by" in loud(prefix)[0]["message"]
+
+
+def test_a_record_kept_off_the_search_path_has_lost_nothing(prefix):
+    gone = library(prefix.root / "share/licences/libcore.so")
+    distribution(gone.parent, "app", "1.0", gone)
+    gone.unlink()
+    assert loud(prefix) == []

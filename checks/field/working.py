@@ -83,6 +83,8 @@ def _is_true(finding: Finding, prefix: Path, home: Path, results: dict[str, trut
     steps, message = finding["steps"], finding["loader_message"]
     if finding["rule"] == "clobbered-file":
         return _claims(finding["path"], prefix) > 1
+    if finding["rule"] == "missing-library" and not message:  # known from the records alone
+        return not os.path.lexists(finding["path"])
     if not steps:
         errors = [result["error"] or "" for result in results.values()]
         errors += truth.ldd(finding["path"], {})

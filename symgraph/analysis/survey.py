@@ -79,13 +79,21 @@ class _Survey:
         listings = [self._environment.listing(root) for root in self._roots]
         paths = [path for listing in listings for path in (*listing.files, *listing.links)]
         evidence.clashes = self._environment.ownership.clashes(paths)
-        lost = self._environment.ownership.lost_libraries(
-            {p for each in listings for p in each.files}
-        )
-        evidence.lost = {p: lost[p] for p in lost if self._only(p) and self._is_in_scope(p)}
+        evidence.lost = self._lost_libraries({p for each in listings for p in each.files})
         evidence.unchecked.update(self._environment.ownership.unchecked)
         evidence.files = [f for f in evidence.files if f not in self._carried]
         return evidence
+
+    def _lost_libraries(self, present: set[str]) -> dict[str, Package]:
+        """A wheel's record that Python does not see may be a mere keepsake, as of its licence."""
+        python, real = self._environment.python, self._environment.filesystem.real
+        sites = [*filter(None, map(real, python.site_folders if python else ()))]
+        return {
+            path: owner
+            for path, owner in self._environment.ownership.lost_libraries(present).items()
+            if self._only(path) and self._is_in_scope(path)
+            if owner.manager == "conda" or any(is_under(path, site) for site in sites)
+        }
 
     def _note_what_cannot_be_judged(self) -> None:
         environment, unchecked = self._environment, self._evidence.unchecked

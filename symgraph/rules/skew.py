@@ -46,7 +46,10 @@ class Skew:
 
     def _overwritten(self) -> Cause | None:
         environment, words = self.evidence.environment, Words(self.evidence)
-        for clash in environment.ownership.clashes([self.provider.path, self.user.path]):
+        # What was overwritten may be only the link by which the loader finds the provider.
+        soname = self.provider.binary.soname if self.provider.binary else None
+        link = os.path.join(os.path.dirname(self.provider.path), soname or "")
+        for clash in environment.ownership.clashes([self.provider.path, link, self.user.path]):
             loser = next(package for package in clash.claims if package != clash.winner)
             by = clash.winner or "something else"
             explanation = f"{words.path(clash.path)} of {loser} was overwritten by {by}."
