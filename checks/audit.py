@@ -19,6 +19,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from checks.parts import run_parts
+
 Verdict = tuple[bool, str]
 
 WHEELS = {
@@ -127,15 +129,7 @@ def check_conda(folder: Path) -> Iterator[Verdict]:
 def main(arguments: list[str]) -> int:
     checks = {"floors": check_floors, "retagged": check_retagged}
     checks |= {"skew": check_skew, "conda": check_conda}
-    if not arguments or not set(arguments[1:]) <= checks.keys():
-        raise SystemExit(__doc__)
-    folder, failed = Path(arguments[0]).resolve(), False
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments[1:] or checks:
-        for passed, claim in checks[name](folder):
-            print("ok   " if passed else "FAIL ", claim, flush=True)
-            failed |= not passed
-    return int(failed)
+    return run_parts(checks, arguments, __doc__)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from statistics import median
 from typing import NamedTuple
 
 from checks.case_recipes import build
+from checks.parts import run_parts
 from symgraph.binary.reader import read
 from tests.environments import Prefix
 from tests.toolchain import library
@@ -142,15 +143,6 @@ def symbols(folder):
         yield not differing, f"{name}: {total:,} symbols, {differing} counts unlike readelf's"
 
 
-def main(folder, *names):
-    parts = {part.__name__: part for part in (speed, growth, symbols)}
-    failed = False
-    for name in names or parts:
-        for passed, text in parts[name](Path(folder).resolve()):
-            print("  ok  " if passed else "  FAIL", text, flush=True)
-            failed |= not passed
-    return int(failed)
-
-
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    parts = {part.__name__: part for part in (speed, growth, symbols)}
+    sys.exit(run_parts(parts, sys.argv[1:], __doc__))

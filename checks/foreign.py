@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from checks.parts import run_parts
 from symgraph.binary import magic
 from symgraph.binary.reader import read
 from symgraph.binary.record import Binary, Defect, Format, Lookup, Unreadable
@@ -230,15 +231,7 @@ def check_prefixes(folder: Path) -> Iterator[Verdict]:
 
 def main(arguments: list[str]) -> int:
     checks = {"tables": check_tables, "wheels": check_wheels, "prefixes": check_prefixes}
-    if not arguments or not set(arguments[1:]) <= checks.keys():
-        raise SystemExit(__doc__)
-    folder, failed = Path(arguments[0]).resolve(), False
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments[1:] or checks:
-        for passed, claim in checks[name](folder):
-            print("ok   " if passed else "FAIL ", claim, flush=True)
-            failed |= not passed
-    return int(failed)
+    return run_parts(checks, arguments, __doc__)
 
 
 if __name__ == "__main__":

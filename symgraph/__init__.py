@@ -4,12 +4,12 @@ The names in `__all__` are the whole public API. Everything else is private.
 """
 
 import os
-import re
 from collections.abc import Mapping
 
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.options import Options as _Options
+from symgraph.model.options import parse_glibc as _parse_glibc
 from symgraph.model.package import Package
 from symgraph.model.report import LoadReport, Report, ScanReport
 
@@ -82,11 +82,6 @@ def _options(
     cache: bool,
     jobs: int | None,
 ) -> _Options:
-    for folder in (prefix, sysroot):
-        if folder is not None and not os.path.isdir(folder):
-            raise SymgraphError(f"{os.fspath(folder)}: no such folder")
-    if glibc is not None and not re.fullmatch(r"2(\.[0-9]{1,3}){1,2}", glibc):
-        raise SymgraphError(f"{glibc}: is not a glibc version such as 2.17")
     if jobs is not None and jobs < 0:
         raise SymgraphError(f"jobs={jobs}: cannot be negative")
     return _Options(
@@ -94,7 +89,7 @@ def _options(
         exe=None if exe is None else os.fspath(exe),
         variables=dict(os.environ if variables is None else variables),
         sysroot=None if sysroot is None else os.fspath(sysroot),
-        glibc=tuple(map(int, glibc.split("."))) if glibc else None,
+        glibc=_parse_glibc(glibc),
         cache=cache,
         jobs=jobs,
     )

@@ -61,7 +61,7 @@ def test_a_report_can_be_pickled_without_its_processes(env):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"glibc": "new"}, "new: is not a glibc version"),
+        ({"glibc": "new"}, "'new' is not a glibc version"),
         ({"prefix": Path("absent")}, "absent: no such folder"),
         ({"sysroot": "absent"}, "absent: no such folder"),
         ({"jobs": -1}, "cannot be negative"),

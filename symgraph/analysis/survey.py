@@ -12,8 +12,10 @@ from functools import partial
 from symgraph.analysis import conflicts, search_paths
 from symgraph.analysis.evidence import Evidence, Fault, Misfit, Reach
 from symgraph.analysis.faults import Investigator
+from symgraph.analysis.host_programs import shadowed_in_host_programs
 from symgraph.analysis.imports import Imports
 from symgraph.analysis.misfits import missed_misfits
+from symgraph.analysis.r_packages import RProcess
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World, single_load
 from symgraph.binary.record import Defect, Kind, Unreadable
@@ -24,13 +26,10 @@ from symgraph.loader.failures import FileRefused, LibraryNotFound
 from symgraph.loader.process import Outcome
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
-from symgraph.runtime.r import RRuntime
 
 Progress = Callable[[str, int, int], None]
 
 _PROGRAM_FOLDERS = ("bin", "sbin", "Scripts", os.path.join("Library", "bin"))
-# What a shell user runs all day, and so the first things that a stray LD_LIBRARY_PATH breaks.
-_HOST_PROGRAMS = ("bash", "ls", "ssh", "git", "curl", "vim", "less", "tar")
 
 
 def survey(
@@ -61,6 +60,7 @@ class _Survey:
         self._evidence = Evidence(world=world, files=files)
         self._named = {environment.files.open(path) for path in paths}
         self._investigator = Investigator(self._evidence, self._imports.importers)
+        self._r = RProcess.find(world, self._roots)
         self._untried = dict.fromkeys(files)
         self._carried: set[NativeFile] = set()
 
@@ -70,19 +70,26 @@ class _Survey:
         self._record(self._world.start, Reach.ENTRY)
         self._import_top_level_modules()
         self._import_extension_modules()
-        r_process = self._load_r_packages()
+        self._load_r_packages()
         self._start_programs()
-        self._start_host_programs()
-        self._open_remaining_libraries(r_process)
+        if self._environment.prefix in self._roots:
+            evidence.faults += shadowed_in_host_programs(self._world, self._investigator)
+        self._open_remaining_libraries()
         conflicts.explore(evidence, self._investigator)
         evidence.stale_paths = search_paths.stale_paths(evidence)
-        listings = [self._environment.listing(root) for root in self._roots]
-        paths = [path for listing in listings for path in (*listing.files, *listing.links)]
-        evidence.clashes = self._environment.ownership.clashes(paths)
-        evidence.lost = self._lost_libraries({p for each in listings for p in each.files})
-        evidence.unchecked.update(self._environment.ownership.unchecked)
-        evidence.files = [f for f in evidence.files if f not in self._carried]
+        self._compare_with_records()
+        evidence.files = [file for file in evidence.files if file not in self._carried]
         return evidence
+
+    def _compare_with_records(self) -> None:
+        """Some faults show only in what the installers wrote down."""
+        evidence, ownership = self._evidence, self._environment.ownership
+        listings = [self._environment.listing(root) for root in self._roots]
+        files = [path for listing in listings for path in listing.files]
+        links = [path for listing in listings for path in listing.links]
+        evidence.clashes = ownership.clashes([*files, *links])
+        evidence.lost = self._lost_libraries(set(files))
+        evidence.unchecked.update(ownership.unchecked)
 
     def _lost_libraries(self, present: set[str]) -> dict[str, Package]:
         """A wheel's record that Python does not see may be a mere keepsake, as of its licence."""
@@ -144,25 +151,10 @@ class _Survey:
         misfits = [*asked_for, Misfit(file, module, reach, None, None)]
         self._evidence.misfits.append(min(misfits, key=lambda misfit: misfit.reach))
 
-    def _load_r_packages(self) -> tuple[str, Run] | None:
-        """Returns R's home folder and its process, if there is an R."""
-        environment, variables = self._environment, self._world.loader.machine.variables
-        prefixes = dict.fromkeys(filter(None, (environment.prefix, *self._roots)))
-        found = (RRuntime.find(prefix, environment.filesystem, variables) for prefix in prefixes)
-        r = next(filter(None, found), None)
-        if r is None or environment.files.binary(r.program) is None:
-            return None
-        start = self._world.running(r.program).but(variables=r.variables).start
-        self._record(start, Reach.ENTRY)
-        for package in r.packages():
-            environment.ownership.adopt(package.folder, Package(package.name, package.version, "R"))
-            if any(is_under(package.folder, s) or is_under(s, package.folder) for s in self._roots):
-                process = start.process.fork()
-                result = r.load_package(process, package)
-                action = f"`library({package.name})`"
-                run = replace(start, process=process, result=result, action=action, before=start)
+    def _load_r_packages(self) -> None:
+        if self._r:
+            for run in (self._r.start, *self._r.package_runs(self._roots)):
                 self._record(run, Reach.ENTRY)
-        return r.program.removesuffix(os.path.join("bin", "exec", "R")), start
 
     def _start_programs(self) -> None:
         for file in self._pending():
@@ -179,21 +171,7 @@ class _Survey:
             else:
                 self._record(world.start, reach)
 
-    def _start_host_programs(self) -> None:
-        environment = self._environment
-        if not self._world.loader.variables_used() or environment.prefix not in self._roots:
-            return
-        for name in _HOST_PROGRAMS:
-            path = environment.filesystem.locate(f"/usr/bin/{name}")
-            if (
-                binary := environment.files.binary(path)
-            ) and binary.target == self._world.loader.machine.target:
-                faults = self._investigator.examine(
-                    self._world.running(path).start, Reach.CONDITIONAL
-                )
-                self._evidence.faults += [fault for fault in faults if fault.shadow]
-
-    def _open_remaining_libraries(self, r_process: tuple[str, Run] | None) -> None:
+    def _open_remaining_libraries(self) -> None:
         """Those that nothing needs go first, so that the rest are judged as their dependencies."""
         binaries = filter(None, (file.binary for file in self._untried))
         needed = {os.path.basename(d.name) for binary in binaries for d in binary.dependencies}
@@ -204,8 +182,9 @@ class _Survey:
 
         self._untried = dict.fromkeys(sorted(self._untried, key=is_needed))
         for file in self._pending():
-            is_rs = r_process and is_under(file.path, r_process[0])
-            before = r_process[1] if r_process and is_rs else self._after_package(file)
+            before = (
+                self._r.start if self._r and self._r.holds(file.path) else self._after_package(file)
+            )
             reach = self._reach(file, Reach.UNREACHED)
             if reach is Reach.UNREACHED and (reason := self._world.loader.foreign(file)):
                 self._refuse(file, reason, reach)

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from symgraph.cli.output import FORMATS, Output, progress_bar
-from symgraph.model.options import Options
+from symgraph.model.options import Options, parse_glibc
 from symgraph.queries.config import FAIL_ON, read_config
 from symgraph.queries.gate import Gate, Ignore, read_baseline
 
@@ -22,12 +22,6 @@ def _assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...])
         if not re.match(r"\w+=", value):
             raise click.BadParameter(f"{value!r} is not NAME=VALUE")
     return {name: text for name, _, text in (value.partition("=") for value in values)}
-
-
-def _version(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int, ...] | None:
-    if value is not None and not re.fullmatch(r"2\.[0-9]{1,3}(\.[0-9]{1,3})?", value):
-        raise click.BadParameter(f"{value!r} is not a glibc version such as 2.17")
-    return tuple(map(int, value.split("."))) if value else None
 
 
 _FOLDER = click.Path(exists=True, file_okay=False)
@@ -60,9 +54,7 @@ _SIMULATION = (
         metavar="DIR",
         help="Take the host's libraries and loader from DIR.",
     ),
-    click.option(
-        "--glibc", callback=_version, metavar="X.Y", help="Judge as if the host had this glibc."
-    ),
+    click.option("--glibc", metavar="X.Y", help="Judge as if the host had this glibc."),
     click.option("--no-cache", is_flag=True, help="Neither read nor write the parse cache."),
     click.option(
         "-j",
@@ -115,12 +107,14 @@ def simulation_options(command: Command) -> Command:
 
     @wraps(command)
     def collect(*, setenv: dict[str, str], clean_env: bool, no_cache: bool, **rest: Any) -> None:
-        same_names = {
-            name: rest.pop(name) for name in ("prefix", "exe", "sysroot", "glibc", "jobs")
-        }
+        same_names = {name: rest.pop(name) for name in ("prefix", "exe", "sysroot", "jobs")}
         variables = ({} if clean_env else dict(os.environ)) | setenv
         options = Options(
-            variables=variables, cache=not no_cache, progress=progress_bar(), **same_names
+            glibc=parse_glibc(rest.pop("glibc")),
+            variables=variables,
+            cache=not no_cache,
+            progress=progress_bar(),
+            **same_names,
         )
         command(options=options, **rest)
 

@@ -1,8 +1,11 @@
 """The settings that mean the same on every command."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+
+from symgraph.model.errors import SymgraphError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,3 +23,9 @@ class Options:
     """Worker processes. By default one for each core; with 0, files are parsed in this process."""
     progress: Callable[[str, int, int], None] | None = None
     """Called with a stage's name, the work done in it, and its total."""
+
+
+def parse_glibc(text: str | None) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"2(\.[0-9]{1,3}){1,2}", text):
+        raise SymgraphError(f"{text!r} is not a glibc version such as 2.17")
+    return tuple(map(int, text.split("."))) if text else None
