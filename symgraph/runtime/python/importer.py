@@ -209,7 +209,7 @@ class Importer:
         missed = MissedModule(name, as_source(self._line), True, other_abi)
         in_library = self.runs[-1].module.standard
         if not in_library:
-            self.log.missed.setdefault(missed, False)
+            self.log.missed.setdefault(missed, not (self.guards or self.doubts))
         # A hook may supply a submodule, or a module that has left the standard library.
         may_be_hooked = parent or name in sys.stdlib_module_names or UNKNOWN in self.state.path
         firm = bool(other_abi) or not (in_library or may_be_hooked)
