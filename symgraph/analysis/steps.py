@@ -28,7 +28,7 @@ class Step:
         is_module = not ("/" in name or os.sep in name or is_library_name(name))
         if is_module and not re.fullmatch(r"\w+(\.\w+)*", name):
             raise SymgraphError(
-                f"{text}: a step is a module or a library, after any of global:, lazy: and deepbind:"
+                f"{text}: a step is a module or a library, after global:, lazy: or deepbind:"
             )
         return cls(name, is_module, mode)
 

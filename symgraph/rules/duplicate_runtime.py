@@ -14,17 +14,19 @@ def check(evidence: Evidence) -> Iterator[Draft]:
     found = sorted(evidence.runtimes, key=lambda each: (each.reach, len(each.run.process.links)))
     for group in grouped(found, lambda each: each.kind):
         lead = group[0]
+        action = words.order(lead.run) if lead.run.steps else lead.run.action
         others = {copy: None for each in group for copy in each.copies}
         yield Draft(
             severity=Severity.NOTE if lead.reach is Reach.UNREACHED else Severity.WARNING,
             subject=lead.copies[-1],
             lines=[
                 f"{len(lead.copies)} {lead.kind} runtimes share one process",
-                f"{sentence(words.order(lead.run) if lead.run.steps else lead.run.action)} brings in:",
+                f"{sentence(action)} brings in:",
                 *(f"  {words.file(copy)}" for copy in lead.copies),
                 lead.harm,
             ],
-            fix=f"take the packages that use {lead.kind} from one source, so that they share a runtime",
+            fix=f"take the packages that use {lead.kind} from one source, so that they "
+            "share a runtime",
             identity=[evidence.environment.portable(copy.path) for copy in lead.copies],
             run=lead.run,
             related=[(copy, f"is another {lead.kind} runtime") for copy in others],

@@ -23,7 +23,8 @@ def check(evidence: Evidence) -> Iterator[Draft]:
             subject=files[0],
             lines=[
                 f"{words.who(files[0])} asks for an executable stack",
-                f"{words.files(files)} {verb('ask', files)} for one, which dlopen refuses from glibc 2.41 on.",
+                f"{words.files(files)} {verb('ask', files)} for one, which dlopen refuses "
+                "from glibc 2.41 on.",
                 words.effect(group[0].fault),
             ],
             fix=f"{newer}clear the flag: `patchelf --clear-execstack {shlex.quote(files[0].path)}`",

@@ -45,7 +45,8 @@ def _draft(group: list[Case[VersionNotFound]], evidence: Evidence) -> Draft:
             f"{name} is too old for {words.whos(files)}"
             if is_older
             else f"{name} is not the build that {words.whos(files)} expects",
-            f"{words.files(files)} {verb('need', files)} {listed(versions)} of {words.file(provider)}, "
+            f"{words.files(files)} {verb('need', files)} {listed(versions)} of "
+            f"{words.file(provider)}, "
             + (
                 f"which goes up to {newest}."
                 if is_older
@@ -73,6 +74,6 @@ RULE = Rule(
         "The library was found, but it is older than the one that the file was built against, or "
         "another vendor's build of it."
     ),
-    remedy="Upgrade the library that lacks the version, or install an older build of what needs it.",
+    remedy="Upgrade the library that lacks the version, or use an older build of what needs it.",
     check=check,
 )
