@@ -193,3 +193,15 @@ def test_a_record_kept_off_the_search_path_has_lost_nothing(prefix):
     distribution(gone.parent, "app", "1.0", gone)
     gone.unlink()
     assert loud(prefix) == []
+
+
+def test_a_stranger_that_a_variable_brings_in_is_laid_to_the_variable(prefix, tmp_path):
+    own, other = prefix.site / "app.libs", tmp_path / "other"
+    core, bus = library(own / "libcore.so.6"), library(own / "libbus.so.6")
+    other_core = library(other / "libcore.so.6", "void fresh(void) {}")
+    source = "void fresh(void); void use(void) { fresh(); }"
+    library(other / "libbus.so.6", source, needs=[other_core], rpath="$ORIGIN")
+    gui = library(own / "libgui.so.6", needs=[bus], runpath="$ORIGIN")
+    prefix.extension("app", needs=[core, gui], rpath="$ORIGIN/app.libs")
+    [finding] = loud(prefix, f"--setenv=LD_LIBRARY_PATH={other}")
+    assert finding["fix"] == f"take {other} out of LD_LIBRARY_PATH, or unset it"

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 
-from symgraph.analysis.evidence import Evidence, Reach, Shadow
+from symgraph.analysis.evidence import Evidence, Fault, Reach, Shadow
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import DoubtfulCopy, Failure, SymbolsNotFound, VersionNotFound
-from symgraph.loader.image import Link
+from symgraph.loader.image import Image, Link
 from symgraph.model.text import count, listed
 from symgraph.rules.grouping import Case, cases, grouped, ranked, requesters
 from symgraph.rules.rule import Draft, Rule
@@ -46,6 +46,12 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
         headline = f"{link.via} gives {words.whos(victims)} the wrong {shadow.name}"
         how = f"{link.via} leads to {words.file(winner.file)}."
         fix = f"take {os.path.dirname(winner.path)} out of {link.via}, or unset it"
+    elif (intruder := lead.failure.requester) and (
+        via := _variable_behind(intruder, lead, evidence)
+    ):
+        headline = f"{via} mixes {words.who(intruder.file)} into {words.who(winner.file)}"
+        how = f"{via} leads to {words.file(intruder.file)}, but {shadow.name} is in use already."
+        fix = f"take {os.path.dirname(intruder.path)} out of {via}, or unset it"
     elif winner.parent:
         subject = winner.parent.file
         headline = f"{words.who(subject)} loads a {shadow.name} that breaks {words.whos(victims)}"
@@ -119,6 +125,14 @@ def _preloading_variable(shadow: Shadow, evidence: Evidence) -> str | None:
     loader = evidence.world.loader
     names = re.findall(r"[^\s:]+", loader.machine.variables.get(loader.PRELOAD or "", ""))
     return loader.PRELOAD if any(map(shadow.winner.path.endswith, names)) else None
+
+
+def _variable_behind(image: Image, fault: Fault, evidence: Evidence) -> str | None:
+    """The variable, if any, that brought a file from outside the environment into the process."""
+    if image.parent is None or evidence.environment.contains(image.file.path):
+        return None
+    ways = (link.via for link in fault.links.get(image.parent, ()) if link.image is image)
+    return next((via for via in ways if via in evidence.world.loader.variables_used()), None)
 
 
 def _first_link(case: Case[Failure], shadow: Shadow) -> Link | None:
