@@ -22,8 +22,10 @@ def check(evidence: Evidence) -> Iterator[Draft]:
         )
         winner = lead.winner.name if lead.winner else "something else"
         is_link = lead.winner is not None and lead.claims[lead.winner].is_link
-        was_link = lead.claims[losers[0]].is_link and not is_link and not all(
-            c.is_link for c in lead.claims.values()
+        was_link = (
+            lead.claims[losers[0]].is_link
+            and not is_link
+            and not all(c.is_link for c in lead.claims.values())
         )
         yield Draft(
             severity=Severity.WARNING,
