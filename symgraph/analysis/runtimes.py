@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+import numpy as np
+from numpy.typing import NDArray
+
 from symgraph.analysis.evidence import Reach, Runtimes
 from symgraph.analysis.world import Run
 from symgraph.binary.record import Binary
@@ -51,6 +54,11 @@ def duplicate_runtimes(run: Run, reach: Reach) -> list[Runtimes]:
     return found
 
 
+@cache
+def _keys(names: tuple[str, ...]) -> NDArray[np.uint64]:
+    return keys_of([name.encode() for name in names])
+
+
 def _exported(binary: Binary, names: Sequence[str]) -> int:
-    positions, _ = binary.exports.join(keys_of([name.encode() for name in names]))
+    positions, _ = binary.exports.join(_keys(tuple(names)))
     return len(set(positions.tolist()))

@@ -18,7 +18,7 @@ from symgraph.loader.failures import Failure, StaticTlsExhausted, SymbolsNotFoun
 from symgraph.loader.glibc.binding import Binder, calls
 from symgraph.loader.glibc.host import Host
 from symgraph.loader.glibc.load import Load
-from symgraph.loader.glibc.matching import choose, offered_signatures, wanted_signatures
+from symgraph.loader.glibc.matching import Signatures, choose, offered_signatures, wanted_signatures
 from symgraph.loader.glibc.named_files import Doomed, Known, NamedFiles
 from symgraph.loader.glibc.tls import StaticTls
 from symgraph.loader.glibc.versions import Versions
@@ -64,8 +64,7 @@ class Relocator:
     def is_content_with(self, image: Image, links: tuple[Link, ...]) -> bool:
         """Whether its direct dependencies surely give `image` every symbol that it must have."""
         known: Known = {link.dependency.name: link.image for link in links if link.image}
-        direct = tuple(other.binary for other in known.values() if other is not image)
-        lacking = self._uncertain(image.binary, direct)
+        lacking, _ = self._uncertain(image.binary, _direct(image, links))
         return not len(lacking) and not any(self.named_files.risks(image, known))
 
     def relocate(
@@ -108,9 +107,9 @@ class Relocator:
 
     def _unbound(self, image: Image, load: Load) -> Rows:
         """The imports that must be found, and that nothing in scope defines."""
-        likely = (*(link.image for link in load.links[image]), load.global_scope[0])
-        providers = tuple(other.binary for other in likely if other and other is not image)
-        unbound = self._lookups(image.binary, providers)
+        unbound = self._lookups(
+            image.binary, _direct(image, load.links[image]), load.global_scope[0].binary
+        )
         if len(unbound.rows):
             unbound = unbound.after(other for other in load.providers(image) if other is not image)
         if not len(unbound.rows):
@@ -148,21 +147,36 @@ class Relocator:
         if elf.own_tls_descriptor:
             yield len(imports), image, True
 
-    def _uncertain_imports(self, binary: Binary, providers: tuple[Binary, ...]) -> Rows:
+    def _uncertain_imports(
+        self, binary: Binary, providers: tuple[Binary, ...]
+    ) -> tuple[Rows, Signatures]:
         """The required imports that no provider is sure to have. Mostly there are none."""
-        required = ~binary.imports.has(_OPTIONAL) & ~self._versions.granted(binary)
-        (rows,) = required.nonzero()
+        (rows,) = (~(binary.imports.has(_OPTIONAL) | self._versions.granted(binary))).nonzero()
         wanted = wanted_signatures(binary.imports, rows)
+        order = wanted.argsort()  # a search for sorted numbers stays in the processor's cache
+        left = rows[order], wanted[order]
         # The C library comes last, and has the most of them.
         for provider in reversed(providers):
-            if len(rows):
-                offered = self._offered(provider.exports)
-                lacking = offered[offered.searchsorted(wanted)] != wanted
-                rows, wanted = rows[lacking], wanted[lacking]
-        return rows
+            left = self._not_offered(*left, provider)
+        return left
 
-    def _lookups_of(self, binary: Binary, providers: tuple[Binary, ...]) -> Unbound:
-        return Unbound(binary.imports, self._uncertain(binary, providers), choose)
+    def _lookups_of(self, binary: Binary, direct: tuple[Binary, ...], program: Binary) -> Unbound:
+        left = self._uncertain(binary, direct)
+        rows, _ = left if program is binary else self._not_offered(*left, program)
+        return Unbound(binary.imports, np.sort(rows), choose)
+
+    def _not_offered(
+        self, rows: Rows, wanted: Signatures, provider: Binary
+    ) -> tuple[Rows, Signatures]:
+        if not len(rows):
+            return rows, wanted
+        offered = self._offered(provider.exports)
+        lacking = offered[offered.searchsorted(wanted)] != wanted
+        return rows[lacking], wanted[lacking]
+
+
+def _direct(image: Image, links: tuple[Link, ...]) -> tuple[Binary, ...]:
+    return tuple([link.image.binary for link in links if link.image and link.image is not image])
 
 
 def _report(

@@ -66,3 +66,11 @@ def test_the_text_pass_finds_every_statement_that_the_parser_does():
         text = path.read_text("utf-8")
         found = {text.count("\n", 0, start) + 1 for start in statement_starts(text)}
         assert {node.lineno for node in ast.parse(text).body} <= found, path
+
+
+def test_a_helper_that_keeps_importing_new_modules_is_followed_to_the_end(site):
+    names = [f"m{number}" for number in range(40)]
+    calls = "".join(f"use({name!r})\n" for name in [*names, "ext"])
+    site.write({f"{name}.py": "" for name in names})
+    site.write({"pkg.py": f"def use(name):\n    __import__(name)\n{calls}", "ext.so": "sound"})
+    assert loaded(site.run()) == ["ext"]

@@ -1,6 +1,7 @@
 """Running a module: the statements that its outline picks now, and any other when it is needed."""
 
 import ast
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -24,6 +25,7 @@ from symgraph.runtime.python.values import (
 
 _STEPS = 50_000
 _PUT_OFF_STEPS = 2000
+_MAX_IDLE_CALLS = 25
 _MAX_FRAMES = 60
 _MAX_STAR_MODULES = 200
 # A longer definition that mentions no load is not worth parsing for the sake of a value.
@@ -73,7 +75,7 @@ class _Interpreter(Context):
     def run_module(self, module: Module, source: SourceFile) -> None:
         frame = Frame(module, module.variables)
         self.frames.append(frame)
-        package = module.package
+        package, idle = module.package, Counter[tuple[str, ...]]()
         try:
             for index, line, target, detail in source.outline.steps:
                 module.position, frame.line = index, line
@@ -82,7 +84,7 @@ class _Interpreter(Context):
                         name = absolute_name(target, package) if target[0] == "." else target
                         self._import(name, detail, module, line)
                     elif self._must_run(self.world.reaches.of(detail, package)):
-                        self._run_now(module, source, index)
+                        self._run_unless_idle(module, source, index, tuple(detail), idle)
                 except ModelledError as error:
                     self._carry_on(error)
         finally:
@@ -108,6 +110,20 @@ class _Interpreter(Context):
         if names := tuple(name for name in reach.imports if name not in self.run.imported):
             self.request(CountOn(names))
         return False
+
+    def _run_unless_idle(
+        self,
+        module: Module,
+        source: SourceFile,
+        index: int,
+        leads: tuple[str, ...],
+        idle: Counter[tuple[str, ...]],
+    ) -> None:
+        """A helper that has imported nothing new many times in a row is not there to import."""
+        if self.is_loading or idle[leads] < _MAX_IDLE_CALLS:
+            imported = len(self.run.imported)
+            self._run_now(module, source, index)
+            idle[leads] = idle[leads] + 1 if len(self.run.imported) == imported else 0
 
     def _run_now(self, module: Module, source: SourceFile, index: int) -> None:
         module.done.add(index)
