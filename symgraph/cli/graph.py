@@ -1,13 +1,11 @@
 """symgraph graph"""
 
 import os
-import sys
 
 import click
 
 from symgraph.cli.options import report_options, simulation_options
 from symgraph.cli.output import Output, opened
-from symgraph.model.finding import Severity
 from symgraph.model.options import Options
 
 _FORMATS = ("html", "svg", "dot", "graphml", "json")
@@ -73,8 +71,7 @@ def command(
     text = (writers | {"graphml": data.graphml, "json": data.node_link})[chosen](result)
     with opened(output.file) as stream:
         stream.buffer.write(text.encode())  # each format is UTF-8, whatever the terminal's is
-    limit = -1 if output.fail_on == "never" else Severity(output.fail_on).rank
-    sys.exit(int(any(finding.severity.rank <= limit for finding in result.report.findings)))
+    output.exit(result.report)
 
 
 # The options are those of every report, except that a graph has other formats and is never brief.

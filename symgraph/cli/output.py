@@ -54,6 +54,9 @@ class Output:
             click.echo(f"{count(hidden, 'finding')} ignored or in the baseline", err=True)
         if left_undone:
             raise SymgraphError(left_undone)
+        self.exit(report)
+
+    def exit(self, report: Report) -> NoReturn:
         limit = -1 if self.fail_on == "never" else Severity(self.fail_on).rank
         sys.exit(int(any(finding.severity.rank <= limit for finding in report.findings)))
 

@@ -13,6 +13,7 @@ from symgraph.environment.environment import Environment, as_root
 from symgraph.environment.files import Files, NativeFile
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.interpreter import PLATFORMS, base_prefix, find_python, implied_python
+from symgraph.environment.names import tagged_suffix
 from symgraph.environment.prefix import (
     active_prefix,
     is_managed_prefix,
@@ -25,7 +26,6 @@ from symgraph.model.options import Options
 
 _MACHINE_ALIASES = {"arm64": "aarch64", "amd64": "x86_64"}
 _PYTHON_NAME = re.compile(rb"\0_{0,2}Py[A-Z_]")
-_PYTHON_TAG = re.compile(r"\.(?:cpython-|cp|pypy)\d+[^.]*\.(?:so|pyd)$")
 
 
 def discover(
@@ -95,7 +95,7 @@ def _suits(python: Python, environment: Environment, paths: list[str]) -> bool:
     """Whether the files named could be meant for this Python, which the user did not choose."""
     listings = [environment.listing(path) for path in paths]
     names = [os.path.basename(path) for listing in listings for path in listing.files]
-    tags = {found[0] for found in map(_PYTHON_TAG.search, names) if found}
+    tags = set(filter(None, map(tagged_suffix, names)))
     if tags and tags.isdisjoint(python.extension_suffixes):
         return False
     target = _commonest_target(environment, paths)

@@ -2,7 +2,6 @@
 
 import filecmp
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,6 +10,7 @@ from functools import cached_property
 from symgraph.binary.record import Defect, Unreadable
 from symgraph.environment.files import Files, NativeFile
 from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.environment.names import untagged
 from symgraph.environment.ownership import Ownership
 from symgraph.environment.python import Python
 from symgraph.environment.walk import Listing, walk
@@ -19,7 +19,6 @@ from symgraph.model.text import from_site_folder
 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr")
 _NOT_FOR_LOADERS = (Defect.LINKER_INPUT, Defect.DEBUG_INFO, Defect.DIRECTORY)
-_PYTHON_VERSION = re.compile(r"\.(cpython-|cp)\d+[^./]*(?=\.(so|pyd)$)|(?<=python)\d\.\d+")
 
 
 class Environment:
@@ -127,9 +126,7 @@ class Environment:
 
     def portable(self, path: str) -> str:
         """A name for a file that holds in any prefix, on any machine, for any Python."""
-        return _PYTHON_VERSION.sub(
-            "", self.short(path) if self.contains(path) else os.path.basename(path)
-        )
+        return untagged(self.short(path) if self.contains(path) else os.path.basename(path))
 
     @cached_property
     def _paths_by_name(self) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from symgraph.binary.record import DAMAGE, Defect, Format, Target, Unreadable
 from symgraph.environment.files import Files, NativeFile
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.names import tagged_suffix
 from symgraph.environment.prefix import (
     STANDARD_LIBRARY,
     prefix_of_interpreter,
@@ -19,7 +20,6 @@ from symgraph.environment.python import Python
 
 PLATFORMS = {Format.ELF: "linux", Format.MACHO: "darwin", Format.PE: "win32"}
 _EXECUTABLES = ("bin/python3", "bin/python", "bin/pypy3", "python.exe", "Scripts/python.exe")
-_TAGGED_SUFFIX = re.compile(r"\.(cpython-|pypy)[^.]+\.so$")
 _VERSION_TAG = re.compile(r"\.(?:cpython-|cp)(\d)(\d+)(t?)[^./]*\.(?:so|pyd)$")
 _WINDOWS_RUNTIME = re.compile(r"python(\d)(\d+)(t?)\.dll")
 _WINDOWS_MACHINES = {"x86_64": "win_amd64", "aarch64": "win_arm64", "i686": "win32"}
@@ -206,4 +206,4 @@ def _existing(folders: list[str], filesystem: FileSystem) -> tuple[str, ...]:
 def _own_suffix(library_folders: tuple[str, ...], filesystem: FileSystem) -> str | None:
     """The suffix of the standard library's own extension modules."""
     names = (name for folder in reversed(library_folders) for name in filesystem.entries(folder))
-    return next((found[0] for found in map(_TAGGED_SUFFIX.search, names) if found), None)
+    return next(filter(None, map(tagged_suffix, names)), None)

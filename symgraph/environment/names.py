@@ -3,6 +3,9 @@
 import re
 
 _LIBRARY = re.compile(r"\.(so(\.\d[\w-]*)*|dylib|dll|pyd)$", re.IGNORECASE)
+_PYTHON_TAG = r"\.(?:cpython-|cp|pypy)\d[\w-]{0,60}"
+_TAGGED_SUFFIX = re.compile(rf"{_PYTHON_TAG}\.(?:so|pyd)$")
+_PYTHON_VERSION = re.compile(rf"{_PYTHON_TAG}(?=\.(?:so|pyd)$)|(?<=python)\d\.\d+")
 
 # A scan looks inside every other file, so this list only saves time.
 _OTHER_SUFFIXES = """
@@ -15,6 +18,17 @@ _NEVER_NATIVE = frozenset(_OTHER_SUFFIXES.split())
 
 def is_library_name(name: str) -> bool:
     return _LIBRARY.search(name) is not None
+
+
+def tagged_suffix(name: str) -> str | None:
+    """An extension module's suffix, if it names a Python: `.cpython-312-darwin.so`."""
+    found = _TAGGED_SUFFIX.search(name)
+    return found[0] if found else None
+
+
+def untagged(path: str) -> str:
+    """Without the marks of a Python version."""
+    return _PYTHON_VERSION.sub("", path)
 
 
 def may_be_native(name: str) -> bool:

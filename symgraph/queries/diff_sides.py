@@ -12,12 +12,13 @@ from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.environment.names import untagged
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.package import Package
 from symgraph.model.report import Library, ScanReport
 from symgraph.model.text import from_site_folder
-from symgraph.queries.names import shared_start, untagged
+from symgraph.queries.names import shared_start
 from symgraph.queries.saved import read_report
 from symgraph.queries.scan import scan_report, surveyed
 

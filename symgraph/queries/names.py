@@ -1,16 +1,10 @@
 """Names of files that hold from one machine, and one Python, to the next."""
 
 import ntpath
-import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-_PYTHON_TAG = re.compile(r"\.(?:cpython-|cp)\d[\w-]{0,60}(?=\.(?:so|pyd)$)|(?<=python)\d\.\d+")
-
-
-def untagged(path: str) -> str:
-    """Without the marks of a Python version."""
-    return _PYTHON_TAG.sub("", path)
+from symgraph.environment.names import untagged
 
 
 def file_name(path: str) -> str:

@@ -11,10 +11,11 @@ from symgraph.analysis.sequence import follow
 from symgraph.analysis.steps import Step
 from symgraph.analysis.survey import survey
 from symgraph.environment.files import NativeFile
+from symgraph.environment.names import untagged
 from symgraph.model.explanation import LogMessage
 from symgraph.model.finding import Finding
 from symgraph.queries.explain.trail import Trail
-from symgraph.queries.names import file_name, shared_start, untagged
+from symgraph.queries.names import file_name, shared_start
 from symgraph.rules.registry import judge
 
 _MOST_STEPS = 16
