@@ -12,7 +12,7 @@ import click
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Severity
 from symgraph.model.report import Report
-from symgraph.model.text import count
+from symgraph.model.text import count, printable
 from symgraph.queries.gate import Gate
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Output:
             else:
                 show(lambda width: terminal.render(report, width, self.verbose), stream)
         if hidden := len(whole.findings) - len(report.findings):
-            click.echo(f"{count(hidden, 'finding')} ignored or in the baseline", err=True)
+            remark(f"{count(hidden, 'finding')} ignored or in the baseline")
         if left_undone:
             raise SymgraphError(left_undone)
         self.exit(report)
@@ -64,7 +64,7 @@ class Output:
 @contextmanager
 def opened(file: str | None) -> Iterator[TextIO]:
     """The file that results go to, or standard output."""
-    click.get_current_context().meta.get(_PROGRESS, lambda: None)()
+    _end_progress()
     if file is None or file == "-":
         yield sys.stdout
         sys.stdout.flush()
@@ -74,6 +74,12 @@ def opened(file: str | None) -> Iterator[TextIO]:
             yield stream
     except OSError as error:
         raise SymgraphError(f"{file}: cannot be written: {error.strerror}") from error
+
+
+def remark(text: str) -> None:
+    """A line on standard error, which is no part of the results."""
+    _end_progress()
+    click.echo(printable(text), err=True)
 
 
 def show(lines: Callable[[int], Iterable["Text"]], stream: TextIO | None = None) -> None:
@@ -109,3 +115,7 @@ def progress_bar() -> Callable[[str, int, int], None] | None:
     return lambda stage, done, total: bar.update(
         task, description=stage, completed=done, total=total
     )
+
+
+def _end_progress() -> None:
+    click.get_current_context().meta.get(_PROGRESS, lambda: None)()

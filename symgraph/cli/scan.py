@@ -3,7 +3,7 @@
 import click
 
 from symgraph.cli.options import report_options, simulation_options
-from symgraph.cli.output import Output
+from symgraph.cli.output import Output, remark
 from symgraph.model.options import Options
 
 
@@ -24,4 +24,7 @@ def command(paths: tuple[str, ...], options: Options, output: Output) -> None:
     """
     from symgraph.queries.scan import scan
 
-    output.finish(scan(paths, options))
+    report = scan(paths, options)
+    if not paths and not options.prefix:
+        remark(f"The active environment is {report.prefix}.")
+    output.finish(report)

@@ -62,6 +62,7 @@ def test_the_active_environment_is_the_default(env, monkeypatch):
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     monkeypatch.setenv("CONDA_PREFIX", str(env.root))
     assert report("scan")["prefix"] == str(env.root)
+    assert run("scan").stderr == f"The active environment is {env.root}.\n"
     monkeypatch.delenv("CONDA_PREFIX")
     monkeypatch.setenv("PATH", str(env.root / "bin"))
     assert report("scan")["prefix"] == str(env.root)
