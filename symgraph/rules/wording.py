@@ -23,7 +23,12 @@ class Words:
         self._loader = evidence.world.loader
 
     def path(self, file: NativeFile | str) -> str:
-        return self._environment.short(file if isinstance(file, str) else file.path)
+        environment = self._environment
+        if isinstance(file, str):
+            return environment.short(file)
+        # A file that is linked in from an installer's cache is known by its link.
+        is_inside = environment.contains(file.path)
+        return environment.short(file.path if is_inside else environment.found_at(file))
 
     def place(self, folder: str) -> str:
         """A folder that the loader searched."""

@@ -107,3 +107,11 @@ def test_conda_requirements(spec, allowed, rejected):
     requirement = parse_requirement(spec)
     assert requirement.name == "pytorch"
     assert (requirement.rejects(allowed), requirement.rejects(rejected)) == (False, True)
+
+
+def test_a_file_linked_in_from_a_cache_is_known_by_its_link(tmp_path):
+    env = Prefix(tmp_path / "env")
+    (env.site / "fast.so").symlink_to(library(tmp_path / "cache/0123/fast.so", BROKEN))
+    env.pip("fast", "1.0", env.site / "fast.so")
+    (finding,) = report("scan", env.root)["findings"]
+    assert "\nfast.so (fast 1.0) needs" in finding["message"]
