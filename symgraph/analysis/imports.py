@@ -24,7 +24,9 @@ class Imports:
     @cached_property
     def locations(self) -> dict[str, str]:
         """Each top-level module's real file or folder."""
-        return {name: path for name, path in self._importable.items() if self._is_module(path)}
+        real = self._environment.filesystem.real
+        found = self._importable.items()
+        return {name: real(path) or path for name, path in found if self._is_module(path)}
 
     def editable_locations(self) -> list[str]:
         """The modules that the environment installs from folders outside itself."""
@@ -33,9 +35,12 @@ class Imports:
         shared = [*variables.get("PYTHONPATH", "").split(os.pathsep)]
         shared += python.site_folders if python else ()
         folders = list(filter(None, map(environment.filesystem.real, filter(None, shared))))
+        # A module that is itself a link into the environment is found there by the walk.
+        places = (os.path.split(path) for path in self._importable.values())
+        paths = (os.path.join(environment.root_for(folder), name) for folder, name in places)
         return [
             path
-            for path in self._importable.values()
+            for path in paths
             if not environment.contains(path) and not any(is_under(path, f) for f in folders)
         ]
 
@@ -74,9 +79,7 @@ class Imports:
 
     @cached_property
     def _importable(self) -> dict[str, str]:
-        runtime, real = self._world.runtime, self._environment.filesystem.real
-        modules = runtime.top_level_modules() if runtime else {}
-        return {name: real(path) or path for name, path in modules.items()}
+        return self._world.runtime.top_level_modules() if self._world.runtime else {}
 
     def _is_module(self, path: str) -> bool:
         """Python would try to import any `libfoo.so`, but nobody asks it to."""
