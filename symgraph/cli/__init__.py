@@ -2,7 +2,9 @@
 
 import errno
 import gc
+import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -54,11 +56,13 @@ def main() -> None:
 
 
 def run() -> None:
-    """The program. A scan keeps nearly all that it makes, so collecting only costs time."""
+    """The program. A scan keeps nearly all that it makes, so freeing any of it only costs time."""
     gc.disable()
     try:
         main(prog_name="symgraph")
-    finally:
-        # That spares a last collection too, but LIEF would then report its objects as leaked.
-        if "lief" not in sys.modules:
-            gc.freeze()
+    except SystemExit as ending:
+        # Every file is closed and every worker has ended by now.
+        with suppress(OSError):
+            sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(int(ending.code or 0))
