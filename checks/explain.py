@@ -2,7 +2,7 @@
 
     python -m checks.explain CASES_FOLDER [NAME]...
 
-Each case is CASES_FOLDER/NAME/{env,repro.sh}, and its repaired twin is NAME-fixed.
+The environments are those of checks.cases, and are built if they are not there.
 """
 
 import json
@@ -11,6 +11,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+from checks.case_recipes import build
+
+FAILING_CODE = {
+    "stale_rpath_skew": "import torch, ph_cpu",
+    "libc10_needs_torch_first": "import ph_cpu",
+    "cxx11_dual_abi": "import torchtext",
+    "glibcxx_import_order": "import PyQt6.QtCore; import scipy.optimize",
+    "torchvision_skew": "import torchvision",
+    "not_a_loader_bug": "import torch; type('Mine', (torch.FloatTensor,), {})()",
+}
 # For each case: the conclusion, the first finding's rule, and words that this finding must have.
 EXPECTED = {
     "stale_rpath_skew": ("cause", "undefined-symbol", "maybe_wrap_dim_slow", "pip-build-env"),
@@ -37,7 +47,7 @@ def output_of(*command):
 
 
 def check_explain(case, conclusion, rule, *words):
-    log = output_of("bash", case / "repro.sh")
+    log = output_of(case / "env/bin/python", "-Xfaulthandler", "-c", FAILING_CODE[case.name])
     report, status = symgraph("explain", "-p", case / "env", log=log)
     first = next(iter(report["findings"]), {"rule": None, "message": ""})
     yield "conclusion", report["conclusion"], conclusion
@@ -56,7 +66,8 @@ def check_ldd(case):
 
 
 def check_diff(case):
-    report, status = symgraph("diff", f"{case}-fixed/env", case / "env")
+    twin = build(case.parent, case.name, fixed=True)
+    report, status = symgraph("diff", twin / "env", case / "env")
     pytorch = {"name": "pytorch", "old": "1.10.2", "new": "1.11.0"}
     lost = {symbol["name"] for change in report["lost_symbols"] for symbol in change["symbols"]}
     undefined = {symbol["name"] for symbol in report["findings"][0]["symbols"]}
@@ -68,7 +79,7 @@ def check_diff(case):
 def main(folder, *names):
     failures = 0
     for name in names or EXPECTED:
-        case = Path(folder, name).absolute()
+        case = build(Path(folder).resolve(), name)
         results = list(check_explain(case, *EXPECTED[name]))
         if name == "torchvision_skew":
             results += [*check_ldd(case), *check_diff(case)]
