@@ -101,7 +101,8 @@ def healthy_cuda(case):
 @recipe
 def not_a_loader_bug(case):
     case.venv("3.7")
-    case.pip("torch==1.1.0", "numpy==1.16.3")
+    case.pip("--upgrade", "pip>=21,<24.1")  # the bundled one lets a constraint override a pin
+    case.pip("--no-deps", "torch==1.1.0", "numpy==1.16.3")
 
 
 @recipe
