@@ -4,6 +4,7 @@ A loader's error says what failed and not why. The why comes from trying again w
 changed: after another package's import, alone in a clean process, or with nothing missing.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,6 +13,7 @@ from functools import cached_property
 from symgraph.analysis.evidence import Evidence, Fault, Reach, Shadow
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
+from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import (
     Failure,
@@ -173,6 +175,16 @@ class Investigator:
     @cached_property
     def _lenient(self) -> World:
         return self._evidence.world.but(is_assumed=lambda _: True)
+
+
+def is_there(path: str, environment: Environment) -> bool:
+    return environment.filesystem.real(path) is not None
+
+
+def dead_links(name: str, environment: Environment) -> dict[str, str]:
+    """The links called `name` that lead nowhere, each with the name of the file that it misses."""
+    dead = (path for path in environment.paths_named(name) if not is_there(path, environment))
+    return {path: os.path.basename(os.path.realpath(path)) for path in dead}
 
 
 def _alone(world: World, program: str | None, load: Load, path: str) -> Outcome:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.faults import is_there
 from symgraph.analysis.world import Run
 from symgraph.loader.failures import LibraryNotFound, SymbolsNotFound, VersionNotFound
 from symgraph.model.finding import Severity
@@ -16,7 +17,8 @@ from symgraph.rules.wording import Words
 
 def deleted_libraries(evidence: Evidence) -> Iterator[Draft]:
     """Those that a package installed, as when it checks for the file before it loads it."""
-    words, failures = Words(evidence), [fault.failure for fault in evidence.faults]
+    environment, words = evidence.environment, Words(evidence)
+    failures = [fault.failure for fault in evidence.faults]
     sought = {os.path.basename(f.name) for f in failures if isinstance(f, LibraryNotFound)}
     # Where another copy stood in and fell short, that finding names the deleted one.
     let_down = (f.requester for f in failures if isinstance(f, SymbolsNotFound | VersionNotFound))
@@ -26,8 +28,8 @@ def deleted_libraries(evidence: Evidence) -> Iterator[Draft]:
             continue
         package, run = evidence.lost[paths[0]], _import_that_misses(paths, evidence)
         # People slim an environment by removing whole folders, such as those of tests.
-        is_pruned = not any(os.path.isdir(os.path.dirname(path)) for path in paths)
-        has_more = any(evidence.environment.owner(file) == package for file in evidence.files)
+        is_pruned = not any(is_there(os.path.dirname(path), environment) for path in paths)
+        has_more = any(environment.owner(file) == package for file in evidence.files)
         severity = Severity.NOTE if is_pruned and has_more else Severity.WARNING
         yield Draft(
             severity=Severity.ERROR if run else severity,
@@ -51,7 +53,7 @@ def absent_steps(evidence: Evidence) -> Iterator[Draft]:
         if run.steps and run.result.error and run not in explained:
             yield Draft(
                 severity=Severity.ERROR,
-                subject=evidence.environment.prefix or os.getcwd(),
+                subject=evidence.environment.prefix or evidence.environment.root_for(os.curdir),
                 lines=[f"{run.action} fails", f"{run.result.error}."],
                 fix="check the name and the environment, or install the package",
                 identity=[run.steps[-1].name],

@@ -128,7 +128,7 @@ def _alike(family: list[Overlap], evidence: Evidence) -> Draft:
         subject=overlap.winner,
         lines=[
             f"{words.who(overlap.winner)} and {words.who(overlap.loser)} hold much the same code",
-            f"{sentence(words.file(overlap.winner))} and {words.file(overlap.loser)} both export "
+            f"{words.file(overlap.winner)} and {words.file(overlap.loser)} both export "
             f"{_by_namespace(overlap.names, 'symbol')}.",
             f"Much of it is also in {words.whos(others)}." if others else None,
             outlook,

@@ -35,6 +35,7 @@ def _draft(group: list[Case[HostTooOld]], evidence: Evidence) -> Draft:
         for row in case.failure.rows
     }
     names = sorted(sorted(versions), key=lambda name: version_key(versions[name]), reverse=True)
+    is_conda = any(p.manager == "conda" for p in evidence.environment.ownership.installed)
     through = ", through:" if names else "."
     return Draft(
         severity=Severity.ERROR if group[0].fault.is_fatal else Severity.WARNING,
@@ -43,7 +44,7 @@ def _draft(group: list[Case[HostTooOld]], evidence: Evidence) -> Draft:
             f"{who} needs {needed}, and the host has {present}",
             f"{words.files(files)} {verb('need', files)} more than the host has{through}",
             *symbol_lines([f"{demangle(name)}@{versions[name]}" for name in names]),
-            _SYSROOT_IS_NO_CURE if failure.system == "glibc" else None,
+            _SYSROOT_IS_NO_CURE if failure.system == "glibc" and is_conda else None,
         ],
         fix=f"install a build of {who} made for {present} or older, or run on a host or in a "
         f"container with {needed} or newer",

@@ -1,17 +1,19 @@
 """missing-library: a dependency is not found."""
 
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from symgraph.analysis.evidence import Evidence, Reach
+from symgraph.analysis.faults import is_there
 from symgraph.loader.failures import LibraryNotFound
+from symgraph.loader.image import Attempt
 from symgraph.model.finding import Severity
 from symgraph.model.text import listed
 from symgraph.rules.absent_modules import absent_steps, deleted_libraries
 from symgraph.rules.grouping import Case, cases, grouped, party, requesters, skipped_file
 from symgraph.rules.rule import Draft, Place, Rule
 from symgraph.rules.whereabouts import comes_with, is_machines, whereabouts
-from symgraph.rules.wording import Words, sentence, verb
+from symgraph.rules.wording import Words, verb
 
 Missing = Case[LibraryNotFound]
 _MOST_NAMES = 8
@@ -65,7 +67,7 @@ def _draft(group: list[Missing], evidence: Evidence) -> Draft:
         headline, details = f"{listed(names, 2)} cannot be found", [words.effect(lead.fault)]
     elif len(needers) == 1 or len(names) == 1:
         need = f"{verb('need', needers)} {'it' if len(names) == 1 else 'them'}"
-        details = [f"{sentence(words.files(needers))} {need}. {words.effect(lead.fault)}"]
+        details = [f"{words.files(needers)} {need}. {words.effect(lead.fault)}"]
     else:
         details = [
             f"  {name}, for {words.path(users[0])}"
@@ -74,11 +76,18 @@ def _draft(group: list[Missing], evidence: Evidence) -> Draft:
             if users
         ]
         details.append(words.effect(lead.fault))
-    subject: Place = source.file if source else os.path.abspath(lead.failure.name)
+    subject: Place = source.file if source else evidence.environment.root_for(lead.failure.name)
+    tried = places_tried(lead.failure.attempts, lambda step: _in_brief(step, evidence))
     return Draft(
         severity=_severity(lead, evidence),
         subject=needers[0] if needers else subject,
-        lines=[headline, *details, cause.explanation, *_places(lead, words)],
+        lines=[
+            headline,
+            *details,
+            cause.explanation,
+            "The loader tried:" if tried else None,
+            *(f"  {line}" for line in tried),
+        ],
         fix=cause.fix,
         identity=[evidence.environment.portable(same[0].failure.name) for same in by_name],
         fault=lead.fault,
@@ -93,15 +102,30 @@ def _draft(group: list[Missing], evidence: Evidence) -> Draft:
     )
 
 
-def _places(case: Missing, words: Words) -> list[str]:
-    """Where the loader looked, a line for each step of its search."""
+def places_tried(
+    attempts: Iterable[Attempt], spell: Callable[[list[Attempt]], str] | None = None
+) -> tuple[str, ...]:
+    """A line for each step of the loader's search. `spell` words its places, by default in full."""
     lines = []
-    for attempts in grouped(case.failure.attempts, lambda attempt: (attempt.via, attempt.owner)):
-        first = attempts[0]
-        of = f" of {os.path.basename(first.owner.path)}" if first.owner else ""
-        places = [words.place(a.folder) if a.folder else a.remark or "" for a in attempts]
-        lines.append(f"  {first.via}{of}: {listed([*dict.fromkeys(places)], 4)}".rstrip(": "))
-    return ["The loader tried:", *lines] if lines else []
+    for step in grouped(attempts, lambda attempt: (attempt.via, attempt.owner)):
+        of = f" of {os.path.basename(step[0].owner.path)}" if step[0].owner else ""
+        places = spell(step) if spell else ", ".join(_remarked(a.folder, a.remark) for a in step)
+        lines.append(f"{step[0].via}{of}: {places}".rstrip(": "))
+    return tuple(lines)
+
+
+def _in_brief(step: list[Attempt], evidence: Evidence) -> str:
+    words, places = Words(evidence), []
+    for attempt in step:
+        folder, remark = attempt.folder, attempt.remark
+        if folder and not remark and not is_there(folder, evidence.environment):
+            remark = "not there"
+        places.append(_remarked(folder and words.folder(folder), remark))
+    return listed([*dict.fromkeys(places)], 4)
+
+
+def _remarked(folder: str | None, remark: str | None) -> str:
+    return f"{folder} ({remark})" if folder and remark else folder or remark or ""
 
 
 RULE = Rule(

@@ -1,17 +1,16 @@
 """platform-tag: an archive claims machines on which it cannot load."""
 
-import os
 from collections.abc import Iterator
 
 from symgraph.analysis.audit.facts import Audit, Demand, Fit
 from symgraph.analysis.evidence import Evidence
 from symgraph.binary.demangle import demangle
 from symgraph.environment.files import NativeFile
-from symgraph.loader.known import any_of, read_table
 from symgraph.model.finding import Severity
 from symgraph.model.text import dotted, listed
 from symgraph.rules.grouping import grouped
 from symgraph.rules.rule import Draft, Rule
+from symgraph.rules.whereabouts import comes_with
 from symgraph.rules.wording import Words, symbol_lines, verb
 
 
@@ -109,9 +108,7 @@ def _label(demand: Demand) -> str:
 
 
 def _outside_severity(name: str, audit: Audit, fit: Fit) -> Severity:
-    suppliers = read_table(__package__, "machine_libraries.toml").values()
-    comes_with_hardware = any(any_of(globs).match(os.path.basename(name)) for globs in suppliers)
-    if comes_with_hardware or fit.platform.version is None:
+    if comes_with(name) or fit.platform.version is None:
         return Severity.NOTE
     return Severity.ERROR if name in audit.vital else Severity.WARNING
 

@@ -59,7 +59,7 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
         fix = f"load {words.who(victims[0])} before {words.who(subject)}, or {preload}"
     else:
         headline = f"An earlier {shadow.name} breaks {words.whos(victims)}"
-        how = f"{sentence(words.file(winner.file))} is loaded first, and keeps the name."
+        how = f"{words.file(winner.file)} is loaded first, and keeps the name."
         fix = f"load {words.path(shadow.loser)} in its place"
     effect = words.effect(lead)
     if lead.working_run:
@@ -73,7 +73,7 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
         lines=[
             headline,
             how,
-            f"{sentence(words.files(victims))} then {verb('get', victims)} that copy, which "
+            f"{words.files(victims)} then {verb('get', victims)} that copy, which "
             f"lacks {lacks}, in place of {words.file(shadow.loser)}.",
             effect,
             f"To see it: {words.load_command(lead.run)}"

@@ -23,7 +23,7 @@ def check(evidence: Evidence) -> Iterator[Draft]:
                 f"{words.who(file)} does not fit in the static TLS block",
                 f"{words.file(file)} needs {size:,} bytes of static thread-local space, and "
                 f"{failure.available:,} are left for libraries that load after start-up.",
-                f"{sentence(words.files(users))} took some before it." if users else None,
+                f"{words.files(users)} took some before it." if users else None,
                 f"{sentence(words.order(fault.run))} fails."
                 if fault.run.steps[1:]
                 else words.effect(fault),

@@ -2,16 +2,16 @@
 
 import os
 import re
-import tomllib
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cache, cached_property
-from importlib.resources import files
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.faults import dead_links
 from symgraph.binary.record import Kind
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
+from symgraph.loader.known import read_table
 from symgraph.rules import remedies
 from symgraph.rules.absences import Absence, absent_provider
 from symgraph.rules.skew import Cause
@@ -83,15 +83,14 @@ class _Search:
 
     def dead_link(self) -> Cause | None:
         ownership = self.environment.ownership
-        for path in self.environment.paths_named(self.name):
-            if self.environment.filesystem.real(path) is None:
-                owner, target = ownership.owner(path), os.path.basename(os.path.realpath(path))
-                cause = self.deleted(target) or _absent(absent_provider(target, owner, ownership))
-                link = f"{self.words.path(path)} is a link to {target}, which is not there."
-                related = ((path, "is a dead link"),)
-                if cause is None:
-                    return Cause(link, remedies.reinstall(owner), related)
-                return Cause(f"{link} {cause.explanation}", cause.fix, related, cause.culprit)
+        for path, target in dead_links(self.name, self.environment).items():
+            owner = ownership.owner(path)
+            cause = self.deleted(target) or _absent(absent_provider(target, owner, ownership))
+            link = f"{self.words.path(path)} is a link to {target}, which is not there."
+            related = ((path, "is a dead link"),)
+            if cause is None:
+                return Cause(link, remedies.reinstall(owner), related)
+            return Cause(f"{link} {cause.explanation}", cause.fix, related, cause.culprit)
         return None
 
     def mistyped(self) -> Cause | None:
@@ -101,7 +100,7 @@ class _Search:
             return None
         if name != self.name:
             return Cause("There is no file at that path.", "correct the path, or restore the file")
-        if self.evidence.is_sequence and self.environment.filesystem.is_file(name):
+        if self.evidence.is_sequence and self.environment.files.binary(name):
             explanation = "The loader does not look in the working folder, where it lies."
             return Cause(explanation, f"write it as ./{name}")
         return None
@@ -177,4 +176,4 @@ def comes_with(name: str) -> str | None:
 
 @cache
 def _machine_libraries() -> dict[str, list[str]]:
-    return tomllib.loads(files(__package__).joinpath("machine_libraries.toml").read_text("utf-8"))
+    return read_table(__package__, "machine_libraries.toml")

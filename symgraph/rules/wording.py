@@ -30,17 +30,14 @@ class Words:
         is_inside = environment.contains(file.path)
         return environment.short(file.path if is_inside else environment.found_at(file))
 
-    def place(self, folder: str) -> str:
-        """A folder that the loader searched."""
-        real = self._environment.filesystem.real(folder)
-        shown = self.path(os.path.normpath(folder) + os.sep).rstrip(os.sep) or folder
-        return shown if real else f"{shown} (not there)"
+    def folder(self, folder: str) -> str:
+        return self.path(os.path.normpath(folder) + os.sep).rstrip(os.sep) or folder
 
     def file(self, file: NativeFile) -> str:
         """ "torch/lib/libc10.so (pytorch 1.11.0)"."""
         owner = self._environment.owner(file)
         if owner is None and self._environment.is_host_file(file):
-            return f"the host's {file.path}"
+            return f"{file.path} (the host's)"
         return f"{self.path(file)} ({owner})" if owner else self.path(file)
 
     def files(self, files: Sequence[NativeFile]) -> str:
@@ -111,10 +108,9 @@ class Words:
         return f"`{shlex.join(['symgraph', 'load', *prefix, *map(str, run.steps)])}`"
 
 
-def sentence(text: str) -> str:
-    """`text` with a capital, unless it starts with a name, whose case matters."""
-    starts_with_word = text.startswith(("the ", "loading ", "starting ", "using "))
-    return text[0].upper() + text[1:] if starts_with_word else text
+def sentence(phrase: str) -> str:
+    """`phrase` with a capital. Not for a file or package, whose name keeps its case."""
+    return phrase[:1].upper() + phrase[1:]
 
 
 def verb(word: str, subjects: Sequence[object]) -> str:
