@@ -25,7 +25,7 @@ def command(old: str, new: str, options: Options, output: Output) -> None:
       symgraph diff envs/works envs/fails
       symgraph diff laptop.json $CONDA_PREFIX
     """
-    from symgraph.queries.diff import diff
+    from symgraph.queries.diff.query import diff
 
     import_module("symgraph.report.comparison")
     output.finish(diff(old, new, options))

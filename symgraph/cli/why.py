@@ -25,7 +25,7 @@ def command(name: str, options: Options, output: Output) -> None:
       symgraph why libstdc++.so.6
       symgraph why GLIBC_2.28
     """
-    from symgraph.queries.why import why
+    from symgraph.queries.why.query import why
 
     import_module("symgraph.report.usage")
     output.finish(why(name, options))

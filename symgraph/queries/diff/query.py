@@ -1,4 +1,4 @@
-"""It works there and fails here: what differs?"""
+"""From two sides to the changes between them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,8 +9,8 @@ from symgraph.model.comparison import Change, DiffReport, ResolutionChange
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.options import Options
 from symgraph.model.package import Package
-from symgraph.queries.diff_sides import HOST, Side, open_side
-from symgraph.queries.diff_symbols import lost_symbols
+from symgraph.queries.diff.sides import HOST, Side, open_side
+from symgraph.queries.diff.symbols import lost_symbols
 
 
 def diff(old: str, new: str, options: Options) -> DiffReport:

@@ -15,7 +15,7 @@ from symgraph.model.comparison import SymbolChange
 from symgraph.model.finding import Symbol
 from symgraph.model.package import Package
 from symgraph.model.report import Library
-from symgraph.queries.diff_sides import Side
+from symgraph.queries.diff.sides import Side
 from symgraph.queries.names import file_name
 
 _RULES_OF_LOSS = ("undefined-symbol", "missing-version", "shadowed-library")

@@ -1,4 +1,4 @@
-"""Who provides and who needs this symbol, library or version, and which provider wins?"""
+"""From a name to the symbols, libraries or versions that it stands for."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -16,9 +16,9 @@ from symgraph.model.text import version_key
 from symgraph.model.usage import Party, VersionUse, VersionUser, WhyReport
 from symgraph.queries.reports import verdict
 from symgraph.queries.scan import surveyed
-from symgraph.queries.why_libraries import library_uses
+from symgraph.queries.why.libraries import library_uses
+from symgraph.queries.why.symbols import symbol_uses
 from symgraph.queries.why_search import glob, symbols_named
-from symgraph.queries.why_symbols import symbol_uses
 
 MOST_SYMBOLS = 500
 

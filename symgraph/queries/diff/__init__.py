@@ -1,0 +1,1 @@
+"""It works there and fails here: what differs?"""

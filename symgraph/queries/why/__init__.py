@@ -1,0 +1,1 @@
+"""Who provides and who needs this symbol, library or version, and which provider wins?"""
