@@ -1,6 +1,7 @@
 """Compiles tiny Mach-O and PE files with clang and lld, and loads them as symgraph would."""
 
 import os
+import random
 import re
 import subprocess
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from symgraph.binary.reader import read
 from symgraph.binary.record import Format, Target
 from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
@@ -178,3 +180,20 @@ def resolved(outcome, name):
 
 def lacking(failure):
     return failure.requester.binary.imports.names(failure.rows)
+
+
+def libraries(table):
+    """The library that each symbol of a table names."""
+    return {table.name(row): table.library(row) for row in range(len(table))}
+
+
+def read_damaged(path, rounds):
+    """What the file reads as, each time with three bytes changed that are not magic or padding."""
+    sound, chance = path.read_bytes(), random.Random(1)
+    used = [at for at, byte in enumerate(sound) if byte not in (0, 0xCC) and at > 3]
+    for _ in range(rounds):
+        damaged = bytearray(sound)
+        for at in chance.sample(used, 3):
+            damaged[at] = chance.randrange(256)
+        path.write_bytes(damaged)
+        yield read(str(path))

@@ -13,9 +13,10 @@ import numpy as np
 
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Entry, Rows, SymbolTable
+from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, SymbolsNotFound
-from symgraph.loader.image import Image
-from symgraph.loader.process import Binding
+from symgraph.loader.image import Image, Link
+from symgraph.loader.process import Binding, Outcome
 
 # Only a cycle forwards a symbol more often than this.
 _MAX_FORWARDS = 32
@@ -124,7 +125,28 @@ def resolve(
     return bindings, unmet
 
 
-def merged(failures: Iterable[Failure]) -> tuple[Failure, ...]:
+class Draft:
+    """A load under way. The process stays as it was until it adopts the result."""
+
+    def __init__(self, loaded: dict[str | NativeFile, Image]) -> None:
+        self.loaded = dict(loaded)
+        """The images of the process and of this load, under all that the loader knows them by."""
+        self.links: dict[Image, tuple[Link, ...]] = {}
+        self.failures: list[Failure] = []
+        self.warnings: list[Failure] = []
+        self.unchecked: list[tuple[NativeFile, str]] = []
+
+    def outcome(self, root: Image | None) -> Outcome:
+        return Outcome(
+            root=root,
+            links=self.links,
+            failures=_merged(self.failures),
+            warnings=_merged(self.warnings),
+            unchecked=tuple(self.unchecked),
+        )
+
+
+def _merged(failures: Iterable[Failure]) -> tuple[Failure, ...]:
     """Make one failure of a file's missing symbols, whichever libraries they were sought in."""
     kept: dict[Failure | Image, Failure] = {}
     for failure in failures:

@@ -1,5 +1,3 @@
-import random
-
 import pytest
 
 from symgraph.binary.reader import read
@@ -11,18 +9,16 @@ from tests.foreign_toolchain import (
     calls,
     defines,
     dylib,
+    libraries,
     mac_program,
     object_code,
     patch,
+    read_damaged,
     universal,
 )
 
 BOTH_FORMS = pytest.mark.parametrize("form", ["-no_fixup_chains", "-fixup_chains"])
 WEAK_DEFINITION = "__attribute__((weak)) int w(void) { return 0; } int v(void) { return w(); }"
-
-
-def libraries(table):
-    return {table.name(row): table.library(row) for row in range(len(table))}
 
 
 @BOTH_FORMS
@@ -102,12 +98,4 @@ def test_objects_and_debug_files_are_not_for_loading(tmp_path):
 @BOTH_FORMS
 def test_damage_gives_a_record_or_a_reason(tmp_path, form):
     path = bundle(tmp_path / "m.so", calls("a", "b") + WEAK_DEFINITION, form)
-    sound, chance, kinds = path.read_bytes(), random.Random(1), set()
-    used = [at for at, byte in enumerate(sound) if byte and at > 3]
-    for _ in range(150):
-        damaged = bytearray(sound)
-        for at in chance.sample(used, 3):
-            damaged[at] = chance.randrange(256)
-        path.write_bytes(damaged)
-        kinds.add(type(read(str(path))))
-    assert kinds == {Binary, Unreadable}
+    assert set(map(type, read_damaged(path, 150))) == {Binary, Unreadable}

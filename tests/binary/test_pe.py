@@ -1,15 +1,9 @@
-import random
-
 import pytest
 
 from symgraph.binary.reader import read
 from symgraph.binary.record import Binary, Defect, Dependency, Kind, Need, Unreadable
 from symgraph.binary.symbols import Trait
-from tests.foreign_toolchain import WINDOWS, dll
-
-
-def rows(table):
-    return {table.name(row): table.library(row) for row in range(len(table))}
+from tests.foreign_toolchain import WINDOWS, dll, libraries, read_damaged
 
 
 def test_imports_name_a_dll_and_a_symbol_or_ordinal(tmp_path):
@@ -17,14 +11,14 @@ def test_imports_name_a_dll_and_a_symbol_or_ordinal(tmp_path):
     binary = read(str(dll(tmp_path / "é.pyd", imports=imports, delayed=["late.dll"])))
     assert (binary.target, binary.kind) == (WINDOWS, Kind.LIBRARY)
     assert binary.dependencies == (Dependency("a.dll"), Dependency("late.dll", Need.DELAYED))
-    assert rows(binary.imports) == {"f": "a.dll", "#7": "a.dll", "h": "late.dll"}
+    assert libraries(binary.imports) == {"f": "a.dll", "#7": "a.dll", "h": "late.dll"}
     assert binary.imports.names(binary.imports.has(Trait.LAZY).nonzero()[0]) == ["h"]
 
 
 def test_exports_keep_their_ordinals_and_targets(tmp_path):
     exports = ["f,@3", "hidden,@7,NONAME", "same=b.same", "moved=b.2.dll.there"]
     binary = read(str(dll(tmp_path / "a.dll", exports)))
-    assert rows(binary.exports) == {"f": "", "#7": "", "same": "b.dll", "moved": "b.2.dll"}
+    assert libraries(binary.exports) == {"f": "", "#7": "", "same": "b.dll", "moved": "b.2.dll"}
     assert binary.renamed == (("moved", "there"),)
     assert binary.pe.ordinals[binary.exports.find("f")[0]] == 3
 
@@ -49,12 +43,4 @@ def test_a_dos_program_is_no_pe_file(tmp_path):
 
 def test_damage_gives_a_record_or_a_reason(tmp_path):
     path = dll(tmp_path / "a.dll", ["f", "g=b.h"], {"c.dll": ["i"], "d.dll": ["j"]}, ["d.dll"])
-    sound, chance, kinds = path.read_bytes(), random.Random(1), set()
-    used = [at for at, byte in enumerate(sound) if byte not in (0, 0xCC) and at > 1]
-    for _ in range(300):
-        damaged = bytearray(sound)
-        for at in chance.sample(used, 3):
-            damaged[at] = chance.randrange(256)
-        path.write_bytes(damaged)
-        kinds.add(type(read(str(path))))
-    assert kinds == {Binary, Unreadable}
+    assert set(map(type, read_damaged(path, 300))) == {Binary, Unreadable}

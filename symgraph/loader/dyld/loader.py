@@ -10,6 +10,7 @@ from symgraph.loader.dyld.process import DyldProcess
 from symgraph.loader.image import Image
 from symgraph.loader.process import Machine, Outcome, Process
 from symgraph.loader.program import EmulatingLoader
+from symgraph.model.text import dotted
 
 # System Integrity Protection strips the DYLD_ variables from programs in these folders.
 _PROTECTED = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/", "/System/")
@@ -32,7 +33,7 @@ class DyldLoader(EmulatingLoader):
         return process, process.launch()
 
     def describe(self) -> dict[str, str]:
-        version = {"version": system.dotted(self._version)} if self._version else {}
+        version = {"version": dotted(self._version)} if self._version else {}
         return {"loader": "dyld", "machine": self.machine.target.machine, **version}
 
     def mismatch(self, file: NativeFile) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from symgraph.binary.record import Defect, Dependency, Need, Unreadable
 from symgraph.environment.files import NativeFile
-from symgraph.loader.dyld import search, system
+from symgraph.loader.dyld import search
 from symgraph.loader.dyld.search import Candidate, Objection, Search
 from symgraph.loader.failures import (
     Failure,
@@ -18,6 +18,8 @@ from symgraph.loader.failures import (
 )
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
 from symgraph.loader.process import Machine
+from symgraph.loader.two_level import Draft
+from symgraph.model.text import dotted
 
 # Up to macOS 11, dyld compares compatibility versions, and only those of libraries for old systems.
 _FIRST_TO_IGNORE_COMPATIBILITY = (12,)
@@ -52,8 +54,8 @@ class Miss:
         return FileRefused(message=message, requester=requester, file=file, reason=objection.reason)
 
 
-class Mapper:
-    """Maps one file and its dependencies, and leaves the process as it was."""
+class Mapper(Draft):
+    """Maps one file and its dependencies. `loaded` has them by file, path and install name."""
 
     def __init__(
         self,
@@ -65,18 +67,13 @@ class Mapper:
         prefix: str,
     ) -> None:
         """`callers` is the foot of the @rpath stack, and `prefix` begins each message."""
+        super().__init__(loaded)
         self._machine = machine
         self._version = version
         self._paths = paths
         self._callers = callers
         self._prefix = prefix
-        self.loaded = dict(loaded)
-        """Images by file, path and install name."""
-        self.links: dict[Image, tuple[Link, ...]] = {}
         self.absent_weak: dict[tuple[Image, str], Miss] = {}
-        self.failures: list[Failure] = []
-        self.warnings: list[Failure] = []
-        self.unchecked: list[tuple[NativeFile, str]] = []
 
     def open(self, name: str) -> Image | None:
         """The file that dlopen was given."""
@@ -196,11 +193,11 @@ class Mapper:
                 continue
             has = link.image.binary.macho
             if has.minimum_os < _FIRST_EXEMPT_FROM_COMPATIBILITY and has.compatibility < needed:
-                version = system.dotted(needed, 3)
+                version = _in_full(needed)
                 reason = (
                     f"Incompatible library version: {posixpath.basename(requester.path)} requires "
                     f"version {version} or later, but {posixpath.basename(link.image.path)} "
-                    f"provides version {system.dotted(has.compatibility, 3)}"
+                    f"provides version {_in_full(has.compatibility)}"
                 )
                 message = self._not_loaded(link.dependency.name, requester, reason)
                 self.failures.append(
@@ -217,4 +214,8 @@ class Mapper:
 
 
 def newer_than_os(needed: tuple[int, ...]) -> str:
-    return f"built for macOS {system.dotted(needed)} which is newer than running OS"
+    return f"built for macOS {dotted(needed)} which is newer than running OS"
+
+
+def _in_full(version: tuple[int, ...]) -> str:
+    return dotted((*version, 0, 0, 0)[:3])

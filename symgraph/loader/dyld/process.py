@@ -14,7 +14,6 @@ from symgraph.loader.dyld.mapping import Mapper, newer_than_os
 from symgraph.loader.failures import Failure, SymbolsNotFound
 from symgraph.loader.image import ASSUMED, Image, Link
 from symgraph.loader.process import Binding, Machine, Mode, Outcome, Process
-from symgraph.loader.two_level import merged
 
 _RTLD_LAZY, _RTLD_NOW, _RTLD_LOCAL, _RTLD_GLOBAL = 1, 2, 4, 8
 
@@ -56,8 +55,7 @@ class DyldProcess(Process):
         if Mode.NOLOAD in mode:
             return Outcome(root=None)
         if root is None:
-            failures, unchecked = tuple(mapper.failures), tuple(mapper.unchecked)
-            return Outcome(root=None, failures=failures, unchecked=unchecked)
+            return mapper.outcome(None)
         return self._load(root, mapper, prefix, Mode.LAZY in mode, bool(flags & _RTLD_LOCAL))
 
     def bindings(self, image: Image) -> list[Binding]:
@@ -96,13 +94,7 @@ class DyldProcess(Process):
             self._bindings.update(bindings)
             self._loaded, self._hidden = mapper.loaded, binder.hidden
             self._has_unseen_library = binder.has_unseen_library
-        return Outcome(
-            root=root,
-            links=mapper.links,
-            failures=merged(mapper.failures),
-            warnings=merged(mapper.warnings),
-            unchecked=tuple(mapper.unchecked),
-        )
+        return mapper.outcome(root)
 
     def _bind(
         self, binder: Binder, mapper: Mapper, prefix: str, lazy: bool
@@ -135,9 +127,8 @@ class DyldProcess(Process):
             if shortfall.library == Lookup.COALESCED:
                 expected = "Expected as weak-def export from some loaded dylib"
             else:
-                expected = (
-                    f"Expected in: {shortfall.scope[0].path if shortfall.scope else 'unknown'}"
-                )
+                where = shortfall.scope[0].path if shortfall.scope else "unknown"
+                expected = f"Expected in: {where}"
             message = (
                 f"{prefix}Symbol not found: {symbol}\n"
                 f"  Referenced from: {image.path}{suffix}\n  {expected}"

@@ -29,7 +29,6 @@ _FIRST_SDK_WITHOUT_FALLBACKS = (13,)
 _FIRST_TO_REFUSE_REPEATED_RPATHS = (15, 4)
 _FIRST_TO_SPARE_OLD_SDKS = (26,)
 _FRAMEWORK = re.compile(r"(?:^|/)(([^/]+)\.framework/(?:.+/)?\2)$")
-_APPLE_NAMES = {"aarch64": "arm64", "i686": "i386"}
 
 
 @dataclass(frozen=True)
@@ -146,8 +145,8 @@ def foreign(file: NativeFile, machine: Machine) -> Objection | None:
         reason = f"is built for {' and '.join(map(str, held))}, and the process is {machine.target}"
         if target.format is not Format.MACHO:
             return Objection("not a mach-o file", reason)
-        have = ",".join(_APPLE_NAMES.get(each.machine, each.machine) for each in held)
-        need = _APPLE_NAMES.get(machine.target.machine, machine.target.machine)
+        have = ",".join(system.APPLE_NAMES.get(each.machine, each.machine) for each in held)
+        need = system.APPLE_NAMES.get(machine.target.machine, machine.target.machine)
         what = (
             "fat file, but missing compatible"
             if held[1:]

@@ -15,6 +15,7 @@ FRAMEWORKS = any_of(_KNOWN["frameworks"]["names"])
 INTERPRETER = any_of(_KNOWN["interpreter"]["names"])
 NEVER_IN_SYSTEM = any_of(_KNOWN["never_in_system"]["names"])
 
+APPLE_NAMES = {"aarch64": "arm64", "i686": "i386"}
 _FIRST_ON_ARM = (11, 0)
 # What macOS 11 and later tell a program that was built with an older SDK.
 _COMPATIBILITY_ALIAS = "10.16"
@@ -25,11 +26,11 @@ def version_of(machine: Machine) -> tuple[int, ...] | None:
     version = machine.system_version or _installed_version(machine)
     if version is None:
         return None
-    return max((*version, 0)[: max(2, len(version))], _floor(machine))
+    return max((*version, 0)[: max(2, len(version))], first_version_on(machine.target.machine))
 
 
-def _floor(machine: Machine) -> tuple[int, ...]:
-    return _FIRST_ON_ARM if machine.target.machine == "aarch64" else ()
+def first_version_on(processor: str) -> tuple[int, ...]:
+    return _FIRST_ON_ARM if processor == "aarch64" else ()
 
 
 def _installed_version(machine: Machine) -> tuple[int, ...] | None:
@@ -43,8 +44,3 @@ def _installed_version(machine: Machine) -> tuple[int, ...] | None:
         return None if text == _COMPATIBILITY_ALIAS else tuple(map(int, str(text).split(".")))
     except (OSError, ValueError, KeyError, TypeError, ExpatError):
         return None
-
-
-def dotted(version: tuple[int, ...], parts: int = 0) -> str:
-    """A version as text, padded with zeros to at least `parts` numbers."""
-    return ".".join(map(str, version + (0,) * (parts - len(version))))

@@ -6,6 +6,7 @@ from symgraph.loader.musl.host import read_host
 from symgraph.loader.musl.process import Installation, MuslProcess
 from symgraph.loader.musl.search import Search
 from symgraph.loader.startup import LinuxLoader
+from symgraph.model.text import dotted
 
 
 class MuslLoader(LinuxLoader[Installation]):
@@ -27,7 +28,7 @@ class MuslLoader(LinuxLoader[Installation]):
         host = self.system.host
         facts = {"loader": MUSL, "machine": self.machine.target.machine}
         if host.version:
-            facts["version"] = ".".join(map(str, host.version))
+            facts["version"] = dotted(host.version)
         if host.interpreter:
             facts["interpreter"] = host.interpreter.path
         return facts

@@ -3,10 +3,10 @@
 import posixpath
 import re
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from symgraph.binary.record import Binary, Defect, Dependency, Format, Need, Target, Unreadable
+from symgraph.binary.record import Binary, Defect, Dependency, Need, Target, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
@@ -73,12 +73,10 @@ class Mapper:
             self.unchecked.append((found.file, content.reason))
             return Link(dependency, None, ASSUMED, found.owner)
         if refusal := _refusal(found.file, self.host.machine.target):
-            message = _message(name, refusal[0], requester)
+            message, reason = _message(name, refusal[0], requester), refusal[1]
             return self._fail(
                 dependency,
-                FileRefused(
-                    message=message, requester=requester, file=found.file, reason=refusal[1]
-                ),
+                FileRefused(message=message, requester=requester, file=found.file, reason=reason),
             )
         return Link(dependency, self._image(found, parent), found.via, found.owner)
 
@@ -112,13 +110,9 @@ def _refusal(file: NativeFile, ours: Target) -> tuple[str, str] | None:
     content, theirs = file.content, file.content.target
     if theirs and theirs != ours:
         # musl does not look at e_machine, and stumbles only at the first relocation.
-        maps = theirs.format is Format.ELF and (theirs.bits, theirs.little_endian) == (
-            ours.bits,
-            ours.little_endian,
-        )
-        return "unsupported relocation type" if maps else "Exec format error", built_for(
-            theirs, ours
-        )
+        maps = replace(theirs, machine=ours.machine) == ours
+        words = "unsupported relocation type" if maps else "Exec format error"
+        return words, built_for(theirs, ours)
     if isinstance(content, Unreadable):
         texts = {Defect.DIRECTORY: "Is a directory", Defect.TRUNCATED: BUS_ERROR}
         return texts.get(content.defect, "Exec format error"), content.reason

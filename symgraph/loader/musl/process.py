@@ -72,10 +72,8 @@ class MuslProcess(LinuxProcess):
         root = mapper.link(Dependency(name), self.program, root=True).image
         if Mode.NOLOAD in mode and root not in self.links:
             message = f"Library {name} is not already loaded"
-            root, mapper.failures = (
-                None,
-                [LibraryNotFound(message=message, requester=None, name=name, attempts=())],
-            )
+            failure = LibraryNotFound(message=message, requester=None, name=name, attempts=())
+            root, mapper.failures = None, [failure]
         links = mapper.map_all([root], self.links) if root else {}
         local = breadth_first(root, ChainMap(links, self.links)) if root else ()
         scope = tuple(dict.fromkeys((*self._global_scope, *local)))

@@ -21,16 +21,17 @@ from symgraph.loader.failures import (
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
 from symgraph.loader.process import Binding
 from symgraph.loader.program import path_of
-from symgraph.loader.two_level import UNSEEN, Scope, Wanted, resolve
+from symgraph.loader.two_level import UNSEEN, Draft, Scope, Wanted, resolve
 from symgraph.loader.windows import messages, system
 from symgraph.loader.windows.messages import Error, Wording
 from symgraph.loader.windows.search import PYTHON_DLL, Found, Place, Result, Search
+from symgraph.model.text import dotted
 
 AT_FIRST_CALL = "loaded at the first call"
 
 
-class Load:
-    """Maps and binds one file and its dependencies, and leaves the process as it was."""
+class Load(Draft):
+    """Maps and binds one file and its dependencies. `loaded` has them by file and base name."""
 
     def __init__(
         self,
@@ -41,6 +42,7 @@ class Load:
         places: Sequence[Place],
         wording: Wording,
     ) -> None:
+        super().__init__(loaded)
         self._search = search
         self._wanted = wanted
         self._program = path_of(program)
@@ -48,13 +50,7 @@ class Load:
         self._wording = wording
         self._unlinked: list[Image] = []
         self._unbound: list[Image] = []
-        self.loaded = dict(loaded)
-        """Images by file, and by base name in lower case."""
-        self.links: dict[Image, tuple[Link, ...]] = {}
         self.bindings: dict[Image, list[Binding]] = {}
-        self.failures: list[Failure] = []
-        self.warnings: list[Failure] = []
-        self.unchecked: list[tuple[NativeFile, str]] = []
 
     def add(self, image: Image) -> Image:
         self.links[image] = ()
@@ -68,7 +64,7 @@ class Load:
         """A full path means that very file, even if a namesake is loaded."""
         hit = self._search.disk.find(path)
         place = Place("path", ntpath.dirname(path))
-        if hit is None and ntpath.splitdrive(path)[0] and self._is_system(ntpath.basename(path)):
+        if hit is None and ntpath.splitdrive(path)[0] and _is_system(ntpath.basename(path).lower()):
             return None
         result = Result(hit and Found(place, *hit), attempts=[Attempt(place.via, place.folder)])
         return self._take(Dependency(path), None, result).image
@@ -109,11 +105,6 @@ class Load:
                 stack += ((new, iter(new.binary.dependencies)) for new in self._unlinked)
                 self._unlinked.clear()
 
-    def _is_system(self, name: str) -> bool:
-        return bool(
-            system.KNOWN_DLLS.match(name.lower()) or system.PART_OF_WINDOWS.match(name.lower())
-        )
-
     def _without_search(self, dependency: Dependency) -> Link | None:
         name = dependency.name.lower()
         if system.API_SETS.match(name):
@@ -131,13 +122,9 @@ class Load:
         if failure := self._failure(dependency.name, requester, result, self._wording.of):
             self.failures.append(failure)
             return Link(dependency, None, NOT_FOUND)
-        found = result.found
-        assert found is not None
-        assert found.file.binary is not None
-        image = self.loaded.get(found.file) or self.add(
-            Image(found.path, found.file, found.file.binary, requester)
-        )
-        return Link(dependency, image, found.place.via)
+        assert result.found
+        image = self.loaded.get(result.found.file) or self.add(result.found.image(requester))
+        return Link(dependency, image, result.found.place.via)
 
     def _is_unread(self, result: Result) -> bool:
         """Note a file against which nothing is known, though it gives no record."""
@@ -211,11 +198,8 @@ class Load:
         if failure := self._failure(dependency.name, image, result, messages.delayed):
             self.warnings.append(failure)
             return Link(dependency, None, NOT_FOUND), None
-        found = result.found
-        assert found is not None
-        assert found.file.binary is not None
-        provider = Image(found.path, found.file, found.file.binary, image)
-        return Link(dependency, None, AT_FIRST_CALL), provider
+        assert result.found
+        return Link(dependency, None, AT_FIRST_CALL), result.found.image(image)
 
     def _warn_of_rivals(self, requester: Image, name: str, winner: Found) -> None:
         if rival := next(self._search.rivals(name, winner, self._places), None):
@@ -277,5 +261,9 @@ def _resolve(
     ]
 
 
+def _is_system(name: str) -> bool:
+    return bool(system.KNOWN_DLLS.match(name) or system.PART_OF_WINDOWS.match(name))
+
+
 def _toolset(image: Image) -> str:
-    return ".".join(map(str, image.binary.pe.linker))
+    return dotted(image.binary.pe.linker)

@@ -9,7 +9,7 @@ from symgraph.loader.failures import FileRefused
 from symgraph.loader.image import Image
 from symgraph.loader.process import Binding, Mode, Outcome, Process
 from symgraph.loader.program import path_of
-from symgraph.loader.two_level import Wanted, merged
+from symgraph.loader.two_level import Wanted
 from symgraph.loader.windows.load import Load
 from symgraph.loader.windows.messages import Wording
 from symgraph.loader.windows.search import Place, Search, python_minor
@@ -81,10 +81,4 @@ class WindowsProcess(Process):
             self.links.update(load.links)
             self._bindings.update(load.bindings)
             self._loaded = load.loaded
-        return Outcome(
-            root=root,
-            links=load.links,
-            failures=merged(load.failures),
-            warnings=merged(load.warnings),
-            unchecked=tuple(load.unchecked),
-        )
+        return load.outcome(root)

@@ -13,7 +13,7 @@ from pathlib import PurePath
 
 from symgraph.binary.record import Binary
 from symgraph.environment.files import NativeFile
-from symgraph.loader.image import Attempt
+from symgraph.loader.image import Attempt, Image
 from symgraph.loader.process import Machine
 from symgraph.loader.windows import system
 from symgraph.loader.windows.disk import Disk
@@ -38,6 +38,10 @@ class Found:
     place: Place
     path: str
     file: NativeFile
+
+    def image(self, parent: Image | None) -> Image:
+        assert self.file.binary
+        return Image(self.path, self.file, self.file.binary, parent)
 
 
 @dataclass
@@ -112,10 +116,9 @@ class Search:
 
     def rivals(self, name: str, winner: Found, places: Sequence[Place]) -> Iterator[NativeFile]:
         """Different files of that name that the loader might as well have met first."""
-        for place in places if winner.place.via == ADDED else ():
-            hit = (
-                self.disk.find(place.folder, name) if place.via == ADDED and place.folder else None
-            )
+        added = [place.folder for place in places if place.via == ADDED and place.folder]
+        for folder in added if winner.place.via == ADDED else ():
+            hit = self.disk.find(folder, name)
             if hit is None or self._is_for_another_machine(hit[1]):
                 continue
             if not self.disk.are_same(winner.file, hit[1]):
