@@ -29,7 +29,7 @@ def platforms_for(archive: Archive, setting: Setting) -> list[Platform]:
         kinds = {(platform.system, platform.machine) for platform in theirs}
         shared = [each for each in platforms if (each.system, each.machine) in kinds]
         if not shared:
-            other = f"{theirs[0].machine} with {theirs[0].system}"
+            other = f"{theirs[0].system} on {theirs[0].machine}"
             raise RefusedError(f"is for {platforms[0].tag}, and {name} is for {other}")
         platforms = shared
     return platforms if archive.platforms else platforms[:1]

@@ -200,9 +200,8 @@ class _Auditor:
         """The libraries that are neither at hand nor promised, and who needs each."""
         stage, needers = self._stage, defaultdict(list)
         for file in self._fitting:
-            for name in (
-                dict.fromkeys(d.name for d in file.binary.dependencies) if file.binary else ()
-            ):
+            assert file.binary
+            for name in dict.fromkeys(each.name for each in file.binary.dependencies):
                 if not stage.is_hosts(name) and not stage.is_at_hand(name):
                     needers[name].append(file)
         return needers
@@ -231,14 +230,16 @@ class _Auditor:
 
     def _assumptions(self) -> Iterator[Unchecked]:
         stage = self._stage
-        if stage.absent_dependencies:
-            whom = listed(stage.absent_dependencies)
-            for name, files in self._needs().items():
-                # On Linux the tag lists the system's libraries. Elsewhere only the loader knows.
-                is_not_systems = stage.platform.is_linux or name in stage.assumed
-                if is_not_systems and stage.may_be_supplied(name):
-                    reason = f"needs {name}, which a declared dependency may supply: {whom}"
-                    yield Unchecked(files[0].path, reason)
+        awaited: dict[NativeFile, list[str]] = defaultdict(list)
+        for name, files in self._needs().items() if stage.absent_dependencies else ():
+            # On Linux the tag lists the system's libraries. Elsewhere only the loader knows.
+            if (stage.platform.is_linux or name in stage.assumed) and stage.may_be_supplied(name):
+                for file in files:
+                    awaited[file].append(name)
+        for file, names in awaited.items():
+            what, whom = listed(names, len(names)), listed(stage.absent_dependencies)
+            reason = f"needs {what}, which a declared dependency may supply: {whom}"
+            yield Unchecked(file.path, reason)
         is_on_paper = stage.environment.filesystem.sysroot == stage.empty_host
         if self._fitting and stage.platform.is_linux and is_on_paper:
             reason = "holds the system's own libraries, which are checked by symbol version only"

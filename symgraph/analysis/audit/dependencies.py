@@ -38,12 +38,13 @@ class Declarations:
 
     def with_extras(self, package: Package) -> list[str]:
         names = self.names(package)
-        for path in self._installed[package].files if package.manager != "conda" else ():
-            if path.endswith(f".dist-info{os.sep}METADATA"):
-                with suppress(OSError):
-                    fields, _ = parse_email(self._environment.filesystem.read_bytes(path))
-                    lines = fields.get("requires_dist", ())
-                    names += [found[0] for found in map(_NAME.match, lines) if found]
+        paths = self._installed[package].files if package.manager != "conda" else ()
+        if records := [path for path in paths if path.endswith(f".dist-info{os.sep}METADATA")]:
+            own = min(records, key=lambda path: path.count(os.sep))  # the rest are vendored
+            with suppress(OSError):
+                fields, _ = parse_email(self._environment.filesystem.read_bytes(own))
+                lines = fields.get("requires_dist", ())
+                names += [found[0] for found in map(_NAME.match, lines) if found]
         return list(dict.fromkeys(names))
 
     def package(self, name: str) -> Package | None:

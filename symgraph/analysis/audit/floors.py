@@ -12,12 +12,12 @@ from symgraph.binary.symbols import Trait
 from symgraph.environment.archives.archive import Archive
 from symgraph.environment.archives.platforms import Platform, System, Version
 from symgraph.environment.files import NativeFile
+from symgraph.loader.dyld.system import APPLE_NAMES, first_version_on
 from symgraph.model.text import dotted
 
 # What conda-forge builds for where a package does not say.
 _CONDA_GLIBC = (2, 17)
-_FIRST_MACOS_ON_ARM = (11, 0)
-_APPLE_NAMES = {"aarch64": "arm64", "i686": "i386"}
+_OLDEST_UNIVERSAL = (10, 9)
 
 
 def fit(
@@ -94,7 +94,7 @@ def _allowed(platform: Platform, is_wheel: bool) -> dict[str, Version]:
     if platform.system is System.GLIBC:
         return policy.newest_versions(version, platform.machine)
     if platform.system is System.MACOS:
-        version = max(version, _FIRST_MACOS_ON_ARM if platform.machine == "aarch64" else ())
+        version = max(version, first_version_on(platform.machine))
         version = _as_in_a_tag(version) if is_wheel else version
     return {str(platform.system): version}
 
@@ -119,8 +119,14 @@ def _oldest_tag(
     if "musl" in floors:
         return "musllinux_{}_{}_{}".format(*floors["musl"], machine)
     if "macOS" in floors:
-        major, minor, *_ = (*_as_in_a_tag(floors["macOS"]), 0)
-        is_universal = platform.tag.endswith("universal2")
-        name = "universal2" if is_universal else _APPLE_NAMES.get(machine, machine)
-        return f"macosx_{major}_{minor}_{name}"
+        return _macos_tag(platform, floors["macOS"])
     return platform.tag
+
+
+def _macos_tag(platform: Platform, floor: Version) -> str:
+    version, machine = (*_as_in_a_tag(floor), 0)[:2], platform.machine
+    if not platform.tag.endswith("universal2"):
+        return "macosx_{}_{}_{}".format(*version, APPLE_NAMES.get(machine, machine))
+    # A slice that runs on every Mac with its processor leaves the tag to the other slice.
+    is_free = version <= first_version_on(machine)
+    return "macosx_{}_{}_universal2".format(*(_OLDEST_UNIVERSAL if is_free else version))

@@ -181,11 +181,12 @@ class Stage:
         abis = {os.path.basename(each.path): each.abi for each in self.archives[::-1] if each.abi}
         if base and base.python:
             abis[str(base.prefix)] = Abi(base.python.version)
-        exact = {name: abi for name, abi in abis.items() if abi.is_exact}
-        if len({abi.version for abi in exact.values()}) > 1:
-            wants = ", ".join(f"{name} is for {dotted(abi.version)}" for name, abi in exact.items())
+        exact = (abi for abi in abis.values() if abi.is_exact)
+        common = next(exact, max(abis.values(), default=None))
+        if common and not all(abi.allows(common.version) for abi in abis.values()):
+            wants = ", ".join(f"{name} is for {abi}" for name, abi in abis.items())
             raise RefusedError(f"cannot be installed with another Python's packages: {wants}")
-        return next(iter(exact.values()), max(abis.values(), default=None))
+        return common
 
     def _layout(self, root: Path) -> Layout:
         base, abi = self._setting.base, self._abi or _ANY_PYTHON

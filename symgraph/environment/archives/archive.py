@@ -16,14 +16,17 @@ from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.archives.unpack import Contents, unpack
 from symgraph.environment.conda import parse_requirement
 from symgraph.model.package import Package
-from symgraph.model.text import version_key
+from symgraph.model.text import dotted, version_key
 
-_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+"""A wheel's own. Those of the packages that it vendors lie deeper."""
 _INTERPRETER = re.compile(r"[a-z]{2}(3)([0-9]{1,2})")
 _CONDA_SITE = re.compile(r"lib/python(3)\.([0-9]{1,2})(t?)/site-packages/")
 _CONDA_ABI = re.compile(r"python_abi (3)\.([0-9]{1,2})\S*(?: \S*?(t?))?$")
 _VIRTUAL_PACKAGES = {System.GLIBC: "__glibc", System.MACOS: "__osx"}
-_LOWER_BOUND = re.compile(r"[>=]=?([0-9.]+)")
+_LOWER_BOUND = re.compile(r"(?:^|,)\s*[>=~]=?([0-9.]+)")
+# A build prefix is longer. Filling in a shorter text could grow a file many times over.
+_SHORTEST_PLACEHOLDER = 16
 
 
 class Abi(NamedTuple):
@@ -33,6 +36,12 @@ class Abi(NamedTuple):
     threading: str = ""
     is_exact: bool = True
     """False if later versions will do too."""
+
+    def allows(self, version: tuple[int, int]) -> bool:
+        return version == self.version if self.is_exact else version >= self.version
+
+    def __str__(self) -> str:
+        return f"Python {dotted(self.version)}{'' if self.is_exact else ' or later'}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,7 +55,7 @@ class Archive:
     abi: Abi | None
     depends: tuple[str, ...] = ()
     """A conda package's match specs. A wheel's requirements are in its own METADATA."""
-    placeholders: Mapping[str, tuple[str, bool]] = field(default_factory=dict)
+    placeholders: Mapping[str, tuple[bytes, bool]] = field(default_factory=dict)
     """For a member, the text that conda replaces with the prefix, and whether it is a binary."""
 
     @property
@@ -63,8 +72,10 @@ def open_archive(path: str, folder: Path) -> Archive:
         raise RefusedError("is not a conda package: it has no info/index.json")
     try:
         return _conda_package(path, contents)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise RefusedError(f"has a broken record in info/: {error!r}") from error
+    except KeyError as error:
+        raise RefusedError(f"has a record in info/ that lacks the key {error}") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise RefusedError(f"has a record in info/ with a wrong kind of value: {error}") from error
 
 
 def _wheel(path: str, contents: Contents) -> Archive:
@@ -73,10 +84,10 @@ def _wheel(path: str, contents: Contents) -> Archive:
         name, version, _, tags = parse_wheel_filename(os.path.basename(path))
     except InvalidWheelFilename as error:
         raise RefusedError(f"is not named as a wheel must be: {error}") from error
-    metadata = next(filter(_METADATA.fullmatch, contents.files), None)
-    if metadata is None:
-        raise RefusedError("is not a wheel: it has no .dist-info/METADATA")
-    fields, _ = parse_email((contents.folder / metadata).read_bytes())
+    records = list(filter(METADATA.fullmatch, contents.files))
+    if len(records) != 1:
+        raise RefusedError(f"is not a wheel: it has {len(records) or 'no'} .dist-info/METADATA")
+    fields, _ = parse_email((contents.folder / records[0]).read_bytes())
     abis = [
         Abi((3, int(found[2])), "t" * tag.abi.endswith("t"), not tag.abi.startswith("abi3"))
         for tag in tags
@@ -94,11 +105,7 @@ def _wheel(path: str, contents: Contents) -> Archive:
 
 
 def _conda_package(path: str, contents: Contents) -> Archive:
-    def record(name: str) -> Any:
-        is_there = name in contents.files
-        return json.loads((contents.folder / name).read_bytes()) if is_there else {}
-
-    index = record("info/index.json")
+    index = _record(contents, "info/index.json")
     depends = tuple(map(str, index.get("depends", ())))
     hints = (*map(_CONDA_SITE.match, contents.files), *map(_CONDA_ABI.match, depends))
     hint = next(filter(None, hints), None)
@@ -113,11 +120,18 @@ def _conda_package(path: str, contents: Contents) -> Archive:
         abi=Abi((3, int(hint[2])), hint[3] or "") if hint else None,
         depends=depends,
         placeholders={
-            entry["_path"]: (str(entry["prefix_placeholder"]), entry.get("file_mode") == "binary")
-            for entry in record("info/paths.json").get("paths", ())
-            if entry.get("prefix_placeholder")
+            entry["_path"]: (placeholder.encode(), entry.get("file_mode") == "binary")
+            for entry in _record(contents, "info/paths.json").get("paths", ())
+            if len(placeholder := entry.get("prefix_placeholder") or "") >= _SHORTEST_PLACEHOLDER
         },
     )
+
+
+def _record(contents: Contents, name: str) -> Any:
+    try:
+        return json.loads((contents.folder / name).read_bytes()) if name in contents.files else {}
+    except (ValueError, RecursionError) as error:
+        raise RefusedError(f"has an {name} that is not JSON: {error}") from error
 
 
 def _with_declared_floor(platform: Platform, depends: tuple[str, ...]) -> Platform:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from symgraph.environment.archives.archive import Archive
+from symgraph.environment.archives.archive import METADATA, Archive
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.archives.unpack import make_links
 
@@ -77,9 +77,8 @@ def _install_file(archive: Archive, member: str, path: Path, prefix: Path) -> No
     if member not in archive.placeholders:
         os.link(source, path)
         return
-    placeholder, is_binary = archive.placeholders[member]
-    old, new = os.fsencode(placeholder), os.fsencode(prefix)
-    data = source.read_bytes()
+    old, is_binary = archive.placeholders[member]
+    new, data = os.fsencode(prefix), source.read_bytes()
     if not is_binary:
         data = data.replace(old, new)
     elif len(new) <= len(old):
@@ -92,7 +91,7 @@ def _install_file(archive: Archive, member: str, path: Path, prefix: Path) -> No
 
 
 def _write_wheel_record(archive: Archive, places: dict[str, str], layout: Layout) -> None:
-    metadata = next(name for name in places if name.partition(".dist-info/")[2] == "METADATA")
+    metadata = next(filter(METADATA.fullmatch, places))
     record = (layout.root / places[metadata]).with_name("RECORD")
     record.unlink(missing_ok=True)
     record.with_name("INSTALLER").unlink(missing_ok=True)

@@ -27,6 +27,7 @@ else:
     from backports.zstd import ZstdError
 
 MAX_MEMBERS = 500_000
+MAX_DEPTH = 100
 MAX_BYTES = 20 << 30
 MAX_GROWTH = 100
 """How many times its own size an archive may unpack to, once that is past `ALWAYS_ALLOWED`."""
@@ -123,7 +124,11 @@ class _Writer:
             contents.links[name] = member.linkname
         elif member.islnk():
             original = _checked(member.linkname)
+            if original not in contents.files:
+                raise RefusedError(f"has a hard link to no file: {name} -> {original}")
             contents.files[name] = contents.files[original]
+            # It may be installed as a copy.
+            self._charge(0, contents.files[name].size or 0)
             os.link(contents.folder / original, self._cleared(name))
         elif member.isfile() and (source := tar.extractfile(member)):
             self._write(name, source)
@@ -158,4 +163,6 @@ def _checked(name: str) -> str:
     as_windows = PureWindowsPath(name)
     if as_windows.anchor or ".." in as_windows.parts:
         raise RefusedError(f"has a path that leads out of it: {name}")
+    if len(as_windows.parts) > MAX_DEPTH:
+        raise RefusedError(f"has a path deeper than the limit of {MAX_DEPTH} folders")
     return posixpath.normpath(name)

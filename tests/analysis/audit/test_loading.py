@@ -48,6 +48,25 @@ def test_alone_a_dependencys_library_is_unchecked(tmp_path):
     assert reasons["addon/_ops.abi3.so"].startswith("needs libcore.so, which a declared dependency")
 
 
+def test_each_file_that_awaits_a_dependency_is_unchecked(tmp_path):
+    demo = Project(tmp_path, "demo")
+    needs = [demo.library("../liba.so"), demo.library("../libb.so")]
+    modules = [demo.extension(name, needs=needs).name for name in ("one", "two")]
+    found = report("audit", demo.wheel(requires=["core"]))["unchecked"]
+    assert [each["path"] for each in found if "liba.so and libb.so" in each["reason"]] == modules
+
+
+def test_a_vendored_packages_record_is_not_the_wheels(tmp_path):
+    demo = Project(tmp_path, "demo")
+    demo.file("demo/_vendor/old-1.dist-info/METADATA", "Name: old\nVersion: 1\nRequires-Dist: x")
+    demo.extension("demo._ext", needs=[demo.library("../libgone.so")])
+    (finding,) = report("audit", demo.wheel())["findings"]
+    assert (finding["rule"], finding["package"]["name"]) == ("platform-tag", "demo")
+    demo.extension("demo._ext", USES_CORE)
+    (finding,) = report("audit", demo.wheel())["findings"]
+    assert (finding["rule"], finding["package"]["name"]) == ("undefined-symbol", "demo")
+
+
 def test_an_absent_dependency_does_not_cut_the_import_short(tmp_path):
     demo = Project(tmp_path, "demo")
     demo.file("demo/__init__.py", "import yaml.nodes\nfrom numpy import array\nfrom . import _ext")
@@ -101,7 +120,8 @@ def test_a_module_for_another_python_is_found(tmp_path):
     ("tags", "cause"),
     [
         ("cp39-cp39-manylinux_2_34_x86_64", "another Python"),
-        ("py3-none-win_amd64", "x86_64 with Windows"),
+        ("py3-none-win_amd64", "Windows on x86_64"),
+        ("cp313-abi3-manylinux_2_34_x86_64", "Python 3.13 or later"),
     ],
 )
 def test_companions_must_be_installable_together(tmp_path, tags, cause):

@@ -3,6 +3,7 @@ import pytest
 from symgraph.analysis.audit import policy
 from tests.archives import Project
 from tests.environments import Prefix, problems, report
+from tests.foreign_toolchain import bundle, universal
 from tests.toolchain import program
 
 AARCH64 = (183).to_bytes(2, "little")
@@ -81,6 +82,15 @@ def test_a_build_for_another_platform_is_one_error(demo, tag):
     assert problems("audit", wheel) == [("error", "platform-tag", "demo.abi3.so")]
 
 
+@pytest.mark.parametrize(("on_arm", "best"), [("11.0", "10_13"), ("12.0", "12_0")])
+def test_an_arm_slice_raises_a_universal_tag_only_past_the_first_arm_macs(demo, on_arm, best):
+    intel = bundle(demo.home / "intel/demo.so", arch="x86_64", platform=("macos", "10.13", "14.0"))
+    arm = bundle(demo.home / "arm/demo.so", platform=("macos", on_arm, "14.0"))
+    universal(demo.root / "demo.abi3.so", intel, arm)
+    found = report("audit", demo.wheel("cp312-abi3-macosx_14_0_universal2"))
+    assert found["archives"][0]["best_tag"] == f"macosx_{best}_universal2"
+
+
 def test_a_pure_wheel_passes(demo):
     demo.file("demo.py", "import numpy")
     found = report("audit", demo.wheel("py3-none-any"))
@@ -89,7 +99,12 @@ def test_a_pure_wheel_passes(demo):
 
 @pytest.mark.parametrize(
     ("depends", "severities"),
-    [(["__glibc >=2.17,<3.0.a0"], ["error"]), (["__glibc >=2.28"], []), ([], ["warning"])],
+    [
+        (["__glibc >=2.17,<3.0.a0"], ["error"]),
+        (["__glibc >=2.17,<=2.28"], ["error"]),
+        (["__glibc >=2.28"], []),
+        ([], ["warning"]),
+    ],
 )
 def test_a_conda_package_is_judged_by_its_glibc_requirement(demo, depends, severities):
     demo.library("lib/libdemo.so", ENTROPY)

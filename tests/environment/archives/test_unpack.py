@@ -52,7 +52,8 @@ def test_a_path_that_leads_out_is_refused(project, name):
         ([link("up", "../.."), link("up/out", "x")], "a link inside another link"),
         ([link("up", "../.."), member("up/out")], "cannot be unpacked"),
         ([member("hard", tarfile.LNKTYPE, "../../out")], "a path that leads out"),
-        ([member("hard", tarfile.LNKTYPE, "absent")], "cannot be unpacked"),
+        ([member("hard", tarfile.LNKTYPE, "absent")], "a hard link to no file"),
+        ([member("a/" * depth + "f") for depth in (500, 1000)], "deeper than the limit"),
         ([member("pipe", tarfile.FIFOTYPE)], "a device or a pipe"),
     ],
 )
@@ -80,11 +81,38 @@ def test_an_archive_past_a_limit_is_refused(project, monkeypatch, limit, text):
     assert f"limit of {text}" in refusal(project.conda())
 
 
+def test_hard_links_count_towards_the_limit(project, monkeypatch):
+    project.file("data.txt", "x" * 1000)
+    monkeypatch.setattr(unpack, "MAX_BYTES", 1500)
+    assert run("audit", project.conda()).exit_code == 0
+    assert "limit of" in refusal(project.conda(extra=[member("b", tarfile.LNKTYPE, "data.txt")]))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("index", "{", "info/index.json that is not JSON"),
+        ("index", "{}", "lacks the key 'name'"),
+        ("index", "[]", "a wrong kind of value"),
+        (
+            "paths",
+            json.dumps({"paths": [{"_path": "a", "prefix_placeholder": "\ud800" * 20}]}),
+            "a wrong kind of value",
+        ),
+    ],
+)
+def test_a_broken_record_is_refused(project, name, text, cause):
+    project.file("a")
+    project.file(f"info/{name}.json", text)
+    assert cause in refusal(project.conda())
+
+
 def test_what_is_no_package_is_refused(project):
     assert "does not exist" in refusal(project.home / "absent.whl")
     assert "is not a file" in refusal(project.root)
     assert "is not a wheel or conda package" in refusal(project.file("demo.tar.gz"))
     assert "is not named as a wheel" in refusal(project.wheel().rename(project.home / "a.whl"))
+    assert "it has 2 .dist-info" in refusal(project.wheel(extra=[("b-1.dist-info/METADATA", "")]))
     assert "only Linux, macOS and Windows" in refusal(
         project.wheel("py3-none-pyodide_2024_0_wasm32")
     )
