@@ -5,6 +5,7 @@ adds what happened in the process that went wrong.
 """
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -116,7 +117,7 @@ class _Builder:
                 via += f", by {_via(image, first)}"
         if link.image:
             target = self._file(link.image.file)
-        elif refused := self._refused(image, name):
+        elif link.via != ASSUMED and (refused := self._refused(image, name)):
             target, via = self._file(refused), "found, but refused"
         else:
             target = self._absent(name, "assumed" if link.via == ASSUMED else "missing")
@@ -125,10 +126,13 @@ class _Builder:
 
     def _refused(self, image: Image, name: str) -> NativeFile | None:
         """The file at which the search for `name` ended, if it is one that cannot be loaded."""
-        refusals = self._refusals.get(image.file, ())
-        return next(
-            (each.file for each in refusals if os.path.basename(name) in each.message), None
-        )
+        leaf = os.path.basename(name)
+        for refusal in self._refusals.get(image.file, ()):
+            # If the name is that of a link, only the loader's message has it.
+            is_namesake = os.path.basename(refusal.file.path).lower() == leaf.lower()
+            if is_namesake or leaf in re.split(r"[\s/:]", refusal.message):
+                return refusal.file
+        return None
 
     def _bindings(self, image: Image, run: Run) -> None:
         taken: dict[NativeFile, set[str]] = defaultdict(set)

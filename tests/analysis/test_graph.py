@@ -4,6 +4,7 @@ import pytest
 
 import symgraph
 from tests.environments import Prefix
+from tests.foreign_toolchain import dll
 from tests.graphs import layered, scenario
 from tests.toolchain import library
 
@@ -106,3 +107,19 @@ def test_a_need_that_only_a_preload_meets_is_shown_both_ways(tmp_path):
     needs = symgraph.scan(env.root, **QUIET).graph[str(env.site / "vision.abi3.so")]
     assert needs["missing:libc10.so"]["dependency"]["via"] == "not found"
     assert needs[str(env.site / "torch/lib/libc10.so")]["dependency"]["via"].startswith("already")
+
+
+def test_a_refused_file_does_not_stand_for_a_name_that_begins_alike(tmp_path):
+    env = Prefix(tmp_path / "env")
+    damaged = library(env.lib / "libfoo.so.1")
+    env.extension("m", needs=[damaged, library(tmp_path / "libfoo.so")])
+    damaged.write_text("junk" * 100)
+    needs = edges(symgraph.scan(env.root, **QUIET).graph, "dependency")
+    assert needs["m.abi3.so", "libfoo.so.1"]["via"] == "found, but refused"
+    assert needs["m.abi3.so", "libfoo.so"]["via"] == "not found"
+
+
+def test_a_refused_dll_is_not_also_missing(tmp_path):
+    path = dll(tmp_path / "a.dll", imports={"B.dll": ["f"]})
+    (tmp_path / "b.dll").write_text("junk" * 100)
+    assert list(edges(symgraph.scan(path, **QUIET).graph, "dependency")) == [("a.dll", "b.dll")]

@@ -1,5 +1,6 @@
 """The graph for Graphviz: DOT, and the SVG that it lays out."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -141,6 +142,8 @@ def _list(attributes: Attributes) -> str:
 
 def _id(key: str) -> str:
     """Graphviz copies what looks like an entity from a node's name straight into its SVG."""
+    if len(key) > _LONGEST_VALUE:
+        key = key[:_LONGEST_VALUE] + hashlib.sha256(key.encode()).hexdigest()
     return _quoted(key.replace("&", "&amp;"))
 
 

@@ -10,8 +10,9 @@ import pytest
 
 from symgraph.model.text import printable
 from symgraph.report.graph import drawing
-from tests.environments import run
+from tests.environments import Prefix, run
 from tests.graphs import HOSTILE_NAMES, HOSTILE_SYMBOL, hostile, layered
+from tests.toolchain import library
 
 SHOWN = {*map(printable, HOSTILE_NAMES), HOSTILE_SYMBOL}
 
@@ -95,6 +96,15 @@ def test_awkward_names_stay_text_in_dot_and_svg(awkward):
     assert len(read) == len(node_link(awkward))
     for svg in (read.draw(format="svg", prog="dot"), export(awkward, "svg").read_bytes()):
         assert texts(svg) >= SHOWN
+
+
+def test_names_too_long_for_graphviz_stay_apart(tmp_path):
+    env = Prefix(tmp_path / "env")
+    needs = [library(tmp_path / f"{end}.so", soname="x" * 20_000 + end) for end in "ab"]
+    env.extension("needy", needs=needs)
+    assert (
+        sum(end.startswith("missing:") for _, end in arrows(export(env, "svg").read_bytes())) == 2
+    )
 
 
 def test_a_name_and_its_own_spelling_stay_two_nodes(tmp_path):
