@@ -17,7 +17,6 @@ from symgraph.rules.registry import RULES
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
-_LINK = re.compile(r"\[([^\[\]]*)\](?=\()")
 
 
 def render(report: Report) -> str:
@@ -91,4 +90,6 @@ def _uri(text: str) -> str:
 
 def _message(text: str) -> dict[str, str]:
     """Braces are placeholders in SARIF, and even plain text can hold `[links](...)`."""
-    return {"text": _LINK.sub(r"\\[\1\\]", text).replace("{", "{{").replace("}", "}}")}
+    if "](" in text:
+        text = re.sub(r"[\\\[\]]", r"\\\g<0>", text)
+    return {"text": text.replace("{", "{{").replace("}", "}}")}

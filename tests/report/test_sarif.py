@@ -44,6 +44,13 @@ def test_each_command_writes_its_findings(env, command):
     assert r"lib\[a\](b){{0}}.so" in result["message"]["text"]
 
 
+def test_brackets_inside_brackets_make_no_link(tmp_path):
+    env = Prefix(tmp_path / "env")
+    env.extension("demo", needs=[library(tmp_path / r"[a\]b](c).so")])
+    (result,) = sarif("scan", env.root)["results"]
+    assert r"\[a\\\]b\](c).so" in result["message"]["text"]
+
+
 def test_paths_in_the_working_folder_are_relative(env, monkeypatch):
     monkeypatch.chdir(env.root.parent)
     run("scan", env.root, "-o", "out.sarif")
