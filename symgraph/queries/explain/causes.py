@@ -79,8 +79,10 @@ class _Witness:
         return any(_are_alike(message, own) for own in self.messages)
 
     def _lacks(self, name: str, may_be_cut: bool) -> bool:
+        """A symbol may have lost its end, or gained the next line if its own looked cut."""
         if may_be_cut and len(name) >= _SHORTEST_CUT_SYMBOL:
-            return any(symbol.startswith(name) for symbol in self.symbols)
+            long = (symbol for symbol in self.symbols if len(symbol) >= _SHORTEST_CUT_SYMBOL)
+            return any(symbol.startswith(name) or name.startswith(symbol) for symbol in long)
         return name in self.symbols
 
 

@@ -42,7 +42,7 @@ def read_log(stream: BinaryIO, name: str) -> str:
 
 def cleaned(log: str) -> str:
     """Without colours, margins, blank lines and runs of spaces, and with cut lines rejoined."""
-    lines = list(filter(None, _INVISIBLE.sub("", log).splitlines()))
+    lines = _INVISIBLE.sub("", log).replace("\r\r", "\r").splitlines()
     bodies = {line: _MARGIN.sub("", line, count=1) for line in set(lines)}
     width = _cut_at(bodies)
     joined = "".join(bodies[line] + ("" if len(line) == width else "\n") for line in lines)

@@ -163,6 +163,13 @@ def test_a_ctypes_call_in_the_log_is_simulated(tmp_path):
     ]
 
 
+def test_a_line_that_happens_to_fill_a_terminal_still_gives_its_cause(tmp_path):
+    env, symbol = Prefix(tmp_path), "a_function_with_quite_a_long_name"
+    env.extension("m", calls(symbol))
+    log = f"/e/m.abi3.so: undefined symbol: {symbol}".rjust(80) + "\nuser@host:~$"
+    assert explain(log, "-p", env.root) == ("cause", ("undefined-symbol", "m.abi3.so"))
+
+
 def test_a_machine_with_an_older_glibc_is_taken_from_the_log(tmp_path):
     env = Prefix(tmp_path)
     env.extension("m", "#include <sys/random.h>\nint f() { return getrandom(0, 0, 0); }")

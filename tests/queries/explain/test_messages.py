@@ -97,6 +97,7 @@ def cut(width):
     "log",
     [
         LOG.replace("\n", "\r\n"),
+        cut(80).replace("\n", "\r\r\n"),
         LOG.replace(": ", "\x1b[0m: \x1b[1;31m"),
         each_line(lambda line: f"2024-05-01T10:00:00.1234567Z {line}"),
         each_line(lambda line: f"#12 3.456 [rank0]: {line}"),
@@ -109,6 +110,11 @@ def cut(width):
 )
 def test_a_log_reads_the_same_however_it_was_pasted(log):
     assert read(log) == [("undefined-symbol", SYMBOL, FILE)]
+
+
+def test_a_line_that_happens_to_fill_a_terminal_ends_at_a_blank_line():
+    line = "/e/m.so: undefined symbol: f".rjust(80)
+    assert read(f"{line}\n\nDuring handling of it") == [("undefined-symbol", "f", "/e/m.so")]
 
 
 def test_ordinary_output_holds_no_message():
