@@ -8,8 +8,8 @@ from symgraph.model.comparison import Change, DiffReport, ResolutionChange, Symb
 from symgraph.model.finding import Severity
 from symgraph.model.package import Package
 from symgraph.model.text import count, listed
-from symgraph.report.places import first_few, place
-from symgraph.report.terminal import answer_lines, plain, wrapped
+from symgraph.report.places import place
+from symgraph.report.terminal import answer_lines, first_few, folded, plain, wrapped
 
 _MOST_CHANGES = 12
 _MOST_SYMBOLS = 5
@@ -28,7 +28,7 @@ def _diff_lines(report: DiffReport, width: int, verbose: bool) -> Iterator[Text]
         "Host and variables": few(_change_lines(report.host_changes)),
         "Packages": few(_change_lines(report.package_changes)),
         "Libraries that resolve differently": few(
-            [_resolution_line(change, report) for change in report.resolution_changes]
+            [_resolution_line(change, report, width - 2) for change in report.resolution_changes]
         ),
         "Symbols that were lost, and are needed": symbols(report.lost_symbols, report.prefix),
         "Symbols that were missing, and are back": symbols(
@@ -45,8 +45,10 @@ def _diff_lines(report: DiffReport, width: int, verbose: bool) -> Iterator[Text]
     same = f"Both sides have {count(report.unchanged, 'finding')} that `symgraph scan` shows. "
     if (verbose and report.findings) or report.errors or report.warnings:
         verdict = "New findings:"
+    elif report.findings or report.gone or any(sections.values()):
+        verdict = "No error or warning is new."
     else:
-        verdict = "No finding is new." if any(sections.values()) else "Nothing differs."
+        verdict = "Nothing differs."
     for line in wrapped((same if report.unchanged else "") + verdict, width):
         line.stylize("bold")
         yield line
@@ -66,7 +68,7 @@ def _transition(change: Change) -> str:
     return f"removed: {change.old}" if change.new is None else f"{change.old} -> {change.new}"
 
 
-def _resolution_line(change: ResolutionChange, report: DiffReport) -> Text:
+def _resolution_line(change: ResolutionChange, report: DiffReport, width: int) -> Text:
     def end(path: str | None, prefix: str | None, package: Package | None) -> str:
         return place(path, prefix, package) if path else "not found"
 
@@ -74,7 +76,8 @@ def _resolution_line(change: ResolutionChange, report: DiffReport) -> Text:
     new = end(change.new, report.prefix, change.new_package)
     users = change.needed_by
     who = count(len(users), "file") if users[1:] else place(users[0], report.prefix)
-    return plain(f"{change.name}, for {who}: ") + plain(f"{old} -> {new}", "cyan")
+    parts = [plain(f"{change.name}, for {who}:"), plain(old, "cyan"), plain(f"-> {new}", "cyan")]
+    return folded(parts, width, " ")
 
 
 def _symbol_lines(

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from symgraph.model.explanation import Conclusion, ExplainReport, LogMessage, Status
-from symgraph.model.text import count, listed
-from symgraph.report.places import first_few, place
-from symgraph.report.terminal import answer_lines, plain, wrapped
+from symgraph.model.text import count, from_site_folder, listed
+from symgraph.report.places import place
+from symgraph.report.terminal import answer_lines, first_few, plain, wrapped
 
 _MOST_LINES = 5
-_UUID = re.compile(r"<[0-9A-F-]+>")
-_TO_SITE_FOLDER = re.compile(r"""^([('"]?)/.*/(?:site|dist)-packages/""")
+_UUID = re.compile(r" <[0-9A-F-]+>")
+_PATH = re.compile(r"""(?<![^\s('"])/\S+""")
 _EXPLAINED = (Conclusion.CAUSE, Conclusion.GUESS)
 
 
@@ -86,5 +86,6 @@ def _why_false(alarms: Sequence[LogMessage], report: ExplainReport) -> str:
 
 def _shortened(text: str, report: ExplainReport) -> str:
     """Without the starts of paths, and without dyld's UUIDs."""
-    words = (word for word in text.split(" ") if not _UUID.fullmatch(word))
-    return " ".join(_TO_SITE_FOLDER.sub(r"\1", place(word, report.prefix)) for word in words)
+    return _PATH.sub(
+        lambda path: from_site_folder(place(path[0], report.prefix)), _UUID.sub("", text)
+    )

@@ -6,7 +6,7 @@ style or rewrite the terminal.
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
 
 from rich.text import Text
@@ -14,6 +14,7 @@ from rich.text import Text
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.report import Answer, LoadReport, Report, TreeNode, TreeReport
 from symgraph.model.text import count, printable
+from symgraph.report.places import place
 
 STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 _COMMAND = re.compile(r"`[^`]*`")
@@ -23,20 +24,13 @@ _UNBREAKABLE = "\0"  # printable() leaves none of these in the text
 
 def render(report: Report, width: int, verbose: bool = False) -> Iterator[Text]:
     """The lines of the report: a command's own answer, then findings, then a summary."""
-    answer = list(answer_lines(report, width, verbose))
-    yield from [*answer, Text()] if answer else []
-    for finding in report.findings:
-        if verbose or finding.severity is not Severity.NOTE:
-            yield from finding_lines(finding, width, verbose)
-            yield Text()
-    if verbose and report.unchecked:
-        for each in report.unchecked:
-            yield from wrapped(f"{each.path}: {each.reason}", width, "unchecked: ", "dim")
-        yield Text()
-    for name, value in report.variables.items():
-        yield plain(f"With {name}={value}", "dim")
-    if report.findings or not isinstance(report, Answer):
-        yield _summary(report, verbose)
+    findings = (f for f in report.findings if verbose or f.severity is not Severity.NOTE)
+    yield from paragraphs(
+        answer_lines(report, width, verbose),
+        *(finding_lines(finding, width, verbose) for finding in findings),
+        _unchecked_lines(report, width) if verbose else (),
+        _closing_lines(report, verbose),
+    )
 
 
 @singledispatch
@@ -92,6 +86,31 @@ def wrapped(
         yield styled
 
 
+def folded(parts: Sequence[Text], width: int, gap: str = "  ") -> Text:
+    """Parts that each stay whole. One that does not fit starts a new, indented line."""
+    lines = [Text() + parts[0]]
+    for part in filter(None, parts[1:]):
+        if len(lines[-1]) + len(gap) + len(part) <= width:
+            lines[-1] += Text(gap) + part
+        else:
+            lines.append(Text("  ") + part)
+    return Text("\n").join(lines)
+
+
+def first_few(items: Iterable[Text], most: int, verbose: bool, indent: str) -> Iterator[Text]:
+    every = list(items)
+    shown = every if verbose or len(every) <= most + 1 else every[:most]
+    yield from (Text(indent) + line for item in shown for line in item.split())
+    if more := len(every) - len(shown):
+        yield plain(f"{indent}and {more:,} more (-v shows them)", "dim")
+
+
+def paragraphs(*blocks: Iterable[Text]) -> Iterator[Text]:
+    """The blocks that have lines, with a blank line between them."""
+    for index, lines in enumerate(filter(None, map(list, blocks))):
+        yield from [Text(), *lines] if index else lines
+
+
 def _evidence_lines(finding: Finding) -> Iterator[Text]:
     yield plain(f"  file: {finding.path}", "dim")
     if finding.loader_message:
@@ -101,6 +120,20 @@ def _evidence_lines(finding: Finding) -> Iterator[Text]:
     for symbol in finding.symbols:
         if symbol.demangled not in finding.message:
             yield plain(f"  symbol: {symbol.demangled}", "dim")
+
+
+def _unchecked_lines(report: Report, width: int) -> Iterator[Text]:
+    for each in report.unchecked:
+        yield from wrapped(f"{each.path}: {each.reason}", width, "unchecked: ", "dim")
+
+
+def _closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
+    for name, value in report.variables.items():
+        yield plain(f"With {name}={value}", "dim")
+    if report.errors or report.warnings or not isinstance(report, Answer):
+        yield _summary(report, verbose)
+    elif report.notes and not verbose:  # "no problems" would be said of the whole environment
+        yield Text(f"{count(len(report.notes), 'note')} not shown: see -v", "dim")
 
 
 def _summary(report: Report, verbose: bool) -> Text:
@@ -150,15 +183,18 @@ def _tree_lines(report: TreeReport, width: int, verbose: bool) -> Iterator[Text]
     for node, has_more in zip(nodes, reversed(has_later_sibling), strict=True):
         guides = guides[: max(node.depth - 1, 0)]
         branch = ("├─ " if has_more else "└─ ") if node.depth else ""
-        yield Text("".join(guides) + branch, "dim") + _node_text(node, report.prefix)
+        lead = "".join(guides) + branch
         guides += [("│  " if has_more else "   ")] if node.depth else []
-        for place in node.tried:
-            yield plain(f"{''.join(guides)}  {place}", "dim")
+        first, *rest = folded(_node_parts(node, report.prefix), width - len(lead)).split()
+        yield Text.assemble((lead, "dim"), first)
+        rest += (plain(f"  {tried}", "dim") for tried in node.tried)
+        yield from (Text.assemble(("".join(guides), "dim"), line) for line in rest)
 
 
-def _node_text(node: TreeNode, prefix: str | None) -> Text:
-    line = Text.assemble(plain(node.name, "bold red" if node.tried else "not dim"))
-    if node.path and not node.repeated:
-        path = node.path.removeprefix(f"{prefix}/") if prefix and prefix != "/usr" else node.path
-        line += plain(f"  {path}" + (f" ({node.package})" if node.package else ""), "not dim cyan")
-    return line + plain(f"  [{node.via}]" if node.via else "", "dim")
+def _node_parts(node: TreeNode, prefix: str | None) -> list[Text]:
+    where = place(node.path, prefix, node.package) if node.path and not node.repeated else ""
+    return [
+        plain(node.name, "bold red" if node.tried else ""),
+        plain(where, "cyan"),
+        plain(node.via and f"[{node.via}]", "dim"),
+    ]

@@ -6,25 +6,33 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from symgraph.model.text import count, listed
-from symgraph.model.usage import Consumer, LibraryUse, Party, SymbolUse, VersionUse, WhyReport
-from symgraph.report.places import first_few, place
-from symgraph.report.terminal import answer_lines, plain
+from symgraph.model.usage import (
+    Chain,
+    Consumer,
+    LibraryUse,
+    Party,
+    SymbolUse,
+    VersionUse,
+    WhyReport,
+)
+from symgraph.report.places import place
+from symgraph.report.terminal import answer_lines, first_few, folded, paragraphs, plain
 
 _MOST_ENTRIES = 10
 _MOST_FILES = 6
+_INDENT = "    "
 
 
 @answer_lines.register
 def _why_lines(report: WhyReport, width: int, verbose: bool) -> Iterator[Text]:
-    page = _Page(report.prefix, verbose)
+    page = _Page(report.prefix, width, verbose)
     entries = [
         *map(page.symbol, report.symbols),
         *map(page.library, report.copies),
         *map(page.version, report.versions),
     ]
     shown = entries if verbose else entries[:_MOST_ENTRIES]
-    for index, entry in enumerate(shown):
-        yield from [Text(), *entry] if index else entry
+    yield from paragraphs(*shown)
     if not entries:
         yield plain(f"Nothing here provides or needs {report.name}.", "bold")
         if "*" not in report.name:
@@ -36,8 +44,9 @@ def _why_lines(report: WhyReport, width: int, verbose: bool) -> Iterator[Text]:
 
 
 class _Page:
-    def __init__(self, prefix: str | None, verbose: bool) -> None:
+    def __init__(self, prefix: str | None, width: int, verbose: bool) -> None:
         self._prefix = prefix
+        self._room = width - len(_INDENT)
         self._verbose = verbose
 
     def symbol(self, use: SymbolUse) -> Iterator[Text]:
@@ -55,7 +64,7 @@ class _Page:
             end = f"bound to {place(provider, self._prefix)}" if provider else remark
             title = f"needed by {count(len(lines), 'file')}: {end}"
             yield plain(f"  {title}", "bold red" if remark == "not found" else "")
-            yield from first_few(lines, _MOST_FILES, self._verbose, "    ")
+            yield from first_few(lines, _MOST_FILES, self._verbose, _INDENT)
 
     def library(self, use: LibraryUse) -> Iterator[Text]:
         if use.path:
@@ -64,13 +73,9 @@ class _Page:
             is_missing = any(each.via == "not found" for each in use.needed_by)
             state = "not found" if is_missing else "taken to be the system's, and not checked"
             yield plain(f"{use.name}: {state}", "bold red" if is_missing else "bold")
-        dependents = [self._party(d) + plain(f"  [{d.via}]", "dim") for d in use.needed_by]
+        dependents = [self._party(each, each.via) for each in use.needed_by]
         yield from self._section("needed by", dependents)
-        chains = [
-            plain(f"{chain.process}: ")
-            + plain(" -> ".join(map(os.path.basename, chain.paths)), "cyan")
-            for chain in use.chains
-        ]
+        chains = list(map(self._chain, use.chains))
         yield from self._section("loaded by" if use.path else "asked for by", chains, "entry point")
 
     def version(self, use: VersionUse) -> Iterator[Text]:
@@ -81,20 +86,28 @@ class _Page:
             names = [symbol.demangled for symbol in user.symbols]
             through = listed(names, len(names) if self._verbose else 2) or user.library
             path = place(user.path, self._prefix, user.package)
-            users.append(plain(path, "cyan") + plain(f"  for {through}"))
+            users.append(folded([plain(path, "cyan"), plain(f"for {through}")], self._room))
         yield from self._section("needed by", users)
 
     def _outcomes(self, consumer: Consumer) -> Iterator[tuple[tuple[str | None, str | None], Text]]:
         if not consumer.winners:
             yield (None, "in no process that was simulated"), self._party(consumer)
         for winner in consumer.winners:
-            line = self._party(consumer) + plain(f"  [{winner.process}]", "dim")
-            yield (winner.provider, winner.remark), line
+            yield (winner.provider, winner.remark), self._party(consumer, winner.process)
 
     def _section(self, title: str, lines: Sequence[Text], noun: str = "file") -> Iterator[Text]:
         yield Text(f"  {title} {count(len(lines), noun) if lines else f'no {noun}'}")
-        yield from first_few(lines, _MOST_FILES, self._verbose, "    ")
+        yield from first_few(lines, _MOST_FILES, self._verbose, _INDENT)
 
-    def _party(self, party: Party) -> Text:
-        line = Text.assemble(plain(place(party.path, self._prefix, party.package), "cyan"))
-        return line + plain(f"  @{party.version}") if party.version else line
+    def _party(self, party: Party, aside: str = "") -> Text:
+        parts = [
+            plain(place(party.path, self._prefix, party.package), "cyan"),
+            plain(f"@{party.version}" if party.version else ""),
+            plain(aside and f"[{aside}]", "dim"),
+        ]
+        return folded(parts, self._room)
+
+    def _chain(self, chain: Chain) -> Text:
+        first, *rest = map(os.path.basename, chain.paths)
+        links = [plain(text, "cyan") for text in (first, *(f"-> {name}" for name in rest))]
+        return folded([plain(f"{chain.process}:"), *links], self._room, " ")
