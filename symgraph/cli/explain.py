@@ -5,15 +5,15 @@ from typing import BinaryIO
 
 import click
 
-from symgraph.cli.options import report_options, simulation_options
-from symgraph.cli.output import Output
+from symgraph.cli.options import simulation_options, unfiltered_report_options
+from symgraph.cli.output import Output, progress_paused
 from symgraph.model.options import Options
 
 
 @click.command("explain", short_help="Find the cause of an error message or a crash.")
 @click.argument("log", type=click.File("rb"), default="-", metavar="[LOG]")
 @simulation_options
-@report_options
+@unfiltered_report_options
 def command(log: BinaryIO, options: Options, output: Output) -> None:
     """Find what caused the error in LOG, or in standard input.
 
@@ -29,7 +29,9 @@ def command(log: BinaryIO, options: Options, output: Output) -> None:
     from symgraph.queries.explain.query import explain
 
     import_module("symgraph.report.explanation")
-    if log.isatty():
-        click.echo("Paste the log, then end it with Ctrl-D (on Windows, Ctrl-Z).", err=True)
     name = getattr(log, "name", "<stdin>")
-    output.finish(explain(read_log(log, "standard input" if name == "<stdin>" else name), options))
+    with progress_paused():
+        if log.isatty():
+            click.echo("Paste the log, then end it with Ctrl-D (on Windows, Ctrl-Z).", err=True)
+        text = read_log(log, "standard input" if name == "<stdin>" else name)
+    output.finish(explain(text, options))

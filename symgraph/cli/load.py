@@ -1,9 +1,11 @@
 """symgraph load"""
 
+import os
+
 import click
 
 from symgraph.cli.options import report_options, simulation_options
-from symgraph.cli.output import Output
+from symgraph.cli.output import Output, name_default_environment
 from symgraph.model.options import Options
 
 
@@ -20,9 +22,12 @@ def command(steps: tuple[str, ...], bindings: bool, options: Options, output: Ou
 
     \b
     Examples:
-      symgraph load tensorflow triton
+      symgraph load tensorflow triton -p .venv
       symgraph load global:./libfirst.so ./libsecond.so --bindings
     """
     from symgraph.queries.load import load
 
-    output.finish(load(steps, options, bindings))
+    report = load(steps, options, bindings)
+    if not any(map(os.path.dirname, steps)):
+        name_default_environment(report, options)
+    output.finish(report)

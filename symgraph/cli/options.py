@@ -11,7 +11,7 @@ import click
 
 from symgraph.cli.output import FORMATS, Output, progress_bar
 from symgraph.model.options import Options, parse_glibc
-from symgraph.queries.config import FAIL_ON, read_config
+from symgraph.queries.config import FAIL_ON, Config, read_config
 from symgraph.queries.gate import Gate, Ignore, read_baseline
 
 Command = Callable[..., None]
@@ -22,6 +22,12 @@ def _assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...])
         if not re.match(r"\w+=", value):
             raise click.BadParameter(f"{value!r} is not NAME=VALUE")
     return {name: text for name, _, text in (value.partition("=") for value in values)}
+
+
+def complete_rule(_: click.Context, __: click.Parameter, start: str) -> list[str]:
+    from symgraph.rules.registry import RULES
+
+    return sorted(name for name in RULES if name.startswith(start))
 
 
 _FOLDER = click.Path(exists=True, file_okay=False)
@@ -47,7 +53,7 @@ _SIMULATION = (
         metavar="NAME=VALUE",
         help="Set a variable of the process, such as LD_LIBRARY_PATH.",
     ),
-    click.option("--clean-env", is_flag=True, help="Start with no variables, and not the shell's."),
+    click.option("--clean-env", is_flag=True, help="Leave out the shell's variables."),
     click.option(
         "--sysroot",
         type=_FOLDER,
@@ -61,7 +67,7 @@ _SIMULATION = (
         "--jobs",
         type=click.IntRange(0, 256),
         metavar="N",
-        help="Worker processes. With 0, parse in this one.",
+        help="Worker processes. By default one for each core, up to 8. With 0, parse in this one.",
     ),
 )
 _REPORTING = (
@@ -69,7 +75,7 @@ _REPORTING = (
         "--format",
         "format_",
         type=click.Choice(FORMATS),
-        help="By default from the suffix of -o, or else text.",
+        help="The format. By default from the suffix of -o, or else text.",
     ),
     click.option(
         "-o",
@@ -87,6 +93,7 @@ _REPORTING = (
     click.option(
         "--ignore",
         multiple=True,
+        shell_complete=complete_rule,
         metavar="RULE[:GLOB]",
         help="Leave out a rule's findings, or those whose package or path matches GLOB.",
     ),
@@ -121,7 +128,7 @@ def simulation_options(command: Command) -> Command:
     return _with(_SIMULATION, collect)
 
 
-def report_options(command: Command) -> Command:
+def report_options(command: Command, filtered: bool = True) -> Command:
     """Gives `command` an `output` argument."""
 
     @wraps(command)
@@ -129,6 +136,7 @@ def report_options(command: Command) -> Command:
         *, format_: str | None, file: str | None, fail_on: str | None, verbose: bool, **rest: Any
     ) -> None:
         config = read_config(Path.cwd())
+        config = config if filtered else Config(fail_on=config.fail_on)
         ignores = (*config.ignores, *map(Ignore.parse, rest.pop("ignore")))
         baseline = rest.pop("baseline") or config.baseline
         # A report that is to be the next baseline must hold what the last one did.
@@ -138,6 +146,11 @@ def report_options(command: Command) -> Command:
         command(output=output, **rest)
 
     return _with(_REPORTING, collect)
+
+
+def unfiltered_report_options(command: Command) -> Command:
+    """For a fault that has happened, which a project's ignores and baseline must not hide."""
+    return report_options(command, filtered=False)
 
 
 def _with(options: tuple[Callable[[Command], Command], ...], command: Command) -> Command:

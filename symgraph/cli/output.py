@@ -11,6 +11,7 @@ import click
 
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Severity
+from symgraph.model.options import Options
 from symgraph.model.report import Report
 from symgraph.model.text import count, printable
 from symgraph.queries.gate import Gate
@@ -34,8 +35,6 @@ class Output:
 
     def finish(self, whole: Report, left_undone: str = "") -> NoReturn:
         """Write the report and exit. `left_undone` tells of any part of the job that failed."""
-        from symgraph.report import json, terminal
-
         report = self.gate.apply(whole)
         suffix = os.path.splitext(self.file or "")[1].removeprefix(".").lower()
         chosen = self.format or suffix
@@ -43,12 +42,16 @@ class Output:
             raise SymgraphError(f"{self.file}: `symgraph graph` writes that format")
         with opened(self.file) as stream:
             if chosen == "json":
+                from symgraph.report import json
+
                 stream.write(json.render(report))
             elif chosen == "sarif":
                 from symgraph.report import sarif
 
                 stream.write(sarif.render(report))
             else:
+                from symgraph.report import terminal
+
                 show(lambda width: terminal.render(report, width, self.verbose), stream)
         if hidden := len(whole.findings) - len(report.findings):
             remark(f"{count(hidden, 'finding')} ignored or in the baseline")
@@ -82,21 +85,28 @@ def remark(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def show(lines: Callable[[int], Iterable["Text"]], stream: TextIO | None = None) -> None:
-    """Print lines that are laid out for a width, in colour if the stream is a terminal."""
-    from rich.console import Console
+def name_default_environment(report: Report, options: Options) -> None:
+    """For a command that was given no file. An answer about the wrong environment misleads."""
+    if report.prefix and not (options.prefix or options.exe):
+        remark(f"The active environment is {report.prefix}.")
 
-    console = Console(file=stream, soft_wrap=True)
-    for line in lines(min(console.width, _WIDEST) if console.is_terminal else _WIDEST):
-        if console.is_terminal:
-            console.print(line)
-        else:
-            text = (
-                line.plain if console.encoding.startswith("utf") else line.plain.translate(_ASCII)
-            )
-            console.file.write(
-                text.encode(console.encoding, "replace").decode(console.encoding) + "\n"
-            )
+
+def show(lines: Callable[[int], Iterable["Text"]], stream: TextIO) -> None:
+    """Print lines that are laid out for a width, in colour if the stream is a terminal."""
+    if stream.isatty() or (stream is sys.stdout and os.environ.get("FORCE_COLOR")):
+        from rich.console import Console
+
+        console = Console(file=stream, soft_wrap=True)
+        for line in lines(min(console.width, _WIDEST)):
+            console.print(_encodable(line, stream.encoding))
+    else:
+        stream.writelines(f"{_encodable(line, stream.encoding)}\n" for line in lines(_WIDEST))
+
+
+def _encodable(line: "Text", encoding: str) -> "Text":
+    if not encoding.lower().startswith("utf"):
+        line.plain = line.plain.translate(_ASCII).encode(encoding, "replace").decode(encoding)
+    return line
 
 
 def progress_bar() -> Callable[[str, int, int], None] | None:
@@ -111,11 +121,21 @@ def progress_bar() -> Callable[[str, int, int], None] | None:
     task = bar.add_task("Looking", total=None)
     context = click.get_current_context()
     context.with_resource(bar)
-    context.meta[_PROGRESS] = bar.stop
+    context.meta[_PROGRESS] = bar
     return lambda stage, done, total: bar.update(
         task, description=stage, completed=done, total=total
     )
 
 
+@contextmanager
+def progress_paused() -> Iterator[None]:
+    """The bar would draw over what the user types, or over the program that feeds the pipe."""
+    _end_progress()
+    yield
+    if bar := click.get_current_context().meta.get(_PROGRESS):
+        bar.start()
+
+
 def _end_progress() -> None:
-    click.get_current_context().meta.get(_PROGRESS, lambda: None)()
+    if bar := click.get_current_context().meta.get(_PROGRESS):
+        bar.stop()

@@ -3,7 +3,7 @@
 import click
 
 from symgraph.cli.options import report_options, simulation_options
-from symgraph.cli.output import Output, remark
+from symgraph.cli.output import Output, name_default_environment
 from symgraph.model.options import Options
 
 
@@ -25,6 +25,6 @@ def command(paths: tuple[str, ...], options: Options, output: Output) -> None:
     from symgraph.queries.scan import scan
 
     report = scan(paths, options)
-    if not paths and not options.prefix:
-        remark(f"The active environment is {report.prefix}.")
+    if not paths:
+        name_default_environment(report, options)
     output.finish(report)

@@ -1,11 +1,12 @@
 """symgraph why"""
 
+import os
 from importlib import import_module
 
 import click
 
 from symgraph.cli.options import report_options, simulation_options
-from symgraph.cli.output import Output
+from symgraph.cli.output import Output, name_default_environment
 from symgraph.model.options import Options
 
 
@@ -22,10 +23,13 @@ def command(name: str, options: Options, output: Output) -> None:
     Examples:
       symgraph why c10::detail::maybe_wrap_dim_slow
       symgraph why 'omp_get_*'
-      symgraph why libstdc++.so.6
+      symgraph why libstdc++.so.6 -p .venv
       symgraph why GLIBC_2.28
     """
     from symgraph.queries.why.query import why
 
     import_module("symgraph.report.usage")
-    output.finish(why(name, options))
+    report = why(name, options)
+    if not os.path.dirname(name):
+        name_default_environment(report, options)
+    output.finish(report)

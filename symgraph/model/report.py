@@ -12,6 +12,8 @@ from symgraph.model.package import Package
 if TYPE_CHECKING:
     from networkx import MultiDiGraph
 
+SCHEMA_VERSION = 1
+
 
 @dataclass(frozen=True, kw_only=True)
 class Report:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from symgraph.analysis.evidence import Evidence
@@ -14,6 +15,7 @@ from symgraph.loader.process import Process
 from symgraph.model.options import Options
 from symgraph.model.report import LoadReport, StepOutcome, SymbolBinding
 from symgraph.queries.reports import verdict
+from symgraph.queries.sysroot import as_meant
 
 
 def load(steps: Sequence[str], options: Options, bindings: bool = False) -> LoadReport:
@@ -24,7 +26,7 @@ def load(steps: Sequence[str], options: Options, bindings: bool = False) -> Load
 @contextmanager
 def followed(steps: Sequence[str], options: Options) -> Iterator[tuple[Run, Evidence]]:
     """The process after `steps`, and the evidence that it gives."""
-    parsed = [Step.parse(step) for step in steps]
+    parsed = [replace(step, name=as_meant(step.name, options)) for step in map(Step.parse, steps)]
     paths = [step.name for step in parsed if "/" in step.name and os.path.isfile(step.name)]
     with open_world(paths, options, any(step.is_module for step in parsed)) as world:
         yield follow(world, parsed)

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from symgraph.model.errors import SymgraphError
+from symgraph.model.report import SCHEMA_VERSION
 
-_NEWEST_SCHEMA = 1
+HOW_TO_SAVE = "Save one with `symgraph scan -o FILE.json`"
 
 
 def read_report(path: str) -> dict[str, Any]:
@@ -16,11 +17,11 @@ def read_report(path: str) -> dict[str, Any]:
     except OSError as error:
         raise SymgraphError(f"{path}: cannot be read: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
-        raise SymgraphError(f"{path}: is not JSON: {error}") from error
+        raise SymgraphError(f"{path}: is not a JSON report ({error}). {HOW_TO_SAVE}") from error
     schema = report.get("schema") if isinstance(report, dict) else None
-    if isinstance(schema, int) and schema > _NEWEST_SCHEMA:
+    if isinstance(schema, int) and schema > SCHEMA_VERSION:
         raise SymgraphError(f"{path}: has schema {schema}, which needs a newer symgraph")
     findings = report.get("findings") if isinstance(schema, int) else None
     if not isinstance(findings, list) or not all(isinstance(each, dict) for each in findings):
-        raise SymgraphError(f"{path}: is not a symgraph report. Save one with `-o report.json`")
+        raise SymgraphError(f"{path}: is not a symgraph report. {HOW_TO_SAVE}")
     return dict(report)

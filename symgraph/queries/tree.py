@@ -9,17 +9,20 @@ from symgraph.analysis.survey import survey
 from symgraph.analysis.world import open_world
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import FileRefused, LibraryNotFound
-from symgraph.loader.image import ALREADY_LOADED, Attempt, Image, Link
+from symgraph.loader.image import ALREADY_LOADED, Image, Link
 from symgraph.loader.process import breadth_first
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.report import TreeNode, TreeReport
 from symgraph.queries.reports import verdict
 from symgraph.queries.scan import require_path
+from symgraph.queries.sysroot import as_meant
+from symgraph.rules.missing_library import places_tried
 
 
 def tree(path: str, options: Options) -> TreeReport:
     """The dependencies of a file in the process that would load it."""
+    path = as_meant(path, options)
     require_path(path)
     if os.path.isdir(path):
         raise SymgraphError(f"{path}: is a folder, and tree takes one library or program")
@@ -72,7 +75,7 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
             via=_via(link, found_by.get(found) if found and is_home else None),
             package=owner(found.file) if found else None,
             repeated=found is not None and not is_home,
-            tried=_tried(failure.attempts) if failure and not found else (),
+            tried=places_tried(failure.attempts) if failure and not found else (),
         )
         if found and is_home:
             del home[found]
@@ -97,14 +100,3 @@ def _via(link: Link, original: Link | None) -> str:
     if link.via == ALREADY_LOADED and original:
         return f"{link.via}, by {_via(original, None)}"
     return f"{link.via} of {os.path.basename(link.owner.path)}" if link.owner else link.via
-
-
-def _tried(attempts: tuple[Attempt, ...]) -> tuple[str, ...]:
-    """A line for each step of the search."""
-    places: dict[str, list[str]] = {}
-    for attempt in attempts:
-        of = f" of {os.path.basename(attempt.owner.path)}" if attempt.owner else ""
-        remark = f" ({attempt.remark})" if attempt.remark else ""
-        place = attempt.folder + remark if attempt.folder else attempt.remark or ""
-        places.setdefault(attempt.via + of, []).append(place)
-    return tuple(f"{step}: {', '.join(tried)}" for step, tried in places.items())

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from symgraph.model.report import Report, SymbolBinding
-
-SCHEMA_VERSION = 1
+from symgraph.model.report import SCHEMA_VERSION, Report, SymbolBinding
 
 
 def render(report: Report) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from symgraph.report.json import SCHEMA_VERSION
+from symgraph.model.report import SCHEMA_VERSION
 from symgraph.report.terminal import wrapped
 from symgraph.rules.rule import Rule
 

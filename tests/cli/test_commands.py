@@ -62,7 +62,8 @@ def test_the_active_environment_is_the_default(env, monkeypatch):
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     monkeypatch.setenv("CONDA_PREFIX", str(env.root))
     assert report("scan")["prefix"] == str(env.root)
-    assert run("scan").stderr == f"The active environment is {env.root}.\n"
+    for command in (["scan"], ["load", "os"], ["why", "f"]):
+        assert run(*command).stderr == f"The active environment is {env.root}.\n"
     monkeypatch.delenv("CONDA_PREFIX")
     monkeypatch.setenv("PATH", str(env.root / "bin"))
     assert report("scan")["prefix"] == str(env.root)
@@ -148,13 +149,18 @@ def test_help_imports_nothing_heavy():
     assert not {"lief", "networkx", "numpy"} & imported
 
 
-def test_shell_completion():
+@pytest.mark.parametrize(
+    ("typed", "word"),
+    [("sc", "scan"), ("rules static", "static-tls"), ("scan --ignore stal", "stale-rpath")],
+)
+def test_shell_completion(typed, word):
     variables = {
         "_SYMGRAPH_COMPLETE": "bash_complete",
-        "COMP_WORDS": "symgraph sc",
-        "COMP_CWORD": "1",
+        "COMP_WORDS": f"symgraph {typed}",
+        "COMP_CWORD": str(len(typed.split())),
     }
-    assert CliRunner().invoke(main, prog_name="symgraph", env=variables).stdout == "plain,scan\n"
+    result = CliRunner().invoke(main, prog_name="symgraph", env=variables)
+    assert result.stdout == f"plain,{word}\n"
 
 
 def test_a_terminal_gets_progress_and_the_report_stays_clean(env):
@@ -163,13 +169,53 @@ def test_a_terminal_gets_progress_and_the_report_stays_clean(env):
     variables = os.environ | {"TERM": "xterm"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=variables) as process:
         os.close(theirs)
-        shown = b""
-        with suppress(OSError):
-            while chunk := os.read(ours, 4096):
-                shown += chunk
+        shown = _drained(ours)
         assert json.load(process.stdout)["summary"]["binaries"] == 1
-    os.close(ours)
     assert "━".encode() in shown or b"Looking" in shown
+
+
+def test_no_progress_is_drawn_while_a_log_is_pasted():
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with subprocess.Popen([*SYMGRAPH, "explain"], env=os.environ | {"TERM": "xterm"}, **streams):
+        os.close(theirs)
+        os.write(ours, b"\4")
+        before, prompt, after = _drained(ours).partition(b"Paste the log")
+    assert (prompt, b"Looking" in before, b"Looking" in after) == (b"Paste the log", True, False)
+
+
+def _drained(terminal):
+    shown = b""
+    with suppress(OSError):
+        while chunk := os.read(terminal, 4096):
+            shown += chunk
+    os.close(terminal)
+    return shown
+
+
+@pytest.mark.parametrize("colour", ["", "1"])
+def test_a_tree_is_drawn_in_ascii_where_there_is_no_more(env, colour):
+    command = ["tree", str(env.python), "--no-cache", "-j0"]
+    result = CliRunner(charset="ascii").invoke(main, command, env={"FORCE_COLOR": colour})
+    assert (result.exit_code, "`- " in result.stdout) == (0, True)
+
+
+def test_forced_colour_stays_out_of_a_file(env, monkeypatch, tmp_path):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert "\x1b[" in run("scan", env.root).stdout
+    run("scan", env.root, "-o", tmp_path / "out.txt")
+    assert (tmp_path / "out.txt").read_text().startswith("1 binary: no problems")
+
+
+def test_an_absolute_path_is_the_sysroots_file_if_it_has_one(env, tmp_path):
+    here = library(tmp_path / "opt/libx.so", "", "-nostdlib")
+    there = library(tmp_path / "image" / here.relative_to("/"), "", "-nostdlib")
+    elsewhere = ["-p", env.root, "--sysroot", tmp_path / "image"]
+    assert report("tree", here, *elsewhere)["tree"][0]["path"] == str(there)
+    assert report("load", f"lazy:{here}", *elsewhere)["steps"][0]["step"] == f"lazy:{there}"
+    there.unlink()
+    assert report("tree", here, *elsewhere)["tree"][0]["path"] == str(here)
 
 
 def test_a_closed_pipe_ends_quietly(env):

@@ -61,7 +61,7 @@ def test_a_baseline_may_come_through_powershell(home, encoding):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("2 binaries: 1 error", "is not JSON"),
+        ("2 binaries: 1 error", "is not a JSON report"),
         ('{"runs": []}', "is not a symgraph report"),
         ('{"schema": 2}', "has schema 2, which needs a newer symgraph"),
         ('{"schema": 1, "findings": [{}]}', "has a finding with no valid id"),
@@ -88,6 +88,13 @@ def test_options_add_to_the_settings_or_override_them(home):
     assert run("scan", "env", "--fail-on=error").exit_code == 1
     (home / "pyproject.toml").write_text('[tool.symgraph]\nignore = ["missing-library"]')
     assert problems("load", "first", "-p", "env", "--ignore=stale-rpath") == []
+
+
+def test_a_projects_settings_do_not_hide_the_cause_of_a_log(home):
+    (home / "pyproject.toml").write_text('[tool.symgraph]\nignore = ["missing-library"]')
+    (home / "log").write_text("ImportError: libgone.so: cannot open shared object file")
+    assert problems("explain", "log", "-p", "env") == BROKEN
+    assert problems("explain", "log", "-p", "env", "--ignore=missing-library") == []
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,12 @@ from symgraph.model.options import Options
 from symgraph.model.package import Package
 from symgraph.queries.diff.sides import HOST, Side, open_side
 from symgraph.queries.diff.symbols import lost_symbols
+from symgraph.queries.scan import require_path
 
 
 def diff(old: str, new: str, options: Options) -> DiffReport:
+    for path in (old, new):  # before either is scanned
+        require_path(path)
     with open_side(old, options) as before, open_side(new, options) as after:
         was, now = before.report, after.report
         came, gone = _only_in(now.findings, was.findings), _only_in(was.findings, now.findings)

@@ -19,7 +19,7 @@ from symgraph.model.package import Package
 from symgraph.model.report import Library, ScanReport
 from symgraph.model.text import from_site_folder
 from symgraph.queries.names import shared_start
-from symgraph.queries.saved import read_report
+from symgraph.queries.saved import HOW_TO_SAVE, read_report
 from symgraph.queries.scan import scan_report, surveyed
 
 HOST = "the host"
@@ -87,7 +87,7 @@ def open_side(path: str, options: Options) -> Iterator[Side]:
 def _saved_scan(path: str) -> ScanReport:
     saved = read_report(path)
     if "libraries" not in saved or "packages" not in saved:
-        raise SymgraphError(f"{path}: is not the report of a scan. Save one with `scan -o FILE`")
+        raise SymgraphError(f"{path}: is not the report of a scan. {HOW_TO_SAVE}")
     try:
         report: ScanReport = _revived(ScanReport, {**saved.get("summary", {}), **saved})
     except (TypeError, ValueError) as error:
