@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 from symgraph.analysis.audit import policy
 from tests.archives import Project
-from tests.environments import Prefix, problems, report
+from tests.environments import Prefix, problems, report, run
 from tests.foreign_toolchain import bundle, universal
 from tests.toolchain import program
 
@@ -31,6 +33,15 @@ def test_the_floor_and_its_symbols_are_reported(demo):
     assert [symbol["name"] for symbol in finding["symbols"]] == ["getentropy"]
     assert found["archives"][0]["floor"] == {"GLIBC": "2.25"}
     assert found["archives"][0]["best_tag"] == "manylinux_2_26_x86_64"
+
+
+def test_the_manuals_sample_is_real(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fast = Project("dist", "fast")
+    fast.extension("fast", ENTROPY)
+    shown = run("audit", fast.wheel("cp312-abi3-manylinux2014_x86_64")).stdout
+    sample, _summary = shown.rsplit("\n\n", 1)
+    assert f"```\n{sample}\n```" in (Path(__file__).parents[3] / "docs/packagers.md").read_text()
 
 
 @pytest.mark.parametrize(
