@@ -40,7 +40,8 @@ def command(
     """Say whether each ARCHIVE will load wherever its platform tag claims that it does.
 
     An ARCHIVE is a .whl, .conda or .tar.bz2 file. It is judged alone and without this machine's
-    libraries or the shell's variables, unless --with or --prefix give it company.
+    libraries or the shell's variables, unless --with or --prefix give it company. Only --package
+    takes the active environment by default, and --exe does not apply.
 
     \b
     Examples:

@@ -4,8 +4,8 @@ import os
 
 import click
 
-from symgraph.cli.options import report_options, simulation_options
-from symgraph.cli.output import Output, opened
+from symgraph.cli.options import export_options, simulation_options
+from symgraph.cli.output import Output, name_default_environment, opened
 from symgraph.model.options import Options
 
 _FORMATS = ("html", "svg", "dot", "graphml", "json")
@@ -37,7 +37,7 @@ _OTHER_SUFFIXES = {"htm": "html", "gv": "dot"}
     help="Draw one process that takes these steps, as `symgraph load` does, and not a scan.",
 )
 @simulation_options
-@report_options
+@export_options(_FORMATS)
 def command(
     paths: tuple[str, ...],
     focus: tuple[str, ...],
@@ -67,19 +67,18 @@ def command(
 
     view = View(focus=focus, depth=depth, symbols=symbols, by_package=by == "package")
     result = picture(paths, steps, options, view, output.gate)
-    writers = {"html": html.page, "svg": drawing.svg, "dot": drawing.dot}
-    text = (writers | {"graphml": data.graphml, "json": data.node_link})[chosen](result)
+    if not paths and not steps:
+        name_default_environment(result.report, options)
+    text = {
+        "html": html.page,
+        "svg": drawing.svg,
+        "dot": drawing.dot,
+        "graphml": data.graphml,
+        "json": data.node_link,
+    }[chosen](result)
     with opened(output.file) as stream:
         stream.buffer.write(text.encode())  # each format is UTF-8, whatever the terminal's is
     output.exit(result.report)
-
-
-# The options are those of every report, except that a graph has other formats and is never brief.
-for option in command.params:
-    if isinstance(option, click.Option) and option.name == "format_":
-        option.type, option.help = click.Choice(_FORMATS), "By default from the suffix of -o."
-    elif isinstance(option, click.Option) and option.name == "verbose":
-        option.hidden = True
 
 
 def _format_of(file: str | None) -> str:

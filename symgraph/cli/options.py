@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -70,13 +70,9 @@ _SIMULATION = (
         help="Worker processes. By default one for each core, up to 8. With 0, parse in this one.",
     ),
 )
+_FORMAT = partial(click.option, "--format", "format_")
+_VERBOSE = partial(click.option, "-v", "--verbose", is_flag=True)
 _REPORTING = (
-    click.option(
-        "--format",
-        "format_",
-        type=click.Choice(FORMATS),
-        help="The format. By default from the suffix of -o, or else text.",
-    ),
     click.option(
         "-o",
         "--output",
@@ -103,9 +99,6 @@ _REPORTING = (
         metavar="REPORT",
         help="Leave out the findings of this JSON report, unless they have become worse.",
     ),
-    click.option(
-        "-v", "--verbose", is_flag=True, help="Show notes, what is unchecked, and full lists."
-    ),
 )
 
 
@@ -130,7 +123,25 @@ def simulation_options(command: Command) -> Command:
 
 def report_options(command: Command, filtered: bool = True) -> Command:
     """Gives `command` an `output` argument."""
+    text = "The format. By default from the suffix of -o, or else text."
+    format_ = _FORMAT(type=click.Choice(FORMATS), help=text)
+    verbose = _VERBOSE(help="Show notes, what is unchecked, and full lists.")
+    return _with((format_, *_REPORTING, verbose), _given_output(command, filtered))
 
+
+def unfiltered_report_options(command: Command) -> Command:
+    """For a fault that has happened, which a project's ignores and baseline must not hide."""
+    return report_options(command, filtered=False)
+
+
+def export_options(formats: tuple[str, ...]) -> Callable[[Command], Command]:
+    """Like `report_options`, for a command that has formats of its own and is never brief."""
+    text = "The format. By default from the suffix of -o."
+    options = (_FORMAT(type=click.Choice(formats), help=text), *_REPORTING, _VERBOSE(hidden=True))
+    return lambda command: _with(options, _given_output(command, filtered=True))
+
+
+def _given_output(command: Command, filtered: bool) -> Command:
     @wraps(command)
     def collect(
         *, format_: str | None, file: str | None, fail_on: str | None, verbose: bool, **rest: Any
@@ -145,12 +156,7 @@ def report_options(command: Command, filtered: bool = True) -> Command:
         output = Output(format_, file, fail_on or config.fail_on or "error", verbose, gate)
         command(output=output, **rest)
 
-    return _with(_REPORTING, collect)
-
-
-def unfiltered_report_options(command: Command) -> Command:
-    """For a fault that has happened, which a project's ignores and baseline must not hide."""
-    return report_options(command, filtered=False)
+    return collect
 
 
 def _with(options: tuple[Callable[[Command], Command], ...], command: Command) -> Command:

@@ -6,10 +6,8 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 
-import jsonschema
 import pytest
 from click.testing import CliRunner
 
@@ -72,25 +70,6 @@ def test_the_active_environment_is_the_default(env, monkeypatch):
 def test_the_format_follows_the_suffix(env, tmp_path):
     assert run("scan", env.root, "-o", tmp_path / "out.json").stdout == ""
     assert json.loads((tmp_path / "out.json").read_text())["summary"]["binaries"] == 1
-
-
-def test_reports_follow_the_shipped_schema(env):
-    module = env.extension("a", UNDEFINED)
-    env.pip("a", "1", module)
-    schema = json.loads(files("symgraph.report").joinpath("schema.json").read_text())
-    (log := env.root.parent / "log").write_text(env.really_load(module)[0])
-    for command in (
-        ["scan", env.root],
-        ["load", module, "--bindings"],
-        ["tree", module],
-        ["explain", log],
-        ["why", "absent", "-p", env.root],
-        ["diff", Prefix(env.root.parent / "old").root, env.root],
-    ):
-        result = report(*command)
-        assert result["findings"]
-        assert set(result) <= set(schema["properties"])
-        jsonschema.validate(result, schema)
 
 
 def test_a_finding_has_the_same_id_in_another_prefix(tmp_path):

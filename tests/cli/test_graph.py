@@ -64,6 +64,11 @@ def test_by_package_folds_files_and_keeps_faults(env):
     assert not found.has_edge(canvas, canvas)
 
 
+def test_the_default_environment_is_named(env, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", str(env.root))
+    assert run("graph", "--format=dot", "-v").stderr == f"The active environment is {env.root}.\n"
+
+
 def test_load_draws_one_process(env):
     assert names("-p", env.root, "--load=viewer") == {
         "python3.12",
