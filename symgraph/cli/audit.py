@@ -9,6 +9,7 @@ from symgraph.cli.options import report_options, simulation_options
 from symgraph.cli.output import Output
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
+from symgraph.model.text import printable
 
 
 @click.command("audit", short_help="Check wheels and conda packages before release.")
@@ -58,7 +59,9 @@ def command(
     import_module("symgraph.report.audit")
     variables = click.get_current_context().params["setenv"]
     report = audit(archives, replace(options, variables=variables), companions, packages)
-    refusals = "\n".join(f"{each.path} {each.refused}" for each in report.archives if each.refused)
+    refusals = "\n".join(
+        printable(f"{each.path} {each.refused}") for each in report.archives if each.refused
+    )
     if not packages and all(each.refused for each in report.archives):
         raise SymgraphError(refusals)
     output.finish(report, left_undone=refusals)

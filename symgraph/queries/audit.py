@@ -20,7 +20,7 @@ from symgraph.model.audit import ArchiveResult, AuditReport
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.options import Options
-from symgraph.model.text import dotted, version_key
+from symgraph.model.text import dotted, printable, version_key
 from symgraph.queries.archive_paths import ArchivePaths
 from symgraph.rules.registry import judge
 
@@ -95,7 +95,7 @@ def _setting(companions: Sequence[str], options: Options) -> Iterator[Setting]:
             try:
                 opened.append(_open(path, folder / str(number), options))
             except RefusedError as refusal:
-                raise SymgraphError(f"{path} {refusal}") from refusal
+                raise SymgraphError(printable(f"{path} {refusal}")) from refusal
         base = discover([], options, store)[0] if options.prefix else None
         yield Setting(options=options, store=store, cache=cache, companions=opened, base=base)
 

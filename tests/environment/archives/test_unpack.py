@@ -81,6 +81,12 @@ def test_an_archive_past_a_limit_is_refused(project, monkeypatch, limit, text):
     assert f"limit of {text}" in refusal(project.conda())
 
 
+def test_a_members_name_cannot_add_a_line_to_the_log(project):
+    bad = project.wheel(extra=[("../a\nb", "")])
+    for arguments in ([bad], [project.conda(), "--with", bad]):
+        assert run("audit", *arguments).stderr.endswith("../a\\nb\n")
+
+
 def test_hard_links_count_towards_the_limit(project, monkeypatch):
     project.file("data.txt", "x" * 1000)
     monkeypatch.setattr(unpack, "MAX_BYTES", 1500)
