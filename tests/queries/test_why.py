@@ -83,6 +83,11 @@ def test_a_name_that_is_the_tail_of_another_is_matched_by_a_glob(env):
     assert {use["name"] for use in uses} >= {"work", "network"}
 
 
+def test_a_symbol_may_be_copied_from_nm_with_its_version(env):
+    (use,) = report("why", "work@@X_1.2", "-p", env.root)["symbols"]
+    assert use["name"] == "work"
+
+
 def test_a_missing_symbol_brings_its_finding(env):
     result = run("why", "absent", "-p", env.root)
     assert result.exit_code == 1

@@ -1,6 +1,7 @@
 """From a name to the symbols, libraries or versions that it stands for."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -21,6 +22,8 @@ from symgraph.queries.why.symbols import symbol_uses
 from symgraph.queries.why_search import glob, symbols_named
 
 MOST_SYMBOLS = 500
+# As nm and readelf print it. The names of Windows start with ?, or end in @ and a number.
+_WITH_VERSION = re.compile(r"^(\w+)@@?[A-Za-z][\w.]*$")
 
 
 def why(name: str, options: Options) -> WhyReport:
@@ -45,7 +48,8 @@ def _answer(report: WhyReport, evidence: Evidence) -> WhyReport:
     if name not in versions:
         tables = [table for each in binaries.values() for table in (each.exports, each.imports)]
         # The linker writes each version into the symbol table too.
-        if names := [found for found in symbols_named(name, tables) if found not in versions]:
+        found_names = symbols_named(_WITH_VERSION.sub(r"\1", name), tables)
+        if names := [each for each in found_names if each not in versions]:
             uses = symbol_uses(names[:MOST_SYMBOLS], binaries, evidence)
             uses.sort(key=lambda use: (-len(use.consumers), use.demangled))
             return replace(report, matches=len(names), symbols=tuple(uses))
