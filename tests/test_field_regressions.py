@@ -205,3 +205,142 @@ def test_a_stranger_that_a_variable_brings_in_is_laid_to_the_variable(prefix, tm
     prefix.extension("app", needs=[core, gui], rpath="$ORIGIN/app.libs")
     [finding] = loud(prefix, f"--setenv=LD_LIBRARY_PATH={other}")
     assert finding["fix"] == f"take {other} out of LD_LIBRARY_PATH, or unset it"
+
+
+def caller(prefix, name, symbol, provider):
+    """A top-level extension module that takes `symbol` from `provider`."""
+    source = f"void {symbol}(void); void use(void) {{ {symbol}(); }}"
+    return prefix.extension(name, source, needs=[provider], rpath="$ORIGIN/../..")
+
+
+def test_the_users_of_one_forced_library_are_one_finding(prefix):
+    store = library(prefix.lib / "libstore.so.1", "void store_open(void) {}")
+    prefix.conda("store", "1.0", store)
+    prefix.conda(
+        "direct", "1.0", caller(prefix, "direct", "store_new", store), depends=["store >=2"]
+    )
+    prefix.conda("indirect", "1.0", caller(prefix, "indirect", "store_newer", store))
+    [finding] = loud(prefix)
+    assert finding["message"].endswith("same reason:\n  indirect was built against another store")
+    assert [symbol["name"] for symbol in finding["symbols"]] == ["store_new", "store_newer"]
+    assert finding["fix"] == "`conda install 'store>=2'`"
+
+
+def test_wheels_that_pin_different_versions_are_a_finding_each(prefix):
+    store = library(prefix.lib / "libstore.so.1", "void store_open(void) {}")
+    prefix.pip("store", "1.0", store)
+    for name, pin in (("one", "store==2"), ("two", "store==3")):
+        prefix.pip(name, "1.0", caller(prefix, name, "store_new", store), requires=[pin])
+    assert len(loud(prefix)) == 2
+
+
+def test_the_libraries_that_one_folder_displaces_are_one_finding(prefix, tmp_path):
+    for name in ("left", "right"):
+        right = library(prefix.lib / f"lib{name}.so.1", "void fresh(void) {}")
+        library(tmp_path / f"old/lib{name}.so.1")
+        source = "void fresh(void); void use(void) { fresh(); }"
+        prefix.extension(name, source, needs=[right], runpath="$ORIGIN/../..")
+    prefix.python.unlink()
+    program(prefix.python, "int main() {}")  # its RPATH would come before the variable
+    [finding] = loud(prefix, f"--setenv=LD_LIBRARY_PATH={tmp_path / 'old'}")
+    assert all(name in finding["message"] for name in ("libleft.so.1", "libright.so.1"))
+
+
+def test_symbols_that_a_failed_import_might_have_brought_draw_no_warning(prefix):
+    gone = library(prefix.lib / "libquux.so.5")
+    library(prefix.lib / "libtalk.so.1", "void talk(void) {}")
+    prefix.module("app/__init__.py", "from . import first\nfrom . import second\n")
+    prefix.extension("app.first", needs=[gone])
+    prefix.extension("app.second", "void talk(void); void use(void) { talk(); }")
+    gone.unlink()
+    assert [finding["rule"] for finding in loud(prefix)] == ["missing-library"]
+
+
+def test_a_library_replaced_by_hand_is_told_from_its_record(prefix):
+    store = library(prefix.lib / "libstore.so.1", "char pad[9999] = {1}; void store_new(void) {}")
+    prefix.conda("store", "2.0", store)
+    caller(prefix, "app", "store_new", store)
+    library(store, "void store_open(void) {}")
+    [finding] = loud(prefix)
+    assert finding["fix"] == "`conda install --force-reinstall store=2.0`"
+
+
+def test_a_forced_package_is_blamed_for_the_old_library_that_it_wants(prefix):
+    gone = library(prefix.lib / "libcipher.so.1")
+    client = library(prefix.lib / "libclient.so.5", needs=[gone], rpath="$ORIGIN")
+    prefix.conda("client", "12.0", client)
+    prefix.conda("cipher", "3.0", library(prefix.lib / "libcipher.so.3"))
+    user_of(prefix, "app", client, depends=["client >=18"])
+    gone.unlink()
+    [finding] = loud(prefix)
+    assert finding["fix"] == "`conda install 'client>=18'`"
+
+
+def test_a_library_that_the_forced_version_dropped_joins_its_finding(prefix):
+    for name in ("kept", "dropped"):
+        old = library(prefix.lib / f"libkit_{name}.so.1")
+        user_of(prefix, name, old, depends=["kit <2"])
+        old.unlink()
+    prefix.conda("kit", "2.0", library(prefix.lib / "libkit_kept.so.2"))
+    [finding] = loud(prefix)
+    assert finding["fix"] == "`conda install 'kit<2'`"
+
+
+def test_three_letters_amid_a_name_make_no_namesake(prefix):
+    gone = library(prefix.lib / "libqcharts.so.6")
+    user_of(prefix, "app", gone, depends=["harfbuzz", "fonts"])
+    gone.unlink()
+    [finding] = loud(prefix)
+    assert "harfbuzz" not in finding["message"]
+
+
+def test_a_wheel_over_its_conda_namesake_is_told_apart_and_blamed(prefix):
+    core = library(prefix.lib / "libtalk.so.1", "void Talk_new(void) {}")
+    extra = library(prefix.lib / "libtalk_extra.so.1", "void Talk_old(void) {}")
+    prefix.conda("talk", "5.0", core, extra)
+    source = "void Talk_new(void); void use(void) { Talk_new(); }"
+    prefix.extension("app", source, needs=[core, extra], rpath="$ORIGIN/../..")
+    prefix.pip("talk", "4.0", library(core, "int other;"))
+    error, warning = loud(prefix)
+    assert "of talk 5.0 was overwritten by pip's talk 4.0" in error["message"]
+    assert warning["message"].startswith("pip's talk overwrote a file of conda's talk\n")
+
+
+def test_condas_sysroot_is_not_mentioned_outside_conda(tmp_path):
+    versions = "GLIBC_2.99 { global: root; };"
+    libm = library(tmp_path / "libm.so.6", "void root(void) {}", versions=versions)
+    source = "void root(void); void use(void) { root(); }"
+    solver = library(tmp_path / "plain/libsolver.so", source, needs=[libm])
+    [finding] = report("scan", solver)["findings"]
+    assert finding["rule"] == "host-too-old"
+    assert "conda" not in finding["message"]
+
+
+def test_two_copies_of_a_kit_of_libraries_are_one_finding(prefix):
+    for name, folder in (("old", prefix.lib), ("new", prefix.site / "new.libs")):
+        kit, modules = [], []
+        for part in ("core", "gui"):
+            kit.append(library(folder / f"lib{part}.so.6", f"void {part}_{name}(void) {{}}"))
+            source = f"void {part}_{name}(void); void use(void) {{ {part}_{name}(); }}"
+            modules.append(prefix.extension(f"{name}_{part}", source, needs=kit[-1:], rpath=folder))
+        (prefix.conda if name == "old" else prefix.pip)(name, "1.0", *kit, *modules)
+    [finding] = loud(prefix)
+    assert finding["fix"].startswith("keep only one of")
+    assert "`import old_core, new_core` fails" in finding["message"]
+
+
+def test_another_pythons_module_is_laid_to_pythonpath(prefix, tmp_path):
+    other = tmp_path / "other"
+    library(other / "app/core.cpython-310-x86_64-linux-gnu.so", "void PyInit_core(void) {}")
+    (other / "app/__init__.py").write_text("import app.core\n")
+    found = report("load", "-p", prefix.root, "app", f"--setenv=PYTHONPATH={other}")["findings"]
+    assert [finding["fix"] for finding in found] == [f"take {other} out of PYTHONPATH, or unset it"]
+
+
+def test_what_a_preloaded_library_pulls_in_is_laid_to_the_variable(prefix, tmp_path):
+    right = library(prefix.lib / "libquux.so.1", "void fresh(void) {}")
+    wrong = library(tmp_path / "old/libquux.so.1")
+    hook = library(tmp_path / "old/libhook.so", needs=[wrong], rpath="$ORIGIN")
+    caller(prefix, "app", "fresh", right)
+    [finding] = loud(prefix, f"--setenv=LD_PRELOAD={hook}")
+    assert finding["fix"] == f"take {hook} out of LD_PRELOAD, or unset it"

@@ -187,6 +187,14 @@ def dead_links(name: str, environment: Environment) -> dict[str, str]:
     return {path: os.path.basename(os.path.realpath(path)) for path in dead}
 
 
+def is_altered(file: NativeFile, environment: Environment) -> bool:
+    """Whether its size is off its installer's record. Its hash may be: conda writes paths in."""
+    owner = environment.owner(file)
+    record = environment.ownership.installed.get(owner) if owner else None
+    claim = record.files.get(file.path) if record else None
+    return bool(claim and claim.size and claim.size != os.path.getsize(file.path))
+
+
 def _alone(world: World, program: str | None, load: Load, path: str) -> Outcome:
     """Open `path` in a fresh process of `program`, or start that if `load` was its start."""
     start = (world if program == world.program else world.running(program)).start

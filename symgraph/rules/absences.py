@@ -40,15 +40,19 @@ class Absence:
 
 def absent_provider(library: str, user: Package | None, ownership: Ownership) -> Absence | None:
     """The unmet requirement of `user` that best accounts for the lack of `library`."""
-    stem = _stem(os.path.basename(library))
-    unmet = [(_likeness(stem, _stem(r.name)), by, r) for by, r in _unmet(user, ownership)]
+    unmet = list(_unmet(user, ownership))
     if not unmet:
         return None
-    likeness, requirer, requirement = max(unmet, key=lambda each: each[0])
-    is_namesake = likeness >= max(_LEAST_LIKENESS, min(len(stem), len(_stem(requirement.name))) / 3)
+    requirer, requirement = max(unmet, key=lambda each: _likeness(library, each[1].name))
+    is_alike = is_namesake(library, requirement.name)
     # A solver leaves nothing unmet. pip does, with --no-deps and for other platforms.
     is_only_suspect = requirer == user and requirer.manager == "conda" and len(unmet) == 1
-    return Absence(requirer, requirement, is_namesake) if is_namesake or is_only_suspect else None
+    return Absence(requirer, requirement, is_alike) if is_alike or is_only_suspect else None
+
+
+def is_namesake(library: str, package: str) -> bool:
+    shortest = min(len(_stem(library)), len(_stem(package)))
+    return _likeness(library, package) >= max(_LEAST_LIKENESS, shortest / 3)
 
 
 def _unmet(user: Package | None, ownership: Ownership) -> Iterator[tuple[Package, Requirement]]:
@@ -64,8 +68,10 @@ def _unmet(user: Package | None, ownership: Ownership) -> Iterator[tuple[Package
 
 
 def _stem(name: str) -> str:
-    return name.lower().removeprefix("lib").partition(".")[0]
+    return os.path.basename(name).lower().removeprefix("lib").partition(".")[0]
 
 
-def _likeness(one: str, other: str) -> int:
-    return SequenceMatcher(None, one, other).find_longest_match().size
+def _likeness(library: str, package: str) -> int:
+    """The length of what they share. A few letters amid a library's name are there by chance."""
+    match = SequenceMatcher(None, _stem(library), _stem(package)).find_longest_match()
+    return match.size if match.a == 0 or match.size > _LEAST_LIKENESS else 0

@@ -3,44 +3,39 @@
 from collections.abc import Iterator
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.environment.names import is_library_name
 from symgraph.model.finding import Severity
 from symgraph.model.text import count, listed
 from symgraph.rules import remedies
 from symgraph.rules.grouping import grouped
 from symgraph.rules.rule import Draft, Rule
-from symgraph.rules.wording import Words
+from symgraph.rules.wording import Words, told_apart
 
 
 def check(evidence: Evidence) -> Iterator[Draft]:
     words = Words(evidence)
     for group in grouped(evidence.clashes, lambda clash: frozenset(clash.claims)):
-        lead = group[0]
-        losers = [package for package in lead.claims if package != lead.winner]
+        lead, *rest = sorted(group, key=lambda clash: not is_library_name(clash.path))
+        loser = next(package for package in lead.claims if package != lead.winner)
         claimants = listed([f"{package} ({package.manager})" for package in lead.claims])
-        more = (
-            f", and {count(len(group) - 1, 'other binary', 'other binaries')}" if group[1:] else ""
-        )
-        winner = lead.winner.name if lead.winner else "something else"
-        is_link = lead.winner is not None and lead.claims[lead.winner].is_link
-        was_link = (
-            lead.claims[losers[0]].is_link
-            and not is_link
-            and not all(c.is_link for c in lead.claims.values())
-        )
+        more = f", and {count(len(rest), 'other binary', 'other binaries')}" if rest else ""
+        winner = told_apart(lead.winner, loser) if lead.winner else "something else"
+        is_link = [claim.is_link for p, claim in lead.claims.items() if lead.winner in (p, None)]
+        is_split = lead.claims[loser].is_link and not all(is_link) and is_library_name(lead.path)
         yield Draft(
             severity=Severity.WARNING,
             subject=lead.path,
             lines=[
-                f"{winner} overwrote a file of {losers[0].name}",
+                f"{winner} overwrote a file of {told_apart(loser, lead.winner)}",
                 f"{claimants} each installed {words.path(lead.path)}{more}.",
-                f"The copy on disk is {lead.winner.name if lead.winner else 'neither'}'s.",
-                f"{losers[0].name} had made it a link, so that two names would be one library."
-                if was_link
+                f"The copy on disk is from {winner}.",
+                f"{loser.name} had made it a link, so that two names would be one library."
+                if is_split
                 else None,
             ],
-            fix=remedies.keep_one(lead.winner, losers[0]),
+            fix=remedies.keep_one(lead.winner, loser),
             identity=[package.name for package in lead.claims],
-            related=[(clash.path, "is claimed twice too") for clash in group[1:]],
+            related=[(clash.path, "is claimed twice too") for clash in rest],
         )
 
 

@@ -58,6 +58,7 @@ def _draft(group: list[Case[VersionNotFound]], evidence: Evidence) -> Draft:
         fix=cause.fix,
         identity=versions,
         fault=group[0].fault,
+        culprit=cause.culprit,
         symbols=[name for case in group for name in case.failure.symbols()],
         related=[
             (provider, "lacks the version"),

@@ -4,6 +4,7 @@ import shlex
 
 from symgraph.environment.records import Requirement
 from symgraph.model.package import Package
+from symgraph.rules.wording import told_apart
 
 
 def reinstall(package: Package | None) -> str:
@@ -47,7 +48,8 @@ def keep_one(winner: Package | None, loser: Package) -> str:
         return reinstall(loser)
     if winner.manager == loser.manager == "conda":
         return f"move to builds that do not overlap, or remove one: {upgrade(loser, winner)}"
-    return f"keep one of them. For {loser.name}: {uninstall(winner)}, then {reinstall(loser)}"
+    kept = told_apart(loser, winner)
+    return f"keep one of them. For {kept}: {uninstall(winner)}, then {reinstall(loser)}"
 
 
 def rebuild(package: Package | None) -> str:

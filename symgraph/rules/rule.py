@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from symgraph.analysis.evidence import Evidence, Fault
 from symgraph.analysis.world import Run
@@ -11,6 +11,8 @@ from symgraph.binary.demangle import demangle
 from symgraph.environment.files import NativeFile
 from symgraph.model.finding import Finding, Related, Severity, Source, Symbol
 from symgraph.model.text import printable
+from symgraph.rules.grouping import grouped
+from symgraph.rules.wording import items
 
 Place = NativeFile | str
 
@@ -32,6 +34,8 @@ class Draft:
     source: Source | None = None
     symbols: Iterable[str] = ()
     related: Iterable[tuple[Place, str]] = ()
+    culprit: Hashable = None
+    """The packages or folder at fault, if known. A rule's drafts that share it are one finding."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +47,9 @@ class Rule:
     check: Callable[[Evidence], Iterable[Draft]]
 
     def findings(self, evidence: Evidence) -> Iterator[Finding]:
-        return (self._finish(draft, evidence) for draft in self.check(evidence))
+        drafts = sorted(self.check(evidence), key=lambda draft: draft.severity.rank)
+        for same in grouped(drafts, lambda draft: draft.culprit or id(draft)):
+            yield self._finish(_joined(*same), evidence)
 
     def _finish(self, draft: Draft, evidence: Evidence) -> Finding:
         environment, fault = evidence.environment, draft.fault
@@ -71,3 +77,19 @@ class Rule:
             symbols=tuple(Symbol(name, demangle(name)) for name in dict.fromkeys(draft.symbols)),
             related=tuple(other for other in others.values() if other.path != subject.path),
         )
+
+
+def _joined(lead: Draft, *rest: Draft) -> Draft:
+    """The worst effect of a cause in full, and the others by their headlines."""
+    headlines = dict.fromkeys(d.lines[0] for d in rest if d.lines[0] != lead.lines[0])
+    more = items([*filter(None, headlines)])
+    return replace(
+        lead,
+        lines=[*lead.lines, "For the same reason:" if more else None, *more],
+        identity=[part for draft in (lead, *rest) for part in draft.identity],
+        symbols=[name for draft in (lead, *rest) for name in draft.symbols],
+        related=[
+            *lead.related,
+            *(pair for d in rest for pair in ((d.subject, "has a part too"), *d.related)),
+        ],
+    )

@@ -2,30 +2,38 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
 
 from symgraph.analysis.evidence import Evidence, Fault, Reach, Shadow
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import DoubtfulCopy, Failure, SymbolsNotFound, VersionNotFound
 from symgraph.loader.image import Image, Link
 from symgraph.model.text import count, listed
-from symgraph.rules.grouping import Case, cases, grouped, ranked, requesters
+from symgraph.rules.grouping import Case, cases, grouped, party, ranked, requesters
 from symgraph.rules.rule import Draft, Rule
 from symgraph.rules.wording import Words, sentence, verb
 
 
 def check(evidence: Evidence) -> Iterator[Draft]:
     shadowed = ranked(evidence, (fault for fault in evidence.faults if fault.shadow), Failure)
-    for group in grouped(
-        shadowed, lambda case: case.fault.shadow and case.fault.shadow.winner.file
-    ):
-        assert group[0].fault.shadow
-        yield _harmful(group, group[0].fault.shadow, evidence)
+    groups = grouped(shadowed, lambda case: case.fault.shadow and case.fault.shadow.winner.file)
+    shadows = [shadow for group in groups if (shadow := group[0].fault.shadow)]
+    names = Counter(_rivals(shadow, evidence) for shadow in shadows)
+    for group, shadow in zip(groups, shadows, strict=True):
+        yield _harmful(group, shadow, names[_rivals(shadow, evidence)] > 1, evidence)
     for doubts in grouped(cases(evidence, DoubtfulCopy), lambda case: case.failure.winner):
         yield _doubtful(doubts, evidence)
 
 
-def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> Draft:
+def _rivals(shadow: Shadow, evidence: Evidence) -> frozenset[Hashable]:
+    return frozenset(party(file, evidence) for file in (shadow.winner.file, shadow.loser))
+
+
+def _harmful(
+    group: list[Case[Failure]], shadow: Shadow, is_one_of_many: bool, evidence: Evidence
+) -> Draft:
+    """`is_one_of_many` if the same two packages vie for other names too."""
     words, lead, winner = Words(evidence), group[0].fault, shadow.winner
     victims = requesters(group)
     versions = [c.failure.version for c in group if isinstance(c.failure, VersionNotFound)]
@@ -38,20 +46,24 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
     preload = words.preload(shadow.loser)
 
     subject: NativeFile = winner.file
-    if variable := _preloading_variable(shadow, evidence):
+    culprit: Hashable = None
+    if entry := _preloaded(winner, evidence):
+        variable, culprit = evidence.world.loader.PRELOAD, entry.path
         headline = f"{variable} gives {words.whos(victims)} the wrong {shadow.name}"
         how = f"{variable} brings in {words.file(winner.file)}."
-        fix = f"take {winner.path} out of {variable}, or unset it"
+        fix = f"take {culprit} out of {variable}, or unset it"
     elif link and link.via in evidence.world.loader.variables_used():
         headline = f"{link.via} gives {words.whos(victims)} the wrong {shadow.name}"
         how = f"{link.via} leads to {words.file(winner.file)}."
-        fix = f"take {os.path.dirname(winner.path)} out of {link.via}, or unset it"
+        culprit = os.path.dirname(winner.path)
+        fix = f"take {culprit} out of {link.via}, or unset it"
     elif (intruder := lead.failure.requester) and (
         via := _variable_behind(intruder, lead, evidence)
     ):
         headline = f"{via} mixes {words.who(intruder.file)} into {words.who(winner.file)}"
         how = f"{via} leads to {words.file(intruder.file)}, but {shadow.name} is in use already."
-        fix = f"take {os.path.dirname(intruder.path)} out of {via}, or unset it"
+        culprit = os.path.dirname(intruder.path)
+        fix = f"take {culprit} out of {via}, or unset it"
     elif winner.parent:
         subject = winner.parent.file
         headline = f"{words.who(subject)} loads a {shadow.name} that breaks {words.whos(victims)}"
@@ -67,6 +79,12 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
             f"{sentence(words.order(lead.run))} fails, and {words.order(lead.working_run)} works."
         )
         fix = f"{words.reorder(lead.working_run)}, or {preload}"
+    elif lead.reach is Reach.CONDITIONAL and lead.run.steps[1:] and lead.load.certain:
+        effect = f"{sentence(words.order(lead.run))} fails."
+    if is_one_of_many and not culprit:
+        culprit = _rivals(shadow, evidence)
+        rivals = words.whos([winner.file, shadow.loser])
+        fix = f"keep only one of {rivals}, or use them in separate processes"
     return Draft(
         severity=group[0].severity,
         subject=subject,
@@ -83,6 +101,7 @@ def _harmful(group: list[Case[Failure]], shadow: Shadow, evidence: Evidence) -> 
         fix=fix,
         identity=[shadow.name],
         fault=lead,
+        culprit=culprit,
         symbols=symbols,
         related=[
             (winner.file, "wins"),
@@ -121,10 +140,13 @@ def _symbols(failure: Failure) -> list[str]:
     return failure.symbols() if isinstance(failure, VersionNotFound) else []
 
 
-def _preloading_variable(shadow: Shadow, evidence: Evidence) -> str | None:
+def _preloaded(image: Image | None, evidence: Evidence) -> Image | None:
+    """The entry of LD_PRELOAD that is `image`, or that pulled it in."""
     loader = evidence.world.loader
     names = re.findall(r"[^\s:]+", loader.machine.variables.get(loader.PRELOAD or "", ""))
-    return loader.PRELOAD if any(map(shadow.winner.path.endswith, names)) else None
+    while image and not any(map(image.path.endswith, names)):
+        image = image.parent
+    return image
 
 
 def _variable_behind(image: Image, fault: Fault, evidence: Evidence) -> str | None:

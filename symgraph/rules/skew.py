@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.faults import is_altered
 from symgraph.analysis.search_paths import PIP_BUILD_FOLDER
 from symgraph.environment.files import NativeFile
+from symgraph.environment.ownership import Clash, Ownership
+from symgraph.model.package import Package
 from symgraph.rules import remedies
 from symgraph.rules.absences import absent_provider
 from symgraph.rules.rule import Place
@@ -23,6 +26,35 @@ class Cause:
     """The name of the package at fault, if the records tell. Its effects are one finding."""
 
 
+def broken_requirement(
+    package: Package | None, provider: Package | None, ownership: Ownership
+) -> Cause | None:
+    """If `provider` is not the version or the variant that `package` asks for."""
+    declared = ownership.requirement(package, provider)
+    if provider is None or declared is None:
+        return None
+    # conda finds a version that suits all who ask. With pip, two pins are two faults.
+    culprit = provider.name if provider.manager == "conda" else declared.text
+    asks, build = f"{package} requires {declared.text}", ownership.installed[provider].build
+    if declared.rejects(provider.version):
+        explanation = f"{asks}, and {provider.version} is installed."
+        return Cause(explanation, remedies.install(provider, declared), culprit=culprit)
+    if build and not fnmatchcase(build, declared.build):
+        explanation = f"{asks}, and the build {build} is installed."
+        return Cause(explanation, remedies.install_build(declared), culprit=culprit)
+    return None
+
+
+def forced(package: Package | None, ownership: Ownership) -> Cause | None:
+    """If it was put in past conda's solver, which leaves no requirement broken."""
+    if package is None or package.manager != "conda":
+        return None
+    others = (
+        other for other in ownership.installed if other.manager == "conda" and other != package
+    )
+    return next(filter(None, (broken_requirement(o, package, ownership) for o in others)), None)
+
+
 @dataclass(frozen=True)
 class Skew:
     """`user` needs something that `provider` does not have."""
@@ -35,52 +67,73 @@ class Skew:
 
     def cause(self) -> Cause:
         """The best supported explanation: what is on record comes before what is likely."""
+        environment = self.evidence.environment
         return (
             self._overwritten()
             or self._stand_in()
             or self._broken_requirement()
             or self._isolated_build()
+            or self._partly_overwritten()
+            or self._altered()
+            or forced(environment.owner(self.provider), environment.ownership)
             or self._better_copy()
             or self._mismatch()
         )
 
+    @property
+    def _name(self) -> str:
+        """The name by which the loader finds the provider."""
+        binary = self.provider.binary
+        return os.path.basename((binary and binary.soname) or self.provider.path)
+
     def _overwritten(self) -> Cause | None:
-        environment, words = self.evidence.environment, Words(self.evidence)
-        # What was overwritten may be only the link by which the loader finds the provider.
-        soname = self.provider.binary.soname if self.provider.binary else None
-        link = os.path.join(os.path.dirname(self.provider.path), soname or "")
-        for clash in environment.ownership.clashes([self.provider.path, link, self.user.path]):
-            loser = next(package for package in clash.claims if package != clash.winner)
-            by = clash.winner or "something else"
-            explanation = f"{words.path(clash.path)} of {loser} was overwritten by {by}."
-            return Cause(explanation, remedies.keep_one(clash.winner, loser))
+        # What was overwritten may be only the link that leads to the provider.
+        link = os.path.join(os.path.dirname(self.provider.path), self._name)
+        paths = [self.provider.path, link, self.user.path]
+        return next(map(self._clashed, self.evidence.environment.ownership.clashes(paths)), None)
+
+    def _partly_overwritten(self) -> Cause | None:
+        """The provider is a guess among its package's libraries, so the others count too."""
+        owner = self.evidence.environment.owner(self.provider)
+        needed = {need.name for need in self.user.binary.dependencies} if self.user.binary else ()
+        for clash in self.evidence.clashes:
+            if owner in clash.claims and os.path.basename(clash.path) in needed:
+                return self._clashed(clash)
         return None
 
+    def _clashed(self, clash: Clash) -> Cause:
+        loser = next(package for package in clash.claims if package != clash.winner)
+        path, by = Words(self.evidence).path(clash.path), clash.winner or "something else"
+        if clash.winner and clash.winner.manager != loser.manager:
+            by = f"{clash.winner.manager}'s {by}"
+        explanation = f"{path} of {loser} was overwritten by {by}."
+        return Cause(explanation, remedies.keep_one(clash.winner, loser), culprit=loser.name)
+
+    def _altered(self) -> Cause | None:
+        owner = self.evidence.environment.owner(self.provider)
+        if owner is None or not is_altered(self.provider, self.evidence.environment):
+            return None
+        path = Words(self.evidence).path(self.provider)
+        explanation = f"{path} is no longer the file that {owner} installed."
+        return Cause(explanation, remedies.reinstall(owner), culprit=owner.name)
+
     def _stand_in(self) -> Cause | None:
-        words, binary = Words(self.evidence), self.provider.binary
-        environment = self.evidence.environment
-        name = os.path.basename((binary and binary.soname) or self.provider.path)
-        for path, package in environment.ownership.lost_files(name).items():
+        environment, words = self.evidence.environment, Words(self.evidence)
+        for path, package in environment.ownership.lost_files(self._name).items():
             explanation = f"That copy stands in for {words.path(path)} of {package}, which is gone."
-            return Cause(explanation, remedies.reinstall(package), ((path, "is gone"),))
-        absence = absent_provider(name, environment.owner(self.user), environment.ownership)
+            related = ((path, "is gone"),)
+            return Cause(explanation, remedies.reinstall(package), related, package.name)
+        absence = absent_provider(self._name, environment.owner(self.user), environment.ownership)
         if absence and absence.is_namesake and environment.is_host_file(self.provider):
-            return Cause(f"That copy stands in for another: {absence.explanation}", absence.fix)
+            explanation = f"That copy stands in for another: {absence.explanation}"
+            return Cause(explanation, absence.fix, culprit=absence.requirement.name)
         return None
 
     def _broken_requirement(self) -> Cause | None:
-        environment = self.evidence.environment
+        environment, ownership = self.evidence.environment, self.evidence.environment.ownership
         user, provider = environment.owner(self.user), environment.owner(self.provider)
-        for one, other in ((user, provider), (provider, user)):
-            declared = environment.ownership.requirement(one, other)
-            if other and declared and declared.rejects(other.version):
-                explanation = f"{one} requires {declared.text}, and {other.version} is installed."
-                return Cause(explanation, remedies.install(other, declared))
-            build = environment.ownership.installed[other].build if other and declared else None
-            if declared and build and not fnmatchcase(build, declared.build):
-                explanation = f"{one} requires {declared.text}, and the build {build} is installed."
-                return Cause(explanation, remedies.install_build(declared))
-        return None
+        asked = broken_requirement(user, provider, ownership)
+        return asked or broken_requirement(provider, user, ownership)
 
     def _isolated_build(self) -> Cause | None:
         for search_path in self.user.binary.search_paths if self.user.binary else ():
@@ -94,9 +147,8 @@ class Skew:
         return None
 
     def _better_copy(self) -> Cause | None:
-        words, binary = Words(self.evidence), self.provider.binary
-        name = os.path.basename((binary and binary.soname) or self.provider.path)
-        for copy in self.evidence.environment.files_named(name):
+        words = Words(self.evidence)
+        for copy in self.evidence.environment.files_named(self._name):
             if copy is not self.provider and self.would_serve(copy):
                 explanation = f"{words.file(copy)} would serve, but the loader does not pick it."
                 fix = (

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.faults import PYTHON_SYMBOL
@@ -51,6 +51,7 @@ class _Lack:
 def check(evidence: Evidence) -> Iterator[Draft]:
     by_file = grouped(cases(evidence, SymbolsNotFound), lambda case: case.failure.requester.file)
     lacks = [_lack(group[0], evidence) for group in by_file]
+    lacks = [lack for lack in lacks if not _is_aftermath(lack, evidence)]
     for of_package in grouped(lacks, lambda lack: party(lack.file, evidence)):
         for group in grouped(of_package, lambda k: k.provider and party(k.provider.file, evidence)):
             yield _draft(group, evidence)
@@ -59,6 +60,15 @@ def check(evidence: Evidence) -> Iterator[Draft]:
 def _lack(case: Case[SymbolsNotFound], evidence: Evidence) -> _Lack:
     names = list(dict.fromkeys(case.failure.requester.binary.imports.names(case.failure.rows)))
     return _Lack(case, names, [] if case.severity is Severity.NOTE else _providers(case, names))
+
+
+def _is_aftermath(lack: _Lack, evidence: Evidence) -> bool:
+    """Its package's import failed, and might have gone on to bring the symbols into scope."""
+    fault = lack.case.fault
+    if evidence.is_sequence or lack.case.severity is not Severity.WARNING or lack.provider:
+        return False
+    has_failed = fault.run.before is not None and fault.run.before.result.error
+    return bool(has_failed and _out_of_scope(lack, evidence).related)
 
 
 def _providers(case: Case[SymbolsNotFound], names: list[str]) -> list[Image]:
@@ -96,6 +106,7 @@ def _draft(group: list[_Lack], evidence: Evidence) -> Draft:
         fix=cause.fix,
         identity=names,
         fault=lead.case.fault,
+        culprit=cause.culprit,
         symbols=names,
         related=[
             *((provider, "should provide the symbols") for provider in providers),
@@ -140,7 +151,7 @@ def _diagnosis(lack: _Lack, evidence: Evidence) -> tuple[str, Cause]:
         if who != whom
         else f"{who}'s own files do not match"
     )
-    return headline, Cause(explanation, cause.fix, cause.related)
+    return headline, replace(cause, explanation=explanation)
 
 
 def _near_miss(name: str, providers: list[Image]) -> NearMiss | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from symgraph.analysis.evidence import Evidence, Fault, Misfit, Reach
 from symgraph.binary.record import DAMAGE, Kind, Unreadable
 from symgraph.environment.files import NativeFile
+from symgraph.environment.filesystem import is_under
 from symgraph.loader.failures import FileRefused, LibraryNotFound
 from symgraph.model.finding import Severity
 from symgraph.model.text import count, dotted
@@ -111,6 +112,10 @@ def _misfit(group: list[Misfit], evidence: Evidence) -> Draft:
     action = sentence(lead.run.action) if lead.run and lead.reach <= Reach.ENTRY else "Importing it"
     # The tag also names the processor and the C library.
     foreign = evidence.world.loader.foreign(lead.file)
+    fix = "install it again with this environment's Python"
+    fix += f": {remedies.reinstall(owner)}" if owner else ""
+    if entry := _python_path_to(lead.file, evidence):
+        fix = f"take {entry} out of PYTHONPATH, or unset it"
     return Draft(
         severity=SEVERITIES[lead.reach],
         subject=lead.file,
@@ -120,15 +125,24 @@ def _misfit(group: list[Misfit], evidence: Evidence) -> Draft:
             f"{words.files(files)} {'are' if files[1:] else 'is'} tagged {tag}. "
             f"This is Python {dotted(python.version)}, "
             f"which looks for {python.extension_suffixes[0]}.",
+            "PYTHONPATH leads to it." if entry else None,
             f"{action} fails with: No module named '{lead.module}'.",
         ],
-        fix="install it again with this environment's Python"
-        + (f": {remedies.reinstall(owner)}" if owner else ""),
+        fix=fix,
+        culprit=entry,
         identity=[tag],
         run=lead.run,
         source=lead.source,
         related=[(file, "is built for another Python too") for file in files[1:]],
     )
+
+
+def _python_path_to(file: NativeFile, evidence: Evidence) -> str | None:
+    """The entry of PYTHONPATH that brings `file` in from outside the environment."""
+    environment, variables = evidence.environment, evidence.world.loader.machine.variables
+    entries = filter(None, variables.get("PYTHONPATH", "").split(os.pathsep))
+    holders = (entry for entry in entries if is_under(file.path, environment.root_for(entry)))
+    return None if environment.contains(file.path) else next(holders, None)
 
 
 RULE = Rule(

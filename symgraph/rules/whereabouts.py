@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import cache, cached_property
 
@@ -13,8 +13,8 @@ from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
 from symgraph.loader.known import read_table
 from symgraph.rules import remedies
-from symgraph.rules.absences import Absence, absent_provider
-from symgraph.rules.skew import Cause
+from symgraph.rules.absences import Absence, absent_provider, is_namesake
+from symgraph.rules.skew import Cause, broken_requirement, forced
 from symgraph.rules.wording import Words
 
 _VERSION_IN_NAME = re.compile(r"(-[0-9a-f]{8})*([-.]?\d[\d.]*)?\.(so|dylib|dll)(\.\d.*)?$", re.I)
@@ -32,10 +32,12 @@ def whereabouts(failure: LibraryNotFound, evidence: Evidence) -> Cause:
         or search.other_c_library()
         or search.dead_link()
         or search.mistyped()
+        or forced(search.user, evidence.environment.ownership)
         or search.uninstalled(namesake_only=True)
         or search.off_the_path()
         or search.of_the_machine()
         or search.other_version()
+        or search.wrong_version()
         or search.uninstalled(namesake_only=False)
         or Cause(None, f"install the package that provides {search.name}, here or on the host")
     )
@@ -147,6 +149,15 @@ class _Search:
             fix += f", or a build of {user.name} made for this one: {remedies.upgrade(user)}"
         related = ((relative, "is another version"),)
         return Cause(explanation, fix, related, provider.name if provider else None)
+
+    def wrong_version(self) -> Cause | None:
+        """Another version of a package may have no library of this name at all."""
+        ownership = self.environment.ownership
+        namesakes = (p for p in ownership.installed if is_namesake(self.name, p.name))
+        for package in namesakes:
+            if cause := broken_requirement(self.user, package, ownership):
+                return replace(cause, explanation=f"{cause.explanation} That is perhaps why.")
+        return None
 
     @cached_property
     def _absence(self) -> Absence | None:

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from symgraph.analysis.evidence import Evidence, Fault, Reach
@@ -11,9 +11,10 @@ from symgraph.analysis.world import Run
 from symgraph.binary.demangle import demangle
 from symgraph.environment.files import NativeFile
 from symgraph.model.finding import Source
+from symgraph.model.package import Package
 from symgraph.model.text import count, listed
 
-_MOST_SYMBOLS = 5
+_MOST_ITEMS = 5
 _PYTHON_SUFFIX = re.compile(r"\.(cpython-|cp\d|abi3\.).*")
 
 
@@ -118,8 +119,20 @@ def verb(word: str, subjects: Sequence[object]) -> str:
     return f"{word}s" if len(subjects) == 1 else word
 
 
-def symbol_lines(names: Sequence[str]) -> list[str]:
-    """The first few, as list items. A finding's `symbols` has them all."""
-    shown = [f"  {demangle(name)}" for name in names[:_MOST_SYMBOLS]]
-    more = len(names) - len(shown)
+def items(texts: Sequence[str], spell: Callable[[str], str] = str) -> list[str]:
+    """The first few, as the lines of a list."""
+    shown = [f"  {spell(text)}" for text in texts[:_MOST_ITEMS]]
+    more = len(texts) - len(shown)
     return [*shown, f"  and {more:,} more"] if more else shown
+
+
+def symbol_lines(names: Sequence[str]) -> list[str]:
+    """The first few. A finding's `symbols` has them all."""
+    return items(names, demangle)
+
+
+def told_apart(package: Package, other: Package | None) -> str:
+    """Its name, or "pip's pyarrow" beside conda's."""
+    if other is None or other == package or other.name != package.name:
+        return package.name
+    return str(package) if other.manager == package.manager else f"{package.manager}'s {other.name}"
