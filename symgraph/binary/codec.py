@@ -92,10 +92,12 @@ def _record(kind: Any) -> Reviver:
     revivers = [(name, found) for name, hint in hints.items() if (found := _reviver(hint))]
 
     def revive(values: Any, block: Any) -> Any:
-        fields = dict(zip(hints, values, strict=True))
+        record = object.__new__(kind)  # a frozen record's own `__init__` is three times as slow
+        fields = vars(record)
+        fields.update(zip(hints, values, strict=True))
         for name, reviver in revivers:
             fields[name] = reviver(fields[name], block)
-        return kind(**fields)
+        return record
 
     if all(isinstance(hint, type) and issubclass(hint, str | int) for hint in hints.values()):
         # Most files name the same few libraries and versions, so they can share those records.

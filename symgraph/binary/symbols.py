@@ -4,11 +4,11 @@ An ordinary environment has 800,000 symbols, too many for an object each. A tabl
 own string block and a few numpy arrays, and names are compared by a 64-bit hash.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntFlag
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xxhash
@@ -103,21 +103,14 @@ class SymbolTable:
     def take(self, rows: Rows) -> Self:
         """A table of just these rows."""
         columns = (self.keys, self.offsets, self.traits, self.sizes, self.versions, self.libraries)
-        keys, offsets, traits, sizes, versions, libraries = columns
-        return type(self)(
-            self.strings,
-            self.labels,
-            keys[rows],
-            offsets[rows],
-            traits[rows],
-            sizes[rows],
-            versions[rows],
-            libraries[rows],
-        )
+        taken: list[Any] = [column[rows] for column in columns]
+        return type(self)(self.strings, self.labels, *taken)
 
     def sorted(self) -> Self:
         """The same rows in the order that exports must have."""
-        return self.take(np.argsort(self.keys, kind="stable"))
+        quickly = self.take(self.keys.argsort())
+        # Rows of one name keep their order, which only the slower sort promises.
+        return self.take(self.keys.argsort(kind="stable")) if quickly._repeats_names else quickly
 
     def name(self, row: int) -> str:
         start = int(self.offsets[row])
@@ -137,7 +130,7 @@ class SymbolTable:
 
     def has(self, traits: Trait) -> Mask:
         """Which rows have any of `traits`."""
-        return (self.traits & traits.value).astype(np.bool_)
+        return (self.traits & int(traits)).astype(np.bool_)
 
     def find(self, name: str) -> Rows:
         """The rows with this name."""
@@ -153,26 +146,36 @@ class SymbolTable:
         if not len(found) or not self._repeats_names:
             return found, first
         counts = self.keys.searchsorted(keys[found], side="right") - first
-        within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
-        return found.repeat(counts), first.repeat(counts) + within
+        return found.repeat(counts), spans(first, counts)
 
     @cached_property
     def version_keys(self) -> NDArray[np.uint64]:
         """Each row's version as a key that compares across tables, or 0 for none."""
         if len(self.labels) == 1:
             return np.zeros(len(self), np.uint64)
-        keys = keys_of([encode(label) for label in self.labels])
-        keys[0] = 0
-        return keys[self.versions]
+        return _label_keys(self.labels)[self.versions]
 
     @cached_property
     def _repeats_names(self) -> bool:
         return bool((self.keys[1:] == self.keys[:-1]).any())
 
 
-def keys_of(names: Sequence[bytes]) -> NDArray[np.uint64]:
+def spans(starts: Rows, counts: Rows) -> Rows:
+    """So many numbers from each start, one run after another."""
+    rows: Rows = np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)
+    return rows
+
+
+def keys_of(names: Iterable[bytes]) -> NDArray[np.uint64]:
     """The hashes that stand for these names."""
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, names), np.uint64, len(names))
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, names), np.uint64)
+
+
+@lru_cache(1024)
+def _label_keys(labels: tuple[str, ...]) -> NDArray[np.uint64]:
+    keys = keys_of(map(encode, labels))
+    keys[0] = 0
+    return keys
 
 
 def decode(name: bytes) -> str:

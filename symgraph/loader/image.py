@@ -1,14 +1,18 @@
 """A file in a process, and how it came to be there."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from symgraph.binary.record import Binary, Dependency
 from symgraph.environment.files import NativeFile
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Image:
-    """One loaded file. Forks of a process share the images that they had when they parted."""
+    """One loaded file. Forks of a process share the images that they had when they parted.
+
+    It never changes. It is not frozen only because a scan makes too many for that to be cheap.
+    """
 
     path: str
     """As the loader opened it and would print it, links and `..` untouched."""
@@ -41,8 +45,7 @@ ASSUMED = "assumed"
 """Taken to be there, though it is not on this disk: its symbols are unchecked."""
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     """How one dependency of an image was resolved."""
 
     dependency: Dependency

@@ -6,8 +6,10 @@ is one more provider. Each edge is computed once, on whole columns.
 """
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Rows, SymbolTable
@@ -25,7 +27,6 @@ class Unbound:
     def __init__(self, imports: SymbolTable, rows: Rows, choose: Chooser) -> None:
         self.rows = rows
         self._imports = imports
-        self._keys = imports.keys[rows]
         self._choose = choose
         self._edges: dict[Binary, tuple[Rows, Rows, Unbound] | None] = {}
 
@@ -54,10 +55,20 @@ class Unbound:
                 unbound = edge[2]
         return unbound
 
+    @cached_property
+    def _sorted_keys(self) -> tuple[Rows, NDArray[np.uint64]]:
+        """A search for sorted numbers stays in the processor's cache."""
+        keys = self._imports.keys[self.rows]
+        order = keys.argsort()
+        return order, keys[order]
+
     def _match(self, exports: SymbolTable) -> tuple[Rows, Rows, "Unbound"] | None:
-        positions, export_rows = exports.join(self._keys)
-        if not len(positions):
+        order, keys = self._sorted_keys
+        places, export_rows = exports.join(keys)
+        if not len(places):
             return None
+        by_row = order[places].argsort(kind="stable")
+        positions, export_rows = order[places][by_row], export_rows[by_row]
         chosen = self._choose(self._imports, self.rows[positions], exports, export_rows)
         if not len(chosen):
             return None

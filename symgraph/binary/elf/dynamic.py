@@ -22,7 +22,7 @@ from symgraph.binary.symbols import decode
 
 _NEEDS = {DT.NEEDED: Need.REQUIRED, DT.FILTER: Need.FILTER, DT.AUXILIARY: Need.AUXILIARY}
 _TEXT_TAGS = {*_NEEDS, DT.SONAME, DT.RPATH, DT.RUNPATH}
-_PLAIN_TAGS = {DT.FLAGS, DT.FLAGS_1, DT.STRSZ, DT.VERDEFNUM, DT.VERNEEDNUM}
+_KEPT_TAGS = {*_TEXT_TAGS, DT.FLAGS, DT.FLAGS_1, DT.STRSZ, DT.VERDEFNUM, DT.VERNEEDNUM}
 _MAX_ENTRIES = 990  # LIEF drops what follows its thousandth entry, and does not say so.
 _MAX_VERSION_BYTES = 1 << 20
 _VER_FLG_BASE, _VER_FLG_WEAK = 1, 2
@@ -78,7 +78,7 @@ def _decoded(image: lief.ELF.Binary, layout: Layout) -> Dynamic:
 
 def _compact_image(layout: Layout, strings: bytes) -> bytes:
     """A header, two program headers, the dynamic table and its tables, mapped at address 0."""
-    entries = [(tag, value) for tag, value in layout.entries if tag in _TEXT_TAGS | _PLAIN_TAGS]
+    entries = [(tag, value) for tag, value in layout.entries if tag in _KEPT_TAGS]
     refuse_past(len(entries), _MAX_ENTRIES, "dependencies")
     if any(tag in _TEXT_TAGS and value >= len(strings) for tag, value in entries):
         raise corrupt("a name in its dynamic table lies outside the string table")

@@ -146,6 +146,7 @@ class Layout:
         machine = machine_name(self.header.machine, little_endian)
         self.target = Target(Format.ELF, machine, self.encoding.bits, little_endian)
         self.segments: list[ProgramHeader] = []
+        self.loads: list[ProgramHeader] = []
         self.entries: list[tuple[int, int]] = []
         self.tags: dict[int, int] = {}
 
@@ -161,12 +162,12 @@ class Layout:
             raise corrupt("its program headers have the wrong size")
         table = self.read(header.phoff, header.phnum * header.phentsize)
         self.segments = self.encoding.unpack_segments(table)
-        loads = self.segments_of(PT.LOAD)
-        if not loads:
+        self.loads = self.segments_of(PT.LOAD)
+        if not self.loads:
             raise corrupt("it has no segment to load")
         if self._is_debug_file():
             raise UnreadableError(Defect.DEBUG_INFO, "holds debug information and no code")
-        self._require(max(load.offset + load.filesz for load in loads))
+        self._require(max(load.offset + load.filesz for load in self.loads))
         for dynamic in self.segments_of(PT.DYNAMIC)[-1:]:
             self._read_tags(dynamic)
 
@@ -208,7 +209,7 @@ class Layout:
 
     def _locate(self, address: int, table: str) -> tuple[int, int]:
         # Where segments overlap, the one mapped last is what the loader sees.
-        for load in reversed(self.segments_of(PT.LOAD)):
+        for load in reversed(self.loads):
             if load.vaddr <= address < load.vaddr + load.filesz:
                 return load.offset + address - load.vaddr, load.vaddr + load.filesz - address
         raise corrupt(f"its {table} lies outside every segment")

@@ -75,7 +75,7 @@ def _details(layout: Layout) -> ElfDetails:
         abi_version=layout.header.ident[8],
         fixed_address=layout.header.type == ET_EXEC,
         dynamic=bool(layout.tags),
-        segments=tuple(Segment(s.offset, s.vaddr, s.align) for s in layout.segments_of(PT.LOAD)),
+        segments=tuple(Segment(s.offset, s.vaddr, s.align) for s in layout.loads),
         executable_stack=bool(stacks[-1].flags & _PF_X) if stacks else None,
         tls_size=tls[-1].memsz if tls else 0,
         tls_alignment=tls[-1].align if tls else 0,

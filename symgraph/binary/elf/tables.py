@@ -71,10 +71,6 @@ def _table(
     starts = symbols["name"].astype(np.uint32)
     if starts.max() >= len(strings):
         raise corrupt("a symbol's name lies outside the string table")
-    terminators = np.flatnonzero(np.frombuffer(strings, np.uint8) == 0)
-    ends = terminators[terminators.searchsorted(starts)]
-    refuse_past(int((ends - starts).sum()), MAX_TABLE_BYTES, "bytes of symbol names")
-    names = [strings[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
     labels = {"": 0}
     by_index = np.zeros((2, max(versions, default=0) + 2), np.uint32)
@@ -91,9 +87,20 @@ def _table(
         | _mark(kind == _STT_GNU_IFUNC, Trait.INDIRECT)
     )
     sizes = symbols["size"].astype(np.uint32)
-    return SymbolTable(
-        strings, tuple(labels), keys_of(names), starts, traits, sizes, version, library
-    )
+    keys = _keys(strings, starts)
+    return SymbolTable(strings, tuple(labels), keys, starts, traits, sizes, version, library)
+
+
+def _keys(strings: bytes, offsets: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    """The key of the name at each offset. Going through them in order spares the cache."""
+    order = offsets.argsort()
+    starts = offsets[order]
+    terminators = np.flatnonzero(np.frombuffer(strings, np.uint8) == 0)
+    ends = terminators[terminators.searchsorted(starts)]
+    refuse_past(int((ends - starts).sum()), MAX_TABLE_BYTES, "bytes of symbol names")
+    keys = np.empty(len(order), np.uint64)
+    keys[order] = keys_of(strings[a:b] for a, b in zip(starts.data, ends.data, strict=True))
+    return keys
 
 
 def _exports(

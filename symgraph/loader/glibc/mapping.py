@@ -1,5 +1,6 @@
 """The first phase of a load: from one name to all the files that it brings in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import islice, takewhile
 
@@ -9,7 +10,7 @@ from symgraph.loader.failures import ExecutableStackRefused, Failure, FileRefuse
 from symgraph.loader.glibc.host import Host
 from symgraph.loader.glibc.order import Links, search_list
 from symgraph.loader.glibc.search import Search
-from symgraph.loader.glibc.verify import Refusal, refusal, wants_executable_stack
+from symgraph.loader.glibc.verify import Refusal, wants_executable_stack
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
 from symgraph.loader.linux import Found
 
@@ -23,7 +24,8 @@ class Mapper:
 
     host: Host
     search: Search
-    refusals: dict[tuple[NativeFile, bool], Refusal | None]
+    refusal: Callable[[NativeFile, bool], Refusal | None]
+    """Of a file, in dlopen or not."""
     program: Image
     known: dict[str | NativeFile, Image]
     """Each image by its file, its path, its SONAME and the names that it was asked for by."""
@@ -128,10 +130,8 @@ class Mapper:
         return no_host or self.host.machine.is_assumed(name)
 
     def _refuse(self, name: str, found: Found, requester: Image | None) -> Failure | None:
-        file, key = found.file, (found.file, not self.starting)
-        if key not in self.refusals:
-            self.refusals[key] = refusal(file, self.host, in_dlopen=not self.starting)
-        if refused := self.refusals[key]:
+        file = found.file
+        if refused := self.refusal(file, not self.starting):
             message = f"{name if refused.by_name else found.path}: {refused.text}"
             return FileRefused(
                 message=message, requester=requester, file=file, reason=refused.reason

@@ -55,7 +55,7 @@ class GlibcProcess(LinuxProcess):
         self._stack_executable = mapper.stack_executable
         self._tls = lay_out(self.links, self._host)
         load = self._load(program, dict(self.links), Mode.LAZY, starting=True)
-        doubtful = self._glibc.doubtful(load.links)
+        doubtful = self._glibc.doubtful(load.links, self.program)
         failures = prefixed(
             f"{program.path}: error while loading shared libraries: ", mapper.failures
         )
@@ -84,7 +84,7 @@ class GlibcProcess(LinuxProcess):
             )
         load = self._load(root, mapper.map_all([root], self.links), mode)
         self._stack_executable = mapper.stack_executable
-        doubtful = [] if mapper.failures else self._glibc.doubtful(load.links)
+        doubtful = [] if mapper.failures else self._glibc.doubtful(load.links, self.program)
         failures = (
             mapper.failures
             or self._check_versions(load, doubtful)[0]
@@ -145,7 +145,7 @@ class GlibcProcess(LinuxProcess):
         return Mapper(
             host=self._host,
             search=self._glibc.search,
-            refusals=self._glibc.refusals,
+            refusal=self._glibc.refusal,
             program=self.program,
             known=self._known,
             starting=starting,

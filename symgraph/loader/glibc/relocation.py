@@ -61,11 +61,17 @@ class Relocator:
         self.named_files = NamedFiles(host, versions)
         self._uses_static_tls = cache(_uses_static_tls)
 
-    def is_content_with(self, image: Image, links: tuple[Link, ...]) -> bool:
-        """Whether its direct dependencies surely give `image` every symbol that it must have."""
+    def is_content_with(self, image: Image, links: tuple[Link, ...], program: Image | None) -> bool:
+        """Whether its direct dependencies and `program` surely have every symbol that it needs."""
+        binary, direct = image.binary, _direct(image, links)
+        if program is None:
+            lacking, _ = self._uncertain(binary, direct)
+        else:
+            lacking = self._lookups(binary, direct, program.binary).rows
+        if len(lacking):
+            return False
         known: Known = {link.dependency.name: link.image for link in links if link.image}
-        lacking, _ = self._uncertain(image.binary, _direct(image, links))
-        return not len(lacking) and not any(self.named_files.risks(image, known))
+        return not any(self.named_files.risks(image, known))
 
     def relocate(
         self, load: Load, doubtful: list[Image], known: Known, tls: StaticTls
