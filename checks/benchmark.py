@@ -5,6 +5,7 @@
 FOLDER holds the environments of checks.cases. Run it on an idle machine.
 """
 
+import compileall
 import os
 import re
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import symgraph
 from checks.case_recipes import build
 from checks.parts import run_parts
 from symgraph.binary.reader import read
@@ -22,6 +24,7 @@ from tests.environments import Prefix
 from tests.toolchain import library
 
 ROUNDS = 5
+CORES = 2
 # The highest ratios to `ldd -r`: of a first scan, and of one with the cache.
 TARGETS = {"healthy_conda": (0.35, 0.15), "healthy_cuda": (1.3, 0.6)}
 MOST_MEGABYTES = 500
@@ -42,7 +45,7 @@ def bytes_read():
 
 
 def scan(env, cache):
-    command = [sys.executable, "-m", "symgraph", "scan", env, "--clean-env", "-v", "-j2"]
+    command = [sys.executable, "-m", "symgraph", "scan", env, "--clean-env", "-v"]
     variables = os.environ | {"SYMGRAPH_CACHE_DIR": cache}
     read_before, start = bytes_read(), time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=variables) as process:
@@ -144,5 +147,8 @@ def symbols(folder):
 
 
 if __name__ == "__main__":
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    # pip does this when it installs. In a checkout, PYTHONDONTWRITEBYTECODE may have prevented it.
+    compileall.compile_dir(Path(symgraph.__file__).parent, quiet=1)
     parts = {part.__name__: part for part in (speed, growth, symbols)}
     sys.exit(run_parts(parts, sys.argv[1:], __doc__))

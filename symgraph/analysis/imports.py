@@ -6,7 +6,6 @@ from functools import cached_property
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
 from symgraph.environment.files import NativeFile
-from symgraph.environment.filesystem import is_under
 from symgraph.environment.names import is_library_name
 from symgraph.model.package import Package
 
@@ -24,25 +23,9 @@ class Imports:
     @cached_property
     def locations(self) -> dict[str, str]:
         """Each top-level module's real file or folder."""
-        real = self._environment.filesystem.real
-        found = self._importable.items()
+        real, runtime = self._environment.filesystem.real, self._world.runtime
+        found = runtime.top_level_modules().items() if runtime else ()
         return {name: real(path) or path for name, path in found if self._is_module(path)}
-
-    def editable_locations(self) -> list[str]:
-        """The modules that the environment installs from folders outside itself."""
-        environment, python = self._environment, self._environment.python
-        variables = self._world.loader.machine.variables
-        shared = [*variables.get("PYTHONPATH", "").split(os.pathsep)]
-        shared += python.site_folders if python else ()
-        folders = list(filter(None, map(environment.filesystem.real, filter(None, shared))))
-        # A module that is itself a link into the environment is found there by the walk.
-        places = (os.path.split(path) for path in self._importable.values())
-        paths = (os.path.join(environment.root_for(folder), name) for folder, name in places)
-        return [
-            path
-            for path in paths
-            if not environment.contains(path) and not any(is_under(path, f) for f in folders)
-        ]
 
     def run(self, module: str) -> Run:
         if module not in self._runs:
@@ -77,18 +60,14 @@ class Imports:
         exports = file.binary.exports
         return module if any(len(exports.find(start + leaf)) for start in _INITIALISERS) else None
 
-    @cached_property
-    def _importable(self) -> dict[str, str]:
-        return self._world.runtime.top_level_modules() if self._world.runtime else {}
-
     def _is_module(self, path: str) -> bool:
         """Python would try to import any `libfoo.so`, but nobody asks it to."""
         file = self._environment.files.open(path) if is_library_name(path) else None
         return not isinstance(file, NativeFile) or self.extension_name(file) is not None
 
     def _module_at(self, path: str) -> str | None:
-        while path not in self._by_location and (folder := os.path.dirname(path)) != path:
-            path = folder
+        while path and path not in self._by_location:
+            path = path.rpartition(os.sep)[0]
         return self._by_location.get(path)
 
     @cached_property

@@ -49,14 +49,11 @@ class _Survey:
         self._world = world
         self._environment = environment = world.environment
         self._progress = progress
-        self._roots = list(paths)
-        self._imports = Imports(world)
-        if environment.prefix in paths:
-            self._roots += (editable := self._imports.editable_locations())
-            environment.roots += editable
-        files = environment.natives(self._roots, partial(progress, "Reading"))
-        files = [file for file in files if only(environment.found_at(file))]
         self._only = only
+        self._roots = [*paths, *environment.editable] if environment.prefix in paths else paths
+        self._imports = Imports(world)
+        files = environment.natives(self._roots, partial(progress, "Reading binaries"))
+        files = [file for file in files if only(environment.found_at(file))]
         self._evidence = Evidence(world=world, files=files)
         self._named = {environment.files.open(path) for path in paths}
         self._investigator = Investigator(self._evidence, self._imports.importers)
@@ -84,7 +81,7 @@ class _Survey:
     def _compare_with_records(self) -> None:
         """Some faults show only in what the installers wrote down."""
         evidence, ownership = self._evidence, self._environment.ownership
-        listings = [self._environment.listing(root) for root in self._roots]
+        listings = [self._environment.files.listing(root) for root in self._roots]
         files = [path for listing in listings for path in listing.files]
         links = [path for listing in listings for path in listing.links]
         evidence.clashes = ownership.clashes([*files, *links])
@@ -98,14 +95,14 @@ class _Survey:
         return {
             path: owner
             for path, owner in self._environment.ownership.lost_libraries(present).items()
-            if self._only(path) and self._is_in_scope(path)
+            if self._is_asked_about(path)
             if owner.manager == "conda" or any(is_under(path, site) for site in sites)
         }
 
     def _note_what_cannot_be_judged(self) -> None:
         environment, unchecked = self._environment, self._evidence.unchecked
         for root in self._roots:
-            unchecked.update(environment.listing(root).unchecked)
+            unchecked.update(environment.files.listing(root).unchecked)
         for file in self._evidence.files:
             if isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
                 unchecked.add(Unchecked(file.path, file.content.reason))
@@ -116,7 +113,7 @@ class _Survey:
         modules = [
             name
             for name, path in self._imports.locations.items()
-            if name in holding or (self._only(path) and self._is_in_scope(path))
+            if name in holding or self._is_asked_about(path)
         ]
         for done, module in enumerate(modules):
             self._progress("Importing", done, len(modules))
@@ -251,8 +248,8 @@ class _Survey:
     def _reach(self, file: NativeFile, otherwise: Reach) -> Reach:
         return Reach.NAMED if file in self._named else otherwise
 
-    def _is_in_scope(self, path: str) -> bool:
-        return any(is_under(path, root) for root in self._roots)
+    def _is_asked_about(self, path: str) -> bool:
+        return self._only(path) and any(is_under(path, root) for root in self._roots)
 
     def _is_command(self, file: NativeFile) -> bool:
         folder = os.path.dirname(self._environment.found_at(file))

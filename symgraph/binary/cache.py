@@ -4,11 +4,15 @@ An entry is plain bytes behind a checksum, and appears by an atomic rename. So r
 folder, and a cache that is corrupt, full or read-only costs only time.
 """
 
+import json
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 import xxhash
@@ -34,9 +38,10 @@ def fingerprint(status: os.stat_result) -> str | None:
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def code_stamp(folder: Path) -> str:
-    """A key that changes with the code in `folder`, so that no reader sees another's entries."""
-    sources = sorted(folder.rglob("*.py"))
+@cache
+def code_stamp(module: str) -> str:
+    """A key that changes with the code beside `module`, so no reader sees another's entries."""
+    sources = sorted(Path(module).parent.rglob("*.py"))
     return xxhash.xxh3_64_hexdigest(b"".join(source.read_bytes() for source in sources))
 
 
@@ -63,16 +68,28 @@ class Cache:
         """Store `payload`, if the folder will take it."""
         if self._folder is None:
             return
-        self._grew = True
         with suppress(OSError):
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self._grew:
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._grew = True
             descriptor, draft = tempfile.mkstemp(".entry", dir=self._folder)
             try:
                 with open(descriptor, "wb") as entry:
                     entry.writelines((_checksum(key, payload), payload))
-                os.replace(draft, self._folder / _entry_name(key))
+                os.replace(draft, os.path.join(self._folder, _entry_name(key)))
             except OSError:
                 os.unlink(draft)
+
+    def recall(self, kind: str, path: str, read: Callable[[], Any]) -> Any:
+        """What `read` makes of the file at `path`: plain data, as JSON gives it back."""
+        state = fingerprint(os.stat(path))
+        key = state and f"{kind}:{path}:{state}"
+        if key and (payload := self.get(key)):
+            return json.loads(payload)
+        data = read()
+        if key:
+            self.put(key, json.dumps(data).encode())
+        return data
 
     def trim(self) -> None:
         """Drop the entries least recently used until the folder is within its bound."""

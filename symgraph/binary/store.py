@@ -1,90 +1,84 @@
 """Gives the records of files: from the cache where it can, from parsers where it must."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from pathlib import Path
-from queue import LifoQueue
+import sys
+from collections.abc import Callable, Mapping
 
 from symgraph.binary import codec
 from symgraph.binary.cache import Cache, code_stamp, fingerprint
+from symgraph.binary.pool import Pool
 from symgraph.binary.record import Content, Defect, Unreadable
-from symgraph.binary.worker import Worker
 
 _MOST_DEFAULT_JOBS = 8
+
+Statuses = Mapping[str, os.stat_result]
+"""Files by their real paths."""
 
 
 class Store:
     """Close it to end its workers."""
 
     def __init__(self, cache: Cache, jobs: int | None = None) -> None:
-        """`jobs` is the number of worker processes. With 0, files are parsed in this process."""
-        self._cache = cache
-        self._stamp = code_stamp(Path(__file__).parent)
+        """`jobs` is the most worker processes. With 0, files are parsed in this process."""
+        self.cache = cache
         if jobs is None:
-            jobs = min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS)
-        self._workers = [Worker() for _ in range(jobs)]
-        # Last in, first out: a few files then keep to one worker and start no others.
-        self._idle: LifoQueue[Worker] = LifoQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
+            # This process has work of its own meanwhile, so it keeps a core.
+            jobs = min(max(_cores() - 1, 1), _MOST_DEFAULT_JOBS)
+        self._pool = Pool(jobs) if jobs else None
+        self._ready: dict[str, Content] = {}
+        self._awaited: dict[str, str | None] = {}
+        """The files that are to be parsed, each with its key in the cache."""
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether any file is still to be parsed."""
+        return bool(self._awaited)
+
+    def expect(self, files: Statuses) -> None:
+        """Have the workers start on these files, and do not wait for them."""
+        uncached = []
+        for path, status in files.items():
+            if path not in self._ready and path not in self._awaited:
+                state = fingerprint(status)
+                key = state and f"binary:{code_stamp(__file__)}:{path}:{state}"
+                if key and (payload := self.cache.get(key)):
+                    self._ready[path] = codec.decode(payload)
+                else:
+                    self._awaited[path] = key
+                    uncached.append(path)
+        if self._pool and uncached:
+            self._pool.submit(uncached)
 
     def read(
-        self,
-        files: Mapping[str, os.stat_result],
-        progress: Callable[[int, int], None] | None = None,
+        self, files: Statuses, progress: Callable[[int, int], None] | None = None
     ) -> dict[str, Content]:
-        """The record of each file, by its real path."""
+        self.expect(files)
         contents: dict[str, Content] = {}
-        for path, content in self._records(files):
-            contents[path] = content
+        for path in files:
+            while path not in self._ready:
+                self._accept(*(self._pool.next_answer() if self._pool else _parse_here(path)))
+            contents[path] = self._ready.pop(path)
             if progress:
                 progress(len(contents), len(files))
         return contents
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.stop()
+        if self._pool:
+            self._pool.close()
 
-    def _records(self, files: Mapping[str, os.stat_result]) -> Iterator[tuple[str, Content]]:
-        uncached: dict[str, str | None] = {}
-        for path, status in files.items():
-            state = fingerprint(status)
-            key = state and f"binary:{self._stamp}:{path}:{state}"
-            if key and (payload := self._cache.get(key)):
-                yield path, codec.decode(payload)
-            else:
-                uncached[path] = key
-        # One file that is not cached is seldom alone, so a second worker gets ready meanwhile.
-        for worker in self._workers[-2:] if uncached else ():
-            worker.start()
-        if len(uncached) <= 1 or not self._workers:
-            yield from ((path, self._parse(path, key)) for path, key in uncached.items())
-            return
-        threads = ThreadPoolExecutor(len(self._workers))
-        try:
-            parses = {threads.submit(self._parse, *item): item[0] for item in uncached.items()}
-            yield from ((parses[parse], parse.result()) for parse in as_completed(parses))
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-
-    def _parse(self, path: str, key: str | None) -> Content:
-        payload = self._parse_in_worker(path) if self._workers else _parse_here(path)
-        content = codec.decode(payload)
+    def _accept(self, path: str, payload: bytes) -> None:
+        content = self._ready[path] = codec.decode(payload)
         may_change = isinstance(content, Unreadable) and content.defect is Defect.UNREAD
-        if key and not may_change:
-            self._cache.put(key, payload)
-        return content
-
-    def _parse_in_worker(self, path: str) -> bytes:
-        worker = self._idle.get()
-        try:
-            return worker.parse(path)
-        finally:
-            self._idle.put(worker)
+        if (key := self._awaited.pop(path)) and not may_change:
+            self.cache.put(key, payload)
 
 
-def _parse_here(path: str) -> bytes:
+def _cores() -> int:
+    """A job on a cluster may use only a few of the machine's."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _parse_here(path: str) -> tuple[str, bytes]:
     from symgraph.binary.reader import read
 
-    return codec.encode(read(path))
+    return path, codec.encode(read(path))

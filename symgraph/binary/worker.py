@@ -10,6 +10,8 @@ import struct
 import subprocess
 import sys
 import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import IO
 
@@ -19,6 +21,15 @@ from symgraph.binary.record import Defect, Unreadable
 
 # -P keeps the working folder, which may be the one being scanned, off sys.path.
 COMMAND = (sys.executable, "-P", "-m", "symgraph.binary.worker")
+_VARIABLES = {
+    # numpy's BLAS would otherwise start a thread for each core, to no purpose.
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would give each file's tables back to the kernel, and fault the next one's in afresh.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+_PIPE_BYTES = 1 << 20
+_READY = b"symgraph is ready\n"
 _LENGTH = struct.Struct("<Q")
 
 
@@ -30,40 +41,75 @@ class Worker:
     ) -> None:
         self._command = command
         self._timeout = timeout
+        self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
+        self._is_closed = False
 
-    def parse(self, path: str) -> bytes:
-        """The encoded record of the file at `path`."""
-        process = self.start()
+    def parse(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """Each path with the encoded record of its file."""
+        pending = deque(paths)
+        while pending and (process := self._running()):
+            count = len(pending)
+            with suppress(EOFError, OSError, ValueError):  # it died, or was closed under us
+                yield from self._ask(process, pending)
+                return
+            self._stop()
+            # Only a file that came first is blamed: an earlier one may have used up the time.
+            if len(pending) == count:
+                reason = f"made the parser crash, or run for over {self._timeout:g} seconds"
+                yield pending.popleft(), codec.encode(Unreadable(Defect.UNREAD, reason))
+
+    def close(self) -> None:
+        """End its process for good. Another thread may be in `parse`."""
+        self._is_closed = True
+        self._stop()
+
+    def _ask(
+        self, process: subprocess.Popen[bytes], pending: deque[str]
+    ) -> Iterator[tuple[str, bytes]]:
         assert process.stdin and process.stdout
         deadline = threading.Timer(self._timeout, process.kill)
         deadline.start()
         try:
-            _send(process.stdin, os.fsencode(path))
-            return _receive(process.stdout)
-        except (EOFError, OSError):
-            self.stop()
-            reason = f"made the parser crash, or run for over {self._timeout:g} seconds"
-            return codec.encode(Unreadable(Defect.UNREAD, reason))
+            _send(process.stdin, os.fsencode("\0".join(pending)))
+            while pending:
+                payload = _receive(process.stdout)
+                yield pending.popleft(), payload
         finally:
             deadline.cancel()
 
-    def stop(self) -> None:
-        process, self._process = self._process, None
-        if process is not None:
-            with suppress(OSError), process:
-                process.kill()
-
-    def start(self) -> subprocess.Popen[bytes]:
-        """Its process, which takes a while to be ready the first time."""
-        if self._process is None:
-            pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
-            # numpy's BLAS would otherwise start a thread for each core, to no purpose.
-            variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-            self._process = subprocess.Popen(
+    def _running(self) -> subprocess.Popen[bytes] | None:
+        """Raises OSError if no process gets as far as saying that it is ready."""
+        with self._lock:
+            if self._process or self._is_closed:
+                return self._process
+            pipe, quiet, variables = subprocess.PIPE, subprocess.DEVNULL, os.environ | _VARIABLES
+            process = self._process = subprocess.Popen(
                 self._command, stdin=pipe, stdout=pipe, stderr=quiet, env=variables
             )
-        return self._process
+        assert process.stdout
+        # A `sitecustomize` may print before the worker's own code runs.
+        with suppress(ValueError):
+            if any(line.endswith(_READY) for line in process.stdout):
+                _widen(process.stdout)
+                return process
+        raise OSError("a worker process could not start. Run with `--jobs 0` to do without")
+
+    def _stop(self) -> None:
+        with self._lock:
+            process, self._process = self._process, None
+            if process is not None:
+                with suppress(OSError), process:
+                    process.kill()
+
+
+def _widen(pipe: IO[bytes]) -> None:
+    """A busy scan empties the pipe only now and then, and the worker should not have to wait."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # Popen's `pipesize` would fail once the user's quota is used up
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def _send(stream: IO[bytes], message: bytes) -> None:
@@ -84,10 +130,13 @@ def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     from symgraph.binary.reader import read
 
+    sys.stdout.flush()
+    sys.stdout.buffer.write(_READY)
+    sys.stdout.buffer.flush()
     with suppress(EOFError):
         while True:
-            path = os.fsdecode(_receive(sys.stdin.buffer))
-            _send(sys.stdout.buffer, codec.encode(read(path)))
+            for path in os.fsdecode(_receive(sys.stdin.buffer)).split("\0"):
+                _send(sys.stdout.buffer, codec.encode(read(path)))
 
 
 if __name__ == "__main__":

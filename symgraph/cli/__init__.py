@@ -58,6 +58,9 @@ def main() -> None:
 def run() -> None:
     """The program. A scan keeps nearly all that it makes, so freeing any of it only costs time."""
     gc.disable()
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the shell, as with `2>&-`
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
     try:
         main(prog_name="symgraph")
     except SystemExit as ending:

@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+from symgraph.binary.cache import Cache, code_stamp
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import may_be_native
 from symgraph.environment.records import Claim, Installed, Requirement
@@ -14,26 +15,34 @@ from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
 _DISTRIBUTION = re.compile(r"site-packages/([^/-]+)-[^/]*\.(?:dist|egg)-info(?:/|$)")
+_MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-def read_records(prefix: str, filesystem: FileSystem) -> Iterator[Installed | Unchecked]:
-    folder = os.path.join(prefix, "conda-meta")
+class _Summary(NamedTuple):
+    """What matters of a record, as plain data. It is cached, since records run to megabytes."""
+
+    name: str
+    version: str
+    build: str | None
+    depends: list[str]
+    sources: list[str]
+    claims: dict[str, Claim]
+
+
+def read_records(
+    prefix: str, filesystem: FileSystem, cache: Cache
+) -> Iterator[Installed | Unchecked]:
+    folder, kind = os.path.join(prefix, "conda-meta"), f"conda:{code_stamp(__file__)}"
     for name in filesystem.entries(folder):
         if name.endswith(".json"):
             path = os.path.join(folder, name)
             try:
-                yield _installed(json.loads(filesystem.read_bytes(path)), prefix)
-            except (
-                OSError,
-                ValueError,
-                LookupError,
-                TypeError,
-                AttributeError,
-                RecursionError,
-            ) as error:
-                yield Unchecked(
-                    path, f"is a broken conda record, so its files have no owner: {error}"
-                )
+                read = partial(_summary, path, filesystem)
+                summary = cache.recall(kind, filesystem.real(path) or path, read)
+                yield _installed(_Summary(*summary), prefix)
+            except _MALFORMED as error:
+                reason = f"is a broken conda record, so its files have no owner: {error}"
+                yield Unchecked(path, reason)
 
 
 def parse_requirement(text: str) -> Requirement:
@@ -45,23 +54,34 @@ def parse_requirement(text: str) -> Requirement:
     return Requirement(name, "" if version == "*" else version, text, build.strip() or "*")
 
 
-def _installed(record: dict[str, Any], prefix: str) -> Installed:
+def _summary(path: str, filesystem: FileSystem) -> _Summary:
+    record = json.loads(filesystem.read_bytes(path))
     listed = record.get("files", ())
-    folder = prefix + os.sep
-    files = dict.fromkeys([name for name in listed if name.endswith(".py")], Claim())
-    records = [name for name in listed if "-info" in name]
-    others = {name: Claim() for name in (*filter(may_be_native, listed), *records)}
+    claims = {name: Claim() for name in listed if may_be_native(name) or "-info" in name}
     for entry in record.get("paths_data", {}).get("paths", ()):
-        if entry["_path"] in others:
-            others[entry["_path"]] = _claim(entry)
-    files = {folder + name.replace("/", os.sep): claim for name, claim in (files | others).items()}
-    names = map(_DISTRIBUTION.search, records)
-    return Installed(
-        package=Package(str(record["name"]), str(record["version"]), "conda"),
-        files=files,
+        if entry["_path"] in claims:
+            claims[entry["_path"]] = _claim(entry)
+    return _Summary(
+        name=str(record["name"]),
+        version=str(record["version"]),
         build=str(record["build"]) if "build" in record else None,
+        depends=[*map(str, record.get("depends") or ())],
+        sources=[name for name in listed if name.endswith(".py")],
+        claims=claims,
+    )
+
+
+def _installed(summary: _Summary, prefix: str) -> Installed:
+    files = dict.fromkeys(summary.sources, Claim())
+    files.update(zip(summary.claims, map(Claim._make, summary.claims.values()), strict=True))
+    names = (_DISTRIBUTION.search(name) for name in summary.claims if "-info" in name)
+    folder = prefix + os.sep
+    return Installed(
+        package=Package(summary.name, summary.version, "conda"),
+        files={folder + name.replace("/", os.sep): claim for name, claim in files.items()},
+        build=summary.build,
         aliases=tuple({found[1]: None for found in names if found}),
-        requirements=partial(_requirements, [*(record.get("depends") or ())]),
+        requirements=lambda: [*map(parse_requirement, summary.depends)],
     )
 
 
@@ -72,7 +92,3 @@ def _claim(entry: dict[str, Any]) -> Claim:
         entry.get("size_in_bytes"),
         entry.get("path_type") == "softlink",
     )
-
-
-def _requirements(specs: list[object]) -> list[Requirement]:
-    return [parse_requirement(str(spec)) for spec in specs]

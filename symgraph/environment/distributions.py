@@ -11,10 +11,12 @@ from functools import partial
 from urllib.parse import unquote, urlsplit
 
 from symgraph.environment.filesystem import FileSystem
-from symgraph.environment.names import is_worth_owning
+from symgraph.environment.names import is_worth_owning, may_be_native
 from symgraph.environment.records import Claim, Installed, Requirement
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
+
+_NO_CLAIM = Claim()
 
 
 def record_folders(site_folder: str, filesystem: FileSystem) -> Iterator[str]:
@@ -84,10 +86,11 @@ def _wheel_files(record: str, site: str) -> dict[str, Claim]:
         if len(row) != 3:
             raise ValueError(f"RECORD has a line that is not path,hash,size: {row[0][:80]}")
         name, digest, size = row
-        if is_worth_owning(name):
-            # Two packages can only clash over a binary, so a source's hash is not worth decoding.
-            claim = Claim() if name.endswith(".py") else _claim(digest, size)
-            files[os.path.normpath(site + os.sep + name)] = claim
+        # Two packages can only clash over a binary, so a source's hash is not worth decoding.
+        if name.endswith(".py"):
+            files[os.path.normpath(site + os.sep + name)] = _NO_CLAIM
+        elif may_be_native(name):
+            files[os.path.normpath(site + os.sep + name)] = _claim(digest, size)
     return files
 
 

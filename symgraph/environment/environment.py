@@ -3,42 +3,47 @@
 import filecmp
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from symgraph.binary.record import Defect, Unreadable
-from symgraph.environment.files import Files, NativeFile
+from symgraph.environment.files import Files, NativeFile, Progress
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.names import untagged
 from symgraph.environment.ownership import Ownership
 from symgraph.environment.python import Python
-from symgraph.environment.walk import Listing, walk
 from symgraph.model.package import Package
 from symgraph.model.text import from_site_folder
 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr")
-_NOT_FOR_LOADERS = (Defect.LINKER_INPUT, Defect.DEBUG_INFO, Defect.DIRECTORY)
 
 
 class Environment:
     """Looks at the disk only as far as it is asked to, so that `tree` need not pay for a scan."""
 
     def __init__(
-        self, files: Files, prefix: str | None, python: Python | None, roots: Iterable[str]
+        self,
+        files: Files,
+        prefix: str | None,
+        python: Python | None,
+        roots: Iterable[str],
+        editable: Sequence[str] = (),
     ) -> None:
-        """`roots` are the files and folders that make it up, as against those of the host."""
+        """`roots` are the files and folders that make it up, as against those of the host.
+
+        `editable` are more of them: the modules that it installs from folders outside itself.
+        """
         self.files = files
         self.filesystem = files.filesystem
         self.prefix = prefix
         self.python = python
-        self.roots = list(dict.fromkeys(roots))
-        self._listings: dict[str, Listing] = {}
+        self.roots = tuple(dict.fromkeys([*roots, *editable]))
+        self.editable = editable
         self._found_at: dict[NativeFile, str] = {}
 
     @cached_property
     def ownership(self) -> Ownership:
-        ownership = Ownership(self.filesystem)
+        ownership = Ownership(self.filesystem, self.files.store.cache)
         if self.prefix:
             ownership.add_conda_prefix(self.prefix)
         for folder in (*(self.python.site_folders if self.python else ()), *self.roots):
@@ -64,26 +69,10 @@ class Environment:
         folders += [self.python.base_prefix] if self.python else []
         return any(folder and is_under(file.path, folder) for folder in folders)
 
-    def listing(self, root: str) -> Listing:
-        if root not in self._listings:
-            self._listings[root] = walk(root, self.filesystem)
-            for folder in self._listings[root].site_folders:
-                self.ownership.add_site_folder(folder)
-        return self._listings[root]
-
-    def natives(
-        self, roots: Iterable[str], progress: Callable[[int, int], None] | None = None
-    ) -> list[NativeFile]:
+    def natives(self, roots: Sequence[str], progress: Progress | None = None) -> list[NativeFile]:
         """Each binary under `roots` once, and each file that should be one and is not."""
-        listings = [self.listing(root) for root in roots]
-        paths = [path for listing in listings for path in listing.files]
-        paths += [path for listing in listings for path in listing.links]
-        self.files.read_all(paths, progress)
-        found: dict[NativeFile, str] = {}
-        for path in paths:
-            file = self.files.open(path)
-            if isinstance(file, NativeFile) and _is_for_loaders(file):
-                found.setdefault(file, path)
+        self._read_records_under(roots)
+        found = self.files.under(roots, progress)
         self._found_at = found | self._found_at
         return list(found)
 
@@ -128,11 +117,18 @@ class Environment:
         """A name for a file that holds in any prefix, on any machine, for any Python."""
         return untagged(self.short(path) if self.contains(path) else os.path.basename(path))
 
+    def _read_records_under(self, roots: Iterable[str]) -> None:
+        """A walk may come upon distributions that are on nobody's `sys.path`."""
+        for root in roots:
+            for folder in self.files.listing(root).site_folders:
+                self.ownership.add_site_folder(folder)
+
     @cached_property
     def _paths_by_name(self) -> dict[str, list[str]]:
         # Some loaders ignore case, and under the others a difference in case is worth showing.
         paths: dict[str, dict[str, None]] = defaultdict(dict)
-        for listing in map(self.listing, self.roots):
+        self._read_records_under(self.roots)
+        for listing in map(self.files.listing, self.roots):
             for path in (*listing.files, *listing.links):
                 paths[os.path.basename(path).lower()][path] = None
         return {name: list(found) for name, found in paths.items()}
@@ -144,7 +140,3 @@ def as_root(path: str, filesystem: FileSystem) -> str:
     if filesystem.is_dir(path):
         return filesystem.real(path) or path
     return os.path.join(filesystem.real(folder) or folder, name)
-
-
-def _is_for_loaders(file: NativeFile) -> bool:
-    return not (isinstance(file.content, Unreadable) and file.content.defect in _NOT_FOR_LOADERS)

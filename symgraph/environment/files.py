@@ -4,10 +4,17 @@ import errno
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, cached_property
 
-from symgraph.binary.record import Binary, Content
+from symgraph.binary.record import Binary, Content, Defect, Unreadable
 from symgraph.binary.store import Store
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.walk import Listing, walk
+
+Progress = Callable[[int, int], None]
+_Inode = tuple[int, int]
+
+_NOT_FOR_LOADERS = (Defect.LINKER_INPUT, Defect.DEBUG_INFO, Defect.DIRECTORY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +25,7 @@ class NativeFile:
     """Its real path: of hard links, the first one met."""
     content: Content
 
-    @property
+    @cached_property
     def binary(self) -> Binary | None:
         return self.content if isinstance(self.content, Binary) else None
 
@@ -28,14 +35,16 @@ class Files:
 
     def __init__(self, filesystem: FileSystem, store: Store) -> None:
         self.filesystem = filesystem
-        self._store = store
+        self.store = store
+        self._stat = cache(self._status)
+        self._listings: dict[str, Listing] = {}
         self._by_path: dict[str, NativeFile | int] = {}
-        self._by_inode: dict[tuple[int, int], NativeFile] = {}
+        self._by_inode: dict[_Inode, NativeFile] = {}
 
     def open(self, path: str) -> NativeFile | int:
         """The file at `path`, or the errno with which opening it fails."""
         if path not in self._by_path:
-            self.read_all([path])
+            self._read_all([path])
         return self._by_path[path]
 
     def binary(self, path: str) -> Binary | None:
@@ -43,12 +52,43 @@ class Files:
         file = self.open(path)
         return file.binary if isinstance(file, NativeFile) else None
 
-    def read_all(
-        self, paths: Iterable[str], progress: Callable[[int, int], None] | None = None
-    ) -> None:
-        """Read many files at once, which is faster than opening each in turn."""
-        inodes: dict[str, tuple[int, int]] = {}
-        unread: dict[tuple[int, int], tuple[str, os.stat_result]] = {}
+    def listing(self, root: str) -> Listing:
+        if root not in self._listings:
+            self._listings[root] = walk(root, self.filesystem)
+        return self._listings[root]
+
+    def under(
+        self, roots: Iterable[str], progress: Progress | None = None
+    ) -> dict[NativeFile, str]:
+        """Each binary under `roots`, and each file that should be one, with its plainest path."""
+        listings = [self.listing(root) for root in roots]
+        paths = [path for listing in listings for path in listing.files]
+        paths += [path for listing in listings for path in listing.links]
+        self._read_all([path for path in paths if path not in self._by_path], progress)
+        found: dict[NativeFile, str] = {}
+        for path in paths:
+            file = self._by_path[path]
+            if isinstance(file, NativeFile) and _is_for_loaders(file):
+                found.setdefault(file, path)
+        return found
+
+    def expect(self, paths: Iterable[str]) -> None:
+        """Have these files parsed in the background, as they will soon be opened."""
+        self.store.expect(dict(self._unread(paths)[1].values()))
+
+    def _read_all(self, paths: Iterable[str], progress: Progress | None = None) -> None:
+        inodes, unread = self._unread(paths)
+        contents = self.store.read(dict(unread.values()), progress) if unread else {}
+        for inode, (real, _) in unread.items():
+            self._by_inode[inode] = NativeFile(real, contents[real])
+        self._by_path.update((path, self._by_inode[inode]) for path, inode in inodes.items())
+
+    def _unread(
+        self, paths: Iterable[str]
+    ) -> tuple[dict[str, _Inode], dict[_Inode, tuple[str, os.stat_result]]]:
+        """The inode at each path, and the real path and status of those that are new."""
+        inodes: dict[str, _Inode] = {}
+        unread: dict[_Inode, tuple[str, os.stat_result]] = {}
         for path in paths:
             found = self._stat(path)
             if isinstance(found, int):
@@ -57,12 +97,9 @@ class Files:
             inode = inodes[path] = (found[1].st_dev, found[1].st_ino)
             if inode not in self._by_inode:
                 unread.setdefault(inode, found)
-        contents = self._store.read(dict(unread.values()), progress) if unread else {}
-        for inode, (real, _) in unread.items():
-            self._by_inode[inode] = NativeFile(real, contents[real])
-        self._by_path.update((path, self._by_inode[inode]) for path, inode in inodes.items())
+        return inodes, unread
 
-    def _stat(self, path: str) -> tuple[str, os.stat_result] | int:
+    def _status(self, path: str) -> tuple[str, os.stat_result] | int:
         real = self.filesystem.resolve(path)
         if isinstance(real, int):
             return real
@@ -70,3 +107,7 @@ class Files:
             return real, os.stat(real)
         except OSError as error:
             return error.errno or errno.ENOENT
+
+
+def _is_for_loaders(file: NativeFile) -> bool:
+    return not (isinstance(file.content, Unreadable) and file.content.defect in _NOT_FOR_LOADERS)

@@ -18,6 +18,14 @@ def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
+def folders_above(path: str) -> list[str]:
+    """The nearest first."""
+    folders = []
+    while (folder := os.path.dirname(path)) != path:
+        folders.append(path := folder)
+    return folders
+
+
 class FileSystem:
     """Read-only, and remembers what it saw: a scan takes the disk to be still."""
 
@@ -39,7 +47,9 @@ class FileSystem:
 
     def resolve(self, path: str) -> str | int:
         """The real path of an existing file, or the errno with which opening it would fail."""
-        return self._resolve(os.path.join(os.getcwd(), path) if not os.path.isabs(path) else path)
+        return self._real.get(path) or self._resolve(
+            path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+        )
 
     def real(self, path: str) -> str | None:
         """The real path, if there is such a file."""
@@ -94,6 +104,9 @@ class FileSystem:
             return folder
         if name == os.pardir:
             return folder if folder == self.sysroot else os.path.dirname(folder)
+        entry = self._listings.get(folder, {}).get(name)
+        if entry and not entry.is_symlink():
+            return entry.path
         path = os.path.join(folder, name)
         try:
             target = os.readlink(path)

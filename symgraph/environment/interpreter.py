@@ -4,10 +4,10 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from symgraph.binary.record import DAMAGE, Defect, Format, Target, Unreadable
+from symgraph.binary.record import DAMAGE, Binary, Defect, Format, Target, Unreadable
 from symgraph.environment.files import Files, NativeFile
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import tagged_suffix
@@ -35,10 +35,13 @@ def find_executable(prefix: str, filesystem: FileSystem) -> str | None:
 
 
 def find_python(
-    prefix: str, files: Files, variables: Mapping[str, str], default: Target
+    prefix: str,
+    filesystem: FileSystem,
+    variables: Mapping[str, str],
+    default: Target,
+    read: Callable[[str], Binary | None] = lambda _: None,
 ) -> Python | None:
-    """The Python of `prefix`. `default` is the target to assume if its program cannot be read."""
-    filesystem = files.filesystem
+    """The Python of `prefix`. `default` is the target to assume if `read` gives no program."""
     config = _venv_config(prefix, filesystem)
     executable = find_executable(prefix, filesystem)
     base = base_prefix(prefix, filesystem)
@@ -52,7 +55,7 @@ def find_python(
     version = (int(name[1]), int(name[2]))
     if executable and base != prefix and _is_script(executable, filesystem):
         executable = find_executable(base, filesystem)  # which the script presumably starts
-    binary = files.binary(executable) if executable else None
+    binary = read(executable) if executable else None
     target = binary.for_target(default).target if binary else default
     shares_base = base == prefix or config.get("include-system-site-packages", "").lower() == "true"
 

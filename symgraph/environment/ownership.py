@@ -5,12 +5,12 @@ import os
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from packaging.utils import canonicalize_name
 
+from symgraph.binary.cache import Cache
 from symgraph.environment import conda, distributions
-from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.filesystem import FileSystem, folders_above
 from symgraph.environment.names import is_library_name
 from symgraph.environment.records import Claim, Installed, Requirement
 from symgraph.model.finding import Unchecked
@@ -28,10 +28,11 @@ class Clash:
 
 
 class Ownership:
-    def __init__(self, filesystem: FileSystem) -> None:
+    def __init__(self, filesystem: FileSystem, cache: Cache) -> None:
         self.installed: dict[Package, Installed] = {}
         self.unchecked: list[Unchecked] = []
         self._filesystem = filesystem
+        self._cache = cache
         self._claimants: dict[str, tuple[Installed, ...]] = {}
         self._paths_by_name: dict[str, list[str]] = {}
         self._folder_owners: dict[str, Package] = {}
@@ -56,7 +57,7 @@ class Ownership:
 
     def add_conda_prefix(self, prefix: str) -> None:
         if self._is_new("conda", prefix):
-            for record in conda.read_records(prefix, self._filesystem):
+            for record in conda.read_records(prefix, self._filesystem, self._cache):
                 self.add(record)
 
     def add_site_folder(self, site_folder: str) -> None:
@@ -128,7 +129,7 @@ class Ownership:
         return any(self.named(name) != package for name in names)
 
     def _find_owner(self, path: str) -> Package | None:
-        folders = [] if path in self._claimants else [*map(str, PurePath(path).parents)]
+        folders = [] if path in self._claimants else folders_above(path)
         # A file may come from another environment: a base interpreter, or LD_LIBRARY_PATH.
         for folder in folders:
             if self._filesystem.real(os.path.join(folder, "conda-meta")):

@@ -1,6 +1,7 @@
 """Finds the files under a folder that a loader might be given."""
 
 import os
+import re
 from dataclasses import dataclass, field
 
 from symgraph.binary import magic
@@ -15,6 +16,7 @@ _DATA = tuple(os.path.join("", "share", name) for name in ("man", "terminfo", "z
 _OF_BASE_PREFIX = {"pkgs", "envs", "conda-bld"}
 _OF_KERNEL = {"/proc", "/sys", "/dev"}
 _SITE_FOLDERS = ("site-packages", "dist-packages")
+_RECORD = re.compile(r"\.(?:dist|egg)-info(?:/|$)")
 
 
 @dataclass
@@ -42,18 +44,18 @@ def walk(root: str, filesystem: FileSystem) -> Listing:
         entries = filesystem.entries(folder)
         if not entries and not os.access(folder, os.R_OK | os.X_OK):
             listing.unchecked.append(Unchecked(folder, "cannot be listed: Permission denied"))
-        if any(name.endswith((".dist-info", ".egg-info")) for name in entries):
+        if _RECORD.search("/".join(entries)):
             listing.site_folders.append(folder)
         listing.has_python = listing.has_python or any(name.endswith(".py") for name in entries)
-        inner = []
+        inner, start = [], os.path.join(folder, "")
         for name, entry in entries.items():
-            path = folder + os.sep + name if folder != os.sep else folder + name
-            if entry.is_dir(follow_symlinks=False):
-                inner += [path] if _belongs(path, filesystem, listing) else []
+            if entry.is_file(follow_symlinks=False):
+                if may_be_native(name) and _looks_native(start + name):
+                    listing.files.append(start + name)
             elif entry.is_symlink():
-                inner += _follow(path, followed, filesystem, listing)
-            elif may_be_native(name) and entry.is_file() and _looks_native(path):
-                listing.files.append(path)
+                inner += _follow(start + name, followed, filesystem, listing)
+            elif entry.is_dir() and _belongs(start + name, filesystem, listing):
+                inner.append(start + name)
         pending += reversed(inner)
     return listing
 

@@ -15,7 +15,7 @@ from symgraph.analysis.audit.stage import Setting, Stage
 from symgraph.analysis.world import open_store, open_world
 from symgraph.environment.archives.archive import Archive, open_archive
 from symgraph.environment.archives.refusal import RefusedError
-from symgraph.environment.discovery import discover
+from symgraph.environment.discovery import identify, locate
 from symgraph.model.audit import ArchiveResult, AuditReport
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Unchecked
@@ -96,7 +96,7 @@ def _setting(companions: Sequence[str], options: Options) -> Iterator[Setting]:
                 opened.append(_open(path, folder / str(number), options))
             except RefusedError as refusal:
                 raise SymgraphError(printable(f"{path} {refusal}")) from refusal
-        base = discover([], options, store)[0] if options.prefix else None
+        base = identify(locate([], options, store), options)[0] if options.prefix else None
         yield Setting(options=options, store=store, cache=cache, companions=opened, base=base)
 
 

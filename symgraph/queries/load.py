@@ -28,7 +28,7 @@ def followed(steps: Sequence[str], options: Options) -> Iterator[tuple[Run, Evid
     """The process after `steps`, and the evidence that it gives."""
     parsed = [replace(step, name=as_meant(step.name, options)) for step in map(Step.parse, steps)]
     paths = [step.name for step in parsed if "/" in step.name and os.path.isfile(step.name)]
-    with open_world(paths, options, any(step.is_module for step in parsed)) as world:
+    with open_world(paths, options, imports=any(step.is_module for step in parsed)) as world:
         yield follow(world, parsed)
 
 

@@ -17,11 +17,13 @@ from symgraph.model.options import Options
 from symgraph.model.report import Library, Resolution, ScanReport
 from symgraph.model.text import dotted
 from symgraph.queries.reports import verdict
+from symgraph.queries.sysroot import as_meant
 
 
 def scan(paths: Sequence[str], options: Options) -> ScanReport:
     """Paths in different environments are each judged in their own."""
     disk = FileSystem(options.sysroot)
+    paths = [as_meant(path, options) for path in paths]
     homes = {path: options.prefix or prefix_holding(as_root(path, disk), disk) for path in paths}
     prefixes = list(dict.fromkeys(filter(None, homes.values())))
     if len(prefixes) > 1:
@@ -64,7 +66,7 @@ def surveyed(paths: Sequence[str], options: Options) -> Iterator[Evidence]:
     """The evidence of a scan of `paths`, or of the whole environment if there are none."""
     for path in paths:
         require_path(path)
-    with open_world(paths, options) as world:
+    with open_world(paths, options, surveys=True) as world:
         environment = world.environment
         roots = [environment.root_for(path) for path in paths] or environment.roots[:1]
         if not roots:

@@ -1,6 +1,7 @@
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -105,13 +106,42 @@ def test_a_file_that_vanishes_is_unchecked(path):
     assert content.reason == "cannot be read: No such file or directory"
 
 
+def parsed_by_faulty_worker(*paths, **options):
+    with closing(worker.Worker((sys.executable, "-c", FAULTY_WORKER), **options)) as faulty:
+        return [codec.decode(payload) for _, payload in faulty.parse(paths)]
+
+
 def test_a_worker_that_dies_costs_one_file(path):
-    faulty = worker.Worker((sys.executable, "-c", FAULTY_WORKER))
-    assert codec.decode(faulty.parse("crash")).defect is Defect.UNREAD
-    assert codec.decode(faulty.parse(path)).soname == "libone.so"
-    faulty.stop()
+    before, crashed, after = parsed_by_faulty_worker(path, "crash", path)
+    assert crashed.defect is Defect.UNREAD
+    assert before.soname == after.soname == "libone.so"
 
 
 def test_a_worker_that_hangs_is_given_up_on():
-    faulty = worker.Worker((sys.executable, "-c", FAULTY_WORKER), timeout=0.5)
-    assert codec.decode(faulty.parse("hang")).reason.endswith("run for over 0.5 seconds")
+    (hung,) = parsed_by_faulty_worker("hang", timeout=0.5)
+    assert hung.reason.endswith("run for over 0.5 seconds")
+
+
+def test_a_closed_worker_starts_no_process(path):
+    closed = worker.Worker()
+    closed.close()
+    assert list(closed.parse([path])) == []
+
+
+def test_files_are_read_whatever_was_expected_before_them(path, tmp_path):
+    other = str(library(tmp_path / "libb.so", soname="libtwo.so"))
+    with closing(Store(Cache(None), jobs=2)) as background:
+        background.expect({path: os.stat(path)})
+        assert background.read({other: os.stat(other)})[other].soname == "libtwo.so"
+        assert background.read({path: os.stat(path)})[path].soname == "libone.so"
+
+
+def test_a_worker_that_cannot_start_is_not_blamed_on_the_files(path):
+    broken = worker.Worker((sys.executable, "-c", "import no_such_parser"))
+    with closing(broken), pytest.raises(OSError, match="could not start"):
+        list(broken.parse([path]))
+
+
+def test_what_python_prints_as_it_starts_does_not_garble_a_worker(path):
+    with closing(worker.Worker((sys.executable, "-c", "print(end='hi')" + FAULTY_WORKER))) as noisy:
+        assert codec.decode(dict(noisy.parse([path]))[path]).soname == "libone.so"

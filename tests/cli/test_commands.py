@@ -230,3 +230,31 @@ def _group(leader):
             if int(group) == leader and state != "Z":
                 found.append(path.parent.name)
     return found
+
+
+@pytest.mark.parametrize("closing", ["<&-", ">&-", "2>&-"])
+def test_a_closed_stream_is_no_obstacle(env, closing):
+    env.extension("a", UNDEFINED)
+    command = [
+        "sh",
+        "-c",
+        f'"$@" {closing}',
+        "sh",
+        *SYMGRAPH,
+        "scan",
+        env.root,
+        "--no-cache",
+        "-j0",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert ("undefined-symbol" in done.stdout) == (closing != ">&-")
+
+
+def test_a_named_files_folder_does_not_hide_that_folder_of_the_sysroot(tmp_path):
+    folder = tmp_path / "lib"
+    inside = tmp_path / "image" / folder.relative_to("/")
+    needed = [library(place / "libb.so") for place in (folder, inside)]
+    named = library(folder / "liba.so", needs=needed[:1], runpath=str(folder))
+    loaded = report("load", named, "--sysroot", tmp_path / "image")["loaded"]
+    assert loaded == [str(named), str(needed[1])]

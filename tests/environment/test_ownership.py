@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from symgraph.environment.conda import parse_requirement
+from symgraph.binary import cache
+from symgraph.binary.cache import Cache
+from symgraph.environment.conda import parse_requirement, read_records
+from symgraph.environment.filesystem import FileSystem
 from tests.environments import Prefix, distribution, problems, report
 from tests.toolchain import library
 
@@ -115,3 +118,20 @@ def test_a_file_linked_in_from_a_cache_is_known_by_its_link(tmp_path):
     env.pip("fast", "1.0", env.site / "fast.so")
     (finding,) = report("scan", env.root)["findings"]
     assert "\nfast.so (fast 1.0) needs" in finding["message"]
+
+
+def test_a_cached_conda_record_is_read_again_once_it_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_SETTLING_SECONDS", 0)
+    env = Prefix(tmp_path / "env")
+    record = env.conda("zlib", "1.3", library(env.lib / "libz.so.1"), depends=["libc >=2"])
+
+    def zlib():
+        *_, last = read_records(str(env.root), FileSystem(), Cache(tmp_path / "cache"))
+        return last.package.version, last.files, last.requirements()
+
+    first = zlib()
+    with monkeypatch.context() as patch:
+        patch.delattr(FileSystem, "read_bytes")
+        assert zlib() == first
+    record.write_text(record.read_text().replace('"1.3"', '"1.3.1"'))
+    assert zlib() == ("1.3.1", *first[1:])

@@ -36,6 +36,7 @@ from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
 from symgraph.model.text import dotted
+from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.session import PythonRuntime
 
 _PYTHON_DLL = re.compile(r"(python3\d*t?|libpypy3.*)\.dll", re.IGNORECASE)
@@ -96,8 +97,8 @@ class Stage:
         )
         runtime = None
         if python:
-            filesystem, cache = environment.filesystem, self._setting.cache
-            runtime = PythonRuntime(python, filesystem, options.variables, cache, [self.site])
+            sources = Sources(environment.filesystem, self._setting.cache)
+            runtime = PythonRuntime(python, options.variables, sources, [self.site])
         loader = loader_for(machine, libc=self.platform.system)
         return World(environment=environment, loader=loader, program=program, runtime=runtime)
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from symgraph.environment.filesystem import FileSystem, is_under
@@ -85,6 +86,7 @@ class Finder:
                         return os.path.join(folder, entry)
         return None
 
+    @cached_property
     def top_level_modules(self) -> dict[str, str]:
         """Each name outside the standard library that a user could import, with its place."""
         folders = [f for f in self._search_path if f not in self._python.library_folders]

@@ -5,14 +5,13 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from symgraph.binary.cache import Cache
-from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
 from symgraph.loader.process import Mode, Process
 from symgraph.runtime.loads import StepResult
 from symgraph.runtime.python.importer import MAX_IMPORT_DEPTH, Importer
 from symgraph.runtime.python.interpreter.modules import run_module
 from symgraph.runtime.python.process_state import Flags, State
+from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.requests import ImportFile
 from symgraph.runtime.python.values import ModelledError, Module
 from symgraph.runtime.python.world import World
@@ -64,39 +63,25 @@ class PythonRuntime:
     def __init__(
         self,
         python: Python,
-        filesystem: FileSystem,
         variables: Mapping[str, str],
-        cache: Cache,
+        sources: Sources,
         extra_folders: Sequence[str] = (),
-        reads_ahead: bool = False,
     ) -> None:
-        """`extra_folders` go on `sys.path` as the entries of PYTHONPATH do.
-
-        With `reads_ahead`, a process may be started to outline sources, and `close` ends it.
-        """
+        """`extra_folders` go on `sys.path` as the entries of PYTHONPATH do."""
         self.python = python
-        self._world = World(python, filesystem, variables, cache, extra_folders, reads_ahead)
+        self._world = World(python, variables, sources, extra_folders)
 
     @property
     def search_path(self) -> list[str]:
         """`sys.path` after start-up."""
         return self._world.site.search_path
 
-    @property
-    def editable_folders(self) -> dict[str, str]:
-        """The folder or file of each top-level name that an editable install's hook provides."""
-        mapped = self._world.site.editable_folders
-        return {n: place for n, place in mapped.items() if n.rpartition(".")[0] not in mapped}
-
     def top_level_modules(self) -> dict[str, str]:
         """The file or folder of each importable name outside the standard library.
 
         A namespace package gives way to the first regular packages and modules inside it.
-        A scan imports them all next, so reading ahead starts here.
         """
-        modules = self._world.finder.top_level_modules()
-        self._world.expect(modules)
-        return modules
+        return self._world.finder.top_level_modules
 
     def module_name(self, path: str) -> str | None:
         """The name under which the extension at this real path is imported, whatever its tag."""
@@ -124,15 +109,6 @@ class PythonRuntime:
                 with suppress(ModelledError):
                     importer.request(request, None)
         return PythonSession(world, state), importer.log.result(None, None)
-
-    def save(self) -> None:
-        """Write what was learnt of the sources to the cache."""
-        self._world.sources.save()
-
-    def close(self) -> None:
-        """Stop reading ahead."""
-        if self._world.ahead:
-            self._world.ahead.close()
 
     def variables_used(self) -> dict[str, str]:
         """The environment variables that were set and that the modelled code read."""

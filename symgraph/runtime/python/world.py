@@ -2,21 +2,16 @@
 
 import sys
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from symgraph.binary.cache import Cache
-from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
 from symgraph.runtime.python.finder import Finder
-from symgraph.runtime.python.reading.ahead import ReadAhead
 from symgraph.runtime.python.reading.reach import Reaches
 from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.search_path import read_site
 from symgraph.runtime.python.traces import Traces
 from symgraph.runtime.python.values import Value
-
-_FILES_PER_PACKAGE = 10
 
 
 class World:
@@ -25,24 +20,19 @@ class World:
     def __init__(
         self,
         python: Python,
-        filesystem: FileSystem,
         variables: Mapping[str, str],
-        cache: Cache,
+        sources: Sources,
         extra_folders: Sequence[str],
-        reads_ahead: bool,
     ) -> None:
         self.python = python
-        self.filesystem = filesystem
+        self.filesystem = filesystem = sources.filesystem
         self.variables = variables
         self.variables_used: dict[str, str] = {}
         listed = (self.variable("PYTHONPATH") or "").split(";" if self.is_windows else ":")
         leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
         self.site = read_site(python, filesystem, leading)
-        places = (self.site.search_path, self.site.editable_folders)
-        self.finder = Finder(python, filesystem, *places)
-        setting = (python, filesystem.sysroot, *places, cache)
-        self.ahead = ReadAhead(setting) if reads_ahead else None
-        self.sources = Sources(filesystem, cache, self.ahead)
+        self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
+        self.sources = sources
         self.traces = Traces()
         self.constants: dict[str, Value] = {}
         """Values in the standard library, by dotted name."""
@@ -58,17 +48,6 @@ class World:
         if name in self.variables:
             self.variables_used[name] = self.variables[name]
         return self.variables.get(name)
-
-    def expect(self, modules: Iterable[str]) -> None:
-        """Have these top-level modules read ahead, unless an earlier run has been through them."""
-        if self.ahead:
-            new = [name for name in modules if self._is_new(name)]
-            self.ahead.send((None, new), files=len(new) * _FILES_PER_PACKAGE)
-
-    def _is_new(self, name: str) -> bool:
-        found = self.finder.locate(name)
-        file = (found and found.file) or ""
-        return file.endswith(".py") and not self.sources.knows_package(file, name)
 
     def _fileless_modules(self) -> tuple[frozenset[str], frozenset[str]]:
         """The modules that are always built in, and those taken to be if no file is found."""

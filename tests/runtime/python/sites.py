@@ -9,6 +9,7 @@ from symgraph.binary.cache import Cache
 from symgraph.environment.python import Python
 from symgraph.loader.process import Machine, Mode
 from symgraph.loader.select import loader_for
+from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.session import PythonRuntime
 from tests import toolchain
 
@@ -31,7 +32,7 @@ class Site:
                 path.write_text(textwrap.dedent(text))
         return self
 
-    def runtime(self, variables=None, cache=None, extra_folders=(), reads_ahead=False, **changes):
+    def runtime(self, variables=None, cache=None, extra_folders=(), **changes):
         self.files = toolchain.files()
         fields = {
             "executable": None,
@@ -45,14 +46,8 @@ class Site:
             "extension_suffixes": (SUFFIX, ".abi3.so", ".so"),
         }
         python = Python(**fields | changes)
-        return PythonRuntime(
-            python,
-            self.files.filesystem,
-            variables or {},
-            cache or Cache(None),
-            extra_folders,
-            reads_ahead,
-        )
+        self.sources = Sources(self.files.filesystem, cache or Cache(None))
+        return PythonRuntime(python, variables or {}, self.sources, extra_folders)
 
     def process(self):
         target = self.files.binary(str(self._libraries["sound"])).target

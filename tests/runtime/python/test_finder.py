@@ -45,7 +45,7 @@ def test_an_editable_install_is_found_through_its_hook(site, tmp_path):
         {"../project/src/__init__.py": "from . import ext", "../project/src/ext.so": "sound"}
     )
     runtime = site.runtime()
-    assert runtime.editable_folders == runtime.top_level_modules() == {"pkg": str(source)}
+    assert runtime.top_level_modules() == {"pkg": str(source)}
     assert runtime.find_module("pkg.ext") == f"{source}/ext.so"
     assert runtime.module_name(f"{source}/ext.so") == "pkg.ext"
     assert loaded(site.run()) == ["ext"]

@@ -1,84 +1,65 @@
-"""Outlines that another process makes before the interpreter asks for them.
+"""Outlines sources before the interpreter asks for them, while the binaries are being parsed.
 
-The interpreter never waits for that process, the scout. It outlines whatever has not arrived, and
-tells the scout what that file imports. An outline is the same whoever makes it, so a scout that is
-slow, dead or astray costs only time.
+It follows the imports that the outlines name, and runs no statement. An outline is the same
+whenever it is made, so a wrong guess costs only time.
 """
 
-import os
-import pickle
-import subprocess
-import sys
-import threading
+from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
-from typing import IO
 
-# -P keeps the working folder, which may be the one being scanned, off sys.path.
-COMMAND = (sys.executable, "-P", "-m", "symgraph.runtime.python.reading.scout")
-# Outlining this many files takes about as long as starting a process.
-_WORTH_A_PROCESS = 60
-# A thread waits for its turn after each read, so one read should empty the pipe.
-_BUFFER_BYTES = 1 << 16
-
-Version = tuple[str, str | None, bool]
-"""A file's path and fingerprint, and whether it is read as part of the standard library."""
-Errand = tuple[str | None, list[str]]
-"""A file that needs no outline any more, and the modules that are likely to be imported next."""
+from symgraph.environment.python import Python
+from symgraph.runtime.python.finder import Finder, Found
+from symgraph.runtime.python.reading.outline import named_imports
+from symgraph.runtime.python.reading.sources import Sources, absolute_name
+from symgraph.runtime.python.search_path import read_site
 
 
-class ReadAhead:
-    """The interpreter's end of the pipes. Close it to end the scout."""
+def read_ahead(
+    python: Python, sources: Sources, progress: Callable[[str, int, int], None] | None = None
+) -> None:
+    """Outline what the top-level modules of `python` are likely to import."""
+    site = read_site(python, sources.filesystem, ())
+    finder = Finder(python, sources.filesystem, site.search_path, site.editable_folders)
+    reader = _Reader(sources, finder)
+    for done, module in enumerate(finder.top_level_modules):
+        if progress:
+            progress("Reading sources", done, len(finder.top_level_modules))
+        reader.read(module)
 
-    def __init__(self, setting: object) -> None:
-        """`setting` is the scout's first message: the arguments of its `Scout`."""
-        self._outbox: SimpleQueue[object] = SimpleQueue()
-        self._outbox.put(setting)
-        self._arrived: dict[Version, bytes] = {}
-        self._expected = 0
-        self._process: subprocess.Popen[bytes] | None = None
-        self._threads: list[threading.Thread] = []
 
-    def take(self, version: Version) -> bytes | None:
-        """The outline of a file as JSON, if it is ready."""
-        return self._arrived.pop(version, None)
+class _Reader:
+    def __init__(self, sources: Sources, finder: Finder) -> None:
+        self._sources = sources
+        self._finder = finder
+        self._seen: set[str] = set()
 
-    def send(self, errand: Errand, files: int = 1) -> None:
-        """`files` is how many outlines the errand is guessed to stand for."""
-        self._outbox.put(errand)
-        earlier, self._expected = self._expected, self._expected + files
-        if earlier < _WORTH_A_PROCESS <= self._expected and (os.cpu_count() or 1) > 1:
-            with suppress(OSError, RuntimeError):  # no more processes, or no more threads
-                self._start()
+    def read(self, module: str) -> None:
+        """Passes over a package that an earlier run has been through."""
+        found = self._finder.locate(module)
+        if found is None or self._sources.is_cached(found.file or "", module):
+            return
+        pending = [module]
+        while pending:
+            name = pending.pop()
+            if name not in self._seen:
+                self._seen.add(name)
+                with suppress(OSError):
+                    pending += self._likely_imports(name)
 
-    def close(self) -> None:
-        self._expected = _WORTH_A_PROCESS  # so that no later errand starts one
-        process, self._process = self._process, None
-        if process is not None:
-            with suppress(OSError), process:
-                process.kill()
-                self._outbox.put(None)
-                for thread in self._threads:
-                    thread.join()
+    def _likely_imports(self, name: str) -> list[str]:
+        parent = name.rpartition(".")[0]
+        names = [parent] if parent else []
+        found = self._locate(name)
+        if found and found.file and found.file.endswith(".py"):
+            outline = self._sources.open(found.file, name, found.standard).outline
+            package = name if found.folders else parent
+            names += (absolute_name(imported, package) for imported in named_imports(outline))
+        return names
 
-    def _start(self) -> None:
-        pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
-        process = subprocess.Popen(COMMAND, _BUFFER_BYTES, stdin=pipe, stdout=pipe, stderr=quiet)
-        self._process = process
-        for work, stream in ((self._write, process.stdin), (self._read, process.stdout)):
-            thread = threading.Thread(target=work, args=(stream,), daemon=True)
-            thread.start()
-            self._threads.append(thread)
-
-    def _write(self, stream: IO[bytes]) -> None:
-        with suppress(OSError):
-            for message in iter(self._outbox.get, None):
-                pickle.dump(message, stream)
-                if self._outbox.empty():
-                    stream.flush()
-
-    def _read(self, stream: IO[bytes]) -> None:
-        # Besides a message cut short, a `sitecustomize` that prints may garble one in any way.
-        with suppress(Exception):
-            while True:
-                self._arrived.update(pickle.load(stream))
+    def _locate(self, name: str) -> Found | None:
+        """Most names are of functions and classes, and a glance at the folder rules them out."""
+        parent, _, stem = name.rpartition(".")
+        package = self._finder.locate(parent) if parent else None
+        if package and stem not in self._finder.stems(*package.folders):
+            return None
+        return self._finder.locate(name)

@@ -8,19 +8,16 @@ import stat
 import sys
 from collections.abc import Callable
 from functools import cached_property, wraps
-from pathlib import Path
 from typing import Any, TypeVar
 
 from symgraph.binary.cache import Cache, code_stamp, fingerprint
 from symgraph.environment.filesystem import FileSystem
-from symgraph.runtime.python.reading.ahead import ReadAhead
 from symgraph.runtime.python.reading.excerpts import fold, unfold
 from symgraph.runtime.python.reading.outline import (
     Outline,
     make_outline,
     mentions_load,
     name_leads,
-    named_imports,
 )
 from symgraph.runtime.python.reading.text import Text, statement_starts
 
@@ -138,13 +135,10 @@ class _Pack:
 class Sources:
     """Outlines each file once."""
 
-    def __init__(
-        self, filesystem: FileSystem, cache: Cache, ahead: ReadAhead | None = None
-    ) -> None:
-        self._filesystem = filesystem
+    def __init__(self, filesystem: FileSystem, cache: Cache) -> None:
+        self.filesystem = filesystem
         self._cache = cache
-        self._ahead = ahead
-        self._stamp = f"{code_stamp(Path(__file__).parent)}:{sys.hexversion}"
+        self._stamp = f"{code_stamp(__file__)}:{sys.hexversion}"
         self._files: dict[str, SourceFile] = {}
         self._packs: dict[str, _Pack] = {}
 
@@ -152,23 +146,19 @@ class Sources:
         """The source of the module `name`. Raises OSError if it cannot be read."""
         if path not in self._files:
             pack = self._pack(path, name, standard)
-            source = self._files[path] = self._outlined(path, name, standard, pack)
+            source = self._files[path] = self._outlined(path, standard, pack)
             if source.fingerprint:
                 pack.opened.append(source)
         return self._files[path]
 
-    def read(self, path: str, name: str, standard: bool) -> SourceFile:
-        """As `open`, but the result is neither remembered nor saved."""
-        return self._outlined(path, name, standard, self._pack(path, name, standard))
-
     def script(self, path: str, code: str) -> SourceFile:
         """Code that is not a module's, such as that of a `.pth` file."""
         text = Text(code, statement_starts(code))
-        source = SourceFile(path, make_outline(text, imports_only=False), self._filesystem)
+        source = SourceFile(path, make_outline(text, imports_only=False), self.filesystem)
         source.text = text
         return source
 
-    def knows_package(self, path: str, name: str) -> bool:
+    def is_cached(self, path: str, name: str) -> bool:
         """Whether the cache has outlines from the package of this module."""
         return bool(self._pack(path, name, standard=False).entries)
 
@@ -177,23 +167,20 @@ class Sources:
             if pack.update():
                 self._cache.put(key, json.dumps(pack.entries, separators=(",", ":")).encode())
 
-    def _outlined(self, path: str, name: str, standard: bool, pack: _Pack) -> SourceFile:
-        status = os.stat(_on_disk(path, self._filesystem))
+    def _outlined(self, path: str, standard: bool, pack: _Pack) -> SourceFile:
+        status = os.stat(_on_disk(path, self.filesystem))
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "not a regular file")
         if status.st_size > MAX_SOURCE_BYTES:
             raise OSError(errno.EFBIG, f"larger than {MAX_SOURCE_BYTES >> 20} MiB")
         key = fingerprint(status)
-        ahead = self._ahead if key else None
         if outline := pack.take(path, key):
-            return SourceFile(path, outline, self._filesystem, key)
-        if ahead and (ready := ahead.take((path, key, standard))):
-            return SourceFile(path, Outline(*json.loads(ready)), self._filesystem, key)
-        text = _read(path, self._filesystem)
-        outline = make_outline(Text(text, statement_starts(text)), imports_only=standard)
-        source = SourceFile(path, outline, self._filesystem, key)
-        if ahead:
-            ahead.send((path, likely_imports(source, name)))
+            return SourceFile(path, outline, self.filesystem, key)
+        code = _read(path, self.filesystem)
+        text = Text(code, statement_starts(code))
+        source = SourceFile(path, make_outline(text, imports_only=standard), self.filesystem, key)
+        if source.outline.leads:  # then more is likely to be asked of it
+            source.text = text
         return source
 
     def _pack(self, path: str, name: str, standard: bool) -> _Pack:
@@ -202,12 +189,6 @@ class Sources:
         if key not in self._packs:
             self._packs[key] = _Pack(self._cache.get(key))
         return self._packs[key]
-
-
-def likely_imports(source: SourceFile, name: str) -> list[str]:
-    """The dotted names that the module `name` may import. Not all of them are modules."""
-    package = name if source.path.endswith("__init__.py") else name.rpartition(".")[0]
-    return [absolute_name(imported, package) for imported in named_imports(source.outline)]
 
 
 def absolute_name(name: str, package: str) -> str:

@@ -1,0 +1,25 @@
+"""Keeps this process and the workers busy at once, at the start of a survey.
+
+Nothing here has a say in the result. It only does early what would otherwise be done on demand.
+"""
+
+from symgraph.environment.discovery import Location
+from symgraph.environment.interpreter import find_executable, find_python
+from symgraph.environment.target import this_machine
+from symgraph.model.options import Options
+from symgraph.runtime.python.reading.ahead import read_ahead
+from symgraph.runtime.python.reading.sources import Sources
+
+
+def get_head_start(location: Location, sources: Sources, options: Options) -> None:
+    files, prefix = location.files, location.prefix
+    roots = location.paths or location.roots
+    # The interpreter goes first, so that a worker gets ready while the folders are walked.
+    if prefix and (executable := find_executable(prefix, files.filesystem)):
+        files.expect([executable])
+    files.expect(path for root in roots for path in files.listing(root).files)
+    if prefix and prefix in roots and files.store.is_busy:
+        # To look at its interpreter would be to wait, so it is taken to be for this machine.
+        python = find_python(prefix, files.filesystem, options.variables, this_machine())
+        if python:
+            read_ahead(python, sources, options.progress)

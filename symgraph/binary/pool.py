@@ -1,0 +1,48 @@
+"""Workers that parse files in the background, as many as the backlog is worth."""
+
+import threading
+from collections.abc import Sequence
+from queue import SimpleQueue
+
+from symgraph.binary.worker import Worker
+
+# A worker takes about as long to import LIEF as to parse this many files.
+_FILES_PER_WORKER = 300
+_FILES_PER_BATCH = 16
+
+
+class Pool:
+    """Close it to end its workers."""
+
+    def __init__(self, most_workers: int) -> None:
+        self._most_workers = most_workers
+        self._workers: list[Worker] = []
+        self._batches: SimpleQueue[Sequence[str] | None] = SimpleQueue()
+        self._answers: SimpleQueue[tuple[str, bytes] | OSError] = SimpleQueue()
+
+    def submit(self, paths: Sequence[str]) -> None:
+        for start in range(0, len(paths), _FILES_PER_BATCH):
+            self._batches.put(paths[start : start + _FILES_PER_BATCH])
+        while len(self._workers) < min(1 + len(paths) // _FILES_PER_WORKER, self._most_workers):
+            self._workers.append(worker := Worker())
+            threading.Thread(target=self._drive, args=(worker,), daemon=True).start()
+
+    def next_answer(self) -> tuple[str, bytes]:
+        """Wait for any one file, and give its path and its encoded record."""
+        answer = self._answers.get()
+        if isinstance(answer, OSError):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+            self._batches.put(None)
+
+    def _drive(self, worker: Worker) -> None:
+        try:
+            while batch := self._batches.get():
+                for answer in worker.parse(batch):
+                    self._answers.put(answer)
+        except OSError as error:  # no process could be started
+            self._answers.put(error)
