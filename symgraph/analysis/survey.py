@@ -64,6 +64,7 @@ class _Survey:
     def conduct(self) -> Evidence:
         evidence = self._evidence
         self._note_what_cannot_be_judged()
+        self._compare_with_records()
         self._record(self._world.start, Reach.ENTRY)
         self._import_top_level_modules()
         self._import_extension_modules()
@@ -74,7 +75,7 @@ class _Survey:
         self._open_remaining_libraries()
         conflicts.explore(evidence, self._investigator)
         evidence.stale_paths = search_paths.stale_paths(evidence)
-        self._compare_with_records()
+        evidence.unchecked.update(self._environment.ownership.unchecked)
         evidence.files = [file for file in evidence.files if file not in self._carried]
         return evidence
 
@@ -86,7 +87,8 @@ class _Survey:
         links = [path for listing in listings for path in listing.links]
         evidence.clashes = ownership.clashes([*files, *links])
         evidence.lost = self._lost_libraries(set(files))
-        evidence.unchecked.update(ownership.unchecked)
+        if self._world.runtime:
+            self._world.runtime.note_lost(evidence.lost)
 
     def _lost_libraries(self, present: set[str]) -> dict[str, Package]:
         """A wheel's record that Python does not see may be a mere keepsake, as of its licence."""

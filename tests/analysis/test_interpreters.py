@@ -45,9 +45,10 @@ def test_a_module_that_is_not_there_fails_a_sequence(env):
 
 
 @pytest.mark.parametrize("leave_link", [False, True])
-def test_a_deleted_extension_fails_the_import_that_needs_it(env, leave_link):
+@pytest.mark.parametrize("code", ["from ._c import f", "from . import _c"])
+def test_a_deleted_extension_fails_the_import_that_needs_it(env, code, leave_link):
     module = env.extension("p._c")
-    env.pip("p", "1", module, env.module("p/__init__.py", "from ._c import f"))
+    env.pip("p", "1", module, env.module("p/__init__.py", code))
     module.unlink()
     if leave_link:
         module.symlink_to("/cache/that/was/cleaned.so")

@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from symgraph.environment.python import Python
@@ -86,6 +86,12 @@ class PythonRuntime:
     def module_name(self, path: str) -> str | None:
         """The name under which the extension at this real path is imported, whatever its tag."""
         return self._world.finder.module_name(path)
+
+    def note_lost(self, paths: Iterable[str]) -> None:
+        """Only a record can tell that `from package import name` meant a file that is gone."""
+        for name in filter(None, map(self.module_name, paths)):
+            package, _, stem = name.rpartition(".")
+            self._world.lost.setdefault(package, set()).add(stem)
 
     def find_module(self, name: str) -> str | None:
         """The file that importing `name` would pick."""

@@ -34,6 +34,8 @@ class World:
         self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
         self.sources = sources
         self.traces = Traces()
+        self.lost: dict[str, set[str]] = {}
+        """For each package, the submodules that were installed and are gone."""
         self.constants: dict[str, Value] = {}
         """Values in the standard library, by dotted name."""
         self.built_in, self.assumed = self._fileless_modules()

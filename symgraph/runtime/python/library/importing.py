@@ -19,11 +19,11 @@ def import_submodules(context: Context, package: Module, names: list[str]) -> No
     if names == ["*"]:
         names = package.source.outline.exported if package.source else []
     folders = importer.search_folders(package)
-    stems = finder.stems(*folders)
-    for stem in filter(stems.__contains__, names):
+    stems, lost = finder.stems(*folders), context.world.lost.get(package.name, ())
+    for stem in filter((stems.union(lost) if lost else stems).__contains__, names):
         name = f"{package.name}.{stem}"
         if name in importer.state.modules or (
-            (finder.find(name, folders) or finder.other_abi(name, folders))
+            (finder.find(name, folders) or finder.other_abi(name, folders) or stem in lost)
             and not _defines(package, stem)
         ):
             context.request(name)
