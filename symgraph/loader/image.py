@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from symgraph.binary.record import Binary, Dependency
+from symgraph.binary.record import Binary, Dependency, Kind, Target
+from symgraph.binary.symbols import SymbolTable
 from symgraph.environment.files import NativeFile
+
+EMPTY_PROGRAM = "<program>"
 
 
 @dataclass(eq=False, slots=True)
@@ -23,6 +26,19 @@ class Image:
 
     def __repr__(self) -> str:
         return f"Image({self.path!r})"
+
+
+def empty_program(target: Target, *libraries: str) -> Image:
+    """The program of a process for which none is named. It has no file."""
+    nothing = SymbolTable.of([])
+    binary = Binary(
+        target=target,
+        kind=Kind.PROGRAM,
+        exports=nothing,
+        imports=nothing,
+        dependencies=tuple(map(Dependency, libraries)),
+    )
+    return Image(EMPTY_PROGRAM, NativeFile("", binary), binary)
 
 
 @dataclass(frozen=True)

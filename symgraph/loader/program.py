@@ -6,14 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Self
 
-from symgraph.binary.record import Binary, Defect, Kind, Target, Unreadable
-from symgraph.binary.symbols import SymbolTable
+from symgraph.binary.record import Defect, Kind, Target, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
-from symgraph.loader.image import Image
+from symgraph.loader.image import EMPTY_PROGRAM, Image, empty_program
 from symgraph.loader.process import Loader, Machine, Outcome, Process
 
-_EMPTY = "<program>"
 _UNSEEN = "holds the system's own libraries, and the symbols taken from them are not checked"
 
 
@@ -41,7 +39,7 @@ class EmulatingLoader(Loader):
 
     def start(self, program: str | None) -> tuple[Process, Outcome]:
         if program is None:
-            return self._started(self._empty_program())
+            return self._started(empty_program(self.machine.target))
         file = self.machine.files.open(program)
         if isinstance(file, int):
             message = f"{program}: {os.strerror(file)}"
@@ -71,11 +69,6 @@ class EmulatingLoader(Loader):
     def _failed(self, failure: Failure) -> tuple[Process, Outcome]:
         return self.start(None)[0], Outcome(root=None, failures=(failure,))
 
-    def _empty_program(self) -> Image:
-        target, nothing = self.machine.target, SymbolTable.of([])
-        blank = Binary(target=target, kind=Kind.PROGRAM, exports=nothing, imports=nothing)
-        return Image(_EMPTY, NativeFile(_EMPTY, blank), blank)
-
     def _loader_of(self, file: NativeFile) -> Self:
         own = self.machine.target
         if file.binary is None or file.binary.kind is not Kind.PROGRAM:
@@ -92,4 +85,4 @@ class EmulatingLoader(Loader):
 
 def path_of(program: Image) -> str | None:
     """None for an empty program."""
-    return None if program.path == _EMPTY else program.path
+    return None if program.path == EMPTY_PROGRAM else program.path

@@ -7,11 +7,10 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import ClassVar, Generic, TypeVar
 
-from symgraph.binary.record import Binary, Defect, Dependency, Kind, Unreadable
-from symgraph.binary.symbols import SymbolTable
+from symgraph.binary.record import Binary, Defect, Kind, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
-from symgraph.loader.image import Attempt, Image
+from symgraph.loader.image import Attempt, Image, empty_program
 from symgraph.loader.linux import (
     GLIBC,
     MUSL,
@@ -21,8 +20,6 @@ from symgraph.loader.linux import (
     system_interpreter,
 )
 from symgraph.loader.process import Loader, Machine, Outcome, Process
-
-EMPTY_PROGRAM = "<program>"
 
 Installation = TypeVar("Installation")
 
@@ -55,7 +52,8 @@ class LinuxLoader(Loader, Generic[Installation]):
         return self._installation(system_interpreter(self.machine, self.libc))
 
     def start(self, program: str | None) -> tuple[Process, Outcome]:
-        image = self._empty_program() if program is None else self._execute(program)
+        target = self.machine.target
+        image = self._execute(program) if program else empty_program(target, self.libc_soname)
         if isinstance(image, Outcome):
             return self.start(None)[0], image
         binary = image.binary
@@ -94,17 +92,6 @@ class LinuxLoader(Loader, Generic[Installation]):
 
     def _has_any_libc(self) -> bool:
         return any(system_interpreter(self.machine, libc) for libc in (GLIBC, MUSL))
-
-    def _empty_program(self) -> Image:
-        nothing = SymbolTable.of([])
-        binary = Binary(
-            target=self.machine.target,
-            kind=Kind.PROGRAM,
-            exports=nothing,
-            imports=nothing,
-            dependencies=(Dependency(self.libc_soname),),
-        )
-        return Image(EMPTY_PROGRAM, NativeFile("", binary), binary)
 
     def _execute(self, path: str) -> Image | Outcome:
         """The program at `path`, or why there is none."""
