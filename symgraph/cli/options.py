@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from symgraph.cli.output import FORMATS, Output, progress_bar
+from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options, parse_glibc
 from symgraph.queries.config import FAIL_ON, Config, read_config
 from symgraph.queries.gate import Gate, Ignore, read_baseline
@@ -146,6 +147,8 @@ def _given_output(command: Command, filtered: bool) -> Command:
     def collect(
         *, format_: str | None, file: str | None, fail_on: str | None, verbose: bool, **rest: Any
     ) -> None:
+        if file and not os.path.isdir(os.path.dirname(file) or os.curdir):  # before the long work
+            raise SymgraphError(f"{file}: cannot be written: its folder does not exist")
         config = read_config(Path.cwd())
         config = config if filtered else Config(fail_on=config.fail_on)
         ignores = (*config.ignores, *map(Ignore.parse, rest.pop("ignore")))

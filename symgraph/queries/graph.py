@@ -21,7 +21,7 @@ from symgraph.queries.gate import Gate
 from symgraph.queries.load import followed
 from symgraph.queries.reports import verdict
 from symgraph.queries.scan import surveyed
-from symgraph.queries.why_search import symbols_named
+from symgraph.queries.why.search import symbols_named
 
 MOST_SYMBOLS = 2000
 

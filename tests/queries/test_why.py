@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from symgraph.binary.symbols import Entry, SymbolTable
-from symgraph.queries.why_search import symbols_named
+from symgraph.queries.why.search import symbols_named
 from tests.environments import Prefix, report, run
 from tests.foreign_toolchain import bundle, calls, defines, dll, dylib, mac_program
 from tests.toolchain import library

@@ -13,10 +13,10 @@ import numpy as np
 from symgraph.binary.record import Binary, Lookup, Need
 from symgraph.binary.symbols import Rows, SymbolTable, Trait
 from symgraph.loader.dyld import system
+from symgraph.loader.emulation import path_of
 from symgraph.loader.image import ASSUMED, Image, Link
 from symgraph.loader.lookup import Unbound
 from symgraph.loader.process import Binding
-from symgraph.loader.program import path_of
 from symgraph.loader.two_level import UNSEEN, Scope, Unmet, Wanted, by_library, resolve
 
 

@@ -7,9 +7,9 @@ from symgraph.environment.files import NativeFile
 from symgraph.loader.dyld import search, system
 from symgraph.loader.dyld.binding import Memory
 from symgraph.loader.dyld.process import DyldProcess
+from symgraph.loader.emulation import EmulatingLoader
 from symgraph.loader.image import Image
 from symgraph.loader.process import Machine, Outcome, Process
-from symgraph.loader.program import EmulatingLoader
 from symgraph.model.text import dotted
 
 # System Integrity Protection strips the DYLD_ variables from programs in these folders.

@@ -11,9 +11,9 @@ from symgraph.binary.record import Binary, Defect, Format, Kind, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import FileSystem
 from symgraph.loader.dyld import system
+from symgraph.loader.emulation import path_of
 from symgraph.loader.image import Image
 from symgraph.loader.process import Machine
-from symgraph.loader.program import path_of
 
 VARIABLES = (
     "DYLD_LIBRARY_PATH",

@@ -11,6 +11,7 @@ from functools import partial
 
 from symgraph.binary.record import Binary, Defect, Dependency, Need, Unreadable
 from symgraph.environment.files import NativeFile
+from symgraph.loader.emulation import path_of
 from symgraph.loader.failures import (
     DoubtfulCopy,
     Failure,
@@ -20,7 +21,6 @@ from symgraph.loader.failures import (
 )
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
 from symgraph.loader.process import Binding
-from symgraph.loader.program import path_of
 from symgraph.loader.two_level import UNSEEN, Draft, Scope, Wanted, resolve
 from symgraph.loader.windows import messages, system
 from symgraph.loader.windows.messages import Error, Wording

@@ -3,9 +3,9 @@
 from functools import cache
 from types import MappingProxyType
 
+from symgraph.loader.emulation import EmulatingLoader
 from symgraph.loader.image import Image
 from symgraph.loader.process import Machine, Outcome, Process
-from symgraph.loader.program import EmulatingLoader
 from symgraph.loader.two_level import by_library
 from symgraph.loader.windows.process import WindowsProcess
 from symgraph.loader.windows.search import Search

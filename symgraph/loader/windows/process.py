@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from symgraph.binary.record import Binary, Dependency
 from symgraph.environment.files import NativeFile
+from symgraph.loader.emulation import path_of
 from symgraph.loader.failures import FileRefused
 from symgraph.loader.image import Image
 from symgraph.loader.process import Binding, Mode, Outcome, Process
-from symgraph.loader.program import path_of
 from symgraph.loader.two_level import Wanted
 from symgraph.loader.windows.load import Load
 from symgraph.loader.windows.messages import Wording

@@ -12,7 +12,7 @@ from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Image
 from symgraph.model.usage import Chain, Dependent, LibraryUse
 from symgraph.queries.processes import all_runs, process_name
-from symgraph.queries.why_search import glob, is_glob
+from symgraph.queries.why.search import glob, is_glob
 
 # auditwheel and delvewheel put a hash into the name of each library that they bundle.
 _BUNDLING_HASH = re.compile(r"(?:-[0-9a-f]{8,32})+(?=\.)")

@@ -18,8 +18,8 @@ from symgraph.model.usage import Party, VersionUse, VersionUser, WhyReport
 from symgraph.queries.reports import verdict
 from symgraph.queries.scan import surveyed
 from symgraph.queries.why.libraries import library_uses
+from symgraph.queries.why.search import glob, symbols_named
 from symgraph.queries.why.symbols import symbol_uses
-from symgraph.queries.why_search import glob, symbols_named
 
 MOST_SYMBOLS = 500
 # As nm and readelf print it. The names of Windows start with ?, or end in @ and a number.
