@@ -333,7 +333,9 @@ def test_another_pythons_module_is_laid_to_pythonpath(prefix, tmp_path):
     other = tmp_path / "other"
     library(other / "app/core.cpython-310-x86_64-linux-gnu.so", "void PyInit_core(void) {}")
     (other / "app/__init__.py").write_text("import app.core\n")
-    found = report("load", "-p", prefix.root, "app", f"--setenv=PYTHONPATH={other}")["findings"]
+    prefix.module("app/__init__.py", "import app.core\n")
+    prefix.extension("app.core", suffix=".cpython-312-x86_64-linux-gnu.so")
+    found = loud(prefix, f"--setenv=PYTHONPATH={other}")
     assert [finding["fix"] for finding in found] == [f"take {other} out of PYTHONPATH, or unset it"]
 
 

@@ -129,7 +129,9 @@ class _Survey:
                 continue
             reach = self._reach(file, Reach.OPTIONAL if "." in module else Reach.ENTRY)
             chosen = runtime.find_module(module)
-            if chosen is None:
+            if self._is_hidden(file, module):
+                self._import_in_its_place(file, module)
+            elif chosen is None:
                 self._record_misfit(file, module, reach)
             elif self._environment.files.open(chosen) is file:
                 before = self._after_package(file)
@@ -141,6 +143,18 @@ class _Survey:
                     self._open(file, before, reach)
             elif file not in self._named:
                 del self._untried[file]  # a build for another Python, beside the right one
+
+    def _is_hidden(self, file: NativeFile, module: str) -> bool:
+        """Whether another copy of its package comes first, as on PYTHONPATH."""
+        is_importable = module.partition(".")[0] in self._imports.locations
+        return is_importable and not (self._imports.module_holding(file) or file in self._named)
+
+    def _import_in_its_place(self, file: NativeFile, module: str) -> None:
+        del self._untried[file]
+        run = self._imports.run(module.partition(".")[0])
+        if run not in self._evidence.runs:
+            self._record(run, Reach.ENTRY)
+            self._evidence.misfits += missed_misfits(run)
 
     def _record_misfit(self, file: NativeFile, module: str, reach: Reach) -> None:
         del self._untried[file]
