@@ -91,10 +91,9 @@ class _Explorer:
                 )
                 victims = dict.fromkeys(self._run_for(user) for user in islice(harmed, 20))
                 for first in self._runs_by_package(winner):
-                    any(
-                        self._fails_after(first, victim)
-                        for victim in list(victims)[:_MOST_SUSPECTS]
-                    )
+                    for victim in list(victims)[:_MOST_SUSPECTS]:
+                        if self._fails_after(first, victim):
+                            break
 
     def try_shared_symbols(self) -> None:
         # Two programs never share a process, and a program's own copy is meant to win.

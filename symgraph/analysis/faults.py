@@ -4,7 +4,6 @@ A loader's error says what failed and not why. The why comes from trying again w
 changed: after another package's import, alone in a clean process, or with nothing missing.
 """
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -13,7 +12,6 @@ from functools import cached_property
 from symgraph.analysis.evidence import Evidence, Fault, Reach, Shadow
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
-from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import (
     Failure,
@@ -175,24 +173,6 @@ class Investigator:
     @cached_property
     def _lenient(self) -> World:
         return self._evidence.world.but(is_assumed=lambda _: True)
-
-
-def is_there(path: str, environment: Environment) -> bool:
-    return environment.filesystem.real(path) is not None
-
-
-def dead_links(name: str, environment: Environment) -> dict[str, str]:
-    """The links called `name` that lead nowhere, each with the name of the file that it misses."""
-    dead = (path for path in environment.paths_named(name) if not is_there(path, environment))
-    return {path: os.path.basename(os.path.realpath(path)) for path in dead}
-
-
-def is_altered(file: NativeFile, environment: Environment) -> bool:
-    """Whether its size is off its installer's record. Its hash may be: conda writes paths in."""
-    owner = environment.owner(file)
-    record = environment.ownership.installed.get(owner) if owner else None
-    claim = record.files.get(file.path) if record else None
-    return bool(claim and claim.size and claim.size != os.path.getsize(file.path))
 
 
 def _alone(world: World, program: str | None, load: Load, path: str) -> Outcome:

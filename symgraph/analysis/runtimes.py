@@ -1,10 +1,8 @@
 """Finds two copies of a runtime, such as OpenMP's, in one process."""
 
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +12,7 @@ from symgraph.analysis.world import Run
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import keys_of
 from symgraph.environment.files import NativeFile
+from symgraph.model.known import read_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +32,7 @@ class RuntimeKind:
 
 @cache
 def runtime_kinds() -> list[RuntimeKind]:
-    table = tomllib.loads(files(__package__).joinpath("runtimes.toml").read_text("utf-8"))
+    table = read_table(__package__, "runtimes.toml")
     return [RuntimeKind(name, **entry) for name, entry in table.items()]
 
 

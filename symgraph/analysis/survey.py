@@ -104,7 +104,11 @@ class _Survey:
     def _note_what_cannot_be_judged(self) -> None:
         environment, unchecked = self._environment, self._evidence.unchecked
         for root in self._roots:
-            unchecked.update(environment.files.listing(root).unchecked)
+            listing = environment.files.listing(root)
+            unchecked.update(listing.unchecked)
+            for path in filter(self._only, listing.files):
+                if isinstance(error := environment.files.open(path), int):
+                    unchecked.add(Unchecked(path, f"cannot be read: {os.strerror(error)}"))
         for file in self._evidence.files:
             if isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
                 unchecked.add(Unchecked(file.path, file.content.reason))

@@ -98,10 +98,11 @@ class Cache:
         entries: list[tuple[float, int, str]] = []
         with suppress(OSError), os.scandir(self._folder) as listing:
             for entry in listing:
-                if entry.name.endswith(".entry"):
-                    status = entry.stat()
-                    used = max(status.st_atime, status.st_mtime)
-                    entries.append((used, status.st_size, entry.path))
+                with suppress(OSError):  # another run may be trimming too
+                    if entry.name.endswith(".entry"):
+                        status = entry.stat()
+                        used = max(status.st_atime, status.st_mtime)
+                        entries.append((used, status.st_size, entry.path))
         total = 0
         for _, size, path in sorted(entries, reverse=True):
             total += size

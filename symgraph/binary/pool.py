@@ -18,7 +18,7 @@ class Pool:
         self._most_workers = most_workers
         self._workers: list[Worker] = []
         self._batches: SimpleQueue[Sequence[str] | None] = SimpleQueue()
-        self._answers: SimpleQueue[tuple[str, bytes] | OSError] = SimpleQueue()
+        self._answers: SimpleQueue[tuple[str, bytes] | Exception] = SimpleQueue()
 
     def submit(self, paths: Sequence[str]) -> None:
         for start in range(0, len(paths), _FILES_PER_BATCH):
@@ -30,7 +30,7 @@ class Pool:
     def next_answer(self) -> tuple[str, bytes]:
         """Wait for any one file, and give its path and its encoded record."""
         answer = self._answers.get()
-        if isinstance(answer, OSError):
+        if isinstance(answer, Exception):
             raise answer
         return answer
 
@@ -44,5 +44,5 @@ class Pool:
             while batch := self._batches.get():
                 for answer in worker.parse(batch):
                     self._answers.put(answer)
-        except OSError as error:  # no process could be started
+        except Exception as error:  # or the scan would wait for ever
             self._answers.put(error)

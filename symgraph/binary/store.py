@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache
+from importlib.util import find_spec
 
 from symgraph.binary import codec
 from symgraph.binary.cache import Cache, code_stamp, fingerprint
@@ -13,10 +15,12 @@ _MOST_DEFAULT_JOBS = 8
 
 Statuses = Mapping[str, os.stat_result]
 """Files by their real paths."""
+Tally = Callable[[int, int], None]
+"""Is told how many files are done, and of how many."""
 
 
 class Store:
-    """Close it to end its workers."""
+    """Close it to end its workers, and to bring the cache within its bound."""
 
     def __init__(self, cache: Cache, jobs: int | None = None) -> None:
         """`jobs` is the most worker processes. With 0, files are parsed in this process."""
@@ -40,7 +44,7 @@ class Store:
         for path, status in files.items():
             if path not in self._ready and path not in self._awaited:
                 state = fingerprint(status)
-                key = state and f"binary:{code_stamp(__file__)}:{path}:{state}"
+                key = state and f"binary:{_parser_stamp()}:{path}:{state}"
                 if key and (payload := self.cache.get(key)):
                     self._ready[path] = codec.decode(payload)
                 else:
@@ -49,9 +53,7 @@ class Store:
         if self._pool and uncached:
             self._pool.submit(uncached)
 
-    def read(
-        self, files: Statuses, progress: Callable[[int, int], None] | None = None
-    ) -> dict[str, Content]:
+    def read(self, files: Statuses, progress: Tally | None = None) -> dict[str, Content]:
         self.expect(files)
         contents: dict[str, Content] = {}
         for path in files:
@@ -65,12 +67,21 @@ class Store:
     def close(self) -> None:
         if self._pool:
             self._pool.close()
+        self.cache.trim()
 
     def _accept(self, path: str, payload: bytes) -> None:
         content = self._ready[path] = codec.decode(payload)
         may_change = isinstance(content, Unreadable) and content.defect is Defect.UNREAD
         if (key := self._awaited.pop(path)) and not may_change:
             self.cache.put(key, payload)
+
+
+@cache
+def _parser_stamp() -> str:
+    """Changes with this code, and with LIEF, which is too slow to import and ask."""
+    lief = find_spec("lief")
+    installed = os.stat(lief.origin).st_mtime_ns if lief and lief.origin else None
+    return f"{code_stamp(__file__)}:{installed}"
 
 
 def _cores() -> int:

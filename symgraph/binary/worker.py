@@ -12,7 +12,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from symgraph.binary import codec
@@ -48,14 +48,16 @@ class Worker:
     def parse(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         """Each path with the encoded record of its file."""
         pending = deque(paths)
-        while pending and (process := self._running()):
-            count = len(pending)
+        while pending:
+            is_fresh, count = self._process is None, len(pending)
+            if (process := self._running()) is None:
+                return
             with suppress(EOFError, OSError, ValueError):  # it died, or was closed under us
                 yield from self._ask(process, pending)
                 return
             self._stop()
-            # Only a file that came first is blamed: an earlier one may have used up the time.
-            if len(pending) == count:
+            # A file is blamed only if nothing came before it that could be the cause.
+            if is_fresh and len(pending) == count:
                 reason = f"made the parser crash, or run for over {self._timeout:g} seconds"
                 yield pending.popleft(), codec.encode(Unreadable(Defect.UNREAD, reason))
 
@@ -68,15 +70,11 @@ class Worker:
         self, process: subprocess.Popen[bytes], pending: deque[str]
     ) -> Iterator[tuple[str, bytes]]:
         assert process.stdin and process.stdout
-        deadline = threading.Timer(self._timeout, process.kill)
-        deadline.start()
-        try:
+        with _deadline(process, self._timeout):
             _send(process.stdin, os.fsencode("\0".join(pending)))
             while pending:
                 payload = _receive(process.stdout)
                 yield pending.popleft(), payload
-        finally:
-            deadline.cancel()
 
     def _running(self) -> subprocess.Popen[bytes] | None:
         """Raises OSError if no process gets as far as saying that it is ready."""
@@ -89,7 +87,7 @@ class Worker:
             )
         assert process.stdout
         # A `sitecustomize` may print before the worker's own code runs.
-        with suppress(ValueError):
+        with suppress(ValueError), _deadline(process, MAX_PARSE_SECONDS):
             if any(line.endswith(_READY) for line in process.stdout):
                 _widen(process.stdout)
                 return process
@@ -101,6 +99,16 @@ class Worker:
             if process is not None:
                 with suppress(OSError), process:
                     process.kill()
+
+
+@contextmanager
+def _deadline(process: subprocess.Popen[bytes], seconds: float) -> Iterator[None]:
+    timer = threading.Timer(seconds, process.kill)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _widen(pipe: IO[bytes]) -> None:

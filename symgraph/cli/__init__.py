@@ -14,7 +14,8 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.text import printable
 
 _COMMANDS = ("scan", "load", "tree", "why", "explain", "graph", "audit", "diff", "rules")
-_INTERRUPTED = 130
+# As a shell reports death by SIGINT and by SIGPIPE.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 class _CannotDoTheJob(click.ClickException):
@@ -32,7 +33,7 @@ class _Commands(click.Group):
             raise _CannotDoTheJob("\n".join(map(printable, str(error).split("\n")))) from error
         except OSError as error:
             if error.errno == errno.EPIPE:
-                raise  # click ends quietly
+                ctx.exit(_PIPE_CLOSED)
             raise _CannotDoTheJob(printable(str(error))) from error
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)

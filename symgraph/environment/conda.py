@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 from symgraph.binary.cache import Cache, code_stamp
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import may_be_native
-from symgraph.environment.records import Claim, Installed, Requirement
+from symgraph.environment.records import MALFORMED, Claim, Installed, Requirement, broken_record
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
 _DISTRIBUTION = re.compile(r"site-packages/([^/-]+)-[^/]*\.(?:dist|egg)-info(?:/|$)")
-_MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class _Summary(NamedTuple):
@@ -40,9 +39,8 @@ def read_records(
                 read = partial(_summary, path, filesystem)
                 summary = cache.recall(kind, filesystem.real(path) or path, read)
                 yield _installed(_Summary(*summary), prefix)
-            except _MALFORMED as error:
-                reason = f"is a broken conda record, so its files have no owner: {error}"
-                yield Unchecked(path, reason)
+            except MALFORMED as error:
+                yield broken_record(path, error)
 
 
 def parse_requirement(text: str) -> Requirement:

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import is_worth_owning, may_be_native
-from symgraph.environment.records import Claim, Installed, Requirement
+from symgraph.environment.records import MALFORMED, Claim, Installed, Requirement, broken_record
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
@@ -26,31 +26,27 @@ def record_folders(site_folder: str, filesystem: FileSystem) -> Iterator[str]:
             yield path
 
 
-def read_record(folder: str, filesystem: FileSystem) -> Installed | Unchecked:
+def read_record(folder: str, filesystem: FileSystem) -> Iterator[Installed | Unchecked]:
+    """A record that is broken, as by an interrupted install, still gives what comes before that."""
+
     def text(name: str) -> str:
         path = os.path.join(folder, name)
         return filesystem.read_text(path) if filesystem.is_file(path) else ""
 
     site = os.path.dirname(folder)
+    headers, installer, files, folders = "", "pip", dict[str, Claim](), list[str]()
     try:
         headers = re.split(r"\r?\n\r?\n", text("METADATA") or text("PKG-INFO"), maxsplit=1)[0]
-        files = _wheel_files(text("RECORD"), site) | _egg_files(text("installed-files.txt"), folder)
-        folders = _editable_source(text("direct_url.json"))
+        installer = [*text("INSTALLER").lower().split(), installer][0]
+        files.update(_wheel_files(text("RECORD"), site))
+        files.update(_egg_files(text("installed-files.txt"), folder))
+        folders += _editable_source(text("direct_url.json"))
         if not files:
             folders += [os.path.join(site, name) for name in text("top_level.txt").split()]
-        installer = [*text("INSTALLER").lower().split(), "pip"][0]
-    except (
-        OSError,
-        ValueError,
-        csv.Error,
-        AttributeError,
-        KeyError,
-        TypeError,
-        RecursionError,
-    ) as error:
-        return Unchecked(folder, f"is a broken record, so its files have no owner: {error}")
+    except MALFORMED as error:
+        yield broken_record(folder, error)
     name, _, version = os.path.splitext(os.path.basename(folder))[0].partition("-")
-    return Installed(
+    yield Installed(
         package=Package(
             [*_header(headers, "Name"), name][0],
             [*_header(headers, "Version"), version][0],
@@ -80,18 +76,16 @@ def _header(headers: str, name: str) -> list[str]:
     return re.findall(rf"^{name}:[ \t]*(.*\S)", headers, re.MULTILINE | re.IGNORECASE)
 
 
-def _wheel_files(record: str, site: str) -> dict[str, Claim]:
-    files = {}
+def _wheel_files(record: str, site: str) -> Iterator[tuple[str, Claim]]:
     for row in filter(None, csv.reader(record.splitlines())):
         if len(row) != 3:
             raise ValueError(f"RECORD has a line that is not path,hash,size: {row[0][:80]}")
         name, digest, size = row
         # Two packages can only clash over a binary, so a source's hash is not worth decoding.
         if name.endswith(".py"):
-            files[os.path.normpath(site + os.sep + name)] = _NO_CLAIM
+            yield os.path.normpath(site + os.sep + name), _NO_CLAIM
         elif may_be_native(name):
-            files[os.path.normpath(site + os.sep + name)] = _claim(digest, size)
-    return files
+            yield os.path.normpath(site + os.sep + name), _claim(digest, size)
 
 
 def _claim(digest: str, size: str) -> Claim:
@@ -109,4 +103,6 @@ def _editable_source(direct_url: str) -> list[str]:
     origin = json.loads(direct_url or "{}")
     if not origin.get("dir_info", {}).get("editable"):
         return []
-    return [os.path.realpath(unquote(urlsplit(origin["url"]).path))]
+    from urllib.request import url2pathname  # slow to import
+
+    return [os.path.realpath(url2pathname(urlsplit(origin["url"]).path))]

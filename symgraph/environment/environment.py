@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from symgraph.environment.files import Files, NativeFile, Progress
+from symgraph.binary.store import Tally
+from symgraph.environment.files import Files, NativeFile
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.names import untagged
 from symgraph.environment.ownership import Ownership
@@ -69,7 +70,7 @@ class Environment:
         folders += [self.python.base_prefix] if self.python else []
         return any(folder and is_under(file.path, folder) for folder in folders)
 
-    def natives(self, roots: Sequence[str], progress: Progress | None = None) -> list[NativeFile]:
+    def natives(self, roots: Sequence[str], progress: Tally | None = None) -> list[NativeFile]:
         """Each binary under `roots` once, and each file that should be one and is not."""
         self._read_records_under(roots)
         found = self.files.under(roots, progress)
@@ -96,6 +97,23 @@ class Environment:
     @cached_property
     def all_natives(self) -> list[NativeFile]:
         return self.natives(self.roots)
+
+    def is_there(self, path: str) -> bool:
+        return self.filesystem.real(path) is not None
+
+    def dead_links(self, name: str) -> dict[str, str]:
+        """The links called `name` that lead nowhere, each with the name that it misses."""
+        dead = (path for path in self.paths_named(name) if not self.is_there(path))
+        return {path: os.path.basename(os.path.realpath(path)) for path in dead}
+
+    def is_altered(self, file: NativeFile) -> bool:
+        """Whether its size is off its installer's record. Its hash may be: conda edits paths."""
+        owner = self.owner(file)
+        record = self.ownership.installed.get(owner) if owner else None
+        claim = record.files.get(file.path) if record else None
+        with suppress(OSError):
+            return bool(claim and claim.size and claim.size != os.path.getsize(file.path))
+        return False
 
     def are_identical(self, first: NativeFile, second: NativeFile) -> bool:
         with suppress(OSError):

@@ -2,17 +2,16 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 from symgraph.binary.record import Binary, Content, Defect, Unreadable
-from symgraph.binary.store import Store
+from symgraph.binary.store import Store, Tally
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.walk import Listing, walk
 
-Progress = Callable[[int, int], None]
-_Inode = tuple[int, int]
+_Inode = tuple[int, int | str]
 
 _NOT_FOR_LOADERS = (Defect.LINKER_INPUT, Defect.DEBUG_INFO, Defect.DIRECTORY)
 
@@ -57,9 +56,7 @@ class Files:
             self._listings[root] = walk(root, self.filesystem)
         return self._listings[root]
 
-    def under(
-        self, roots: Iterable[str], progress: Progress | None = None
-    ) -> dict[NativeFile, str]:
+    def under(self, roots: Iterable[str], progress: Tally | None = None) -> dict[NativeFile, str]:
         """Each binary under `roots`, and each file that should be one, with its plainest path."""
         listings = [self.listing(root) for root in roots]
         paths = [path for listing in listings for path in listing.files]
@@ -76,7 +73,7 @@ class Files:
         """Have these files parsed in the background, as they will soon be opened."""
         self.store.expect(dict(self._unread(paths)[1].values()))
 
-    def _read_all(self, paths: Iterable[str], progress: Progress | None = None) -> None:
+    def _read_all(self, paths: Iterable[str], progress: Tally | None = None) -> None:
         inodes, unread = self._unread(paths)
         contents = self.store.read(dict(unread.values()), progress) if unread else {}
         for inode, (real, _) in unread.items():
@@ -94,7 +91,9 @@ class Files:
             if isinstance(found, int):
                 self._by_path[path] = found
                 continue
-            inode = inodes[path] = (found[1].st_dev, found[1].st_ino)
+            real, status = found
+            # Some network drives give every file the number 0.
+            inode = inodes[path] = (status.st_dev, status.st_ino or real)
             if inode not in self._by_inode:
                 unread.setdefault(inode, found)
         return inodes, unread

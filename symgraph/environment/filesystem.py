@@ -87,16 +87,23 @@ class FileSystem:
     def read_text(self, path: str) -> str:
         return self.read_bytes(path).decode("utf-8-sig", "surrogateescape")
 
+    def text_or_nothing(self, path: str) -> str:
+        """For a file of settings, which the real program passes over if it cannot read it."""
+        try:
+            return self.read_text(path)
+        except OSError:
+            return ""
+
     def _resolve(self, path: str, links: int = 0) -> str | int:
-        if path not in self._real:
-            folder, name = os.path.split(path)
-            if folder == path:
-                return path
-            parent = self._resolve(folder, links)
-            self._real[path] = (
-                self._step(parent, name, links) if isinstance(parent, str) else parent
-            )
-        return self._real[path]
+        unknown = []
+        while path not in self._real and (parts := os.path.split(path))[0] != path:
+            unknown.append((path, parts[1]))
+            path = parts[0]
+        real = self._real.get(path, path)
+        for path, name in reversed(unknown):
+            real = self._step(real, name, links) if isinstance(real, str) else real
+            self._real[path] = real
+        return real
 
     def _step(self, folder: str, name: str, links: int) -> str | int:
         """Resolve one name in a real folder."""

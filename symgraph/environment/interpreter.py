@@ -161,10 +161,7 @@ def _is_script(executable: str, filesystem: FileSystem) -> bool:
 
 
 def _venv_config(prefix: str, filesystem: FileSystem) -> dict[str, str]:
-    try:
-        lines = filesystem.read_text(os.path.join(prefix, "pyvenv.cfg")).splitlines()
-    except OSError:
-        return {}
+    lines = filesystem.text_or_nothing(os.path.join(prefix, "pyvenv.cfg")).splitlines()
     settings = (line.partition("=") for line in lines)
     return {key.strip().lower(): value.strip() for key, _, value in settings}
 

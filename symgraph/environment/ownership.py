@@ -50,7 +50,7 @@ class Ownership:
         self._folder_owners.update(dict.fromkeys(record.folders, record.package))
         claimants = self._claimants
         shared = {path: (*claimants[path], record) for path in record.files if path in claimants}
-        claimants.update(dict.fromkeys(record.files, (record,)), **shared)
+        claimants.update(dict.fromkeys(record.files, (record,)) | shared)
         for path in record.files:
             if not path.endswith(".py"):
                 self._paths_by_name.setdefault(path.rpartition(os.sep)[2], []).append(path)
@@ -65,7 +65,8 @@ class Ownership:
         if real and self._is_new("site", real):
             for folder in distributions.record_folders(real, self._filesystem):
                 if not self._came_with_conda(folder):
-                    self.add(distributions.read_record(folder, self._filesystem))
+                    for record in distributions.read_record(folder, self._filesystem):
+                        self.add(record)
 
     def adopt(self, folder: str, package: Package) -> None:
         """Give `package` the files in `folder` that no installer claims."""

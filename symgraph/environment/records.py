@@ -1,12 +1,24 @@
 """What an installer wrote down about a package."""
 
+import csv
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
+
+MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error)
+"""What reading a record raises if it is not as its installer wrote it."""
+
+
+def broken_record(path: str, error: Exception) -> Unchecked:
+    """Most of `MALFORMED` speak of this code and not of the file, so they are not quoted."""
+    is_telling = isinstance(error, OSError | ValueError | csv.Error)
+    cause = error if is_telling else "an entry is missing, or of the wrong kind"
+    return Unchecked(path, f"is a broken record, so its files may have no owner: {cause}")
 
 
 class Claim(NamedTuple):
@@ -33,11 +45,12 @@ class Requirement:
 
     def rejects(self, version: str) -> bool:
         """Whether `version` is known to break it."""
-        from packaging.specifiers import InvalidSpecifier, SpecifierSet  # slow, and seldom needed
+        from packaging.specifiers import SpecifierSet  # slow, and seldom needed
+        from packaging.version import Version
 
         try:
-            return not SpecifierSet(self.specifier).contains(version, prereleases=True)
-        except InvalidSpecifier:
+            return not SpecifierSet(self.specifier).contains(Version(version), prereleases=True)
+        except ValueError:  # conda allows more spellings than pip does
             return False
 
 

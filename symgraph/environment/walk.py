@@ -54,8 +54,10 @@ def walk(root: str, filesystem: FileSystem) -> Listing:
                     listing.files.append(start + name)
             elif entry.is_symlink():
                 inner += _follow(start + name, followed, filesystem, listing)
-            elif entry.is_dir() and _belongs(start + name, filesystem, listing):
-                inner.append(start + name)
+            elif entry.is_dir():
+                inner += [start + name] if _belongs(start + name, filesystem, listing) else []
+            elif is_library_name(name):
+                listing.unchecked.append(Unchecked(start + name, "is a pipe, socket or device"))
         pending += reversed(inner)
     return listing
 

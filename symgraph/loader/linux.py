@@ -2,21 +2,21 @@
 
 import os
 import posixpath
-import tomllib
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
 
-from symgraph.binary.record import Binary, Kind, Target
+from symgraph.binary.record import Binary, Kind
 from symgraph.binary.symbols import Rows
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import FileSystem
 from symgraph.loader.image import ASSUMED, Image, Link
 from symgraph.loader.process import Machine
+from symgraph.model.known import read_table
+from symgraph.model.text import count, listed
 
 GLIBC = "glibc"
 MUSL = "musl"
@@ -47,8 +47,7 @@ class Architecture:
 
 @cache
 def architecture(name: str) -> Architecture:
-    table = tomllib.loads(files(__package__).joinpath("architectures.toml").read_text("utf-8"))
-    return Architecture(**table.get(name, {}))
+    return Architecture(**read_table(__package__, "architectures.toml").get(name, {}))
 
 
 def libc_of(binary: Binary) -> str | None:
@@ -89,11 +88,6 @@ def origin_of(image: Image, filesystem: FileSystem) -> str:
     return folder[:-1] or folder
 
 
-def built_for(theirs: Target | None, ours: Target) -> str:
-    """Completes "The file ..."."""
-    return f"is built for {theirs}, and the process is {ours}"
-
-
 def set_aside_assumed(
     image: Image,
     rows: Rows,
@@ -110,10 +104,9 @@ def set_aside_assumed(
         return rows
     imports = image.binary.imports
     certain = np.array([label in at_hand for label in imports.labels])[imports.libraries[rows]]
-    if count := len(np.unique(imports.keys[rows[~certain]])):
-        symbols = "1 symbol" if count == 1 else f"{count:,} symbols"
-        names = ", ".join(assumed[:3]) + (", ..." if len(assumed) > 3 else "")
-        reason = f"needs {symbols} that may come from what is not here to check: {names}"
+    if names := len(np.unique(imports.keys[rows[~certain]])):
+        symbols = count(names, "symbol")
+        reason = f"needs {symbols} that may come from what is not here to check: {listed(assumed)}"
         unchecked.append((image.file, reason))
     kept: Rows = rows[certain]
     return kept

@@ -36,24 +36,19 @@ class Unbound:
         for image in scope:
             if not len(unbound.rows):
                 break
-            if image.binary not in unbound._edges:
-                unbound._edges[image.binary] = unbound._match(image.binary.exports)
-            if edge := unbound._edges[image.binary]:
+            if edge := unbound._edge(image.binary):
                 imports, exports, unbound = edge
                 bindings.append(Binding(image, imports, exports))
         return bindings, unbound
 
     def after(self, scope: Iterable[Image]) -> "Unbound":
-        """What no image in `scope` has: `bind`, for those who need only the verdict."""
-        unbound = self
-        for image in scope:
-            if not len(unbound.rows):
-                break
-            if image.binary not in unbound._edges:
-                unbound._edges[image.binary] = unbound._match(image.binary.exports)
-            if edge := unbound._edges[image.binary]:
-                unbound = edge[2]
-        return unbound
+        """What no image in `scope` has."""
+        return self.bind(scope)[1]
+
+    def _edge(self, provider: Binary) -> tuple[Rows, Rows, "Unbound"] | None:
+        if provider not in self._edges:
+            self._edges[provider] = self._match(provider.exports)
+        return self._edges[provider]
 
     @cached_property
     def _sorted_keys(self) -> tuple[Rows, NDArray[np.uint64]]:

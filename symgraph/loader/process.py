@@ -89,6 +89,11 @@ class Process(ABC):
         return list(breadth_first(root, self.links))
 
 
+def built_for(theirs: Target | None, ours: Target) -> str:
+    """Completes "The file ..."."""
+    return f"is built for {theirs}, and the process is {ours}"
+
+
 def breadth_first(root: Image, links: Mapping[Image, tuple[Link, ...]]) -> Iterator[Image]:
     """`root` and the images that `links` lead to from it."""
     queue, seen = [root], {root}
@@ -145,7 +150,7 @@ class Loader(ABC):
         ).target
         if target is None or target == self.machine.target:
             return None
-        return f"is built for {target}, and the process is {self.machine.target}"
+        return built_for(target, self.machine.target)
 
     def expand(self, folder: str, image: Image) -> str | None:
         """An entry of `image`'s search path as a path on this machine, or None if it is void."""

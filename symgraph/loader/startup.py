@@ -14,12 +14,11 @@ from symgraph.loader.image import Attempt, Image, empty_program
 from symgraph.loader.linux import (
     GLIBC,
     MUSL,
-    built_for,
     find_interpreter,
     libc_of,
     system_interpreter,
 )
-from symgraph.loader.process import Loader, Machine, Outcome, Process
+from symgraph.loader.process import Loader, Machine, Outcome, Process, built_for
 
 Installation = TypeVar("Installation")
 

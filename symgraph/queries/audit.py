@@ -12,7 +12,7 @@ from symgraph.analysis.audit.conduct import audit_archive, audit_installed
 from symgraph.analysis.audit.dependencies import Declarations
 from symgraph.analysis.audit.facts import Fit
 from symgraph.analysis.audit.stage import Setting, Stage
-from symgraph.analysis.world import open_store, open_world
+from symgraph.analysis.opening import open_store, open_world
 from symgraph.environment.archives.archive import Archive, open_archive
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.discovery import identify, locate
@@ -89,7 +89,7 @@ def _scratch() -> Iterator[Path]:
 def _setting(companions: Sequence[str], options: Options) -> Iterator[Setting]:
     # The cache is keyed by path, so it has nothing to give or keep for a temporary folder.
     options = options if options.prefix else replace(options, cache=False)
-    with open_store(options) as (store, cache), _scratch() as folder:
+    with open_store(options) as store, _scratch() as folder:
         opened = []
         for number, path in enumerate(dict.fromkeys(companions)):
             try:
@@ -97,7 +97,7 @@ def _setting(companions: Sequence[str], options: Options) -> Iterator[Setting]:
             except RefusedError as refusal:
                 raise SymgraphError(printable(f"{path} {refusal}")) from refusal
         base = identify(locate([], options, store), options)[0] if options.prefix else None
-        yield Setting(options=options, store=store, cache=cache, companions=opened, base=base)
+        yield Setting(options=options, store=store, companions=opened, base=base)
 
 
 def _open(path: str, folder: Path, options: Options) -> Archive:

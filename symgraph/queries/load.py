@@ -8,9 +8,10 @@ from functools import partial
 
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.graph import build_graph
+from symgraph.analysis.opening import open_world
 from symgraph.analysis.sequence import follow
 from symgraph.analysis.steps import Step
-from symgraph.analysis.world import Run, open_world
+from symgraph.analysis.world import Run
 from symgraph.loader.process import Process
 from symgraph.model.options import Options
 from symgraph.model.report import LoadReport, StepOutcome, SymbolBinding

@@ -7,8 +7,8 @@ from functools import partial
 
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.graph import build_graph
+from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import survey
-from symgraph.analysis.world import open_world
 from symgraph.environment.environment import as_root
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.prefix import prefix_holding

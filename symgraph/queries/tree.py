@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import survey
-from symgraph.analysis.world import open_world
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import FileRefused, LibraryNotFound
 from symgraph.loader.image import ALREADY_LOADED, Image, Link

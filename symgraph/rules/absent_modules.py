@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 
 from symgraph.analysis.evidence import Evidence
-from symgraph.analysis.faults import is_there
 from symgraph.analysis.world import Run
 from symgraph.loader.failures import LibraryNotFound, SymbolsNotFound, VersionNotFound
 from symgraph.model.finding import Severity
@@ -28,7 +27,7 @@ def deleted_libraries(evidence: Evidence) -> Iterator[Draft]:
             continue
         package, run = evidence.lost[paths[0]], _import_that_misses(paths, evidence)
         # People slim an environment by removing whole folders, such as those of tests.
-        is_pruned = not any(is_there(os.path.dirname(path), environment) for path in paths)
+        is_pruned = not any(environment.is_there(os.path.dirname(path)) for path in paths)
         has_more = any(environment.owner(file) == package for file in evidence.files)
         severity = Severity.NOTE if is_pruned and has_more else Severity.WARNING
         yield Draft(

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from symgraph.analysis.evidence import Evidence, Reach
-from symgraph.analysis.faults import is_there
 from symgraph.loader.failures import LibraryNotFound
 from symgraph.loader.image import Attempt
 from symgraph.model.finding import Severity
@@ -118,7 +117,7 @@ def _in_brief(step: list[Attempt], evidence: Evidence) -> str:
     words, places = Words(evidence), []
     for attempt in step:
         folder, remark = attempt.folder, attempt.remark
-        if folder and not remark and not is_there(folder, evidence.environment):
+        if folder and not remark and not evidence.environment.is_there(folder):
             remark = "not there"
         places.append(_remarked(folder and words.folder(folder), remark))
     return listed([*dict.fromkeys(places)], 4)

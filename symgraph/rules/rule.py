@@ -1,7 +1,6 @@
 """What a rule is, and how what it drafts becomes a finding."""
 
 import hashlib
-import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -64,7 +63,7 @@ class Rule:
         others = {(r.path, r.role): r for r in (relate(*pair) for pair in draft.related)}
         identity = [self.name, environment.portable(subject.path), *sorted(draft.identity)]
         return Finding(
-            id=hashlib.sha256(os.fsencode("\0".join(identity))).hexdigest()[:16],
+            id=hashlib.sha256("\0".join(identity).encode(errors="surrogatepass")).hexdigest()[:16],
             rule=self.name,
             severity=draft.severity,
             message="\n".join(printable(line) for line in draft.lines if line),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from symgraph.analysis.evidence import Evidence
-from symgraph.analysis.faults import is_altered
 from symgraph.analysis.search_paths import PIP_BUILD_FOLDER
 from symgraph.environment.files import NativeFile
 from symgraph.environment.ownership import Clash, Ownership
@@ -111,7 +110,7 @@ class Skew:
 
     def _altered(self) -> Cause | None:
         owner = self.evidence.environment.owner(self.provider)
-        if owner is None or not is_altered(self.provider, self.evidence.environment):
+        if owner is None or not self.evidence.environment.is_altered(self.provider):
             return None
         path = Words(self.evidence).path(self.provider)
         explanation = f"{path} is no longer the file that {owner} installed."

@@ -7,11 +7,10 @@ from fnmatch import fnmatch
 from functools import cache, cached_property
 
 from symgraph.analysis.evidence import Evidence
-from symgraph.analysis.faults import dead_links
 from symgraph.binary.record import Kind
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
-from symgraph.loader.known import read_table
+from symgraph.model.known import read_table
 from symgraph.rules import remedies
 from symgraph.rules.absences import Absence, absent_provider, is_namesake
 from symgraph.rules.skew import Cause, broken_requirement, forced
@@ -85,7 +84,7 @@ class _Search:
 
     def dead_link(self) -> Cause | None:
         ownership = self.environment.ownership
-        for path, target in dead_links(self.name, self.environment).items():
+        for path, target in self.environment.dead_links(self.name).items():
             owner = ownership.owner(path)
             cause = self.deleted(target) or _absent(absent_provider(target, owner, ownership))
             link = f"{self.words.path(path)} is a link to {target}, which is not there."

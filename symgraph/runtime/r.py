@@ -135,7 +135,11 @@ class RRuntime:
         for library in self.library_folders:
             for name in self._filesystem.entries(library):
                 folder = os.path.join(library, name)
-                fields = dict(_FIELD.findall(self._text(os.path.join(folder, "DESCRIPTION"))))
+                fields = dict(
+                    _FIELD.findall(
+                        self._filesystem.text_or_nothing(os.path.join(folder, "DESCRIPTION"))
+                    )
+                )
                 if fields.get("Package", "").strip() == name and name not in found:
                     listed = f"{fields.get('Depends', '')},{fields.get('Imports', '')}"
                     requires = re.findall(r"(?:^|,)\s*([\w.]+)", listed)
@@ -156,7 +160,7 @@ class RRuntime:
 
     def _library_path(self, variables: Mapping[str, str]) -> dict[str, str]:
         """What `etc/ldpaths` sets. It is a shell script, but of a shape that R's build fixes."""
-        script = self._text(os.path.join(self.home, "etc", "ldpaths"))
+        script = self._filesystem.text_or_nothing(os.path.join(self.home, "etc", "ldpaths"))
         name = re.search(r"^export (\w+)", script, re.M)
         # Conda's copy sets nothing on Linux, where its binaries have search paths of their own.
         is_linux = self._filesystem.is_file(os.path.join(self.home, "lib", "libR.so"))
@@ -168,12 +172,6 @@ class RRuntime:
             values.setdefault(variable, expanded)
         parts = (values.get(n) for n in ("R_LD_LIBRARY_PATH", "R_JAVA_LD_LIBRARY_PATH", name[1]))
         return {name[1]: ":".join(filter(None, parts))}
-
-    def _text(self, path: str) -> str:
-        try:
-            return self._filesystem.read_text(path)
-        except OSError:
-            return ""
 
 
 def _open(process: Process, path: str, certain: bool = True) -> Load:

@@ -149,3 +149,9 @@ def test_packages_that_fit_alone_can_exhaust_static_tls_together(env):
     modules = [env.extension(name, source, "-ftls-model=initial-exec") for name in "ab"]
     assert "static TLS" in env.really_load(*modules)[1]
     assert severities("scan", env.root) == [("warning", "static-tls")]
+
+
+def test_a_load_is_found_at_the_end_of_a_long_chain_of_calls(env):
+    chain = "".join(f"def f{n}():\n    f{n + 1}()\n" for n in range(8))
+    env.module("app.py", f"import ctypes\n{chain}def f8():\n    ctypes.CDLL('libnope.so')\nf0()\n")
+    assert severities("scan", env.root) == [("error", "missing-library")]

@@ -145,3 +145,16 @@ def test_a_worker_that_cannot_start_is_not_blamed_on_the_files(path):
 def test_what_python_prints_as_it_starts_does_not_garble_a_worker(path):
     with closing(worker.Worker((sys.executable, "-c", "print(end='hi')" + FAULTY_WORKER))) as noisy:
         assert codec.decode(dict(noisy.parse([path]))[path]).soname == "libone.so"
+
+
+def test_a_worker_that_dies_while_idle_is_not_blamed_on_the_next_file(path):
+    with closing(worker.Worker()) as unlucky:
+        list(unlucky.parse([path]))
+        unlucky._process.kill()
+        assert codec.decode(dict(unlucky.parse([path]))[path]).soname == "libone.so"
+
+
+def test_trouble_in_a_workers_thread_reaches_the_scan(path, monkeypatch):
+    monkeypatch.delattr(worker.Worker, "parse")
+    with closing(Store(Cache(None), jobs=1)) as broken, pytest.raises(AttributeError):
+        broken.read({path: os.stat(path)})

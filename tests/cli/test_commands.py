@@ -201,7 +201,7 @@ def test_a_closed_pipe_ends_quietly(env):
     command = [*SYMGRAPH, "load", "--exe", env.python, "libm.so.6", "--bindings", "--no-cache"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
-        assert process.stderr.read() == b""
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
 def test_an_interrupt_ends_quietly_and_leaves_no_workers(env):

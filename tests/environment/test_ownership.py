@@ -135,3 +135,15 @@ def test_a_cached_conda_record_is_read_again_once_it_changes(tmp_path, monkeypat
         assert zlib() == first
     record.write_text(record.read_text().replace('"1.3"', '"1.3.1"'))
     assert zlib() == ("1.3.1", *first[1:])
+
+
+def test_a_record_that_is_cut_short_still_owns_what_it_lists(tmp_path):
+    env = Prefix(tmp_path)
+    with (env.pip("fast", "1.0", env.extension("fast")) / "RECORD").open("a") as record:
+        record.write("half_a_li")
+    assert owners(tmp_path)["fast.abi3.so"] == package("fast", "1.0", "pip")
+
+
+@pytest.mark.parametrize("version", ["1.1.1w", "9e"])
+def test_a_version_that_pip_cannot_read_is_not_known_to_break_a_requirement(version):
+    assert not parse_requirement("openssl >=1.1").rejects(version)

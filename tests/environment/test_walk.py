@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from symgraph.binary import reader
+from symgraph.environment import files
 from symgraph.environment.filesystem import FileSystem
 from tests.environments import Prefix, problems, report, run
 from tests.toolchain import library, program
@@ -105,3 +106,26 @@ def test_links_and_absolute_paths_stay_inside_a_sysroot(tmp_path):
     assert disk.real(disk.locate("/out/passwd")) is None
     assert disk.real(disk.locate("/../../etc/passwd")) is None
     assert disk.locate("/opt/env/lib") == "/opt/env/lib"
+
+
+def test_a_fifo_named_like_a_library_is_unchecked(env):
+    os.mkfifo(env.lib / "x.so")
+    assert [entry["path"] for entry in report("scan", env.root)["unchecked"]] == [f"{env.lib}/x.so"]
+
+
+def test_a_file_that_vanishes_once_it_is_listed_is_unchecked(env, monkeypatch):
+    gone, walk = library(env.lib / "liba.so"), files.walk
+    monkeypatch.setattr(files, "walk", lambda *arguments: (walk(*arguments), gone.unlink())[0])
+    assert report("scan", env.root)["unchecked"] == [
+        {"path": str(gone), "reason": "cannot be read: No such file or directory"}
+    ]
+
+
+def test_a_search_path_of_a_thousand_folders_is_only_stale(env):
+    library(env.lib / "liba.so", rpath="/a" * 1100)
+    assert [finding["rule"] for finding in report("scan", env.root)["findings"]] == ["stale-rpath"]
+
+
+def test_a_name_that_no_file_can_have_is_only_missing(env):
+    env.module("app.py", r'import ctypes; ctypes.CDLL("/a\ud800.so")')
+    assert report("scan", env.root)["findings"][0]["rule"] == "missing-library"

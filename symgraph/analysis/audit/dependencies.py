@@ -16,7 +16,7 @@ from symgraph.binary.symbols import Trait
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
 from symgraph.environment.names import is_library_name
-from symgraph.loader.known import any_of, read_table
+from symgraph.model.known import any_of, read_table
 from symgraph.model.package import Package
 
 _IMPLIED = any_of(read_table(__package__, "dependencies.toml")["implied"])

@@ -11,7 +11,7 @@ from symgraph.analysis.interposition import MANY
 from symgraph.binary.record import Format, Kind
 from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
-from symgraph.loader.known import any_of, read_table
+from symgraph.model.known import any_of, read_table
 
 _PROJECTS = read_table(__package__, "leaks.toml")
 

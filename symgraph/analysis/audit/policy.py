@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from symgraph.environment.archives.platforms import Platform, System, Version
-from symgraph.loader.known import any_of, read_table
+from symgraph.model.known import any_of, read_table
 from symgraph.model.text import version_key
 
 _KNOWN = read_table(__package__, "policy.toml")

@@ -19,7 +19,6 @@ from symgraph.analysis.audit import policy
 from symgraph.analysis.audit.dependencies import Declarations
 from symgraph.analysis.audit.stand_ins import HOST_FOLDERS, FilesWithStandIns, StandIns
 from symgraph.analysis.world import World
-from symgraph.binary.cache import Cache
 from symgraph.binary.store import Store
 from symgraph.environment.archives.archive import Abi, Archive
 from symgraph.environment.archives.install import Layout, install
@@ -49,7 +48,6 @@ class Setting:
 
     options: Options
     store: Store
-    cache: Cache
     companions: Sequence[Archive]
     base: Environment | None
     """The environment that `--prefix` names."""
@@ -97,7 +95,7 @@ class Stage:
         )
         runtime = None
         if python:
-            sources = Sources(environment.filesystem, self._setting.cache)
+            sources = Sources(environment.filesystem, self._setting.store.cache)
             runtime = PythonRuntime(python, options.variables, sources, [self.site])
         loader = loader_for(machine, libc=self.platform.system)
         return World(environment=environment, loader=loader, program=program, runtime=runtime)

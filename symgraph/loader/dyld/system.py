@@ -4,8 +4,8 @@ import platform
 import plistlib
 from xml.parsers.expat import ExpatError
 
-from symgraph.loader.known import any_of, read_table
 from symgraph.loader.process import Machine
+from symgraph.model.known import any_of, read_table
 
 _KNOWN = read_table(__package__, "system.toml")
 FOLDERS: tuple[str, ...] = tuple(_KNOWN["folders"]["names"])

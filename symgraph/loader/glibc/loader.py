@@ -8,6 +8,7 @@ from symgraph.loader.glibc.process import GlibcProcess
 from symgraph.loader.image import Image
 from symgraph.loader.linux import GLIBC
 from symgraph.loader.startup import LinuxLoader
+from symgraph.model.text import dotted
 
 
 class GlibcLoader(LinuxLoader[Installation]):
@@ -34,9 +35,9 @@ class GlibcLoader(LinuxLoader[Installation]):
         host = self.system.host
         facts = {"loader": GLIBC, "machine": self.machine.target.machine}
         if version := self.machine.system_version or host.installed:
-            facts["version"] = ".".join(map(str, version))
+            facts["version"] = dotted(version)
         if host.installed and host.installed != version:
-            facts["installed"] = ".".join(map(str, host.installed))
+            facts["installed"] = dotted(host.installed)
         if host.interpreter:
             facts["interpreter"] = host.interpreter.path
         if host.cpu.level:

@@ -34,7 +34,7 @@ LINK_TIME = "with link time reference"
 _BEFORE_ALL_ROWS = -1
 _OPTIONAL = Trait.WEAK | Trait.OWN
 
-Fault = tuple[int, Failure]
+_RowFailure = tuple[int, Failure]
 """A failure, after the row of imports at which the loader meets it."""
 
 
@@ -97,7 +97,9 @@ class Relocator:
                 result.stop = image, found[0][0]
         return result
 
-    def _faults(self, image: Image, load: Load, known: Known, result: Relocation) -> list[Fault]:
+    def _faults(
+        self, image: Image, load: Load, known: Known, result: Relocation
+    ) -> list[_RowFailure]:
         """The lookups of `image` that fail at once. Those that fail later go to `result`."""
         missing, doomed = self._unbound(image, load), []
         if any(self.named_files.risks(image, known)):
@@ -124,9 +126,9 @@ class Relocator:
         copies = unbound.rows[image.binary.imports.has(Trait.COPY)[unbound.rows]]
         return np.union1d(unbound.after([image]).rows, copies)
 
-    def _place_blocks(self, image: Image, load: Load, result: Relocation) -> list[Fault]:
+    def _place_blocks(self, image: Image, load: Load, result: Relocation) -> list[_RowFailure]:
         """Give static space to the thread-local blocks that `image` refers to."""
-        faults: dict[Image, Fault] = {}
+        faults: dict[Image, _RowFailure] = {}
         for row, definer, optional in sorted(self._block_uses(image, load), key=lambda use: use[0]):
             tls = result.tls
             if grown := tls.taking(definer, optional):
@@ -187,9 +189,9 @@ def _direct(image: Image, links: tuple[Link, ...]) -> tuple[Binary, ...]:
 
 def _report(
     image: Image, load: Load, missing: Rows, doomed: list[Doomed], due: Mask
-) -> list[Fault]:
+) -> list[_RowFailure]:
     """The failures among the imports that are `due`."""
-    imports, faults = image.binary.imports, list[Fault]()
+    imports, faults = image.binary.imports, list[_RowFailure]()
     stopped = np.concatenate([missing[:0], *(each.rows for each in doomed if not each.crashes)])
     rows = np.union1d(missing, stopped)
     if len(rows := rows[due[rows]]):

@@ -19,7 +19,8 @@ from symgraph.loader.failures import LibraryNotFound
 from symgraph.loader.glibc.host import Host
 from symgraph.loader.glibc.verify import is_passed_over
 from symgraph.loader.image import Attempt, Image
-from symgraph.loader.linux import PATH, Found, built_for, origin_of
+from symgraph.loader.linux import PATH, Found, origin_of
+from symgraph.loader.process import built_for
 
 CACHE = "ld.so.cache"
 DEFAULT = "default folders"

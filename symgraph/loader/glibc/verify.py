@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from symgraph.binary.record import Binary, Defect, Format, Target, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.glibc.host import Host
-from symgraph.loader.linux import BUS_ERROR, built_for
+from symgraph.loader.linux import BUS_ERROR
+from symgraph.loader.process import built_for
 
 _GNU_ABI = 3
 

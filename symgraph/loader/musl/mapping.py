@@ -10,9 +10,10 @@ from symgraph.binary.record import Binary, Defect, Dependency, Need, Target, Unr
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
-from symgraph.loader.linux import BUS_ERROR, PATH, Found, built_for
+from symgraph.loader.linux import BUS_ERROR, PATH, Found
 from symgraph.loader.musl.host import Host
 from symgraph.loader.musl.search import Search
+from symgraph.loader.process import built_for
 
 _PART_OF_LIBC = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
 

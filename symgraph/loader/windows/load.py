@@ -20,7 +20,7 @@ from symgraph.loader.failures import (
     SymbolsNotFound,
 )
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
-from symgraph.loader.process import Binding
+from symgraph.loader.process import Binding, built_for
 from symgraph.loader.two_level import UNSEEN, Draft, Scope, Wanted, resolve
 from symgraph.loader.windows import messages, system
 from symgraph.loader.windows.messages import Error, Wording
@@ -147,7 +147,7 @@ class Load(Draft):
         if isinstance(file.content, Unreadable):
             reason = file.content.reason
         elif file.content.target != target:
-            reason = f"is built for {file.content.target}, and the process is {target}"
+            reason = built_for(file.content.target, target)
         else:
             return None
         message = word(Error.BAD_EXE_FORMAT, name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from re import Pattern
 
 from symgraph.binary.record import Binary
-from symgraph.loader.known import any_of, read_table
+from symgraph.model.known import any_of, read_table
 
 _KNOWN = read_table(__package__, "system.toml")
 

@@ -6,17 +6,16 @@ by hand, and the rest of the form is matched in place, with every field of bound
 """
 
 import re
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
-from importlib.resources import files
 from itertools import islice
 
 from symgraph.binary.demangle import demangle
 from symgraph.model.explanation import LogMessage
 from symgraph.model.finding import Symbol
+from symgraph.model.known import read_table
 
 MOST_PER_FORM = 10_000
 _LONGEST_PATH = 1024
@@ -133,7 +132,7 @@ def _message(kind: Kind, fields: dict[str, str], log: str, start: int, end: int)
 
 @cache
 def _kinds() -> dict[str, Kind]:
-    table = tomllib.loads((files(__package__) / "messages.toml").read_text(encoding="utf-8"))
+    table = read_table(__package__, "messages.toml")
     return {
         name: Kind(name=name, role=Role(entry.pop("role", Role.FAILURE)), **entry)
         for name, entry in table.items()

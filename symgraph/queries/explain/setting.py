@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from symgraph.analysis.world import World, open_world
+from symgraph.analysis.opening import open_world
+from symgraph.analysis.world import World
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.prefix import is_managed_prefix, prefix_holding
 from symgraph.model.explanation import LogMessage

@@ -62,7 +62,7 @@ class Context(ABC):
     def __init__(self, importer: Importer, models: "Models") -> None:
         self.models = models
         self.importer = importer
-        self.world = importer.world
+        self.installation = importer.installation
         self.run = importer.runs[-1]
         self.frames: list[Frame] = []
         self.steps = 0

@@ -20,6 +20,7 @@ from symgraph.model.finding import Source, Unchecked
 from symgraph.runtime.loads import Load, MissedModule
 from symgraph.runtime.python import requests
 from symgraph.runtime.python.finder import Found
+from symgraph.runtime.python.installation import Installation
 from symgraph.runtime.python.process_state import Flags, State, StepLog, as_source
 from symgraph.runtime.python.traces import Event
 from symgraph.runtime.python.values import (
@@ -30,14 +31,13 @@ from symgraph.runtime.python.values import (
     Value,
     exception_kinds,
 )
-from symgraph.runtime.python.world import World
 
 # Python's own recursion limit stops a chain of imports before this.
 MAX_IMPORT_DEPTH = 250
 
 
 @dataclass(eq=False, slots=True)
-class Run:
+class Execution:
     """A module that is running, and how things stood when it began."""
 
     module: Module
@@ -52,16 +52,19 @@ class Run:
 
 class Importer:
     def __init__(
-        self, world: World, state: State, interpret: Callable[["Importer", Module], None]
+        self,
+        installation: Installation,
+        state: State,
+        interpret: Callable[["Importer", Module], None],
     ) -> None:
-        self.world = world
+        self.installation = installation
         self.state = state
         self.log = StepLog(state)
         self.doubts = 0
         """How many of the branches that lead here may not run."""
         self.guards = 0
         """How many `try` statements with handlers are open."""
-        self.runs = [Run(Module("__main__"), state.flags, 0, 0, state.path.copy())]
+        self.runs = [Execution(Module("__main__"), state.flags, 0, 0, state.path.copy())]
         self._interpret = interpret
         self._line: Line | None = None
         self._running: set[str] = set()
@@ -158,7 +161,7 @@ class Importer:
             if entry not in path:
                 path.insert(len(path) if index is None else index, entry)
 
-    def _trace_path(self, run: Run) -> None:
+    def _trace_path(self, run: Execution) -> None:
         """Code changes `sys.path` as it would any list, so the trace learns of it afterwards."""
         path = self.state.path
         if path != run.path:
@@ -176,11 +179,15 @@ class Importer:
         modules = self.state.modules
         parent_name = name.rpartition(".")[0]
         parent = (modules.get(parent_name) or self._import(parent_name)) if parent_name else None
-        if name in modules or self.world.traces.take_shortcut(name, parent, self.state):
+        if name in modules or self.installation.traces.take_shortcut(name, parent, self.state):
             return modules[name]
         folders = self.search_folders(parent)
-        found = None if name in self.world.built_in else self.world.finder.find(name, folders)
-        if found is None or (found.file is None and name in self.world.assumed):
+        found = (
+            None
+            if name in self.installation.built_in
+            else self.installation.finder.find(name, folders)
+        )
+        if found is None or (found.file is None and name in self.installation.assumed):
             modules[name] = self._without_file(name, parent, folders)
             return modules[name]
         key = (name, not self.doubts, not self.guards)
@@ -195,17 +202,17 @@ class Importer:
             self._failed[key] = error, self.log.progress
             raise
         if effects == self._effects:
-            self.world.traces.add_shortcut(name, parent, self.state, len(modules) - count)
+            self.installation.traces.add_shortcut(name, parent, self.state, len(modules) - count)
         return module
 
     def _without_file(self, name: str, parent: Module | None, folders: list[str]) -> Module:
         """A module that is built in, or that its parent may have made. Any other is missing."""
-        if parent is None and name in self.world.assumed:
+        if parent is None and name in self.installation.assumed:
             return Module(name, standard=True)
         if parent is not None and parent.folders is None:
             return Module(name, standard=parent.standard)
         self._effects += 1
-        other_abi = self.world.finder.other_abi(name, folders)
+        other_abi = self.installation.finder.other_abi(name, folders)
         missed = MissedModule(name, as_source(self._line), True, other_abi)
         in_library = self.runs[-1].module.standard
         if not in_library:
@@ -249,7 +256,9 @@ class Importer:
         self._running.add(file)
         try:
             is_shallow = len(self.runs) <= MAX_IMPORT_DEPTH
-            for earlier, trace in self.world.traces.of(module.name, file) if is_shallow else ():
+            for earlier, trace in (
+                self.installation.traces.of(module.name, file) if is_shallow else ()
+            ):
                 modules[module.name] = earlier
                 if self._replay(trace, run):
                     return modules.get(module.name, earlier)
@@ -266,7 +275,7 @@ class Importer:
         finally:
             self.runs.pop()
             self._running.remove(file)
-        self.world.traces.add(module, run.trace)
+        self.installation.traces.add(module, run.trace)
         return modules.get(module.name, module)
 
     def _read(self, module: Module, file: str) -> str | None:
@@ -276,17 +285,19 @@ class Importer:
         if not file.endswith(".py"):
             return "the module has no source"
         try:
-            module.source = self.world.sources.open(file, module.name, module.standard)
+            module.source = self.installation.sources.open(file, module.name, module.standard)
         except OSError as error:
             return f"the source cannot be read: {error.strerror}"
         return None
 
-    def _enter(self, module: Module) -> Run:
+    def _enter(self, module: Module) -> Execution:
         state = self.state
-        self.runs.append(Run(module, state.flags, self.doubts, self.guards, state.path.copy()))
+        self.runs.append(
+            Execution(module, state.flags, self.doubts, self.guards, state.path.copy())
+        )
         return self.runs[-1]
 
-    def _replay(self, trace: list[Event], run: Run) -> bool:
+    def _replay(self, trace: list[Event], run: Execution) -> bool:
         """Whether every request fared as it did when the trace was made."""
         modules = self.state.modules
         for request, line, doubts, guards, failure in trace:

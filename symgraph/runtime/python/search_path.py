@@ -49,14 +49,14 @@ def _path_files(folder: str, filesystem: FileSystem) -> Iterator[tuple[str, list
     for name in filesystem.entries(folder):
         if name.endswith((".pth", ".egg-link")) and not name.startswith("."):
             file = os.path.join(folder, name)
-            lines = _text(file, filesystem).splitlines()
+            lines = filesystem.text_or_nothing(file).splitlines()
             yield file, lines if name.endswith(".pth") else lines[:1]
 
 
 def _editable(folder: str, statement: str, filesystem: FileSystem) -> dict[str, str]:
     """The modules that the import hook installed by this line maps to their sources."""
     hook = _IMPORTED.match(statement)
-    text = _text(os.path.join(folder, f"{hook[1]}.py"), filesystem) if hook else ""
+    text = filesystem.text_or_nothing(os.path.join(folder, f"{hook[1]}.py")) if hook else ""
     found: dict[str, str] = {}
     for name, written in _MAPPED.findall(text):
         place = filesystem.locate(written.replace("\\\\", "\\"))
@@ -66,10 +66,3 @@ def _editable(folder: str, statement: str, filesystem: FileSystem) -> dict[str, 
         if existing:
             found.setdefault(name, existing)
     return found
-
-
-def _text(file: str, filesystem: FileSystem) -> str:
-    try:
-        return filesystem.read_text(file)
-    except OSError:  # Python passes over such a file too
-        return ""

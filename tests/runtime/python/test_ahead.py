@@ -39,3 +39,10 @@ def test_nothing_is_read_ahead_for_a_package_in_the_cache(site, tmp_path, monkey
     monkeypatch.setattr(sources.Sources, "open", lambda *arguments: opened.append(arguments))
     read_ahead(site.runtime(cache=stored).python, site.sources)
     assert opened == []
+
+
+def test_reading_a_file_as_the_standard_librarys_does_not_hide_its_calls(site):
+    path = str(site.write({"custom.py": "import ctypes\nctypes.CDLL('a')"}).folder / "custom.py")
+    site.runtime()
+    standard, own = (site.sources.open(path, "custom", each).outline for each in (True, False))
+    assert (len(standard.steps), len(own.steps)) == (1, 2)

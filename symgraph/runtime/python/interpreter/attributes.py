@@ -65,7 +65,9 @@ def _of_module(context: Context, module: Module, name: str) -> Value:
     if not module.source.binders("__getattr__"):
         return UNBOUND
     # A package's `__getattr__` is nearly always there to import its submodules on demand.
-    if module.folders and context.world.finder.find(submodule, importer.search_folders(module)):
+    if module.folders and context.installation.finder.find(
+        submodule, importer.search_folders(module)
+    ):
         return context.request(submodule)
     return UNKNOWN
 

@@ -46,10 +46,10 @@ def _allowance(context: Context, function: Function) -> int:
     node, module = function.node, function.module
     if function.enclosing or not module.source or not isinstance(node, ast.FunctionDef):
         return context.steps if context.is_loading else _CASUAL_STEPS
-    reach = context.world.reaches.of_name(module.source, node.name, module.package)
-    if reach.loads:
+    effects = context.installation.tracer.of_name(module.source, node.name, module.package)
+    if effects.loads:
         return context.steps
-    return _HELPER_STEPS if context.is_thorough() or any(reach) else _CASUAL_STEPS
+    return _HELPER_STEPS if context.is_thorough() or any(effects) else _CASUAL_STEPS
 
 
 def run_body(context: Context, function: Function, frame: Frame) -> Value:

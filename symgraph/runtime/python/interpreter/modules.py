@@ -10,8 +10,8 @@ from symgraph.runtime.python.importer import Importer
 from symgraph.runtime.python.interpreter import attributes, calls, expressions, statements
 from symgraph.runtime.python.interpreter.variables import resolve
 from symgraph.runtime.python.library import built_ins, importing, metadata, native, paths, system
+from symgraph.runtime.python.reading.effects import Effects
 from symgraph.runtime.python.reading.outline import mentions_load
-from symgraph.runtime.python.reading.reach import Reach
 from symgraph.runtime.python.reading.sources import SourceFile, absolute_name
 from symgraph.runtime.python.requests import CarryOn, CountOn, OpenLibrary
 from symgraph.runtime.python.values import (
@@ -83,7 +83,7 @@ class _Interpreter(Context):
                     if target:
                         name = absolute_name(target, package) if target[0] == "." else target
                         self._import(name, detail, module, line)
-                    elif self._must_run(self.world.reaches.of(detail, package)):
+                    elif self._must_run(self.installation.tracer.of(detail, package)):
                         self._run_unless_idle(module, source, index, tuple(detail), idle)
                 except ModelledError as error:
                     self._carry_on(error)
@@ -101,13 +101,13 @@ class _Interpreter(Context):
         if names == ["*"]:
             module.stars.append(imported)
 
-    def _must_run(self, reach: Reach) -> bool:
-        self.is_loading = reach.loads
-        if reach.loads or reach.imports_any:
+    def _must_run(self, effects: Effects) -> bool:
+        self.is_loading = effects.loads
+        if effects.loads or effects.imports_any:
             return True
-        if not all(map(self.importer.state.modules.__contains__, reach.imports)):
+        if not all(map(self.importer.state.modules.__contains__, effects.imports)):
             return True
-        if names := tuple(name for name in reach.imports if name not in self.run.imported):
+        if names := tuple(name for name in effects.imports if name not in self.run.imported):
             self.request(CountOn(names))
         return False
 

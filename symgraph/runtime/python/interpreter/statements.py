@@ -196,7 +196,7 @@ def _is_idle_call(context: Context, node: ast.expr, module: Module) -> bool:
         return False
     if context.is_thorough() or hasattr(builtins, node.func.id):
         return False
-    return not any(context.world.reaches.of_name(module.source, node.func.id, module.package))
+    return not any(context.installation.tracer.of_name(module.source, node.func.id, module.package))
 
 
 def _return(context: Context, node: ast.Return, frame: Frame) -> Jump:

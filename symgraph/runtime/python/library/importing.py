@@ -15,11 +15,11 @@ def import_submodules(context: Context, package: Module, names: list[str]) -> No
     """What `from package import names` imports besides the package."""
     if not package.folders:
         return
-    importer, finder = context.importer, context.world.finder
+    importer, finder = context.importer, context.installation.finder
     if names == ["*"]:
         names = package.source.outline.exported if package.source else []
     folders = importer.search_folders(package)
-    stems, lost = finder.stems(*folders), context.world.lost.get(package.name, ())
+    stems, lost = finder.stems(*folders), context.installation.lost.get(package.name, ())
     for stem in filter((stems.union(lost) if lost else stems).__contains__, names):
         name = f"{package.name}.{stem}"
         if name in importer.state.modules or (
@@ -71,18 +71,18 @@ def _found_spec(name: str, found: Found | None) -> Value:
 
 def _find_spec(call: Call) -> Value:
     context, name = call.context, _absolute(call)
-    if name is None or name in context.world.assumed:
+    if name is None or name in context.installation.assumed:
         return UNKNOWN
     parent = name.rpartition(".")[0]
     folders = context.importer.search_folders(context.request(parent) if parent else None)
-    return _found_spec(name, context.world.finder.find(name, folders))
+    return _found_spec(name, context.installation.finder.find(name, folders))
 
 
 def _find_in_folder(call: Call) -> Value:
     folder, name = text_of(call.get(0).attributes["path"]), call.get(1, "fullname")
     if folder is None or not isinstance(name, str):
         return UNKNOWN
-    return _found_spec(name, call.context.world.finder.find(name, [folder]))
+    return _found_spec(name, call.context.installation.finder.find(name, [folder]))
 
 
 def _spec_from_file(call: Call) -> Value:
@@ -132,7 +132,9 @@ def _extend_path(call: Call) -> Value:
     roots = context.importer.search_folders(None)
     portions = (os.path.join(root, *name.split(".")) for root in roots if root)
     known = items_of(call.get(0))
-    return known + [p for p in portions if p not in known and context.world.filesystem.is_dir(p)]
+    return known + [
+        p for p in portions if p not in known and context.installation.filesystem.is_dir(p)
+    ]
 
 
 def _add_site_folder(call: Call) -> Value:

@@ -15,7 +15,7 @@ def _normal(name: str) -> str:
 
 def _files(context: Context, folder: str) -> Value:
     try:
-        record = context.world.filesystem.read_text(os.path.join(folder, "RECORD"))
+        record = context.installation.filesystem.read_text(os.path.join(folder, "RECORD"))
     except OSError:
         return UNKNOWN
     return [PurePath(line.rsplit(",", 2)[0]) for line in record.splitlines()]
@@ -26,7 +26,7 @@ def _distribution(call: Call) -> Value:
     if not isinstance(name, str):
         return UNKNOWN
     for root in filter(None, context.importer.search_folders(None)):
-        for entry in context.world.filesystem.entries(root):
+        for entry in context.installation.filesystem.entries(root):
             project, _, version = entry.removesuffix(".dist-info").partition("-")
             if entry.endswith(".dist-info") and _normal(project) == _normal(name):
                 files = _files(context, os.path.join(root, entry))
@@ -43,7 +43,9 @@ def _locate(call: Call) -> Value:
     """Where one of a distribution's `files` lies."""
     roots = filter(None, call.context.importer.search_folders(None))
     places = (os.path.join(root, call.get(0)) for root in roots)
-    return computed(PurePath, next(filter(call.context.world.filesystem.real, places), UNKNOWN))
+    return computed(
+        PurePath, next(filter(call.context.installation.filesystem.real, places), UNKNOWN)
+    )
 
 
 MODELS: Models = {

@@ -50,7 +50,7 @@ def cffi_dlopen(call: Call) -> Value:
 
 def cffi_flag(context: Context, name: str) -> Value:
     """`ffi.RTLD_GLOBAL` and its kin."""
-    return dlopen_flags(context.world.python).get(name.removeprefix("RTLD_"), 0)
+    return dlopen_flags(context.installation.python).get(name.removeprefix("RTLD_"), 0)
 
 
 def loader_attribute(context: Context, name: str) -> Value:
@@ -62,7 +62,7 @@ def loader_attribute(context: Context, name: str) -> Value:
 
 def _mode(context: Context, flags: int) -> Mode:
     mode = Mode.NOW
-    for name, bit in dlopen_flags(context.world.python).items():
+    for name, bit in dlopen_flags(context.installation.python).items():
         if flags & bit and name in Mode.__members__:
             mode |= Mode[name]
     return mode
@@ -73,7 +73,7 @@ def _get_flags(call: Call) -> Value:
     now, entered = context.importer.state.flags.mode, context.run.flags.mode
     inherits = entered in now
     added = now & ~entered if inherits else now
-    bits = dlopen_flags(context.world.python)
+    bits = dlopen_flags(context.installation.python)
     return sum(bits.get(flag.name or "", 0) for flag in added) | 2 | inherits * _INHERITED
 
 
@@ -111,12 +111,12 @@ def _last_error(call: Call) -> Value:
 def _find_library(call: Call) -> Value:
     """What `ctypes.util.find_library` would learn from the folders that it has searched."""
     context, name = call.context, call.get(0, "name")
-    python, filesystem = context.world.python, context.world.filesystem
+    python, filesystem = context.installation.python, context.installation.filesystem
     if not isinstance(name, str) or python.platform != "linux":
         return UNKNOWN
     pattern = re.compile(rf"lib{re.escape(name)}\.so(\.\d+)*")
     triplets = [f"{lib}/{python.machine}-linux-gnu" for lib in ("/lib", "/usr/lib")]
-    listed = (context.world.variable("LD_LIBRARY_PATH") or "").split(":")
+    listed = (context.installation.variable("LD_LIBRARY_PATH") or "").split(":")
     folders = [*map(filesystem.locate, filter(None, (*triplets, *_SYSTEM_FOLDERS, *listed)))]
     # Conda's Python is patched to look in its prefix first, and to give the whole path.
     own = os.path.join(python.base_prefix, "lib")

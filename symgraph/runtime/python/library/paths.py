@@ -18,9 +18,9 @@ _MAPPED_FILES = "/proc/self/maps"
 
 def on_disk(context: Context, path: str) -> str:
     """Where a path that the code has made lies on this machine."""
-    if context.world.is_windows:
+    if context.installation.is_windows:
         path = path.replace("\\", os.sep)
-    return context.world.filesystem.locate(path)
+    return context.installation.filesystem.locate(path)
 
 
 def _of_path(model: Callable[[Call, str], Value]) -> Callable[[Call], Value]:
@@ -38,7 +38,7 @@ def _of_path(model: Callable[[Call, str], Value]) -> Callable[[Call], Value]:
 def _test(name: str, call: Call, path: str) -> bool:
     # The working directory of the real process is not this one's, so nothing is found there.
     path = on_disk(call.context, path)
-    return os.path.isabs(path) and bool(getattr(call.context.world.filesystem, name)(path))
+    return os.path.isabs(path) and bool(getattr(call.context.installation.filesystem, name)(path))
 
 
 def _absolute(_: Call, path: str) -> Value:
@@ -48,12 +48,14 @@ def _absolute(_: Call, path: str) -> Value:
 def _real(call: Call, path: str) -> Value:
     if not os.path.isabs(path):
         return path or os.curdir
-    return call.context.world.filesystem.real(on_disk(call.context, path)) or os.path.normpath(path)
+    return call.context.installation.filesystem.real(
+        on_disk(call.context, path)
+    ) or os.path.normpath(path)
 
 
 def _names(context: Context, folder: str) -> list[str]:
     folder = on_disk(context, folder)
-    names = list(context.world.filesystem.entries(folder)) if os.path.isabs(folder) else []
+    names = list(context.installation.filesystem.entries(folder)) if os.path.isabs(folder) else []
     context.spend(1 + len(names) // _ENTRIES_PER_STEP)
     return names
 
@@ -68,7 +70,9 @@ def _below(context: Context, folder: str, depth: int = 0) -> list[str]:
     """A folder and those in it, at any depth."""
     found = [folder]
     for name in _names(context, folder) if depth < _MAX_GLOB_DEPTH else ():
-        if context.world.filesystem.is_dir(on_disk(context, inner := os.path.join(folder, name))):
+        if context.installation.filesystem.is_dir(
+            on_disk(context, inner := os.path.join(folder, name))
+        ):
             found += _below(context, inner, depth + 1)
     return found
 
@@ -91,7 +95,7 @@ def _glob(call: Call, pattern: str) -> list[str]:
             ]
         else:
             found = [os.path.join(folder, part) for folder in found]
-    return list(filter(context.world.filesystem.real, found))
+    return list(filter(context.installation.filesystem.real, found))
 
 
 def _walk(call: Call, top: str) -> Value:
@@ -105,12 +109,12 @@ def _walk(call: Call, top: str) -> Value:
 
 def _read(call: Call, path: str) -> Value:
     context = call.context
-    if path == _MAPPED_FILES and context.world.python.platform == "linux":
+    if path == _MAPPED_FILES and context.installation.python.platform == "linux":
         return "\n".join(image.file.path for image in context.importer.state.process.links)
     if not _test("is_file", call, path):
-        is_in_environment = path.startswith(context.world.python.prefix)
+        is_in_environment = path.startswith(context.installation.python.prefix)
         return context.fail("FileNotFoundError") if is_in_environment else UNKNOWN
-    filesystem, path = context.world.filesystem, on_disk(context, path)
+    filesystem, path = context.installation.filesystem, on_disk(context, path)
     try:
         is_small = os.path.getsize(filesystem.real(path) or path) <= MAX_LENGTH
         return filesystem.read_text(path) if is_small else UNKNOWN

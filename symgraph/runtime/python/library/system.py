@@ -29,13 +29,13 @@ def dlopen_flags(python: Python) -> dict[str, int]:
 
 def constant(context: Context, name: str) -> Value:
     """The value of a dotted name: UNBOUND if this platform lacks it, and None if not modelled."""
-    world = context.world
+    installation = context.installation
     if name == "sys.path":
         return context.importer.state.path
-    if not world.constants:
-        world.constants.update(_constants(world.python))
-    if name in world.constants:
-        return world.constants[name]
+    if not installation.constants:
+        installation.constants.update(_constants(installation.python))
+    if name in installation.constants:
+        return installation.constants[name]
     # Bundlers and embedders announce themselves by attributes that a plain Python has not.
     owner, _, attribute = name.rpartition(".")
     plain = {"sys": sys, "builtins": builtins}.get(owner)
@@ -46,7 +46,7 @@ def variable(context: Context, name: Value) -> Value:
     """An environment variable's text, or None."""
     if not isinstance(name, str):
         return UNKNOWN
-    return context.environ[name] if name in context.environ else context.world.variable(name)
+    return context.environ[name] if name in context.environ else context.installation.variable(name)
 
 
 def _constants(python: Python) -> dict[str, Value]:
@@ -110,7 +110,7 @@ def _default_variable(call: Call) -> Value:
 
 
 def _machine(call: Call) -> str:
-    python = call.context.world.python
+    python = call.context.installation.python
     spellings = {
         "win32": {"x86_64": "AMD64", "aarch64": "ARM64", "arm64": "ARM64"},
         "darwin": {"aarch64": "arm64"},
@@ -119,7 +119,7 @@ def _machine(call: Call) -> str:
 
 
 def _configuration(call: Call) -> Value:
-    python = call.context.world.python
+    python = call.context.installation.python
     known = {
         "EXT_SUFFIX": next(iter(python.extension_suffixes), UNKNOWN),
         "SHLIB_SUFFIX": ".dll" if python.platform == "win32" else ".so",
@@ -130,7 +130,7 @@ def _configuration(call: Call) -> Value:
 
 
 def _install_paths(call: Call) -> dict[Value, Value]:
-    python = call.context.world.python
+    python = call.context.installation.python
     site = next((f for f in python.site_folders if f.startswith(python.prefix)), UNKNOWN)
     return {"purelib": site, "platlib": site, "data": python.prefix, UNKNOWN: UNKNOWN}
 
@@ -149,8 +149,10 @@ MODELS: Models = {
     "os.getenv": lambda call: _get_variable(0, call),
     "platform.machine": _machine,
     "platform.python_implementation": lambda _: "CPython",
-    "platform.system": lambda call: _SYSTEMS.get(call.context.world.python.platform, UNKNOWN),
-    "site.getsitepackages": lambda call: list(call.context.world.python.site_folders),
+    "platform.system": lambda call: _SYSTEMS.get(
+        call.context.installation.python.platform, UNKNOWN
+    ),
+    "site.getsitepackages": lambda call: list(call.context.installation.python.site_folders),
     "sysconfig.get_config_var": _configuration,
     "sysconfig.get_path": _install_path,
     "sysconfig.get_paths": _install_paths,

@@ -139,17 +139,17 @@ class Sources:
         self.filesystem = filesystem
         self._cache = cache
         self._stamp = f"{code_stamp(__file__)}:{sys.hexversion}"
-        self._files: dict[str, SourceFile] = {}
+        self._files: dict[tuple[str, bool], SourceFile] = {}
         self._packs: dict[str, _Pack] = {}
 
     def open(self, path: str, name: str, standard: bool) -> SourceFile:
         """The source of the module `name`. Raises OSError if it cannot be read."""
-        if path not in self._files:
+        if (path, standard) not in self._files:
             pack = self._pack(path, name, standard)
-            source = self._files[path] = self._outlined(path, standard, pack)
+            source = self._files[path, standard] = self._outlined(path, standard, pack)
             if source.fingerprint:
                 pack.opened.append(source)
-        return self._files[path]
+        return self._files[path, standard]
 
     def script(self, path: str, code: str) -> SourceFile:
         """Code that is not a module's, such as that of a `.pth` file."""

@@ -1,4 +1,4 @@
-"""Names that a loader's policy knows by heart, from a data file beside it."""
+"""What must be known by name, from a data file beside the code that needs it."""
 
 import fnmatch
 import re

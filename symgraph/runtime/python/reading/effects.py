@@ -12,25 +12,25 @@ _MAX_INDIRECT_HOPS = 2
 _MAX_MEMBERS = 2
 
 
-class Reach(NamedTuple):
+class Effects(NamedTuple):
     loads: bool = False
     imports_any: bool = False
     """It may import modules that cannot be named without running it."""
     imports: tuple[str, ...] = ()
 
 
-_NOTHING, _LOADING = Reach(), Reach(loads=True)
+_NOTHING, _LOADING = Effects(), Effects(loads=True)
 
 
-class Reaches:
+class Tracer:
     def __init__(self, sources: Sources, finder: Finder, built_in: Container[str]) -> None:
         self._sources = sources
         self._finder = finder
         self._built_in = built_in
-        self._of_name: dict[tuple[str, int], Reach] = {}
-        self._of_own_name: dict[tuple[SourceFile, str, str], Reach] = {}
+        self._of_name: dict[tuple[str, int], Effects] = {}
+        self._of_own_name: dict[tuple[SourceFile, str, str], Effects] = {}
 
-    def of(self, leads: Iterable[str], package: str, hops: int = 0, indirect: int = 0) -> Reach:
+    def of(self, leads: Iterable[str], package: str, hops: int = 0, indirect: int = 0) -> Effects:
         """Where some leads of a module in `package` end. If indirect, only loads count."""
         imports_any = False
         imports: list[str] = []
@@ -44,16 +44,16 @@ class Reaches:
                 imports += () if indirect else self._imported(name, lead[0] == FAR, hops)
             else:
                 name = absolute_name(lead.removeprefix(INDIRECT), package)
-                reach = self._follow(name, hops + 1, indirect + (lead[0] == INDIRECT))
-                if reach.loads:
-                    return reach
-                imports_any |= reach.imports_any
-                imports += reach.imports
+                effects = self._follow(name, hops + 1, indirect + (lead[0] == INDIRECT))
+                if effects.loads:
+                    return effects
+                imports_any |= effects.imports_any
+                imports += effects.imports
         if indirect or not (imports_any or imports):
             return _NOTHING
-        return Reach(False, imports_any, tuple(dict.fromkeys(imports)))
+        return Effects(False, imports_any, tuple(dict.fromkeys(imports)))
 
-    def of_name(self, source: SourceFile, name: str, package: str) -> Reach:
+    def of_name(self, source: SourceFile, name: str, package: str) -> Effects:
         """Where using one of a module's own names ends."""
         key = (source, name, package)
         if key not in self._of_own_name:
@@ -80,7 +80,7 @@ class Reaches:
             name, found = f"{name}.{rest.pop(0)}", inner
         return name, found, rest
 
-    def _follow(self, dotted: str, hops: int, indirect: int) -> Reach:
+    def _follow(self, dotted: str, hops: int, indirect: int) -> Effects:
         if hops > _MAX_HOPS or indirect > _MAX_INDIRECT_HOPS:
             return _NOTHING
         key = (dotted, indirect)
@@ -89,7 +89,7 @@ class Reaches:
             self._of_name[key] = self._look_into(dotted, hops, indirect)
         return self._of_name[key]
 
-    def _look_into(self, dotted: str, hops: int, indirect: int) -> Reach:
+    def _look_into(self, dotted: str, hops: int, indirect: int) -> Effects:
         name, found, rest = self._split(dotted)
         if not rest or found is None or found.standard or not (found.file or "").endswith(".py"):
             return _NOTHING

@@ -1,20 +1,19 @@
 """What all the sessions of one environment share."""
 
 import sys
-import tomllib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from symgraph.environment.python import Python
+from symgraph.model.known import read_table
 from symgraph.runtime.python.finder import Finder
-from symgraph.runtime.python.reading.reach import Reaches
+from symgraph.runtime.python.reading.effects import Tracer
 from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.search_path import read_site
 from symgraph.runtime.python.traces import Traces
 from symgraph.runtime.python.values import Value
 
 
-class World:
+class Installation:
     """The environment, and the traces of the modules run in it so far."""
 
     def __init__(
@@ -29,8 +28,8 @@ class World:
         self.variables = variables
         self.variables_used: dict[str, str] = {}
         listed = (self.variable("PYTHONPATH") or "").split(";" if self.is_windows else ":")
-        leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
-        self.site = read_site(python, filesystem, leading)
+        self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
+        self.site = read_site(python, filesystem, self.leading)
         self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
         self.sources = sources
         self.traces = Traces()
@@ -39,7 +38,7 @@ class World:
         self.constants: dict[str, Value] = {}
         """Values in the standard library, by dotted name."""
         self.built_in, self.assumed = self._fileless_modules()
-        self.reaches = Reaches(self.sources, self.finder, self.assumed)
+        self.tracer = Tracer(self.sources, self.finder, self.assumed)
 
     @property
     def is_windows(self) -> bool:
@@ -53,7 +52,7 @@ class World:
 
     def _fileless_modules(self) -> tuple[frozenset[str], frozenset[str]]:
         """The modules that are always built in, and those taken to be if no file is found."""
-        listed = tomllib.loads(Path(__file__).with_name("built_in.toml").read_text("utf-8"))
+        listed = read_table(__package__, "built_in.toml")
         own, foreign = ("windows", "posix") if self.is_windows else ("posix", "windows")
         has_library = self.finder.locate("os") is not None
         names = {n for n in sys.stdlib_module_names if n.startswith("_") or not has_library}
