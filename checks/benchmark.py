@@ -44,8 +44,8 @@ def bytes_read():
     return int(re.search(r"rchar: (\d+)", Path("/proc/self/io").read_text())[1])
 
 
-def scan(env, cache):
-    command = [sys.executable, "-m", "symgraph", "scan", env, "--clean-env", "-v"]
+def scan(env, cache, *options):
+    command = [sys.executable, "-m", "symgraph", "scan", env, "--clean-env", *options]
     variables = os.environ | {"SYMGRAPH_CACHE_DIR": cache}
     read_before, start = bytes_read(), time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=variables) as process:
@@ -57,9 +57,9 @@ def scan(env, cache):
     return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, (bytes_read() - read_before) / 1e6, output)
 
 
-def first_and_cached(env):
+def first_and_cached(env, *options):
     with tempfile.TemporaryDirectory() as cache:
-        return scan(env, cache), scan(env, cache)
+        return scan(env, cache, *options), scan(env, cache, *options)
 
 
 def binaries(env):
@@ -97,7 +97,8 @@ def speed(folder):
         size, taken = sum(path.stat().st_size for path in files) / 1e6, scans[0][0].megabytes_read
         is_frugal = name != "healthy_cuda" or taken < size / 10
         yield is_frugal, f"first: reads {taken:.0f} MB of {size:,.0f} MB"
-        yield len({c.output for costs in scans for c in costs}) == 1, "every report is the same"
+        first, cached = first_and_cached(env, "--format=json")
+        yield first.output == cached.output, "the first and the cached report are the same"
 
 
 def synthetic(folder, packages):

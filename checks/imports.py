@@ -21,7 +21,7 @@ from symgraph.environment.interpreter import find_executable, find_python
 from symgraph.loader.process import Machine, Mode
 from symgraph.loader.select import loader_for
 from symgraph.runtime.python.reading.sources import Sources
-from symgraph.runtime.python.session import PythonRuntime
+from symgraph.runtime.python.runtime import PythonRuntime
 
 MIN_PRECISION, MIN_RECALL = 0.95, 0.90
 

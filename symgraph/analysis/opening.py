@@ -15,7 +15,7 @@ from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
 from symgraph.runtime.python.reading.sources import Sources
-from symgraph.runtime.python.session import PythonRuntime
+from symgraph.runtime.python.runtime import PythonRuntime
 
 
 def open_store(options: Options) -> closing[Store]:
@@ -57,7 +57,8 @@ def open_world(
         )
         loader = loader_for(machine, files.binary(program) if program else None)
         yield World(environment=environment, loader=loader, program=program, runtime=runtime)
-        sources.save()
+        if runtime:
+            runtime.save()
 
 
 def _import_folders(environment: Environment) -> list[str]:

@@ -14,7 +14,8 @@ from symgraph.loader.process import Loader, Mode, Outcome, Process
 from symgraph.loader.select import loader_for
 from symgraph.model.errors import SymgraphError
 from symgraph.runtime.loads import Load, StepResult
-from symgraph.runtime.python.session import PythonRuntime, PythonSession
+from symgraph.runtime.python.runtime import PythonRuntime
+from symgraph.runtime.python.session import PythonSession
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,6 +40,7 @@ class Run:
             action = f"loading {os.path.basename(step.name)}"
         elif session:
             result, action = session.import_module(step.name, step.mode), f"`import {step.name}`"
+            process = session.process
         else:
             raise SymgraphError(
                 f"{step}: there is no Python to import it. Name an environment with --prefix, "

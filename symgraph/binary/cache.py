@@ -6,7 +6,6 @@ folder, and a cache that is corrupt, full or read-only costs only time.
 
 import json
 import os
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -41,7 +40,7 @@ def fingerprint(status: os.stat_result) -> str | None:
 @cache
 def code_stamp(module: str) -> str:
     """A key that changes with the code beside `module`, so no reader sees another's entries."""
-    sources = sorted(Path(module).parent.rglob("*.py"))
+    sources = sorted(f for f in Path(module).parent.rglob("*") if f.suffix in (".py", ".toml"))
     return xxhash.xxh3_64_hexdigest(b"".join(source.read_bytes() for source in sources))
 
 
@@ -49,16 +48,16 @@ class Cache:
     """Bytes by key. With no folder it holds nothing."""
 
     def __init__(self, folder: Path | None, max_bytes: int = MAX_BYTES) -> None:
-        self._folder = folder
+        self.folder = folder
         self._max_bytes = max_bytes
-        self._grew = False
+        self.has_grown = False
 
     def get(self, key: str) -> bytes | None:
         """What was stored under `key`, if it is still there and whole."""
-        if self._folder is None:
+        if self.folder is None:
             return None
         try:
-            with open(os.path.join(self._folder, _entry_name(key)), "rb", buffering=0) as entry:
+            with open(os.path.join(self.folder, _entry_name(key)), "rb", buffering=0) as entry:
                 checksum, payload = entry.read(_CHECKSUM_BYTES), entry.readall()
         except OSError:
             return None
@@ -66,17 +65,17 @@ class Cache:
 
     def put(self, key: str, payload: bytes) -> None:
         """Store `payload`, if the folder will take it."""
-        if self._folder is None:
+        if self.folder is None:
             return
         with suppress(OSError):
-            if not self._grew:
-                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._grew = True
-            descriptor, draft = tempfile.mkstemp(".entry", dir=self._folder)
+            self.has_grown = True
+            if not self.folder.is_dir():
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft = os.path.join(self.folder, f"{os.urandom(8).hex()}.entry")
             try:
-                with open(descriptor, "wb") as entry:
+                with open(draft, "xb") as entry:
                     entry.writelines((_checksum(key, payload), payload))
-                os.replace(draft, os.path.join(self._folder, _entry_name(key)))
+                os.replace(draft, os.path.join(self.folder, _entry_name(key)))
             except OSError:
                 os.unlink(draft)
 
@@ -93,10 +92,10 @@ class Cache:
 
     def trim(self) -> None:
         """Drop the entries least recently used until the folder is within its bound."""
-        if self._folder is None or not self._grew:
+        if self.folder is None:
             return
         entries: list[tuple[float, int, str]] = []
-        with suppress(OSError), os.scandir(self._folder) as listing:
+        with suppress(OSError), os.scandir(self.folder) as listing:
             for entry in listing:
                 with suppress(OSError):  # another run may be trimming too
                     if entry.name.endswith(".entry"):

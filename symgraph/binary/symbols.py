@@ -120,7 +120,8 @@ class SymbolTable:
         """The names in `rows`, or all of them."""
         strings = self.strings
         starts = (self.offsets if rows is None else self.offsets[rows]).tolist()
-        return [decode(strings[start : strings.index(0, start)]) for start in starts]
+        names = b"\0".join([strings[start : strings.index(0, start)] for start in starts])
+        return decode(names).split("\0") if starts else []
 
     def version(self, row: int) -> str:
         return self.labels[int(self.versions[row])]

@@ -4,6 +4,8 @@ It is a fresh interpreter that talks over its standard streams. multiprocessing 
 would run the calling script a second time.
 """
 
+import gc
+import json
 import os
 import signal
 import struct
@@ -13,9 +15,11 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import IO
 
 from symgraph.binary import codec
+from symgraph.binary.job import Job
 from symgraph.binary.limits import MAX_PARSE_SECONDS
 from symgraph.binary.record import Defect, Unreadable
 
@@ -45,9 +49,9 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._is_closed = False
 
-    def parse(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """Each path with the encoded record of its file."""
-        pending = deque(paths)
+    def parse(self, jobs: Iterable[Job]) -> Iterator[tuple[str, bytes]]:
+        """The path of each job, with the encoded record of its file."""
+        pending = deque(jobs)
         while pending:
             is_fresh, count = self._process is None, len(pending)
             if (process := self._running()) is None:
@@ -59,7 +63,7 @@ class Worker:
             # A file is blamed only if nothing came before it that could be the cause.
             if is_fresh and len(pending) == count:
                 reason = f"made the parser crash, or run for over {self._timeout:g} seconds"
-                yield pending.popleft(), codec.encode(Unreadable(Defect.UNREAD, reason))
+                yield pending.popleft().path, codec.encode(Unreadable(Defect.UNREAD, reason))
 
     def close(self) -> None:
         """End its process for good. Another thread may be in `parse`."""
@@ -67,14 +71,14 @@ class Worker:
         self._stop()
 
     def _ask(
-        self, process: subprocess.Popen[bytes], pending: deque[str]
+        self, process: subprocess.Popen[bytes], pending: deque[Job]
     ) -> Iterator[tuple[str, bytes]]:
         assert process.stdin and process.stdout
         with _deadline(process, self._timeout):
-            _send(process.stdin, os.fsencode("\0".join(pending)))
+            _send(process.stdin, json.dumps([*pending]).encode())
             while pending:
                 payload = _receive(process.stdout)
-                yield pending.popleft(), payload
+                yield pending.popleft().path, payload
 
     def _running(self) -> subprocess.Popen[bytes] | None:
         """Raises OSError if no process gets as far as saying that it is ready."""
@@ -83,7 +87,7 @@ class Worker:
                 return self._process
             pipe, quiet, variables = subprocess.PIPE, subprocess.DEVNULL, os.environ | _VARIABLES
             process = self._process = subprocess.Popen(
-                self._command, stdin=pipe, stdout=pipe, stderr=quiet, env=variables
+                self._command, _PIPE_BYTES, stdin=pipe, stdout=pipe, stderr=quiet, env=variables
             )
         assert process.stdout
         # A `sitecustomize` may print before the worker's own code runs.
@@ -136,15 +140,17 @@ def _receive(stream: IO[bytes]) -> bytes:
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    from symgraph.binary.reader import read
-
+    gc.disable()  # what the imports make is all kept, so collecting would only cost time
+    import_module("symgraph.binary.reader")
+    gc.freeze()
+    gc.enable()
     sys.stdout.flush()
     sys.stdout.buffer.write(_READY)
     sys.stdout.buffer.flush()
     with suppress(EOFError):
         while True:
-            for path in os.fsdecode(_receive(sys.stdin.buffer)).split("\0"):
-                _send(sys.stdout.buffer, codec.encode(read(path)))
+            for job in json.loads(_receive(sys.stdin.buffer)):
+                _send(sys.stdout.buffer, Job(*job).run())
 
 
 if __name__ == "__main__":

@@ -59,6 +59,8 @@ def main() -> None:
 def run() -> None:
     """The program. A scan keeps nearly all that it makes, so freeing any of it only costs time."""
     gc.disable()
+    # numpy's BLAS would start a thread for each core. `os.environ`, which is simulated, stays.
+    os.putenv("OPENBLAS_NUM_THREADS", "1")
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # closed by the shell, as with `2>&-`
             setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from symgraph.binary.cache import Cache, code_stamp
@@ -43,6 +43,7 @@ def read_records(
                 yield broken_record(path, error)
 
 
+@lru_cache(4096)
 def parse_requirement(text: str) -> Requirement:
     """A conda match spec, such as `pytorch >=1.10.2,<1.11.0a0 cpu_*`."""
     name, version = [*re.split(r"\s+|(?=[<>=!~])", text.strip(), maxsplit=1), ""][:2]

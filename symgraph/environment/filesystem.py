@@ -65,6 +65,9 @@ class FileSystem:
         real = self.real(path)
         return real is not None and os.path.isfile(real)
 
+    def size(self, path: str) -> int:
+        return os.path.getsize(self.real(path) or path)
+
     def entries(self, folder: str) -> Mapping[str, os.DirEntry[str]]:
         """A folder's entries in order of name. Empty if it is missing or closed to us."""
         if folder not in self._listings:

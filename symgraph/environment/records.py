@@ -3,12 +3,15 @@
 import csv
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
+
+canonical = lru_cache(4096)(canonicalize_name)
 
 MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error)
 """What reading a record raises if it is not as its installer wrote it."""
@@ -41,7 +44,7 @@ class Requirement:
     """A glob for conda's build string, which tells variants of one version apart."""
 
     def names(self, name: str) -> bool:
-        return canonicalize_name(self.name) == canonicalize_name(name)
+        return canonical(self.name) == canonical(name)
 
     def rejects(self, version: str) -> bool:
         """Whether `version` is known to break it."""

@@ -36,7 +36,7 @@ from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
 from symgraph.model.text import dotted
 from symgraph.runtime.python.reading.sources import Sources
-from symgraph.runtime.python.session import PythonRuntime
+from symgraph.runtime.python.runtime import PythonRuntime
 
 _PYTHON_DLL = re.compile(r"(python3\d*t?|libpypy3.*)\.dll", re.IGNORECASE)
 _ANY_PYTHON = Abi((3, 12), is_exact=False)

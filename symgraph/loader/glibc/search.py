@@ -119,6 +119,8 @@ class Search:
 
     def _origin(self, image: Image) -> str:
         folder = origin_of(image, self._files.filesystem)
+        if os.path.isabs(folder):
+            return folder
         return os.path.join(os.getcwd(), folder) if folder else os.getcwd()
 
     def _steps(

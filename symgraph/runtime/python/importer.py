@@ -136,8 +136,7 @@ class Importer:
                     base.mode | mode, line if Mode.GLOBAL in mode else base.source, certain
                 )
             case requests.AddSearchFolder(folder):
-                state.process.add_search_folder(folder)
-                self.log.progress += 1
+                self.log.add_search_folder(folder)
             case requests.ChangePath():
                 self._change_path(request)
             case requests.Rebind(name, None):
@@ -227,8 +226,8 @@ class Importer:
         module = Module(name, found.file, list(found.folders) or None, found.standard)
         if found.file and found.is_extension:
             load = self._open(found.file, self.state.flags, "ImportError")
-            if name == "_ctypes":
-                self.state.ctypes_image = load.outcome.root
+            if name == "_ctypes" and load.outcome.root:
+                self.state.ctypes_file = load.outcome.root.file.path
         elif found.file:
             return self._run(module, found.file)
         self.state.modules[name] = module
@@ -238,7 +237,7 @@ class Importer:
         self._effects += 1
         if self.doubts:
             flags = replace(flags, certain=False)
-        caller = self.state.ctypes_image if exception == "OSError" else None
+        caller = self.state.ctypes_file if exception == "OSError" else None
         doubted = self._running_package() in self.state.doubted
         load = self.log.open(name, flags, self._line, caller, doubted)
         if load.outcome.failures:

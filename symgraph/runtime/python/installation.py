@@ -11,6 +11,7 @@ from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.search_path import read_site
 from symgraph.runtime.python.traces import Traces
 from symgraph.runtime.python.values import Value
+from symgraph.runtime.python.witness import Witness
 
 
 class Installation:
@@ -24,9 +25,9 @@ class Installation:
         extra_folders: Sequence[str],
     ) -> None:
         self.python = python
-        self.filesystem = filesystem = sources.filesystem
+        self.filesystem = filesystem = Witness(sources.filesystem)
         self.variables = variables
-        self.variables_used: dict[str, str] = {}
+        self.variables_read: dict[str, str | None] = {}
         listed = (self.variable("PYTHONPATH") or "").split(";" if self.is_windows else ":")
         self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
         self.site = read_site(python, filesystem, self.leading)
@@ -44,11 +45,14 @@ class Installation:
     def is_windows(self) -> bool:
         return self.python.platform == "win32"
 
+    @property
+    def variables_used(self) -> dict[str, str]:
+        """Those that were read, and are set."""
+        return {name: text for name, text in self.variables_read.items() if text is not None}
+
     def variable(self, name: str) -> str | None:
         """Read an environment variable, and note that it had a say."""
-        if name in self.variables:
-            self.variables_used[name] = self.variables[name]
-        return self.variables.get(name)
+        return self.variables_read.setdefault(name, self.variables.get(name))
 
     def _fileless_modules(self) -> tuple[frozenset[str], frozenset[str]]:
         """The modules that are always built in, and those taken to be if no file is found."""

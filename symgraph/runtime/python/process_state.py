@@ -2,11 +2,10 @@
 
 import os
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
-from symgraph.loader.image import Image
-from symgraph.loader.process import Mode, Process
+from symgraph.loader.process import Mode, Outcome, Process
 from symgraph.model.finding import Source, Unchecked
 from symgraph.runtime.loads import Load, MissedModule, StepResult
 from symgraph.runtime.python.values import Line, ModelledError, Module, Value
@@ -31,12 +30,31 @@ class State:
     flags: Flags = field(default_factory=Flags)
     doubted: frozenset[str] = frozenset()
     """Top-level packages with code that could not be followed, and may have preloaded something."""
-    ctypes_image: Image | None = None
+    ctypes_file: str | None = None
+    """The extension module from which ctypes calls the loader."""
 
-    def fork(self) -> Self:
-        return replace(
-            self, process=self.process.fork(), path=self.path.copy(), modules=self.modules.copy()
-        )
+    def moved_to(self, process: Process) -> Self:
+        """An independent copy, in another process that has loaded the same."""
+        return replace(self, process=process, path=self.path.copy(), modules=self.modules.copy())
+
+
+class LoaderCall(NamedTuple):
+    """A call of dlopen, or with no `mode` of `os.add_dll_directory`, as plain data."""
+
+    name: str
+    mode: int | None = None
+    caller: str | None = None
+
+
+Calls = list[tuple[LoaderCall, Outcome | None]]
+
+
+def call_loader(process: Process, call: LoaderCall) -> Outcome | None:
+    if call.mode is None:
+        process.add_search_folder(call.name)
+        return None
+    callers = (image for image in process.links if image.file.path == call.caller)
+    return process.open(call.name, Mode(call.mode), next(callers, None) if call.caller else None)
 
 
 class StepLog:
@@ -44,6 +62,7 @@ class StepLog:
 
     def __init__(self, state: State) -> None:
         self._state = state
+        self.calls: Calls = []
         self._loads: list[Load] = []
         self._latest: dict[tuple[str, Mode, bool], tuple[Load, int]] = {}
         self.progress = 0
@@ -54,15 +73,16 @@ class StepLog:
         self.unfollowed_global: dict[Source, None] = {}
 
     def open(
-        self, name: str, flags: Flags, line: Line | None, caller: Image | None, doubted: bool
+        self, name: str, flags: Flags, line: Line | None, caller: str | None, doubted: bool
     ) -> Load:
         """Call the loader, unless this step has made the same call to the same effect."""
         key = (name, flags.mode, flags.certain)
         earlier, progress = self._latest.get(key, (None, 0))
         if earlier and (not earlier.outcome.failures or progress == self.progress):
             return earlier
-        outcome = self._state.process.open(name, flags.mode, caller)
-        curable = any(map(_preload_could_cure, outcome.failures))
+        outcome = self._call(LoaderCall(name, flags.mode.value, caller))
+        assert outcome is not None
+        curable = any(map(preload_could_cure, outcome.failures))
         load = Load(
             name=name,
             mode=flags.mode,
@@ -75,6 +95,10 @@ class StepLog:
         self._loads.append(load)
         self._latest[key] = load, self.progress
         return load
+
+    def add_search_folder(self, folder: str) -> None:
+        self._call(LoaderCall(folder))
+        self.progress += 1
 
     def result(self, error: ModelledError | None, message: str | None) -> StepResult:
         """`error` is the exception that reached the top, and `message` what to report of it."""
@@ -98,8 +122,13 @@ class StepLog:
             unfollowed_global=tuple(self.unfollowed_global),
         )
 
+    def _call(self, call: LoaderCall) -> Outcome | None:
+        outcome = call_loader(self._state.process, call)
+        self.calls.append((call, outcome))
+        return outcome
 
-def _preload_could_cure(failure: Failure) -> bool:
+
+def preload_could_cure(failure: Failure) -> bool:
     """An import that names its library is looked up there, whatever else has been loaded."""
     if isinstance(failure, SymbolsNotFound):
         return not failure.requester.binary.imports.libraries[failure.rows].any()

@@ -10,7 +10,7 @@ from symgraph.environment.python import Python
 from symgraph.loader.process import Machine, Mode
 from symgraph.loader.select import loader_for
 from symgraph.runtime.python.reading.sources import Sources
-from symgraph.runtime.python.session import PythonRuntime
+from symgraph.runtime.python.runtime import PythonRuntime
 from tests import toolchain
 
 SUFFIX = ".cpython-311-x86_64-linux-gnu.so"

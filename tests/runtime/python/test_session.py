@@ -232,7 +232,7 @@ def test_outlines_come_from_the_cache_until_a_file_changes(site, tmp_path, monke
     cache = Cache(tmp_path / "cache")
     runtime = site.write(TWO | {"pkg.py": "import first"}).runtime(cache=cache)
     runtime.start(site.process())[0].import_module("pkg")
-    site.sources.save()
+    runtime.save()
     with monkeypatch.context() as patch:
         patch.delattr(sources, "make_outline")
         assert loaded(site.run(cache=cache)) == ["first"]
@@ -248,7 +248,7 @@ def test_a_cached_run_follows_long_blocks_without_reading_the_source(site, tmp_p
     cache = Cache(tmp_path / "cache")
     runtime = site.write(TWO | {"pkg.py": code}).runtime(cache=cache)
     assert loaded(runtime.start(site.process())[0].import_module("pkg")) == ["first"]
-    site.sources.save()
+    runtime.save()
     monkeypatch.delattr(sources, "_read")
     result = site.run(cache=cache, variables={"B": "1"})
     assert (loaded(result), result.loads[0].source.line) == (["second"], 8)

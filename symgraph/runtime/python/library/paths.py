@@ -116,7 +116,7 @@ def _read(call: Call, path: str) -> Value:
         return context.fail("FileNotFoundError") if is_in_environment else UNKNOWN
     filesystem, path = context.installation.filesystem, on_disk(context, path)
     try:
-        is_small = os.path.getsize(filesystem.real(path) or path) <= MAX_LENGTH
+        is_small = filesystem.size(path) <= MAX_LENGTH
         return filesystem.read_text(path) if is_small else UNKNOWN
     except OSError:
         return UNKNOWN

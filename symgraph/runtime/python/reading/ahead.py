@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from symgraph.environment.python import Python
 from symgraph.runtime.python.finder import Finder, Found
-from symgraph.runtime.python.reading.outline import named_imports
+from symgraph.runtime.python.reading.outline import imports_among
 from symgraph.runtime.python.reading.sources import Sources, absolute_name
 from symgraph.runtime.python.search_path import read_site
 
@@ -31,35 +31,41 @@ class _Reader:
     def __init__(self, sources: Sources, finder: Finder) -> None:
         self._sources = sources
         self._finder = finder
-        self._seen: set[str] = set()
+        self._found: dict[str, Found | None] = {}
+        self._pending: list[tuple[str, str, Found]] = []
 
     def read(self, module: str) -> None:
         """Passes over a package that an earlier run has been through."""
         found = self._finder.locate(module)
         if found is None or self._sources.is_cached(found.file or "", module):
             return
-        pending = [module]
-        while pending:
-            name = pending.pop()
-            if name not in self._seen:
-                self._seen.add(name)
-                with suppress(OSError):
-                    pending += self._likely_imports(name)
+        self._find(module)
+        while self._pending:
+            with suppress(OSError, RecursionError):
+                self._follow(*self._pending.pop())
 
-    def _likely_imports(self, name: str) -> list[str]:
-        parent = name.rpartition(".")[0]
-        names = [parent] if parent else []
-        found = self._locate(name)
-        if found and found.file and found.file.endswith(".py"):
-            outline = self._sources.open(found.file, name, found.standard).outline
-            package = name if found.folders else parent
-            names += (absolute_name(imported, package) for imported in named_imports(outline))
-        return names
+    def _follow(self, name: str, file: str, found: Found) -> None:
+        package = name if found.folders else name.rpartition(".")[0]
+        for _, _, module, detail in self._sources.open(file, name, found.standard).outline.steps:
+            if not module:
+                for imported in imports_among(detail):
+                    self._find(absolute_name(imported, package))
+                continue
+            module = absolute_name(module, package)
+            if (source := self._find(module)) and source.folders:
+                for stem in self._finder.stems(*source.folders).intersection(detail):
+                    self._find(f"{module}.{stem}")
 
-    def _locate(self, name: str) -> Found | None:
-        """Most names are of functions and classes, and a glance at the folder rules them out."""
-        parent, _, stem = name.rpartition(".")
-        package = self._finder.locate(parent) if parent else None
-        if package and stem not in self._finder.stems(*package.folders):
-            return None
-        return self._finder.locate(name)
+    def _find(self, name: str) -> Found | None:
+        """A module that is new, and the packages around it, are put on the list."""
+        if name not in self._found:
+            parent = name.rpartition(".")[0]
+            if parent:
+                package = self._find(parent)
+                found = package and self._finder.find(name, package.folders)
+            else:
+                found = self._finder.locate(name)
+            self._found[name] = found
+            if found and found.file and found.file.endswith(".py"):
+                self._pending.append((name, found.file, found))
+        return self._found[name]

@@ -16,7 +16,6 @@ Relative names keep their leading dots.
 
 import builtins
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from symgraph.runtime.python.reading.text import (
@@ -41,7 +40,7 @@ _IMPORTING_WORDS = (
 _IMPORT_STATE = re.compile(r"sys\.(?:path\b|modules\[[^\n]*\] =)|__path__|addsitedir")
 _NEVER_ON_IMPORT = re.compile(r"if (?:(?:\w+\.)?TYPE_CHECKING|__name__ == .__main__.):")
 _OTHERWISE = re.compile(r"\nel(?:se|if)\b")
-_CALLED = re.compile(r"[A-Za-z_][\w.]*+\(?")
+_CALLED = re.compile(r"\b[A-Za-z_][\w.]*+(?=\()")
 _ATTRIBUTE_TARGET = re.compile(r"\w++\.\w++\.[\w.]++(?= =)")
 _OWN_MEMBER = re.compile(r"\b(?:self|cls)\.(\w+)")
 _QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
@@ -101,14 +100,9 @@ def make_outline(text: Text, imports_only: bool) -> Outline:
     return outline
 
 
-def named_imports(outline: Outline) -> Iterator[str]:
-    """What the steps import by name, in order, whether or not their branches run."""
-    for _, _, module, detail in outline.steps:
-        if module:
-            yield module
-            yield from (_joined(module, name) for name in detail)
-        else:
-            yield from (lead[1:] for lead in detail if lead[0] == IMPORTS and lead != IMPORTS)
+def imports_among(leads: list[str]) -> list[str]:
+    """The dotted names that some leads import."""
+    return [lead[1:] for lead in leads if lead[0] == IMPORTS and lead != IMPORTS]
 
 
 def name_leads(text: Text, outline: Outline, name: str, depth: int = 0) -> list[str]:
@@ -148,8 +142,7 @@ def _statement_leads(text: Text, outline: Outline, statement: str, imports_only:
 
 def _called(code: str) -> list[str]:
     """The dotted names that the code calls."""
-    words = dict.fromkeys(_CALLED.findall(code))
-    return [word[:-1] for word in words if word[-1] == "(" and word[:-1] not in _BUILTINS]
+    return [name for name in dict.fromkeys(_CALLED.findall(code)) if name not in _BUILTINS]
 
 
 def _word_leads(code: str) -> list[str]:

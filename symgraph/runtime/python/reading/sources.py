@@ -6,7 +6,8 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -22,6 +23,8 @@ from symgraph.runtime.python.reading.outline import (
 from symgraph.runtime.python.reading.text import Text, statement_starts
 
 MAX_SOURCE_BYTES = 16 << 20
+
+_as_json = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
 
 _Answer = TypeVar("_Answer")
 
@@ -137,9 +140,11 @@ class Sources:
 
     def __init__(self, filesystem: FileSystem, cache: Cache) -> None:
         self.filesystem = filesystem
-        self._cache = cache
-        self._stamp = f"{code_stamp(__file__)}:{sys.hexversion}"
+        self.cache = cache
+        self.stamp = f"{code_stamp(__file__)}:{sys.hexversion}"
         self._files: dict[tuple[str, bool], SourceFile] = {}
+        self.fingerprints: dict[str, str | None] = {}
+        """Of every file that was asked for. None for one that is too fresh, or was not there."""
         self._packs: dict[str, _Pack] = {}
 
     def open(self, path: str, name: str, standard: bool) -> SourceFile:
@@ -162,18 +167,27 @@ class Sources:
         """Whether the cache has outlines from the package of this module."""
         return bool(self._pack(path, name, standard=False).entries)
 
+    def are_unchanged(self, fingerprints: Mapping[str, str]) -> bool:
+        with suppress(OSError):
+            return all(
+                fingerprint(os.stat(_on_disk(path, self.filesystem))) == earlier
+                for path, earlier in fingerprints.items()
+            )
+        return False
+
     def save(self) -> None:
         for key, pack in self._packs.items():
             if pack.update():
-                self._cache.put(key, json.dumps(pack.entries, separators=(",", ":")).encode())
+                self.cache.put(key, _as_json(pack.entries).encode())
 
     def _outlined(self, path: str, standard: bool, pack: _Pack) -> SourceFile:
+        self.fingerprints[path] = None
         status = os.stat(_on_disk(path, self.filesystem))
+        key = self.fingerprints[path] = fingerprint(status)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "not a regular file")
         if status.st_size > MAX_SOURCE_BYTES:
             raise OSError(errno.EFBIG, f"larger than {MAX_SOURCE_BYTES >> 20} MiB")
-        key = fingerprint(status)
         if outline := pack.take(path, key):
             return SourceFile(path, outline, self.filesystem, key)
         code = _read(path, self.filesystem)
@@ -185,9 +199,9 @@ class Sources:
 
     def _pack(self, path: str, name: str, standard: bool) -> _Pack:
         levels = name.count(".") + path.endswith("__init__.py") + standard
-        key = f"python:{self._stamp}:{standard}:{path.rsplit(os.sep, levels)[0]}"
+        key = f"python:{self.stamp}:{standard}:{path.rsplit(os.sep, levels)[0]}"
         if key not in self._packs:
-            self._packs[key] = _Pack(self._cache.get(key))
+            self._packs[key] = _Pack(self.cache.get(key))
         return self._packs[key]
 
 

@@ -1,0 +1,71 @@
+"""An environment's Python, as the layers above see it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from symgraph.environment.python import Python
+from symgraph.loader.process import Process
+from symgraph.runtime.loads import StepResult
+from symgraph.runtime.python.installation import Installation
+from symgraph.runtime.python.reading.sources import Sources
+from symgraph.runtime.python.session import PythonSession, Sessions
+
+
+class PythonRuntime:
+    """One environment's Python. What its sessions learn of the sources, they share."""
+
+    def __init__(
+        self,
+        python: Python,
+        variables: Mapping[str, str],
+        sources: Sources,
+        extra_folders: Sequence[str] = (),
+    ) -> None:
+        """`extra_folders` go on `sys.path` as the entries of PYTHONPATH do."""
+        self.python = python
+        self._installation = Installation(python, variables, sources, extra_folders)
+        self._sessions = Sessions(self._installation)
+
+    @property
+    def search_path(self) -> list[str]:
+        """`sys.path` after start-up."""
+        return self._installation.site.search_path
+
+    @property
+    def leading_folders(self) -> list[str]:
+        """Those of PYTHONPATH, and the extra ones."""
+        return self._installation.leading
+
+    def top_level_modules(self) -> dict[str, str]:
+        """The file or folder of each importable name outside the standard library.
+
+        A namespace package gives way to the first regular packages and modules inside it.
+        """
+        return self._installation.finder.top_level_modules
+
+    def module_name(self, path: str) -> str | None:
+        """The name under which the extension at this real path is imported, whatever its tag."""
+        return self._installation.finder.module_name(path)
+
+    def note_lost(self, paths: Iterable[str]) -> None:
+        """Only a record can tell that `from package import name` meant a file that is gone."""
+        for name in filter(None, map(self.module_name, paths)):
+            package, _, stem = name.rpartition(".")
+            self._installation.lost.setdefault(package, set()).add(stem)
+
+    def find_module(self, name: str) -> str | None:
+        """The file that importing `name` would pick."""
+        found = self._installation.finder.locate(name)
+        return found.file if found else None
+
+    def start(self, process: Process) -> tuple[PythonSession, StepResult]:
+        """Run the code of `.pth` files and `sitecustomize`, whose exceptions Python survives."""
+        return self._sessions.start(process)
+
+    def save(self) -> None:
+        """Write what was learnt to the cache."""
+        self._installation.sources.save()
+        self._sessions.transcript.save()
+
+    def variables_used(self) -> dict[str, str]:
+        """The environment variables that were set and that the modelled code read."""
+        return dict(sorted(self._installation.variables_used.items()))
