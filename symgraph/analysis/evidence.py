@@ -158,5 +158,6 @@ class Evidence:
         first: dict[NativeFile, tuple[Image, tuple[Link, ...], Run]] = {}
         for outcome, run in sorted(loads, key=lambda pair: bool(pair[0].failures)):
             for image, links in outcome.links.items():
-                first.setdefault(image.file, (image, links, run))
+                if image.file not in first:
+                    first[image.file] = image, links, run
         return first

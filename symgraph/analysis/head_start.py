@@ -3,8 +3,12 @@
 Nothing here has a say in the result. It only does early what would otherwise be done on demand.
 """
 
+import os
+
 from symgraph.environment.discovery import Location
+from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.interpreter import find_executable, find_python
+from symgraph.environment.python import Python
 from symgraph.environment.target import this_machine
 from symgraph.model.options import Options
 from symgraph.runtime.python.reading.ahead import read_ahead
@@ -22,4 +26,15 @@ def get_head_start(location: Location, sources: Sources, options: Options) -> No
         # To look at its interpreter would be to wait, so it is taken to be for this machine.
         python = find_python(prefix, files.filesystem, options.variables, this_machine())
         if python:
+            files.expect(_standard_extensions(python, files.filesystem))
             read_ahead(python, sources, options.progress)
+
+
+def _standard_extensions(python: Python, filesystem: FileSystem) -> list[str]:
+    """A virtual environment has them outside itself, and its imports load most of them."""
+    return [
+        os.path.join(folder, name)
+        for folder in python.library_folders
+        for name in filesystem.entries(folder)
+        if name.endswith(python.extension_suffixes)
+    ]

@@ -19,8 +19,8 @@ from symgraph.binary.record import Binary, Content, Unreadable
 _LENGTH = struct.Struct("<Q")
 _KINDS = (Binary, Unreadable)
 
-Block = Callable[[int, int], bytes]
-Reviver = Callable[[Any, Block], Any]
+Reviver = Callable[[Any, Any], Any]
+"""Takes a JSON value, and a function from a span to its bytes."""
 
 
 def encode(content: Content) -> bytes:
@@ -40,7 +40,9 @@ def encode(content: Content) -> bytes:
             return value.dtype.str, *place(value.tobytes())
         return place(value) if isinstance(value, bytes) else _field_values(value.__class__)(value)
 
-    outline = json.dumps([_KINDS.index(type(content)), content], default=plain).encode()
+    outline = json.dumps(
+        [_KINDS.index(type(content)), content], default=plain, check_circular=False
+    ).encode()
     return b"".join([_LENGTH.pack(len(outline)), outline, *blocks])
 
 
@@ -79,6 +81,8 @@ def _reviver(hint: Any) -> Reviver | None:
         return lambda values, block: _record(Binary)(values, block)
     if hasattr(hint, "__dataclass_fields__"):
         return _record(hint)
+    if hasattr(hint, "_fields"):
+        return _named_tuple(hint)
     if isinstance(hint, type) and issubclass(hint, Enum):
         return lambda value, _: hint(value)
     if origin is not None:
@@ -99,8 +103,17 @@ def _record(kind: Any) -> Reviver:
             fields[name] = reviver(fields[name], block)
         return record
 
-    if all(isinstance(hint, type) and issubclass(hint, str | int) for hint in hints.values()):
-        # Most files name the same few libraries and versions, so they can share those records.
-        shared = lru_cache(4096)(lambda *values: revive(values, None))
-        return lambda values, _: shared(*values)
     return revive
+
+
+def _named_tuple(kind: Any) -> Reviver:
+    revivers = [_reviver(hint) for hint in get_type_hints(kind).values()]
+
+    def revive(*values: Any) -> Any:
+        pairs = zip(revivers, values, strict=True)
+        return kind._make(reviver(value, None) if reviver else value for reviver, value in pairs)
+
+    if not any(map(get_origin, get_type_hints(kind).values())):
+        # Most files name the same few libraries and versions, so they can share those records.
+        revive = lru_cache(4096)(revive)
+    return lambda values, _: revive(*values)

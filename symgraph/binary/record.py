@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from symgraph.binary.symbols import SymbolTable
 
@@ -42,14 +43,12 @@ class Need(StrEnum):
     DELAYED = "delayed"
 
 
-@dataclass(frozen=True)
-class Dependency:
+class Dependency(NamedTuple):
     name: str
     need: Need = Need.REQUIRED
 
 
-@dataclass(frozen=True)
-class SearchPath:
+class SearchPath(NamedTuple):
     """A list of folders that a file asks the loader to search, tokens unexpanded."""
 
     tag: str
@@ -57,15 +56,13 @@ class SearchPath:
     folders: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class VersionNeed:
+class VersionNeed(NamedTuple):
     library: str
     version: str
     weak: bool = False
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     """A PT_LOAD entry's p_offset, p_vaddr and p_align."""
 
     offset: int

@@ -5,6 +5,8 @@ only the dynamic table and the tables that it points to.
 """
 
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import lief
 
@@ -20,8 +22,12 @@ from symgraph.binary.record import (
 )
 from symgraph.binary.symbols import decode
 
-_NEEDS = {DT.NEEDED: Need.REQUIRED, DT.FILTER: Need.FILTER, DT.AUXILIARY: Need.AUXILIARY}
-_TEXT_TAGS = {*_NEEDS, DT.SONAME, DT.RPATH, DT.RUNPATH}
+_NEEDS = {
+    lief.ELF.DynamicEntryLibrary: Need.REQUIRED,
+    lief.ELF.DynamicEntryFilter: Need.FILTER,
+    lief.ELF.DynamicEntryAuxiliary: Need.AUXILIARY,
+}
+_TEXT_TAGS = {DT.NEEDED, DT.FILTER, DT.AUXILIARY, DT.SONAME, DT.RPATH, DT.RUNPATH}
 _KEPT_TAGS = {*_TEXT_TAGS, DT.FLAGS, DT.FLAGS_1, DT.STRSZ, DT.VERDEFNUM, DT.VERNEEDNUM}
 _MAX_ENTRIES = 990  # LIEF drops what follows its thousandth entry, and does not say so.
 _MAX_VERSION_BYTES = 1 << 20
@@ -42,11 +48,7 @@ class Dynamic:
 
 
 def read_dynamic(layout: Layout, strings: bytes) -> Dynamic:
-    lief.logging.disable()
-    config = lief.ELF.ParserConfig()
-    config.parse_dyn_symbols = config.parse_symtab_symbols = config.parse_relocations = False
-    config.parse_notes = config.parse_overlay = False
-    image = lief.ELF.parse(_compact_image(layout, strings), config)
+    image = lief.ELF.parse(_compact_image(layout, strings), _lean_config())
     if image is None:
         raise corrupt("its dynamic table cannot be parsed")
     try:
@@ -54,6 +56,15 @@ def read_dynamic(layout: Layout, strings: bytes) -> Dynamic:
     except UnicodeDecodeError:
         # LIEF gives most such names as bytes, and raises for the rest.
         raise UnreadableError(Defect.UNREAD, "has a version entry that is not UTF-8") from None
+
+
+@cache
+def _lean_config() -> lief.ELF.ParserConfig:
+    lief.logging.disable()
+    config = lief.ELF.ParserConfig()
+    config.parse_dyn_symbols = config.parse_symtab_symbols = config.parse_relocations = False
+    config.parse_notes = config.parse_overlay = False
+    return config
 
 
 def _decoded(image: lief.ELF.Binary, layout: Layout) -> Dynamic:
@@ -108,12 +119,8 @@ def _compact_image(layout: Layout, strings: bytes) -> bytes:
 
 
 def _dependencies(entries: list[lief.ELF.DynamicEntry]) -> tuple[Dependency, ...]:
-    kinds = lief.ELF.DynamicEntryLibrary | lief.ELF.DynamicEntryFilter
-    return tuple(
-        Dependency(_text(entry.name), _NEEDS[DT(entry.tag.value)])
-        for entry in entries
-        if isinstance(entry, kinds | lief.ELF.DynamicEntryAuxiliary)
-    )
+    needs: list[Any] = [entry for entry in entries if type(entry) in _NEEDS]
+    return tuple(Dependency(_text(entry.name), _NEEDS[type(entry)]) for entry in needs)
 
 
 def _search_paths(entries: list[lief.ELF.DynamicEntry]) -> tuple[SearchPath, ...]:

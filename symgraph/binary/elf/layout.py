@@ -120,7 +120,7 @@ class Encoding:
         word = "Q" if self.bits == 64 else "I"
         self.header = struct.Struct(f"{self.order}16sHHI3{word}I6H")
         self.segment = struct.Struct(f"{self.order}II6{word}")
-        self.section = struct.Struct(f"{self.order}II4{word}II2{word}")
+        self.section = struct.Struct(f"{self.order}II4{word}{8 + self.bits // 4}x")
         self.dynamic = struct.Struct(f"{self.order}2{word}")
 
     # Elf32_Phdr has p_flags next to last.
@@ -180,7 +180,7 @@ class Layout:
         size = header.shnum * section.size
         if header.shentsize != section.size or not 0 < header.shoff <= self.size - size:
             return []
-        return [Section(*f[:6]) for f in section.iter_unpack(self.read(header.shoff, size))]
+        return list(map(Section._make, section.iter_unpack(self.read(header.shoff, size))))
 
     def read(self, offset: int, size: int) -> bytes:
         refuse_past(size, MAX_TABLE_BYTES, "bytes in one table")

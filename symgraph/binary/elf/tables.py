@@ -5,6 +5,7 @@ the rest of a scan, and LIEF's count of symbols falls short on some real librari
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ def read_tables(layout: Layout, strings: bytes, versions: dict[int, tuple[str, s
     count = max(hashed.stop if hashed else _count_by_section(layout), int(used.max(initial=0)) + 1)
     refuse_past(count, MAX_SYMBOLS, "symbols")
     order = layout.encoding.order
-    dtype = np.dtype([(n, order + t) for n, t in _SYMBOL_FIELDS[layout.encoding.bits].items()])
+    dtype = _symbol_type(layout.encoding.bits, order)
     data = layout.read_mapped(layout.tags[DT.SYMTAB], count * dtype.itemsize, "symbol table")
     symbols = np.frombuffer(data, dtype)
     versym = np.ones(count, np.uint16)
@@ -64,6 +65,11 @@ def read_tables(layout: Layout, strings: bytes, versions: dict[int, tuple[str, s
     )
 
 
+@cache
+def _symbol_type(bits: int, order: str) -> np.dtype[np.void]:
+    return np.dtype([(name, order + kind) for name, kind in _SYMBOL_FIELDS[bits].items()])
+
+
 def _table(
     symbols: Records, strings: bytes, versym: Traits, versions: dict[int, tuple[str, str]]
 ) -> SymbolTable:
@@ -73,10 +79,10 @@ def _table(
         raise corrupt("a symbol's name lies outside the string table")
 
     labels = {"": 0}
-    by_index = np.zeros((2, max(versions, default=0) + 2), np.uint32)
-    for index, texts in versions.items():
-        by_index[:, index] = [labels.setdefault(text, len(labels)) for text in texts]
-    version, library = by_index.take(versym % _HIDDEN_BIT, axis=1, mode="clip")
+    by_index = [(0, 0)] * (max(versions, default=0) + 2)
+    for index, (name, file) in versions.items():
+        by_index[index] = labels.setdefault(name, len(labels)), labels.setdefault(file, len(labels))
+    version, library = np.array(by_index, np.uint32).T.take(versym % _HIDDEN_BIT, 1, mode="clip")
 
     binding, kind = symbols["info"] >> 4, symbols["info"] & 15
     traits = (
@@ -131,8 +137,7 @@ def _imports(table: SymbolTable, symbols: Records, used: Rows, uses: Traits) -> 
 
 def _relocations(layout: Layout) -> tuple[Rows, Traits]:
     """The symbol and the kind of use of each relocation, in the loader's order."""
-    traits = RELOCATION_TRAITS.get(layout.header.machine)
-    if traits is None:
+    if layout.header.machine not in RELOCATION_TRAITS:
         return np.zeros(0, np.intp), np.zeros(0, np.uint16)
     tags, word = layout.tags, layout.encoding.bits // 8
     # Each: address, size, words in an entry, and leading entries that name no symbol.
@@ -149,10 +154,15 @@ def _relocations(layout: Layout) -> tuple[Rows, Traits]:
             data = layout.read_mapped(address + relative * entry, size, "relocation table")
             infos.append(np.frombuffer(data, f"{layout.encoding.order}u{word}")[1::words])
     symbol, kind = np.divmod(np.concatenate(infos), np.uint64(1 << (32 if word == 8 else 8)))
-    by_kind = np.zeros(max(traits) + 2, np.uint16)
-    by_kind[list(traits)] = list(traits.values())
+    by_kind = _traits_by_kind(layout.header.machine)
     real = kind != 0  # R_*_NONE looks nothing up
     return symbol[real].astype(np.intp), by_kind.take(kind[real].astype(np.intp), mode="clip")
+
+
+@cache
+def _traits_by_kind(machine: int) -> Traits:
+    traits = RELOCATION_TRAITS[machine]
+    return np.array([traits.get(kind, 0) for kind in range(max(traits) + 2)], np.uint16)
 
 
 def _hashed_range(layout: Layout) -> range:
@@ -192,10 +202,13 @@ def _count_by_section(layout: Layout) -> int:
 
 
 def _mark(rows: Mask, trait: Trait) -> Traits:
-    return rows * np.uint16(trait)
+    return rows * np.uint16(int(trait))
 
 
 def _one_of(column: NDArray[np.void] | NDArray[np.uint8], *values: int) -> Mask:
-    wanted = np.zeros(16, np.bool_)
-    wanted[list(values)] = True
-    return wanted[column.astype(np.intp)]
+    return _nibbles(values).take(column.astype(np.uint8, copy=False))
+
+
+@cache
+def _nibbles(wanted: tuple[int, ...]) -> Mask:
+    return np.isin(np.arange(16), wanted)

@@ -41,7 +41,7 @@ class Sessions:
         # Code counts on the first entry being the script's folder, which is not searched here.
         state = State(process, ["", *self._installation.site.search_path])
         result = run_start_up(self._installation, state)
-        name = f"start {digest([gist(load.outcome) for load in result.loads])}"
+        name = f"start {digest(process.links, [gist(load.outcome) for load in result.loads])}"
         return PythonSession(self, process, _Moment(name, state)), result
 
     def has_imported(self, moment: _Moment, module: str) -> bool:
@@ -57,7 +57,7 @@ class Sessions:
         self, before: _Moment, process: Process, module: str, mode: Mode
     ) -> tuple[_Moment, Process, StepResult]:
         lost = {package: sorted(names) for package, names in self._installation.lost.items()}
-        setting = digest([[image.file.path for image in process.links], lost])
+        setting = digest(process.links, lost)
         request = f"{before.name}: import {module} with {mode.value} in {setting}"
         after = _Moment(f"after {len(self.transcript)}")
         entry = self.transcript.recall(request)

@@ -8,6 +8,7 @@ the model runs as it would with no cache.
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import astuple
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import xxhash
 
 from symgraph.binary.cache import code_stamp
+from symgraph.loader.image import Image
 from symgraph.loader.process import Mode, Outcome, Process
 from symgraph.model.finding import Source, Unchecked
 from symgraph.runtime.loads import Load, MissedModule, StepResult
@@ -88,8 +90,10 @@ class Transcript:
         return list(map(Entry._make, entries)) if holds else []
 
 
-def digest(facts: object) -> int:
-    return xxhash.xxh3_64_intdigest(json.dumps(facts).encode())
+def digest(images: Iterable[Image], facts: object) -> int:
+    """One number for the files of some images, and anything else."""
+    text = "\0".join([*[image.file.path for image in images], repr(facts)])
+    return xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass"))
 
 
 def gist(outcome: Outcome | None) -> int | None:
@@ -100,7 +104,7 @@ def gist(outcome: Outcome | None) -> int | None:
         (type(each).__name__, each.message, each.requester is None, preload_could_cure(each))
         for each in outcome.failures
     ]
-    return digest([failures, [image.file.path for image in outcome.links]])
+    return digest(outcome.links, failures)
 
 
 def written(calls: Calls, result: StepResult) -> Any:

@@ -9,7 +9,8 @@ import ast
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import repeat
 
 _STRING = "|".join(
     rf"{q}{q}{q}(?:[^{q}]++|(?<=[^\\]\\){q}|{q}(?!{q}{q}))*+{q}{q}{q}|{q}(?:[^{q}\\\n]++|\\.)*+{q}?"
@@ -71,13 +72,17 @@ def read_import(text: str, offset: int) -> tuple[list[Imported], int]:
     match = _IMPORT.match(text, offset)
     if match is None:
         return [], offset
-    listed = match[2] or match[3] or ""
+    return _imported(match[1], match[2] or match[3] or ""), match.end()
+
+
+@lru_cache(4096)  # two in three import statements have been seen before
+def _imported(module: str | None, listed: str) -> list[Imported]:
     if "#" in listed or "\\" in listed:
         listed = code_only(listed).replace("\\", " ")
     items = [words for item in listed.split(",") if (words := item.split())]
-    if match[1]:
-        return [(match[1], [(words[0], words[-1]) for words in items], "")], match.end()
-    return [(words[0], [], words[-1] if words[1:] else "") for words in items], match.end()
+    if module:
+        return [(module, [(words[0], words[-1]) for words in items], "")]
+    return [(words[0], [], words[-1] if words[1:] else "") for words in items]
 
 
 def inner_imports(code: str) -> Iterator[Imported]:
@@ -95,6 +100,7 @@ class Text:
         self.text = text
         self.starts = starts
         self._plain_imports: dict[int, list[Imported]] = {}
+        self._inner_imports: dict[int, list[Imported]] = {}
 
     def statement(self, index: int) -> str:
         return self.text[self.starts[index] : self.starts[index + 1]]
@@ -116,19 +122,18 @@ class Text:
     def binders(self) -> dict[str, list[int]]:
         """For each name, the statements that may bind or change it. `*` has the star imports."""
         binders: dict[str, list[int]] = {}
-        for index, start in enumerate(self.starts[:-1]):
-            head = _HEAD.match(self.text, start)
-            for name in self._bound(index) if head is None else filter(None, head.groups()):
-                binders.setdefault(name, []).append(index)
+        for index, head in enumerate(map(_HEAD.match, repeat(self.text), self.starts[:-1])):
+            if head is None:
+                for name in self._bound(index):
+                    binders.setdefault(name, []).append(index)
+            elif head.lastindex:
+                binders.setdefault(head[head.lastindex], []).append(index)
         return binders
 
     def plain_import(self, index: int) -> list[Imported]:
         """What a statement imports, if it does nothing else."""
-        start = self.starts[index]
-        if not self.text.startswith(("from", "import"), start):
-            return []
         if index not in self._plain_imports:
-            imports, end = read_import(self.text, start)
+            imports, end = read_import(self.text, self.starts[index])
             self._plain_imports[index] = [] if self.text.startswith(";", end) else imports
         return self._plain_imports[index]
 
@@ -138,7 +143,9 @@ class Text:
             return imports
         if not _HOLDS_OTHERS.match(self.text, self.starts[index]):
             return []
-        return list(inner_imports(self.statement(index)))
+        if index not in self._inner_imports:
+            self._inner_imports[index] = list(inner_imports(self.statement(index)))
+        return self._inner_imports[index]
 
     def _bound(self, index: int) -> Iterable[str]:
         names: list[str] = []
