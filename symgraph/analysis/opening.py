@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 from symgraph.analysis.head_start import get_head_start
 from symgraph.analysis.world import World
-from symgraph.binary.cache import Cache, default_folder
+from symgraph.binary.cache import users_cache
 from symgraph.binary.store import Store
 from symgraph.environment.discovery import identify, locate
 from symgraph.environment.environment import Environment
@@ -20,7 +20,7 @@ from symgraph.runtime.python.runtime import PythonRuntime
 
 def open_store(options: Options) -> closing[Store]:
     """The parsers and their cache, for the length of one command."""
-    return closing(Store(Cache(default_folder() if options.cache else None), options.jobs))
+    return closing(Store(users_cache(options.cache), options.jobs))
 
 
 @contextmanager

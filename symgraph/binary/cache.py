@@ -22,9 +22,10 @@ _SETTLING_SECONDS = 2
 _CHECKSUM_BYTES = 8
 
 
-def default_folder() -> Path:
-    """The folder that SYMGRAPH_CACHE_DIR names, or the platform's usual one."""
-    return Path(os.environ.get("SYMGRAPH_CACHE_DIR") or platformdirs.user_cache_dir("symgraph"))
+def users_cache(is_wanted: bool) -> "Cache":
+    """In the folder that SYMGRAPH_CACHE_DIR names, or the platform's usual one."""
+    folder = os.environ.get("SYMGRAPH_CACHE_DIR") or platformdirs.user_cache_dir("symgraph")
+    return Cache(Path(folder) if is_wanted else None)
 
 
 def fingerprint(status: os.stat_result) -> str | None:
@@ -48,16 +49,16 @@ class Cache:
     """Bytes by key. With no folder it holds nothing."""
 
     def __init__(self, folder: Path | None, max_bytes: int = MAX_BYTES) -> None:
-        self.folder = folder
+        self._folder = folder
         self._max_bytes = max_bytes
-        self.has_grown = False
+        self._grew = False
 
     def get(self, key: str) -> bytes | None:
         """What was stored under `key`, if it is still there and whole."""
-        if self.folder is None:
+        if self._folder is None:
             return None
         try:
-            with open(os.path.join(self.folder, _entry_name(key)), "rb", buffering=0) as entry:
+            with open(os.path.join(self._folder, _entry_name(key)), "rb", buffering=0) as entry:
                 checksum, payload = entry.read(_CHECKSUM_BYTES), entry.readall()
         except OSError:
             return None
@@ -65,17 +66,17 @@ class Cache:
 
     def put(self, key: str, payload: bytes) -> None:
         """Store `payload`, if the folder will take it."""
-        if self.folder is None:
+        if self._folder is None:
             return
         with suppress(OSError):
-            self.has_grown = True
-            if not self.folder.is_dir():
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft = os.path.join(self.folder, f"{os.urandom(8).hex()}.entry")
+            if not self._grew:
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._grew = True
+            draft = os.path.join(self._folder, f"{os.urandom(8).hex()}.entry")
             try:
                 with open(draft, "xb") as entry:
                     entry.writelines((_checksum(key, payload), payload))
-                os.replace(draft, os.path.join(self.folder, _entry_name(key)))
+                os.replace(draft, os.path.join(self._folder, _entry_name(key)))
             except OSError:
                 os.unlink(draft)
 
@@ -92,10 +93,10 @@ class Cache:
 
     def trim(self) -> None:
         """Drop the entries least recently used until the folder is within its bound."""
-        if self.folder is None:
+        if self._folder is None or not self._grew:
             return
         entries: list[tuple[float, int, str]] = []
-        with suppress(OSError), os.scandir(self.folder) as listing:
+        with suppress(OSError), os.scandir(self._folder) as listing:
             for entry in listing:
                 with suppress(OSError):  # another run may be trimming too
                     if entry.name.endswith(".entry"):

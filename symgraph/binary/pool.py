@@ -4,7 +4,6 @@ import threading
 from collections.abc import Sequence
 from queue import SimpleQueue
 
-from symgraph.binary.job import Job
 from symgraph.binary.worker import Worker
 
 # A worker takes about as long to import LIEF as to parse this many files.
@@ -19,13 +18,13 @@ class Pool:
     def __init__(self, most_workers: int) -> None:
         self._most_workers = most_workers
         self._workers: list[Worker] = []
-        self._batches: SimpleQueue[Sequence[Job] | None] = SimpleQueue()
+        self._batches: SimpleQueue[Sequence[str] | None] = SimpleQueue()
         self._answers: SimpleQueue[tuple[str, bytes] | Exception] = SimpleQueue()
 
-    def submit(self, jobs: Sequence[Job]) -> None:
-        for start in range(0, len(jobs), _FILES_PER_BATCH):
-            self._batches.put(jobs[start : start + _FILES_PER_BATCH])
-        while len(self._workers) < min(1 + len(jobs) // _FILES_PER_WORKER, self._most_workers):
+    def submit(self, paths: Sequence[str]) -> None:
+        for start in range(0, len(paths), _FILES_PER_BATCH):
+            self._batches.put(paths[start : start + _FILES_PER_BATCH])
+        while len(self._workers) < min(1 + len(paths) // _FILES_PER_WORKER, self._most_workers):
             self._workers.append(worker := Worker())
             threading.Thread(target=self._drive, args=(worker,), daemon=True).start()
 

@@ -8,9 +8,8 @@ from importlib.util import find_spec
 
 from symgraph.binary import codec
 from symgraph.binary.cache import Cache, code_stamp, fingerprint
-from symgraph.binary.job import Job
 from symgraph.binary.pool import Pool
-from symgraph.binary.record import Content
+from symgraph.binary.record import Content, Defect, Unreadable
 
 _MOST_DEFAULT_JOBS = 8
 
@@ -31,26 +30,26 @@ class Store:
             jobs = min(max(_cores() - 1, 1), _MOST_DEFAULT_JOBS)
         self._pool = Pool(jobs) if jobs else None
         self._ready: dict[str, Content] = {}
-        self._jobs: dict[str, Job] = {}
-        self._has_parsed = False
+        self._awaited: dict[str, str | None] = {}
+        """The files that are to be parsed, each with its key in the cache."""
 
     @property
     def is_busy(self) -> bool:
         """Whether any file is still to be parsed."""
-        return bool(self._jobs)
+        return bool(self._awaited)
 
     def expect(self, files: Statuses) -> None:
         """Have the workers start on these files, and do not wait for them."""
-        uncached, folder = [], str(self.cache.folder or "")
+        uncached = []
         for path, status in files.items():
-            if path not in self._ready and path not in self._jobs:
+            if path not in self._ready and path not in self._awaited:
                 state = fingerprint(status)
                 key = state and f"binary:{_parser_stamp()}:{path}:{state}"
                 if key and (payload := self.cache.get(key)):
                     self._ready[path] = codec.decode(payload)
                 else:
-                    uncached.append(self._jobs.setdefault(path, Job(path, folder, key)))
-        self._has_parsed |= bool(uncached)
+                    self._awaited[path] = key
+                    uncached.append(path)
         if self._pool and uncached:
             self._pool.submit(uncached)
 
@@ -59,7 +58,7 @@ class Store:
         contents: dict[str, Content] = {}
         for path in files:
             while path not in self._ready:
-                self._receive(path)
+                self._accept(*(self._pool.next_answer() if self._pool else _parse_here(path)))
             contents[path] = self._ready.pop(path)
             if progress:
                 progress(len(contents), len(files))
@@ -68,16 +67,13 @@ class Store:
     def close(self) -> None:
         if self._pool:
             self._pool.close()
-        if self._has_parsed or self.cache.has_grown:
-            self.cache.trim()
+        self.cache.trim()
 
-    def _receive(self, wanted: str) -> None:
-        """Take in one more record. Workers give them in an order of their own."""
-        path, payload = (
-            self._pool.next_answer() if self._pool else (wanted, self._jobs[wanted].run())
-        )
-        self._ready[path] = codec.decode(payload)
-        del self._jobs[path]
+    def _accept(self, path: str, payload: bytes) -> None:
+        content = self._ready[path] = codec.decode(payload)
+        may_change = isinstance(content, Unreadable) and content.defect is Defect.UNREAD
+        if (key := self._awaited.pop(path)) and not may_change:
+            self.cache.put(key, payload)
 
 
 @cache
@@ -91,3 +87,9 @@ def _parser_stamp() -> str:
 def _cores() -> int:
     """A job on a cluster may use only a few of the machine's."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _parse_here(path: str) -> tuple[str, bytes]:
+    from symgraph.binary.reader import read
+
+    return path, codec.encode(read(path))

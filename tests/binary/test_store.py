@@ -5,9 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from symgraph.binary import cache, codec, worker
+from symgraph.binary import cache, codec, launch, store, worker
 from symgraph.binary.cache import Cache
-from symgraph.binary.job import Job
 from symgraph.binary.record import Defect
 from symgraph.binary.store import Store
 from tests.toolchain import library
@@ -38,7 +37,7 @@ def soname(path, folder):
 
 def test_a_cached_file_is_not_parsed_again(path, tmp_path, monkeypatch):
     soname(path, tmp_path / "cache")
-    monkeypatch.delattr(Job, "run")
+    monkeypatch.delattr(store, "_parse_here")
     assert soname(path, tmp_path / "cache") == "libone.so"
 
 
@@ -109,7 +108,7 @@ def test_a_file_that_vanishes_is_unchecked(path):
 
 def parsed_by_faulty_worker(*paths, **options):
     with closing(worker.Worker((sys.executable, "-c", FAULTY_WORKER), **options)) as faulty:
-        return [codec.decode(payload) for _, payload in faulty.parse(map(Job, paths))]
+        return [codec.decode(payload) for _, payload in faulty.parse(paths)]
 
 
 def test_a_worker_that_dies_costs_one_file(path):
@@ -126,7 +125,7 @@ def test_a_worker_that_hangs_is_given_up_on():
 def test_a_closed_worker_starts_no_process(path):
     closed = worker.Worker()
     closed.close()
-    assert list(closed.parse([Job(path)])) == []
+    assert list(closed.parse([path])) == []
 
 
 def test_files_are_read_whatever_was_expected_before_them(path, tmp_path):
@@ -140,19 +139,19 @@ def test_files_are_read_whatever_was_expected_before_them(path, tmp_path):
 def test_a_worker_that_cannot_start_is_not_blamed_on_the_files(path):
     broken = worker.Worker((sys.executable, "-c", "import no_such_parser"))
     with closing(broken), pytest.raises(OSError, match="could not start"):
-        list(broken.parse([Job(path)]))
+        list(broken.parse([path]))
 
 
 def test_what_python_prints_as_it_starts_does_not_garble_a_worker(path):
     with closing(worker.Worker((sys.executable, "-c", "print(end='hi')" + FAULTY_WORKER))) as noisy:
-        assert codec.decode(dict(noisy.parse([Job(path)]))[path]).soname == "libone.so"
+        assert codec.decode(dict(noisy.parse([path]))[path]).soname == "libone.so"
 
 
 def test_a_worker_that_dies_while_idle_is_not_blamed_on_the_next_file(path):
     with closing(worker.Worker()) as unlucky:
-        list(unlucky.parse([Job(path)]))
+        list(unlucky.parse([path]))
         unlucky._process.kill()
-        assert codec.decode(dict(unlucky.parse([Job(path)]))[path]).soname == "libone.so"
+        assert codec.decode(dict(unlucky.parse([path]))[path]).soname == "libone.so"
 
 
 def test_trouble_in_a_workers_thread_reaches_the_scan(path, monkeypatch):
@@ -161,8 +160,17 @@ def test_trouble_in_a_workers_thread_reaches_the_scan(path, monkeypatch):
         broken.read({path: os.stat(path)})
 
 
-def test_a_worker_fills_the_cache_and_the_scan_keeps_it_within_its_bound(path, tmp_path):
+def test_closing_the_store_brings_the_cache_within_its_bound(path, tmp_path):
     with closing(Store(Cache(tmp_path / "cache", max_bytes=1), jobs=1)) as background:
         background.read({path: os.stat(path)})
         assert len(os.listdir(tmp_path / "cache")) == 1
     assert os.listdir(tmp_path / "cache") == []
+
+
+def test_a_worker_starts_early_only_for_what_was_never_scanned(path, tmp_path):
+    for _ in range(2):
+        launch.start_early_if_new("/env", Cache(tmp_path))
+    (spare,) = launch._spares
+    with closing(worker.Worker()) as adopting:
+        assert codec.decode(dict(adopting.parse([path]))[path]).soname == "libone.so"
+        assert (adopting._process, launch._spares) == (spare, [])

@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from symgraph.environment.python import Python
 from symgraph.model.known import read_table
-from symgraph.runtime.python.finder import Finder
 from symgraph.runtime.python.reading.effects import Tracer
 from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.search_path import read_site
 from symgraph.runtime.python.traces import Traces
 from symgraph.runtime.python.values import Value
-from symgraph.runtime.python.witness import Witness
 
 
 class Installation:
@@ -25,13 +23,13 @@ class Installation:
         extra_folders: Sequence[str],
     ) -> None:
         self.python = python
-        self.filesystem = filesystem = Witness(sources.filesystem)
+        self.filesystem = filesystem = sources.filesystem
         self.variables = variables
         self.variables_read: dict[str, str | None] = {}
         listed = (self.variable("PYTHONPATH") or "").split(";" if self.is_windows else ":")
         self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
         self.site = read_site(python, filesystem, self.leading)
-        self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
+        self.finder = sources.finder(python, self.site)
         self.sources = sources
         self.traces = Traces()
         self.lost: dict[str, set[str]] = {}

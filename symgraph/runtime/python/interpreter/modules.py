@@ -1,7 +1,7 @@
 """Running a module: the statements that its outline picks now, and any other when it is needed."""
 
 import ast
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -75,7 +75,8 @@ class _Interpreter(Context):
     def run_module(self, module: Module, source: SourceFile) -> None:
         frame = Frame(module, module.variables)
         self.frames.append(frame)
-        package, idle = module.package, Counter[tuple[str, ...]]()
+        package = module.package
+        idle: dict[tuple[str, ...], int] = defaultdict(int)
         try:
             for index, line, target, detail in source.outline.steps:
                 module.position, frame.line = index, line
@@ -117,7 +118,7 @@ class _Interpreter(Context):
         source: SourceFile,
         index: int,
         leads: tuple[str, ...],
-        idle: Counter[tuple[str, ...]],
+        idle: dict[tuple[str, ...], int],
     ) -> None:
         """A helper that has imported nothing new many times in a row is not there to import."""
         if self.is_loading or idle[leads] < _MAX_IDLE_CALLS:

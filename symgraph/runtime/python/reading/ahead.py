@@ -18,8 +18,7 @@ def read_ahead(
     python: Python, sources: Sources, progress: Callable[[str, int, int], None] | None = None
 ) -> None:
     """Outline what the top-level modules of `python` are likely to import."""
-    site = read_site(python, sources.filesystem, ())
-    finder = Finder(python, sources.filesystem, site.search_path, site.editable_folders)
+    finder = sources.finder(python, read_site(python, sources.filesystem, ()))
     reader = _Reader(sources, finder)
     for done, module in enumerate(finder.top_level_modules):
         if progress:

@@ -28,7 +28,6 @@ from symgraph.runtime.python.reading.text import (
 
 LOADS, IMPORTS, FAR, INDIRECT = "!", "?", "~", "("
 
-_LOADING_WORDS = ("dlopen", "LoadLibrary", "load_library")
 _DLL_WORDS = re.compile(r"(?:C|Py|Win|Ole)DLL\b|(?:c|py|win|ole)dll\b|add_dll_directory")
 _IMPORTING_WORDS = (
     "import_module",
@@ -40,7 +39,8 @@ _IMPORTING_WORDS = (
 _IMPORT_STATE = re.compile(r"sys\.(?:path\b|modules\[[^\n]*\] =)|__path__|addsitedir")
 _NEVER_ON_IMPORT = re.compile(r"if (?:(?:\w+\.)?TYPE_CHECKING|__name__ == .__main__.):")
 _OTHERWISE = re.compile(r"\nel(?:se|if)\b")
-_CALLED = re.compile(r"\b[A-Za-z_][\w.]*+(?=\()")
+# For code that is reversed: `re` finds a bracket much faster than it tries every word.
+_CALLED_BACKWARDS = re.compile(r"\(([\w.]*[A-Za-z_])")
 _ATTRIBUTE_TARGET = re.compile(r"\w++\.\w++\.[\w.]++(?= =)")
 _OWN_MEMBER = re.compile(r"\b(?:self|cls)\.(\w+)")
 _QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
@@ -76,7 +76,7 @@ class Outline(NamedTuple):
 def mentions_load(code: str) -> bool:
     if ("DLL" in code or "dll" in code) and _DLL_WORDS.search(code):
         return True
-    return any(map(code.__contains__, _LOADING_WORDS))
+    return "dlopen" in code or "LoadLibrary" in code or "load_library" in code
 
 
 def make_outline(text: Text, imports_only: bool) -> Outline:
@@ -142,7 +142,8 @@ def _statement_leads(text: Text, outline: Outline, statement: str, imports_only:
 
 def _called(code: str) -> list[str]:
     """The dotted names that the code calls."""
-    return [name for name in dict.fromkeys(_CALLED.findall(code)) if name not in _BUILTINS]
+    names = " ".join(_CALLED_BACKWARDS.findall(code[::-1]))[::-1].split()
+    return [name for name in dict.fromkeys(names) if name not in _BUILTINS]
 
 
 def _word_leads(code: str) -> list[str]:

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 from symgraph.binary.cache import Cache, code_stamp, fingerprint
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.python import Python
+from symgraph.runtime.python.finder import Finder
 from symgraph.runtime.python.reading.excerpts import fold, unfold
 from symgraph.runtime.python.reading.outline import (
     Outline,
@@ -21,6 +23,8 @@ from symgraph.runtime.python.reading.outline import (
     name_leads,
 )
 from symgraph.runtime.python.reading.text import Text, statement_starts
+from symgraph.runtime.python.search_path import Site
+from symgraph.runtime.python.witness import Witness
 
 MAX_SOURCE_BYTES = 16 << 20
 
@@ -139,13 +143,22 @@ class Sources:
     """Outlines each file once."""
 
     def __init__(self, filesystem: FileSystem, cache: Cache) -> None:
-        self.filesystem = filesystem
+        self.filesystem = Witness(filesystem)
         self.cache = cache
+        self._finders: dict[str, Finder] = {}
         self.stamp = f"{code_stamp(__file__)}:{sys.hexversion}"
         self._files: dict[tuple[str, bool], SourceFile] = {}
         self.fingerprints: dict[str, str | None] = {}
         """Of every file that was asked for. None for one that is too fresh, or was not there."""
         self._packs: dict[str, _Pack] = {}
+
+    def finder(self, python: Python, site: Site) -> Finder:
+        """Reading ahead nearly always has the one that the interpreter will want."""
+        key = f"{python.extension_suffixes}{python.library_folders}{site}"
+        if key not in self._finders:
+            places = site.search_path, site.editable_folders
+            self._finders[key] = Finder(python, self.filesystem, *places)
+        return self._finders[key]
 
     def open(self, path: str, name: str, standard: bool) -> SourceFile:
         """The source of the module `name`. Raises OSError if it cannot be read."""
