@@ -68,7 +68,7 @@ _SIMULATION = (
         "--jobs",
         type=click.IntRange(0, 256),
         metavar="N",
-        help="Worker processes. By default one for each core, up to 8. With 0, parse in this one.",
+        help="The most worker processes. With 0, parse in this one.",
     ),
 )
 _FORMAT = partial(click.option, "--format", "format_")
