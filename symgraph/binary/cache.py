@@ -112,8 +112,10 @@ class Cache:
 
 
 def _entry_name(key: str) -> str:
-    return f"{xxhash.xxh3_128_hexdigest(os.fsencode(key))}.entry"
+    return f"{xxhash.xxh3_128_hexdigest(key.encode(errors='surrogatepass'))}.entry"
 
 
 def _checksum(key: str, payload: bytes) -> bytes:
-    return xxhash.xxh3_64_digest(payload, seed=xxhash.xxh3_64_intdigest(os.fsencode(key)))
+    return xxhash.xxh3_64_digest(
+        payload, seed=xxhash.xxh3_64_intdigest(key.encode(errors="surrogatepass"))
+    )

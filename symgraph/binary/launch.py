@@ -37,6 +37,7 @@ def end_spares() -> None:
 
 
 def launch(command: tuple[str, ...]) -> subprocess.Popen[bytes]:
+    """The process that was started early, if there is one, or else a new one."""
     with suppress(IndexError):
         if command == COMMAND:
             return _spares.pop()

@@ -32,6 +32,8 @@ class Installation:
         self.finder = sources.finder(python, self.site)
         self.sources = sources
         self.traces = Traces()
+        self.sys_path: list[Value] = []
+        """The list that running code sees. It is one object, as shared modules may keep it."""
         self.lost: dict[str, set[str]] = {}
         """For each package, the submodules that were installed and are gone."""
         self.constants: dict[str, Value] = {}

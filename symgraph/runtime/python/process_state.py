@@ -22,7 +22,7 @@ class Flags:
 
 @dataclass
 class State:
-    """All that differs between two sessions."""
+    """What each session has to itself. The modules in it are shared."""
 
     process: Process
     path: list[Value]

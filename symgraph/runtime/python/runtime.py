@@ -49,8 +49,7 @@ class PythonRuntime:
     def note_lost(self, paths: Iterable[str]) -> None:
         """Only a record can tell that `from package import name` meant a file that is gone."""
         for name in filter(None, map(self.module_name, paths)):
-            package, _, stem = name.rpartition(".")
-            self._installation.lost.setdefault(package, set()).add(stem)
+            self._sessions.note_lost(name)
 
     def find_module(self, name: str) -> str | None:
         """The file that importing `name` would pick."""

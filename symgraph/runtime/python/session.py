@@ -8,7 +8,7 @@ from symgraph.runtime.loads import StepResult
 from symgraph.runtime.python.installation import Installation
 from symgraph.runtime.python.process_state import State
 from symgraph.runtime.python.steps import run_import, run_start_up
-from symgraph.runtime.python.transcript import Transcript, digest, gist, replayed, written
+from symgraph.runtime.python.transcript import Transcript, digest, gist, reenacted, written
 
 
 @dataclass
@@ -17,10 +17,10 @@ class _Moment:
 
     name: str
     state: State | None = None
-    """None as long as the import that led here has only been replayed."""
+    """None as long as the import that led here was taken from the transcript."""
 
 
-class _Replayed(NamedTuple):
+class _Skipped(NamedTuple):
     before: _Moment
     process: Process
     module: str
@@ -34,15 +34,20 @@ class Sessions:
     def __init__(self, installation: Installation) -> None:
         self._installation = installation
         self.transcript = Transcript(installation)
-        self._replayed: list[_Replayed] = []
+        self._skipped: list[_Skipped] = []
 
     def start(self, process: Process) -> tuple["PythonSession", StepResult]:
-        self._catch_up()
+        self._run_skipped()
         # Code counts on the first entry being the script's folder, which is not searched here.
         state = State(process, ["", *self._installation.site.search_path])
         result = run_start_up(self._installation, state)
         name = f"start {digest(process.links, [gist(load.outcome) for load in result.loads])}"
         return PythonSession(self, process, _Moment(name, state)), result
+
+    def note_lost(self, module: str) -> None:
+        self._run_skipped()  # those imports did not know of it
+        package, _, stem = module.rpartition(".")
+        self._installation.lost.setdefault(package, set()).add(stem)
 
     def has_imported(self, moment: _Moment, module: str) -> bool:
         request = f"{moment.name}: is {module} imported"
@@ -56,14 +61,15 @@ class Sessions:
     def import_module(
         self, before: _Moment, process: Process, module: str, mode: Mode
     ) -> tuple[_Moment, Process, StepResult]:
+        """`process` is used up: carry on with the one that is returned."""
         lost = {package: sorted(names) for package, names in self._installation.lost.items()}
         setting = digest(process.links, lost)
         request = f"{before.name}: import {module} with {mode.value} in {setting}"
         after = _Moment(f"after {len(self.transcript)}")
         entry = self.transcript.recall(request)
-        if entry and (result := replayed(entry.answer, trial := process.fork())):
+        if entry and (result := reenacted(entry.answer, trial := process.fork())):
             self.transcript.follow(entry)
-            self._replayed.append(_Replayed(before, process, module, mode, after))
+            self._skipped.append(_Skipped(before, process, module, mode, after))
             return after, trial, result
         after.state = self._state_at(before).moved_to(process)
         calls, result = run_import(self._installation, after.state, module, mode)
@@ -71,14 +77,14 @@ class Sessions:
         return after, process, result
 
     def _state_at(self, moment: _Moment) -> State:
-        self._catch_up()
+        self._run_skipped()
         assert moment.state is not None
         return moment.state
 
-    def _catch_up(self) -> None:
-        """Really run what was replayed, so that the model stands as it would with no cache."""
-        replayed, self._replayed = self._replayed, []
-        for before, process, module, mode, after in replayed:
+    def _run_skipped(self) -> None:
+        """Run what was taken from the transcript, so that the model stands as with no cache."""
+        skipped, self._skipped = self._skipped, []
+        for before, process, module, mode, after in skipped:
             after.state = self._state_at(before).moved_to(process)
             run_import(self._installation, after.state, module, mode)
 

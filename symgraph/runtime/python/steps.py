@@ -20,7 +20,7 @@ _FRAMES_PER_IMPORT = 40
 def run_start_up(installation: Installation, state: State) -> StepResult:
     """Run the code of `.pth` files and `sitecustomize`, whose exceptions Python survives."""
     importer = Importer(installation, state, run_module)
-    with _room_to_run():
+    with _room_to_run(), _path_of(state, installation):
         for path, code in installation.site.scripts:
             script = Module("site", path, source=installation.sources.script(path, code))
             with suppress(ModelledError):
@@ -42,7 +42,7 @@ def run_import(
     importer = Importer(installation, state, run_module)
     log = importer.log
     try:
-        with _room_to_run():
+        with _room_to_run(), _path_of(state, installation):
             _request(importer, name)
     except ModelledError as error:
         if error.missed:
@@ -70,6 +70,16 @@ def _message(error: ModelledError) -> str | None:
     if error.missed and (error.missed.other_abi or error.missed.source is None):
         return f"No module named '{error.missed.name}'"
     return None
+
+
+@contextmanager
+def _path_of(state: State, installation: Installation) -> Iterator[None]:
+    installation.sys_path[:] = state.path
+    state.path = installation.sys_path
+    try:
+        yield
+    finally:
+        state.path = state.path.copy()
 
 
 @contextmanager

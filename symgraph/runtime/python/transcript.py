@@ -19,6 +19,7 @@ from symgraph.binary.cache import code_stamp
 from symgraph.loader.image import Image
 from symgraph.loader.process import Mode, Outcome, Process
 from symgraph.model.finding import Source, Unchecked
+from symgraph.runtime import loads
 from symgraph.runtime.loads import Load, MissedModule, StepResult
 from symgraph.runtime.python.installation import Installation
 from symgraph.runtime.python.process_state import Calls, LoaderCall, call_loader, preload_could_cure
@@ -63,16 +64,20 @@ class Transcript:
 
     def save(self) -> None:
         installation = self._installation
-        sources = installation.sources.fingerprints
+        sources = installation.sources.fingerprints()
         if not self._is_followed and all(sources.values()):
-            told = installation.filesystem.testimony, installation.variables_read, sources
+            # A variable may hold a secret, and caches get uploaded.
+            variables = {
+                name: digest((), text) for name, text in installation.variables_read.items()
+            }
+            told = installation.filesystem.testimony, variables, sources
             installation.sources.cache.put(self._key, json.dumps([*told, self._entries]).encode())
 
     @property
     def _key(self) -> str:
         """Commands that start differently do not displace each other's transcripts."""
         installation = self._installation
-        code = f"{code_stamp(__file__)}:{installation.sources.stamp}"
+        code = f"{code_stamp(loads.__file__)}:{installation.sources.stamp}:{[*Mode]}"
         return f"transcript:{code}:{installation.python}:{installation.site}:{self._first_request}"
 
     @cached_property
@@ -83,7 +88,10 @@ class Transcript:
             return []
         testimony, variables, sources, entries = json.loads(stored)
         holds = (
-            all(installation.variables.get(name) == text for name, text in variables.items())
+            all(
+                digest((), installation.variables.get(name)) == was
+                for name, was in variables.items()
+            )
             and installation.filesystem.confirms(testimony)
             and installation.sources.are_unchanged(sources)
         )
@@ -127,18 +135,18 @@ def written(calls: Calls, result: StepResult) -> Any:
     }
 
 
-def replayed(answer: Any, process: Process) -> StepResult | None:
+def reenacted(answer: Any, process: Process) -> StepResult | None:
     """Make a written import's calls of the loader. None if one of them fares otherwise."""
     outcomes = []
     for *call, expected in answer["calls"]:
         outcomes.append(call_loader(process, LoaderCall(*call)))
         if gist(outcomes[-1]) != expected:
             return None
-    loads = []
+    made = []
     for number, source, mode_source, (swallowed, certain, recovered) in answer["loads"]:
         (name, mode, *_), outcome = answer["calls"][number], outcomes[number]
         assert outcome is not None
-        loads.append(
+        made.append(
             Load(
                 name=name,
                 mode=Mode(mode),
@@ -151,7 +159,7 @@ def replayed(answer: Any, process: Process) -> StepResult | None:
             )
         )
     return StepResult(
-        loads=tuple(loads),
+        loads=tuple(made),
         error=answer["error"],
         missed=tuple(
             MissedModule(name, source and Source(*source), *rest)

@@ -9,7 +9,7 @@ import xxhash
 from symgraph.environment.filesystem import FileSystem
 
 Testimony = dict[str, dict[str, Any]]
-"""For each method of `FileSystem`, the gist of what it gave for each path."""
+"""For each method of `FileSystem`, what it gave for each path, or a hash of that."""
 
 
 class Witness(FileSystem):
@@ -22,10 +22,12 @@ class Witness(FileSystem):
 
     def confirms(self, testimony: Testimony) -> bool:
         """Ask each question again, and say whether all the answers are the same."""
+        # Contents come last, so that a file that has grown huge is not read.
+        methods = sorted(testimony, key=lambda method: method == "read_bytes")
         return all(
-            self._gist(method, path) == gist
-            for method, gists in testimony.items()
-            for path, gist in gists.items()
+            self._answer(method, path) == earlier
+            for method in methods
+            for path, earlier in testimony[method].items()
         )
 
     def locate(self, path: str) -> str:
@@ -50,17 +52,22 @@ class Witness(FileSystem):
         return self._noted("read_bytes", path).read_bytes(path)
 
     def _noted(self, method: str, path: str) -> FileSystem:
-        gists = self.testimony.setdefault(method, {})
-        if path not in gists:
-            gists[path] = self._gist(method, path)
+        answers = self.testimony.setdefault(method, {})
+        if path not in answers:
+            answers[path] = self._answer(method, path)
         return self._disk
 
-    def _gist(self, method: str, path: str) -> Any:
+    def _answer(self, method: str, path: str) -> Any:
         try:
             answer = getattr(self._disk, method)(path)
         except OSError as error:
             return [error.errno]
         if isinstance(answer, Mapping):
-            kinds = [(entry.is_symlink() or 2 * entry.is_dir()) for entry in answer.values()]
-            answer = os.fsencode("/".join(answer)) + bytes(kinds)
+            answer = os.fsencode("/".join(answer)) + bytes(map(_kind, answer.values()))
         return xxhash.xxh3_64_intdigest(answer) if isinstance(answer, bytes) else answer
+
+
+def _kind(entry: os.DirEntry[str]) -> int:
+    return ord(
+        "l" if entry.is_symlink() else "f" if entry.is_file() else "d" if entry.is_dir() else "?"
+    )

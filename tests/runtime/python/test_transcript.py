@@ -1,8 +1,14 @@
+import errno
+import os
+
 import pytest
 
 from symgraph.binary import cache
 from symgraph.binary.cache import Cache
+from symgraph.environment.filesystem import FileSystem
 from symgraph.runtime.python import session
+from symgraph.runtime.python.reading import sources
+from symgraph.runtime.python.witness import Witness
 from tests.runtime.python.sites import loaded
 
 CHOOSER = """
@@ -98,3 +104,49 @@ def test_a_source_that_has_just_changed_is_not_vouched_for(site, run, monkeypatc
     run("pkg")
     site.write({"helper.py": "import by_source"})
     assert "by_source" in run("pkg")[0][0]
+
+
+def test_a_passing_error_in_reading_is_not_remembered(site, run, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sources, "_read", fail)
+        assert run("pkg")[0][0] == []
+    assert run("pkg")[0][0] == ["one+", "fast"]
+
+
+def test_a_source_that_becomes_a_fifo_is_no_longer_found(site, run):
+    probe = "import importlib.util\nif importlib.util.find_spec('opt'):\n    import by_probe"
+    site.write({"opt.py": "", "asks.py": probe})
+    assert run("asks")[0][0] == ["by_probe"]
+    (site.folder / "opt.py").unlink()
+    os.mkfifo(site.folder / "opt.py")
+    assert run("asks")[0][0] == []
+
+
+@pytest.mark.parametrize("path", [r"/a\0.py", r"/\ud800/a.py", "/absent.py"])
+def test_a_source_that_cannot_exist_is_no_obstacle(site, run, monkeypatch, path):
+    spec = f"util.spec_from_file_location('m', '{path}')"
+    code = f"from importlib import util\nutil.module_from_spec({spec})"
+    site.write({"odd.py": f"{code}\nimport fast"})
+    first = run("odd")
+    monkeypatch.delattr(session, "run_import")
+    assert (first[0][0], run("odd")) == (["fast"], first)
+
+
+def test_the_cache_does_not_hold_the_values_of_variables(run, tmp_path):
+    assert "by_variable" in run("pkg", variables={"PICK": "hunter2"})[0][0]
+    assert not any(b"hunter2" in entry.read_bytes() for entry in (tmp_path / "cache").iterdir())
+
+
+def test_a_kept_reference_to_the_search_path_holds_in_later_imports(site, run):
+    user = f"import sys, keeper\nif sys.path:\n    keeper.PATH.append('{site.folder}/plugins')"
+    site.write({"keeper.py": "import sys\nPATH = sys.path", "user.py": f"{user}\nimport one"})
+    assert run("keeper", "user")[1][0] == run("user")[0][0] == ["one"]
+
+
+def test_the_witness_notes_every_way_to_the_disk():
+    through_others = {"real", "read_text", "text_or_nothing"}
+    methods = {name for name in vars(FileSystem) if not name.startswith("_")}
+    assert methods - set(vars(Witness)) == through_others

@@ -140,7 +140,7 @@ class _Pack:
 
 
 class Sources:
-    """Outlines each file once."""
+    """The model's only way to the disk. It finds and outlines each file once."""
 
     def __init__(self, filesystem: FileSystem, cache: Cache) -> None:
         self.filesystem = Witness(filesystem)
@@ -148,8 +148,7 @@ class Sources:
         self._finders: dict[str, Finder] = {}
         self.stamp = f"{code_stamp(__file__)}:{sys.hexversion}"
         self._files: dict[tuple[str, bool], SourceFile] = {}
-        self.fingerprints: dict[str, str | None] = {}
-        """Of every file that was asked for. None for one that is too fresh, or was not there."""
+        self._refused: dict[str, str | None] = {}
         self._packs: dict[str, _Pack] = {}
 
     def finder(self, python: Python, site: Site) -> Finder:
@@ -165,6 +164,7 @@ class Sources:
         if (path, standard) not in self._files:
             pack = self._pack(path, name, standard)
             source = self._files[path, standard] = self._outlined(path, standard, pack)
+            del self._refused[path]
             if source.fingerprint:
                 pack.opened.append(source)
         return self._files[path, standard]
@@ -180,6 +180,12 @@ class Sources:
         """Whether the cache has outlines from the package of this module."""
         return bool(self._pack(path, name, standard=False).entries)
 
+    def fingerprints(self) -> dict[str, str | None]:
+        """Of every file asked for. None for one that is too fresh, or that failed to be read."""
+        return {
+            path: source.fingerprint for (path, _), source in self._files.items()
+        } | self._refused
+
     def are_unchanged(self, fingerprints: Mapping[str, str]) -> bool:
         with suppress(OSError):
             return all(
@@ -194,13 +200,17 @@ class Sources:
                 self.cache.put(key, _as_json(pack.entries).encode())
 
     def _outlined(self, path: str, standard: bool, pack: _Pack) -> SourceFile:
-        self.fingerprints[path] = None
-        status = os.stat(_on_disk(path, self.filesystem))
-        key = self.fingerprints[path] = fingerprint(status)
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError(errno.EINVAL, "not a regular file")
-        if status.st_size > MAX_SOURCE_BYTES:
-            raise OSError(errno.EFBIG, f"larger than {MAX_SOURCE_BYTES >> 20} MiB")
+        self._refused[path] = None  # until it is read, since an error in reading may pass
+        try:
+            status = os.stat(_on_disk(path, self.filesystem))
+        except (OSError, ValueError) as error:
+            if self.filesystem.real(path) is None:  # which the witness now vouches for
+                del self._refused[path]
+            raise OSError(errno.ENOENT, "no such file") from error
+        key = fingerprint(status)
+        if reason := _objection(status):
+            self._refused[path] = key
+            raise OSError(errno.EINVAL, reason)
         if outline := pack.take(path, key):
             return SourceFile(path, outline, self.filesystem, key)
         code = _read(path, self.filesystem)
@@ -225,6 +235,14 @@ def absolute_name(name: str, package: str) -> str:
     rest = name.lstrip(".")
     base = package.rsplit(".", len(name) - len(rest) - 1)[0]
     return f"{base}.{rest}" if rest and base else base or rest
+
+
+def _objection(status: os.stat_result) -> str | None:
+    if not stat.S_ISREG(status.st_mode):
+        return "not a regular file"
+    return (
+        f"larger than {MAX_SOURCE_BYTES >> 20} MiB" if status.st_size > MAX_SOURCE_BYTES else None
+    )
 
 
 def _on_disk(path: str, filesystem: FileSystem) -> str:
