@@ -6,6 +6,7 @@ folder, and a cache that is corrupt, full or read-only costs only time.
 
 import json
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -72,9 +73,9 @@ class Cache:
             if not self._grew:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._grew = True
-            draft = os.path.join(self._folder, f"{os.urandom(8).hex()}.entry")
+            descriptor, draft = tempfile.mkstemp(".entry", dir=self._folder)
             try:
-                with open(draft, "xb") as entry:
+                with open(descriptor, "wb") as entry:
                     entry.writelines((_checksum(key, payload), payload))
                 os.replace(draft, os.path.join(self._folder, _entry_name(key)))
             except OSError:

@@ -112,7 +112,7 @@ class Environment:
         record = self.ownership.installed.get(owner) if owner else None
         claim = record.files.get(file.path) if record else None
         with suppress(OSError):
-            return bool(claim and claim.size and claim.size != os.path.getsize(file.path))
+            return bool(claim and claim.size and claim.size != self.filesystem.size(file.path))
         return False
 
     def are_identical(self, first: NativeFile, second: NativeFile) -> bool:

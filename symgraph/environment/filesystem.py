@@ -18,14 +18,6 @@ def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
-def folders_above(path: str) -> list[str]:
-    """The nearest first."""
-    folders = []
-    while (folder := os.path.dirname(path)) != path:
-        folders.append(path := folder)
-    return folders
-
-
 class FileSystem:
     """Read-only, and remembers what it saw: a scan takes the disk to be still."""
 

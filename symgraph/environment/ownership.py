@@ -5,12 +5,13 @@ import os
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from packaging.utils import canonicalize_name
 
 from symgraph.binary.cache import Cache
 from symgraph.environment import conda, distributions
-from symgraph.environment.filesystem import FileSystem, folders_above
+from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import is_library_name
 from symgraph.environment.records import Claim, Installed, Requirement
 from symgraph.model.finding import Unchecked
@@ -130,7 +131,7 @@ class Ownership:
         return any(self.named(name) != package for name in names)
 
     def _find_owner(self, path: str) -> Package | None:
-        folders = [] if path in self._claimants else folders_above(path)
+        folders = [] if path in self._claimants else [*map(str, PurePath(path).parents)]
         # A file may come from another environment: a base interpreter, or LD_LIBRARY_PATH.
         for folder in folders:
             if self._filesystem.real(os.path.join(folder, "conda-meta")):

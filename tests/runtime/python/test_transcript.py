@@ -150,3 +150,10 @@ def test_the_witness_notes_every_way_to_the_disk():
     through_others = {"real", "read_text", "text_or_nothing"}
     methods = {name for name in vars(FileSystem) if not name.startswith("_")}
     assert methods - set(vars(Witness)) == through_others
+
+
+def test_a_source_that_cannot_be_reached_says_why(site):
+    (site.folder / "loop.py").symlink_to("loop.py")
+    site.runtime()
+    with pytest.raises(OSError, match=os.strerror(errno.ELOOP)):
+        site.sources.open(str(site.folder / "loop.py"), "loop", standard=False)

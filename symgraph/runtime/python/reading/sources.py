@@ -204,9 +204,11 @@ class Sources:
         try:
             status = os.stat(_on_disk(path, self.filesystem))
         except (OSError, ValueError) as error:
-            if self.filesystem.real(path) is None:  # which the witness now vouches for
-                del self._refused[path]
-            raise OSError(errno.ENOENT, "no such file") from error
+            cause = self.filesystem.resolve(path)
+            if isinstance(cause, str):
+                raise
+            del self._refused[path]  # the witness now vouches for that
+            raise OSError(cause, os.strerror(cause)) from error
         key = fingerprint(status)
         if reason := _objection(status):
             self._refused[path] = key
