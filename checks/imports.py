@@ -20,7 +20,6 @@ from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.interpreter import find_executable, find_python
 from symgraph.loader.process import Machine, Mode
 from symgraph.loader.select import loader_for
-from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.runtime import PythonRuntime
 
 MIN_PRECISION, MIN_RECALL = 0.95, 0.90
@@ -109,7 +108,7 @@ def start(prefix, files, cache):
     """The model of the environment's Python, and a session just after start-up."""
     target = files.binary(find_executable(prefix, files.filesystem)).target
     python = find_python(prefix, files.filesystem, {}, target, files.binary)
-    runtime = PythonRuntime(python, {}, Sources(files.filesystem, cache))
+    runtime = PythonRuntime(python, {}, files.filesystem, cache)
     process, _ = loader_for(Machine(files=files, target=target)).start(python.executable)
     return runtime, runtime.start(process)[0]
 

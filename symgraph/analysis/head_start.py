@@ -11,11 +11,9 @@ from symgraph.environment.interpreter import find_executable, find_python
 from symgraph.environment.python import Python
 from symgraph.environment.target import this_machine
 from symgraph.model.options import Options
-from symgraph.runtime.python.reading.ahead import read_ahead
-from symgraph.runtime.python.reading.sources import Sources
 
 
-def get_head_start(location: Location, sources: Sources, options: Options) -> None:
+def get_head_start(location: Location, options: Options) -> None:
     files, prefix = location.files, location.prefix
     roots = location.paths or location.roots
     # The interpreter goes first, so that a worker gets ready while the folders are walked.
@@ -27,7 +25,6 @@ def get_head_start(location: Location, sources: Sources, options: Options) -> No
         python = find_python(prefix, files.filesystem, options.variables, this_machine())
         if python:
             files.expect(_standard_extensions(python, files.filesystem))
-            read_ahead(python, sources, options.progress)
 
 
 def _standard_extensions(python: Python, filesystem: FileSystem) -> list[str]:

@@ -14,7 +14,6 @@ from symgraph.environment.filesystem import is_under
 from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
-from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.runtime import PythonRuntime
 
 
@@ -33,9 +32,8 @@ def open_world(
     """
     with open_store(options) as store:
         location = locate(paths, options, store)
-        sources = Sources(location.files.filesystem, store.cache)
         if surveys:
-            get_head_start(location, sources, options)
+            get_head_start(location, options)
         environment, target = identify(location, options, imports)
         files, python, real = environment.files, environment.python, environment.filesystem.real
         executable = python.executable if python else None
@@ -43,7 +41,9 @@ def open_world(
         runtime = None
         if python and (program is None or (executable and real(program) == real(executable))):
             folders = _import_folders(environment) if paths else []
-            runtime = PythonRuntime(python, options.variables, sources, folders)
+            runtime = PythonRuntime(
+                python, options.variables, files.filesystem, store.cache, folders
+            )
             editable = _editable_modules(runtime, environment)
             environment = Environment(
                 files, environment.prefix, python, environment.roots, editable

@@ -6,6 +6,15 @@ from symgraph.loader.process import Mode, Outcome
 from symgraph.model.finding import Source, Unchecked
 
 
+@dataclass(frozen=True)
+class Condition:
+    """A test whose result is not known without running the code."""
+
+    source: Source
+    text: str
+    """As it is written, and negated if the code runs when it is false."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Load:
     """One call of the loader."""
@@ -24,6 +33,8 @@ class Load:
     certain: bool = True
     """False on a branch that may not run, or for a failure that code which could not be followed
     may have averted."""
+    condition: Condition | None = None
+    """The innermost undecided test on the way to it."""
     recovered: bool = False
     """It failed, and a later try succeeded, perhaps with another folder or version."""
 

@@ -35,7 +35,6 @@ from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
 from symgraph.model.text import dotted
-from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.runtime import PythonRuntime
 
 _PYTHON_DLL = re.compile(r"(python3\d*t?|libpypy3.*)\.dll", re.IGNORECASE)
@@ -95,8 +94,8 @@ class Stage:
         )
         runtime = None
         if python:
-            sources = Sources(environment.filesystem, self._setting.store.cache)
-            runtime = PythonRuntime(python, options.variables, sources, [self.site])
+            filesystem, cache = environment.filesystem, self._setting.store.cache
+            runtime = PythonRuntime(python, options.variables, filesystem, cache, [self.site])
         loader = loader_for(machine, libc=self.platform.system)
         return World(environment=environment, loader=loader, program=program, runtime=runtime)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from symgraph.binary.cache import Cache
+from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
 from symgraph.loader.process import Process
 from symgraph.runtime.loads import StepResult
@@ -17,11 +19,13 @@ class PythonRuntime:
         self,
         python: Python,
         variables: Mapping[str, str],
-        sources: Sources,
+        filesystem: FileSystem,
+        cache: Cache,
         extra_folders: Sequence[str] = (),
     ) -> None:
         """`extra_folders` go on `sys.path` as the entries of PYTHONPATH do."""
         self.python = python
+        sources = Sources(filesystem, cache)
         self._installation = Installation(python, variables, sources, extra_folders)
         self._sessions = Sessions(self._installation)
 

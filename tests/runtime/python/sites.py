@@ -9,7 +9,6 @@ from symgraph.binary.cache import Cache
 from symgraph.environment.python import Python
 from symgraph.loader.process import Machine, Mode
 from symgraph.loader.select import loader_for
-from symgraph.runtime.python.reading.sources import Sources
 from symgraph.runtime.python.runtime import PythonRuntime
 from tests import toolchain
 
@@ -46,8 +45,9 @@ class Site:
             "extension_suffixes": (SUFFIX, ".abi3.so", ".so"),
         }
         python = Python(**fields | changes)
-        self.sources = Sources(self.files.filesystem, cache or Cache(None))
-        return PythonRuntime(python, variables or {}, self.sources, extra_folders)
+        return PythonRuntime(
+            python, variables or {}, self.files.filesystem, cache or Cache(None), extra_folders
+        )
 
     def process(self):
         target = self.files.binary(str(self._libraries["sound"])).target
