@@ -1,16 +1,19 @@
 """From what a command was given to the world in which it simulates processes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from symgraph.analysis.head_start import get_head_start
 from symgraph.analysis.world import World
 from symgraph.binary.cache import users_cache
+from symgraph.binary.record import Target
 from symgraph.binary.store import Store
 from symgraph.environment.discovery import identify, locate
 from symgraph.environment.environment import Environment
 from symgraph.environment.filesystem import is_under
+from symgraph.environment.overlay import Changes
+from symgraph.environment.python import Python
 from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
@@ -24,41 +27,70 @@ def open_store(options: Options) -> closing[Store]:
 
 @contextmanager
 def open_world(
-    paths: Sequence[str], options: Options, *, imports: bool = False, surveys: bool = False
+    paths: Sequence[str],
+    options: Options,
+    *,
+    imports: bool = False,
+    surveys: bool = False,
+    changes: Changes | None = None,
 ) -> Iterator[World]:
-    """The world of a command that names `paths`.
+    """The world of a command that names `paths`, as it is or as it would be after `changes`.
 
     With `imports` it is sure to need a Python, and with `surveys` every binary under `paths`.
     """
     with open_store(options) as store:
-        location = locate(paths, options, store)
+        location = locate(paths, options, store, changes)
         if surveys:
             get_head_start(location, options)
         environment, target = identify(location, options, imports)
-        files, python, real = environment.files, environment.python, environment.filesystem.real
+        python, real = environment.python, environment.filesystem.real
         executable = python.executable if python else None
         program = os.path.abspath(options.exe) if options.exe else executable
-        runtime = None
-        if python and (program is None or (executable and real(program) == real(executable))):
-            folders = _import_folders(environment) if paths else []
-            runtime = PythonRuntime(
-                python, options.variables, files.filesystem, store.cache, folders
-            )
-            editable = _editable_modules(runtime, environment)
-            environment = Environment(
-                files, environment.prefix, python, environment.roots, editable
-            )
-        machine = Machine(
-            files=files,
-            target=target,
-            variables=options.variables,
-            system_version=options.glibc,
-            is_host_file=environment.is_host_file,
+        is_python = program is None or (executable and real(program) == real(executable))
+        world = build_world(
+            environment,
+            target,
+            options,
+            program=program,
+            python=python if is_python else None,
+            import_folders=_import_folders(environment) if paths and python and is_python else (),
         )
-        loader = loader_for(machine, files.binary(program) if program else None)
-        yield World(environment=environment, loader=loader, program=program, runtime=runtime)
-        if runtime:
-            runtime.save()
+        yield world
+        if world.runtime:
+            world.runtime.save()
+
+
+def build_world(
+    environment: Environment,
+    target: Target,
+    options: Options,
+    *,
+    program: str | None,
+    python: Python | None,
+    import_folders: Sequence[str] = (),
+    libc: str | None = None,
+    is_assumed: Callable[[str], bool] = lambda _: False,
+) -> World:
+    """Give an environment its loader, and its Python if `program` runs one.
+
+    An audit has no real program or host. It names the `libc`, and says which libraries to assume.
+    """
+    files, runtime = environment.files, None
+    if python:
+        runtime = PythonRuntime(
+            python, options.variables, files.filesystem, files.store.cache, import_folders
+        )
+        environment.add_editable(_editable_modules(runtime, environment))
+    machine = Machine(
+        files=files,
+        target=target,
+        variables=options.variables,
+        system_version=options.glibc,
+        is_host_file=environment.is_host_file,
+        is_assumed=is_assumed,
+    )
+    loader = loader_for(machine, files.binary(program) if program else None, libc)
+    return World(environment=environment, loader=loader, program=program, runtime=runtime)
 
 
 def _import_folders(environment: Environment) -> list[str]:

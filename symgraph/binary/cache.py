@@ -4,15 +4,12 @@ An entry is plain bytes behind a checksum, and appears by an atomic rename. So r
 folder, and a cache that is corrupt, full or read-only costs only time.
 """
 
-import json
 import os
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 import xxhash
@@ -80,17 +77,6 @@ class Cache:
                 os.replace(draft, os.path.join(self._folder, _entry_name(key)))
             except OSError:
                 os.unlink(draft)
-
-    def recall(self, kind: str, path: str, read: Callable[[], Any]) -> Any:
-        """What `read` makes of the file at `path`: plain data, as JSON gives it back."""
-        state = fingerprint(os.stat(path))
-        key = state and f"{kind}:{path}:{state}"
-        if key and (payload := self.get(key)):
-            return json.loads(payload)
-        data = read()
-        if key:
-            self.put(key, json.dumps(data).encode())
-        return data
 
     def trim(self) -> None:
         """Drop the entries least recently used until the folder is within its bound."""

@@ -7,14 +7,14 @@ from functools import cache
 from importlib.util import find_spec
 
 from symgraph.binary import codec
-from symgraph.binary.cache import Cache, code_stamp, fingerprint
+from symgraph.binary.cache import Cache, code_stamp
 from symgraph.binary.pool import Pool
 from symgraph.binary.record import Content, Defect, Unreadable
 
 _MOST_DEFAULT_JOBS = 8
 
-Statuses = Mapping[str, os.stat_result]
-"""Files by their real paths."""
+Fingerprints = Mapping[str, str | None]
+"""Files by their paths on this machine. One with no fingerprint is not cached."""
 Tally = Callable[[int, int], None]
 """Is told how many files are done, and of how many."""
 
@@ -38,13 +38,12 @@ class Store:
         """Whether any file is still to be parsed."""
         return bool(self._awaited)
 
-    def expect(self, files: Statuses) -> None:
+    def expect(self, files: Fingerprints) -> None:
         """Have the workers start on these files, and do not wait for them."""
         uncached = []
-        for path, status in files.items():
+        for path, fingerprint in files.items():
             if path not in self._ready and path not in self._awaited:
-                state = fingerprint(status)
-                key = state and f"binary:{_parser_stamp()}:{path}:{state}"
+                key = fingerprint and f"binary:{_parser_stamp()}:{path}:{fingerprint}"
                 if key and (payload := self.cache.get(key)):
                     self._ready[path] = codec.decode(payload)
                 else:
@@ -53,7 +52,7 @@ class Store:
         if self._pool and uncached:
             self._pool.submit(uncached)
 
-    def read(self, files: Statuses, progress: Tally | None = None) -> dict[str, Content]:
+    def read(self, files: Fingerprints, progress: Tally | None = None) -> dict[str, Content]:
         self.expect(files)
         contents: dict[str, Content] = {}
         for path in files:

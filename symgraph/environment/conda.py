@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from symgraph.binary.cache import Cache, code_stamp
@@ -31,14 +31,12 @@ class _Summary(NamedTuple):
 def read_records(
     prefix: str, filesystem: FileSystem, cache: Cache
 ) -> Iterator[Installed | Unchecked]:
-    folder, kind = os.path.join(prefix, "conda-meta"), f"conda:{code_stamp(__file__)}"
+    folder = os.path.join(prefix, "conda-meta")
     for name in filesystem.entries(folder):
         if name.endswith(".json"):
             path = os.path.join(folder, name)
             try:
-                read = partial(_summary, path, filesystem)
-                summary = cache.recall(kind, filesystem.real(path) or path, read)
-                yield _installed(_Summary(*summary), prefix)
+                yield _installed(_cached_summary(path, filesystem, cache), path, prefix)
             except MALFORMED as error:
                 yield broken_record(path, error)
 
@@ -51,6 +49,24 @@ def parse_requirement(text: str) -> Requirement:
     if version[:1].isdigit():
         version = "==" + re.sub(r"(?<=\d)\*$", ".*", version)
     return Requirement(name, "" if version == "*" else version, text, build.strip() or "*")
+
+
+def recorded_paths(record: str, filesystem: FileSystem) -> list[str]:
+    """Every file that a record lists, of any kind."""
+    prefix = os.path.dirname(os.path.dirname(record))
+    names = json.loads(filesystem.read_bytes(record)).get("files", ())
+    return [os.path.normpath(os.path.join(prefix, name)) for name in names]
+
+
+def _cached_summary(path: str, filesystem: FileSystem, cache: Cache) -> _Summary:
+    fingerprint = filesystem.fingerprint(path)
+    key = fingerprint and f"conda:{code_stamp(__file__)}:{path}:{fingerprint}"
+    if key and (payload := cache.get(key)):
+        return _Summary(*json.loads(payload))
+    summary = _summary(path, filesystem)
+    if key:
+        cache.put(key, json.dumps(summary).encode())
+    return summary
 
 
 def _summary(path: str, filesystem: FileSystem) -> _Summary:
@@ -70,7 +86,7 @@ def _summary(path: str, filesystem: FileSystem) -> _Summary:
     )
 
 
-def _installed(summary: _Summary, prefix: str) -> Installed:
+def _installed(summary: _Summary, path: str, prefix: str) -> Installed:
     files = dict.fromkeys(summary.sources, Claim())
     files.update(zip(summary.claims, map(Claim._make, summary.claims.values()), strict=True))
     names = (_DISTRIBUTION.search(name) for name in summary.claims if "-info" in name)
@@ -78,6 +94,7 @@ def _installed(summary: _Summary, prefix: str) -> Installed:
     return Installed(
         package=Package(summary.name, summary.version, "conda"),
         files={folder + name.replace("/", os.sep): claim for name, claim in files.items()},
+        record=path,
         build=summary.build,
         aliases=tuple({found[1]: None for found in names if found}),
         requirements=lambda: [*map(parse_requirement, summary.depends)],

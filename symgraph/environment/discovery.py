@@ -17,6 +17,7 @@ from symgraph.environment.interpreter import (
     implied_python,
 )
 from symgraph.environment.names import tagged_suffix
+from symgraph.environment.overlay import Changes, Overlay
 from symgraph.environment.prefix import (
     active_prefix,
     is_managed_prefix,
@@ -48,9 +49,13 @@ class Location(NamedTuple):
     roots: list[str]
 
 
-def locate(typed: Sequence[str], options: Options, store: Store) -> Location:
+def locate(
+    typed: Sequence[str], options: Options, store: Store, changes: Changes | None = None
+) -> Location:
+    """With `changes`, the files are seen as they would be after those."""
+    this_disk = FileSystem()
     for path in (options.prefix, options.sysroot):
-        if path is not None and not os.path.isdir(path):
+        if path is not None and not this_disk.is_dir(path):
             raise SymgraphError(f"{path}: no such folder")
     disk = FileSystem(options.sysroot)
     paths = [as_root(path, disk) for path in typed]
@@ -61,10 +66,12 @@ def locate(typed: Sequence[str], options: Options, store: Store) -> Location:
 
     # What the user named, and the Python behind it, keep their paths in spite of a sysroot.
     mounts = [*roots, *map(os.path.abspath, typed), *filter(None, [options.exe])]
-    mounts += [base_prefix(prefix, FileSystem())] if prefix else []
-    folders = map(os.path.dirname, filter(os.path.isfile, paths))
+    mounts += [base_prefix(prefix, this_disk)] if prefix else []
+    folders = map(os.path.dirname, filter(disk.is_file, paths))
     mounts += [folder for folder in folders if not disk.is_dir(disk.locate(folder))]
     filesystem = FileSystem(options.sysroot, [m for m in mounts if m not in ("/", "/usr")])
+    if changes:
+        filesystem = Overlay(filesystem, changes)
     return Location(Files(filesystem, store), paths, prefix, is_guess, roots)
 
 
@@ -118,7 +125,7 @@ def _choose_prefix(paths: list[str], options: Options, disk: FileSystem) -> tupl
     if paths and (exe or options.sysroot):
         return None, False
     prefix = active_prefix(disk)
-    if prefix and not os.path.isdir(prefix) and not paths:
+    if prefix and not disk.is_dir(prefix) and not paths:
         raise SymgraphError(f"{prefix}: the active environment is no longer there")
     if prefix and options.sysroot and not is_managed_prefix(prefix, disk):
         return None, False  # this machine's own Python has no place in another's root

@@ -40,7 +40,7 @@ def read_record(folder: str, filesystem: FileSystem) -> Iterator[Installed | Unc
         installer = [*text("INSTALLER").lower().split(), installer][0]
         files.update(_wheel_files(text("RECORD"), site))
         files.update(_egg_files(text("installed-files.txt"), folder))
-        folders += _editable_source(text("direct_url.json"))
+        folders += _editable_source(text("direct_url.json"), filesystem)
         if not files:
             folders += [os.path.join(site, name) for name in text("top_level.txt").split()]
     except MALFORMED as error:
@@ -53,9 +53,21 @@ def read_record(folder: str, filesystem: FileSystem) -> Iterator[Installed | Unc
             installer,
         ),
         files=files,
+        record=folder,
         folders=tuple(folders),
         requirements=partial(parse_requirements, _header(headers, "Requires-Dist")),
     )
+
+
+def recorded_paths(folder: str, filesystem: FileSystem) -> list[str]:
+    """Every file that a record lists, of any kind."""
+
+    def lines(name: str) -> list[str]:
+        return filesystem.text_or_nothing(os.path.join(folder, name)).splitlines()
+
+    names = [os.path.join(os.pardir, row[0]) for row in csv.reader(lines("RECORD")) if row]
+    names += filter(None, lines("installed-files.txt"))
+    return [os.path.normpath(os.path.join(folder, name)) for name in names]
 
 
 def parse_requirements(lines: list[str]) -> list[Requirement]:
@@ -99,10 +111,11 @@ def _egg_files(listing: str, folder: str) -> dict[str, Claim]:
     return {os.path.normpath(os.path.join(folder, name)): Claim() for name in names}
 
 
-def _editable_source(direct_url: str) -> list[str]:
+def _editable_source(direct_url: str, filesystem: FileSystem) -> list[str]:
     origin = json.loads(direct_url or "{}")
     if not origin.get("dir_info", {}).get("editable"):
         return []
     from urllib.request import url2pathname  # slow to import
 
-    return [os.path.realpath(url2pathname(urlsplit(origin["url"]).path))]
+    source = filesystem.locate(url2pathname(urlsplit(origin["url"]).path))
+    return [filesystem.real(source) or os.path.normpath(source)]

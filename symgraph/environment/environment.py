@@ -1,6 +1,5 @@
 """An environment: its folders, its binaries and their owners."""
 
-import filecmp
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,6 +16,7 @@ from symgraph.model.package import Package
 from symgraph.model.text import from_site_folder
 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr")
+_CHUNK_BYTES = 1 << 16
 
 
 class Environment:
@@ -28,19 +28,22 @@ class Environment:
         prefix: str | None,
         python: Python | None,
         roots: Iterable[str],
-        editable: Sequence[str] = (),
     ) -> None:
-        """`roots` are the files and folders that make it up, as against those of the host.
-
-        `editable` are more of them: the modules that it installs from folders outside itself.
-        """
+        """`roots` are the files and folders that make it up, not those of the host."""
         self.files = files
         self.filesystem = files.filesystem
         self.prefix = prefix
         self.python = python
-        self.roots = tuple(dict.fromkeys([*roots, *editable]))
-        self.editable = editable
+        self.roots = tuple(dict.fromkeys(roots))
+        self.editable: Sequence[str] = ()
         self._found_at: dict[NativeFile, str] = {}
+
+    def add_editable(self, modules: Sequence[str]) -> None:
+        """Count as its own the modules that it installs from folders outside itself."""
+        self.editable = modules
+        self.roots = tuple(dict.fromkeys([*self.roots, *modules]))
+        for stale in ("all_natives", "_paths_by_name"):
+            vars(self).pop(stale, None)
 
     @cached_property
     def ownership(self) -> Ownership:
@@ -104,7 +107,7 @@ class Environment:
     def dead_links(self, name: str) -> dict[str, str]:
         """The links called `name` that lead nowhere, each with the name that it misses."""
         dead = (path for path in self.paths_named(name) if not self.is_there(path))
-        return {path: os.path.basename(os.path.realpath(path)) for path in dead}
+        return {path: os.path.basename(self.filesystem.end_of_links(path)) for path in dead}
 
     def is_altered(self, file: NativeFile) -> bool:
         """Whether its size is off its installer's record. Its hash may be: conda edits paths."""
@@ -116,8 +119,12 @@ class Environment:
         return False
 
     def are_identical(self, first: NativeFile, second: NativeFile) -> bool:
-        with suppress(OSError):
-            return filecmp.cmp(first.path, second.path, shallow=False)
+        disk = self.filesystem
+        with suppress(OSError), disk.open(first.path) as one, disk.open(second.path) as other:
+            if disk.size(first.path) == disk.size(second.path):
+                while (chunk := one.read(_CHUNK_BYTES)) == other.read(_CHUNK_BYTES):
+                    if not chunk:
+                        return True
         return False
 
     def short(self, path: str) -> str:

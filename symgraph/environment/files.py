@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from symgraph.binary.record import Binary, Content, Defect, Unreadable
-from symgraph.binary.store import Store, Tally
+from symgraph.binary.store import Fingerprints, Store, Tally
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.walk import Listing, walk
 
@@ -36,6 +36,7 @@ class Files:
         self.filesystem = filesystem
         self.store = store
         self._stat = cache(self._status)
+        self._fingerprint = cache(filesystem.fingerprint)
         self._listings: dict[str, Listing] = {}
         self._by_path: dict[str, NativeFile | int] = {}
         self._by_inode: dict[_Inode, NativeFile] = {}
@@ -71,21 +72,23 @@ class Files:
 
     def expect(self, paths: Iterable[str]) -> None:
         """Have these files parsed in the background, as they will soon be opened."""
-        self.store.expect(dict(self._unread(paths)[1].values()))
+        self.store.expect(self._for_store(self._unread(paths)[1].values()))
 
     def _read_all(self, paths: Iterable[str], progress: Tally | None = None) -> None:
         inodes, unread = self._unread(paths)
-        contents = self.store.read(dict(unread.values()), progress) if unread else {}
-        for inode, (real, _) in unread.items():
-            self._by_inode[inode] = NativeFile(real, contents[real])
+        contents = self.store.read(self._for_store(unread.values()), progress) if unread else {}
+        for inode, real in unread.items():
+            self._by_inode[inode] = NativeFile(real, contents[self.filesystem.stored_at(real)])
         self._by_path.update((path, self._by_inode[inode]) for path, inode in inodes.items())
 
-    def _unread(
-        self, paths: Iterable[str]
-    ) -> tuple[dict[str, _Inode], dict[_Inode, tuple[str, os.stat_result]]]:
-        """The inode at each path, and the real path and status of those that are new."""
+    def _for_store(self, reals: Iterable[str]) -> Fingerprints:
+        disk = self.filesystem
+        return {disk.stored_at(real): self._fingerprint(real) for real in reals}
+
+    def _unread(self, paths: Iterable[str]) -> tuple[dict[str, _Inode], dict[_Inode, str]]:
+        """The inode at each path, and the real path of those that are new."""
         inodes: dict[str, _Inode] = {}
-        unread: dict[_Inode, tuple[str, os.stat_result]] = {}
+        unread: dict[_Inode, str] = {}
         for path in paths:
             found = self._stat(path)
             if isinstance(found, int):
@@ -95,7 +98,7 @@ class Files:
             # Some network drives give every file the number 0.
             inode = inodes[path] = (status.st_dev, status.st_ino or real)
             if inode not in self._by_inode:
-                unread.setdefault(inode, found)
+                unread.setdefault(inode, real)
         return inodes, unread
 
     def _status(self, path: str) -> tuple[str, os.stat_result] | int:
@@ -103,7 +106,7 @@ class Files:
         if isinstance(real, int):
             return real
         try:
-            return real, os.stat(real)
+            return real, self.filesystem.status(real)
         except OSError as error:
             return error.errno or errno.ENOENT
 

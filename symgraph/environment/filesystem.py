@@ -1,14 +1,24 @@
-"""The disk as the simulated process sees it.
+"""The disk as the simulated process sees it. All reading of scanned files goes through here.
 
-Every path that symgraph passes around is a path on this machine. With a sysroot, an absolute path
-that a scanned file or the host's set-up names goes through `locate` first, and links inside the
-sysroot are followed as if it were the root.
+With a sysroot, an absolute path that a scanned file or the host's set-up names goes through
+`locate` first, and links inside the sysroot are followed as if it were the root.
+
+Every method rests on two: `stored_at` and `list_folder`. Another kind of file system, such as
+`Overlay`, overrides only those. There a path may not be where the bytes are, so never pass a
+scanned path to `open` or to `os`.
 """
 
 import errno
 import os
+import stat
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from io import FileIO
 from operator import attrgetter
+from typing import Protocol, cast
+
+from symgraph.binary.cache import fingerprint
 
 _MAX_LINKS = 40
 
@@ -18,22 +28,42 @@ def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
+class DirEntry(Protocol):
+    """The part of `os.DirEntry` that every file system gives."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool: ...
+    def is_file(self, *, follow_symlinks: bool = True) -> bool: ...
+    def is_symlink(self) -> bool: ...
+
+
 class FileSystem:
-    """Read-only, and remembers what it saw: a scan takes the disk to be still."""
+    """The real disk. It is read-only and remembers paths, so files must not change in a scan."""
 
     def __init__(self, sysroot: str | None = None, mounts: Iterable[str] = ()) -> None:
         """`mounts` are the folders that keep their own paths in spite of the sysroot."""
         self.sysroot = os.path.realpath(sysroot) if sysroot else None
-        self._mounts = [path for mount in mounts for path in (mount, os.path.realpath(mount))]
+        self.mounts = [path for mount in mounts for path in (mount, os.path.realpath(mount))]
         self._real: dict[str, str | int] = {}
-        self._listings: dict[str, Mapping[str, os.DirEntry[str]]] = {}
+        self._listings: dict[str, Mapping[str, DirEntry]] = {}
+
+    def stored_at(self, path: str) -> str:
+        """Where this machine keeps a file or link of a real folder. May raise OSError."""
+        return path
+
+    def list_folder(self, folder: str) -> Iterable[DirEntry]:
+        """The entries of a real folder, in any order. May raise OSError."""
+        return os.scandir(folder)
 
     def locate(self, path: str) -> str:
         """Where a path that the simulated machine names lies on this one."""
         if self.sysroot is None or not path.startswith("/"):
             return path
         normal = os.path.normpath(path)
-        if any(is_under(normal, folder) for folder in (self.sysroot, *self._mounts)):
+        if any(is_under(normal, folder) for folder in (self.sysroot, *self.mounts)):
             return path
         return self.sysroot + path
 
@@ -50,44 +80,101 @@ class FileSystem:
 
     def is_dir(self, path: str) -> bool:
         real = self.real(path)
-        return real is not None and os.path.isdir(real)
+        return real is not None and os.path.isdir(self.stored_at(real))
 
     def is_file(self, path: str) -> bool:
         """Whether it is a regular file, and so safe to read."""
         real = self.real(path)
-        return real is not None and os.path.isfile(real)
+        return real is not None and os.path.isfile(self.stored_at(real))
+
+    def is_link(self, path: str) -> bool:
+        """Whether it is a symbolic link, broken or not."""
+        return self._link_target(path) is not None
+
+    def can_access(self, path: str, mode: int) -> bool:
+        """As `os.access`."""
+        real = self.real(path)
+        return real is not None and os.access(self.stored_at(real), mode)
+
+    def status(self, path: str) -> os.stat_result:
+        """As `os.stat`."""
+        return os.stat(self._stored(path))
 
     def size(self, path: str) -> int:
-        return os.path.getsize(self.real(path) or path)
+        return self.status(path).st_size
+
+    def fingerprint(self, path: str) -> str | None:
+        """A cache key that changes whenever the file does, or None if no cache may be used.
+
+        A file that we cannot open has none, or a cache would hide that from the report.
+        """
+        with suppress(OSError), self.open(path) as file:
+            return fingerprint(os.fstat(file.fileno()))
+        return None
+
+    def end_of_links(self, path: str) -> str:
+        """The path that a chain of links leads to, even if nothing is there."""
+        for _ in range(_MAX_LINKS):
+            if (target := self._link_target(path)) is None:
+                break
+            path = target
+        folder, name = os.path.split(path)
+        return os.path.join(self.real(folder) or os.path.normpath(folder), name)
 
     def entries(self, folder: str) -> Mapping[str, os.DirEntry[str]]:
-        """A folder's entries in order of name. Empty if it is missing or closed to us."""
+        """A folder's entries in order of name. Empty if it is missing or cannot be listed."""
         if folder not in self._listings:
             real = self.real(folder)
             try:
-                found = sorted(os.scandir(real), key=attrgetter("name")) if real else []
+                found = sorted(self.list_folder(real), key=attrgetter("name")) if real else []
             except OSError:
                 found = []
-            self._listings[folder] = {entry.name: entry for entry in found}
-        return self._listings[folder]
+            # The system would follow a link by its own rules, out of a sysroot or an overlay.
+            self._listings[folder] = {
+                entry.name: PathEntry(entry.name, entry.path, self) if entry.is_symlink() else entry
+                for entry in found
+            }
+        return cast("Mapping[str, os.DirEntry[str]]", self._listings[folder])
+
+    def open(self, path: str) -> FileIO:
+        """Open a regular file to read. Raises OSError for anything else, so a FIFO never blocks."""
+        stored = self._stored(path)
+        if not stat.S_ISREG(os.stat(stored).st_mode):
+            raise FileNotFoundError(errno.ENOENT, "No such regular file", path)
+        return FileIO(stored)
 
     def read_bytes(self, path: str) -> bytes:
-        """A regular file's contents. Raises OSError for anything else, so a FIFO never blocks."""
-        real = self.real(path)
-        if real is None or not os.path.isfile(real):
-            raise FileNotFoundError(errno.ENOENT, "No such regular file", path)
-        with open(real, "rb", buffering=0) as file:
+        with self.open(path) as file:
             return file.readall()
 
     def read_text(self, path: str) -> str:
         return self.read_bytes(path).decode("utf-8-sig", "surrogateescape")
 
     def text_or_nothing(self, path: str) -> str:
-        """For a file of settings, which the real program passes over if it cannot read it."""
+        """For a file of settings, which the real program skips if it cannot read it."""
         try:
             return self.read_text(path)
         except OSError:
             return ""
+
+    def _stored(self, path: str) -> str:
+        real = self.resolve(path)
+        if isinstance(real, int):
+            raise OSError(real, os.strerror(real), path)
+        return self.stored_at(real)
+
+    def _link_target(self, path: str) -> str | None:
+        folder, name = os.path.split(path)
+        with suppress(OSError, ValueError):
+            if real := self.real(folder):
+                return self._read_link(real, name)
+        return None
+
+    def _read_link(self, folder: str, name: str) -> str:
+        target = os.readlink(self.stored_at(os.path.join(folder, name)))
+        if self.sysroot and is_under(folder, self.sysroot):
+            target = self.locate(target)
+        return os.path.join(folder, target)
 
     def _resolve(self, path: str, links: int = 0) -> str | int:
         unknown = []
@@ -111,14 +198,35 @@ class FileSystem:
             return entry.path
         path = os.path.join(folder, name)
         try:
-            target = os.readlink(path)
+            target = self._read_link(folder, name)
         except OSError as error:
-            missing = error.errno != errno.EINVAL and not os.path.lexists(path)
-            return (error.errno or errno.ENOENT) if missing else path
+            # For a file that is no link, POSIX gives EINVAL. Windows has other codes.
+            if error.errno != errno.EINVAL and not self._is_stored(path):
+                return error.errno or errno.ENOENT
+            return path
         except ValueError:  # a NUL in the name
             return errno.ENOENT
-        if links >= _MAX_LINKS:
-            return errno.ELOOP
-        if self.sysroot and is_under(folder, self.sysroot):
-            target = self.locate(target)
-        return self._resolve(os.path.join(folder, target), links + 1)
+        return errno.ELOOP if links >= _MAX_LINKS else self._resolve(target, links + 1)
+
+    def _is_stored(self, path: str) -> bool:
+        with suppress(OSError):
+            return os.path.lexists(self.stored_at(path))
+        return False
+
+
+@dataclass(frozen=True)
+class PathEntry:
+    """A folder's entry that asks its file system, and not the operating system."""
+
+    name: str
+    path: str
+    filesystem: FileSystem
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return (follow_symlinks or not self.is_symlink()) and self.filesystem.is_dir(self.path)
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return (follow_symlinks or not self.is_symlink()) and self.filesystem.is_file(self.path)
+
+    def is_symlink(self) -> bool:
+        return self.filesystem.is_link(self.path)

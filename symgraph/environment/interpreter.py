@@ -31,7 +31,7 @@ def find_executable(prefix: str, filesystem: FileSystem) -> str | None:
     """The path by which people start the environment's Python, even if it leads nowhere."""
     versioned = [f"bin/{os.path.basename(s)}" for s in standard_libraries(prefix, filesystem)]
     paths = (os.path.join(prefix, *name.split("/")) for name in (*_EXECUTABLES, *versioned))
-    return next(filter(os.path.lexists, paths), None)
+    return next((path for path in paths if filesystem.real(path) or filesystem.is_link(path)), None)
 
 
 def find_python(
@@ -144,7 +144,7 @@ def broken_interpreter(python: Python, files: Files) -> NativeFile | None:
     # An environment from another machine has its base interpreter there.
     if filesystem.sysroot or python.platform != sys.platform:
         return None
-    target = os.path.realpath(executable)
+    target = filesystem.end_of_links(executable)
     reason = (
         f"is a link to {target}, which is gone. Install that Python, or make the environment anew"
     )
@@ -152,11 +152,8 @@ def broken_interpreter(python: Python, files: Files) -> NativeFile | None:
 
 
 def _is_script(executable: str, filesystem: FileSystem) -> bool:
-    real = filesystem.real(executable)
-    with suppress(OSError):
-        if real and filesystem.is_file(real):
-            with open(real, "rb") as file:
-                return file.read(2) == b"#!"
+    with suppress(OSError), filesystem.open(executable) as file:
+        return file.read(2) == b"#!"
     return False
 
 

@@ -1,5 +1,6 @@
 """Which package each file belongs to."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Container, Iterable
@@ -13,7 +14,7 @@ from symgraph.binary.cache import Cache
 from symgraph.environment import conda, distributions
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import is_library_name
-from symgraph.environment.records import Claim, Installed, Requirement
+from symgraph.environment.records import MALFORMED, Claim, Installed, Requirement
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
@@ -97,12 +98,23 @@ class Ownership:
         declared = [r for r in self.installed[package].requirements() if any(map(r.names, names))]
         return min(declared, key=lambda r: not r.rejects(provider.version), default=None)
 
+    def paths_to_remove(self, package: Package) -> set[str]:
+        """What uninstalling it would delete: all its files, and its record."""
+        installed = self.installed[package]
+        paths = set(installed.files)
+        if installed.record:
+            reader = conda if installed.record.endswith(".json") else distributions
+            with suppress(*MALFORMED):  # already reported as unchecked
+                paths.update(reader.recorded_paths(installed.record, self._filesystem))
+            paths.add(installed.record)
+        return paths
+
     def lost_files(self, name: str) -> dict[str, Package]:
         """The files of this name that a package installed and that are gone."""
         return {
             path: self._claimants[path][-1].package
             for path in self._paths_by_name.get(name, ())
-            if _is_gone(path, self._claimants[path][-1].files[path])
+            if self._is_gone(path, self._claimants[path][-1].files[path])
         }
 
     def lost_libraries(self, present: Container[str]) -> dict[str, Package]:
@@ -144,13 +156,14 @@ class Ownership:
 
     def _on_disk(self, path: str, claims: dict[Package, Claim]) -> Package | None:
         with suppress(OSError):
-            is_link = os.path.islink(path)
+            is_link = self._filesystem.is_link(path)
             alike = {package: c for package, c in claims.items() if c.is_link == is_link}
             if not is_link:
-                size = os.path.getsize(path)
+                size = self._filesystem.size(path)
                 alike = {package: c for package, c in alike.items() if c.size in (size, None)}
-            if len({claim.sha256 for claim in alike.values()}) > 1 and os.path.isfile(path):
-                with open(path, "rb") as file:
+            hashes = {claim.sha256 for claim in alike.values()}
+            if len(hashes) > 1 and self._filesystem.is_file(path):
+                with self._filesystem.open(path) as file:
                     digest = hashlib.file_digest(file, "sha256").hexdigest()
                 alike = {package: c for package, c in alike.items() if c.sha256 == digest}
             return next(reversed(alike), None)
@@ -170,11 +183,9 @@ class Ownership:
         self._read_folders.add((kind, folder))
         return is_new
 
-
-def _is_gone(path: str, claim: Claim) -> bool:
-    """An installer may put a link to its cache where it records a file, and the cache may go."""
-    try:
-        os.stat(path, follow_symlinks=claim.sha256 is not None and not claim.is_link)
-    except (OSError, ValueError) as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False
+    def _is_gone(self, path: str, claim: Claim) -> bool:
+        """An installer may record a file and install a link to its cache, which may be deleted."""
+        is_link_enough = claim.is_link or claim.sha256 is None
+        if is_link_enough and self._filesystem.is_link(path):
+            return False
+        return self._filesystem.resolve(path) in (errno.ENOENT, errno.ENOTDIR)

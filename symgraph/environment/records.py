@@ -62,6 +62,8 @@ class Installed:
     package: Package
     files: Mapping[str, Claim]
     """By normalised absolute path. Only native files and Python sources are kept."""
+    record: str | None = None
+    """The conda-meta file, or the .dist-info or .egg-info folder."""
     build: str | None = None
     folders: tuple[str, ...] = ()
     """Folders that it owns whole, such as the source tree of an editable install."""

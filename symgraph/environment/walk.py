@@ -34,15 +34,14 @@ class Listing:
 def walk(root: str, filesystem: FileSystem) -> Listing:
     """All that is named like a library or starts like a binary, in a stable order."""
     if not filesystem.is_dir(root):
-        real = filesystem.real(root) or root
-        is_native = is_library_name(root) or (os.path.isfile(real) and _looks_native(real))
+        is_native = is_library_name(root) or _leads_to_binary(root, filesystem)
         return Listing([root] if is_native else [])
     listing = Listing()
     pending, followed = [root], [root]
     while pending:
         folder = pending.pop()
         entries = filesystem.entries(folder)
-        if not entries and not os.access(folder, os.R_OK | os.X_OK):
+        if not entries and not filesystem.can_access(folder, os.R_OK | os.X_OK):
             listing.unchecked.append(Unchecked(folder, "cannot be listed: Permission denied"))
         if _RECORD.search("/".join(entries)):
             listing.site_folders.append(folder)
@@ -50,7 +49,7 @@ def walk(root: str, filesystem: FileSystem) -> Listing:
         inner, start = [], os.path.join(folder, "")
         for name, entry in entries.items():
             if entry.is_file(follow_symlinks=False):
-                if may_be_native(name) and _looks_native(start + name):
+                if may_be_native(name) and _looks_native(start + name, filesystem):
                     listing.files.append(start + name)
             elif entry.is_symlink():
                 inner += _follow(start + name, followed, filesystem, listing)
@@ -84,8 +83,8 @@ def _follow(link: str, followed: list[str], filesystem: FileSystem, listing: Lis
     if not may_be_native(name):
         return []
     real = filesystem.real(link)
-    if real is None or not os.path.isdir(real):
-        if is_library_name(name) or (real and os.path.isfile(real) and _looks_native(real)):
+    if real is None or not filesystem.is_dir(real):
+        if is_library_name(name) or _leads_to_binary(link, filesystem):
             listing.links.append(link)
         return []
     overlaps = any(is_under(real, seen) or is_under(seen, real) for seen in followed)
@@ -95,12 +94,17 @@ def _follow(link: str, followed: list[str], filesystem: FileSystem, listing: Lis
     return [link]
 
 
-def _looks_native(path: str) -> bool:
+def _leads_to_binary(path: str, filesystem: FileSystem) -> bool:
+    real = filesystem.real(path)
+    return real is not None and filesystem.is_file(real) and _looks_native(real, filesystem)
+
+
+def _looks_native(path: str, filesystem: FileSystem) -> bool:
     if is_library_name(os.path.basename(path)):
         return True
     try:
-        with open(path, "rb", buffering=0) as file:
+        with filesystem.open(path) as file:
             binary_format = magic.format_of(file.read(16))
     except OSError:
-        return os.access(path, os.X_OK)
+        return filesystem.can_access(path, os.X_OK)
     return binary_format is not None

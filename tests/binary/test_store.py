@@ -9,6 +9,7 @@ from symgraph.binary import cache, codec, launch, store, worker
 from symgraph.binary.cache import Cache
 from symgraph.binary.record import Defect
 from symgraph.binary.store import Store
+from symgraph.environment.filesystem import FileSystem
 from tests.toolchain import library
 
 # The real worker, with a parser that crashes or hangs on cue.
@@ -31,8 +32,12 @@ def path(tmp_path):
     return str(library(tmp_path / "liba.so", soname="libone.so"))
 
 
+def fingerprints(path):
+    return {path: FileSystem().fingerprint(path)}
+
+
 def soname(path, folder):
-    return Store(Cache(folder), jobs=0).read({path: os.stat(path)})[path].soname
+    return Store(Cache(folder), jobs=0).read(fingerprints(path))[path].soname
 
 
 def test_a_cached_file_is_not_parsed_again(path, tmp_path, monkeypatch):
@@ -54,7 +59,7 @@ def test_a_file_changed_with_its_size_and_mtime_kept_is_read_again(path, tmp_pat
 
 def test_a_file_that_has_just_changed_is_not_cached(path, monkeypatch):
     monkeypatch.setattr(cache, "_SETTLING_SECONDS", 3600)
-    assert cache.fingerprint(os.stat(path)) is None
+    assert FileSystem().fingerprint(path) is None
 
 
 def test_a_corrupt_cache_costs_only_time(path, tmp_path):
@@ -99,9 +104,9 @@ def test_concurrent_runs_never_see_half_an_entry(tmp_path):
 
 
 def test_a_file_that_vanishes_is_unchecked(path):
-    status = os.stat(path)
+    files = fingerprints(path)
     os.unlink(path)
-    content = Store(Cache(None), jobs=0).read({path: status})[path]
+    content = Store(Cache(None), jobs=0).read(files)[path]
     assert content.defect is Defect.UNREAD
     assert content.reason == "cannot be read: No such file or directory"
 
@@ -131,9 +136,9 @@ def test_a_closed_worker_starts_no_process(path):
 def test_files_are_read_whatever_was_expected_before_them(path, tmp_path):
     other = str(library(tmp_path / "libb.so", soname="libtwo.so"))
     with closing(Store(Cache(None), jobs=2)) as background:
-        background.expect({path: os.stat(path)})
-        assert background.read({other: os.stat(other)})[other].soname == "libtwo.so"
-        assert background.read({path: os.stat(path)})[path].soname == "libone.so"
+        background.expect(fingerprints(path))
+        assert background.read(fingerprints(other))[other].soname == "libtwo.so"
+        assert background.read(fingerprints(path))[path].soname == "libone.so"
 
 
 def test_a_worker_that_cannot_start_is_not_blamed_on_the_files(path):
@@ -157,12 +162,12 @@ def test_a_worker_that_dies_while_idle_is_not_blamed_on_the_next_file(path):
 def test_trouble_in_a_workers_thread_reaches_the_scan(path, monkeypatch):
     monkeypatch.delattr(worker.Worker, "parse")
     with closing(Store(Cache(None), jobs=1)) as broken, pytest.raises(AttributeError):
-        broken.read({path: os.stat(path)})
+        broken.read(fingerprints(path))
 
 
 def test_closing_the_store_brings_the_cache_within_its_bound(path, tmp_path):
     with closing(Store(Cache(tmp_path / "cache", max_bytes=1), jobs=1)) as background:
-        background.read({path: os.stat(path)})
+        background.read(fingerprints(path))
         assert len(os.listdir(tmp_path / "cache")) == 1
     assert os.listdir(tmp_path / "cache") == []
 
@@ -174,3 +179,15 @@ def test_a_worker_starts_early_only_for_what_was_never_scanned(path, tmp_path):
     with closing(worker.Worker()) as adopting:
         assert codec.decode(dict(adopting.parse([path]))[path]).soname == "libone.so"
         assert (adopting._process, launch._spares) == (spare, [])
+
+
+def test_the_cache_does_not_hide_that_a_file_cannot_be_opened(path, tmp_path, monkeypatch):
+    # Tests may run as root, whom no mode bits stop. And another user sees the same timestamps.
+    def refuse(*_, **__):
+        raise PermissionError(13, "Permission denied")
+
+    assert soname(path, tmp_path / "cache") == "libone.so"
+    monkeypatch.setattr("symgraph.environment.filesystem.FileIO", refuse)
+    monkeypatch.setattr("symgraph.binary.reader.open", refuse, raising=False)
+    content = Store(Cache(tmp_path / "cache"), jobs=0).read(fingerprints(path))[path]
+    assert content.reason == "cannot be read: Permission denied"

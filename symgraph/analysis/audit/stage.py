@@ -9,7 +9,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name
 from symgraph.analysis.audit import policy
 from symgraph.analysis.audit.dependencies import Declarations
 from symgraph.analysis.audit.stand_ins import HOST_FOLDERS, FilesWithStandIns, StandIns
+from symgraph.analysis.opening import build_world
 from symgraph.analysis.world import World
 from symgraph.binary.store import Store
 from symgraph.environment.archives.archive import Abi, Archive
@@ -31,11 +32,8 @@ from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.interpreter import PLATFORMS, extension_suffixes
 from symgraph.environment.python import Python
 from symgraph.loader.linux import architecture
-from symgraph.loader.process import Machine
-from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
 from symgraph.model.text import dotted
-from symgraph.runtime.python.runtime import PythonRuntime
 
 _PYTHON_DLL = re.compile(r"(python3\d*t?|libpypy3.*)\.dll", re.IGNORECASE)
 _ANY_PYTHON = Abi((3, 12), is_exact=False)
@@ -84,20 +82,16 @@ class Stage:
         if python and not self._setting.base and self.platform.system is not System.MACOS:
             program = self._program
         self._files.stand_in = self._stand_in
-        machine = Machine(
-            files=self._files,
-            target=self.platform.target,
-            variables=options.variables,
-            system_version=options.glibc if self.platform.system is System.GLIBC else None,
-            is_host_file=environment.is_host_file,
+        return build_world(
+            environment,
+            self.platform.target,
+            options if self.platform.system is System.GLIBC else replace(options, glibc=None),
+            program=program,
+            python=python,
+            import_folders=[self.site],
+            libc=self.platform.system,
             is_assumed=self._is_assumed,
         )
-        runtime = None
-        if python:
-            filesystem, cache = environment.filesystem, self._setting.store.cache
-            runtime = PythonRuntime(python, options.variables, filesystem, cache, [self.site])
-        loader = loader_for(machine, libc=self.platform.system)
-        return World(environment=environment, loader=loader, program=program, runtime=runtime)
 
     @cached_property
     def absent_dependencies(self) -> list[str]:
@@ -228,7 +222,7 @@ class Stage:
         return environment
 
     def _implied_python(self) -> Python | None:
-        if not os.path.isdir(self.site):
+        if not self._files.filesystem.is_dir(self.site):
             return None
         abi, target = self._abi or _ANY_PYTHON, self.platform.target
         # The rest of a module's tag spells the platform in ways that the wheel's tag does not.
