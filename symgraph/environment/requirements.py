@@ -1,0 +1,209 @@
+"""What the installed packages require of each other, by the rules of whoever declared it.
+
+`packaging` reads Python's requirements, and py-rattler conda's. Both are slow to import, and
+only a fault needs them, so they are imported where they are used.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+
+from symgraph.environment.environment import Environment
+from symgraph.environment.records import canonical
+from symgraph.model.package import Package
+
+_SYSTEMS = {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}
+_MACHINES = {
+    ("darwin", "aarch64"): "arm64",
+    ("win32", "aarch64"): "ARM64",
+    ("win32", "x86_64"): "AMD64",
+    ("win32", "i686"): "x86",
+}
+
+Markers = Sequence[Mapping[str, str]]
+"""The values that markers may have. A requirement applies if it does with each of them."""
+
+
+@dataclass(frozen=True)
+class Pin:
+    """One requirement of one package."""
+
+    requirer: Package
+    name: str
+    specifier: str
+    """In the notation of the requirer's manager. Empty if any release will do."""
+    is_constraint: bool = False
+    """conda's `constrains`: it limits the package if that is there, and does not ask for it."""
+
+    def __str__(self) -> str:
+        gap = " " if self.requirer.manager == "conda" and self.specifier else ""
+        return f"{self.name}{gap}{self.specifier}"
+
+    def allows(self, version: str, build: str | None = None) -> bool:
+        """False only if the release is known to break it."""
+        if not self.specifier:
+            return True
+        if self.requirer.manager == "conda":
+            return _conda_allows(self.specifier, version, build)
+        from packaging.specifiers import SpecifierSet
+        from packaging.version import Version
+
+        try:
+            return SpecifierSet(self.specifier).contains(Version(version), prereleases=True)
+        except ValueError:  # conda allows more spellings of a version than pip does
+            return True
+
+
+class CondaRecord(msgspec.Struct):
+    """The fields of a file in `conda-meta` that a scan does not keep."""
+
+    constrains: list[str] | None = None
+    channel: str | None = None
+    url: str | None = None
+
+
+class Requirements:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._ownership = environment.ownership
+        self._pins: dict[Package, list[Pin]] = {}
+
+    def of(self, package: Package | None) -> list[Pin]:
+        """What `package` requires with this Python, on this platform, without extras."""
+        if package is None or package not in self._ownership.installed:
+            return []
+        if package not in self._pins:
+            self._pins[package] = list(self._read(package))
+        return self._pins[package]
+
+    def between(self, package: Package | None, provider: Package | None) -> list[Pin]:
+        """What `package` requires of `provider`."""
+        if provider is None:
+            return []
+        record = self._ownership.installed.get(provider)
+        # conda's packages know each other only by conda's names.
+        is_conda_pair = package and package.manager == provider.manager == "conda"
+        aliases = record.aliases if record and not is_conda_pair else ()
+        names = {canonical(name) for name in (provider.name, *aliases)}
+        return [pin for pin in self.of(package) if canonical(pin.name) in names]
+
+    def on(self, provider: Package) -> list[Pin]:
+        """What all other packages require of `provider`."""
+        others = [package for package in self._ownership.installed if package != provider]
+        return [pin for package in others for pin in self.between(package, provider)]
+
+    def broken(self, package: Package | None, provider: Package | None) -> Pin | None:
+        """A pin of `package` that the installed `provider` breaks, by its version or its build."""
+        pins = self.between(package, provider)
+        return next((pin for pin in pins if provider and not self.is_met(pin, provider)), None)
+
+    def broken_on(self, provider: Package) -> list[Pin]:
+        """Every package's pins that the installed `provider` breaks."""
+        return [pin for pin in self.on(provider) if not self.is_met(pin, provider)]
+
+    def absent(self, package: Package | None) -> list[Pin]:
+        """What `package` requires and is not installed. `__glibc` and its like are the host's."""
+        needed = (pin for pin in self.of(package) if not pin.is_constraint)
+        return [p for p in needed if p.name[:2] != "__" and not self._ownership.named(p.name)]
+
+    def would_break(self, provider: Package, version: str, build: str | None = None) -> list[Pin]:
+        """The pins that hold now, and would not with that release in place of `provider`."""
+        met = (pin for pin in self.on(provider) if self.is_met(pin, provider))
+        return [pin for pin in met if not pin.allows(version, build)]
+
+    def is_met(self, pin: Pin, provider: Package) -> bool:
+        record = self._ownership.installed.get(provider)
+        return pin.allows(provider.version, record.build if record else None)
+
+    def record_path(self, package: Package) -> str | None:
+        """Its `.dist-info` or `.egg-info` folder, or its file in `conda-meta`."""
+        record = self._ownership.installed.get(package)
+        return record.record if record else None
+
+    def record_text(self, package: Package, name: str) -> str:
+        """A file of a Python distribution's record, or nothing."""
+        folder = self.record_path(package)
+        filesystem = self._environment.filesystem
+        return filesystem.text_or_nothing(os.path.join(folder, name)) if folder else ""
+
+    def conda_record(self, package: Package) -> CondaRecord:
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            content = self._environment.filesystem.read_bytes(self.record_path(package) or "")
+            return msgspec.json.decode(content, type=CondaRecord)
+        return CondaRecord()
+
+    @cached_property
+    def markers(self) -> Markers:
+        python = self._environment.python
+        if python is None:
+            return []
+        short = ".".join(map(str, python.version))
+        is_pypy = "pypy" in python.extension_suffixes[0]
+        common = {
+            "extra": "",
+            "implementation_name": "pypy" if is_pypy else "cpython",
+            "os_name": "nt" if python.platform == "win32" else "posix",
+            "platform_machine": _MACHINES.get((python.platform, python.machine), python.machine),
+            "platform_python_implementation": "PyPy" if is_pypy else "CPython",
+            "platform_system": _SYSTEMS[python.platform],
+            "python_version": short,
+            "sys_platform": python.platform,
+        }
+        versions = self._full_python_version(short) or [f"{short}.0", f"{short}.99"]
+        return [common | {"python_full_version": v, "implementation_version": v} for v in versions]
+
+    def _full_python_version(self, short: str) -> list[str]:
+        conda = self._ownership.named("python")
+        path = os.path.join(self._environment.prefix or "", "pyvenv.cfg")
+        text = f"version = {conda.version}" if conda else ""
+        text = self._environment.filesystem.text_or_nothing(path) or text
+        return re.findall(rf"(?m)^version(?:_info)? *= *({re.escape(short)}\.\d+)", text)[:1]
+
+    def _read(self, package: Package) -> Iterator[Pin]:
+        if package.manager == "conda":
+            for requirement in self._ownership.installed[package].requirements():
+                yield conda_pin(package, requirement.text)
+            for text in self.conda_record(package).constrains or ():
+                yield conda_pin(package, text, is_constraint=True)
+        else:
+            text = self.record_text(package, "METADATA") or self.record_text(package, "PKG-INFO")
+            yield from python_pins(package, text, self.markers)
+
+
+def conda_pin(requirer: Package, text: str, is_constraint: bool = False) -> Pin:
+    """From a match spec, such as `pytorch >=1.10.2,<1.11.0a0 cpu_*`."""
+    name, *rest = re.split(r"\s+|(?=[<>=!~\[])", text.strip(), maxsplit=1)
+    return Pin(requirer, name.rpartition("::")[2], "".join(rest), is_constraint)
+
+
+def python_pins(requirer: Package, metadata: str, markers: Markers) -> Iterator[Pin]:
+    """The `Requires-Dist` lines of a METADATA file that apply."""
+    from packaging.metadata import parse_email
+    from packaging.requirements import Requirement
+
+    for line in parse_email(metadata)[0].get("requires_dist", ()):
+        with suppress(ValueError):  # pip, too, passes over what it cannot read
+            found = Requirement(line)
+            marker = found.marker
+            if marker is None or (markers and all(marker.evaluate(dict(m)) for m in markers)):
+                yield Pin(requirer, found.name, str(found.specifier))
+
+
+def _conda_allows(specifier: str, version: str, build: str | None) -> bool:
+    from rattler import BuildString, MatchSpec, PackageRecord, Version
+    from rattler.exceptions import InvalidMatchSpecError, InvalidVersionError
+
+    try:
+        Version(version)  # PackageRecord panics on a version that it cannot read
+        spec = MatchSpec(f"x{specifier}" if specifier[0] in "[=" else f"x {specifier}")
+        if build is None:
+            spec = MatchSpec(f"x {spec.version or '*'}")
+        record = PackageRecord("x", version, BuildString.new_unchecked(build or ""), 0, "noarch")
+        return spec.matches(record)
+    except (InvalidMatchSpecError, InvalidVersionError):
+        return True

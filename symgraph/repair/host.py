@@ -1,0 +1,106 @@
+"""The scanned host's own package manager. Its commands are printed, and never run."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+from symgraph.model.action import Action, Caveat, CaveatKind, InstallMode
+from symgraph.model.known import read_table
+from symgraph.repair.installers.installer import Command, NoCommandError, Setup
+
+_FAMILIES = {
+    "apt": ("debian", "ubuntu"),
+    "dnf": ("fedora", "rhel", "centos"),
+    "zypper": ("suse", "opensuse"),
+    "apk": ("alpine",),
+}
+_LIBRARY = re.compile(r"\w[\w.+-]*", re.ASCII)
+
+
+class Host:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._filesystem = setup.environment.filesystem
+
+    def install_libraries(self, libraries: Sequence[str]) -> Command:
+        """One command for all the libraries whose packages can be named."""
+        wanted = {library: self._package_with(library) for library in libraries}
+        packages = list(dict.fromkeys(filter(None, wanted.values())))
+        if not packages:
+            raise NoCommandError(CaveatKind.UNKNOWN_LIBRARY, ", ".join(wanted))
+        verb = {"apt": ["apt-get", "install", "-y"], "apk": ["apk", "add"]}
+        command = [*verb.get(self.tool or "", [self.tool or "", "install", "-y"]), *packages]
+        if self.tool == "apt" and not self._has_apt_lists:  # images delete them, to be small
+            command = ["sh", "-c", f"apt-get update && {' '.join(command)}"]
+        unknown = [Caveat(CaveatKind.UNKNOWN_LIBRARY, n) for n, p in wanted.items() if not p]
+        return Command(command, [*self._caveats, *unknown])
+
+    def install(self, actions: Sequence[Action]) -> Command:
+        """The system has one release of each Python package, so only a reinstall has a command."""
+        package = self._setup.installed(actions[0])
+        record = (package and self._setup.requirements.record_path(package)) or ""
+        if actions[0].mode is InstallMode.REINSTALL:
+            inside = self._setup.inside(record)
+            if self.tool == "apt" and (owner := self._debian_owner(inside)):
+                command = ["apt-get", "install", "-y", "--reinstall", owner]
+                return Command(command, self._caveats[:1])
+            if self.tool == "dnf":
+                return Command(["dnf", "reinstall", "-y", inside], self._caveats[:1])
+        raise NoCommandError(CaveatKind.SYSTEM_PYTHON, os.path.dirname(record))
+
+    def remove(self, actions: Sequence[Action]) -> Command:
+        python = self._setup.environment.python
+        raise NoCommandError(CaveatKind.SYSTEM_PYTHON, python.base_prefix if python else "")
+
+    @cached_property
+    def tool(self) -> str | None:
+        release = self._release
+        ids = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
+        tools = (tool for each in ids for tool, family in _FAMILIES.items() if each in family)
+        return next(tools, None) if self._setup.platform == "linux" else None
+
+    def _package_with(self, library: str) -> str | None:
+        if not _LIBRARY.fullmatch(library) or self.tool is None:
+            return None
+        if self.tool == "apk":
+            return f"so:{library}"
+        if self.tool == "apt":
+            return debian_package(library)
+        python = self._setup.environment.python
+        is_32_bit = python is not None and python.machine in ("i686", "arm")
+        return library if is_32_bit else f"{library}()(64bit)"
+
+    @property
+    def _caveats(self) -> list[Caveat]:
+        root = self._filesystem.sysroot
+        inside = [Caveat(CaveatKind.INSIDE_ROOT, root)] if root else []
+        return [Caveat(CaveatKind.NEEDS_ROOT), *inside]
+
+    @cached_property
+    def _release(self) -> dict[str, str]:
+        paths = map(self._filesystem.locate, ("/etc/os-release", "/usr/lib/os-release"))
+        text = next(filter(None, map(self._filesystem.text_or_nothing, paths)), "")
+        return dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\r\n]*)""", text))
+
+    @property
+    def _has_apt_lists(self) -> bool:
+        lists = self._filesystem.entries(self._filesystem.locate("/var/lib/apt/lists"))
+        return any("_Packages" in name for name in lists)
+
+    def _debian_owner(self, path: str) -> str | None:
+        folder = self._filesystem.locate("/var/lib/dpkg/info")
+        for name in self._filesystem.entries(folder):
+            is_list = re.fullmatch(r"\w[\w.+:-]*\.list", name)
+            if is_list and f"{path}\n" in self._filesystem.text_or_nothing(f"{folder}/{name}"):
+                return name.removesuffix(".list")
+        return None
+
+
+def debian_package(library: str) -> str | None:
+    return _debian_packages().get(library)
+
+
+@cache
+def _debian_packages() -> dict[str, str]:
+    return dict(read_table(__package__, "debian.toml")["libraries"])

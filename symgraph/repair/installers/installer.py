@@ -1,0 +1,89 @@
+"""What all package managers have in common."""
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+from symgraph.environment.environment import Environment
+from symgraph.environment.filesystem import is_under
+from symgraph.environment.requirements import Requirements
+from symgraph.model.action import Action, Caveat, CaveatKind
+from symgraph.model.package import Package
+
+
+class Command(NamedTuple):
+    arguments: Sequence[str]
+    caveats: Sequence[Caveat] = ()
+
+
+class NoCommandError(Exception):
+    """No command can do it safely, and `caveat` says why."""
+
+    def __init__(self, kind: CaveatKind, detail: str) -> None:
+        self.caveat = Caveat(kind, detail)
+
+
+class Installer(Protocol):
+    def install(self, actions: Sequence[Action]) -> Command:
+        """One command for actions of one mode. Exact releases come without their dependencies."""
+
+    def remove(self, actions: Sequence[Action]) -> Command: ...
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The environment to change, and the shell from which that is done."""
+
+    environment: Environment
+    requirements: Requirements
+    variables: Mapping[str, str]
+
+    @property
+    def platform(self) -> str:
+        python = self.environment.python
+        return python.platform if python else "linux"
+
+    @property
+    def root(self) -> str | None:
+        """The other system's root that holds the environment, and in which commands must run."""
+        root, prefix = self.environment.filesystem.sysroot, self.environment.prefix
+        return root if root and prefix and is_under(prefix, root) else None
+
+    def inside(self, path: str) -> str:
+        """A path as the command will see it."""
+        root = self.root
+        return (path.removeprefix(root) or "/") if root and is_under(path, root) else path
+
+    def has_program(self, name: str) -> bool:
+        return not self.root and bool(shutil.which(name, path=self.variables.get("PATH", "")))
+
+    def installed(self, action: Action) -> Package | None:
+        """The package that an action replaces or removes."""
+        ownership = self.environment.ownership
+        exact = Package(action.package or "", action.version or "", action.manager or "")
+        if exact in ownership.installed:
+            return exact
+        alike = (
+            p for p in ownership.installed if (p.name, p.manager) == (exact.name, exact.manager)
+        )
+        return next(alike, None) or ownership.named(exact.name)
+
+
+def names(actions: Sequence[Action]) -> list[str]:
+    return [name for action in actions for name in (action.package or "", *action.others)]
+
+
+def is_exact(action: Action) -> bool:
+    return action.version is not None and action.mode is None
+
+
+def public_url(url: str) -> str:
+    """Without a password, a query or a conda token: any of them may be a secret."""
+    parts = urlsplit(url)
+    user, _, host = parts.netloc.rpartition("@")
+    host = f"git@{host}" if user == "git" else host
+    path = re.sub(r"^/t/[^/]+", "", parts.path)
+    return f"{parts.scheme}://{host}{path}" if parts.scheme else url

@@ -1,0 +1,37 @@
+"""Commands as a person pastes them: for a POSIX shell, or for cmd.exe on Windows."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from symgraph.model.action import Action, ActionKind
+
+
+def shell_line(command: Sequence[str], platform: str) -> str:
+    """`platform` is the target's `sys.platform`."""
+    if platform != "win32":
+        return shlex.join(command)
+    import mslex
+
+    return mslex.join(list(command))
+
+
+def variable_line(action: Action, platform: str, current: str | None = None) -> str:
+    """A variable is changed by the shell itself, so such an action has no `command`.
+
+    `current` is its value now, of which an `unset-variable` action may take one entry out.
+    """
+    name, value = action.variable or "", action.value or ""
+    if action.kind is ActionKind.UNSET_VARIABLE:
+        value = without_entry(current or "", action.value, platform)
+    if platform == "win32":
+        return shell_line(["set", f"{name}={value}"], platform)
+    return shlex.join(["export", f"{name}={value}"] if value else ["unset", name])
+
+
+def without_entry(value: str, entry: str | None, platform: str) -> str:
+    """A list of paths without `entry`. Empty if there is no such entry to take out."""
+    separator = ";" if platform == "win32" else ":"
+    entries = value.split(separator)
+    kept = [e for e in entries if entry and os.path.realpath(e) != os.path.realpath(entry)]
+    return separator.join(kept) if len(kept) < len(entries) else ""
