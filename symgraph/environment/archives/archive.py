@@ -87,7 +87,7 @@ def _wheel(path: str, contents: Contents) -> Archive:
     records = list(filter(METADATA.fullmatch, contents.files))
     if len(records) != 1:
         raise RefusedError(f"is not a wheel: it has {len(records) or 'no'} .dist-info/METADATA")
-    fields, _ = parse_email((contents.folder / records[0]).read_bytes())
+    fields, _ = parse_email(contents.read_metadata(records[0]))
     abis = [
         Abi((3, int(found[2])), "t" * tag.abi.endswith("t"), not tag.abi.startswith("abi3"))
         for tag in tags
@@ -129,7 +129,7 @@ def _conda_package(path: str, contents: Contents) -> Archive:
 
 def _record(contents: Contents, name: str) -> Any:
     try:
-        return json.loads((contents.folder / name).read_bytes()) if name in contents.files else {}
+        return json.loads(contents.read_metadata(name)) if name in contents.files else {}
     except (ValueError, RecursionError) as error:
         raise RefusedError(f"has an {name} that is not JSON: {error}") from error
 

@@ -4,8 +4,8 @@ Only plain files are written while the archive is read, each under a name that w
 come last, so that nothing is ever written through one.
 """
 
+import bz2
 import hashlib
-import lzma
 import os
 import posixpath
 import sys
@@ -14,17 +14,19 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from io import BufferedIOBase
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from symgraph.environment.archives.refusal import RefusedError
+from symgraph.environment.archives.tar import tar_members
 from symgraph.environment.filesystem import is_under
 from symgraph.environment.records import Claim
 
 if sys.version_info >= (3, 14):
-    from compression.zstd import ZstdError
+    from compression.zstd import ZstdError, ZstdFile
 else:
-    from backports.zstd import ZstdError
+    from backports.zstd import ZstdError, ZstdFile
 
 MAX_MEMBERS = 500_000
 MAX_DEPTH = 100
@@ -32,11 +34,12 @@ MAX_BYTES = 20 << 30
 MAX_GROWTH = 100
 """How many times its own size an archive may unpack to, once that is past `ALWAYS_ALLOWED`."""
 ALWAYS_ALLOWED = 1 << 30
+MAX_METADATA_BYTES = 100 << 20
 
 _CHUNK = 1 << 20
-# zipfile raises RuntimeError for a password or an unknown compression.
+# zipfile raises RuntimeError for a password.
 _DAMAGE = (
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, ZstdError),
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, ZstdError),
     *(OSError, EOFError, LookupError, RuntimeError, ValueError),
 )
 
@@ -48,6 +51,13 @@ class Contents:
     folder: Path
     files: dict[str, Claim] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
+
+    def read_metadata(self, name: str) -> bytes:
+        if (self.files[name].size or 0) > MAX_METADATA_BYTES:
+            raise RefusedError(
+                f"has metadata past the limit of {MAX_METADATA_BYTES:,} bytes: {name}"
+            )
+        return (self.folder / name).read_bytes()
 
 
 def unpack(path: str, folder: Path) -> Contents:
@@ -61,10 +71,11 @@ def unpack(path: str, folder: Path) -> Contents:
     try:
         with open(path, "rb") as file:
             if path.endswith(".whl"):
-                writer.add_zip(zipfile.ZipFile(file))
+                writer.add_zip(_open_zip(file))
             else:
-                for tar, member in _conda_members(path, file):
-                    writer.add_tar_member(tar, member)
+                for stream in _tar_streams(path, file):
+                    for member, source in tar_members(stream):
+                        writer.add_tar_member(member, source)
         make_links(writer.contents.links, folder)
     except _DAMAGE as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
@@ -86,19 +97,27 @@ def make_links(links: Mapping[str, str], folder: Path) -> None:
             raise RefusedError(f"has a link that leads out of it: {name} -> {target}")
 
 
-def _conda_members(path: str, file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    from conda_package_streaming.package_streaming import stream_conda_component
-
+def _tar_streams(path: str, file: IO[bytes]) -> Iterator[BufferedIOBase]:
+    """The tar archives inside a conda package, decompressed."""
     if path.endswith(".tar.bz2"):
-        yield from stream_conda_component(path, file)
+        yield bz2.BZ2File(file)
         return
     # The components carry the name that the package was built under, whatever it is called now.
-    names = [name for name in zipfile.ZipFile(file).namelist() if name.endswith(".tar.zst")]
+    archive = _open_zip(file)
+    names = [name for name in archive.namelist() if name.endswith(".tar.zst")]
     if sorted(name.partition("-")[0] for name in names) != ["info", "pkg"]:
         raise RefusedError("is not a conda package: it needs one info and one pkg component")
     for name in names:
-        component, _, stem = name.removesuffix(".tar.zst").partition("-")
-        yield from stream_conda_component(f"{stem}.conda", file, component)
+        yield ZstdFile(archive.open(name))
+
+
+def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    """zipfile does not limit the memory that a block of bzip2 or LZMA takes to unpack."""
+    archive = zipfile.ZipFile(file)
+    for member in archive.infolist():
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise RefusedError(f"uses a compression other than deflate: {member.filename}")
+    return archive
 
 
 class _Writer:
@@ -117,8 +136,8 @@ class _Writer:
                 with archive.open(member) as source:
                     self._write(name, source)
 
-    def add_tar_member(self, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
-        self._charge(1, max(member.size, 0))
+    def add_tar_member(self, member: tarfile.TarInfo, source: IO[bytes] | None) -> None:
+        self._charge(1, max(member.size, 0) + len(member.name) + len(member.linkname))
         name, contents = _checked(member.name), self.contents
         if member.issym():
             contents.links[name] = member.linkname
@@ -130,7 +149,7 @@ class _Writer:
             # It may be installed as a copy.
             self._charge(0, contents.files[name].size or 0)
             os.link(contents.folder / original, self._cleared(name))
-        elif member.isfile() and (source := tar.extractfile(member)):
+        elif source:
             self._write(name, source)
         elif not member.isdir():
             raise RefusedError(f"has a device or a pipe in it: {name}")

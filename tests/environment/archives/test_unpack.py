@@ -1,6 +1,8 @@
+import bz2
 import json
 import tarfile
 import tempfile
+import zipfile
 
 import pytest
 
@@ -73,12 +75,60 @@ def test_a_corrupt_archive_is_refused(project, suffix, damage):
     assert "cannot be unpacked" in refusal(path)
 
 
-@pytest.mark.parametrize(("limit", "text"), [("MAX_BYTES", "1 bytes"), ("MAX_MEMBERS", "1 member")])
+@pytest.mark.parametrize(
+    ("limit", "text"),
+    [("MAX_BYTES", "1 bytes"), ("MAX_METADATA_BYTES", "1 bytes"), ("MAX_MEMBERS", "1 member")],
+)
 def test_an_archive_past_a_limit_is_refused(project, monkeypatch, limit, text):
     project.file("data.txt", "data")
     monkeypatch.setattr(unpack, limit, 1)
     assert f"limit of {text}" in refusal(project.wheel())
     assert f"limit of {text}" in refusal(project.conda())
+
+
+def conda_package_of(project, tar, suffix):
+    path = project.home / f"demo-1-0{suffix}"
+    if suffix == ".tar.bz2":
+        path.write_bytes(bz2.compress(tar))
+        return path
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in ("info", "pkg"):
+            component = archive.open(f"{name}-demo-1-0.tar.zst", "w")
+            with component, unpack.ZstdFile(component, "w") as compressed:
+                compressed.write(tar)
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".conda", ".tar.bz2"])
+@pytest.mark.parametrize("kind", [b"L", b"K", b"x", b"g", b"X"])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_header_that_claims_gigabytes_is_refused(project, suffix, kind, is_first):
+    huge = member("x", kind)
+    huge.size = 2 << 30
+    before = b"" if is_first else member("sound").tobuf()
+    tar = before + huge.tobuf(tarfile.GNU_FORMAT) + bytes(1 << 17)
+    assert "header past the limit of 65,536" in refusal(conda_package_of(project, tar, suffix))
+
+
+def test_headers_that_pile_up_are_refused(project):
+    def fields(*numbers):
+        return tarfile.TarInfo.create_pax_global_header({f"k{n}": "v" for n in numbers})
+
+    chain = b"".join(map(fields, range(100)))
+    assert "65,536 bytes" in refusal(conda_package_of(project, chain, ".conda"))
+    spread = b"".join(fields(n) + member(f"f{n}").tobuf() for n in range(200))
+    assert "limit of 100 fields" in refusal(conda_package_of(project, spread, ".conda"))
+
+
+def test_long_names_and_large_files_are_not_taken_for_large_headers(project):
+    project.file("/".join(["folder" * 20] * 10), "x" * 300_000)
+    assert run("audit", project.conda()).exit_code == 0
+
+
+def test_a_zip_whose_unpacking_has_no_bound_is_refused(project):
+    with zipfile.ZipFile(path := project.wheel(), "a", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("data", "")
+    assert "a compression other than deflate: data" in refusal(path)
 
 
 def test_a_members_name_cannot_add_a_line_to_the_log(project):
