@@ -3,16 +3,6 @@
 The names in `__all__` are the whole public API. Everything else is private.
 """
 
-import os
-from collections.abc import Mapping
-
-from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding, Severity
-from symgraph.model.options import Options as _Options
-from symgraph.model.options import parse_glibc as _parse_glibc
-from symgraph.model.package import Package
-from symgraph.model.report import LoadReport, Report, ScanReport
-
 __all__ = [
     "Finding",
     "LoadReport",
@@ -25,71 +15,23 @@ __all__ = [
     "scan",
 ]
 
-_Path = str | os.PathLike[str]
+# The names are imported on first use. This file runs before the program can catch Ctrl-C, and in
+# every worker, so it imports nothing, not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from symgraph._api import load, scan
+    from symgraph.model.errors import SymgraphError
+    from symgraph.model.finding import Finding, Severity
+    from symgraph.model.package import Package
+    from symgraph.model.report import LoadReport, Report, ScanReport
+else:
 
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from symgraph import _api
 
-def scan(
-    *paths: _Path,
-    prefix: _Path | None = None,
-    exe: _Path | None = None,
-    variables: Mapping[str, str] | None = None,
-    sysroot: _Path | None = None,
-    glibc: str | None = None,
-    cache: bool = True,
-    jobs: int | None = None,
-) -> ScanReport:
-    """Find what is wrong under `paths`, or in the active environment, as `symgraph scan` does.
+        return getattr(_api, name)
 
-    `variables` are all those of the simulated process, by default `os.environ`. `glibc` is a
-    version such as "2.17". Raises `SymgraphError` if the job cannot be done.
-    """
-    from symgraph.queries.scan import scan
-
-    options = _options(prefix, exe, variables, sysroot, glibc, cache, jobs)
-    return scan([os.fspath(path) for path in paths], options)
-
-
-def load(
-    *steps: _Path,
-    prefix: _Path | None = None,
-    exe: _Path | None = None,
-    variables: Mapping[str, str] | None = None,
-    sysroot: _Path | None = None,
-    glibc: str | None = None,
-    cache: bool = True,
-    jobs: int | None = None,
-    bindings: bool = False,
-) -> LoadReport:
-    """Simulate one process that takes `steps` in turn, as `symgraph load` does.
-
-    A string is a step as on the command line, such as "numpy" or "global:./libfirst.so". A path
-    object is always a library. The other arguments are those of `scan`.
-    """
-    from symgraph.queries.load import load
-
-    if not steps:
-        raise SymgraphError("load needs at least one step: a module or a library")
-    options = _options(prefix, exe, variables, sysroot, glibc, cache, jobs)
-    return load([s if isinstance(s, str) else os.path.abspath(s) for s in steps], options, bindings)
-
-
-def _options(
-    prefix: _Path | None,
-    exe: _Path | None,
-    variables: Mapping[str, str] | None,
-    sysroot: _Path | None,
-    glibc: str | None,
-    cache: bool,
-    jobs: int | None,
-) -> _Options:
-    if jobs is not None and jobs < 0:
-        raise SymgraphError(f"jobs={jobs}: cannot be negative")
-    return _Options(
-        prefix=None if prefix is None else os.fspath(prefix),
-        exe=None if exe is None else os.fspath(exe),
-        variables=dict(os.environ if variables is None else variables),
-        sysroot=None if sysroot is None else os.fspath(sysroot),
-        glibc=_parse_glibc(glibc),
-        cache=cache,
-        jobs=jobs,
-    )
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

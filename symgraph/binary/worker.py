@@ -17,10 +17,18 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from symgraph.binary import codec
-from symgraph.binary.launch import COMMAND, launch
 from symgraph.binary.limits import MAX_PARSE_SECONDS
 from symgraph.binary.record import Defect, Unreadable
 
+# -P keeps the working folder, which may be the one being scanned, off sys.path.
+_COMMAND = (sys.executable, "-P", "-m", "symgraph.binary.worker")
+_VARIABLES = {
+    # numpy's BLAS would otherwise start a thread for each core, to no purpose.
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would give each file's tables back to the kernel, and fault the next one's in afresh.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 _READY = b"symgraph is ready\n"
 _LENGTH = struct.Struct("<Q")
 
@@ -29,7 +37,7 @@ class Worker:
     """Parses one file at a time, and replaces its process if that dies."""
 
     def __init__(
-        self, command: tuple[str, ...] = COMMAND, timeout: float = MAX_PARSE_SECONDS
+        self, command: tuple[str, ...] = _COMMAND, timeout: float = MAX_PARSE_SECONDS
     ) -> None:
         self._command = command
         self._timeout = timeout
@@ -73,7 +81,7 @@ class Worker:
         with self._lock:
             if self._process or self._is_closed:
                 return self._process
-            process = self._process = launch(self._command)
+            process = self._process = _start(self._command)
         assert process.stdout
         # A `sitecustomize` may print before the worker's own code runs.
         with suppress(ValueError), _deadline(process, MAX_PARSE_SECONDS):
@@ -87,6 +95,11 @@ class Worker:
             if process is not None:
                 with suppress(OSError), process:
                     process.kill()
+
+
+def _start(command: tuple[str, ...]) -> subprocess.Popen[bytes]:
+    pipe, quiet, variables = subprocess.PIPE, subprocess.DEVNULL, os.environ | _VARIABLES
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=quiet, env=variables)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from symgraph.cli.signals import EndingSignals
 from symgraph.model.errors import SymgraphError
 from symgraph.model.text import printable
 
@@ -18,7 +19,7 @@ _COMMANDS = ("scan", "load", "tree", "why", "explain", "graph", "audit", "diff",
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
-class _CannotDoTheJob(click.ClickException):
+class _CommandError(click.ClickException):
     exit_code = 2
 
 
@@ -30,11 +31,11 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except SymgraphError as error:
-            raise _CannotDoTheJob("\n".join(map(printable, str(error).split("\n")))) from error
+            raise _CommandError("\n".join(map(printable, str(error).split("\n")))) from error
         except OSError as error:
             if error.errno == errno.EPIPE:
                 ctx.exit(_PIPE_CLOSED)
-            raise _CannotDoTheJob(printable(str(error))) from error
+            raise _CommandError(printable(str(error))) from error
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
 
@@ -64,11 +65,16 @@ def run() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # closed by the shell, as with `2>&-`
             setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
+    signals = EndingSignals()
     try:
         main(prog_name="symgraph")
-    except SystemExit as ending:
-        # Every file is closed and every worker has ended by now.
-        with suppress(OSError):
-            sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(int(ending.code or 0))
+    except BaseException as ending:
+        # A native module that is interrupted in its import raises something else, as numpy does.
+        if not isinstance(ending, SystemExit) and not signals.received:
+            raise
+        # Every file is closed and every parser has ended by now.
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):
+                stream.flush()
+        signals.die_if_terminated()
+        os._exit(int(ending.code or 0) if isinstance(ending, SystemExit) else _INTERRUPTED)

@@ -1,7 +1,5 @@
 """symgraph scan"""
 
-import os
-
 import click
 
 from symgraph.cli.options import report_options, simulation_options
@@ -24,20 +22,9 @@ def command(paths: tuple[str, ...], options: Options, output: Output) -> None:
       symgraph scan $CONDA_PREFIX
       symgraph scan .venv --glibc 2.17 -o report.json
     """
-    _warm_up(paths, options)
     from symgraph.queries.scan import scan
 
     report = scan(paths, options)
     if not paths:
         name_default_environment(report, options)
     output.finish(report)
-
-
-def _warm_up(paths: tuple[str, ...], options: Options) -> None:
-    from symgraph.binary.cache import users_cache
-    from symgraph.binary.launch import end_spares, start_early_if_new
-
-    named = [*paths, options.prefix, *map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))]
-    if options.jobs != 0 and (subject := next(filter(None, named), None)):
-        click.get_current_context().call_on_close(end_spares)
-        start_early_if_new(os.path.abspath(subject), users_cache(options.cache))

@@ -1,11 +1,9 @@
 """Will this wheel or conda package load wherever it claims to?"""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from symgraph.analysis.audit.choice import platforms_for
 from symgraph.analysis.audit.conduct import audit_archive, audit_installed
@@ -16,6 +14,7 @@ from symgraph.analysis.opening import open_store, open_world
 from symgraph.environment.archives.archive import Archive, open_archive
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.discovery import identify, locate
+from symgraph.environment.temporary import temporary_folder
 from symgraph.model.audit import ArchiveResult, AuditReport
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Unchecked
@@ -80,16 +79,10 @@ def _audit_installed(names: Sequence[str], options: Options, tally: _Tally) -> N
 
 
 @contextmanager
-def _scratch() -> Iterator[Path]:
-    with TemporaryDirectory(prefix="symgraph-") as folder:
-        yield Path(os.path.realpath(folder))
-
-
-@contextmanager
 def _setting(companions: Sequence[str], options: Options) -> Iterator[Setting]:
     # The cache is keyed by path, so it has nothing to give or keep for a temporary folder.
     options = options if options.prefix else replace(options, cache=False)
-    with open_store(options) as store, _scratch() as folder:
+    with open_store(options) as store, temporary_folder() as folder:
         opened = []
         for number, path in enumerate(dict.fromkeys(companions)):
             try:
@@ -110,7 +103,7 @@ def _audit_archive(path: str, setting: Setting, tally: _Tally, is_one_of_many: b
     findings: dict[str, Finding] = {}
     unchecked: set[Unchecked] = set()
     fits, binaries = [], 0
-    with _scratch() as folder:
+    with temporary_folder() as folder:
         archive = _open(path, folder / "archive", setting.options)
         for number, platform in enumerate(platforms_for(archive, setting)):
             (folder / str(number)).mkdir()

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from symgraph.binary import cache, codec, launch, store, worker
+from symgraph.binary import cache, codec, store, worker
 from symgraph.binary.cache import Cache
 from symgraph.binary.record import Defect
 from symgraph.binary.store import Store
@@ -170,15 +170,6 @@ def test_closing_the_store_brings_the_cache_within_its_bound(path, tmp_path):
         background.read(fingerprints(path))
         assert len(os.listdir(tmp_path / "cache")) == 1
     assert os.listdir(tmp_path / "cache") == []
-
-
-def test_a_worker_starts_early_only_for_what_was_never_scanned(path, tmp_path):
-    for _ in range(2):
-        launch.start_early_if_new("/env", Cache(tmp_path))
-    (spare,) = launch._spares
-    with closing(worker.Worker()) as adopting:
-        assert codec.decode(dict(adopting.parse([path]))[path]).soname == "libone.so"
-        assert (adopting._process, launch._spares) == (spare, [])
 
 
 def test_the_cache_does_not_hide_that_a_file_cannot_be_opened(path, tmp_path, monkeypatch):
