@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from symgraph.analysis.head_start import get_head_start
 from symgraph.analysis.world import World
 from symgraph.binary.cache import users_cache
 from symgraph.binary.record import Target
@@ -36,13 +35,10 @@ def open_world(
 ) -> Iterator[World]:
     """The world of a command that names `paths`, as it is or as it would be after `changes`.
 
-    With `imports` it is sure to need a Python, and with `surveys` every binary under `paths`.
+    With `imports` it is sure to need a Python. `surveys` has no effect.
     """
     with open_store(options) as store:
-        location = locate(paths, options, store, changes)
-        if surveys:
-            get_head_start(location, options)
-        environment, target = identify(location, options, imports)
+        environment, target = identify(locate(paths, options, store, changes), options, imports)
         python, real = environment.python, environment.filesystem.real
         executable = python.executable if python else None
         program = os.path.abspath(options.exe) if options.exe else executable

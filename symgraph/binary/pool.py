@@ -1,7 +1,7 @@
-"""Workers that parse files in the background, as many as the backlog is worth."""
+"""Workers that parse files in parallel. More files start more workers."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from queue import SimpleQueue
 
 from symgraph.binary.worker import Worker
@@ -21,19 +21,20 @@ class Pool:
         self._batches: SimpleQueue[Sequence[str] | None] = SimpleQueue()
         self._answers: SimpleQueue[tuple[str, bytes] | Exception] = SimpleQueue()
 
-    def submit(self, paths: Sequence[str]) -> None:
+    def parse(self, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        """Each path with the encoded record of its file, in any order."""
+        if not paths:
+            return
         for start in range(0, len(paths), _FILES_PER_BATCH):
             self._batches.put(paths[start : start + _FILES_PER_BATCH])
         while len(self._workers) < min(1 + len(paths) // _FILES_PER_WORKER, self._most_workers):
             self._workers.append(worker := Worker())
             threading.Thread(target=self._drive, args=(worker,), daemon=True).start()
-
-    def next_answer(self) -> tuple[str, bytes]:
-        """Wait for any one file, and give its path and its encoded record."""
-        answer = self._answers.get()
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+        for _ in paths:
+            answer = self._answers.get()
+            if isinstance(answer, Exception):
+                raise answer
+            yield answer
 
     def close(self) -> None:
         for worker in self._workers:

@@ -26,53 +26,34 @@ class Store:
         """`jobs` is the most worker processes. With 0, files are parsed in this process."""
         self.cache = cache
         if jobs is None:
-            # This process has work of its own meanwhile, so it keeps a core.
-            jobs = min(max(_cores() - 1, 1), _MOST_DEFAULT_JOBS)
+            jobs = min(_cores(), _MOST_DEFAULT_JOBS)
         self._pool = Pool(jobs) if jobs else None
-        self._ready: dict[str, Content] = {}
-        self._awaited: dict[str, str | None] = {}
-        """The files that are to be parsed, each with its key in the cache."""
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether any file is still to be parsed."""
-        return bool(self._awaited)
-
-    def expect(self, files: Fingerprints) -> None:
-        """Have the workers start on these files, and do not wait for them."""
-        uncached = []
-        for path, fingerprint in files.items():
-            if path not in self._ready and path not in self._awaited:
-                key = fingerprint and f"binary:{_parser_stamp()}:{path}:{fingerprint}"
-                if key and (payload := self.cache.get(key)):
-                    self._ready[path] = codec.decode(payload)
-                else:
-                    self._awaited[path] = key
-                    uncached.append(path)
-        if self._pool and uncached:
-            self._pool.submit(uncached)
 
     def read(self, files: Fingerprints, progress: Tally | None = None) -> dict[str, Content]:
-        self.expect(files)
         contents: dict[str, Content] = {}
-        for path in files:
-            while path not in self._ready:
-                self._accept(*(self._pool.next_answer() if self._pool else _parse_here(path)))
-            contents[path] = self._ready.pop(path)
+        uncached: dict[str, str | None] = {}
+        for path, fingerprint in files.items():
+            key = fingerprint and f"binary:{_parser_stamp()}:{path}:{fingerprint}"
+            if key and (payload := self.cache.get(key)):
+                contents[path] = codec.decode(payload)
+            else:
+                uncached[path] = key
+        parsed = self._pool.parse(list(uncached)) if self._pool else map(_parse_here, uncached)
+        for path, payload in parsed:
+            content = contents[path] = codec.decode(payload)
+            may_change = isinstance(content, Unreadable) and content.defect is Defect.UNREAD
+            if (key := uncached[path]) and not may_change:
+                self.cache.put(key, payload)
             if progress:
                 progress(len(contents), len(files))
+        if progress and not uncached:
+            progress(len(files), len(files))
         return contents
 
     def close(self) -> None:
         if self._pool:
             self._pool.close()
         self.cache.trim()
-
-    def _accept(self, path: str, payload: bytes) -> None:
-        content = self._ready[path] = codec.decode(payload)
-        may_change = isinstance(content, Unreadable) and content.defect is Defect.UNREAD
-        if (key := self._awaited.pop(path)) and not may_change:
-            self.cache.put(key, payload)
 
 
 @cache

@@ -22,13 +22,8 @@ from symgraph.binary.record import Defect, Unreadable
 
 # -P keeps the working folder, which may be the one being scanned, off sys.path.
 _COMMAND = (sys.executable, "-P", "-m", "symgraph.binary.worker")
-_VARIABLES = {
-    # numpy's BLAS would otherwise start a thread for each core, to no purpose.
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would give each file's tables back to the kernel, and fault the next one's in afresh.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-}
+# numpy's BLAS would otherwise start a thread for each core, and none is needed.
+_VARIABLES = {"OPENBLAS_NUM_THREADS": "1"}
 _READY = b"symgraph is ready\n"
 _LENGTH = struct.Struct("<Q")
 

@@ -4,10 +4,10 @@ import errno
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 from symgraph.binary.record import Binary, Content, Defect, Unreadable
-from symgraph.binary.store import Fingerprints, Store, Tally
+from symgraph.binary.store import Store, Tally
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.walk import Listing, walk
 
@@ -35,8 +35,6 @@ class Files:
     def __init__(self, filesystem: FileSystem, store: Store) -> None:
         self.filesystem = filesystem
         self.store = store
-        self._stat = cache(self._status)
-        self._fingerprint = cache(filesystem.fingerprint)
         self._listings: dict[str, Listing] = {}
         self._by_path: dict[str, NativeFile | int] = {}
         self._by_inode: dict[_Inode, NativeFile] = {}
@@ -70,27 +68,11 @@ class Files:
                 found.setdefault(file, path)
         return found
 
-    def expect(self, paths: Iterable[str]) -> None:
-        """Have these files parsed in the background, as they will soon be opened."""
-        self.store.expect(self._for_store(self._unread(paths)[1].values()))
-
     def _read_all(self, paths: Iterable[str], progress: Tally | None = None) -> None:
-        inodes, unread = self._unread(paths)
-        contents = self.store.read(self._for_store(unread.values()), progress) if unread else {}
-        for inode, real in unread.items():
-            self._by_inode[inode] = NativeFile(real, contents[self.filesystem.stored_at(real)])
-        self._by_path.update((path, self._by_inode[inode]) for path, inode in inodes.items())
-
-    def _for_store(self, reals: Iterable[str]) -> Fingerprints:
-        disk = self.filesystem
-        return {disk.stored_at(real): self._fingerprint(real) for real in reals}
-
-    def _unread(self, paths: Iterable[str]) -> tuple[dict[str, _Inode], dict[_Inode, str]]:
-        """The inode at each path, and the real path of those that are new."""
         inodes: dict[str, _Inode] = {}
         unread: dict[_Inode, str] = {}
         for path in paths:
-            found = self._stat(path)
+            found = self._status(path)
             if isinstance(found, int):
                 self._by_path[path] = found
                 continue
@@ -99,7 +81,12 @@ class Files:
             inode = inodes[path] = (status.st_dev, status.st_ino or real)
             if inode not in self._by_inode:
                 unread.setdefault(inode, real)
-        return inodes, unread
+        disk = self.filesystem
+        fingerprints = {disk.stored_at(real): disk.fingerprint(real) for real in unread.values()}
+        contents = self.store.read(fingerprints, progress) if unread else {}
+        for inode, real in unread.items():
+            self._by_inode[inode] = NativeFile(real, contents[disk.stored_at(real)])
+        self._by_path.update((path, self._by_inode[inode]) for path, inode in inodes.items())
 
     def _status(self, path: str) -> tuple[str, os.stat_result] | int:
         real = self.filesystem.resolve(path)

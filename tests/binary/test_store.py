@@ -133,10 +133,9 @@ def test_a_closed_worker_starts_no_process(path):
     assert list(closed.parse([path])) == []
 
 
-def test_files_are_read_whatever_was_expected_before_them(path, tmp_path):
+def test_workers_serve_one_request_after_another(path, tmp_path):
     other = str(library(tmp_path / "libb.so", soname="libtwo.so"))
     with closing(Store(Cache(None), jobs=2)) as background:
-        background.expect(fingerprints(path))
         assert background.read(fingerprints(other))[other].soname == "libtwo.so"
         assert background.read(fingerprints(path))[path].soname == "libone.so"
 
