@@ -1,4 +1,4 @@
-"""A disposable store for what files say, in the user's cache folder.
+"""A disposable store for what was read from files, in the user's cache folder.
 
 An entry is plain bytes behind a checksum, and appears by an atomic rename. So runs may share the
 folder, and a cache that is corrupt, full or read-only costs only time.
@@ -27,7 +27,7 @@ def users_cache(is_wanted: bool) -> "Cache":
 
 
 def fingerprint(status: os.stat_result) -> str | None:
-    """A key that changes whenever the file does, or None for a file too fresh to trust.
+    """A key that changes whenever the file does, or None if it changed only just now.
 
     The change time is part of it because no program can set that back.
     """
@@ -52,7 +52,7 @@ class Cache:
         self._grew = False
 
     def get(self, key: str) -> bytes | None:
-        """What was stored under `key`, if it is still there and whole."""
+        """What was stored under `key`, if it is still there and undamaged."""
         if self._folder is None:
             return None
         try:
@@ -63,20 +63,20 @@ class Cache:
         return payload if checksum == _checksum(key, payload) else None
 
     def put(self, key: str, payload: bytes) -> None:
-        """Store `payload`, if the folder will take it."""
+        """Store `payload`, if the folder can be written."""
         if self._folder is None:
             return
         with suppress(OSError):
             if not self._grew:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._grew = True
-            descriptor, draft = tempfile.mkstemp(".entry", dir=self._folder)
+            descriptor, partial = tempfile.mkstemp(".entry", dir=self._folder)
             try:
                 with open(descriptor, "wb") as entry:
                     entry.writelines((_checksum(key, payload), payload))
-                os.replace(draft, os.path.join(self._folder, _entry_name(key)))
+                os.replace(partial, os.path.join(self._folder, _entry_name(key)))
             except OSError:
-                os.unlink(draft)
+                os.unlink(partial)
 
     def trim(self) -> None:
         """Drop the entries least recently used until the folder is within its bound."""

@@ -61,7 +61,7 @@ _CS_RESTRICT, _CS_RUNTIME = 0x800, 0x10000
 
 
 def read(path: str) -> Binary:
-    """What the Mach-O file at `path` says. Raises UnreadableError."""
+    """What the Mach-O file at `path` holds. Raises UnreadableError."""
     with open(path, "rb") as file:
         extents = _slice_extents(file)
         targets = [_check_header(file, offset, size) for offset, size in extents]
@@ -242,7 +242,7 @@ def _build_version(parsed: MachO.Binary) -> tuple[str, tuple[int, ...], tuple[in
 
 
 def _is_restricted(parsed: MachO.Binary) -> bool:
-    """Whether it has a __RESTRICT segment, or the hardened runtime and no leave for variables."""
+    """Whether it has a __RESTRICT segment, or the hardened runtime and may not use variables."""
     if parsed.has_segment("__RESTRICT"):
         return True
     signature = bytes(parsed.code_signature.content) if parsed.code_signature else b""

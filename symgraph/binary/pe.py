@@ -31,7 +31,7 @@ _IMAGE_FILE_DLL = 0x2000
 
 
 def read(path: str) -> Binary:
-    """What the PE file at `path` says. Raises UnreadableError."""
+    """What the PE file at `path` holds. Raises UnreadableError."""
     lief.logging.disable()
     config = PE.ParserConfig()
     config.parse_reloc = config.parse_signature = config.parse_rsrc = False
@@ -62,7 +62,7 @@ def read(path: str) -> Binary:
 
 
 def _check_headers(file: BinaryIO) -> tuple[Target, int]:
-    """The target and characteristics of a file that is whole, which LIEF does not check."""
+    """The target and characteristics of a file that is complete, which LIEF does not check."""
     size = os.fstat(file.fileno()).st_size
     cut_short = UnreadableError(Defect.TRUNCATED, f"is cut short at {size:,} bytes")
 

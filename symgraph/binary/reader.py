@@ -9,7 +9,7 @@ from symgraph.binary.record import Content, Defect, Format, Unreadable, Unreadab
 
 
 def read(path: str) -> Content:
-    """What the file says, or why it says nothing."""
+    """The file's record, or why it has none."""
     size = 0
     try:
         status = os.stat(path)

@@ -1,4 +1,4 @@
-"""What a file says to a loader, in the same words for every format."""
+"""What a loader reads from a file, in the same terms for every format."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -173,13 +173,13 @@ class Defect(StrEnum):
     """Shorter than any header."""
     NOT_BINARY = "not a binary"
     LINKER_INPUT = "linker input"
-    """An object file, static archive or linker script: sound, but not for a loader."""
+    """An object file, static archive or linker script: valid, but not for a loader."""
     DEBUG_INFO = "debug information"
     TRUNCATED = "truncated"
     CORRUPT = "corrupt"
     DIRECTORY = "directory"
     UNREAD = "unread"
-    """Nothing is known against it: no permission, past a limit, or the parser gave up."""
+    """It may be fine, but was not read: no permission, past a limit, or the parser gave up."""
 
 
 DAMAGE = (Defect.TOO_SHORT, Defect.NOT_BINARY, Defect.TRUNCATED, Defect.CORRUPT)
@@ -194,7 +194,7 @@ class Unreadable:
     """Completes the sentence "The file ...", as in "is cut short at 8,192 bytes"."""
     size: int = 0
     target: Target | None = None
-    """Known if the header is whole."""
+    """Known if the header is complete."""
 
 
 Content = Binary | Unreadable

@@ -15,7 +15,7 @@ _MOST_DEFAULT_JOBS = 8
 
 Fingerprints = Mapping[str, str | None]
 """Files by their paths on this machine. One with no fingerprint is not cached."""
-Tally = Callable[[int, int], None]
+OnProgress = Callable[[int, int], None]
 """Is told how many files are done, and of how many."""
 
 
@@ -29,7 +29,7 @@ class Store:
             jobs = min(_cores(), _MOST_DEFAULT_JOBS)
         self._pool = Pool(jobs) if jobs else None
 
-    def read(self, files: Fingerprints, progress: Tally | None = None) -> dict[str, Content]:
+    def read(self, files: Fingerprints, progress: OnProgress | None = None) -> dict[str, Content]:
         contents: dict[str, Content] = {}
         uncached: dict[str, str | None] = {}
         for path, fingerprint in files.items():

@@ -47,7 +47,9 @@ class Worker:
             is_fresh, count = self._process is None, len(pending)
             if (process := self._running()) is None:
                 return
-            with suppress(EOFError, OSError, ValueError):  # it died, or was closed under us
+            with suppress(
+                EOFError, OSError, ValueError
+            ):  # it died, or was closed by another thread
                 yield from self._ask(process, pending)
                 return
             self._stop()
@@ -57,7 +59,7 @@ class Worker:
                 yield pending.popleft(), codec.encode(Unreadable(Defect.UNREAD, reason))
 
     def close(self) -> None:
-        """End its process for good. Another thread may be in `parse`."""
+        """End its process, and start no other. Another thread may be in `parse`."""
         self._is_closed = True
         self._stop()
 

@@ -90,18 +90,20 @@ def identify(
         return find_python(prefix, files.filesystem, options.variables, target, files.binary)
 
     python = python_for(this_machine())
-    if python and is_guess and not imports and not _suits(python, files, paths):
+    if python and is_guess and not imports and not _could_be_for(python, files, paths):
         prefix, python, roots = None, None, paths
     if program := options.exe or (python.executable if python else None):
         target = target_of_program(program, files, roots)
     else:
-        target = target_of_files(files, paths or roots, is_home=bool(options.sysroot or prefix))
+        target = target_of_files(
+            files, paths or roots, is_installed=bool(options.sysroot or prefix)
+        )
 
     if python and target != this_machine():
-        # A universal interpreter, or one that is not there, leaves open what it runs as.
+        # A universal interpreter, or one that is not there, does not show what it runs as.
         python = python_for(target)
     elif not (python or options.exe) and target.format is not this_machine().format:
-        # No Python here can stand in for another system's, as the active one does for this one's.
+        # The active Python cannot load another system's files, so infer one from their names.
         modules = [path for root in roots for path in files.listing(root).files]
         python = implied_python(roots[0], modules, target)
     return Environment(files, prefix, python, roots), target
@@ -136,7 +138,7 @@ def _is_python(executable: str) -> bool:
     return os.path.basename(executable).startswith(("python", "pypy"))
 
 
-def _suits(python: Python, files: Files, paths: list[str]) -> bool:
+def _could_be_for(python: Python, files: Files, paths: list[str]) -> bool:
     """Whether the files named could be meant for this Python, which the user did not choose."""
     listings = [files.listing(path) for path in paths]
     names = [os.path.basename(path) for listing in listings for path in listing.files]
@@ -146,14 +148,14 @@ def _suits(python: Python, files: Files, paths: list[str]) -> bool:
     target = commonest_target(files, paths)
     if target and PLATFORMS[target.format] != python.platform:
         return False
-    # An environment that the user activated has a say in any file. The system's Python does not.
+    # An activated environment applies to any file. The system's Python only to Python's files.
     is_activated = is_managed_prefix(python.prefix, files.filesystem)
     return (
         is_activated
         or any(listing.site_folders or listing.has_python for listing in listings)
-        or any(_speaks_of_python(file.binary) for file in files.under(paths) if file.binary)
+        or any(_uses_python_api(file.binary) for file in files.under(paths) if file.binary)
     )
 
 
-def _speaks_of_python(binary: Binary) -> bool:
+def _uses_python_api(binary: Binary) -> bool:
     return any(_PYTHON_NAME.search(table.strings) for table in (binary.exports, binary.imports))

@@ -1,4 +1,4 @@
-"""The records that pip and its like leave beside the packages: `.dist-info` and `.egg-info`."""
+"""The records that pip and similar tools leave beside packages: `.dist-info` and `.egg-info`."""
 
 import base64
 import csv
@@ -11,7 +11,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from symgraph.environment.filesystem import FileSystem
-from symgraph.environment.names import is_worth_owning, may_be_native
+from symgraph.environment.names import may_be_native, needs_an_owner
 from symgraph.environment.records import MALFORMED, Claim, Installed, Requirement, broken_record
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
@@ -27,7 +27,7 @@ def record_folders(site_folder: str, filesystem: FileSystem) -> Iterator[str]:
 
 
 def read_record(folder: str, filesystem: FileSystem) -> Iterator[Installed | Unchecked]:
-    """A record that is broken, as by an interrupted install, still gives what comes before that."""
+    """A record that is broken, as by an interrupted install, still gives its earlier entries."""
 
     def text(name: str) -> str:
         path = os.path.join(folder, name)
@@ -107,7 +107,7 @@ def _claim(digest: str, size: str) -> Claim:
 
 
 def _egg_files(listing: str, folder: str) -> dict[str, Claim]:
-    names = filter(is_worth_owning, listing.splitlines())
+    names = filter(needs_an_owner, listing.splitlines())
     return {os.path.normpath(os.path.join(folder, name)): Claim() for name in names}
 
 

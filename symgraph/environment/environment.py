@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from symgraph.binary.store import Tally
+from symgraph.binary.store import OnProgress
 from symgraph.environment.files import Files, NativeFile
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.names import untagged
@@ -55,11 +55,11 @@ class Environment:
         return ownership
 
     def owner(self, file: NativeFile) -> Package | None:
-        """Some installers link each file to their cache, and then only the link is on record."""
+        """Some installers link each file to their cache, and record only the link."""
         return self.ownership.owner(file.path) or self.ownership.owner(self.found_at(file))
 
     def root_for(self, path: str) -> str:
-        """A path that the user typed, as this class spells it."""
+        """A path that the user typed, in the form that `roots` have."""
         return as_root(path, self.filesystem)
 
     def contains(self, path: str) -> bool:
@@ -73,7 +73,7 @@ class Environment:
         folders += [self.python.base_prefix] if self.python else []
         return any(folder and is_under(file.path, folder) for folder in folders)
 
-    def natives(self, roots: Sequence[str], progress: Tally | None = None) -> list[NativeFile]:
+    def natives(self, roots: Sequence[str], progress: OnProgress | None = None) -> list[NativeFile]:
         """Each binary under `roots` once, and each file that should be one and is not."""
         self._read_records_under(roots)
         found = self.files.under(roots, progress)
@@ -89,7 +89,7 @@ class Environment:
         return self._paths_by_name.get(os.path.basename(name).lower(), [])
 
     def files_named(self, name: str) -> list[NativeFile]:
-        """The sound binaries among `paths_named`."""
+        """The readable binaries among `paths_named`."""
         opened = (self.files.open(path) for path in self.paths_named(name))
         return list({f: None for f in opened if isinstance(f, NativeFile) and f.binary})
 
@@ -105,12 +105,12 @@ class Environment:
         return self.filesystem.real(path) is not None
 
     def dead_links(self, name: str) -> dict[str, str]:
-        """The links called `name` that lead nowhere, each with the name that it misses."""
+        """The broken links called `name`, each with the name of its missing target."""
         dead = (path for path in self.paths_named(name) if not self.is_there(path))
         return {path: os.path.basename(self.filesystem.end_of_links(path)) for path in dead}
 
     def is_altered(self, file: NativeFile) -> bool:
-        """Whether its size is off its installer's record. Its hash may be: conda edits paths."""
+        """Whether its size differs from the record. Hashes may differ anyway: conda edits paths."""
         owner = self.owner(file)
         record = self.ownership.installed.get(owner) if owner else None
         claim = record.files.get(file.path) if record else None
@@ -128,7 +128,7 @@ class Environment:
         return False
 
     def short(self, path: str) -> str:
-        """A path as people say it: from site-packages, or else from the top of the environment."""
+        """A short path: from site-packages, or else from the top of the environment."""
         inside = [root for root in self.roots if is_under(path, root)]
         root = min(inside, key=len, default=None)
         if root is None or (root in _SYSTEM_FOLDERS and from_site_folder(path) == path):
@@ -143,7 +143,7 @@ class Environment:
         return untagged(self.short(path) if self.contains(path) else os.path.basename(path))
 
     def _read_records_under(self, roots: Iterable[str]) -> None:
-        """A walk may come upon distributions that are on nobody's `sys.path`."""
+        """A walk may find distributions that are not on `sys.path`."""
         for root in roots:
             for folder in self.files.listing(root).site_folders:
                 self.ownership.add_site_folder(folder)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from symgraph.binary.record import Binary, Content, Defect, Unreadable
-from symgraph.binary.store import Store, Tally
+from symgraph.binary.store import OnProgress, Store
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.walk import Listing, walk
 
@@ -30,7 +30,7 @@ class NativeFile:
 
 
 class Files:
-    """Opens paths as a loader would, and gives what the files say."""
+    """Opens paths as a loader would, and gives the files' records."""
 
     def __init__(self, filesystem: FileSystem, store: Store) -> None:
         self.filesystem = filesystem
@@ -46,7 +46,7 @@ class Files:
         return self._by_path[path]
 
     def binary(self, path: str) -> Binary | None:
-        """What the file at `path` says, if it is a sound binary."""
+        """The record of the file at `path`, if it is a readable binary."""
         file = self.open(path)
         return file.binary if isinstance(file, NativeFile) else None
 
@@ -55,8 +55,10 @@ class Files:
             self._listings[root] = walk(root, self.filesystem)
         return self._listings[root]
 
-    def under(self, roots: Iterable[str], progress: Tally | None = None) -> dict[NativeFile, str]:
-        """Each binary under `roots`, and each file that should be one, with its plainest path."""
+    def under(
+        self, roots: Iterable[str], progress: OnProgress | None = None
+    ) -> dict[NativeFile, str]:
+        """Each binary under `roots`, and each file that should be one, with a direct path."""
         listings = [self.listing(root) for root in roots]
         paths = [path for listing in listings for path in listing.files]
         paths += [path for listing in listings for path in listing.links]
@@ -68,7 +70,7 @@ class Files:
                 found.setdefault(file, path)
         return found
 
-    def _read_all(self, paths: Iterable[str], progress: Tally | None = None) -> None:
+    def _read_all(self, paths: Iterable[str], progress: OnProgress | None = None) -> None:
         inodes: dict[str, _Inode] = {}
         unread: dict[_Inode, str] = {}
         for path in paths:

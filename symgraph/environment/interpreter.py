@@ -1,4 +1,4 @@
-"""Works out what an environment's Python would say of itself, without running it."""
+"""Works out what an environment's Python would report about itself, without running it."""
 
 import os
 import re
@@ -28,7 +28,7 @@ Version = tuple[int, int]
 
 
 def find_executable(prefix: str, filesystem: FileSystem) -> str | None:
-    """The path by which people start the environment's Python, even if it leads nowhere."""
+    """The path by which people start the environment's Python, even if it is a broken link."""
     versioned = [f"bin/{os.path.basename(s)}" for s in standard_libraries(prefix, filesystem)]
     paths = (os.path.join(prefix, *name.split("/")) for name in (*_EXECUTABLES, *versioned))
     return next((path for path in paths if filesystem.real(path) or filesystem.is_link(path)), None)
@@ -90,7 +90,7 @@ def find_python(
 
 
 def implied_python(prefix: str, modules: Sequence[str], target: Target) -> Python | None:
-    """The Python that most of these extension modules are tagged for, of which no file is here."""
+    """The Python that most of these extension modules are tagged for. It is not installed here."""
     tags = Counter(found.groups() for found in map(_VERSION_TAG.search, modules) if found)
     if not tags:
         return None
@@ -145,9 +145,7 @@ def broken_interpreter(python: Python, files: Files) -> NativeFile | None:
     if filesystem.sysroot or python.platform != sys.platform:
         return None
     target = filesystem.end_of_links(executable)
-    reason = (
-        f"is a link to {target}, which is gone. Install that Python, or make the environment anew"
-    )
+    reason = f"is a link to {target}, which is gone. Install it, or recreate the environment"
     return NativeFile(executable, Unreadable(Defect.NOT_BINARY, reason))
 
 

@@ -36,6 +36,6 @@ def may_be_native(name: str) -> bool:
     return not dot or suffix not in _NEVER_NATIVE
 
 
-def is_worth_owning(name: str) -> bool:
+def needs_an_owner(name: str) -> bool:
     """Whether a finding could ever ask who owns this file."""
     return name.endswith(".py") or may_be_native(name)

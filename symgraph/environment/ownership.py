@@ -25,7 +25,7 @@ class Clash:
 
     path: str
     winner: Package | None
-    """The package whose copy is on disk, if any one's is."""
+    """The package whose copy is on disk, if there is one."""
     claims: dict[Package, Claim]
 
 
@@ -118,7 +118,7 @@ class Ownership:
         }
 
     def lost_libraries(self, present: Container[str]) -> dict[str, Package]:
-        """The libraries that are on record and not on disk. `present` spares looking for those."""
+        """The libraries that are recorded and not on disk. Those in `present` are skipped."""
         return {
             path: package
             for name, paths in self._paths_by_name.items()

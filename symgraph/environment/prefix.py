@@ -35,8 +35,8 @@ def prefix_holding(path: str, filesystem: FileSystem) -> str | None:
             return folder
         # /usr holds a Python, and much that has nothing to do with it.
         inside = PurePath(path).relative_to(folder).as_posix()
-        is_pythons = folder == path or _IN_PYTHON_FOLDER.match(inside)
-        if is_pythons and standard_libraries(folder, filesystem):
+        is_in_python_folder = folder == path or _IN_PYTHON_FOLDER.match(inside)
+        if is_in_python_folder and standard_libraries(folder, filesystem):
             return folder
     return None
 

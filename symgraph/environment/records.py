@@ -1,4 +1,4 @@
-"""What an installer wrote down about a package."""
+"""What an installer recorded about a package."""
 
 import csv
 from collections.abc import Callable, Mapping
@@ -18,9 +18,9 @@ MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, Recurs
 
 
 def broken_record(path: str, error: Exception) -> Unchecked:
-    """Most of `MALFORMED` speak of this code and not of the file, so they are not quoted."""
-    is_telling = isinstance(error, OSError | ValueError | csv.Error)
-    cause = error if is_telling else "an entry is missing, or of the wrong kind"
+    """Most `MALFORMED` errors describe this code and not the file, so they are not quoted."""
+    is_helpful = isinstance(error, OSError | ValueError | csv.Error)
+    cause = error if is_helpful else "an entry is missing, or of the wrong kind"
     return Unchecked(path, f"is a broken record, so its files may have no owner: {cause}")
 
 

@@ -38,13 +38,13 @@ def target_of_program(program: str, files: Files, roots: Sequence[str]) -> Targe
     return file.content.for_target(wanted).target
 
 
-def target_of_files(files: Files, roots: Sequence[str], is_home: bool) -> Target:
-    """With `is_home`, a sysroot or a prefix says that the files are where they belong.
+def target_of_files(files: Files, roots: Sequence[str], is_installed: bool) -> Target:
+    """With `is_installed`, a sysroot or a prefix says that the files are where they belong.
 
     Otherwise files for this system and another processor are simply on the wrong machine.
     """
     found, here = commonest_target(files, roots), this_machine()
-    return found if found and (is_home or found.format != here.format) else here
+    return found if found and (is_installed or found.format != here.format) else here
 
 
 def commonest_target(files: Files, roots: Sequence[str]) -> Target | None:

@@ -13,8 +13,8 @@ from symgraph.model.finding import Unchecked
 _NO_BINARIES = {"__pycache__", ".git"}
 # Thousands of small files with no suffix, which would each be opened.
 _DATA = tuple(os.path.join("", "share", name) for name in ("man", "terminfo", "zoneinfo"))
-_OF_BASE_PREFIX = {"pkgs", "envs", "conda-bld"}
-_OF_KERNEL = {"/proc", "/sys", "/dev"}
+_CONDA_BASE_FOLDERS = {"pkgs", "envs", "conda-bld"}
+_KERNEL_FOLDERS = {"/proc", "/sys", "/dev"}
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 _RECORD = re.compile(r"\.(?:dist|egg)-info(?:/|$)")
 
@@ -23,7 +23,7 @@ _RECORD = re.compile(r"\.(?:dist|egg)-info(?:/|$)")
 class Listing:
     files: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
-    """Symbolic links, among them those that lead nowhere."""
+    """Symbolic links, broken ones included."""
     site_folders: list[str] = field(default_factory=list)
     """The folders that hold Python distributions."""
     unchecked: list[Unchecked] = field(default_factory=list)
@@ -64,9 +64,9 @@ def walk(root: str, filesystem: FileSystem) -> Listing:
 def _belongs(folder: str, filesystem: FileSystem, listing: Listing) -> bool:
     """Whether a folder is part of what is being scanned."""
     parent, name = os.path.split(folder)
-    if name in _NO_BINARIES or folder.endswith(_DATA) or folder in _OF_KERNEL:
+    if name in _NO_BINARIES or folder.endswith(_DATA) or folder in _KERNEL_FOLDERS:
         return False
-    if name in _OF_BASE_PREFIX and "conda-meta" in filesystem.entries(parent):
+    if name in _CONDA_BASE_FOLDERS and "conda-meta" in filesystem.entries(parent):
         return False
     # A toolchain's sysroot is another machine's libraries, there for the linker.
     if name.endswith(("sysroot", "sys-root", ".sdk")) and "usr" in filesystem.entries(folder):

@@ -12,7 +12,7 @@ from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
 from symgraph.loader.image import EMPTY_PROGRAM, Image, empty_program
 from symgraph.loader.process import Loader, Machine, Outcome, Process
 
-_UNSEEN = "holds the system's own libraries, and the symbols taken from them are not checked"
+_NOT_CHECKED = "holds the system's own libraries, and the symbols taken from them are not checked"
 
 
 class EmulatingLoader(Loader):
@@ -28,7 +28,7 @@ class EmulatingLoader(Loader):
 
     @abstractmethod
     def launch(self, program: Image) -> tuple[Process, Outcome]:
-        """Make a process of a program for this very processor."""
+        """Make a process of a program for this processor, with no emulation."""
 
     def mismatch(self, file: NativeFile) -> str | None:
         """Like `foreign`, with no regard to emulation."""
@@ -63,8 +63,8 @@ class EmulatingLoader(Loader):
 
     def _started(self, program: Image) -> tuple[Process, Outcome]:
         process, outcome = self.launch(program)
-        system = NativeFile(self.SYSTEM_FOLDER, Unreadable(Defect.UNREAD, _UNSEEN))
-        return process, replace(outcome, unchecked=(*outcome.unchecked, (system, _UNSEEN)))
+        system = NativeFile(self.SYSTEM_FOLDER, Unreadable(Defect.UNREAD, _NOT_CHECKED))
+        return process, replace(outcome, unchecked=(*outcome.unchecked, (system, _NOT_CHECKED)))
 
     def _failed(self, failure: Failure) -> tuple[Process, Outcome]:
         return self.start(None)[0], Outcome(root=None, failures=(failure,))

@@ -12,7 +12,7 @@ class Failure:
     message: str
     """The loader's own text."""
     requester: Image | None
-    """The image whose need went unmet. None if it is the very file that was asked for."""
+    """The image that needed it. None if the failure is in the file that was asked for."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,7 +54,7 @@ class HostTooOld(Failure):
     needed: tuple[int, ...]
     present: tuple[int, ...]
     rows: Rows
-    """The requester's imports that raise the floor above the host."""
+    """The requester's imports that need a newer system than the host."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,12 +82,12 @@ class ExecutableStackRefused(Failure):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DoubtfulCopy(Failure):
-    """The copy of a library that won has every symbol, yet is unfit, or won only by chance."""
+    """The loaded copy of a library has every symbol, but is too old or was chosen by chance."""
 
     requester: Image
     name: str
     winner: NativeFile
     loser: NativeFile | None
-    """The copy that would have served otherwise, if one is on this disk."""
+    """The copy that would have been loaded otherwise, if one is on this disk."""
     reason: str
     """A whole sentence."""

@@ -12,9 +12,9 @@ EMPTY_PROGRAM = "<program>"
 
 @dataclass(eq=False, slots=True)
 class Image:
-    """One loaded file. Forks of a process share the images that they had when they parted.
+    """One loaded file. A forked process shares the images that were loaded before the fork.
 
-    It never changes. It is not frozen only because a scan makes too many for that to be cheap.
+    It never changes. It is not frozen, because frozen objects are slow to make.
     """
 
     path: str
@@ -43,7 +43,7 @@ def empty_program(target: Target, *libraries: str) -> Image:
 
 @dataclass(frozen=True)
 class Attempt:
-    """A place where the loader looked in vain, or a step of its search that it left out."""
+    """A place where the loader found nothing usable, or a step of its search that it skipped."""
 
     via: str
     """The step: `RPATH`, `LD_LIBRARY_PATH`, `ld.so.cache`, ..."""
@@ -51,7 +51,7 @@ class Attempt:
     owner: Image | None = None
     """The image whose search path this is."""
     remark: str | None = None
-    """Why the step was left out, or why a file of that name was passed over."""
+    """Why the step was left out, or why a file of that name was skipped."""
     passed_over: NativeFile | None = None
 
 

@@ -25,7 +25,7 @@ PATH = "path"
 BUS_ERROR = "Bus error (the loader dies of SIGBUS, reading past the end of the file)"
 
 
-class Found(NamedTuple):
+class FoundLibrary(NamedTuple):
     """The file at which a search ends, which may yet be refused."""
 
     path: str
@@ -88,25 +88,27 @@ def origin_of(image: Image, filesystem: FileSystem) -> str:
     return folder[:-1] or folder
 
 
-def set_aside_assumed(
+def without_assumed(
     image: Image,
     rows: Rows,
     links: Iterable[Link],
-    at_hand: Container[object],
+    on_disk: Container[object],
     unchecked: list[tuple[NativeFile, str]],
 ) -> Rows:
     """Of the unbound imports in `rows`, those that no assumed library among `links` can explain.
 
-    The others go to `unchecked`. An import that names a library in `at_hand` is never excused.
+    The others go to `unchecked`. An import that names a library in `on_disk` always stays.
     """
     assumed = list(dict.fromkeys(link.dependency.name for link in links if link.via == ASSUMED))
     if not assumed:
         return rows
     imports = image.binary.imports
-    certain = np.array([label in at_hand for label in imports.labels])[imports.libraries[rows]]
+    certain = np.array([label in on_disk for label in imports.labels])[imports.libraries[rows]]
     if names := len(np.unique(imports.keys[rows[~certain]])):
         symbols = count(names, "symbol")
-        reason = f"needs {symbols} that may come from what is not here to check: {listed(assumed)}"
+        reason = (
+            f"needs {symbols} that may come from libraries that are not here: {listed(assumed)}"
+        )
         unchecked.append((image.file, reason))
     kept: Rows = rows[certain]
     return kept

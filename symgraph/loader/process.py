@@ -35,7 +35,7 @@ class Binding:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Outcome:
-    """What came of starting a program or opening a library."""
+    """The result of starting a program or opening a library."""
 
     root: Image | None
     """The file that was asked for, if it could be mapped."""
@@ -44,7 +44,7 @@ class Outcome:
     failures: tuple[Failure, ...] = ()
     """The loader's own error first, then the others of the same phase, which it would meet next."""
     warnings: tuple[Failure, ...] = ()
-    """What does not stop the load: a complaint that the loader prints, or a call that will fail."""
+    """What does not stop the load: a warning that the loader prints, or a call that will fail."""
     unchecked: tuple[tuple[NativeFile, str], ...] = ()
     """Files that could not be judged in full, with the reason."""
 
@@ -78,11 +78,11 @@ class Process(ABC):
 
     def fork(self) -> Self:
         """An independent copy. Subclasses keep their state in flat lists, sets and dicts."""
-        twin = copy(self)
+        forked = copy(self)
         for name, value in vars(self).items():
             if isinstance(value, list | set | dict):
-                setattr(twin, name, value.copy())
-        return twin
+                setattr(forked, name, value.copy())
+        return forked
 
     def closure(self, root: Image) -> list[Image]:
         """`root` and all that it depends on, breadth first."""
@@ -153,9 +153,9 @@ class Loader(ABC):
         return built_for(target, self.machine.target)
 
     def expand(self, folder: str, image: Image) -> str | None:
-        """An entry of `image`'s search path as a path on this machine, or None if it is void."""
+        """An entry of `image`'s search path as a path on this machine, or None if it is ignored."""
         return self.machine.files.filesystem.locate(folder)
 
     def variables_used(self) -> dict[str, str]:
-        """The environment variables that have a say in this loader."""
+        """The environment variables that affect this loader."""
         return {}

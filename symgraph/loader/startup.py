@@ -20,10 +20,10 @@ from symgraph.loader.linux import (
 )
 from symgraph.loader.process import Loader, Machine, Outcome, Process, built_for
 
-Installation = TypeVar("Installation")
+InstallationT = TypeVar("InstallationT")
 
 
-class LinuxLoader(Loader, Generic[Installation]):
+class LinuxLoader(Loader, Generic[InstallationT]):
     """Picks the installation of the C library that a program's PT_INTERP names."""
 
     ORIGIN = "$ORIGIN"
@@ -35,18 +35,18 @@ class LinuxLoader(Loader, Generic[Installation]):
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
         self._named = cache(self._installation_named)
-        self._by_path: dict[str | None, Installation] = {}
+        self._by_path: dict[str | None, InstallationT] = {}
 
     @abstractmethod
-    def install(self, interpreter: Image | None) -> Installation:
+    def install(self, interpreter: Image | None) -> InstallationT:
         """Read the C library whose loader is `interpreter`. With None it is only assumed."""
 
     @abstractmethod
-    def process(self, program: Image, installation: Installation) -> "LinuxProcess":
+    def process(self, program: Image, installation: InstallationT) -> "LinuxProcess":
         """A process in which nothing is loaded yet."""
 
     @cached_property
-    def system(self) -> Installation:
+    def system(self) -> InstallationT:
         """The host's own."""
         return self._installation(system_interpreter(self.machine, self.libc))
 
@@ -79,11 +79,11 @@ class LinuxLoader(Loader, Generic[Installation]):
         values = self.machine.variables
         return {name: values[name] for name in self.variables if values.get(name)}
 
-    def _installation_named(self, name: str) -> Installation | None:
+    def _installation_named(self, name: str) -> InstallationT | None:
         interpreter = find_interpreter(self.machine, name)
         return self._installation(interpreter) if interpreter else None
 
-    def _installation(self, interpreter: Image | None) -> Installation:
+    def _installation(self, interpreter: Image | None) -> InstallationT:
         path = interpreter.path if interpreter else None
         if path not in self._by_path:
             self._by_path[path] = self.install(interpreter)
@@ -127,6 +127,6 @@ class LinuxProcess(Process):
         """Do what the loader does before the program runs."""
 
     def start_alone(self) -> Outcome:
-        """Start a program that this loader has no part in."""
+        """Start a program that this loader does not load, such as a static one."""
         self.links = {self.program: ()}
         return Outcome(root=self.program, links=dict(self.links))

@@ -1,8 +1,8 @@
 """Lookup of imports that name their library, as on macOS and Windows.
 
-The imports that a file takes from one library form a `Wanted`. Put to that library, it splits three
-ways: the symbols that the library defines, those that it forwards elsewhere, perhaps under another
-name, and those that it lacks. The last two are again `Wanted`, so a lookup is a walk in a tree
+The imports that a file takes from one library form an `ImportGroup`. That library splits it in
+three: the symbols that it defines, those that it forwards elsewhere, perhaps under another name,
+and those that it lacks. The last two are groups again, so a lookup is a walk in a tree
 whose edges are computed once, on whole columns, and shared by every simulated process.
 """
 
@@ -31,32 +31,32 @@ class Scope:
     """False if it goes on into a library that is not on this disk."""
 
 
-UNSEEN = Scope(complete=False)
+OFF_DISK = Scope(complete=False)
 
 
 @dataclass(frozen=True, eq=False)
-class _Answer:
+class _Split:
     imports: Rows
     exports: Rows
-    forwarded: dict[str, "Wanted"]
-    rest: "Wanted"
+    forwarded: dict[str, "ImportGroup"]
+    rest: "ImportGroup"
 
 
 @dataclass(frozen=True, eq=False)
-class Wanted:
+class ImportGroup:
     """Some imports of one binary."""
 
     rows: Rows
     names: SymbolTable
     """Row for row, the names that they now go by."""
-    _answers: dict[Binary, _Answer] = field(default_factory=dict)
+    _splits: dict[Binary, _Split] = field(default_factory=dict)
 
-    def ask(self, provider: Binary) -> _Answer:
-        if provider not in self._answers:
-            self._answers[provider] = self._split(provider)
-        return self._answers[provider]
+    def split_by(self, provider: Binary) -> _Split:
+        if provider not in self._splits:
+            self._splits[provider] = self._split(provider)
+        return self._splits[provider]
 
-    def _split(self, provider: Binary) -> _Answer:
+    def _split(self, provider: Binary) -> _Split:
         matches = self._match(provider)
         (found,) = (matches >= 0).nonzero()
         labels = provider.exports.libraries[matches[found]]
@@ -66,8 +66,8 @@ class Wanted:
         }
         defined = found[labels == 0]
         (lacking,) = (matches < 0).nonzero()
-        rest = Wanted(self.rows[lacking], self.names.take(lacking)) if len(found) else self
-        return _Answer(self.rows[defined], matches[defined], forwarded, rest)
+        rest = ImportGroup(self.rows[lacking], self.names.take(lacking)) if len(found) else self
+        return _Split(self.rows[defined], matches[defined], forwarded, rest)
 
     def _match(self, provider: Binary) -> Rows:
         """For each import, its row in the provider's exports, or -1."""
@@ -80,24 +80,24 @@ class Wanted:
             matches[left] = [by_ordinal.get(name, -1) for name in self.names.names(left)]
         return matches
 
-    def _forward(self, positions: Rows, matches: Rows, provider: Binary) -> "Wanted":
+    def _forward(self, positions: Rows, matches: Rows, provider: Binary) -> "ImportGroup":
         names = provider.exports.take(matches[positions])
         if renamed := dict(provider.renamed):
             names = SymbolTable.of(Entry(renamed.get(name, name)) for name in names.names())
-        return Wanted(self.rows[positions], names)
+        return ImportGroup(self.rows[positions], names)
 
 
-def by_library(binary: Binary) -> dict[str, Wanted]:
+def by_library(binary: Binary) -> dict[str, ImportGroup]:
     """A binary's imports under the library that each names, in order of first use."""
     imports, groups = binary.imports, {}
     for label in dict.fromkeys(imports.libraries.tolist()):
         rows = np.flatnonzero(imports.libraries == label)
-        groups[imports.labels[label]] = Wanted(rows, imports.take(rows))
+        groups[imports.labels[label]] = ImportGroup(rows, imports.take(rows))
     return groups
 
 
 @dataclass(frozen=True, eq=False)
-class Unmet:
+class UnboundGroup:
     """Imports that no image in `scope` has."""
 
     rows: Rows
@@ -105,32 +105,32 @@ class Unmet:
 
 
 def resolve(
-    wanted: Wanted, scope: Scope, follow: Callable[[Image, str], Scope]
-) -> tuple[list[Binding], list[Unmet]]:
-    """Bind `wanted` in `scope`. `follow` gives the scope of a library that an image forwards to."""
-    bindings, unmet = [], []
-    queue = [(wanted, scope, 0)]
-    for wanted, scope, forwards in queue:
+    group: ImportGroup, scope: Scope, follow: Callable[[Image, str], Scope]
+) -> tuple[list[Binding], list[UnboundGroup]]:
+    """Bind `group` in `scope`. `follow` gives the scope that a forwarded export leads to."""
+    bindings, unbound = [], []
+    queue = [(group, scope, 0)]
+    for group, scope, forwards in queue:
         for image in scope.images if forwards < _MAX_FORWARDS else ():
-            answer = wanted.ask(image.binary)
-            if len(answer.imports):
-                bindings.append(Binding(image, answer.imports, answer.exports))
-            for library, onward in answer.forwarded.items():
+            split = group.split_by(image.binary)
+            if len(split.imports):
+                bindings.append(Binding(image, split.imports, split.exports))
+            for library, onward in split.forwarded.items():
                 queue.append((onward, follow(image, library), forwards + 1))
-            wanted = answer.rest
-            if not len(wanted.rows):
+            group = split.rest
+            if not len(group.rows):
                 break
         else:
-            unmet.append(Unmet(wanted.rows, scope))
-    return bindings, unmet
+            unbound.append(UnboundGroup(group.rows, scope))
+    return bindings, unbound
 
 
-class Draft:
-    """A load under way. The process stays as it was until it adopts the result."""
+class PendingLoad:
+    """A load in progress. The process stays as it was until it adopts the result."""
 
     def __init__(self, loaded: dict[str | NativeFile, Image]) -> None:
         self.loaded = dict(loaded)
-        """The images of the process and of this load, under all that the loader knows them by."""
+        """The images of the process and of this load, by each name that the loader knows them by."""
         self.links: dict[Image, tuple[Link, ...]] = {}
         self.failures: list[Failure] = []
         self.warnings: list[Failure] = []
@@ -147,7 +147,7 @@ class Draft:
 
 
 def _merged(failures: Iterable[Failure]) -> tuple[Failure, ...]:
-    """Make one failure of a file's missing symbols, whichever libraries they were sought in."""
+    """Make one failure of a file's missing symbols, whichever libraries they should come from."""
     kept: dict[Failure | Image, Failure] = {}
     for failure in failures:
         if not isinstance(failure, SymbolsNotFound):

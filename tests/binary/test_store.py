@@ -42,7 +42,7 @@ def soname(path, folder):
 
 def test_a_cached_file_is_not_parsed_again(path, tmp_path, monkeypatch):
     soname(path, tmp_path / "cache")
-    monkeypatch.delattr(store, "_parse_here")
+    monkeypatch.setattr(store, "_parse_here", None)
     assert soname(path, tmp_path / "cache") == "libone.so"
 
 

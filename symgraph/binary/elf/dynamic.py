@@ -10,7 +10,7 @@ from typing import Any
 
 import lief
 
-from symgraph.binary.elf.layout import DT, PT, Layout, ProgramHeader, corrupt
+from symgraph.binary.elf.layout import DT, PT, ElfFile, ProgramHeader, corrupt
 from symgraph.binary.limits import refuse_past
 from symgraph.binary.record import (
     Defect,
@@ -47,7 +47,7 @@ class Dynamic:
     """The version, and for a need its library, that each index in DT_VERSYM stands for."""
 
 
-def read_dynamic(layout: Layout, strings: bytes) -> Dynamic:
+def read_dynamic(layout: ElfFile, strings: bytes) -> Dynamic:
     image = lief.ELF.parse(_compact_image(layout, strings), _lean_config())
     if image is None:
         raise corrupt("its dynamic table cannot be parsed")
@@ -67,7 +67,7 @@ def _lean_config() -> lief.ELF.ParserConfig:
     return config
 
 
-def _decoded(image: lief.ELF.Binary, layout: Layout) -> Dynamic:
+def _decoded(image: lief.ELF.Binary, layout: ElfFile) -> Dynamic:
     entries = list(image.dynamic_entries)
     needs, definitions = _version_needs(image), _version_definitions(image)
     if len(definitions) < layout.tags.get(DT.VERDEFNUM, 0) or (
@@ -87,7 +87,7 @@ def _decoded(image: lief.ELF.Binary, layout: Layout) -> Dynamic:
     )
 
 
-def _compact_image(layout: Layout, strings: bytes) -> bytes:
+def _compact_image(layout: ElfFile, strings: bytes) -> bytes:
     """A header, two program headers, the dynamic table and its tables, mapped at address 0."""
     entries = [(tag, value) for tag, value in layout.entries if tag in _KEPT_TAGS]
     refuse_past(len(entries), _MAX_ENTRIES, "dependencies")
@@ -133,7 +133,7 @@ def _search_paths(entries: list[lief.ELF.DynamicEntry]) -> tuple[SearchPath, ...
     return tuple(SearchPath(tag, tuple(t.split(":")) if t else ()) for tag, t in texts.items())
 
 
-def _flags(entries: list[lief.ELF.DynamicEntry], layout: Layout) -> tuple[str, ...]:
+def _flags(entries: list[lief.ELF.DynamicEntry], layout: ElfFile) -> tuple[str, ...]:
     names = {
         flag.name
         for entry in entries

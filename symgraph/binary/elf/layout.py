@@ -134,7 +134,7 @@ class Encoding:
         return self.segment.pack(*(f if self.bits == 64 else (f[0], *f[2:7], f[1], f[7])))
 
 
-class Layout:
+class ElfFile:
     """An open ELF file, with its headers and dynamic tags."""
 
     def __init__(self, file: BinaryIO) -> None:

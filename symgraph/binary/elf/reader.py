@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from symgraph.binary.elf.dynamic import read_dynamic
-from symgraph.binary.elf.layout import DT, ET_EXEC, PT, Layout
+from symgraph.binary.elf.layout import DT, ET_EXEC, PT, ElfFile
 from symgraph.binary.elf.tables import read_tables
 from symgraph.binary.record import (
     Binary,
@@ -24,7 +24,7 @@ _GNU_PROPERTY_X86_ISA_1_NEEDED = struct.pack("<II", 0xC0008002, 4)
 
 
 def read(file: BinaryIO) -> Content:
-    layout = Layout(file)
+    layout = ElfFile(file)
     try:
         layout.locate_tables()
         return _binary(layout)
@@ -32,7 +32,7 @@ def read(file: BinaryIO) -> Content:
         return Unreadable(error.defect, error.reason, layout.size, layout.target)
 
 
-def _binary(layout: Layout) -> Binary:
+def _binary(layout: ElfFile) -> Binary:
     details = _details(layout)
     if not details.dynamic:
         nothing = SymbolTable.of([])
@@ -68,7 +68,7 @@ def _binary(layout: Layout) -> Binary:
     )
 
 
-def _details(layout: Layout) -> ElfDetails:
+def _details(layout: ElfFile) -> ElfDetails:
     stacks, tls = layout.segments_of(PT.GNU_STACK), layout.segments_of(PT.TLS)
     return ElfDetails(
         os_abi=layout.header.ident[7],
@@ -85,14 +85,14 @@ def _details(layout: Layout) -> ElfDetails:
     )
 
 
-def _interpreter(layout: Layout) -> str | None:
+def _interpreter(layout: ElfFile) -> str | None:
     for segment in layout.segments_of(PT.INTERP):
         path = layout.read(segment.offset, min(segment.filesz, _MAX_SMALL_SEGMENT))
         return decode(path.partition(b"\0")[0])
     return None
 
 
-def _isa_level(layout: Layout) -> int:
+def _isa_level(layout: ElfFile) -> int:
     if layout.target.machine != "x86_64":
         return 0
     for note in layout.segments_of(PT.NOTE):

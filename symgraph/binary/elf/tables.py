@@ -1,7 +1,7 @@
 """The dynamic symbols and relocations, read as arrays.
 
 These are the bulk of what a scan reads. An object for each, as LIEF would make, costs more than all
-the rest of a scan, and LIEF's count of symbols falls short on some real libraries.
+the rest of a scan, and LIEF's count of symbols is too low for some real libraries.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from symgraph.binary.elf.layout import DT, SHT_DYNSYM, Layout, corrupt
+from symgraph.binary.elf.layout import DT, SHT_DYNSYM, ElfFile, corrupt
 from symgraph.binary.elf.machines import RELOCATION_TRAITS
 from symgraph.binary.limits import MAX_SYMBOLS, MAX_TABLE_BYTES, refuse_past
 from symgraph.binary.symbols import Mask, Rows, SymbolTable, Trait, keys_of
@@ -38,7 +38,7 @@ class Tables:
     """The traits of the relocations that name no symbol, and so mean the file itself."""
 
 
-def read_tables(layout: Layout, strings: bytes, versions: dict[int, tuple[str, str]]) -> Tables:
+def read_tables(layout: ElfFile, strings: bytes, versions: dict[int, tuple[str, str]]) -> Tables:
     used, uses = _relocations(layout)
     hashed = _hashed_range(layout)
     count = max(hashed.stop if hashed else _count_by_section(layout), int(used.max(initial=0)) + 1)
@@ -98,7 +98,7 @@ def _table(
 
 
 def _keys(strings: bytes, offsets: NDArray[np.uint32]) -> NDArray[np.uint64]:
-    """The key of the name at each offset. Going through them in order spares the cache."""
+    """The key of the name at each offset. Going through them in order suits the CPU's cache."""
     order = offsets.argsort()
     starts = offsets[order]
     terminators = np.flatnonzero(np.frombuffer(strings, np.uint8) == 0)
@@ -135,7 +135,7 @@ def _imports(table: SymbolTable, symbols: Records, used: Rows, uses: Traits) -> 
     return replace(table, traits=table.traits | uses | _mark(own, Trait.OWN))
 
 
-def _relocations(layout: Layout) -> tuple[Rows, Traits]:
+def _relocations(layout: ElfFile) -> tuple[Rows, Traits]:
     """The symbol and the kind of use of each relocation, in the loader's order."""
     if layout.header.machine not in RELOCATION_TRAITS:
         return np.zeros(0, np.intp), np.zeros(0, np.uint16)
@@ -165,8 +165,8 @@ def _traits_by_kind(machine: int) -> Traits:
     return np.array([traits.get(kind, 0) for kind in range(max(traits) + 2)], np.uint16)
 
 
-def _hashed_range(layout: Layout) -> range:
-    """The symbols that a lookup can find. Any that there are end the table."""
+def _hashed_range(layout: ElfFile) -> range:
+    """The symbols that a lookup can find. If there are any, they end the table."""
     tags, word = layout.tags, f"{layout.encoding.order}u4"
     if DT.GNU_HASH in tags:
         return _gnu_hashed_range(layout, word)
@@ -178,7 +178,7 @@ def _hashed_range(layout: Layout) -> range:
     return range(int(np.frombuffer(data, word)[1]))
 
 
-def _gnu_hashed_range(layout: Layout, word: str) -> range:
+def _gnu_hashed_range(layout: ElfFile, word: str) -> range:
     """DT_GNU_HASH has no count: the table ends where the last bucket's chain does."""
     address = layout.tags[DT.GNU_HASH]
     header = np.frombuffer(layout.read_mapped(address, 12, "hash table"), word)
@@ -196,7 +196,7 @@ def _gnu_hashed_range(layout: Layout, word: str) -> range:
     return range(first, last + int(ends[0]) + 1)
 
 
-def _count_by_section(layout: Layout) -> int:
+def _count_by_section(layout: ElfFile) -> int:
     entry = 24 if layout.encoding.bits == 64 else 16
     return max((s.size // entry for s in layout.sections() if s.type == SHT_DYNSYM), default=0)
 

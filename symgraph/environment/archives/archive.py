@@ -1,4 +1,4 @@
-"""What an unpacked archive says of itself."""
+"""The metadata of an unpacked archive."""
 
 import json
 import os
@@ -35,7 +35,7 @@ class Abi(NamedTuple):
     version: tuple[int, int]
     threading: str = ""
     is_exact: bool = True
-    """False if later versions will do too."""
+    """False if later versions work too."""
 
     def allows(self, version: tuple[int, int]) -> bool:
         return version == self.version if self.is_exact else version >= self.version

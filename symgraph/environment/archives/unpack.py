@@ -129,7 +129,7 @@ class _Writer:
     def add_zip(self, archive: zipfile.ZipFile) -> None:
         """As in pip, a member that is marked as a link becomes a file that holds its target."""
         members = archive.infolist()
-        self._charge(len(members), sum(member.file_size for member in members))
+        self._count(len(members), sum(member.file_size for member in members))
         for member in members:
             name = _checked(member.filename)
             if not member.is_dir():
@@ -137,7 +137,7 @@ class _Writer:
                     self._write(name, source)
 
     def add_tar_member(self, member: tarfile.TarInfo, source: IO[bytes] | None) -> None:
-        self._charge(1, max(member.size, 0) + len(member.name) + len(member.linkname))
+        self._count(1, max(member.size, 0) + len(member.name) + len(member.linkname))
         name, contents = _checked(member.name), self.contents
         if member.issym():
             contents.links[name] = member.linkname
@@ -147,14 +147,14 @@ class _Writer:
                 raise RefusedError(f"has a hard link to no file: {name} -> {original}")
             contents.files[name] = contents.files[original]
             # It may be installed as a copy.
-            self._charge(0, contents.files[name].size or 0)
-            os.link(contents.folder / original, self._cleared(name))
+            self._count(0, contents.files[name].size or 0)
+            os.link(contents.folder / original, self._make_room_for(name))
         elif source:
             self._write(name, source)
         elif not member.isdir():
             raise RefusedError(f"has a device or a pipe in it: {name}")
 
-    def _charge(self, members: int, size: int) -> None:
+    def _count(self, members: int, size: int) -> None:
         self._members += members
         self._bytes += size
         if self._members > MAX_MEMBERS:
@@ -164,13 +164,13 @@ class _Writer:
 
     def _write(self, name: str, source: IO[bytes]) -> None:
         digest = hashlib.sha256()
-        with open(self._cleared(name), "wb") as file:
+        with open(self._make_room_for(name), "wb") as file:
             while chunk := source.read(_CHUNK):
                 digest.update(chunk)
                 file.write(chunk)
             self.contents.files[name] = Claim(digest.hexdigest(), file.tell())
 
-    def _cleared(self, name: str) -> Path:
+    def _make_room_for(self, name: str) -> Path:
         path = self.contents.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)

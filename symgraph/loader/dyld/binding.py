@@ -1,6 +1,6 @@
 """The second phase of a load: bind each import of an image.
 
-A two-level import is sought only in the library that it names and in what that re-exports. A flat
+A two-level import is looked up only in the library that it names and in its re-exports. A flat
 one goes to the first visible image, in load order, that exports it. A weak definition is coalesced:
 among the visible images that have any, the first strong definition wins, or else the first weak.
 """
@@ -17,20 +17,27 @@ from symgraph.loader.emulation import path_of
 from symgraph.loader.image import ASSUMED, Image, Link
 from symgraph.loader.lookup import Unbound
 from symgraph.loader.process import Binding
-from symgraph.loader.two_level import UNSEEN, Scope, Unmet, Wanted, by_library, resolve
+from symgraph.loader.two_level import (
+    OFF_DISK,
+    ImportGroup,
+    Scope,
+    UnboundGroup,
+    by_library,
+    resolve,
+)
 
 
 @dataclass(frozen=True)
-class Memory:
+class LookupCache:
     """The lookups that all processes of one loader share."""
 
-    wanted: dict[Binary, dict[str, Wanted]] = field(default_factory=dict)
+    wanted: dict[Binary, dict[str, ImportGroup]] = field(default_factory=dict)
     seeking_strong: dict[Binary, Unbound] = field(default_factory=dict)
     seeking_weak: dict[Unbound, Unbound] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
-class Shortfall:
+class MissingImports:
     """Imports from one library that are not weak, and that nothing on this disk satisfies."""
 
     library: str
@@ -39,42 +46,42 @@ class Shortfall:
 
 
 @dataclass
-class Bound:
+class BindResult:
     bindings: list[Binding] = field(default_factory=list)
-    missing: list[Shortfall] = field(default_factory=list)
+    missing: list[MissingImports] = field(default_factory=list)
     undecided: int = 0
     """Flat imports that only a library which is not on this disk can satisfy."""
 
 
 @dataclass(frozen=True)
-class Binder:
+class DyldBinder:
     """Binds images in a process whose libraries are all mapped."""
 
-    memory: Memory
+    lookups: LookupCache
     program: Image
     links: Mapping[Image, tuple[Link, ...]]
     hidden: set[Image]
-    has_unseen_library: bool
+    has_off_disk_library: bool
     """The process holds a library that is neither on this disk nor the system's."""
 
-    def bind(self, image: Image) -> Bound:
-        if image.binary not in self.memory.wanted:
-            self.memory.wanted[image.binary] = by_library(image.binary)
-        bound = Bound()
-        for library, wanted in self.memory.wanted[image.binary].items():
+    def bind(self, image: Image) -> BindResult:
+        if image.binary not in self.lookups.wanted:
+            self.lookups.wanted[image.binary] = by_library(image.binary)
+        bound = BindResult()
+        for library, wanted in self.lookups.wanted[image.binary].items():
             if library == Lookup.COALESCED:
-                bindings, unmet = self._coalesce(image, wanted.rows)
+                bindings, unbound = self._coalesce(image, wanted.rows)
             else:
-                bindings, unmet = resolve(wanted, self._scope(image, library), self._scope)
+                bindings, unbound = resolve(wanted, self._scope(image, library), self._scope)
             bound.bindings += bindings
-            for each in unmet:
+            for each in unbound:
                 self._judge(image, library, each, bound)
         return bound
 
-    def _judge(self, image: Image, library: str, unmet: Unmet, bound: Bound) -> None:
+    def _judge(self, image: Image, library: str, unbound: UnboundGroup, bound: BindResult) -> None:
         imports = image.binary.imports
-        rows = unmet.rows[imports.traits[unmet.rows] & np.uint16(Trait.WEAK) == 0]
-        if not unmet.scope.complete or not len(rows):
+        rows = unbound.rows[imports.traits[unbound.rows] & np.uint16(Trait.WEAK) == 0]
+        if not unbound.scope.complete or not len(rows):
             return
         if library in (Lookup.FLAT, Lookup.COALESCED):
             names = imports.names(rows)
@@ -83,7 +90,7 @@ class Binder:
             bound.undecided += len(left) - len(sure)
             rows = rows[sure]
         if len(rows):
-            bound.missing.append(Shortfall(library, rows, unmet.scope.images))
+            bound.missing.append(MissingImports(library, rows, unbound.scope.images))
 
     def _is_supplied(self, name: str) -> bool:
         """Whether any real process has this symbol, though no file here does."""
@@ -92,7 +99,7 @@ class Binder:
         return bool(system.RUNTIMES.match(name))
 
     def _is_surely_missing(self, name: str, image: Image, library: str) -> bool:
-        if self.has_unseen_library or (system.FRAMEWORKS.match(name) and self._has_framework()):
+        if self.has_off_disk_library or (system.FRAMEWORKS.match(name) and self._has_framework()):
             return False
         # A two-level file names the library of each symbol that the linker found in the system.
         if image.binary.macho.two_level and library == Lookup.FLAT:
@@ -109,10 +116,10 @@ class Binder:
         if library == Lookup.SELF:
             return self._with_reexports(image)
         if library == Lookup.PROGRAM:
-            return self._with_reexports(self.program) if path_of(self.program) else UNSEEN
+            return self._with_reexports(self.program) if path_of(self.program) else OFF_DISK
         link = next(link for link in self.links[image] if link.dependency.name == library)
         if link.image is None:
-            return UNSEEN if link.via == ASSUMED else Scope()
+            return OFF_DISK if link.via == ASSUMED else Scope()
         return self._with_reexports(link.image)
 
     def _with_reexports(self, library: Image) -> Scope:
@@ -135,17 +142,17 @@ class Binder:
     def _visible(self, requester: Image) -> Iterator[Image]:
         return (image for image in self.links if image is requester or image not in self.hidden)
 
-    def _coalesce(self, image: Image, rows: Rows) -> tuple[list[Binding], list[Unmet]]:
-        imports, memory = image.binary.imports, self.memory
+    def _coalesce(self, image: Image, rows: Rows) -> tuple[list[Binding], list[UnboundGroup]]:
+        imports, lookups = image.binary.imports, self.lookups
         scope = tuple(each for each in self._visible(image) if each.binary.macho.weak_definitions)
-        if image.binary not in memory.seeking_strong:
-            memory.seeking_strong[image.binary] = Unbound(imports, rows, _strong)
-        strong, rest = memory.seeking_strong[image.binary].bind(scope)
-        if rest not in memory.seeking_weak:
-            memory.seeking_weak[rest] = Unbound(imports, rest.rows, _defined)
+        if image.binary not in lookups.seeking_strong:
+            lookups.seeking_strong[image.binary] = Unbound(imports, rows, _strong)
+        strong, rest = lookups.seeking_strong[image.binary].bind(scope)
+        if rest not in lookups.seeking_weak:
+            lookups.seeking_weak[rest] = Unbound(imports, rest.rows, _defined)
         linked = (link.image for link in self.links[image] if link.image is not None)
-        weak, rest = memory.seeking_weak[rest].bind((*scope, image, *linked))
-        return strong + weak, [Unmet(rest.rows, Scope(scope))]
+        weak, rest = lookups.seeking_weak[rest].bind((*scope, image, *linked))
+        return strong + weak, [UnboundGroup(rest.rows, Scope(scope))]
 
 
 def _strong(_imports: SymbolTable, _rows: Rows, exports: SymbolTable, rows: Rows) -> Rows:

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from symgraph.binary.record import Kind
 from symgraph.environment.files import NativeFile
 from symgraph.loader.dyld import search, system
-from symgraph.loader.dyld.binding import Memory
+from symgraph.loader.dyld.binding import LookupCache
 from symgraph.loader.dyld.process import DyldProcess
 from symgraph.loader.emulation import EmulatingLoader
 from symgraph.loader.image import Image
@@ -25,11 +25,11 @@ class DyldLoader(EmulatingLoader):
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
         self._version = system.version_of(machine)
-        self._memory = Memory()
+        self._lookups = LookupCache()
 
     def launch(self, program: Image) -> tuple[Process, Outcome]:
         variables = {} if self._ignores_variables(program) else self.variables_used()
-        process = DyldProcess(program, self.machine, self._version, variables, self._memory)
+        process = DyldProcess(program, self.machine, self._version, variables, self._lookups)
         return process, process.launch()
 
     def describe(self) -> dict[str, str]:
@@ -37,8 +37,8 @@ class DyldLoader(EmulatingLoader):
         return {"loader": "dyld", "machine": self.machine.target.machine, **version}
 
     def mismatch(self, file: NativeFile) -> str | None:
-        objection = search.foreign(file, self.machine)
-        return objection.reason if objection else None
+        refusal = search.foreign(file, self.machine)
+        return refusal.reason if refusal else None
 
     def expand(self, folder: str, image: Image) -> str | None:
         filesystem = self.machine.files.filesystem

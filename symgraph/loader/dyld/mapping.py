@@ -8,7 +8,7 @@ import numpy as np
 from symgraph.binary.record import Defect, Dependency, Need, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.dyld import search
-from symgraph.loader.dyld.search import Candidate, Objection, Search
+from symgraph.loader.dyld.search import Candidate, DyldRefusal, DyldSearch
 from symgraph.loader.failures import (
     Failure,
     FileRefused,
@@ -18,7 +18,7 @@ from symgraph.loader.failures import (
 )
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
 from symgraph.loader.process import Machine
-from symgraph.loader.two_level import Draft
+from symgraph.loader.two_level import PendingLoad
 from symgraph.model.text import dotted
 
 # Up to macOS 11, dyld compares compatibility versions, and only those of libraries for old systems.
@@ -27,13 +27,13 @@ _FIRST_EXEMPT_FROM_COMPATIBILITY = (10, 14)
 
 
 @dataclass
-class Miss:
-    """A search that found nothing of use."""
+class FailedSearch:
+    """A search that found nothing usable."""
 
     name: str
     attempts: list[Attempt] = field(default_factory=list)
     tried: list[str] = field(default_factory=list)
-    refused: tuple[NativeFile, Objection] | None = None
+    refused: tuple[NativeFile, DyldRefusal] | None = None
 
     def note(self, candidate: Candidate, path: str, words: str, file: NativeFile | None) -> None:
         remark = None if file is None else words
@@ -50,30 +50,30 @@ class Miss:
             return LibraryNotFound(
                 message=message, requester=requester, name=self.name, attempts=tuple(self.attempts)
             )
-        file, objection = self.refused
-        return FileRefused(message=message, requester=requester, file=file, reason=objection.reason)
+        file, refusal = self.refused
+        return FileRefused(message=message, requester=requester, file=file, reason=refusal.reason)
 
 
-class Mapper(Draft):
+class DyldMapper(PendingLoad):
     """Maps one file and its dependencies. `loaded` has them by file, path and install name."""
 
     def __init__(
         self,
         machine: Machine,
         version: tuple[int, ...] | None,
-        paths: Search,
+        paths: DyldSearch,
         loaded: dict[str | NativeFile, Image],
         callers: list[Image],
         prefix: str,
     ) -> None:
-        """`callers` is the foot of the @rpath stack, and `prefix` begins each message."""
+        """`callers` is the bottom of the @rpath stack, and `prefix` begins each message."""
         super().__init__(loaded)
         self._machine = machine
         self._version = version
         self._paths = paths
         self._callers = callers
         self._prefix = prefix
-        self.absent_weak: dict[tuple[Image, str], Miss] = {}
+        self.absent_weak: dict[tuple[Image, str], FailedSearch] = {}
 
     def open(self, name: str) -> Image | None:
         """The file that dlopen was given."""
@@ -115,11 +115,11 @@ class Mapper(Draft):
             self.failures.append(found.failure(requester, message))
         return Link(dependency, None, NOT_FOUND)
 
-    def _find(self, dependency: Dependency, requester: Image | None) -> Link | Miss:
+    def _find(self, dependency: Dependency, requester: Image | None) -> Link | FailedSearch:
         name = dependency.name
         if name.startswith(("@rpath/", "/")) and name in self.loaded:
             return Link(dependency, self.loaded[name], ALREADY_LOADED)
-        miss = Miss(name)
+        miss = FailedSearch(name)
         for candidate in self._paths.candidates(name, self._chain(requester)):
             if link := self._try(candidate, dependency, requester, miss):
                 return link
@@ -135,7 +135,11 @@ class Mapper(Draft):
         return list(dict.fromkeys(chain + self._callers))
 
     def _try(
-        self, candidate: Candidate, dependency: Dependency, requester: Image | None, miss: Miss
+        self,
+        candidate: Candidate,
+        dependency: Dependency,
+        requester: Image | None,
+        miss: FailedSearch,
     ) -> Link | None:
         files = self._machine.files
         path, cached = files.filesystem.locate(candidate.path), search.in_system(candidate.path)
@@ -152,9 +156,9 @@ class Mapper(Draft):
         if isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
             self.unchecked.append((file, file.content.reason))
             return Link(dependency, None, ASSUMED)
-        if objection := search.objection(file, self._machine, self._version):
-            miss.note(candidate, path, objection.words, file)
-            miss.refused = miss.refused or (file, objection)
+        if refusal := search.refusal_of(file, self._machine, self._version):
+            miss.note(candidate, path, refusal.words, file)
+            miss.refused = miss.refused or (file, refusal)
             return None
         assert file.binary is not None
         image = Image(path, file, file.binary.for_target(self._machine.target), requester)
@@ -175,13 +179,13 @@ class Mapper(Draft):
                     rows=np.empty(0, np.intp),
                 )
             )
-        if objection := search.repeated_rpath(image.binary, self._version):
+        if refusal := search.repeated_rpath(image.binary, self._version):
             self.warnings.append(
                 FileRefused(
-                    message=f"{self._prefix}tried: '{image.path}' ({objection.words})",
+                    message=f"{self._prefix}tried: '{image.path}' ({refusal.words})",
                     requester=image.parent,
                     file=image.file,
-                    reason=objection.reason,
+                    reason=refusal.reason,
                 )
             )
 

@@ -9,8 +9,8 @@ from symgraph.binary.record import Lookup
 from symgraph.binary.symbols import Rows, Trait
 from symgraph.environment.files import NativeFile
 from symgraph.loader.dyld import search
-from symgraph.loader.dyld.binding import Binder, Memory, Shortfall
-from symgraph.loader.dyld.mapping import Mapper, newer_than_os
+from symgraph.loader.dyld.binding import DyldBinder, LookupCache, MissingImports
+from symgraph.loader.dyld.mapping import DyldMapper, newer_than_os
 from symgraph.loader.failures import Failure, SymbolsNotFound
 from symgraph.loader.image import ASSUMED, Image, Link
 from symgraph.loader.process import Binding, Machine, Mode, Outcome, Process
@@ -25,17 +25,17 @@ class DyldProcess(Process):
         machine: Machine,
         version: tuple[int, ...] | None,
         variables: Mapping[str, str],
-        memory: Memory,
+        lookups: LookupCache,
     ) -> None:
         super().__init__(program)
         self._machine = machine
         self._version = version
-        self._memory = memory
-        self._paths = search.Search(machine.files.filesystem, program, variables)
+        self._lookups = lookups
+        self._paths = search.DyldSearch(machine.files.filesystem, program, variables)
         self._loaded: dict[str | NativeFile, Image] = {}
         self._hidden: set[Image] = set()
         self._bindings: dict[Image, list[Binding]] = {}
-        self._has_unseen_library = False
+        self._has_off_disk_library = False
 
     def launch(self) -> Outcome:
         """Load the program and its libraries, which stay even if that fails."""
@@ -76,28 +76,30 @@ class DyldProcess(Process):
                 return flags
         return flags | _RTLD_LOCAL
 
-    def _mapper(self, callers: list[Image], prefix: str) -> Mapper:
-        return Mapper(self._machine, self._version, self._paths, self._loaded, callers, prefix)
+    def _mapper(self, callers: list[Image], prefix: str) -> DyldMapper:
+        return DyldMapper(self._machine, self._version, self._paths, self._loaded, callers, prefix)
 
-    def _load(self, root: Image, mapper: Mapper, prefix: str, lazy: bool, hidden: bool) -> Outcome:
+    def _load(
+        self, root: Image, mapper: DyldMapper, prefix: str, lazy: bool, hidden: bool
+    ) -> Outcome:
         mapper.descend(root)
-        binder = Binder(
-            self._memory,
+        binder = DyldBinder(
+            self._lookups,
             self.program,
             self.links | mapper.links,
             self._hidden | {root} if hidden else self._hidden,
-            self._has_unseen_library or any(map(_has_unseen_library, mapper.links.values())),
+            self._has_off_disk_library or any(map(_has_off_disk_library, mapper.links.values())),
         )
         bindings = {} if mapper.failures else self._bind(binder, mapper, prefix, lazy)
         if root is self.program or not mapper.failures:
             self.links.update(mapper.links)
             self._bindings.update(bindings)
             self._loaded, self._hidden = mapper.loaded, binder.hidden
-            self._has_unseen_library = binder.has_unseen_library
+            self._has_off_disk_library = binder.has_off_disk_library
         return mapper.outcome(root)
 
     def _bind(
-        self, binder: Binder, mapper: Mapper, prefix: str, lazy: bool
+        self, binder: DyldBinder, mapper: DyldMapper, prefix: str, lazy: bool
     ) -> dict[Image, list[Binding]]:
         bindings = {}
         for image in mapper.links:
@@ -106,39 +108,39 @@ class DyldProcess(Process):
             if bound.undecided:
                 reason = f"takes {bound.undecided} of its symbols from libraries not on this disk"
                 mapper.unchecked.append((image.file, reason))
-            for shortfall in bound.missing:
-                rows = shortfall.rows
+            for missing in bound.missing:
+                rows = missing.rows
                 later = image.binary.imports.traits[rows] & np.uint16(Trait.LAZY * lazy) != 0
                 for some, into in ((rows[~later], mapper.failures), (rows[later], mapper.warnings)):
                     if len(some):
-                        into.append(self._failure(image, shortfall, some, mapper, prefix))
+                        into.append(self._failure(image, missing, some, mapper, prefix))
         return bindings
 
     def _failure(
-        self, image: Image, shortfall: Shortfall, rows: Rows, mapper: Mapper, prefix: str
+        self, image: Image, missing: MissingImports, rows: Rows, mapper: DyldMapper, prefix: str
     ) -> Failure:
         symbol = image.binary.imports.name(int(rows[0]))
-        if shortfall.library == Lookup.FLAT:
+        if missing.library == Lookup.FLAT:
             message = f"{prefix}symbol not found in flat namespace '{symbol}'"
         else:
             needed = image.binary.macho.minimum_os
             too_new = self._version is not None and needed > self._version
             suffix = f" ({newer_than_os(needed)})" if too_new else ""
-            if shortfall.library == Lookup.COALESCED:
+            if missing.library == Lookup.COALESCED:
                 expected = "Expected as weak-def export from some loaded dylib"
             else:
-                where = shortfall.scope[0].path if shortfall.scope else "unknown"
+                where = missing.scope[0].path if missing.scope else "unknown"
                 expected = f"Expected in: {where}"
             message = (
                 f"{prefix}Symbol not found: {symbol}\n"
                 f"  Referenced from: {image.path}{suffix}\n  {expected}"
             )
-        if miss := mapper.absent_weak.get((image, shortfall.library)):
+        if miss := mapper.absent_weak.get((image, missing.library)):
             return miss.failure(image, message)
-        return SymbolsNotFound(message=message, requester=image, rows=rows, scope=shortfall.scope)
+        return SymbolsNotFound(message=message, requester=image, rows=rows, scope=missing.scope)
 
 
-def _has_unseen_library(links: tuple[Link, ...]) -> bool:
+def _has_off_disk_library(links: tuple[Link, ...]) -> bool:
     return any(
         link.via == ASSUMED
         and not search.in_system(link.dependency.name)

@@ -1,4 +1,4 @@
-"""The paths that dyld tries for a name, in order, and the files that it passes over."""
+"""The paths that dyld tries for a name, in order, and the files that it skips."""
 
 import os
 import posixpath
@@ -43,17 +43,17 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Objection:
-    """Why dyld passes over a file."""
+class DyldRefusal:
+    """Why dyld skips a file."""
 
     words: str
-    """dyld's own."""
+    """dyld's own message."""
     reason: str
     """Completes the sentence "The file ..."."""
 
 
 @dataclass(frozen=True)
-class Search:
+class DyldSearch:
     """The search as one program's process does it."""
 
     filesystem: FileSystem
@@ -118,25 +118,25 @@ def is_system_name(path: str) -> bool:
     return bool(system.LIBRARIES.match(posixpath.basename(path)))
 
 
-def objection(
+def refusal_of(
     file: NativeFile, machine: Machine, version: tuple[int, ...] | None
-) -> Objection | None:
+) -> DyldRefusal | None:
     """Why dyld would not take `file` as a library, on that version of macOS."""
     if mismatch := foreign(file, machine):
         return mismatch
     if isinstance(file.content, Unreadable):
         cut = file.content.defect is Defect.TRUNCATED
         words = "load command content extends beyond end of file" if cut else "not a mach-o file"
-        return Objection(words, file.content.reason)
+        return DyldRefusal(words, file.content.reason)
     binary = file.content.for_target(machine.target)
     if binary.kind is Kind.PROGRAM:
-        return Objection("cannot link against a main executable", "is a program, not a library")
+        return DyldRefusal("cannot link against a main executable", "is a program, not a library")
     if binary.macho.sdk >= _FIRST_TO_SPARE_OLD_SDKS:
         return repeated_rpath(binary, version)
     return None
 
 
-def foreign(file: NativeFile, machine: Machine) -> Objection | None:
+def foreign(file: NativeFile, machine: Machine) -> DyldRefusal | None:
     """Why `file` is for another machine or system, if it is."""
     binary = file.binary and file.binary.for_target(machine.target)
     target = (binary or file.content).target
@@ -144,7 +144,7 @@ def foreign(file: NativeFile, machine: Machine) -> Objection | None:
         held = [target, *(other.target for other in (binary.slices if binary else ()))]
         reason = f"is built for {' and '.join(map(str, held))}, and the process is {machine.target}"
         if target.format is not Format.MACHO:
-            return Objection("not a mach-o file", reason)
+            return DyldRefusal("not a mach-o file", reason)
         have = ",".join(system.APPLE_NAMES.get(each.machine, each.machine) for each in held)
         need = system.APPLE_NAMES.get(machine.target.machine, machine.target.machine)
         what = (
@@ -152,15 +152,15 @@ def foreign(file: NativeFile, machine: Machine) -> Objection | None:
             if held[1:]
             else "mach-o file, but is an incompatible"
         )
-        return Objection(f"{what} architecture (have '{have}', need '{need}')", reason)
+        return DyldRefusal(f"{what} architecture (have '{have}', need '{need}')", reason)
     if binary and (platform := binary.macho.platform) != "macOS":
         words = f"mach-o file, but incompatible platform (have '{platform}', need 'macOS')"
-        return Objection(words, f"is built for {platform}, and the process is for macOS")
+        return DyldRefusal(words, f"is built for {platform}, and the process is for macOS")
     return None
 
 
-def repeated_rpath(binary: Binary, version: tuple[int, ...] | None) -> Objection | None:
-    """An LC_RPATH that stands twice, unless that version of macOS, or the latest, allows it."""
+def repeated_rpath(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
+    """An LC_RPATH that appears twice, unless that version of macOS, or the latest, allows it."""
     repeated = [folder for folder, count in Counter(rpaths(binary)).items() if count > 1]
     version = version or _FIRST_TO_SPARE_OLD_SDKS
     spared = (
@@ -170,4 +170,4 @@ def repeated_rpath(binary: Binary, version: tuple[int, ...] | None) -> Objection
     if spared or not repeated:
         return None
     reason = f"has the LC_RPATH {repeated[0]} twice, for which macOS 15.4 or later may refuse it"
-    return Objection(f"duplicate LC_RPATH '{repeated[0]}'", reason)
+    return DyldRefusal(f"duplicate LC_RPATH '{repeated[0]}'", reason)

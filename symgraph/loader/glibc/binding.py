@@ -1,9 +1,9 @@
 """Where each reference binds.
 
 The first image in scope with a matching definition wins, with three exceptions. A copy relocation
-passes over the program that holds it. A file's references to its own protected symbols stay with
+skips the program that holds it. A file's references to its own protected symbols stay with
 it. And a lookup that lands on an STB_GNU_UNIQUE definition goes through one table for the whole
-process, in which the first definition ever looked up under that name stays for good. So bindings
+process, in which the first definition ever looked up under that name stays for ever. So bindings
 depend on history, and the table is rebuilt by replaying the process's relocations in order.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Mask, Rows, Trait
-from symgraph.loader.glibc.load import Load
+from symgraph.loader.glibc.load import GlibcLoad
 from symgraph.loader.glibc.matching import choose, choose_strong
 from symgraph.loader.image import Image
 from symgraph.loader.lookup import Unbound
@@ -42,7 +42,7 @@ def all_but_calls(binary: Binary) -> Mask:
     return ~calls(binary)
 
 
-class Binder:
+class GlibcBinder:
     def __init__(self, dynamic_weak: bool) -> None:
         self._dynamic_weak = dynamic_weak
         self._groups = cache(self._group)
@@ -61,7 +61,7 @@ class Binder:
         moved |= self._protected(image, bindings, scope)
         return _redirected(bindings, moved) if moved else bindings
 
-    def replay(self, load: Load, stop: tuple[Image, int] | None, table: UniqueTable) -> None:
+    def replay(self, load: GlibcLoad, stop: tuple[Image, int] | None, table: UniqueTable) -> None:
         """Enter the unique symbols that `load` looked up, as far as the import where it failed."""
         if not any(self._has_unique(image.binary) for image in load.scope(load.root)):
             return

@@ -1,4 +1,4 @@
-"""The processor, as far as it steers the loader."""
+"""The processor, as far as it affects the loader."""
 
 import mmap
 import platform
@@ -46,14 +46,14 @@ def read_cpu(target: Target) -> Cpu:
     native = sys.platform == "linux" and platform.machine() == target.machine
     if target.machine != "x86_64":
         return Cpu(target.machine, page_size=mmap.PAGESIZE if native else 4096)
-    words = _processor_words() if native else set()
+    words = _cpu_flags() if native else set()
     if "sse2" not in words:
         return Cpu(target.machine, _DEFAULT_LEVEL)
     level = next((level - 1 for level, flags in _LEVEL_FLAGS.items() if not flags <= words), 4)
     return Cpu(target.machine, level, "GenuineIntel" in words)
 
 
-def _processor_words() -> set[str]:
+def _cpu_flags() -> set[str]:
     try:
         with open("/proc/cpuinfo", encoding="ascii", errors="replace") as file:
             return set(file.read(8192).split())

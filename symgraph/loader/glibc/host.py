@@ -26,7 +26,7 @@ _NUMBERED = re.compile(r"GLIBC_(\d{1,3}(?:\.\d{1,3}){1,2})")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Host:
+class GlibcHost:
     machine: Machine
     interpreter: Image | None
     """None if there is no glibc here for the target."""
@@ -60,7 +60,7 @@ class Host:
         return "-linux-" in self.lib
 
     def version_for(self, file: NativeFile) -> Version:
-        """The release that a file is judged by. The host's own go with the one installed."""
+        """The release that a file is judged by. For host files, the installed one."""
         exempt = self.machine.system_version and self.machine.is_host_file(file)
         return self.installed if exempt and self.installed else self.version
 
@@ -75,7 +75,7 @@ class Host:
         return default
 
 
-def read_host(machine: Machine, interpreter: Image | None) -> Host:
+def read_host(machine: Machine, interpreter: Image | None) -> GlibcHost:
     """The glibc whose loader is `interpreter`."""
     locate = machine.files.filesystem.locate
     code = _read(machine, interpreter.path) if interpreter else b""
@@ -92,7 +92,7 @@ def read_host(machine: Machine, interpreter: Image | None) -> Host:
         return text in code if version == installed else upstream
 
     subfolders = cpu.subfolders(version, has(b"glibc-hwcaps", version >= (2, 33)))
-    return Host(
+    return GlibcHost(
         machine=machine,
         interpreter=interpreter,
         installed=installed,

@@ -11,11 +11,11 @@ from symgraph.loader.glibc.order import Links, relocation_order, search_list
 from symgraph.loader.image import Image, Link
 
 _HUGE = 500
-"""From this many images, asking each on behalf of each costs more than an index."""
+"""From this many images, an index is cheaper than searching every image for every other."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Load:
+class GlibcLoad:
     """Most loads succeed and are never asked about, so all else is worked out on demand."""
 
     root: Image

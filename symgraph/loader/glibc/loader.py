@@ -3,7 +3,7 @@
 import os
 
 from symgraph.loader.glibc.host import LIBC, read_host
-from symgraph.loader.glibc.installation import Installation
+from symgraph.loader.glibc.installation import GlibcInstallation
 from symgraph.loader.glibc.process import GlibcProcess
 from symgraph.loader.image import Image
 from symgraph.loader.linux import GLIBC
@@ -11,7 +11,7 @@ from symgraph.loader.startup import LinuxLoader
 from symgraph.model.text import dotted
 
 
-class GlibcLoader(LinuxLoader[Installation]):
+class GlibcLoader(LinuxLoader[GlibcInstallation]):
     libc = GLIBC
     libc_soname = LIBC
     variables = (
@@ -22,10 +22,10 @@ class GlibcLoader(LinuxLoader[Installation]):
         "GLIBC_TUNABLES",
     )
 
-    def install(self, interpreter: Image | None) -> Installation:
-        return Installation(read_host(self.machine, interpreter))
+    def install(self, interpreter: Image | None) -> GlibcInstallation:
+        return GlibcInstallation(read_host(self.machine, interpreter))
 
-    def process(self, program: Image, installation: Installation) -> GlibcProcess:
+    def process(self, program: Image, installation: GlibcInstallation) -> GlibcProcess:
         return GlibcProcess(program, installation)
 
     def expand(self, folder: str, image: Image) -> str | None:

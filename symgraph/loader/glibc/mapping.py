@@ -7,24 +7,24 @@ from itertools import islice, takewhile
 from symgraph.binary.record import Defect, Dependency, Need, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import ExecutableStackRefused, Failure, FileRefused
-from symgraph.loader.glibc.host import Host
+from symgraph.loader.glibc.host import GlibcHost
 from symgraph.loader.glibc.order import Links, search_list
-from symgraph.loader.glibc.search import Search
-from symgraph.loader.glibc.verify import Refusal, wants_executable_stack
+from symgraph.loader.glibc.search import GlibcSearch
+from symgraph.loader.glibc.verify import GlibcRefusal, wants_executable_stack
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
-from symgraph.loader.linux import Found
+from symgraph.loader.linux import FoundLibrary
 
 _REQUIRED = Need.REQUIRED
 _STACK_REFUSED = "cannot enable executable stack as shared object requires: Invalid argument"
 
 
 @dataclass(kw_only=True)
-class Mapper:
+class GlibcMapper:
     """Maps the files of one load, and enters them in the process's `known`."""
 
-    host: Host
-    search: Search
-    refusal: Callable[[NativeFile, bool], Refusal | None]
+    host: GlibcHost
+    search: GlibcSearch
+    refusal: Callable[[NativeFile, bool], GlibcRefusal | None]
     """Of a file, in dlopen or not."""
     program: Image
     known: dict[str | NativeFile, Image]
@@ -65,14 +65,14 @@ class Mapper:
         found = self.search.find(name, caller, self.program)
         if found and only_if_loaded and found.file not in self.known:
             return None
-        return self._settle(Dependency(name), name, found, caller, root=True).image
+        return self._finish_search(Dependency(name), name, found, caller, root=True).image
 
     def enter(self, image: Image, *names: str | NativeFile) -> None:
         for name in (*names, image.binary.soname):
             if name:
                 self.known.setdefault(name, image)
 
-    def survivors(self, unloaded: Links) -> dict[str | NativeFile, Image]:
+    def known_after_failure(self, unloaded: Links) -> dict[str | NativeFile, Image]:
         """`known` after a failure. Older images keep the names that they gained before it."""
         entries = islice(self.known.items(), self._known_at_failure)
         return {name: image for name, image in entries if image not in unloaded}
@@ -89,12 +89,12 @@ class Mapper:
                 self._move_before(requester, self.known[name])
             return link
         found = self.search.find(name, requester, self.program)
-        return self._settle(dependency, name, found, requester, root=False)
+        return self._finish_search(dependency, name, found, requester, root=False)
 
     def _move_before(self, filter_: Image, target: Image) -> None:
         """A loaded target moves up to its filter in the list in which names are matched.
 
-        So an image that it passes takes over a SONAME that they both answer to.
+        So an image that it passes takes over a SONAME that they both have.
         """
         for other in list(takewhile(lambda image: image is not filter_, self.known.values())):
             soname = other.binary.soname
@@ -102,10 +102,15 @@ class Mapper:
                 self.known[soname] = other
                 self._repeats.pop(soname, None)
 
-    def _settle(
-        self, dependency: Dependency, name: str, found: Found | None, requester: Image, root: bool
+    def _finish_search(
+        self,
+        dependency: Dependency,
+        name: str,
+        found: FoundLibrary | None,
+        requester: Image,
+        root: bool,
     ) -> Link:
-        """Act on the end of a search."""
+        """Map or refuse the file that a search found, or report that it found none."""
         if found is None:
             if self._is_assumed(dependency.name):
                 return Link(dependency, None, ASSUMED)
@@ -129,20 +134,20 @@ class Mapper:
         no_host = self.host.interpreter is None and "/" not in name
         return no_host or self.host.machine.is_assumed(name)
 
-    def _refuse(self, name: str, found: Found, requester: Image | None) -> Failure | None:
+    def _refuse(self, name: str, found: FoundLibrary, requester: Image | None) -> Failure | None:
         file = found.file
         if refused := self.refusal(file, not self.starting):
             message = f"{name if refused.by_name else found.path}: {refused.text}"
             return FileRefused(
                 message=message, requester=requester, file=file, reason=refused.reason
             )
-        if self.stack_executable or self._grants_stack(file):
+        if self.stack_executable or self._allows_stack(file):
             return None
         message = f"{name}: {_STACK_REFUSED}"
         return ExecutableStackRefused(message=message, requester=requester, file=file)
 
-    def _grants_stack(self, file: NativeFile) -> bool:
-        """Make the stack executable if `file` wants that and the loader is willing."""
+    def _allows_stack(self, file: NativeFile) -> bool:
+        """Make the stack executable if `file` wants that and the loader allows it."""
         host = self.host
         if not file.binary or not wants_executable_stack(file.binary, host):
             return True

@@ -65,6 +65,6 @@ def _are_distinct(rows: Rows) -> bool:
 
 
 def choose_strong(imports: SymbolTable, rows: Rows, exports: SymbolTable, candidates: Rows) -> Rows:
-    """As `choose`, but passing over weak definitions, as LD_DYNAMIC_WEAK asks."""
+    """As `choose`, but skipping weak definitions, as LD_DYNAMIC_WEAK asks."""
     chosen = choose(imports, rows, exports, candidates)
     return chosen[~exports.has(Trait.WEAK)[candidates[chosen]]]

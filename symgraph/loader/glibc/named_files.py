@@ -13,7 +13,7 @@ import numpy as np
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Rows, Trait
 from symgraph.environment.files import NativeFile
-from symgraph.loader.glibc.host import Host
+from symgraph.loader.glibc.host import GlibcHost
 from symgraph.loader.glibc.matching import choose
 from symgraph.loader.glibc.versions import Versions, is_part_of_glibc
 from symgraph.loader.image import Image
@@ -22,8 +22,8 @@ from symgraph.loader.lookup import Unbound
 Known = Mapping[str | NativeFile, Image]
 
 
-class Doomed(NamedTuple):
-    """Imports whose lookup ends badly at the library that they name."""
+class FailingImports(NamedTuple):
+    """Imports whose lookup fails or crashes at the library that they name."""
 
     library: Image
     rows: Rows
@@ -31,12 +31,12 @@ class Doomed(NamedTuple):
 
 
 class NamedFiles:
-    def __init__(self, host: Host, versions: Versions) -> None:
+    def __init__(self, host: GlibcHost, versions: Versions) -> None:
         self._host = host
         self._versions = versions
         self._groups = cache(self._group)
 
-    def doomed(self, image: Image, known: Known, scope: Sequence[Image]) -> list[Doomed]:
+    def failing(self, image: Image, known: Known, scope: Sequence[Image]) -> list[FailingImports]:
         found = []
         for library, copies, unbound, crashes in self.risks(image, known):
             if library in scope:
@@ -47,11 +47,11 @@ class NamedFiles:
                 )
                 there, lacking = unbound.after(ahead).bind([library])
                 groups = [binding.imports for binding in there] if crashes else [lacking.rows]
-                found += [Doomed(library, rows, crashes) for rows in groups if len(rows)]
+                found += [FailingImports(library, rows, crashes) for rows in groups if len(rows)]
         return found
 
     def risks(self, image: Image, known: Known) -> Iterator[tuple[Image, bool, Unbound, bool]]:
-        """The imports that are doomed unless something ahead of their library satisfies them.
+        """The imports that fail unless an image before their library defines them.
 
         Each group is (library, whether they are copies, imports, whether it would be a crash).
         """
@@ -60,14 +60,14 @@ class NamedFiles:
             if library is None:
                 continue
             bare = not library.binary.elf.symbol_versions and self._host.asserts_version_table
-            stops = self._host.stops_at_named_file and self._is_as_judged(image, library)
+            stops = self._host.stops_at_named_file and self._uses_simulated_glibc(image, library)
             for copies, unbound in self._groups(image.binary, name) if bare or stops else ():
                 if bare:
                     yield library, copies, unbound, True
                 if stops and len(unbound.after([library]).rows):
                     yield library, copies, unbound, False
 
-    def _is_as_judged(self, image: Image, library: Image) -> bool:
+    def _uses_simulated_glibc(self, image: Image, library: Image) -> bool:
         """False if either file belongs to another glibc than the one simulated.
 
         Symbols move between the parts of glibc from one release to the next.
@@ -81,7 +81,7 @@ class NamedFiles:
         """The imports that name `library`, with copy relocations set apart."""
         imports = binary.imports
         naming = np.array([label == library for label in imports.labels])[imports.libraries]
-        naming &= ~self._versions.granted(binary)
+        naming &= ~self._versions.assumed_present(binary)
         return [
             (copies, Unbound(imports, rows, choose))
             for copies in (False, True)

@@ -13,7 +13,7 @@ from symgraph.loader.image import Image, Link
 Links = Mapping[Image, tuple[Link, ...]]
 
 _MOST_MOVES = 20_000
-"""The older sort is cubic. Past this, the newer one stands in for it."""
+"""The older sort is cubic. Past this, the newer one is used instead."""
 
 
 def search_list(roots: Iterable[Image], links_of: Callable[[Image], Iterable[Link]]) -> list[Image]:

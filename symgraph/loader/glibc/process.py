@@ -12,9 +12,9 @@ from symgraph.binary.record import Kind
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, SymbolsNotFound
 from symgraph.loader.glibc.binding import UniqueTable, all_but_calls, calls, every_row, without
-from symgraph.loader.glibc.installation import Installation
-from symgraph.loader.glibc.load import Load
-from symgraph.loader.glibc.mapping import Mapper, prefixed
+from symgraph.loader.glibc.installation import GlibcInstallation
+from symgraph.loader.glibc.load import GlibcLoad
+from symgraph.loader.glibc.mapping import GlibcMapper, prefixed
 from symgraph.loader.glibc.order import Links
 from symgraph.loader.glibc.relocation import LINK_TIME, Relocation
 from symgraph.loader.glibc.tls import lay_out
@@ -25,7 +25,7 @@ from symgraph.loader.startup import LinuxProcess
 
 
 class GlibcProcess(LinuxProcess):
-    def __init__(self, program: Image, glibc: Installation) -> None:
+    def __init__(self, program: Image, glibc: GlibcInstallation) -> None:
         super().__init__(program)
         self._glibc = glibc
         self._host = host = glibc.host
@@ -36,7 +36,7 @@ class GlibcProcess(LinuxProcess):
         self._stack_executable = wants_executable_stack(program.binary, host) or (
             host.tunable("glibc.rtld.execstack", 1) == 2
         )
-        self._history: list[tuple[Load, tuple[Image, int] | None]] = []
+        self._history: list[tuple[GlibcLoad, tuple[Image, int] | None]] = []
         """Each load that reached relocation, and where it failed if it did."""
         self._unique: UniqueTable = {}
         self._replayed = 0
@@ -55,15 +55,15 @@ class GlibcProcess(LinuxProcess):
         self._stack_executable = mapper.stack_executable
         self._tls = lay_out(self.links, self._host)
         load = self._load(program, dict(self.links), Mode.LAZY, starting=True)
-        doubtful = self._glibc.doubtful(load.links, self.program)
+        needing_lookup = self._glibc.needing_lookup(load.links, self.program)
         failures = prefixed(
             f"{program.path}: error while loading shared libraries: ", mapper.failures
         )
         if not failures:
-            failures, complaints = self._check_versions(load, doubtful)
+            failures, complaints = self._check_versions(load, needing_lookup)
             failures = prefixed(f"{program.path}: ", failures) or self._check_processor(load)
             warnings += prefixed(f"{program.path}: ", complaints)
-        relocation = Relocation(self._tls) if failures else self._relocate(load, doubtful)
+        relocation = Relocation(self._tls) if failures else self._relocate(load, needing_lookup)
         self._history.append((load, None))
         return Outcome(
             root=program,
@@ -84,19 +84,21 @@ class GlibcProcess(LinuxProcess):
             )
         load = self._load(root, mapper.map_all([root], self.links), mode)
         self._stack_executable = mapper.stack_executable
-        doubtful = [] if mapper.failures else self._glibc.doubtful(load.links, self.program)
+        needing_lookup = (
+            [] if mapper.failures else self._glibc.needing_lookup(load.links, self.program)
+        )
         failures = (
             mapper.failures
-            or self._check_versions(load, doubtful)[0]
+            or self._check_versions(load, needing_lookup)[0]
             or self._check_processor(load)
         )
         relocation = Relocation(self._tls)
         if not failures:
-            relocation = self._relocate(load, doubtful)
+            relocation = self._relocate(load, needing_lookup)
             failures = relocation.failures
             self._history.append((load, relocation.stop))
         if failures:
-            self._known = mapper.survivors(load.links)
+            self._known = mapper.known_after_failure(load.links)
         else:
             self.links.update(load.links)
             self._tls = relocation.tls
@@ -125,14 +127,14 @@ class GlibcProcess(LinuxProcess):
         at_once = binder.bind(image, all_but_calls, load.providers(image), self._unique)
         scope = self._present_scope(image, loads[first:])
         late = binder.bind(image, calls, scope, self._unique)
-        for doomed in self._glibc.relocator.named_files.doomed(image, self._known, scope):
-            late = without(late, doomed.rows)
+        for failing in self._glibc.relocator.named_files.failing(image, self._known, scope):
+            late = without(late, failing.rows)
         return at_once + late
 
     def global_images(self) -> list[Image]:
         return list(self._global_scope)
 
-    def _present_scope(self, image: Image, loads: Sequence[Load]) -> list[Image]:
+    def _present_scope(self, image: Image, loads: Sequence[GlibcLoad]) -> list[Image]:
         """The scope of a late call: each later dlopen that reached `image` has added its own."""
         scope = list(loads[0].scope(image, self._global_scope))
         if not loads[0].starting:
@@ -141,8 +143,8 @@ class GlibcProcess(LinuxProcess):
                     scope += later.local_scope
         return scope
 
-    def _mapper(self, starting: bool) -> Mapper:
-        return Mapper(
+    def _mapper(self, starting: bool) -> GlibcMapper:
+        return GlibcMapper(
             host=self._host,
             search=self._glibc.search,
             refusal=self._glibc.refusal,
@@ -152,8 +154,8 @@ class GlibcProcess(LinuxProcess):
             stack_executable=self._stack_executable,
         )
 
-    def _load(self, root: Image, links: Links, mode: Mode, starting: bool = False) -> Load:
-        return Load(
+    def _load(self, root: Image, links: Links, mode: Mode, starting: bool = False) -> GlibcLoad:
+        return GlibcLoad(
             root=root,
             links=links,
             earlier=self.links,
@@ -164,8 +166,8 @@ class GlibcProcess(LinuxProcess):
             deepbind=Mode.DEEPBIND in mode,
         )
 
-    def _preload(self, mapper: Mapper) -> tuple[list[Image], list[Failure]]:
-        """The preloaded images, and a complaint for each that could not be loaded."""
+    def _preload(self, mapper: GlibcMapper) -> tuple[list[Image], list[Failure]]:
+        """The preloaded images, and a warning for each that could not be loaded."""
         machine = self._host.machine
         sources = {
             "LD_PRELOAD": re.findall("[^ :]+", machine.variables.get("LD_PRELOAD", "")),
@@ -187,16 +189,16 @@ class GlibcProcess(LinuxProcess):
         return images, complaints
 
     def _check_versions(
-        self, load: Load, doubtful: list[Image]
+        self, load: GlibcLoad, needing_lookup: list[Image]
     ) -> tuple[list[Failure], list[Failure]]:
         failures, complaints = [], []
-        for image in doubtful:
+        for image in needing_lookup:
             fatal, tolerated = self._glibc.versions.check(image, load.links[image], self._known)
             failures += fatal
             complaints += tolerated
         return failures, complaints
 
-    def _check_processor(self, load: Load) -> list[Failure]:
+    def _check_processor(self, load: GlibcLoad) -> list[Failure]:
         level = self._host.cpu.level
         if not level or not self._host.checks_isa_level:
             return []
@@ -213,8 +215,8 @@ class GlibcProcess(LinuxProcess):
             if image.binary.elf.isa_level > level
         ]
 
-    def _relocate(self, load: Load, doubtful: list[Image]) -> Relocation:
-        return self._glibc.relocator.relocate(load, doubtful, self._known, self._tls)
+    def _relocate(self, load: GlibcLoad, needing_lookup: list[Image]) -> Relocation:
+        return self._glibc.relocator.relocate(load, needing_lookup, self._known, self._tls)
 
     def _fatal(self, failures: list[Failure]) -> list[Failure]:
         """Failed lookups, in the words with which they end the process."""

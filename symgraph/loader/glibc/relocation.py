@@ -2,7 +2,7 @@
 
 Whether a load succeeds does not depend on which definition wins. So only the imports that must be
 found are looked up, in the likeliest places first, and the order of relocation is worked out only
-if something is amiss or takes static thread-local space.
+if something is wrong or takes static thread-local space.
 """
 
 from collections.abc import Iterator
@@ -15,15 +15,15 @@ from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Mask, Rows, Trait
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, StaticTlsExhausted, SymbolsNotFound, VersionNotFound
-from symgraph.loader.glibc.binding import Binder, calls
-from symgraph.loader.glibc.host import Host
-from symgraph.loader.glibc.load import Load
+from symgraph.loader.glibc.binding import GlibcBinder, calls
+from symgraph.loader.glibc.host import GlibcHost
+from symgraph.loader.glibc.load import GlibcLoad
 from symgraph.loader.glibc.matching import Signatures, choose, offered_signatures, wanted_signatures
-from symgraph.loader.glibc.named_files import Doomed, Known, NamedFiles
+from symgraph.loader.glibc.named_files import FailingImports, Known, NamedFiles
 from symgraph.loader.glibc.tls import StaticTls
 from symgraph.loader.glibc.versions import Versions
 from symgraph.loader.image import Image, Link
-from symgraph.loader.linux import set_aside_assumed
+from symgraph.loader.linux import without_assumed
 from symgraph.loader.lookup import Unbound
 
 _ASSERTION = (
@@ -40,7 +40,7 @@ _RowFailure = tuple[int, Failure]
 
 @dataclass
 class Relocation:
-    """What came of relocating one load."""
+    """The result of relocating one load."""
 
     tls: StaticTls
     failures: list[Failure] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Relocation:
 
 
 class Relocator:
-    def __init__(self, host: Host, versions: Versions, binder: Binder) -> None:
+    def __init__(self, host: GlibcHost, versions: Versions, binder: GlibcBinder) -> None:
         self._versions = versions
         self._binder = binder
         self._offered = cache(offered_signatures)
@@ -61,7 +61,7 @@ class Relocator:
         self.named_files = NamedFiles(host, versions)
         self._uses_static_tls = cache(_uses_static_tls)
 
-    def is_content_with(self, image: Image, links: tuple[Link, ...], program: Image | None) -> bool:
+    def is_satisfied_by(self, image: Image, links: tuple[Link, ...], program: Image | None) -> bool:
         """Whether its direct dependencies and `program` surely have every symbol that it needs."""
         binary, direct = image.binary, _direct(image, links)
         if program is None:
@@ -74,46 +74,46 @@ class Relocator:
         return not any(self.named_files.risks(image, known))
 
     def relocate(
-        self, load: Load, doubtful: list[Image], known: Known, tls: StaticTls
+        self, load: GlibcLoad, needing_lookup: list[Image], known: Known, tls: StaticTls
     ) -> Relocation:
-        """Only the images in `doubtful` can lack a symbol."""
+        """Only the images in `needing_lookup` can lack a symbol."""
         result = Relocation(tls)
-        faults = {
+        failed = {
             image: found
-            for image in doubtful
-            if (found := self._faults(image, load, known, result))
+            for image in needing_lookup
+            if (found := self._failed_lookups(image, load, known, result))
         }
         late = () if load.starting else load.links
         tls_users = {image for image in late if self._uses_static_tls(image.binary)}
-        if not faults and not tls_users:
+        if not failed and not tls_users:
             return result
         for image in load.relocation_order:
-            found = faults.get(image, [])
+            found = failed.get(image, [])
             if image in tls_users:
                 found += self._place_blocks(image, load, result)
-            found.sort(key=lambda fault: fault[0])
+            found.sort(key=lambda pair: pair[0])
             result.failures += [failure for _, failure in found]
             if found and result.stop is None:
                 result.stop = image, found[0][0]
         return result
 
-    def _faults(
-        self, image: Image, load: Load, known: Known, result: Relocation
+    def _failed_lookups(
+        self, image: Image, load: GlibcLoad, known: Known, result: Relocation
     ) -> list[_RowFailure]:
         """The lookups of `image` that fail at once. Those that fail later go to `result`."""
-        missing, doomed = self._unbound(image, load), []
+        missing, failing = self._unbound(image, load), []
         if any(self.named_files.risks(image, known)):
-            doomed = self.named_files.doomed(image, known, load.scope(image))
-        if not len(missing) and not doomed:
+            failing = self.named_files.failing(image, known, load.scope(image))
+        if not len(missing) and not failing:
             return []
         nearby = (load.global_scope[0], *load.local_scope)
         links = (link for other in nearby for link in load.links_of(other))
-        missing = set_aside_assumed(image, missing, links, known, result.unchecked)
+        missing = without_assumed(image, missing, links, known, result.unchecked)
         later = calls(image.binary) & load.defers_calls(image)
-        result.deferred += [failure for _, failure in _report(image, load, missing, doomed, later)]
-        return _report(image, load, missing, doomed, ~later)
+        result.deferred += [failure for _, failure in _report(image, load, missing, failing, later)]
+        return _report(image, load, missing, failing, ~later)
 
-    def _unbound(self, image: Image, load: Load) -> Rows:
+    def _unbound(self, image: Image, load: GlibcLoad) -> Rows:
         """The imports that must be found, and that nothing in scope defines."""
         unbound = self._lookups(
             image.binary, _direct(image, load.links[image]), load.global_scope[0].binary
@@ -126,14 +126,14 @@ class Relocator:
         copies = unbound.rows[image.binary.imports.has(Trait.COPY)[unbound.rows]]
         return np.union1d(unbound.after([image]).rows, copies)
 
-    def _place_blocks(self, image: Image, load: Load, result: Relocation) -> list[_RowFailure]:
+    def _place_blocks(self, image: Image, load: GlibcLoad, result: Relocation) -> list[_RowFailure]:
         """Give static space to the thread-local blocks that `image` refers to."""
-        faults: dict[Image, _RowFailure] = {}
+        failed: dict[Image, _RowFailure] = {}
         for row, definer, optional in sorted(self._block_uses(image, load), key=lambda use: use[0]):
             tls = result.tls
             if grown := tls.taking(definer, optional):
                 result.tls = grown
-            elif not optional and definer not in faults:
+            elif not optional and definer not in failed:
                 failure = StaticTlsExhausted(
                     message=f"{definer.path}: cannot allocate memory in static TLS block",
                     requester=image,
@@ -141,10 +141,10 @@ class Relocator:
                     available=tls.limit - tls.used,
                     users=tls.users,
                 )
-                faults[definer] = row, failure
-        return list(faults.values())
+                failed[definer] = row, failure
+        return list(failed.values())
 
-    def _block_uses(self, image: Image, load: Load) -> Iterator[tuple[int, Image, bool]]:
+    def _block_uses(self, image: Image, load: GlibcLoad) -> Iterator[tuple[int, Image, bool]]:
         """(row, the image that has the block, whether dynamic space would do)."""
         imports, elf = image.binary.imports, image.binary.elf
         if elf.own_static_tls:
@@ -159,7 +159,9 @@ class Relocator:
         self, binary: Binary, providers: tuple[Binary, ...]
     ) -> tuple[Rows, Signatures]:
         """The required imports that no provider is sure to have. Mostly there are none."""
-        (rows,) = (~(binary.imports.has(_OPTIONAL) | self._versions.granted(binary))).nonzero()
+        (rows,) = (
+            ~(binary.imports.has(_OPTIONAL) | self._versions.assumed_present(binary))
+        ).nonzero()
         wanted = wanted_signatures(binary.imports, rows)
         order = wanted.argsort()  # a search for sorted numbers stays in the processor's cache
         left = rows[order], wanted[order]
@@ -188,11 +190,11 @@ def _direct(image: Image, links: tuple[Link, ...]) -> tuple[Binary, ...]:
 
 
 def _report(
-    image: Image, load: Load, missing: Rows, doomed: list[Doomed], due: Mask
+    image: Image, load: GlibcLoad, missing: Rows, failing: list[FailingImports], due: Mask
 ) -> list[_RowFailure]:
     """The failures among the imports that are `due`."""
-    imports, faults = image.binary.imports, list[_RowFailure]()
-    stopped = np.concatenate([missing[:0], *(each.rows for each in doomed if not each.crashes)])
+    imports, failed = image.binary.imports, list[_RowFailure]()
+    stopped = np.concatenate([missing[:0], *(each.rows for each in failing if not each.crashes)])
     rows = np.union1d(missing, stopped)
     if len(rows := rows[due[rows]]):
         row = int(rows[0])
@@ -203,16 +205,16 @@ def _report(
             place = f"in file {imports.library(row)} {LINK_TIME}"
             text = f"symbol {name}{comma} version {version} not defined {place}"
         message, scope = f"{image.path}: {text}", load.scope(image)
-        faults.append(
+        failed.append(
             (row, SymbolsNotFound(message=message, requester=image, rows=rows, scope=scope))
         )
-    for library, rows, crashes in doomed:
+    for library, rows, crashes in failing:
         for row in rows[due[rows] & crashes][:1].tolist():
             failure = VersionNotFound(
                 message=_ASSERTION, requester=image, provider=library, version=imports.version(row)
             )
-            faults.append((row, failure))
-    return faults
+            failed.append((row, failure))
+    return failed
 
 
 def _thread_local(binary: Binary) -> Mask:

@@ -16,10 +16,10 @@ from typing import NamedTuple
 from symgraph.binary.record import Format
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
-from symgraph.loader.glibc.host import Host
+from symgraph.loader.glibc.host import GlibcHost
 from symgraph.loader.glibc.verify import is_passed_over
 from symgraph.loader.image import Attempt, Image
-from symgraph.loader.linux import PATH, Found, origin_of
+from symgraph.loader.linux import PATH, FoundLibrary, origin_of
 from symgraph.loader.process import built_for
 
 CACHE = "ld.so.cache"
@@ -38,7 +38,7 @@ Folders = tuple[str, ...]
 
 
 class _Probe(NamedTuple):
-    """What came of one step: a file, or else each folder with its errno or its unfit file."""
+    """The result of one step: a file, or else each folder with its errno or its unusable file."""
 
     hit: tuple[str, NativeFile] | None = None
     misses: tuple[tuple[str, NativeFile | int], ...] = ()
@@ -50,8 +50,8 @@ class _RunPaths(NamedTuple):
     runpath: Folders | None
 
 
-class Search:
-    def __init__(self, host: Host) -> None:
+class GlibcSearch:
+    def __init__(self, host: GlibcHost) -> None:
         self._host = host
         self._files = host.machine.files
         self._locate = self._files.filesystem.locate
@@ -63,14 +63,14 @@ class Search:
         self._nested: dict[str, Folders] = {}
         self._probes: dict[tuple[Folders | str, str], _Probe] = {}
 
-    def find(self, name: str, requester: Image, program: Image) -> Found | None:
+    def find(self, name: str, requester: Image, program: Image) -> FoundLibrary | None:
         if hit := self._beside.get((requester.path, name)):
-            return Found(*hit, "RPATH", requester)
+            return FoundLibrary(*hit, "RPATH", requester)
         for via, owner, probe in self._steps(name, requester, program):
             if probe.hit:
                 if via == "RPATH" and owner is requester:
                     self._beside[requester.path, name] = probe.hit
-                return Found(*probe.hit, via, owner)
+                return FoundLibrary(*probe.hit, via, owner)
         return None
 
     def explain(self, name: str, requester: Image, program: Image, root: bool) -> LibraryNotFound:
@@ -189,7 +189,7 @@ class Search:
                 return probe
             misses += probe.misses
             if misses[-1][1] == errno.ELOOP and self._files.filesystem.is_dir(folder or os.curdir):
-                return _Probe(None, tuple(misses), "given up at a loop of links")
+                return _Probe(None, tuple(misses), "stopped at a loop of symbolic links")
         return _Probe(None, tuple(misses))
 
     def _nested_in(self, folder: str) -> Folders:

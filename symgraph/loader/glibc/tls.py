@@ -7,7 +7,7 @@ surplus if some code reaches its thread-local block by a fixed offset from the t
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from symgraph.loader.glibc.host import Host
+from symgraph.loader.glibc.host import GlibcHost
 from symgraph.loader.image import Image
 
 _SURPLUS = 1664
@@ -41,7 +41,7 @@ class StaticTls:
         return replace(self, used=used, optional=left, users=(*self.users, image))
 
 
-def lay_out(images: Iterable[Image], host: Host) -> StaticTls:
+def lay_out(images: Iterable[Image], host: GlibcHost) -> StaticTls:
     """The area of a process that starts with `images`."""
     header = host.architecture.thread_header
     below = header is None
@@ -71,7 +71,7 @@ def lay_out(images: Iterable[Image], host: Host) -> StaticTls:
     )
 
 
-def _surplus(host: Host) -> tuple[int, int]:
+def _surplus(host: GlibcHost) -> tuple[int, int]:
     """The spare bytes, and how many of them descriptors may take."""
     if not host.rations_static_tls:
         return _SURPLUS, 2 * _SURPLUS

@@ -1,10 +1,10 @@
-"""What the loader makes of a file that it has opened: take it, pass over it, or give up."""
+"""What the loader does with a file that it has opened: use it, skip it, or fail."""
 
 from dataclasses import dataclass
 
 from symgraph.binary.record import Binary, Defect, Format, Target, Unreadable
 from symgraph.environment.files import NativeFile
-from symgraph.loader.glibc.host import Host
+from symgraph.loader.glibc.host import GlibcHost
 from symgraph.loader.linux import BUS_ERROR
 from symgraph.loader.process import built_for
 
@@ -12,7 +12,7 @@ _GNU_ABI = 3
 
 
 @dataclass(frozen=True)
-class Refusal:
+class GlibcRefusal:
     text: str
     """The loader's words."""
     reason: str
@@ -21,7 +21,7 @@ class Refusal:
     """Whether the loader calls the file by the name asked for, and not by its path."""
 
 
-def is_passed_over(file: NativeFile, host: Host) -> bool:
+def is_passed_over(file: NativeFile, host: GlibcHost) -> bool:
     """Whether the search goes on as if the file were not there."""
     theirs, ours = file.content.target, host.machine.target
     if theirs is None or theirs.format is not Format.ELF or theirs == ours:
@@ -31,15 +31,15 @@ def is_passed_over(file: NativeFile, host: Host) -> bool:
     return True
 
 
-def refusal(file: NativeFile, host: Host, in_dlopen: bool) -> Refusal | None:
+def refusal(file: NativeFile, host: GlibcHost, in_dlopen: bool) -> GlibcRefusal | None:
     """Why a file that ends the search cannot be mapped."""
     content, ours = file.content, host.machine.target
     if content.target not in (None, ours):
         reason = built_for(content.target, ours)
         if content.target and content.target.format is Format.ELF:
             order = "little" if ours.little_endian else "big"
-            return Refusal(f"ELF file data encoding not {order}-endian", reason)
-        return Refusal("invalid ELF header", reason)
+            return GlibcRefusal(f"ELF file data encoding not {order}-endian", reason)
+        return GlibcRefusal("invalid ELF header", reason)
     if isinstance(content, Unreadable):
         return _damage(content, ours)
     version = host.version_for(file)
@@ -50,38 +50,40 @@ def refusal(file: NativeFile, host: Host, in_dlopen: bool) -> Refusal | None:
     )
 
 
-def wants_executable_stack(binary: Binary, host: Host) -> bool:
+def wants_executable_stack(binary: Binary, host: GlibcHost) -> bool:
     wish = binary.elf.executable_stack
     return host.architecture.executable_stack if wish is None else wish
 
 
-def _damage(content: Unreadable, ours: Target) -> Refusal:
+def _damage(content: Unreadable, ours: Target) -> GlibcRefusal:
     defect, reason = content.defect, content.reason
     if defect is Defect.DIRECTORY:
-        return Refusal("cannot read file data: Is a directory", reason)
+        return GlibcRefusal("cannot read file data: Is a directory", reason)
     if content.target is None:
         too_short = content.size < (64 if ours.bits == 64 else 52)
-        return Refusal("file too short" if too_short else "invalid ELF header", reason)
+        return GlibcRefusal("file too short" if too_short else "invalid ELF header", reason)
     if defect is Defect.LINKER_INPUT:
-        return Refusal("only ET_DYN and ET_EXEC can be loaded", reason)
+        return GlibcRefusal("only ET_DYN and ET_EXEC can be loaded", reason)
     if defect is Defect.DEBUG_INFO:
-        return Refusal("object file has no dynamic section", reason, by_name=True)
+        return GlibcRefusal("object file has no dynamic section", reason, by_name=True)
     if defect is Defect.TRUNCATED:
-        return Refusal(BUS_ERROR, reason)
-    return Refusal("damaged ELF file (the loader refuses it or crashes)", reason)
+        return GlibcRefusal(BUS_ERROR, reason)
+    return GlibcRefusal("damaged ELF file (the loader refuses it or crashes)", reason)
 
 
-def _wrong_abi(binary: Binary, version: tuple[int, ...]) -> Refusal | None:
+def _wrong_abi(binary: Binary, version: tuple[int, ...]) -> GlibcRefusal | None:
     elf = binary.elf
     if elf.os_abi not in (0, _GNU_ABI):
-        return Refusal("ELF file OS ABI invalid", "is built for another operating system")
+        return GlibcRefusal("ELF file OS ABI invalid", "is built for another operating system")
     newest = 0 if elf.os_abi != _GNU_ABI else 3 if version >= (2, 28) else 2
     if elf.abi_version > newest:
-        return Refusal("ELF file ABI version invalid", "asks for an unknown version of the ELF ABI")
+        return GlibcRefusal(
+            "ELF file ABI version invalid", "asks for an unknown version of the ELF ABI"
+        )
     return None
 
 
-def _misaligned(binary: Binary, version: tuple[int, ...], page_size: int) -> Refusal | None:
+def _misaligned(binary: Binary, version: tuple[int, ...], page_size: int) -> GlibcRefusal | None:
     for segment in binary.elf.segments:
         skew = segment.address - segment.offset
         if version >= (2, 35):
@@ -92,11 +94,13 @@ def _misaligned(binary: Binary, version: tuple[int, ...], page_size: int) -> Ref
             text = "address/offset not properly aligned" if skew & (segment.alignment - 1) else None
         if text:
             reason = f"has a segment that cannot be mapped with pages of {page_size:,} bytes"
-            return Refusal(f"ELF load command {text}", reason, by_name=True)
+            return GlibcRefusal(f"ELF load command {text}", reason, by_name=True)
     return None
 
 
-def _not_a_library(binary: Binary, version: tuple[int, ...], in_dlopen: bool) -> Refusal | None:
+def _not_a_library(
+    binary: Binary, version: tuple[int, ...], in_dlopen: bool
+) -> GlibcRefusal | None:
     elf, program = binary.elf, "is a program, not a library"
     if elf.fixed_address:
         text, reason = "cannot dynamically load executable", program
@@ -108,4 +112,4 @@ def _not_a_library(binary: Binary, version: tuple[int, ...], in_dlopen: bool) ->
         text, reason = "shared object cannot be dlopen()ed", "is linked with -z nodlopen"
     else:
         return None
-    return Refusal(text, reason, by_name=True)
+    return GlibcRefusal(text, reason, by_name=True)

@@ -10,7 +10,7 @@ from symgraph.binary.record import Binary, VersionNeed
 from symgraph.binary.symbols import Mask
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, HostTooOld, VersionNotFound
-from symgraph.loader.glibc.host import Host, Version, release_of
+from symgraph.loader.glibc.host import GlibcHost, Version, release_of
 from symgraph.loader.image import ASSUMED, Image, Link
 
 _NO_SUCH_FILE = (
@@ -20,24 +20,24 @@ _NO_SUCH_FILE = (
 
 
 @dataclass(frozen=True)
-class _Shortfall:
-    """What one library lacks of one file's needs."""
+class _MissingVersions:
+    """The versions that one file needs and one library lacks."""
 
     fatal: tuple[VersionNeed, ...] = ()
     tolerated: tuple[tuple[VersionNeed, str], ...] = ()
 
 
 class Versions:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: GlibcHost) -> None:
         self._host = host
         self._present = host.machine.system_version or host.installed
         self.libraries = cache(_needs_by_library)
-        self._shortfall = cache(self._compare)
+        self._missing_versions = cache(self._compare)
 
     def check(
         self, image: Image, links: tuple[Link, ...], known: Mapping[str | NativeFile, Image]
     ) -> tuple[list[Failure], list[Failure]]:
-        """The failures of `image`, and the complaints that only start-up prints."""
+        """The failures of `image`, and the warnings that only start-up prints."""
         failures: list[Failure] = []
         complaints: list[Failure] = []
         for library in self.libraries(image.binary):
@@ -45,21 +45,23 @@ class Versions:
             if provider is None and not any(link.via == ASSUMED for link in links):
                 reason = f"needs versions of {library}, which is not among its dependencies"
                 return [_refused(image, _NO_SUCH_FILE, reason)], []
-            shortfall = self._shortfall(image.file, library, provider.binary if provider else None)
-            if shortfall is None:
+            missing = self._missing_versions(
+                image.file, library, provider.binary if provider else None
+            )
+            if missing is None:
                 continue
-            for need, text in shortfall.tolerated:
+            for need, text in missing.tolerated:
                 if provider:
                     complaints.append(_not_found(image, provider, need, text))
-            for need in shortfall.fatal:
+            for need in missing.fatal:
                 self._report(image, provider, need, failures)
         if image.binary.elf.packed_relocations and not failures and self._lacks_relr_marker(image):
             message = f"{image.path}: DT_RELR without GLIBC_ABI_DT_RELR dependency"
             failures.append(_refused(image, message, "has packed relocations but does not say so"))
         return failures, complaints
 
-    def granted(self, binary: Binary) -> Mask:
-        """The imports that the glibc judged by has and the one installed cannot."""
+    def assumed_present(self, binary: Binary) -> Mask:
+        """The imports that the simulated glibc has, and that are too new for the installed one."""
         installed, pretended = self._host.installed, self._host.machine.system_version
         if not installed or not pretended or pretended <= installed:
             return np.zeros(len(binary.imports), np.bool_)
@@ -91,17 +93,17 @@ class Versions:
 
     def _compare(
         self, file: NativeFile, library: str, provider: Binary | None
-    ) -> _Shortfall | None:
+    ) -> _MissingVersions | None:
         assert file.binary is not None
         needs = self.libraries(file.binary)[library]
         if provider and not provider.version_definitions:
-            return _Shortfall(
+            return _MissingVersions(
                 (), tuple((need, "no version information available") for need in needs)
             )
         lacking = [need for need in needs if not self._has(file, provider, need.version)]
         if not lacking:
             return None
-        return _Shortfall(
+        return _MissingVersions(
             tuple(need for need in lacking if not need.weak),
             tuple(
                 (need, f"weak version `{need.version}' not found") for need in lacking if need.weak
@@ -140,7 +142,7 @@ def _needs_by_library(binary: Binary) -> dict[str, list[VersionNeed]]:
 
 
 def _linked(library: str, links: tuple[Link, ...]) -> Image | None:
-    """For an absolute name, which a sysroot makes the process know by another."""
+    """For an absolute name. Under a sysroot, the process knows the library by another path."""
     return next((link.image for link in links if link.dependency.name == library), None)
 
 

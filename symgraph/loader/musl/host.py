@@ -13,7 +13,7 @@ _RELEASE = re.compile(rb"\0(1\.\d{1,2}\.\d{1,2})(?:[-_][\w.-]{1,40})?\0")
 
 
 @dataclass(frozen=True)
-class Host:
+class MuslHost:
     machine: Machine
     interpreter: Image | None
     """None if there is no musl here for the target."""
@@ -21,10 +21,10 @@ class Host:
     system_path: str = ""
 
 
-def read_host(machine: Machine, interpreter: Image | None) -> Host:
+def read_host(machine: Machine, interpreter: Image | None) -> MuslHost:
     """The musl whose loader is `interpreter`."""
     if interpreter is None:
-        return Host(machine, None)
+        return MuslHost(machine, None)
     filesystem = machine.files.filesystem
     prefix = posixpath.dirname(posixpath.dirname(interpreter.path))
     name = f"ld-musl-{architecture(machine.target.machine).musl}.path"
@@ -34,4 +34,4 @@ def read_host(machine: Machine, interpreter: Image | None) -> Host:
         system_path = _DEFAULT_PATH
     release = _RELEASE.search(filesystem.read_bytes(interpreter.path))
     version = tuple(map(int, release[1].split(b"."))) if release else None
-    return Host(machine, interpreter, version, system_path)
+    return MuslHost(machine, interpreter, version, system_path)

@@ -3,22 +3,22 @@
 from symgraph.loader.image import Image
 from symgraph.loader.linux import MUSL
 from symgraph.loader.musl.host import read_host
-from symgraph.loader.musl.process import Installation, MuslProcess
-from symgraph.loader.musl.search import Search
+from symgraph.loader.musl.process import MuslInstallation, MuslProcess
+from symgraph.loader.musl.search import MuslSearch
 from symgraph.loader.startup import LinuxLoader
 from symgraph.model.text import dotted
 
 
-class MuslLoader(LinuxLoader[Installation]):
+class MuslLoader(LinuxLoader[MuslInstallation]):
     libc = MUSL
     libc_soname = "libc.so"
     variables = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
-    def install(self, interpreter: Image | None) -> Installation:
+    def install(self, interpreter: Image | None) -> MuslInstallation:
         host = read_host(self.machine, interpreter)
-        return Installation(host, Search(host))
+        return MuslInstallation(host, MuslSearch(host))
 
-    def process(self, program: Image, installation: Installation) -> MuslProcess:
+    def process(self, program: Image, installation: MuslInstallation) -> MuslProcess:
         return MuslProcess(program, installation)
 
     def expand(self, folder: str, image: Image) -> str | None:

@@ -10,27 +10,27 @@ from symgraph.binary.record import Binary, Defect, Dependency, Need, Target, Unr
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
-from symgraph.loader.linux import BUS_ERROR, PATH, Found
-from symgraph.loader.musl.host import Host
-from symgraph.loader.musl.search import Search
+from symgraph.loader.linux import BUS_ERROR, PATH, FoundLibrary
+from symgraph.loader.musl.host import MuslHost
+from symgraph.loader.musl.search import MuslSearch
 from symgraph.loader.process import built_for
 
 _PART_OF_LIBC = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
 
 
 @dataclass(kw_only=True)
-class Mapper:
+class MuslMapper:
     """Maps the files of one load, and enters them in the process's `known`."""
 
-    host: Host
-    search: Search
+    host: MuslHost
+    search: MuslSearch
     known: dict[str | NativeFile, Image]
     """Each library by its file and, if a search found it, by its name. SONAMEs play no part."""
     failures: list[Failure] = field(default_factory=list)
     unchecked: list[tuple[NativeFile, str]] = field(default_factory=list)
     _known_at_failure: int | None = None
 
-    def survivors(self, loaded: Container[Image]) -> dict[str | NativeFile, Image]:
+    def known_after_failure(self, loaded: Container[Image]) -> dict[str | NativeFile, Image]:
         """`known` after a failure. Older images keep the names that they gained before it."""
         entries = islice(self.known.items(), self._known_at_failure)
         return {name: image for name, image in entries if image in loaded}
@@ -87,7 +87,7 @@ class Mapper:
         self.failures.append(failure)
         return Link(dependency, None, NOT_FOUND)
 
-    def _image(self, found: Found, parent: Image | None) -> Image:
+    def _image(self, found: FoundLibrary, parent: Image | None) -> Image:
         file, libc = found.file, self.host.interpreter
         assert file.binary is not None
         if file not in self.known:
@@ -110,7 +110,7 @@ def _refusal(file: NativeFile, ours: Target) -> tuple[str, str] | None:
     """The loader's words and ours for a file that cannot be used."""
     content, theirs = file.content, file.content.target
     if theirs and theirs != ours:
-        # musl does not look at e_machine, and stumbles only at the first relocation.
+        # musl does not look at e_machine, and fails only at the first relocation.
         maps = replace(theirs, machine=ours.machine) == ours
         words = "unsupported relocation type" if maps else "Exec format error"
         return words, built_for(theirs, ours)

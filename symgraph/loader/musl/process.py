@@ -2,7 +2,7 @@
 
 There is one scope. dlopen appends the new root and all that it needs to it, relocates the new
 images in load order, and takes the additions out again unless the load is global. Nothing waits for
-a first call: a lazy load puts off only what it cannot find, and tries again after each dlopen.
+a first call: a lazy load defers only what it cannot find, and tries again after each dlopen.
 """
 
 import re
@@ -15,11 +15,11 @@ from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
 from symgraph.loader.image import Image, Link
-from symgraph.loader.linux import set_aside_assumed
-from symgraph.loader.musl.host import Host
-from symgraph.loader.musl.mapping import Mapper
-from symgraph.loader.musl.relocation import Binder, not_found, place_in_order
-from symgraph.loader.musl.search import Search
+from symgraph.loader.linux import without_assumed
+from symgraph.loader.musl.host import MuslHost
+from symgraph.loader.musl.mapping import MuslMapper
+from symgraph.loader.musl.relocation import MuslBinder, not_found, place_in_order
+from symgraph.loader.musl.search import MuslSearch
 from symgraph.loader.process import Binding, Mode, Outcome, breadth_first
 from symgraph.loader.startup import LinuxProcess
 
@@ -27,16 +27,16 @@ Links = Mapping[Image, tuple[Link, ...]]
 
 
 @dataclass(frozen=True)
-class Installation:
-    """One musl, with all that is remembered from one of its processes to the next."""
+class MuslInstallation:
+    """One musl, with the results that all its processes share."""
 
-    host: Host
-    search: Search
-    binder: Binder = field(default_factory=Binder)
+    host: MuslHost
+    search: MuslSearch
+    binder: MuslBinder = field(default_factory=MuslBinder)
 
 
 class MuslProcess(LinuxProcess):
-    def __init__(self, program: Image, musl: Installation) -> None:
+    def __init__(self, program: Image, musl: MuslInstallation) -> None:
         super().__init__(program)
         self._musl = musl
         self._known: dict[str | NativeFile, Image] = {}
@@ -79,7 +79,7 @@ class MuslProcess(LinuxProcess):
         scope = tuple(dict.fromkeys((*self._global_scope, *local)))
         failures, warnings = self._relocate(links, scope, mode, mapper)
         if failures:
-            self._known = mapper.survivors(self.links)
+            self._known = mapper.known_after_failure(self.links)
         else:
             self.links.update(links)
             self._scopes.update(dict.fromkeys(links, scope))
@@ -101,18 +101,18 @@ class MuslProcess(LinuxProcess):
     def global_images(self) -> list[Image]:
         return list(self._global_scope)
 
-    def _mapper(self) -> Mapper:
-        return Mapper(host=self._musl.host, search=self._musl.search, known=self._known)
+    def _mapper(self) -> MuslMapper:
+        return MuslMapper(host=self._musl.host, search=self._musl.search, known=self._known)
 
     def _relocate(
-        self, links: Links, scope: tuple[Image, ...], mode: Mode, mapper: Mapper
+        self, links: Links, scope: tuple[Image, ...], mode: Mode, mapper: MuslMapper
     ) -> tuple[list[Failure], list[Failure]]:
         """The failures of the load, and what will go wrong only later."""
         if mapper.failures:
             return mapper.failures, []
         binder, failures, warnings = self._musl.binder, [], self._skipped_relocations(links)
         for image in links:
-            faults = binder.dynamic_tls(image, scope, self._from_start)
+            failed = binder.dynamic_tls(image, scope, self._from_start)
             rows = binder.missing(image, links[image], scope)
             if len(rows):
                 nearby = (
@@ -120,23 +120,23 @@ class MuslProcess(LinuxProcess):
                     for other in scope
                     for link in links.get(other) or self.links.get(other, ())
                 )
-                rows = set_aside_assumed(image, rows, nearby, (), mapper.unchecked)
+                rows = without_assumed(image, rows, nearby, (), mapper.unchecked)
                 later = image.binary.imports.has(Trait.LAZY | Trait.THROUGH_GOT)[rows]
                 later &= Mode.LAZY in mode and "NOW" not in image.binary.elf.flags
                 if later.any():
                     warnings.append(not_found(image, rows[later], scope))
                 if len(rows := rows[~later]):
-                    faults.append(
+                    failed.append(
                         (int(place_in_order(image, rows)[0]), not_found(image, rows, scope))
                     )
-            failures += [failure for _, failure in sorted(faults, key=lambda fault: fault[0])]
+            failures += [failure for _, failure in sorted(failed, key=lambda pair: pair[0])]
         return failures, warnings
 
     def _skipped_relocations(self, links: Links) -> list[Failure]:
         version = self._musl.host.version
         if version is None or version >= (1, 2, 4):
             return []
-        reason = "has packed relocations, which musl skips without a word before 1.2.4"
+        reason = "has packed relocations, which musl silently skips before 1.2.4"
         return [
             FileRefused(
                 message=f"{image.path} {reason}",

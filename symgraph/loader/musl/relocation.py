@@ -15,7 +15,7 @@ from symgraph.loader.process import Binding
 _NEVER_MATCH = np.uint16(Trait.HIDDEN_VERSION | Trait.INDIRECT)
 
 
-class Binder:
+class MuslBinder:
     def __init__(self) -> None:
         self._required = cache(_required)
         self._having = cache(_having)
@@ -34,7 +34,7 @@ class Binder:
     def bindings(
         self, image: Image, scope: Sequence[Image], later: Sequence[Image]
     ) -> list[Binding]:
-        """`later` is where the imports that a lazy load had to put off are tried again."""
+        """`later` is where the imports that a lazy load had to defer are tried again."""
         found, rest = self._all_but_copies(image.binary).bind(scope)
         found += self._having(image.binary, Trait.COPY).bind(
             other for other in scope if other is not image

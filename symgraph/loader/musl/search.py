@@ -14,8 +14,8 @@ from functools import cache
 from symgraph.binary.record import SearchPath
 from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Attempt, Image
-from symgraph.loader.linux import PATH, Found, origin_of
-from symgraph.loader.musl.host import Host
+from symgraph.loader.linux import PATH, FoundLibrary, origin_of
+from symgraph.loader.musl.host import MuslHost
 
 _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
 _STRERROR = {
@@ -26,17 +26,17 @@ _STRERROR = {
 }
 
 
-class Search:
-    def __init__(self, host: Host) -> None:
+class MuslSearch:
+    def __init__(self, host: MuslHost) -> None:
         self._host = host
         self._files = host.machine.files
         self._folders = cache(self._split)
 
-    def find(self, name: str, requester: Image | None) -> Found | None:
+    def find(self, name: str, requester: Image | None) -> FoundLibrary | None:
         """`requester` is None for a preload."""
         for place, path, file in self._tries(name, requester):
             if isinstance(file, NativeFile):
-                return Found(path, file, place.via, place.owner)
+                return FoundLibrary(path, file, place.via, place.owner)
         return None
 
     def explain(self, name: str, requester: Image | None) -> tuple[str, tuple[Attempt, ...]]:
@@ -48,7 +48,7 @@ class Search:
 
     def expand(self, folder: str, image: Image) -> str | None:
         """An entry of a run path as a path on this machine, or None if the loader ignores it."""
-        if not folder or _is_void(image):
+        if not folder or _is_ignored(image):
             return None
         filesystem = self._files.filesystem
         origin = origin_of(image, filesystem) or os.curdir
@@ -72,7 +72,7 @@ class Search:
         yield from self._folders("LD_LIBRARY_PATH", library_path)
         while requester:
             for path in _run_path(requester):
-                if _is_void(requester):
+                if _is_ignored(requester):
                     yield Attempt(
                         path.tag, None, requester, "ignored: it has a $ other than $ORIGIN"
                     )
@@ -92,7 +92,7 @@ def _run_path(image: Image) -> list[SearchPath]:
     return sorted(image.binary.search_paths, key=lambda path: path.tag == "RUNPATH")[-1:]
 
 
-def _is_void(image: Image) -> bool:
+def _is_ignored(image: Image) -> bool:
     return any(
         "$" in _ORIGIN.sub("", folder) for path in _run_path(image) for folder in path.folders
     )

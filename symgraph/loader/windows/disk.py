@@ -6,7 +6,7 @@ import os
 from symgraph.environment.files import Files, NativeFile
 
 
-class Disk:
+class WindowsDisk:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._filesystem = files.filesystem
@@ -45,13 +45,13 @@ class Disk:
             # Links to one folder would otherwise multiply at every step.
             distinct: dict[str | None, str] = {}
             for folder in found:
-                for spelling in self._namesakes(folder, name):
+                for spelling in self._names_ignoring_case(folder, name):
                     path = os.path.join(folder, spelling)
                     distinct.setdefault(self._filesystem.real(path), path)
             found = list(distinct.values())
         return found
 
-    def _namesakes(self, folder: str, name: str) -> list[str]:
+    def _names_ignoring_case(self, folder: str, name: str) -> list[str]:
         if folder not in self._folded:
             self._folded[folder] = {}
             for entry in self._filesystem.entries(folder):

@@ -2,7 +2,7 @@
 
 Every dependency is mapped first, depth first. Then each import is bound in the DLL that it names.
 A forwarded export leads to one more DLL, which is mapped only then. A delay-loaded DLL is not
-mapped, but sought as it would be at the first call, and what is wrong with it is a warning.
+mapped, but searched for as it would be at the first call, and what is wrong with it is a warning.
 """
 
 import ntpath
@@ -21,26 +21,32 @@ from symgraph.loader.failures import (
 )
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
 from symgraph.loader.process import Binding, built_for
-from symgraph.loader.two_level import UNSEEN, Draft, Scope, Wanted, resolve
+from symgraph.loader.two_level import OFF_DISK, ImportGroup, PendingLoad, Scope, resolve
 from symgraph.loader.windows import messages, system
-from symgraph.loader.windows.messages import Error, Wording
-from symgraph.loader.windows.search import PYTHON_DLL, Found, Place, Result, Search
+from symgraph.loader.windows.messages import ErrorCode, WindowsMessages
+from symgraph.loader.windows.search import (
+    PYTHON_DLL,
+    DllFolder,
+    DllSearchResult,
+    FoundDll,
+    WindowsSearch,
+)
 from symgraph.model.text import dotted
 
 AT_FIRST_CALL = "loaded at the first call"
 
 
-class Load(Draft):
+class WindowsLoad(PendingLoad):
     """Maps and binds one file and its dependencies. `loaded` has them by file and base name."""
 
     def __init__(
         self,
-        search: Search,
-        wanted: Callable[[Binary], dict[str, Wanted]],
+        search: WindowsSearch,
+        wanted: Callable[[Binary], dict[str, ImportGroup]],
         program: Image,
         loaded: dict[str | NativeFile, Image],
-        places: Sequence[Place],
-        wording: Wording,
+        places: Sequence[DllFolder],
+        wording: WindowsMessages,
     ) -> None:
         super().__init__(loaded)
         self._search = search
@@ -61,12 +67,14 @@ class Load(Draft):
         return image
 
     def open_path(self, path: str) -> Image | None:
-        """A full path means that very file, even if a namesake is loaded."""
+        """A full path means exactly that file, even if another of that name is loaded."""
         hit = self._search.disk.find(path)
-        place = Place("path", ntpath.dirname(path))
+        place = DllFolder("path", ntpath.dirname(path))
         if hit is None and ntpath.splitdrive(path)[0] and _is_system(ntpath.basename(path).lower()):
             return None
-        result = Result(hit and Found(place, *hit), attempts=[Attempt(place.via, place.folder)])
+        result = DllSearchResult(
+            hit and FoundDll(place, *hit), attempts=[Attempt(place.via, place.folder)]
+        )
         return self._take(Dependency(path), None, result).image
 
     def link(self, dependency: Dependency, requester: Image | None) -> Link:
@@ -76,7 +84,7 @@ class Load(Draft):
         result = self._search.look(dependency.name, self._places)
         link = self._take(dependency, requester, result)
         if result.found and link.image and requester:
-            self._warn_of_rivals(requester, dependency.name, result.found)
+            self._warn_of_other_copies(requester, dependency.name, result.found)
         return link
 
     def finish(self) -> None:
@@ -116,7 +124,9 @@ class Load(Draft):
             return Link(dependency, None, ASSUMED)
         return None
 
-    def _take(self, dependency: Dependency, requester: Image | None, result: Result) -> Link:
+    def _take(
+        self, dependency: Dependency, requester: Image | None, result: DllSearchResult
+    ) -> Link:
         if result.assumed or self._is_unread(result):
             return Link(dependency, None, ASSUMED)
         if failure := self._failure(dependency.name, requester, result, self._wording.of):
@@ -126,8 +136,8 @@ class Load(Draft):
         image = self.loaded.get(result.found.file) or self.add(result.found.image(requester))
         return Link(dependency, image, result.found.place.via)
 
-    def _is_unread(self, result: Result) -> bool:
-        """Note a file against which nothing is known, though it gives no record."""
+    def _is_unread(self, result: DllSearchResult) -> bool:
+        """Mark as unchecked a file that could not be read, and that may be fine."""
         file = result.found and result.found.file
         if file and isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
             self.unchecked.append((file, file.content.reason))
@@ -135,11 +145,15 @@ class Load(Draft):
         return False
 
     def _failure(
-        self, name: str, requester: Image | None, result: Result, word: Callable[[Error, str], str]
+        self,
+        name: str,
+        requester: Image | None,
+        result: DllSearchResult,
+        word: Callable[[ErrorCode, str], str],
     ) -> Failure | None:
         file = result.found.file if result.found else result.wrong_machine
         if file is None:
-            message, attempts = word(Error.MOD_NOT_FOUND, name), tuple(result.attempts)
+            message, attempts = word(ErrorCode.MOD_NOT_FOUND, name), tuple(result.attempts)
             return LibraryNotFound(
                 message=message, requester=requester, name=name, attempts=attempts
             )
@@ -150,7 +164,7 @@ class Load(Draft):
             reason = built_for(file.content.target, target)
         else:
             return None
-        message = word(Error.BAD_EXE_FORMAT, name)
+        message = word(ErrorCode.BAD_EXE_FORMAT, name)
         return FileRefused(message=message, requester=requester, file=file, reason=reason)
 
     def _bind(self, image: Image) -> None:
@@ -173,7 +187,7 @@ class Load(Draft):
             link = self.link(Dependency(name), forwarder)
             self.links[importer] += (link,)
             self._map()
-        return Scope((link.image,)) if link.image else UNSEEN
+        return Scope((link.image,)) if link.image else OFF_DISK
 
     def _check_delayed(self, image: Image) -> None:
         for dependency in image.binary.dependencies:
@@ -184,7 +198,7 @@ class Load(Draft):
             wanted = self._wanted(image.binary).get(dependency.name)
             if wanted is not None and provider is not None:
                 bindings, missing = _resolve(
-                    image, wanted, provider, lambda *_: UNSEEN, messages.delayed
+                    image, wanted, provider, lambda *_: OFF_DISK, messages.delayed
                 )
                 self.bindings[image] += bindings if link.image else []
                 self.warnings += missing
@@ -201,8 +215,8 @@ class Load(Draft):
         assert result.found
         return Link(dependency, None, AT_FIRST_CALL), result.found.image(image)
 
-    def _warn_of_rivals(self, requester: Image, name: str, winner: Found) -> None:
-        if rival := next(self._search.rivals(name, winner, self._places), None):
+    def _warn_of_other_copies(self, requester: Image, name: str, winner: FoundDll) -> None:
+        if other_copy := next(self._search.other_copies(name, winner, self._places), None):
             reason = (
                 f"Two added DLL folders hold different copies of {name}, "
                 "and Windows does not say in which order it searches them."
@@ -213,7 +227,7 @@ class Load(Draft):
                     requester=requester,
                     name=name,
                     winner=winner.file,
-                    loser=rival,
+                    loser=other_copy,
                     reason=reason,
                 )
             )
@@ -231,7 +245,7 @@ class Load(Draft):
                 )
                 self.warnings.append(
                     DoubtfulCopy(
-                        message=self._wording.of(Error.DLL_INIT_FAILED, name),
+                        message=self._wording.of(ErrorCode.DLL_INIT_FAILED, name),
                         requester=image,
                         name=name,
                         winner=provider.file,
@@ -243,20 +257,20 @@ class Load(Draft):
 
 def _resolve(
     image: Image,
-    wanted: Wanted,
+    wanted: ImportGroup,
     provider: Image,
     follow: Callable[[Image, str], Scope],
-    word: Callable[[Error, str], str],
+    word: Callable[[ErrorCode, str], str],
 ) -> tuple[list[Binding], list[Failure]]:
-    bindings, unmet = resolve(wanted, Scope((provider,)), follow)
+    bindings, unbound = resolve(wanted, Scope((provider,)), follow)
     return bindings, [
         SymbolsNotFound(
-            message=word(Error.PROC_NOT_FOUND, image.binary.imports.name(int(each.rows[0]))),
+            message=word(ErrorCode.PROC_NOT_FOUND, image.binary.imports.name(int(each.rows[0]))),
             requester=image,
             rows=each.rows,
             scope=each.scope.images,
         )
-        for each in unmet
+        for each in unbound
         if each.scope.complete
     ]
 

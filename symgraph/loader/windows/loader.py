@@ -8,7 +8,7 @@ from symgraph.loader.image import Image
 from symgraph.loader.process import Machine, Outcome, Process
 from symgraph.loader.two_level import by_library
 from symgraph.loader.windows.process import WindowsProcess
-from symgraph.loader.windows.search import Search
+from symgraph.loader.windows.search import WindowsSearch
 
 
 class WindowsLoader(EmulatingLoader):
@@ -18,7 +18,7 @@ class WindowsLoader(EmulatingLoader):
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
-        self._search = Search(machine)
+        self._search = WindowsSearch(machine)
         self._wanted = cache(by_library)
 
     def launch(self, program: Image) -> tuple[Process, Outcome]:

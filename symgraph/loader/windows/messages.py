@@ -1,11 +1,11 @@
-"""What an English Windows says when a load fails. Only for a program does it name the culprit."""
+"""What an English Windows says when a load fails. It names the DLL only for a program."""
 
 import ntpath
 from dataclasses import dataclass
 from enum import IntEnum
 
 
-class Error(IntEnum):
+class ErrorCode(IntEnum):
     MOD_NOT_FOUND = 126
     PROC_NOT_FOUND = 127
     BAD_EXE_FORMAT = 193
@@ -13,21 +13,21 @@ class Error(IntEnum):
 
 
 _TEXTS = {
-    Error.MOD_NOT_FOUND: "The specified module could not be found",
-    Error.PROC_NOT_FOUND: "The specified procedure could not be found",
-    Error.BAD_EXE_FORMAT: "%1 is not a valid Win32 application",
-    Error.DLL_INIT_FAILED: "A dynamic link library (DLL) initialization routine failed",
+    ErrorCode.MOD_NOT_FOUND: "The specified module could not be found",
+    ErrorCode.PROC_NOT_FOUND: "The specified procedure could not be found",
+    ErrorCode.BAD_EXE_FORMAT: "%1 is not a valid Win32 application",
+    ErrorCode.DLL_INIT_FAILED: "A dynamic link library (DLL) initialization routine failed",
 }
 _AT_START = {
-    Error.MOD_NOT_FOUND: "The code execution cannot proceed because {} was not found.",
-    Error.PROC_NOT_FOUND: "The procedure entry point {} could not be located.",
-    Error.BAD_EXE_FORMAT: "The application was unable to start correctly (0xc000007b).",
-    Error.DLL_INIT_FAILED: "The application was unable to start correctly (0xc0000142).",
+    ErrorCode.MOD_NOT_FOUND: "The code execution cannot proceed because {} was not found.",
+    ErrorCode.PROC_NOT_FOUND: "The procedure entry point {} could not be located.",
+    ErrorCode.BAD_EXE_FORMAT: "The application was unable to start correctly (0xc000007b).",
+    ErrorCode.DLL_INIT_FAILED: "The application was unable to start correctly (0xc0000142).",
 }
 
 
 @dataclass(frozen=True)
-class Wording:
+class WindowsMessages:
     """The messages of one load."""
 
     opened: str | None
@@ -39,12 +39,12 @@ class Wording:
         name = ntpath.basename(self.opened or "")
         return name.partition(".")[0] if name.lower().endswith(".pyd") else None
 
-    def of(self, error: Error, culprit: str) -> str:
+    def of(self, error: ErrorCode, culprit: str) -> str:
         if self.opened is None:
             return _AT_START[error].format(culprit)
         if self.module is not None:
             return f"DLL load failed while importing {self.module}: {_TEXTS[error]}."
-        if error is Error.MOD_NOT_FOUND:
+        if error is ErrorCode.MOD_NOT_FOUND:
             return (
                 f"Could not find module '{self.opened}' (or one of its dependencies). "
                 "Try using the full path with constructor syntax."
@@ -52,6 +52,6 @@ class Wording:
         return f"[WinError {error.value}] {_TEXTS[error]}"
 
 
-def delayed(error: Error, culprit: str) -> str:
+def delayed(error: ErrorCode, culprit: str) -> str:
     """The exception that the delay-load helper raises at the first call."""
     return f"Windows fatal exception: code {0xC06D0000 + error:#x} ({culprit})"

@@ -9,15 +9,18 @@ from symgraph.loader.emulation import path_of
 from symgraph.loader.failures import FileRefused
 from symgraph.loader.image import Image
 from symgraph.loader.process import Binding, Mode, Outcome, Process
-from symgraph.loader.two_level import Wanted
-from symgraph.loader.windows.load import Load
-from symgraph.loader.windows.messages import Wording
-from symgraph.loader.windows.search import Place, Search, python_minor
+from symgraph.loader.two_level import ImportGroup
+from symgraph.loader.windows.load import WindowsLoad
+from symgraph.loader.windows.messages import WindowsMessages
+from symgraph.loader.windows.search import DllFolder, WindowsSearch, python_minor
 
 
 class WindowsProcess(Process):
     def __init__(
-        self, program: Image, search: Search, wanted: Callable[[Binary], dict[str, Wanted]]
+        self,
+        program: Image,
+        search: WindowsSearch,
+        wanted: Callable[[Binary], dict[str, ImportGroup]],
     ) -> None:
         super().__init__(program)
         self._search = search
@@ -29,14 +32,14 @@ class WindowsProcess(Process):
 
     def launch(self) -> Outcome:
         """Load the program and its DLLs, which stay even if that fails."""
-        load = self._begin(self._search.standard_order(self._path), Wording(None))
+        load = self._begin(self._search.standard_order(self._path), WindowsMessages(None))
         load.add(self.program)
         load.finish()
         return self._conclude(self.program, load)
 
     def open(self, name: str, mode: Mode = Mode.NOW, caller: Image | None = None) -> Outcome:
         """LoadLibraryEx with Python's flags. It is the same whoever calls, and has no modes."""
-        wording = Wording(name)
+        wording = WindowsMessages(name)
         if "." not in ntpath.basename(name):
             name += ".dll"
         path = name.replace("\\", "/") if ntpath.dirname(name) else None
@@ -59,10 +62,10 @@ class WindowsProcess(Process):
     def add_search_folder(self, folder: str) -> None:
         self._added.append(folder)
 
-    def _begin(self, places: list[Place], wording: Wording) -> Load:
-        return Load(self._search, self._wanted, self.program, self._loaded, places, wording)
+    def _begin(self, places: list[DllFolder], wording: WindowsMessages) -> WindowsLoad:
+        return WindowsLoad(self._search, self._wanted, self.program, self._loaded, places, wording)
 
-    def _refuse_other_python(self, module: Image, load: Load) -> None:
+    def _refuse_other_python(self, module: Image, load: WindowsLoad) -> None:
         """Python checks this once the module has loaded, but it is the cause even if that fails."""
         wants, runs = python_minor(module.binary), python_minor(self.program.binary)
         if wants is None or runs is None or wants == runs:
@@ -76,7 +79,7 @@ class WindowsProcess(Process):
         )
         load.failures[:] = [refusal]
 
-    def _conclude(self, root: Image | None, load: Load) -> Outcome:
+    def _conclude(self, root: Image | None, load: WindowsLoad) -> Outcome:
         if not load.failures or not self.links:
             self.links.update(load.links)
             self._bindings.update(load.bindings)

@@ -16,7 +16,7 @@ from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Attempt, Image
 from symgraph.loader.process import Machine
 from symgraph.loader.windows import system
-from symgraph.loader.windows.disk import Disk
+from symgraph.loader.windows.disk import WindowsDisk
 
 ADDED = "added DLL folder"
 SYSTEM32 = "System32"
@@ -27,15 +27,15 @@ _FIRST_MINOR_WITHOUT_SWITCH = 11
 
 
 @dataclass(frozen=True)
-class Place:
+class DllFolder:
     via: str
     folder: str | None
     """None for a System32 that is not on this disk."""
 
 
 @dataclass(frozen=True)
-class Found:
-    place: Place
+class FoundDll:
+    place: DllFolder
     path: str
     file: NativeFile
 
@@ -45,40 +45,40 @@ class Found:
 
 
 @dataclass
-class Result:
-    found: Found | None = None
+class DllSearchResult:
+    found: FoundDll | None = None
     assumed: bool = False
     attempts: list[Attempt] = field(default_factory=list)
     wrong_machine: NativeFile | None = None
 
 
-class Search:
+class WindowsSearch:
     """The folders of one machine."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self.disk = Disk(machine.files)
+        self.disk = WindowsDisk(machine.files)
         self.variables_used: dict[str, str] = {}
         self._variables = {name.upper(): value for name, value in machine.variables.items()}
-        self._system32 = Place(SYSTEM32, self._system_folder())
+        self._system32 = DllFolder(SYSTEM32, self._system_folder())
 
     def safe_order(
         self, opened: str | None, program: str | None, added: Sequence[str]
-    ) -> list[Place]:
+    ) -> list[DllFolder]:
         """`opened` is the path that LoadLibraryEx was given. The newest added folder is first."""
-        own = [Place("folder of the opened file", os.path.dirname(opened))] if opened else []
-        newest_first = [Place(ADDED, folder) for folder in reversed(added)]
+        own = [DllFolder("folder of the opened file", os.path.dirname(opened))] if opened else []
+        newest_first = [DllFolder(ADDED, folder) for folder in reversed(added)]
         return [*own, *self._beside(program), *newest_first, self._system32]
 
-    def standard_order(self, program: str | None) -> list[Place]:
+    def standard_order(self, program: str | None) -> list[DllFolder]:
         """A program in a conda prefix is taken to run with that prefix activated."""
         prefix = self._conda_prefix(program)
         activated = [prefix, *self._conda_folders(prefix)] if prefix else []
         return [
             *self._beside(program),
             self._system32,
-            *(Place("activated conda prefix", folder) for folder in activated),
-            *(Place(PATH, folder) for folder in self._path()),
+            *(DllFolder("activated conda prefix", folder) for folder in activated),
+            *(DllFolder(PATH, folder) for folder in self._path()),
         ]
 
     def added_at_start(self, program: str | None, binary: Binary) -> list[str]:
@@ -93,9 +93,9 @@ class Search:
             folders += self._path()
         return folders[::-1]
 
-    def look(self, name: str, places: Sequence[Place]) -> Result:
-        """The first file of that name. Only one for another machine is passed over."""
-        result = Result()
+    def look(self, name: str, places: Sequence[DllFolder]) -> DllSearchResult:
+        """The first file of that name. Only one for another machine is skipped."""
+        result = DllSearchResult()
         for place in places:
             if place is self._system32 and self._is_in_system32(name.lower()):
                 result.assumed = True
@@ -109,13 +109,15 @@ class Search:
             else:
                 if place.via == PATH:
                     self._use(PATH)
-                result.found = Found(place, *hit)
+                result.found = FoundDll(place, *hit)
                 return result
         result.assumed = result.wrong_machine is None and self.machine.is_assumed(name)
         return result
 
-    def rivals(self, name: str, winner: Found, places: Sequence[Place]) -> Iterator[NativeFile]:
-        """Different files of that name that the loader might as well have met first."""
+    def other_copies(
+        self, name: str, winner: FoundDll, places: Sequence[DllFolder]
+    ) -> Iterator[NativeFile]:
+        """Different files of that name that the loader could equally have found first."""
         added = [place.folder for place in places if place.via == ADDED and place.folder]
         for folder in added if winner.place.via == ADDED else ():
             hit = self.disk.find(folder, name)
@@ -144,8 +146,8 @@ class Search:
         folders = (self.disk.spellings(os.path.join(windows, name)) for name in names)
         return next((spellings[0] for spellings in folders if spellings), None)
 
-    def _beside(self, program: str | None) -> list[Place]:
-        return [Place("program's folder", os.path.dirname(program))] if program else []
+    def _beside(self, program: str | None) -> list[DllFolder]:
+        return [DllFolder("program's folder", os.path.dirname(program))] if program else []
 
     def _conda_prefix(self, program: str | None) -> str | None:
         is_dir = self.machine.files.filesystem.is_dir
