@@ -130,7 +130,7 @@ class PendingLoad:
 
     def __init__(self, loaded: dict[str | NativeFile, Image]) -> None:
         self.loaded = dict(loaded)
-        """The images of the process and of this load, by each name that the loader knows them by."""
+        """The images of the process and of this load, by each name that the loader knows."""
         self.links: dict[Image, tuple[Link, ...]] = {}
         self.failures: list[Failure] = []
         self.warnings: list[Failure] = []
