@@ -42,7 +42,7 @@ class Prefix:
         self.python = self.root / "bin/python3.12"
         program(self.python, DRIVER, "-rdynamic", "-ldl", rpath="$ORIGIN/../lib")
         (self.root / "bin/python3").symlink_to(self.python.name)
-        self.site.mkdir(parents=True)
+        (self.site / "pip").mkdir(parents=True)
         for module in ("os", "ctypes", "importlib", "pathlib", "glob", "contextlib", "platform"):
             (self.site.parent / f"{module}.py").touch()
         self.conda("python", "3.12.0", self.python)
@@ -82,6 +82,10 @@ class Prefix:
     def pip(self, name, version, *files, requires=()):
         return distribution(self.site, name, version, *files, requires=requires)
 
+    def conda_command(self, arguments):
+        """A fix, as it is printed."""
+        return f"`conda install -y -p {self.root} {arguments}`"
+
     def really_load(self, *steps):
         """For each step: the real loader's error, or what the library's `report()` returns."""
         command = [self.python, *map(str, steps)]
@@ -109,7 +113,7 @@ def _record_line(file, site):
 def run(*arguments):
     """The command line, in this process, with none of the shell's variables."""
     arguments = [*map(str, arguments), "--clean-env", "--no-cache", "--jobs=0"]
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+    return CliRunner().invoke(main, arguments, env={"PATH": ""}, catch_exceptions=False)
 
 
 def report(*arguments):

@@ -34,7 +34,7 @@ def test_a_removed_package_is_named_through_the_packages_that_stand_for_it(prefi
     gone.unlink()
     [finding] = loud(prefix)
     assert "quux-runtime 5.0 requires libquux5, which is not installed" in finding["message"]
-    assert finding["fix"] == "`conda install 'libquux5>=5'`"
+    assert finding["fix"] == prefix.conda_command("'libquux5 >=5'")
 
 
 def test_a_dead_link_is_laid_to_the_package_that_held_its_target(prefix):
@@ -44,7 +44,7 @@ def test_a_dead_link_is_laid_to_the_package_that_held_its_target(prefix):
     user_of(prefix, "app", link, depends=["libsums"])
     target.unlink()
     [finding] = loud(prefix)
-    assert finding["fix"] == "`conda install libfastmath`"
+    assert finding["fix"] == prefix.conda_command("libfastmath")
 
 
 @pytest.mark.parametrize(("depends", "severities"), [(["openmpi"], ["error"]), ([], [])])
@@ -70,7 +70,7 @@ def test_the_libraries_of_one_replaced_package_are_one_finding(prefix):
         old.unlink()
     prefix.conda("kit", "2.0", *(library(prefix.lib / f"lib{n}.so.2") for n in ("left", "right")))
     [finding] = loud(prefix)
-    assert finding["fix"] == "`conda install 'kit>=1,<2'`"
+    assert finding["fix"] == prefix.conda_command("'kit >=1,<2'")
 
 
 def test_many_copies_of_one_library_are_one_note_and_programs_are_left_out(prefix):
@@ -111,7 +111,7 @@ def test_a_preloaded_copy_is_laid_to_the_variable(prefix, tmp_path):
     source = "void fresh(void); void use(void) { fresh(); }"
     prefix.extension("app", source, needs=[right], rpath="$ORIGIN/../..")
     [finding] = loud(prefix, f"--setenv=LD_PRELOAD={wrong}")
-    assert finding["fix"] == f"take {wrong} out of LD_PRELOAD, or unset it"
+    assert finding["fix"] == f"take {wrong} out of LD_PRELOAD: `unset LD_PRELOAD`"
 
 
 def test_a_module_tagged_for_another_processor_is_not_blamed_on_the_python(prefix):
@@ -173,7 +173,7 @@ def test_the_wrong_variant_of_the_right_version_is_named(prefix):
     prefix.conda("app", "1.0", module, depends=["store >=1 mpi_*"])
     [finding] = loud(prefix)
     assert "the build serial_0 is installed" in finding["message"]
-    assert finding["fix"] == "`conda install 'store >=1 mpi_*'`"
+    assert finding["fix"] == prefix.conda_command("'store >=1 mpi_*'")
 
 
 def test_an_overwritten_link_explains_the_symbols_that_its_target_lacks(prefix):
@@ -204,7 +204,7 @@ def test_a_stranger_that_a_variable_brings_in_is_laid_to_the_variable(prefix, tm
     gui = library(own / "libgui.so.6", needs=[bus], runpath="$ORIGIN")
     prefix.extension("app", needs=[core, gui], rpath="$ORIGIN/app.libs")
     [finding] = loud(prefix, f"--setenv=LD_LIBRARY_PATH={other}")
-    assert finding["fix"] == f"take {other} out of LD_LIBRARY_PATH, or unset it"
+    assert finding["fix"] == f"take {other} out of LD_LIBRARY_PATH: `unset LD_LIBRARY_PATH`"
 
 
 def caller(prefix, name, symbol, provider):
@@ -223,7 +223,7 @@ def test_the_users_of_one_forced_library_are_one_finding(prefix):
     [finding] = loud(prefix)
     assert finding["message"].endswith("same reason:\n  indirect was built against another store")
     assert [symbol["name"] for symbol in finding["symbols"]] == ["store_new", "store_newer"]
-    assert finding["fix"] == "`conda install 'store>=2'`"
+    assert finding["fix"] == prefix.conda_command("'store >=2'")
 
 
 def test_wheels_that_pin_different_versions_are_a_finding_each(prefix):
@@ -262,7 +262,7 @@ def test_a_library_replaced_by_hand_is_told_from_its_record(prefix):
     caller(prefix, "app", "store_new", store)
     library(store, "void store_open(void) {}")
     [finding] = loud(prefix)
-    assert finding["fix"] == "`conda install --force-reinstall store=2.0`"
+    assert finding["fix"] == prefix.conda_command("--force-reinstall --no-deps store==2.0")
 
 
 def test_a_forced_package_is_blamed_for_the_old_library_that_it_wants(prefix):
@@ -273,7 +273,7 @@ def test_a_forced_package_is_blamed_for_the_old_library_that_it_wants(prefix):
     user_of(prefix, "app", client, depends=["client >=18"])
     gone.unlink()
     [finding] = loud(prefix)
-    assert finding["fix"] == "`conda install 'client>=18'`"
+    assert finding["fix"] == prefix.conda_command("'client >=18'")
 
 
 def test_a_library_that_the_forced_version_dropped_joins_its_finding(prefix):
@@ -283,7 +283,7 @@ def test_a_library_that_the_forced_version_dropped_joins_its_finding(prefix):
         old.unlink()
     prefix.conda("kit", "2.0", library(prefix.lib / "libkit_kept.so.2"))
     [finding] = loud(prefix)
-    assert finding["fix"] == "`conda install 'kit<2'`"
+    assert finding["fix"] == prefix.conda_command("'kit <2'")
 
 
 def test_three_letters_amid_a_name_make_no_namesake(prefix):
@@ -301,9 +301,9 @@ def test_a_wheel_over_its_conda_namesake_is_told_apart_and_blamed(prefix):
     source = "void Talk_new(void); void use(void) { Talk_new(); }"
     prefix.extension("app", source, needs=[core, extra], rpath="$ORIGIN/../..")
     prefix.pip("talk", "4.0", library(core, "int other;"))
-    error, warning = loud(prefix)
+    [error] = loud(prefix)
     assert "of talk 5.0 was overwritten by pip's talk 4.0" in error["message"]
-    assert warning["message"].startswith("pip's talk overwrote a file of conda's talk\n")
+    assert error["message"].endswith("reason:\n  pip's talk overwrote a file of conda's talk")
 
 
 def test_condas_sysroot_is_not_mentioned_outside_conda(tmp_path):
@@ -336,7 +336,9 @@ def test_another_pythons_module_is_laid_to_pythonpath(prefix, tmp_path):
     prefix.module("app/__init__.py", "import app.core\n")
     prefix.extension("app.core", suffix=".cpython-312-x86_64-linux-gnu.so")
     found = loud(prefix, f"--setenv=PYTHONPATH={other}")
-    assert [finding["fix"] for finding in found] == [f"take {other} out of PYTHONPATH, or unset it"]
+    assert [finding["fix"] for finding in found] == [
+        f"take {other} out of PYTHONPATH: `unset PYTHONPATH`"
+    ]
 
 
 def test_what_a_preloaded_library_pulls_in_is_laid_to_the_variable(prefix, tmp_path):
@@ -345,4 +347,4 @@ def test_what_a_preloaded_library_pulls_in_is_laid_to_the_variable(prefix, tmp_p
     hook = library(tmp_path / "old/libhook.so", needs=[wrong], rpath="$ORIGIN")
     caller(prefix, "app", "fresh", right)
     [finding] = loud(prefix, f"--setenv=LD_PRELOAD={hook}")
-    assert finding["fix"] == f"take {hook} out of LD_PRELOAD, or unset it"
+    assert finding["fix"] == f"take {hook} out of LD_PRELOAD: `unset LD_PRELOAD`"

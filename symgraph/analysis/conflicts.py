@@ -7,12 +7,11 @@ and only those are simulated, in both orders.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
 
-from symgraph.analysis.evidence import Evidence, Overlap, Reach
-from symgraph.analysis.faults import Investigator
+from symgraph.analysis.evidence import FailedLoad, Interposition, Overlap, Reach, Runtimes
 from symgraph.analysis.interposition import (
     MANY,
     are_strangers,
@@ -20,9 +19,10 @@ from symgraph.analysis.interposition import (
     interpositions,
     is_harmful,
 )
+from symgraph.analysis.investigator import Investigator
 from symgraph.analysis.overlap import similar_files
 from symgraph.analysis.runtimes import are_interchangeable, duplicate_runtimes, runtime_kinds
-from symgraph.analysis.world import Run
+from symgraph.analysis.world import Run, World
 from symgraph.binary.record import Binary, Kind
 from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
@@ -30,35 +30,47 @@ from symgraph.loader.failures import StaticTlsExhausted
 from symgraph.loader.image import Image
 
 _MOST_SUSPECTS = 4
-"""How many packages are tried on each side of one clash. More would tell the same story."""
+"""How many packages are tried on each side of one clash. More would add nothing."""
 _NOTABLE_TLS_BYTES = 256
 
 
-def explore(evidence: Evidence, investigator: Investigator) -> None:
-    explorer = _Explorer(evidence, investigator)
+@dataclass
+class Conflicts:
+    failed_loads: list[FailedLoad] = field(default_factory=list)
+    interpositions: list[Interposition] = field(default_factory=list)
+    overlaps: list[Overlap] = field(default_factory=list)
+    runtimes: list[Runtimes] = field(default_factory=list)
+
+
+def find_conflicts(
+    world: World, files: Sequence[NativeFile], investigator: Investigator
+) -> Conflicts:
+    """Among the imports that `investigator` has examined."""
+    explorer = _Explorer(world, investigator)
     explorer.try_shared_names()
-    explorer.try_shared_symbols()
+    explorer.try_shared_symbols(files)
     explorer.try_runtimes()
     explorer.try_static_tls()
+    return explorer.found
 
 
 class _Explorer:
-    def __init__(self, evidence: Evidence, investigator: Investigator) -> None:
-        self._evidence = evidence
-        self._environment = evidence.environment
+    def __init__(self, world: World, investigator: Investigator) -> None:
+        self.found = Conflicts()
+        self._environment = world.environment
         self._investigator = investigator
         self._combined: dict[tuple[Run, Run], Run] = {}
         self._global_files: set[NativeFile] = set()
         # For each file, the working imports that bring it in, the plainest first.
         self._loaders: dict[NativeFile, list[tuple[Run, Image]]] = defaultdict(list)
-        at_start = evidence.world.start.process.links
-        start = evidence.world.start.process
+        at_start = world.start.process.links
+        start = world.start.process
         own = start.closure(start.program)
         self._preloads = [image.file for image in at_start if image not in own]
         self._global_files.update(self._preloads)
         imports = [
             run
-            for run in evidence.runs
+            for run in investigator.runs
             if run.steps and run.steps[-1].is_module and not run.result.error and run.result.loads
         ]
         for run in sorted(imports, key=_plainness):
@@ -95,13 +107,16 @@ class _Explorer:
                         if self._fails_after(first, victim):
                             break
 
-    def try_shared_symbols(self) -> None:
+    def try_shared_symbols(self, scanned: Sequence[NativeFile]) -> None:
         # Two programs never share a process, and a program's own copy is meant to win.
-        libraries = (
-            f for f in self._evidence.files if f.binary and f.binary.kind is not Kind.PROGRAM
-        )
+        libraries = (f for f in scanned if f.binary and f.binary.kind is not Kind.PROGRAM)
         files = [*dict.fromkeys([*self._preloads, *self._loaders, *libraries])]
+        # For each file, the set of files that it is known to be mixed up with.
+        families: dict[NativeFile, set[NativeFile]] = {}
         for first, second in similar_files(files, self._global_files):
+            family = families.get(first, {first})
+            if second in family and len(family) > _MOST_SUSPECTS:
+                continue  # one finding names both already
             overlap = None if are_interchangeable(first, second) else self._overlap(first, second)
             if overlap is None:
                 continue
@@ -109,7 +124,11 @@ class _Explorer:
                 (first, second)
             )
             if not (is_exposed and self._collide(first, second)):
-                self._evidence.overlaps.append(overlap)
+                self.found.overlaps.append(overlap)
+                continue
+            family.add(second)
+            families[first] = family
+            families.setdefault(second, family)
 
     def try_runtimes(self) -> None:
         for kind in runtime_kinds():
@@ -117,11 +136,11 @@ class _Explorer:
             if len(copies) < 2 or not kind.harm:
                 continue
             for run in dict.fromkeys(map(self._run_for, copies)):
-                self._evidence.runtimes += duplicate_runtimes(run, Reach.ENTRY)
+                self.found.runtimes += duplicate_runtimes(run, Reach.ENTRY)
             aborting = [file for file in copies if file.binary and kind.will_abort(file.binary)]
             first, second = map(self._run_for, (aborting if len(aborting) > 1 else copies)[:2])
             reach = Reach.CONDITIONAL if len(aborting) > 1 else Reach.UNREACHED
-            self._evidence.runtimes += duplicate_runtimes(self._after(first, second), reach)
+            self.found.runtimes += duplicate_runtimes(self._after(first, second), reach)
 
     def try_static_tls(self) -> None:
         sizes = {file: _static_tls(file.binary) for file in self._loaders if file.binary}
@@ -169,20 +188,20 @@ class _Explorer:
         }
         working = next((run for run in harm if not harm[run] and not run.result.error), None)
         found = [replace(each, working_run=working) for some in harm.values() for each in some]
-        self._evidence.interpositions += found
+        self.found.interpositions += found
         return bool(found)
 
     def _fails_after(self, first: Run, second: Run) -> bool:
-        """Whether `second`, which works alone, is harmed by `first`. Records the faults if so."""
+        """Whether `second`, which works alone, is harmed by `first`. Records the failures if so."""
         run = self._after(first, second)
         if not any(load.outcome.failures for load in run.result.loads):
             return False
-        faults = self._investigator.faults_of(run, Reach.CONDITIONAL)
-        faults = [f for f in faults if f.shadow or isinstance(f.failure, StaticTlsExhausted)]
+        failures = self._investigator.failed_loads(run, Reach.CONDITIONAL)
+        failures = [f for f in failures if f.shadow or isinstance(f.failure, StaticTlsExhausted)]
         reverse = self._after(second, first)
         working = None if reverse.result.error else reverse
-        self._evidence.faults += [replace(fault, working_run=working) for fault in faults]
-        return bool(faults)
+        self.found.failed_loads += [replace(failed, working_run=working) for failed in failures]
+        return bool(failures)
 
     def _after(self, first: Run, second: Run) -> Run:
         if (first, second) not in self._combined:

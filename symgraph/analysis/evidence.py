@@ -1,31 +1,33 @@
-"""What the simulations showed: all that the rules get to see."""
+"""What the simulations showed. It is built once, and never changed."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
+from functools import cached_property
+from typing import Literal
 
 from symgraph.analysis.audit.facts import Audit
 from symgraph.analysis.world import Run, World
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
 from symgraph.environment.ownership import Clash
-from symgraph.loader.failures import Failure
+from symgraph.loader.failures import Failure, LibraryNotFound
 from symgraph.loader.image import Image, Link
-from symgraph.model.finding import Source, Unchecked
+from symgraph.model.finding import Severity, Source, Unchecked
 from symgraph.model.package import Package
 from symgraph.runtime.loads import Load
 
 
 class Reach(IntEnum):
-    """Who would meet a fault, from the most certain down."""
+    """Who would meet a failure, from the most certain down."""
 
     NAMED = auto()
     """The user asked about this very file or sequence."""
     ENTRY = auto()
     """A top-level import, a program in `bin/` or an R package."""
     SWALLOWED = auto()
-    """An entry point tries the load, and carries on without it."""
+    """An entry point tries the load, and catches the error."""
     CONDITIONAL = auto()
     """Only in some order of imports, or under some setting."""
     OPTIONAL = auto()
@@ -33,10 +35,16 @@ class Reach(IntEnum):
     UNREACHED = auto()
     """A file that nothing is known to load."""
 
+    @property
+    def severity(self) -> Severity:
+        if self is Reach.UNREACHED:
+            return Severity.NOTE
+        return Severity.ERROR if self <= Reach.ENTRY else Severity.WARNING
+
 
 @dataclass(frozen=True, eq=False)
 class Shadow:
-    """A library that was taken in place of the one that would have served."""
+    """A library that was taken in place of the one that would have worked."""
 
     name: str
     winner: Image
@@ -44,7 +52,7 @@ class Shadow:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fault:
+class FailedLoad:
     """One failure of one load."""
 
     failure: Failure
@@ -54,10 +62,20 @@ class Fault:
     is_fatal: bool = True
     """False if the load goes on in spite of it."""
     preload: str | None = None
-    """A module that cures it if it is imported first."""
+    """A module that fixes it if it is imported first."""
     shadow: Shadow | None = None
     working_run: Run | None = None
     """The same steps in an order that works."""
+
+    @property
+    def effective_reach(self) -> Reach:
+        """Its reach, allowing for what the failure does to the process."""
+        if not self.is_fatal:
+            return max(self.reach, Reach.CONDITIONAL)
+        # A package may expect a library to be missing. It never expects a wrong one.
+        if self.reach is Reach.SWALLOWED and not isinstance(self.failure, LibraryNotFound):
+            return Reach.ENTRY
+        return self.reach
 
     @property
     def links(self) -> Mapping[Image, tuple[Link, ...]]:
@@ -66,7 +84,7 @@ class Fault:
 
 
 @dataclass(frozen=True, eq=False)
-class Misfit:
+class WrongAbiExtension:
     """An extension module that this Python will not even try, because of the tag in its name."""
 
     file: NativeFile
@@ -121,43 +139,50 @@ class StalePath:
     file: NativeFile
     tag: str
     entry: str
-    problem: str
-    """Completes "It leads ...", as in "into a build folder"."""
+    leads_to: Literal["build-folder", "working-folder", "nothing"]
     relied_on_for: tuple[str, ...]
     """The libraries that are found through it today."""
 
 
-@dataclass(kw_only=True)
+FirstLoads = Mapping[NativeFile, tuple[Image, tuple[Link, ...], Run]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Evidence:
     world: World
     is_sequence: bool = False
     """It is of one process whose steps the user named, and not of a scan."""
-    files: list[NativeFile] = field(default_factory=list)
+    files: tuple[NativeFile, ...]
     """The binaries that were asked about."""
-    runs: list[Run] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
-    misfits: list[Misfit] = field(default_factory=list)
-    interpositions: list[Interposition] = field(default_factory=list)
-    overlaps: list[Overlap] = field(default_factory=list)
+    runs: tuple[Run, ...] = ()
+    failed_loads: tuple[FailedLoad, ...] = ()
+    wrong_abi: tuple[WrongAbiExtension, ...] = ()
+    interpositions: tuple[Interposition, ...] = ()
+    overlaps: tuple[Overlap, ...] = ()
     """Much the same code in two packages, which no simulated process mixed up."""
-    runtimes: list[Runtimes] = field(default_factory=list)
-    stale_paths: list[StalePath] = field(default_factory=list)
-    clashes: list[Clash] = field(default_factory=list)
-    lost: dict[str, Package] = field(default_factory=dict)
+    runtimes: tuple[Runtimes, ...] = ()
+    stale_paths: tuple[StalePath, ...] = ()
+    clashes: tuple[Clash, ...] = ()
+    lost: Mapping[str, Package] = field(default_factory=dict)
     """The libraries that a package installed and that are gone, by path."""
-    unchecked: set[Unchecked] = field(default_factory=set)
+    unchecked: frozenset[Unchecked] = frozenset()
     audit: Audit | None = None
 
     @property
     def environment(self) -> Environment:
         return self.world.environment
 
-    def first_loads(self) -> dict[NativeFile, tuple[Image, tuple[Link, ...], Run]]:
-        """Each file as the first run to load it saw it, or else the first that tried."""
-        loads = [(load.outcome, run) for run in self.runs for load in run.result.loads]
-        first: dict[NativeFile, tuple[Image, tuple[Link, ...], Run]] = {}
-        for outcome, run in sorted(loads, key=lambda pair: bool(pair[0].failures)):
-            for image, links in outcome.links.items():
-                if image.file not in first:
-                    first[image.file] = image, links, run
-        return first
+    @cached_property
+    def first_loads(self) -> FirstLoads:
+        return first_loads(self.runs)
+
+
+def first_loads(runs: Iterable[Run]) -> FirstLoads:
+    """Each file as the first run to load it saw it, or else the first that tried."""
+    loads = [(load.outcome, run) for run in runs for load in run.result.loads]
+    first: dict[NativeFile, tuple[Image, tuple[Link, ...], Run]] = {}
+    for outcome, run in sorted(loads, key=lambda pair: bool(pair[0].failures)):
+        for image, links in outcome.links.items():
+            if image.file not in first:
+                first[image.file] = image, links, run
+    return first

@@ -44,5 +44,6 @@ class RProcess:
                     process=process,
                     result=self.runtime.load_package(process, package),
                     action=f"`library({package.name})`",
+                    name=package.name,
                     before=self.start,
                 )

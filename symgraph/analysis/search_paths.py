@@ -2,8 +2,12 @@
 
 import os
 import re
+from collections.abc import Iterable
+from typing import Literal
 
-from symgraph.analysis.evidence import Evidence, StalePath
+from symgraph.analysis.evidence import FirstLoads, StalePath
+from symgraph.analysis.world import World
+from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Image
 
 PIP_BUILD_FOLDER = re.compile(r"pip-build-env-[^/]*|builds-v\d+/\.tmp[^/]*")
@@ -14,9 +18,10 @@ _BUILD_FOLDER = re.compile(
 )
 
 
-def stale_paths(evidence: Evidence) -> list[StalePath]:
-    asked_about = set(evidence.files)
-    first_loads = evidence.first_loads()
+def stale_paths(
+    world: World, files: Iterable[NativeFile], first_loads: FirstLoads
+) -> tuple[StalePath, ...]:
+    asked_about = set(files)
     found_through: dict[Image, list[tuple[str, str]]] = {}
     for _, links, _ in first_loads.values():
         for link in links:
@@ -28,18 +33,20 @@ def stale_paths(evidence: Evidence) -> list[StalePath]:
     for file, (image, _, _) in first_loads.items():
         for search_path in image.binary.search_paths if file in asked_about else ():
             for entry in dict.fromkeys(search_path.folders):
-                folder = evidence.world.loader.expand(entry, image)
-                if folder is not None and (problem := _problem(entry, folder, evidence)):
+                folder = world.loader.expand(entry, image)
+                if folder is not None and (problem := _problem(entry, folder, world)):
                     place = os.path.abspath(folder)
                     names = [name for at, name in found_through.get(image, ()) if at == place]
                     stale.append(StalePath(file, search_path.tag, entry, problem, tuple(names)))
-    return stale
+    return tuple(stale)
 
 
-def _problem(entry: str, folder: str, evidence: Evidence) -> str | None:
+def _problem(
+    entry: str, folder: str, world: World
+) -> Literal["build-folder", "working-folder", "nothing"] | None:
     if not os.path.isabs(folder):
-        return "into the working folder"
-    real = evidence.environment.filesystem.real(folder)
+        return "working-folder"
+    real = world.environment.filesystem.real(folder)
     if os.path.isabs(entry) and _BUILD_FOLDER.search(entry):
-        return None if real and evidence.environment.contains(real) else "into a build folder"
-    return None if real else "to a folder that is not there"
+        return None if real and world.environment.contains(real) else "build-folder"
+    return None if real else "nothing"

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symgraph.analysis import search_paths
-from symgraph.analysis.evidence import Evidence, Reach
-from symgraph.analysis.faults import Investigator
+from symgraph.analysis.evidence import Evidence, Reach, first_loads
 from symgraph.analysis.imports import Imports
 from symgraph.analysis.interposition import interpositions, is_harmful
-from symgraph.analysis.misfits import missed_misfits
+from symgraph.analysis.investigator import Investigator
 from symgraph.analysis.runtimes import duplicate_runtimes
+from symgraph.analysis.search_paths import stale_paths
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
+from symgraph.analysis.wrong_abi import wrong_abi_extensions
 
 
 def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
@@ -20,38 +20,46 @@ def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
     for step in steps:
         run = run.then(step)
 
-    evidence = Evidence(world=world, is_sequence=True)
-    investigator = Investigator(evidence, Imports(world).importers)
-    for stage in run.history():
-        faults = investigator.examine(stage, Reach.NAMED, substitute=False)
-        evidence.faults += faults
-        evidence.misfits += missed_misfits(stage)
-    tried = [
-        i.file for stage in run.history() for load in stage.result.loads for i in load.outcome.links
+    stages = run.history()
+    investigator = Investigator(world, Imports(world).importers)
+    failed = [
+        f for each in stages for f in investigator.examine(each, Reach.NAMED, substitute=False)
     ]
-    evidence.files = list(dict.fromkeys(tried))
-    evidence.interpositions = interpositions(run, Reach.NAMED)
-    evidence.runtimes = duplicate_runtimes(run, Reach.NAMED)
-    evidence.stale_paths = [p for p in search_paths.stale_paths(evidence) if p.relied_on_for]
-    if len(steps) > 1 and (evidence.interpositions or any(f.shadow for f in evidence.faults)):
-        _try_in_reverse(evidence, steps)
+    loads = (load for stage in stages for load in stage.result.loads)
+    files = tuple({image.file: None for load in loads for image in load.outcome.links})
+    stale = stale_paths(world, files, first_loads(investigator.runs))
+    evidence = Evidence(
+        world=world,
+        is_sequence=True,
+        files=files,
+        runs=tuple(investigator.runs),
+        failed_loads=tuple(failed),
+        wrong_abi=tuple(each for stage in stages for each in wrong_abi_extensions(stage)),
+        interpositions=tuple(interpositions(run, Reach.NAMED)),
+        runtimes=tuple(duplicate_runtimes(run, Reach.NAMED)),
+        stale_paths=tuple(path for path in stale if path.relied_on_for),
+        unchecked=frozenset(investigator.unchecked),
+    )
+    if len(steps) > 1 and (evidence.interpositions or any(each.shadow for each in failed)):
+        evidence = _with_working_order(evidence, steps)
     return run, evidence
 
 
-def _try_in_reverse(evidence: Evidence, steps: Sequence[Step]) -> None:
-    """Say so where the same steps in the opposite order do no harm."""
+def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:
+    """Note where the same steps in the opposite order do no harm."""
     run = evidence.world.start
     for step in reversed(steps):
         run = run.then(step)
     if any(stage.result.error for stage in run.history()):
-        return
-    evidence.faults = [replace(f, working_run=f.working_run or run) for f in evidence.faults]
+        return evidence
+    failed = tuple(replace(f, working_run=f.working_run or run) for f in evidence.failed_loads)
     mixed = {
         frozenset((i.winner, i.loser)) for i in interpositions(run, Reach.NAMED) if is_harmful(i)
     }
-    evidence.interpositions = [
+    interposed = tuple(
         found
         if frozenset((found.winner, found.loser)) in mixed
         else replace(found, working_run=run)
         for found in evidence.interpositions
-    ]
+    )
+    return replace(evidence, failed_loads=failed, interpositions=interposed)

@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from symgraph.analysis import conflicts, search_paths
-from symgraph.analysis.evidence import Evidence, Fault, Misfit, Reach
-from symgraph.analysis.faults import Investigator
+from symgraph.analysis.conflicts import find_conflicts
+from symgraph.analysis.evidence import Evidence, FailedLoad, Reach, WrongAbiExtension, first_loads
 from symgraph.analysis.host_programs import shadowed_in_host_programs
 from symgraph.analysis.imports import Imports
-from symgraph.analysis.misfits import missed_misfits
+from symgraph.analysis.investigator import Investigator
 from symgraph.analysis.r_packages import RProcess
+from symgraph.analysis.search_paths import stale_paths
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World, single_load
+from symgraph.analysis.wrong_abi import wrong_abi_extensions
 from symgraph.binary.record import Defect, Kind, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import is_under
@@ -54,44 +55,54 @@ class _Survey:
         self._imports = Imports(world)
         files = environment.natives(self._roots, partial(progress, "Reading binaries"))
         files = [file for file in files if only(environment.found_at(file))]
-        self._evidence = Evidence(world=world, files=files)
+        self._files = files
+        self._failed: list[FailedLoad] = []
+        self._wrong_abi: list[WrongAbiExtension] = []
         self._named = {environment.files.open(path) for path in paths}
-        self._investigator = Investigator(self._evidence, self._imports.importers)
+        self._investigator = Investigator(world, self._imports.importers)
         self._r = RProcess.find(world, self._roots)
         self._untried = dict.fromkeys(files)
-        self._carried: set[NativeFile] = set()
+        self._for_other_systems: set[NativeFile] = set()
 
     def conduct(self) -> Evidence:
-        evidence = self._evidence
-        self._note_what_cannot_be_judged()
-        self._compare_with_records()
-        self._record(self._world.start, Reach.ENTRY)
+        world, environment, investigator = self._world, self._environment, self._investigator
+        unreadable = list(self._unreadable())
+        listings = [environment.files.listing(root) for root in self._roots]
+        paths = [path for listing in listings for path in listing.files]
+        links = [path for listing in listings for path in listing.links]
+        clashes = environment.ownership.clashes([*paths, *links])
+        lost = self._lost_libraries(set(paths))
+        if world.runtime:
+            world.runtime.note_lost(lost)
+
+        self._record(world.start, Reach.ENTRY)
         self._import_top_level_modules()
         self._import_extension_modules()
         self._load_r_packages()
         self._start_programs()
-        if self._environment.prefix in self._roots:
-            evidence.faults += shadowed_in_host_programs(self._world, self._investigator)
+        if environment.prefix in self._roots:
+            self._failed += shadowed_in_host_programs(world, investigator)
         self._open_remaining_libraries()
-        conflicts.explore(evidence, self._investigator)
-        evidence.stale_paths = search_paths.stale_paths(evidence)
-        evidence.unchecked.update(self._environment.ownership.unchecked)
-        evidence.files = [file for file in evidence.files if file not in self._carried]
-        return evidence
-
-    def _compare_with_records(self) -> None:
-        """Some faults show only in what the installers wrote down."""
-        evidence, ownership = self._evidence, self._environment.ownership
-        listings = [self._environment.files.listing(root) for root in self._roots]
-        files = [path for listing in listings for path in listing.files]
-        links = [path for listing in listings for path in listing.links]
-        evidence.clashes = ownership.clashes([*files, *links])
-        evidence.lost = self._lost_libraries(set(files))
-        if self._world.runtime:
-            self._world.runtime.note_lost(evidence.lost)
+        conflicts = find_conflicts(world, self._files, investigator)
+        return Evidence(
+            world=world,
+            files=tuple(file for file in self._files if file not in self._for_other_systems),
+            runs=tuple(investigator.runs),
+            failed_loads=(*self._failed, *conflicts.failed_loads),
+            wrong_abi=tuple(self._wrong_abi),
+            interpositions=tuple(conflicts.interpositions),
+            overlaps=tuple(conflicts.overlaps),
+            runtimes=tuple(conflicts.runtimes),
+            stale_paths=stale_paths(world, self._files, first_loads(investigator.runs)),
+            clashes=tuple(clashes),
+            lost=lost,
+            unchecked=frozenset(
+                (*unreadable, *investigator.unchecked, *environment.ownership.unchecked)
+            ),
+        )
 
     def _lost_libraries(self, present: set[str]) -> dict[str, Package]:
-        """A wheel's record that Python does not see may be a mere keepsake, as of its licence."""
+        """Skip .dist-info folders outside sys.path: they may be kept only for a licence."""
         python, real = self._environment.python, self._environment.filesystem.real
         sites = [*filter(None, map(real, python.site_folders if python else ()))]
         return {
@@ -101,21 +112,21 @@ class _Survey:
             if owner.manager == "conda" or any(is_under(path, site) for site in sites)
         }
 
-    def _note_what_cannot_be_judged(self) -> None:
-        environment, unchecked = self._environment, self._evidence.unchecked
+    def _unreadable(self) -> Iterator[Unchecked]:
+        environment = self._environment
         for root in self._roots:
             listing = environment.files.listing(root)
-            unchecked.update(listing.unchecked)
+            yield from listing.unchecked
             for path in filter(self._only, listing.files):
                 if isinstance(error := environment.files.open(path), int):
-                    unchecked.add(Unchecked(path, f"cannot be read: {os.strerror(error)}"))
-        for file in self._evidence.files:
+                    yield Unchecked(path, f"cannot be read: {os.strerror(error)}")
+        for file in self._files:
             if isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
-                unchecked.add(Unchecked(file.path, file.content.reason))
+                yield Unchecked(file.path, file.content.reason)
                 del self._untried[file]
 
     def _import_top_level_modules(self) -> None:
-        holding = {self._imports.module_holding(file) for file in self._evidence.files}
+        holding = {self._imports.module_holding(file) for file in self._files}
         modules = [
             name
             for name, path in self._imports.locations.items()
@@ -136,7 +147,7 @@ class _Survey:
             if self._is_hidden(file, module):
                 self._import_in_its_place(file, module)
             elif chosen is None:
-                self._record_misfit(file, module, reach)
+                self._record_wrong_abi(file, module, reach)
             elif self._environment.files.open(chosen) is file:
                 before = self._after_package(file)
                 if not before.result.error:
@@ -156,17 +167,17 @@ class _Survey:
     def _import_in_its_place(self, file: NativeFile, module: str) -> None:
         del self._untried[file]
         run = self._imports.run(module.partition(".")[0])
-        if run not in self._evidence.runs:
+        if run not in self._investigator.runs:
             self._record(run, Reach.ENTRY)
-            self._evidence.misfits += missed_misfits(run)
+            self._wrong_abi += wrong_abi_extensions(run)
 
-    def _record_misfit(self, file: NativeFile, module: str, reach: Reach) -> None:
+    def _record_wrong_abi(self, file: NativeFile, module: str, reach: Reach) -> None:
         del self._untried[file]
         if self._is_for_another_system(file) and reach is Reach.OPTIONAL:
             reach = Reach.UNREACHED
-        asked_for = [m for m in missed_misfits(self._after_package(file)) if m.file is file]
-        misfits = [*asked_for, Misfit(file, module, reach, None, None)]
-        self._evidence.misfits.append(min(misfits, key=lambda misfit: misfit.reach))
+        asked_for = [m for m in wrong_abi_extensions(self._after_package(file)) if m.file is file]
+        found = [*asked_for, WrongAbiExtension(file, module, reach, None, None)]
+        self._wrong_abi.append(min(found, key=lambda each: each.reach))
 
     def _load_r_packages(self) -> None:
         if self._r:
@@ -210,30 +221,33 @@ class _Survey:
 
     def _open(self, file: NativeFile, before: Run, reach: Reach) -> None:
         run = before.then(Step(self._environment.found_at(file)))
-        faults = self._investigator.examine(run, reach)
+        failures = self._investigator.examine(run, reach)
         if before.result.error:
             # The import that failed might have gone on to load what this file lacks.
-            faults = [fault for fault in faults if not self._lacks_only_a_preload(fault)]
-        self._keep(run, faults)
+            failures = [failed for failed in failures if not self._lacks_only_a_preload(failed)]
+        self._keep(run, failures)
 
     def _refuse(self, file: NativeFile, reason: str, reach: Reach) -> None:
         # Installers hold a launcher for each processor.
         is_program = file.binary is not None and file.binary.kind is Kind.PROGRAM
-        is_carried = (is_program or self._is_for_another_system(file)) and reach is Reach.UNREACHED
-        if is_carried:
-            self._carried.add(file)
+        is_for_others = (
+            is_program or self._is_for_another_system(file)
+        ) and reach is Reach.UNREACHED
+        if is_for_others:
+            self._for_other_systems.add(file)
         else:
             refusal = FileRefused(message="", requester=None, file=file, reason=reason)
             result = single_load(file.path, Outcome(root=None, failures=(refusal,)))
-            action = f"using {self._environment.short(file.path)}"
-            self._record(replace(self._world.start, result=result, action=action), reach)
+            name = self._environment.short(file.path)
+            run = replace(self._world.start, result=result, action=f"using {name}", name=name)
+            self._record(run, reach)
         self._untried.pop(file, None)
 
     def _record(self, run: Run, reach: Reach) -> None:
         self._keep(run, self._investigator.examine(run, reach))
 
-    def _keep(self, run: Run, faults: list[Fault]) -> None:
-        self._evidence.faults += faults
+    def _keep(self, run: Run, failures: list[FailedLoad]) -> None:
+        self._failed += failures
         for load in run.result.loads:
             tried = [image.file for image in load.outcome.links]
             for failure in load.outcome.failures:
@@ -241,7 +255,7 @@ class _Survey:
                     tried.append(failure.file)
                 elif isinstance(failure, LibraryNotFound):
                     tried += filter(None, (attempt.passed_over for attempt in failure.attempts))
-            # A file that the user named gets a trial of its own if an import fails around it.
+            # A file that the user named is tried by itself if an import fails around it.
             is_inconclusive = load.outcome.failures and run.steps and run.steps[-1].is_module
             for file in tried:
                 if not (is_inconclusive and file in self._named):
@@ -249,7 +263,7 @@ class _Survey:
 
     def _pending(self) -> Iterator[NativeFile]:
         """The files not yet tried, leaving out those that are tried along the way."""
-        total = len(self._evidence.files)
+        total = len(self._files)
         for file in list(self._untried):
             if file in self._untried:
                 self._progress("Loading", total - len(self._untried), total)
@@ -259,8 +273,8 @@ class _Survey:
         modules = self._imports.modules_for(file)
         return self._imports.run(modules[0]) if modules else self._world.start
 
-    def _lacks_only_a_preload(self, fault: Fault) -> bool:
-        failure = fault.failure
+    def _lacks_only_a_preload(self, failed: FailedLoad) -> bool:
+        failure = failed.failure
         return isinstance(failure, LibraryNotFound) and bool(
             self._environment.files_named(failure.name)
         )

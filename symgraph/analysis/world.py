@@ -20,7 +20,7 @@ from symgraph.runtime.python.session import PythonSession
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Run:
-    """A process after some steps. Taking another step gives a new run and leaves this one be."""
+    """A process after some steps. Taking another step gives a new run, and this one stays."""
 
     world: "World"
     process: Process
@@ -28,6 +28,8 @@ class Run:
     """Of the last step, or of start-up."""
     action: str
     """That step in a user's words, as the subject of a sentence: "`import numpy`"."""
+    name: str
+    """What that step starts, imports or loads: "numpy"."""
     session: PythonSession | None = None
     steps: tuple[Step, ...] = ()
     before: "Run | None" = None
@@ -48,7 +50,14 @@ class Run:
             )
         steps = (*self.steps, step)
         changes: dict[str, Any] = {"process": process, "session": session, "steps": steps}
-        return replace(self, result=result, action=action, before=self, **changes)
+        return replace(
+            self,
+            result=result,
+            action=action,
+            name=os.path.basename(step.name),
+            before=self,
+            **changes,
+        )
 
     def history(self) -> list["Run"]:
         """Start-up, each step since, and this one."""
@@ -86,7 +95,9 @@ class World:
             process = session.process
             result = replace(site, loads=result.loads + site.loads, error=result.error)
         action = f"starting {name}"
-        return Run(world=self, process=process, result=result, action=action, session=session)
+        return Run(
+            world=self, process=process, result=result, action=action, name=name, session=session
+        )
 
     def running(self, program: str | None) -> "World":
         """The same machine, with another program."""

@@ -53,7 +53,7 @@ class Output:
                 from symgraph.report import terminal
 
                 show(lambda width: terminal.render(report, width, self.verbose), stream)
-        if hidden := len(whole.findings) - len(report.findings):
+        if hidden := sum(self.gate.left_of(each) != [each] for each in whole.findings):
             remark(f"{count(hidden, 'finding')} ignored or in the baseline")
         if left_undone:
             raise SymgraphError(left_undone)

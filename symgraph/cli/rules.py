@@ -21,9 +21,9 @@ def command(name: str | None, format_: str | None) -> None:
       symgraph rules undefined-symbol
     """
     from symgraph.report import rules
-    from symgraph.rules.registry import RULES, rule_named
+    from symgraph.rules.registry import RULES, known_rule
 
-    chosen = [rule_named(name)] if name else sorted(RULES.values(), key=lambda rule: rule.name)
+    chosen = [known_rule(name)] if name else sorted(RULES)
     if format_ == "json":
         click.echo(rules.as_json(chosen))
     elif name:

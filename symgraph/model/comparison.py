@@ -30,7 +30,7 @@ class ResolutionChange:
 
 @dataclass(frozen=True, kw_only=True)
 class SymbolChange:
-    """Symbols that one side's library has, and that the other side needs of it in vain."""
+    """Symbols that one side's library has, and that the other side needs but cannot find."""
 
     library: str
     """Its path on the side that lacks them."""

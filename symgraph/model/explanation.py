@@ -39,7 +39,7 @@ class LogMessage:
     library: str | None = None
     version: str | None = None
     file: str | None = None
-    """The file whose need went unmet, as the log spells it."""
+    """The file that needs it, as the log spells it."""
     module: str | None = None
     from_ldd: bool = False
     is_crash: bool = False

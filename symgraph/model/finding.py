@@ -1,13 +1,14 @@
 """One cause of trouble, and what could not be checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
+from symgraph.model.action import Action
 from symgraph.model.package import Package
 
 
 class Severity(StrEnum):
-    """How far a fault reaches. Members are listed from the worst down."""
+    """How far a problem reaches. Members are listed from the worst down."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -44,9 +45,26 @@ class Related:
     role: str
 
 
+@dataclass(frozen=True)
+class ReportedCause:
+    """What a report keeps of a cause."""
+
+    kind: str
+    package: Package | None
+    """The package at fault."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A finding that was joined into another, because they have one cause."""
+
+    id: str
+    severity: Severity
+
+
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """One cause, with the files it concerns and its remedy."""
+    """One cause, with the files it concerns and its fix."""
 
     id: str
     """The same for the same fault in another prefix or on another machine."""
@@ -63,6 +81,14 @@ class Finding:
     source: Source | None = None
     symbols: tuple[Symbol, ...] = ()
     related: tuple[Related, ...] = ()
+    cause: ReportedCause | None = None
+    actions: tuple[Action, ...] = ()
+    """`fix` as data."""
+    victims: tuple[str, ...] = ()
+    """The modules, programs and libraries whose loading is affected."""
+    parts: tuple[Part, ...] = ()
+    _split: tuple["Finding", ...] = field(default=(), repr=False, compare=False)
+    """What to report in its place if some of it is ignored."""
 
     @property
     def headline(self) -> str:

@@ -24,7 +24,7 @@ class Report:
     unchecked: tuple[Unchecked, ...] = ()
     prefix: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
-    """The environment variables that had a say."""
+    """The environment variables that affected the result."""
     _draw: Callable[[Sequence[Finding]], Any] | None = field(
         default=None, repr=False, compare=False
     )
@@ -94,7 +94,9 @@ class ScanReport(Report):
 class StepOutcome:
     step: str
     error: str | None
-    """The loader's own text."""
+    """The loader's own text, or the exception that the import raises."""
+    unchecked: int = 0
+    """How many things in this step could not be checked."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Rewrites what was found in a temporary prefix in terms of the archive."""
+"""Gives what was found in a temporary prefix the paths that it has in the archive."""
 
 import os
 import re
@@ -25,30 +25,35 @@ class ArchivePaths:
         self._scratch = os.path.dirname(stage.root)
 
     def finding(self, found: Finding) -> ArchiveFinding:
+        """Its message was written with `shown` paths already."""
         source = found.source
-        rewritten = replace(
+        moved = replace(
             found,
-            message=self._text(found.message) + self._where,
-            path=self._path(found.path),
-            fix=found.fix and self._text(found.fix),
-            loader_message=found.loader_message and self._text(found.loader_message),
-            steps=tuple(map(self._text, found.steps)),
-            source=source and replace(source, file=self._path(source.file)),
-            related=tuple(
-                replace(each, path=self._path(each.path), role=self._text(each.role))
-                for each in found.related
+            message=found.message + self._where,
+            path=self._member(found.path),
+            loader_message=found.loader_message and self.shown(found.loader_message),
+            steps=tuple(map(self.shown, found.steps)),
+            source=source and replace(source, file=self._member(source.file)),
+            related=tuple(replace(each, path=self._member(each.path)) for each in found.related),
+            actions=tuple(
+                replace(
+                    a, path=a.path and self._member(a.path), order=tuple(map(self.shown, a.order))
+                )
+                for a in found.actions
             ),
+            _split=tuple(map(self.finding, found._split)),
         )
-        return ArchiveFinding(**vars(rewritten), archive=self._archive)
+        return ArchiveFinding(**vars(moved), archive=self._archive)
 
     def unchecked(self, each: Unchecked) -> ArchiveUnchecked:
-        return ArchiveUnchecked(self._path(each.path), self._text(each.reason), self._archive)
+        return ArchiveUnchecked(self._member(each.path), self.shown(each.reason), self._archive)
 
-    def _path(self, path: str) -> str:
-        return self._members.get(path) or self._text(path)
-
-    def _text(self, text: str) -> str:
+    def shown(self, text: str) -> str:
+        """A path, or the loader's text, without the temporary folder."""
         inside = self._tops.sub(lambda found: "" if found[1] else ".", text.replace(self._host, ""))
         # A search path with too many `..` in it climbs out of the prefix.
         above = inside.replace(self._scratch, "..")
         return above.replace(os.path.dirname(self._scratch), "../..")
+
+    def _member(self, path: str) -> str:
+        return self._members.get(path) or self.shown(path)

@@ -21,7 +21,7 @@ from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.text import dotted, printable, version_key
 from symgraph.queries.archive_paths import ArchivePaths
-from symgraph.rules.registry import judge
+from symgraph.queries.reports import Verdict
 
 
 @dataclass
@@ -75,7 +75,7 @@ def _audit_installed(names: Sequence[str], options: Options, tally: _Tally) -> N
                 raise SymgraphError(f"{name}: no such package in {tally.prefix}")
             evidence = audit_installed(world, package)
             tally.binaries += len(evidence.files)
-            tally.findings += judge(evidence)
+            tally.findings += Verdict(evidence).findings
 
 
 @contextmanager
@@ -110,7 +110,7 @@ def _audit_archive(path: str, setting: Setting, tally: _Tally, is_one_of_many: b
             stage = Stage(archive, platform, setting, folder / str(number))
             evidence = audit_archive(stage, setting.options.progress)
             paths = ArchivePaths(stage, is_one_of_many)
-            for finding in judge(evidence):
+            for finding in Verdict(evidence, paths.shown).findings:
                 findings.setdefault(finding.id, paths.finding(finding))
             unchecked.update(map(paths.unchecked, evidence.unchecked))
             fits += [evidence.audit.fit] if evidence.audit and evidence.audit.fit else []

@@ -9,7 +9,6 @@ from typing import Any
 import networkx as nx
 
 from symgraph.analysis.evidence import Evidence
-from symgraph.analysis.graph import Graph, build_graph
 from symgraph.binary.demangle import demangle
 from symgraph.binary.symbols import encode, keys_of
 from symgraph.model.errors import SymgraphError
@@ -18,8 +17,9 @@ from symgraph.model.options import Options
 from symgraph.model.report import Report
 from symgraph.model.text import count
 from symgraph.queries.gate import Gate
+from symgraph.queries.graph_builder import Graph, build_graph
 from symgraph.queries.load import followed
-from symgraph.queries.reports import verdict
+from symgraph.queries.reports import Verdict
 from symgraph.queries.scan import surveyed
 from symgraph.queries.why.search import symbols_named
 
@@ -55,14 +55,15 @@ def picture(
         with followed(steps, options) as (_, evidence):
             return _picture(evidence, view, gate)
     with surveyed(paths, options) as evidence:
-        if paths and all(map(os.path.isfile, paths)) and not view.focus:
+        if paths and all(map(evidence.environment.filesystem.is_file, paths)) and not view.focus:
             view = replace(view, focus=[file.path for file in evidence.files])
         return _picture(evidence, view, gate)
 
 
 def _picture(evidence: Evidence, view: View, gate: Gate) -> Picture:
-    report = gate.apply(Report(**verdict(evidence)))
-    graph = build_graph(evidence, report.findings)
+    verdict = Verdict(evidence)
+    report = gate.apply(Report(**verdict.report_fields()))
+    graph = build_graph(verdict, report.findings)
     if view.focus or view.depth is not None:
         graph = _around(graph, view.focus, view.depth)
     if view.symbols is not None:
@@ -113,7 +114,7 @@ def _named(graph: Graph, pattern: str) -> list[str]:
 
 def _with_symbols(graph: Graph, pattern: str, evidence: Evidence) -> Graph:
     """A node for each matching symbol, and only the files that use or define one."""
-    files = dict.fromkeys([*evidence.files, *evidence.first_loads()])
+    files = dict.fromkeys([*evidence.files, *evidence.first_loads])
     binaries = {file.path: file.binary for file in files if file.binary and file.path in graph}
     tables = [table for each in binaries.values() for table in (each.exports, each.imports)]
     names = set(symbols_named(pattern, tables))
@@ -125,7 +126,7 @@ def _with_symbols(graph: Graph, pattern: str, evidence: Evidence) -> Graph:
     arrows: list[tuple[str, str, str, dict[str, Any]]] = []
     for user, provider, edge in graph.edges(data=True):
         if edge["kind"] in ("binding", "fault"):
-            details = {"resolved": edge["kind"] == "binding", **_verdict([edge])}
+            details = {"resolved": edge["kind"] == "binding", **_marks([edge])}
             details |= {"provider": provider} if details["resolved"] else {}
             arrows += [(user, name, "use", details) for name in edge["symbols"] if name in names]
     keys = keys_of([encode(name) for name in sorted(names)])
@@ -157,7 +158,7 @@ def _by_package(graph: Graph) -> Graph:
         if home not in graph:
             own = {name: own[name] for name in ("package", "version", "manager") if name in own}
             own |= {"kind": "package", "name": own.get("package", "the host"), "files": len(keys)}
-        folded.add_node(home, **own | _verdict(nodes))
+        folded.add_node(home, **own | _marks(nodes))
 
     bundles: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
     for one, other, edge in graph.edges(data=True):
@@ -178,7 +179,7 @@ def _bundled(edges: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Several edges of one kind as one. What they disagree on is left out."""
     first = edges[0]
     shared = {k: v for k, v in first.items() if k != "kind" and all(e.get(k) == v for e in edges)}
-    shared |= _verdict(edges) | {"count": sum(edge.get("count", 1) for edge in edges)}
+    shared |= _marks(edges) | {"count": sum(edge.get("count", 1) for edge in edges)}
     if "symbols" in first:
         shared["symbols"] = tuple(sorted({name for edge in edges for name in edge["symbols"]}))
     if "problem" in first:
@@ -186,7 +187,7 @@ def _bundled(edges: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return shared
 
 
-def _verdict(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+def _marks(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """The findings of several nodes or edges, and the worst severity among them."""
     parts = list(parts)
     keys = tuple(dict.fromkeys(key for part in parts for key in part["findings"]))

@@ -7,15 +7,16 @@ from dataclasses import replace
 from functools import partial
 
 from symgraph.analysis.evidence import Evidence
-from symgraph.analysis.graph import build_graph
 from symgraph.analysis.opening import open_world
 from symgraph.analysis.sequence import follow
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run
+from symgraph.environment.filesystem import FileSystem
 from symgraph.loader.process import Process
 from symgraph.model.options import Options
 from symgraph.model.report import LoadReport, StepOutcome, SymbolBinding
-from symgraph.queries.reports import verdict
+from symgraph.queries.graph_builder import build_graph
+from symgraph.queries.reports import Verdict
 from symgraph.queries.sysroot import as_meant
 
 
@@ -28,18 +29,21 @@ def load(steps: Sequence[str], options: Options, bindings: bool = False) -> Load
 def followed(steps: Sequence[str], options: Options) -> Iterator[tuple[Run, Evidence]]:
     """The process after `steps`, and the evidence that it gives."""
     parsed = [replace(step, name=as_meant(step.name, options)) for step in map(Step.parse, steps)]
-    paths = [step.name for step in parsed if "/" in step.name and os.path.isfile(step.name)]
+    paths = [step.name for step in parsed if "/" in step.name and FileSystem().is_file(step.name)]
     with open_world(paths, options, imports=any(step.is_module for step in parsed)) as world:
         yield follow(world, parsed)
 
 
 def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadReport:
     start, *stages = run.history()
+    verdict = Verdict(evidence)
     return LoadReport(
-        **verdict(evidence),
-        _draw=partial(build_graph, evidence),
+        **verdict.report_fields(),
+        _draw=partial(build_graph, verdict),
         steps=tuple(
-            StepOutcome(str(stage.steps[-1]), start.result.error or stage.result.error)
+            StepOutcome(
+                str(stage.steps[-1]), start.result.error or stage.result.error, _unchecked(stage)
+            )
             for stage in stages
         ),
         loaded=tuple(
@@ -47,6 +51,11 @@ def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadRep
         ),
         bindings=tuple(_bindings(run.process)) if bindings else None,
     )
+
+
+def _unchecked(run: Run) -> int:
+    files = {each for load in run.result.loads for each in load.outcome.unchecked}
+    return len({*run.result.unchecked}) + len(files)
 
 
 def _bindings(process: Process) -> Iterator[SymbolBinding]:

@@ -22,5 +22,7 @@ def all_runs(evidence: Evidence) -> list[Run]:
         is_start = run is evidence.world.start
         return not (is_import or is_start), len(run.steps), len(run.process.links), len(run.action)
 
-    harmful = [each.run for each in evidence.faults] + [i.run for i in evidence.interpositions]
+    harmful = [each.run for each in evidence.failed_loads] + [
+        i.run for i in evidence.interpositions
+    ]
     return sorted(dict.fromkeys([*evidence.runs, *harmful]), key=plainness)

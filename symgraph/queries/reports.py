@@ -1,15 +1,22 @@
-"""The part of a report that every command fills in the same way."""
+"""From evidence to findings: diagnose, judge, then put into words."""
 
+import os
+from collections.abc import Callable
+from functools import cached_property
 from typing import TypedDict
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.diagnosis.diagnose import diagnose
 from symgraph.model.finding import Finding, Unchecked
-from symgraph.rules.registry import judge
+from symgraph.model.groups import grouped
+from symgraph.repair.commands import Commands
+from symgraph.report.wording.finding import finding_id, write_finding
+from symgraph.report.wording.words import Words
+from symgraph.rules.judge import Judgement, judge
+from symgraph.rules.registry import RULES
 
 
-class Verdict(TypedDict):
-    """The arguments of `Report`."""
-
+class ReportFields(TypedDict):
     binaries: int
     findings: tuple[Finding, ...]
     unchecked: tuple[Unchecked, ...]
@@ -17,11 +24,48 @@ class Verdict(TypedDict):
     variables: dict[str, str]
 
 
-def verdict(evidence: Evidence) -> Verdict:
-    return Verdict(
-        binaries=len(evidence.files),
-        findings=judge(evidence),
-        unchecked=tuple(sorted(evidence.unchecked)),
-        prefix=evidence.environment.prefix,
-        variables=evidence.world.variables_used(),
-    )
+class Verdict:
+    """The findings of one simulation, and the symptoms that each one stands for."""
+
+    def __init__(self, evidence: Evidence, shown: Callable[[str], str] = str) -> None:
+        self.evidence = evidence
+        # Commands are for the user's shell, whose tools are the same with --clean-env.
+        shell = {"PATH": os.environ.get("PATH", ""), **evidence.world.loader.machine.variables}
+        commands = Commands(evidence.environment, shell)
+        self._words = Words(evidence, commands, shown)
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """Worst first."""
+        order = {rule: place for place, rule in enumerate(RULES)}
+        findings = (finding for finding, _ in self._written)
+        return tuple(sorted(findings, key=lambda f: (f.severity.rank, order[f.rule], f.path, f.id)))
+
+    def behind(self, finding: Finding) -> list[Judgement]:
+        """For a finding, or for a part of one."""
+        return self._by_id[finding.id]
+
+    def report_fields(self) -> ReportFields:
+        return ReportFields(
+            binaries=len(self.evidence.files),
+            findings=self.findings,
+            unchecked=tuple(sorted(self.evidence.unchecked)),
+            prefix=self.evidence.environment.prefix,
+            variables=self.evidence.world.variables_used(),
+        )
+
+    @cached_property
+    def _written(self) -> list[tuple[Finding, list[Judgement]]]:
+        return [(write_finding(same, self._words), same) for same in judge(diagnose(self.evidence))]
+
+    @cached_property
+    def _by_id(self) -> dict[str, list[Judgement]]:
+        by_id: dict[str, list[Judgement]] = {}
+        for finding, judged in self._written:
+            parts = (*([each] for each in judged), *grouped(judged, lambda each: each.rule))
+            by_id |= {finding_id(part, self._words): part for part in parts} | {finding.id: judged}
+        return by_id
+
+
+def files_of(finding: Finding) -> set[str]:
+    return {finding.path, *(related.path for related in finding.related)}

@@ -2,10 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from symgraph.model.errors import SymgraphError
 from symgraph.model.report import SCHEMA_VERSION
+
+T = TypeVar("T")
 
 HOW_TO_SAVE = "Save one with `symgraph scan -o FILE.json`"
 
@@ -25,3 +29,11 @@ def read_report(path: str) -> dict[str, Any]:
     if not isinstance(findings, list) or not all(isinstance(each, dict) for each in findings):
         raise SymgraphError(f"{path}: is not a symgraph report. {HOW_TO_SAVE}")
     return dict(report)
+
+
+def typed(saved: object, kind: type[T], problem: str) -> T:
+    """Part of a report, checked against `kind`. Keys that a later release added are left out."""
+    try:
+        return msgspec.convert(saved, kind)
+    except msgspec.ValidationError as error:
+        raise SymgraphError(f"{problem}: {error}") from error

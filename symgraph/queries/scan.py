@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 
 from symgraph.analysis.evidence import Evidence
-from symgraph.analysis.graph import build_graph
 from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import survey
 from symgraph.environment.environment import as_root
@@ -16,7 +15,8 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.report import Library, Resolution, ScanReport
 from symgraph.model.text import dotted
-from symgraph.queries.reports import verdict
+from symgraph.queries.graph_builder import build_graph
+from symgraph.queries.reports import Verdict
 from symgraph.queries.sysroot import as_meant
 
 
@@ -96,12 +96,13 @@ def scan_report(evidence: Evidence) -> ScanReport:
                 for link in links
             ),
         )
-        for file, (image, links, _) in evidence.first_loads().items()
+        for file, (image, links, _) in evidence.first_loads.items()
         if os.path.isabs(file.path)  # an empty program has no file
     ]
+    verdict = Verdict(evidence)
     return ScanReport(
-        **verdict(evidence),
-        _draw=partial(build_graph, evidence),
+        **verdict.report_fields(),
+        _draw=partial(build_graph, verdict),
         host=host,
         packages=tuple(sorted(environment.ownership.installed)),
         libraries=tuple(sorted(libraries, key=lambda library: library.path)),

@@ -8,23 +8,25 @@ from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import survey
 from symgraph.environment.files import NativeFile
+from symgraph.environment.filesystem import FileSystem
 from symgraph.loader.failures import FileRefused, LibraryNotFound
 from symgraph.loader.image import ALREADY_LOADED, Image, Link
 from symgraph.loader.process import breadth_first
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.report import TreeNode, TreeReport
-from symgraph.queries.reports import verdict
+from symgraph.queries.names import refused_as
+from symgraph.queries.reports import Verdict
 from symgraph.queries.scan import require_path
 from symgraph.queries.sysroot import as_meant
-from symgraph.rules.missing_library import places_tried
+from symgraph.report.wording.words import places_tried
 
 
 def tree(path: str, options: Options) -> TreeReport:
     """The dependencies of a file in the process that would load it."""
     path = as_meant(path, options)
     require_path(path)
-    if os.path.isdir(path):
+    if FileSystem().is_dir(path):
         raise SymgraphError(f"{path}: is a folder, and tree takes one library or program")
     with open_world([path], options) as world:
         root = world.environment.root_for(path)
@@ -33,7 +35,7 @@ def tree(path: str, options: Options) -> TreeReport:
         if not isinstance(file, NativeFile) or not evidence.files:
             raise SymgraphError(f"{path}: is not a library or program")
         nodes = tuple(_nodes(file, evidence))
-        report = TreeReport(**verdict(evidence), tree=nodes)
+        report = TreeReport(**Verdict(evidence).report_fields(), tree=nodes)
         return replace(report, binaries=len({node.path for node in nodes if node.path}))
 
 
@@ -41,7 +43,7 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
     owner = evidence.environment.owner
     name = os.path.basename(file.path)
     yield TreeNode(depth=0, name=name, path=file.path, via="", package=owner(file))
-    if file not in (first_loads := evidence.first_loads()):
+    if file not in (first_loads := evidence.first_loads):
         return
     root, _, run = first_loads[file]
     links: dict[Image, tuple[Link, ...]] = {}
@@ -65,7 +67,7 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
         depth, link = pending.pop()
         found, failure = link.image, missing.get(link.dependency.name)
         is_home = found is not None and home.get(found) is link
-        if found is None and (unfit := _refused_as(link.dependency.name, refused, evidence)):
+        if found is None and (unfit := refused_as(link.dependency.name, refused, evidence)):
             yield TreeNode(depth=depth, name=link.dependency.name, path=unfit.path, via="refused")
             continue
         yield TreeNode(
@@ -80,15 +82,6 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
         if found and is_home:
             del home[found]
             pending += [(depth + 1, child) for child in reversed(links[found])]
-
-
-def _refused_as(name: str, refused: list[NativeFile], evidence: Evidence) -> NativeFile | None:
-    """The file that answers to `name`, among those that the loader would not take."""
-    for file in refused:
-        beside = os.path.join(os.path.dirname(file.path), os.path.basename(name))
-        if evidence.environment.files.open(beside) is file:
-            return file
-    return None
 
 
 def _first_found(links: Mapping[Image, tuple[Link, ...]]) -> dict[Image, Link]:

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from typing import Any
 
+from symgraph.model.action import Action
 from symgraph.model.report import SCHEMA_VERSION, Report, SymbolBinding
 
 
@@ -16,21 +17,21 @@ def render(report: Report) -> str:
         "notes": len(report.notes),
         "unchecked": len(report.unchecked),
     }
-    body = _plain(report)
+    body = _as_object(report)
     del body["binaries"]
     if body.get("bindings", ()) is None:
         del body["bindings"]
-    return json.dumps({"schema": SCHEMA_VERSION, "summary": summary, **body}, indent=2) + "\n"
+    # msgspec cannot write the lone surrogates that stand for bytes of a path that are not UTF-8.
+    whole = {"schema": SCHEMA_VERSION, "summary": summary, **body}
+    return json.dumps(whole, indent=2, default=_as_object) + "\n"
 
 
-def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int):
-        return value
+def _as_object(value: Any) -> dict[str, Any]:
     if isinstance(value, SymbolBinding):
         return {"from": value.consumer, "symbol": value.symbol, "to": value.provider}
-    if is_dataclass(value):
-        public = (field.name for field in fields(value) if not field.name.startswith("_"))
-        return {name: _plain(getattr(value, name)) for name in public}
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value]
+        return dict(value)
+    public = {f.name: getattr(value, f.name) for f in fields(value) if f.name[0] != "_"}
+    if isinstance(value, Action):  # most of its fields belong to other kinds
+        return {k: v for k, v in public.items() if v or k in ("package", "version", "command")}
+    return public

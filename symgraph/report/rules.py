@@ -5,24 +5,26 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from symgraph.model.known import read_table
 from symgraph.model.report import SCHEMA_VERSION
 from symgraph.report.terminal import wrapped
-from symgraph.rules.rule import Rule
+
+DESCRIPTIONS: dict[str, dict[str, str]] = read_table(__package__, "rules.toml")
 
 
-def index(rules: Sequence[Rule], width: int) -> Iterator[Text]:
-    column = max(len(rule.name) for rule in rules) + 2
-    for rule in rules:
-        yield from wrapped(rule.summary, width, rule.name.ljust(column), "bold")
+def index(names: Sequence[str], width: int) -> Iterator[Text]:
+    column = max(map(len, names)) + 2
+    for name in names:
+        yield from wrapped(DESCRIPTIONS[name]["summary"], width, name.ljust(column), "bold")
 
 
-def entry(rule: Rule, width: int) -> Iterator[Text]:
-    yield from wrapped(rule.summary, width, f"{rule.name}  ", "bold", "  ")
-    yield from wrapped(rule.explanation, width, "  ")
-    yield from wrapped(rule.remedy, width, "  fix: ", "bold green")
+def entry(name: str, width: int) -> Iterator[Text]:
+    rule = DESCRIPTIONS[name]
+    yield from wrapped(rule["summary"], width, f"{name}  ", "bold", "  ")
+    yield from wrapped(rule["explanation"], width, "  ")
+    yield from wrapped(rule["remedy"], width, "  fix: ", "bold green")
 
 
-def as_json(rules: Sequence[Rule]) -> str:
-    keys = ("name", "summary", "explanation", "remedy")
-    described = [{key: getattr(rule, key) for key in keys} for rule in rules]
+def as_json(names: Sequence[str]) -> str:
+    described = [{"name": name, **DESCRIPTIONS[name]} for name in names]
     return json.dumps({"schema": SCHEMA_VERSION, "rules": described}, indent=2)

@@ -12,7 +12,7 @@ from symgraph.model.audit import ArchiveFinding, AuditReport
 from symgraph.model.finding import Finding
 from symgraph.model.report import Report
 from symgraph.model.text import printable
-from symgraph.rules.registry import RULES
+from symgraph.report.rules import DESCRIPTIONS
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -45,14 +45,14 @@ def render(report: Report) -> str:
 
 
 def _rule(name: str) -> dict[str, Any]:
-    if name not in RULES:
+    if name not in DESCRIPTIONS:
         return {"id": name}
-    rule = RULES[name]
+    rule = DESCRIPTIONS[name]
     return {
         "id": name,
-        "shortDescription": {"text": rule.summary},
-        "fullDescription": {"text": rule.explanation},
-        "help": {"text": rule.remedy},
+        "shortDescription": {"text": rule["summary"]},
+        "fullDescription": {"text": rule["explanation"]},
+        "help": {"text": rule["remedy"]},
     }
 
 

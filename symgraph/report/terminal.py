@@ -18,7 +18,6 @@ from symgraph.report.places import place
 
 STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 _COMMAND = re.compile(r"`[^`]*`")
-_UNLIMITED = 1 << 20
 _UNBREAKABLE = "\0"  # printable() leaves none of these in the text
 
 
@@ -47,13 +46,7 @@ def finding_lines(finding: Finding, width: int, verbose: bool = False) -> Iterat
         yield line
     for detail in details:
         if detail.startswith("  "):
-            # A symbol stays on one line, so that it can be copied. A list of places need not.
-            is_list = "(" not in detail.replace("(not there)", "")
-            for line in wrapped(
-                detail.strip(), width if is_list else _UNLIMITED, "    ", indent="      "
-            ):
-                line.stylize("cyan")
-                yield line
+            yield plain(f"  {detail}", "cyan")  # on one line, so that a symbol can be copied
         else:
             yield from wrapped(detail, width, "  ")
     if verbose:
@@ -117,9 +110,9 @@ def _evidence_lines(finding: Finding) -> Iterator[Text]:
         yield plain(f"  loader: {finding.loader_message}", "dim")
     for related in finding.related:
         yield plain(f"  {related.role}: {related.path}", "dim")
-    for symbol in finding.symbols:
-        if symbol.demangled not in finding.message:
-            yield plain(f"  symbol: {symbol.demangled}", "dim")
+    yield from (plain(f"  symbol: {each.demangled}", "dim") for each in finding.symbols)
+    if finding.victims[1:]:
+        yield plain(f"  affects: {', '.join(finding.victims)}", "dim")
 
 
 def _unchecked_lines(report: Report, width: int) -> Iterator[Text]:
@@ -161,6 +154,8 @@ def _load_lines(report: LoadReport, width: int, verbose: bool) -> Iterator[Text]
         yield mark + plain(step.step)
         if step.error:
             yield plain(f"       {step.error}", "dim")
+        elif step.unchecked:
+            yield plain(f"       as far as it was checked: {step.unchecked:,} unchecked", "yellow")
     if verbose:
         yield from [Text(), Text("In load order:"), *(plain(f"  {path}") for path in report.loaded)]
     consumer = None

@@ -1,1 +1,1 @@
-"""One module for each rule: evidence in, findings out."""
+"""Symptoms in, findings out: which rule, how severe, and what is joined. All of it is pure."""

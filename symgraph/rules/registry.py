@@ -1,48 +1,50 @@
 """The rules, in the order in which findings of equal severity are shown: causes before effects."""
 
-from importlib import import_module
-
-from symgraph.analysis.evidence import Evidence
-from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding
-from symgraph.rules.rule import Rule
-
-_MODULES = (
-    "platform_tag",
-    "unloadable_file",
-    "host_too_old",
-    "shadowed_library",
-    "undefined_symbol",
-    "missing_version",
-    "missing_library",
-    "executable_stack",
-    "static_tls",
-    "clobbered_file",
-    "duplicate_provider",
-    "needs_preload",
-    "duplicate_runtime",
-    "undeclared_dependency",
-    "leaked_symbols",
-    "unused_dependency",
-    "stale_rpath",
+from symgraph.diagnosis.symptom import Symptom
+from symgraph.diagnosis.symptoms.clobbered_file import FilesClobbered
+from symgraph.diagnosis.symptoms.duplicate_provider import CodeDuplicated, CodeInterposed
+from symgraph.diagnosis.symptoms.duplicate_runtime import RuntimeDuplicated
+from symgraph.diagnosis.symptoms.executable_stack import StackRefused
+from symgraph.diagnosis.symptoms.host_too_old import NewerHostNeeded
+from symgraph.diagnosis.symptoms.missing_file import ImportFails, LibrariesDeleted
+from symgraph.diagnosis.symptoms.missing_library import LibrariesMissing
+from symgraph.diagnosis.symptoms.missing_version import VersionsMissing
+from symgraph.diagnosis.symptoms.needs_preload import PreloadNeeded
+from symgraph.diagnosis.symptoms.packaging import (
+    DependencyUndeclared,
+    DependencyUnused,
+    SymbolsLeaked,
 )
+from symgraph.diagnosis.symptoms.platform_tag import FalseTag
+from symgraph.diagnosis.symptoms.shadowed_library import CopyInDoubt, LibraryShadowed
+from symgraph.diagnosis.symptoms.stale_rpath import SearchPathStale
+from symgraph.diagnosis.symptoms.static_tls import StaticTlsFull
+from symgraph.diagnosis.symptoms.undefined_symbol import SymbolsUndefined
+from symgraph.diagnosis.symptoms.unloadable_file import ExtensionsIgnored, FilesRefused
+from symgraph.model.errors import SymgraphError
 
-RULES: dict[str, Rule] = {
-    rule.name: rule for rule in (import_module(f"{__package__}.{name}").RULE for name in _MODULES)
+RULES: dict[str, tuple[type[Symptom], ...]] = {
+    "platform-tag": (FalseTag,),
+    "unloadable-file": (FilesRefused, ExtensionsIgnored),
+    "host-too-old": (NewerHostNeeded,),
+    "shadowed-library": (LibraryShadowed, CopyInDoubt),
+    "undefined-symbol": (SymbolsUndefined,),
+    "missing-version": (VersionsMissing,),
+    "missing-library": (LibrariesMissing, LibrariesDeleted, ImportFails),
+    "executable-stack": (StackRefused,),
+    "static-tls": (StaticTlsFull,),
+    "clobbered-file": (FilesClobbered,),
+    "duplicate-provider": (CodeInterposed, CodeDuplicated),
+    "needs-preload": (PreloadNeeded,),
+    "duplicate-runtime": (RuntimeDuplicated,),
+    "undeclared-dependency": (DependencyUndeclared,),
+    "leaked-symbols": (SymbolsLeaked,),
+    "unused-dependency": (DependencyUnused,),
+    "stale-rpath": (SearchPathStale,),
 }
 
 
-def rule_named(name: str) -> Rule:
+def known_rule(name: str) -> str:
     if name not in RULES:
         raise SymgraphError(f"{name}: no such rule. The rules are {', '.join(sorted(RULES))}")
-    return RULES[name]
-
-
-def judge(evidence: Evidence) -> tuple[Finding, ...]:
-    """Every rule's findings, worst first."""
-    findings = [
-        finding
-        for rule in RULES.values()
-        for finding in sorted(rule.findings(evidence), key=lambda found: (found.path, found.id))
-    ]
-    return tuple(sorted(findings, key=lambda finding: finding.severity.rank))
+    return name

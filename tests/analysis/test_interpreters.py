@@ -79,4 +79,7 @@ def test_a_preload_that_takes_over_a_package_is_named(env, tmp_path):
     preload = library(tmp_path / "libother.so", code(4))
     env.extension("a", code(8))
     (finding,) = report("scan", env.root, "-e", f"LD_PRELOAD={preload}")["findings"]
-    assert (finding["severity"], finding["fix"]) == ("warning", "take it out of LD_PRELOAD")
+    assert (finding["severity"], finding["fix"]) == (
+        "warning",
+        "take it out of LD_PRELOAD: `unset LD_PRELOAD`",
+    )

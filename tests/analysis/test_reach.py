@@ -71,7 +71,7 @@ def test_a_deleted_library_is_one_finding_with_its_owner(env):
     lost.unlink()
     (finding,) = report("scan", env.root)["findings"]
     assert "zlib 1.3 installed lib/libzip9.so.1, and it is gone." in finding["message"]
-    assert finding["fix"] == "`conda install --force-reinstall zlib=1.3`"
+    assert finding["fix"] == env.conda_command("--force-reinstall --no-deps zlib==1.3")
 
 
 def test_a_deleted_library_is_blamed_when_the_hosts_stands_in(env):
@@ -80,7 +80,7 @@ def test_a_deleted_library_is_blamed_when_the_hosts_stands_in(env):
     env.extension("a", UNDEFINED, needs=[lost])
     lost.unlink()
     (finding,) = report("scan", env.root)["findings"]
-    assert finding["fix"] == "`conda install --force-reinstall libm=1.0`"
+    assert finding["fix"] == env.conda_command("--force-reinstall --no-deps libm==1.0")
 
 
 def test_a_host_too_old_shows_behind_a_missing_library(env, gone):

@@ -105,12 +105,13 @@ def test_names_reach_the_terminal_as_plain_text(env):
     assert "\nerror: forged" not in output
 
 
-def test_suggested_commands_quote_names(env):
+def test_a_name_that_no_installer_accepts_gets_no_command(env):
     damaged = library(env.lib / "liba.so")
     env.conda("a; rm -rf x", "1", damaged)
     damaged.write_text("")
     (finding,) = report("scan", env.root)["findings"]
-    assert finding["fix"] == "`conda install --force-reinstall 'a; rm -rf x=1'`"
+    assert "`" not in finding["fix"]
+    assert [action["command"] for action in finding["actions"]] == [None]
 
 
 @pytest.mark.parametrize("name", main.commands)

@@ -1,7 +1,7 @@
 """An audit: a survey of one archive's files, cut down to what is that archive's own doing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -10,9 +10,9 @@ from symgraph.analysis.audit.dependencies import Usage
 from symgraph.analysis.audit.facts import Audit
 from symgraph.analysis.audit.leaks import leaks
 from symgraph.analysis.audit.stage import Stage
-from symgraph.analysis.evidence import Evidence, Fault, Reach
+from symgraph.analysis.evidence import Evidence, FailedLoad, Reach
 from symgraph.analysis.survey import Progress, survey
-from symgraph.analysis.world import World
+from symgraph.analysis.world import Run, World
 from symgraph.environment.archives.platforms import Platform, System
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import (
@@ -32,9 +32,8 @@ _PUBLIC_FOLDERS = ("lib", "Library/bin")
 def audit_archive(stage: Stage, progress: Progress | None = None) -> Evidence:
     evidence = survey(stage.world, [stage.root], progress, only=_among(stage.members))
     # A link of its own may lead to another package's file.
-    evidence.files = [file for file in evidence.files if file.path in stage.members]
-    _Auditor(stage, evidence).conduct()
-    return evidence
+    files = tuple(file for file in evidence.files if file.path in stage.members)
+    return _Auditor(stage, replace(evidence, files=files)).conduct()
 
 
 def audit_installed(world: World, package: Package) -> Evidence:
@@ -42,18 +41,17 @@ def audit_installed(world: World, package: Package) -> Evidence:
     environment = world.environment
     paths = environment.ownership.installed[package].files
     files = [f for f in environment.all_natives if environment.owner(f) == package]
-    evidence = Evidence(world=world, files=files)
     surveyed = survey(world, environment.roots[:1], only=_among(paths))
     platform = Platform("", System.GLIBC, world.loader.machine.target.machine)
     is_wheel = package.manager != "conda"
     usage = Usage(environment, package, files, lambda n: policy.host_has(n, platform, is_wheel))
-    evidence.audit = Audit(
+    audit = Audit(
         package=package,
-        undeclared=list(usage.undeclared()),
-        unused=list(usage.unused(_used_unseen(surveyed))),
-        leaks=list(leaks(files)),
+        undeclared=tuple(usage.undeclared()),
+        unused=tuple(usage.unused(_used_unseen(surveyed.runs, surveyed.failed_loads))),
+        leaks=tuple(leaks(files)),
     )
-    return evidence
+    return Evidence(world=world, files=tuple(files), audit=audit)
 
 
 def _among(paths: Collection[str]) -> Callable[[str], bool]:
@@ -62,14 +60,14 @@ def _among(paths: Collection[str]) -> Callable[[str], bool]:
     return lambda path: path in paths or path in folders
 
 
-def _used_unseen(evidence: Evidence) -> set[NativeFile]:
+def _used_unseen(runs: Iterable[Run], failures: Iterable[FailedLoad]) -> set[NativeFile]:
     """Libraries that are opened by name, or linked for symbols that they turn out to lack."""
-    roots = (load.outcome.root for run in evidence.runs for load in run.result.loads)
+    roots = (load.outcome.root for run in runs for load in run.result.loads)
     linked = (
         link.image
-        for fault in evidence.faults
-        if isinstance(fault.failure, SymbolsNotFound)
-        for link in fault.links.get(fault.failure.requester, ())
+        for failed in failures
+        if isinstance(failed.failure, SymbolsNotFound)
+        for link in failed.links.get(failed.failure.requester, ())
     )
     return {image.file for image in (*roots, *linked) if image}
 
@@ -83,117 +81,119 @@ class _Auditor:
         self._foreign = {f: reason for f in evidence.files if f.binary and (reason := foreign(f))}
         self._fitting = [f for f in evidence.files if f.binary and f not in self._foreign]
 
-    def conduct(self) -> None:
-        stage, evidence = self._stage, self._evidence
-        self._leave_out_the_others()
-        evidence.faults = [self._weighed(f) for f in evidence.faults if not self._is_excused(f)]
-        strays, outside = self._strays(), self._outside()
-        vital = {
-            fault.failure.name
-            for fault in evidence.faults
-            if isinstance(fault.failure, LibraryNotFound) and fault.reach <= Reach.ENTRY
-        }
-        # The platform tag's finding tells of these, and one cause is one finding.
-        evidence.faults = [
-            fault
-            for fault in evidence.faults
-            if strays.keys().isdisjoint(_files_of(fault))
-            and not (isinstance(fault.failure, LibraryNotFound) and fault.failure.name in outside)
+    def conduct(self) -> Evidence:
+        """What is wrong with a companion or with the environment is left out."""
+        stage, evidence, package = self._stage, self._evidence, self._stage.archive.package
+        excuses = {f: self._excuse(f) for f in evidence.failed_loads if self._is_own(f)}
+        failures = [
+            self._with_audit_reach(failed) for failed, excuse in excuses.items() if not excuse
         ]
-        evidence.misfits = [misfit for misfit in evidence.misfits if misfit.file not in strays]
-        evidence.unchecked.update(self._assumptions())
-        usage = Usage(stage.environment, stage.archive.package, self._fitting, stage.is_hosts)
-        evidence.audit = Audit(
-            package=stage.archive.package,
+        strays, outside = self._for_other_machines(failures), self._outside()
+        vital = {
+            failed.failure.name
+            for failed in failures
+            if isinstance(failed.failure, LibraryNotFound) and failed.reach <= Reach.ENTRY
+        }
+        # The platform tag's finding covers these.
+        failures = [
+            failed
+            for failed in failures
+            if strays.keys().isdisjoint(_files_of(failed))
+            and not (isinstance(failed.failure, LibraryNotFound) and failed.failure.name in outside)
+        ]
+        usage = Usage(stage.environment, package, self._fitting, stage.is_hosts)
+        audit = Audit(
+            package=package,
             fit=floors.fit(stage.archive, stage.platform, self._fitting, outside, strays),
-            undeclared=list(usage.undeclared()),
-            unused=list(usage.unused(_used_unseen(evidence))),
-            leaks=list(leaks(self._fitting)),
+            undeclared=tuple(usage.undeclared()),
+            unused=tuple(usage.unused(_used_unseen(evidence.runs, failures))),
+            leaks=tuple(leaks(self._fitting)),
             vital=frozenset(vital | self._found_on_host(outside)),
         )
+        concerns, unchecked = self._concerns, filter(None, excuses.values())
+        return replace(
+            evidence,
+            audit=audit,
+            failed_loads=tuple(failures),
+            wrong_abi=tuple(
+                w for w in evidence.wrong_abi if w.file in self._own and w.file not in strays
+            ),
+            overlaps=tuple(o for o in evidence.overlaps if concerns(o.winner, o.loser)),
+            interpositions=tuple(i for i in evidence.interpositions if concerns(i.winner, i.loser)),
+            runtimes=tuple(each for each in evidence.runtimes if concerns(*each.copies)),
+            clashes=tuple(clash for clash in evidence.clashes if package in clash.claims),
+            unchecked=frozenset((*self._own_unchecked(), *unchecked, *self._assumptions())),
+        )
 
-    def _leave_out_the_others(self) -> None:
-        """What is wrong with a companion or with the environment is not this archive's fault."""
-        stage, evidence, own = self._stage, self._evidence, self._own
+    def _concerns(self, *files: NativeFile) -> bool:
+        return not self._own.isdisjoint(files) and not any(map(self._stage.is_stand_in, files))
 
-        def concerns(*files: NativeFile) -> bool:
-            return not own.isdisjoint(files) and not any(map(stage.is_stand_in, files))
+    def _own_unchecked(self) -> Iterator[Unchecked]:
+        for each in self._evidence.unchecked:
+            if each.path in self._stage.members or not self._stage.environment.contains(each.path):
+                yield each
+        for failed in self._evidence.failed_loads:
+            root, message = failed.load.outcome.root, failed.failure.message
+            if failed.is_fatal and not self._is_own(failed) and root and root.file in self._own:
+                yield Unchecked(
+                    root.file.path, f"is not judged in full, as what it needs fails: {message}"
+                )
 
-        evidence.unchecked = {
-            each
-            for each in evidence.unchecked
-            if each.path in stage.members or not stage.environment.contains(each.path)
-        }
-        for fault in evidence.faults:
-            root = fault.load.outcome.root
-            if fault.is_fatal and not self._is_own(fault) and root and root.file in own:
-                reason = f"is not judged in full, as what it needs fails: {fault.failure.message}"
-                evidence.unchecked.add(Unchecked(root.file.path, reason))
-        evidence.faults = list(filter(self._is_own, evidence.faults))
-        evidence.misfits = [each for each in evidence.misfits if each.file in own]
-        evidence.overlaps = [o for o in evidence.overlaps if concerns(o.winner, o.loser)]
-        evidence.interpositions = [
-            i for i in evidence.interpositions if concerns(i.winner, i.loser)
-        ]
-        evidence.runtimes = [each for each in evidence.runtimes if concerns(*each.copies)]
-        evidence.clashes = [c for c in evidence.clashes if stage.archive.package in c.claims]
+    def _is_own(self, failed: FailedLoad) -> bool:
+        caller = failed.load.source.file if failed.load.source else None
+        is_own_call = failed.failure.requester is None and caller in self._stage.members
+        return is_own_call or not self._own.isdisjoint(_files_of(failed))
 
-    def _is_own(self, fault: Fault) -> bool:
-        caller = fault.load.source.file if fault.load.source else None
-        is_own_call = fault.failure.requester is None and caller in self._stage.members
-        return is_own_call or not self._own.isdisjoint(_files_of(fault))
-
-    def _is_excused(self, fault: Fault) -> bool:
+    def _excuse(self, failed: FailedLoad) -> Unchecked | None:
         """A dependency that is not here may have made the symbols global when it was imported."""
-        failure = fault.failure
+        failure = failed.failure
         if not isinstance(failure, SymbolsNotFound) or not self._stage.absent_dependencies:
-            return False
-        missed = [each.name for run in fault.run.history() for each in run.result.missed]
+            return None
+        missed = [each.name for run in failed.run.history() for each in run.result.missed]
         absent = [name for name in missed if self._may_be_a_dependency(name)]
-        if not absent or self._links_another_package(fault):
-            return False
+        if not absent or self._links_another_package(failed):
+            return None
         reason = f"needs symbols that importing {listed(sorted(set(absent)))} may supply"
-        self._evidence.unchecked.add(Unchecked(failure.requester.file.path, reason))
-        return True
+        return Unchecked(failure.requester.file.path, reason)
 
     def _may_be_a_dependency(self, module: str) -> bool:
         names = (name.lower().replace("-", "_") for name in self._stage.absent_dependencies)
         return "." not in module and any(module.lower() in name for name in names)
 
-    def _links_another_package(self, fault: Fault) -> bool:
-        requester, owner = fault.failure.requester, self._stage.environment.owner
+    def _links_another_package(self, failed: FailedLoad) -> bool:
+        requester, owner = failed.failure.requester, self._stage.environment.owner
         return any(
             link.image
             and owner(link.image.file) not in (None, self._stage.archive.package)
             and not self._stage.is_hosts(link.dependency.name)
-            for link in (fault.links.get(requester, ()) if requester else ())
+            for link in (failed.links.get(requester, ()) if requester else ())
         )
 
-    def _weighed(self, fault: Fault) -> Fault:
+    def _with_audit_reach(self, failed: FailedLoad) -> FailedLoad:
         """Raise the reach of what a packager asks about, whether or not an import gets to it."""
-        is_lacking = isinstance(fault.failure, SymbolsNotFound | VersionNotFound)
-        is_skew = is_lacking and self._links_another_package(fault)
-        if fault.reach is not Reach.UNREACHED:
-            return replace(fault, reach=Reach.ENTRY) if is_skew else fault
+        is_lacking = isinstance(failed.failure, SymbolsNotFound | VersionNotFound)
+        is_skew = is_lacking and self._links_another_package(failed)
+        if failed.reach is not Reach.UNREACHED:
+            return replace(failed, reach=Reach.ENTRY) if is_skew else failed
         # A library in a conda package's `lib` is what the package is for, though none loads it.
-        member = self._stage.members.get(fault.run.steps[-1].name, "") if fault.run.steps else ""
+        member = self._stage.members.get(failed.run.steps[-1].name, "") if failed.run.steps else ""
         if self._stage.archive.is_wheel or member.rpartition("/")[0] not in _PUBLIC_FOLDERS:
-            return replace(fault, reach=Reach.CONDITIONAL) if is_skew else fault
+            return replace(failed, reach=Reach.CONDITIONAL) if is_skew else failed
         # Some are made to take symbols from the program that links them.
         return replace(
-            fault, reach=Reach.CONDITIONAL if is_lacking and not is_skew else Reach.ENTRY
+            failed, reach=Reach.CONDITIONAL if is_lacking and not is_skew else Reach.ENTRY
         )
 
-    def _strays(self) -> dict[NativeFile, str]:
-        """Packages also carry files for other machines as data, and those are no fault."""
+    def _for_other_machines(self, failures: list[FailedLoad]) -> dict[NativeFile, str]:
+        """Packages also carry files for other machines as data, and that is normal."""
         extensions = {file for file in self._own if floors.is_extension(file)}
         if not self._fitting:
             meant = self._own
         elif extensions and extensions <= self._foreign.keys():
             meant = extensions
         else:
-            reached = (f for f in self._evidence.faults if f.reach <= Reach.OPTIONAL)
-            meant = {file for fault in reached for file in _files_of(fault)}
+            reached = (f for f in failures if f.reach <= Reach.OPTIONAL)
+            meant = {file for failed in reached for file in _files_of(failed)}
         return {file: reason for file, reason in self._foreign.items() if file in meant}
 
     def _needs(self) -> dict[str, list[NativeFile]]:
@@ -246,9 +246,9 @@ class _Auditor:
             yield Unchecked("/usr/lib", reason)
 
 
-def _files_of(fault: Fault) -> Iterator[NativeFile]:
-    """The files that a fault may be laid to."""
-    failure = fault.failure
+def _files_of(failed: FailedLoad) -> Iterator[NativeFile]:
+    """The files that a failure may be blamed on."""
+    failure = failed.failure
     if failure.requester:
         yield failure.requester.file
     if isinstance(failure, LibraryNotFound):

@@ -1,11 +1,12 @@
 """What an audit learns of one package, beyond what a scan of it would."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from symgraph.environment.archives.platforms import Platform, Version
 from symgraph.environment.files import NativeFile
 from symgraph.model.package import Package
+from symgraph.model.text import dotted
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Demand:
     symbols: tuple[str, ...] = ()
     library: str | None = None
     """Set if it is the library itself that older systems lack."""
+
+    @property
+    def label(self) -> str:
+        """ "GLIBC_2.28", "macOS 14.0"."""
+        return f"{self.family}{'_' if self.family.isupper() else ' '}{dotted(self.version)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,8 +85,8 @@ class Audit:
     package: Package
     fit: Fit | None = None
     """None for a package that is installed already."""
-    undeclared: list[Undeclared] = field(default_factory=list)
-    unused: list[Unused] = field(default_factory=list)
-    leaks: list[Leak] = field(default_factory=list)
+    undeclared: tuple[Undeclared, ...]
+    unused: tuple[Unused, ...]
+    leaks: tuple[Leak, ...]
     vital: frozenset[str] = frozenset()
     """Of the outside libraries, those without which an entry point fails."""

@@ -11,6 +11,7 @@ from symgraph.model.options import Options
 from symgraph.model.package import Package
 from symgraph.queries.diff.sides import HOST, Side, open_side
 from symgraph.queries.diff.symbols import lost_symbols
+from symgraph.queries.gate import Gate, severities
 from symgraph.queries.scan import require_path
 
 
@@ -48,8 +49,10 @@ def diff(old: str, new: str, options: Options) -> DiffReport:
 
 def _only_in(these: Sequence[Finding], those: Sequence[Finding]) -> tuple[Finding, ...]:
     """The findings that the other side lacks, or has with a lesser severity."""
-    ranks = {finding.id: finding.severity.rank for finding in reversed(those)}
-    return tuple(each for each in these if each.severity.rank < ranks.get(each.id, len(Severity)))
+    gate = Gate(baseline=severities(those))
+    # A saved finding has only the ids of its parts.
+    unknown = (f for f in these if f._split or not any(map(gate.knows, f.parts)))
+    return tuple(each for finding in unknown for each in gate.left_of(finding))
 
 
 def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Change]:

@@ -5,13 +5,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, is_dataclass, replace
-from dataclasses import fields as fields_of
-from functools import cache, cached_property
-from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import untagged
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
@@ -19,7 +18,7 @@ from symgraph.model.package import Package
 from symgraph.model.report import Library, ScanReport
 from symgraph.model.text import from_site_folder
 from symgraph.queries.names import shared_start
-from symgraph.queries.saved import HOW_TO_SAVE, read_report
+from symgraph.queries.saved import HOW_TO_SAVE, read_report, typed
 from symgraph.queries.scan import scan_report, surveyed
 
 HOST = "the host"
@@ -76,10 +75,11 @@ def _lasting_name(library: Library) -> str:
 
 @contextmanager
 def open_side(path: str, options: Options) -> Iterator[Side]:
-    if os.path.isfile(path):
+    disk = FileSystem()
+    if disk.is_file(path):
         yield Side(_saved_scan(path))
         return
-    is_own_prefix = any(os.path.exists(os.path.join(path, n)) for n in ("conda-meta", "pyvenv.cfg"))
+    is_own_prefix = any(disk.real(os.path.join(path, n)) for n in ("conda-meta", "pyvenv.cfg"))
     with surveyed([path], replace(options, prefix=None) if is_own_prefix else options) as evidence:
         yield Side(scan_report(evidence), evidence)
 
@@ -88,35 +88,7 @@ def _saved_scan(path: str) -> ScanReport:
     saved = read_report(path)
     if "libraries" not in saved or "packages" not in saved:
         raise SymgraphError(f"{path}: is not the report of a scan. {HOW_TO_SAVE}")
-    try:
-        report: ScanReport = _revived(ScanReport, {**saved.get("summary", {}), **saved})
-    except (TypeError, ValueError) as error:
-        raise SymgraphError(f"{path}: is a damaged report: {error}") from error
-    return report
-
-
-def _revived(kind: Any, value: Any) -> Any:
-    """JSON as the type `kind`, with every part checked against its annotation."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin is UnionType:
-        return None if value is None else _revived(arguments[0], value)
-    if origin is tuple:
-        return tuple(_revived(arguments[0], item) for item in _checked(value or [], list))
-    if origin is not None:
-        return {key: _checked(item, str) for key, item in _checked(value or {}, dict).items()}
-    if isinstance(kind, type) and is_dataclass(kind):
-        given, hints = _checked(value, dict), _hints(kind)
-        return kind(**{name: _revived(hints[name], given[name]) for name in hints if name in given})
-    return kind(_checked(value, int if kind is int else str))
-
-
-@cache
-def _hints(kind: Any) -> dict[str, Any]:
-    hints = get_type_hints(kind)
-    return {field.name: hints[field.name] for field in fields_of(kind) if field.name[0] != "_"}
-
-
-def _checked(value: Any, kind: type) -> Any:
-    if not isinstance(value, kind):
-        raise TypeError(f"{value!r:.40} is not of type {kind.__name__}")
-    return value
+    summary = typed(
+        saved.get("summary", {}), dict[str, Any], damaged := f"{path}: is a damaged report"
+    )
+    return typed(summary | saved, ScanReport, damaged)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symgraph.analysis.evidence import Evidence, Fault
+from symgraph.analysis.evidence import Evidence, FailedLoad
 from symgraph.binary.demangle import demangle
 from symgraph.binary.symbols import Rows, SymbolTable, Trait
 from symgraph.loader.failures import SymbolsNotFound
@@ -55,9 +55,9 @@ def lost_symbols(before: Side, after: Side) -> tuple[SymbolChange, ...]:
 def _from_tables(before: Evidence, after: Evidence) -> Iterator[_Loss]:
     """Whatever lacks a symbol fails to load, so only the files of failed loads are looked at."""
     namesakes: dict[str, list[Image]] = {}
-    for image, _, _ in before.first_loads().values():
+    for image, _, _ in before.first_loads.values():
         namesakes.setdefault(_name(image), []).append(image)
-    for fault in {fault.failure.requester: fault for fault in after.faults}.values():
+    for fault in {fault.failure.requester: fault for fault in after.failed_loads}.values():
         requester = fault.failure.requester
         if requester is None or fault.preload:
             continue
@@ -73,7 +73,7 @@ def _from_tables(before: Evidence, after: Evidence) -> Iterator[_Loss]:
                     yield _Loss(image.file.path, package, requester.file.path, imports.names(lost))
 
 
-def _unmet(requester: Image, fault: Fault) -> Rows:
+def _unmet(requester: Image, fault: FailedLoad) -> Rows:
     """A load that stops at a missing library or version has yet to look for its symbols."""
     if isinstance(fault.failure, SymbolsNotFound):
         return fault.failure.rows

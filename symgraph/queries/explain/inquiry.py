@@ -1,9 +1,8 @@
 """The simulations that a log calls for: a scan, the log's own steps, and the files it names."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from symgraph.analysis.evidence import Evidence
@@ -13,66 +12,58 @@ from symgraph.analysis.survey import survey
 from symgraph.environment.files import NativeFile
 from symgraph.environment.names import untagged
 from symgraph.model.explanation import LogMessage
-from symgraph.model.finding import Finding
 from symgraph.queries.explain.trail import Trail
 from symgraph.queries.names import file_name, shared_start
-from symgraph.rules.registry import judge
+from symgraph.queries.reports import Verdict
 
 _MOST_STEPS = 16
 _MOST_NAMED_FILES = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """One simulation, and what the rules make of it."""
-
-    evidence: Evidence
-
-    @cached_property
-    def findings(self) -> tuple[Finding, ...]:
-        return judge(self.evidence)
 
 
 class Inquiry:
     def __init__(self, scanned: Evidence, messages: Sequence[LogMessage], trail: Trail) -> None:
         self.world = scanned.world
         self.environment = scanned.environment
-        self._replays: dict[Step, Trial] = {}
-        self._named: dict[NativeFile, Trial] = {}
+        self._replays: dict[Step, Verdict] = {}
+        self._named: dict[NativeFile, Verdict] = {}
         self._located: dict[str, NativeFile | None] = {}
-        self.scan = Trial(scanned)
+        self.scan = Verdict(scanned)
         self.steps = list(dict.fromkeys(self._steps(messages, trail)))[:_MOST_STEPS]
-        self.replay = Trial(follow(self.world, self.steps)[1]) if self.steps else None
+        self.replay = Verdict(follow(self.world, self.steps)[1]) if self.steps else None
 
-    def replay_after(self, first: Step) -> Trial:
+    def replay_after(self, first: Step) -> Verdict:
         if first not in self._replays:
-            self._replays[first] = Trial(follow(self.world, [first, *self.steps])[1])
+            self._replays[first] = Verdict(follow(self.world, [first, *self.steps])[1])
         return self._replays[first]
 
-    def of_named_file(self, message: LogMessage) -> Trial | None:
+    def of_named_file(self, message: LogMessage) -> Verdict | None:
         """The file that a message names, judged as one that somebody does load."""
         file = self.locate(message.file or message.library or "")
         if file and file not in self._named and len(self._named) < _MOST_NAMED_FILES:
-            self._named[file] = Trial(survey(self.world, [self.environment.found_at(file)]))
+            self._named[file] = Verdict(survey(self.world, [self.environment.found_at(file)]))
         return self._named.get(file) if file else None
 
     def locate(self, path: str) -> NativeFile | None:
         """The file that a log means by `path`, which may be of another machine or Python."""
         if path not in self._located:
-            self._located[path] = self._best_namesake(path)
+            self._located[path] = self._best_match(path)
         return self._located[path]
 
-    def _best_namesake(self, path: str) -> NativeFile | None:
+    def _best_match(self, path: str) -> NativeFile | None:
         parts = _parts(path)
-        namesakes = self._paths_by_name.get(parts[0], []) if parts else []
+        candidates = self._paths_by_name.get(parts[0], []) if parts else []
 
         def likeness(candidate: str) -> int:
             return len(shared_start([parts, _parts(candidate)]))
 
-        best = max(namesakes, key=likeness, default=None)
+        best = max(candidates, key=likeness, default=None)
         # Two packages may each have a _C.so, and the host its own copy of any library.
         is_other = best is None or ("-packages" in path and likeness(best) < 2)
-        is_here = path.startswith("/") and not path.startswith("//") and os.path.isfile(path)
+        is_here = (
+            path.startswith("/")
+            and not path.startswith("//")
+            and self.environment.filesystem.is_file(path)
+        )
         if is_here and (is_other or "-packages" not in path):
             best = path
         elif is_other:

@@ -21,7 +21,7 @@ from symgraph.queries.processes import process_name
 class Alarms:
     def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry = inquiry
-        self._loads = inquiry.scan.evidence.first_loads()
+        self._loads = inquiry.scan.evidence.first_loads
         self._imports: dict[NativeFile, dict[str, str]] = {}
 
     def judged(self, message: LogMessage, subjects: list[NativeFile]) -> LogMessage:

@@ -46,7 +46,7 @@ class Role(StrEnum):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Kind:
+class MessageKind:
     """An entry of `messages.toml`."""
 
     name: str
@@ -60,7 +60,7 @@ class Kind:
 
 @dataclass(frozen=True)
 class _Form:
-    kind: Kind
+    kind: MessageKind
     lead: str | None
     """The field that stands before the anchor."""
     anchor: re.Pattern[str]
@@ -88,7 +88,7 @@ def role_of(message: LogMessage) -> Role:
     return kind_of(message).role
 
 
-def kind_of(message: LogMessage) -> Kind:
+def kind_of(message: LogMessage) -> MessageKind:
     return _kinds()[message.kind]
 
 
@@ -106,7 +106,9 @@ def _matches(form: _Form, log: str) -> Iterator[tuple[dict[str, str], int, re.Ma
             yield fields, start, match
 
 
-def _message(kind: Kind, fields: dict[str, str], log: str, start: int, end: int) -> LogMessage:
+def _message(
+    kind: MessageKind, fields: dict[str, str], log: str, start: int, end: int
+) -> LogMessage:
     rest = log[end : end + _LONGEST_QUOTE].partition("\n")[0]
     text = " ".join(f"{log[start:end]}{rest}".split())
     # "ImportError: undefined symbol" names no file.
@@ -131,10 +133,10 @@ def _message(kind: Kind, fields: dict[str, str], log: str, start: int, end: int)
 
 
 @cache
-def _kinds() -> dict[str, Kind]:
+def _kinds() -> dict[str, MessageKind]:
     table = read_table(__package__, "messages.toml")
     return {
-        name: Kind(name=name, role=Role(entry.pop("role", Role.FAILURE)), **entry)
+        name: MessageKind(name=name, role=Role(entry.pop("role", Role.FAILURE)), **entry)
         for name, entry in table.items()
     }
 
@@ -144,7 +146,7 @@ def _forms() -> list[_Form]:
     return [_compiled(kind, form) for kind in _kinds().values() for form in kind.forms]
 
 
-def _compiled(kind: Kind, form: str) -> _Form:
+def _compiled(kind: MessageKind, form: str) -> _Form:
     parts = re.split(r"\{([\w*]+)\}", form)  # fixed words and fields by turns
     lead = None
     if not parts[0]:

@@ -7,19 +7,19 @@ from symgraph.model.explanation import Conclusion, ExplainReport, LogMessage, St
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.options import Options
 from symgraph.model.text import count, listed
-from symgraph.queries.explain.causes import Causes
 from symgraph.queries.explain.inquiry import Inquiry
 from symgraph.queries.explain.ldd import Alarms
 from symgraph.queries.explain.log import cleaned
+from symgraph.queries.explain.matching import Matcher
 from symgraph.queries.explain.messages import Role, recognise, role_of
 from symgraph.queries.explain.setting import installed, setting_for
 from symgraph.queries.explain.suspects import (
     distinct,
-    files_of,
     suspects_of_crash,
     suspects_of_exception,
 )
 from symgraph.queries.explain.trail import Trail, trail_of
+from symgraph.queries.reports import files_of
 from symgraph.queries.scan import surveyed
 
 
@@ -38,7 +38,11 @@ def explain(log: str, options: Options) -> ExplainReport:
         return ExplainReport(
             binaries=len(evidence.files),
             findings=tuple(findings),
-            unchecked=tuple(sorted(evidence.unchecked)),
+            unchecked=tuple(
+                sorted(
+                    {u for v in (inquiry.scan, inquiry.replay) if v for u in v.evidence.unchecked}
+                )
+            ),
             prefix=evidence.environment.prefix,
             variables=evidence.world.variables_used(),
             conclusion=conclusion,
@@ -68,7 +72,7 @@ def _traced(
     messages: Sequence[LogMessage], inquiry: Inquiry, trail: Trail
 ) -> tuple[list[LogMessage], list[Finding]]:
     """The messages with their status, and their causes."""
-    causes, alarms = Causes(inquiry, trail), Alarms(inquiry)
+    causes, alarms = Matcher(inquiry, trail), Alarms(inquiry)
     named = dict.fromkeys(m.file for m in messages if m.file) or trail.paths[:1]
     subjects = list(filter(None, map(inquiry.locate, named)))
     traced: list[LogMessage] = []

@@ -19,14 +19,16 @@ _MOST_FILES = 8
 
 
 @dataclass(frozen=True)
-class Setting:
+class LogSetting:
     paths: tuple[str, ...]
     """What to scan, if not the whole of the environment in `options`."""
     options: Options
     assumptions: tuple[str, ...] = ()
 
 
-def setting_for(messages: Sequence[LogMessage], trail: Trail, options: Options) -> Setting | None:
+def setting_for(
+    messages: Sequence[LogMessage], trail: Trail, options: Options
+) -> LogSetting | None:
     """None if no environment is at hand."""
     setting = _place(messages, trail, options)
     if setting is None:
@@ -36,28 +38,30 @@ def setting_for(messages: Sequence[LogMessage], trail: Trail, options: Options) 
         return _with_glibc(setting, messages, world)
 
 
-def _place(messages: Sequence[LogMessage], trail: Trail, options: Options) -> Setting | None:
+def _place(messages: Sequence[LogMessage], trail: Trail, options: Options) -> LogSetting | None:
     if options.prefix:
         if prefix_holding(os.path.abspath(options.prefix), FileSystem()):
-            return Setting((), options)
+            return LogSetting((), options)
         # A folder of packages, as `pip install --target` makes, is imported only if it is a path.
-        return Setting((options.prefix,), replace(options, prefix=None))
+        return LogSetting((options.prefix,), replace(options, prefix=None))
     if options.exe:
         with open_world([], options) as world:
             is_python = world.runtime is not None
-        return Setting(() if is_python else (options.exe,), options)
+        return LogSetting(() if is_python else (options.exe,), options)
     if prefix := _prefix_in(trail):
-        return Setting((), replace(options, prefix=prefix), (f"The log's paths lead to {prefix}.",))
+        return LogSetting(
+            (), replace(options, prefix=prefix), (f"The log's paths lead to {prefix}.",)
+        )
     named = dict.fromkeys(m.file for m in messages if m.file and _is_local(m.file))
-    if files := [path for path in named if os.path.isfile(path)][:_MOST_FILES]:
-        return Setting(tuple(files), options)
+    if files := [path for path in named if FileSystem().is_file(path)][:_MOST_FILES]:
+        return LogSetting(tuple(files), options)
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    if active and os.path.isdir(active):
+    if active and FileSystem().is_dir(active):
         options = replace(options, prefix=active)
         with open_world([], options) as world:
             if not trail.packages or installed(trail, world):
                 said = f"The log leads to no environment here, so this is the active one, {active}."
-                return Setting((), options, (said,))
+                return LogSetting((), options, (said,))
     return None
 
 
@@ -71,7 +75,7 @@ def _prefix_in(trail: Trail) -> str | None:
     disk = FileSystem()
     local = (os.path.abspath(os.path.expanduser(p)) for p in trail.paths if _is_local(p))
     votes: Counter[str] = Counter()
-    for path in filter(os.path.exists, local):
+    for path in filter(disk.real, local):
         prefix = prefix_holding(path, disk)
         if prefix and ("-packages" in path or is_managed_prefix(prefix, disk)):
             is_virtual = disk.is_file(os.path.join(prefix, "pyvenv.cfg"))
@@ -85,8 +89,8 @@ def _is_local(path: str) -> bool:
 
 
 def _with_variables(
-    setting: Setting, messages: Sequence[LogMessage], trail: Trail, world: World
-) -> Setting:
+    setting: LogSetting, messages: Sequence[LogMessage], trail: Trail, world: World
+) -> LogSetting:
     variables, said = dict(setting.options.variables), list(setting.assumptions)
     for name, value in trail.variables.items():
         if name not in variables and all(map(_is_local, value.split(":"))):
@@ -106,7 +110,7 @@ def _with_variables(
     return replace(setting, options=options, assumptions=tuple(said))
 
 
-def _with_glibc(setting: Setting, messages: Sequence[LogMessage], world: World) -> Setting:
+def _with_glibc(setting: LogSetting, messages: Sequence[LogMessage], world: World) -> LogSetting:
     """A log from another machine can show that its glibc is not this one's."""
     host, options = world.loader.describe(), setting.options
     if options.glibc or options.sysroot or host["loader"] != "glibc":
@@ -126,4 +130,4 @@ def _with_glibc(setting: Setting, messages: Sequence[LogMessage], world: World) 
     else:
         return setting
     said = f"The log's machine {reason}, so this is judged with `--glibc {dotted(glibc)}`."
-    return Setting(setting.paths, replace(options, glibc=glibc), (*setting.assumptions, said))
+    return LogSetting(setting.paths, replace(options, glibc=glibc), (*setting.assumptions, said))

@@ -47,7 +47,7 @@ def suspects_of_crash(inquiry: Inquiry, trail: Trail) -> list[Finding]:
 def suspects_of_exception(inquiry: Inquiry, trail: Trail, log: str) -> list[Finding]:
     """Faults of the packages in the traceback, which may have hidden the loader's error."""
 
-    def is_telling(finding: Finding) -> bool:
+    def is_suspect(finding: Finding) -> bool:
         if finding.severity is not Severity.WARNING:
             return finding.severity is Severity.ERROR
         stem = file_name(finding.path).partition(".")[0]
@@ -57,22 +57,20 @@ def suspects_of_exception(inquiry: Inquiry, trail: Trail, log: str) -> list[Find
     return [
         finding
         for finding in inquiry.scan.findings
-        if concerns(finding, trail.packages, inquiry.environment) and is_telling(finding)
+        if concerns(finding, trail.packages, inquiry.environment) and is_suspect(finding)
     ]
 
 
 def concerns(finding: Finding, packages: Set[str], environment: Environment) -> bool:
     """Whether it lies in one of these top-level modules, or is met by importing one."""
     home = re.split(r"[/.]", environment.short(finding.path))[0]
-    return home in packages or any(top_level(step) in packages for step in finding.steps)
-
-
-def files_of(finding: Finding) -> set[str]:
-    return {finding.path, *(related.path for related in finding.related)}
+    return home in packages or any(
+        top_level(each) in packages for each in (*finding.steps, *finding.victims)
+    )
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """Two simulations tell of one fault in different words. The first telling stays."""
+    """Two simulations may report one problem in different words. The first stays."""
     first: dict[object, Finding] = {}
     for finding in findings:
         first.setdefault((finding.rule, finding.path), finding)

@@ -9,13 +9,15 @@ from symgraph.analysis.evidence import Evidence
 from symgraph.binary.demangle import demangle
 from symgraph.binary.record import Binary
 from symgraph.environment.files import NativeFile
+from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import is_library_name
+from symgraph.loader.failures import LibraryNotFound, VersionNotFound
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Symbol
 from symgraph.model.options import Options
 from symgraph.model.text import version_key
 from symgraph.model.usage import Party, VersionUse, VersionUser, WhyReport
-from symgraph.queries.reports import verdict
+from symgraph.queries.reports import Verdict
 from symgraph.queries.scan import surveyed
 from symgraph.queries.why.libraries import library_uses
 from symgraph.queries.why.search import glob, symbols_named
@@ -29,10 +31,13 @@ _WITH_VERSION = re.compile(r"^(\w+)@@?[A-Za-z][\w.]*$")
 def why(name: str, options: Options) -> WhyReport:
     if not (name := name.strip()):
         raise SymgraphError("the name is empty: give a symbol, a library or a version")
-    is_path = os.sep in name and os.path.isfile(name)
+    is_path = os.sep in name and FileSystem().is_file(name)
     with surveyed([name] if is_path and not options.prefix else [], options) as evidence:
-        report = _answer(WhyReport(**verdict(evidence), name=name, matches=0), evidence)
-        return replace(report, findings=tuple(f for f in report.findings if _is_in(f, report)))
+        verdict = Verdict(evidence)
+        report = _answer(WhyReport(**verdict.report_fields(), name=name, matches=0), evidence)
+        return replace(
+            report, findings=tuple(f for f in report.findings if _is_in(f, verdict, report))
+        )
 
 
 def _answer(report: WhyReport, evidence: Evidence) -> WhyReport:
@@ -64,7 +69,7 @@ def _answer(report: WhyReport, evidence: Evidence) -> WhyReport:
 def _files(evidence: Evidence) -> dict[NativeFile, Binary | None]:
     """The environment's, and those of the host that its processes load."""
     target = evidence.world.loader.machine.target
-    files = (*evidence.files, *evidence.first_loads())
+    files = (*evidence.files, *evidence.first_loads)
     return {file: file.binary and file.binary.for_target(target) for file in files if file.path}
 
 
@@ -96,18 +101,17 @@ def _version_use(
     return VersionUse(name=version, providers=tuple(providers), needed_by=tuple(users()))
 
 
-def _is_in(finding: Finding, report: WhyReport) -> bool:
-    said = finding.loader_message or ""
+def _is_in(finding: Finding, verdict: Verdict, report: WhyReport) -> bool:
+    failures = [
+        failed.failure for each in verdict.behind(finding) for failed in each.symptom.failed
+    ]
+    versions = {each.version for each in failures if isinstance(each, VersionNotFound)}
+    missing = {each.name for each in failures if isinstance(each, LibraryNotFound)}
     paths = {finding.path, *(related.path for related in finding.related)}
     names = {use.name for use in report.symbols}
     names |= {s.name for use in report.versions for user in use.needed_by for s in user.symbols}
     return (
         any(symbol.name in names for symbol in finding.symbols)
-        or any(f"{use.name}'" in said for use in report.versions)
-        or any(use.path in paths for use in report.copies)
-        or any(
-            finding.rule in ("missing-library", "needs-preload") and dependent.path in paths
-            for use in report.copies
-            for dependent in (use.needed_by if use.path is None else ())
-        )
+        or any(use.name in versions for use in report.versions)
+        or any(use.path in paths if use.path else use.name in missing for use in report.copies)
     )

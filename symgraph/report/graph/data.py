@@ -6,9 +6,9 @@ from typing import Any
 
 import networkx as nx
 
-from symgraph.analysis.graph import Graph
 from symgraph.model.text import printable
 from symgraph.queries.graph import Picture
+from symgraph.queries.graph_builder import Graph
 
 
 def graphml(picture: Picture) -> str:

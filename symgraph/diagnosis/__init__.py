@@ -1,0 +1,1 @@
+"""Evidence in, symptoms with their causes out. Nothing after this looks at the environment."""

@@ -1,0 +1,36 @@
+"""The environment has the library in another major version."""
+
+from symgraph.diagnosis.cause import Cause, MissingLibrary, either, explains
+from symgraph.diagnosis.causes.broken_pin import BrokenPin, broken_pin, installed_by_force
+from symgraph.environment.files import NativeFile
+from symgraph.model.action import manual, upgrade
+from symgraph.model.package import Package
+
+
+class OtherVersion(Cause, frozen=True):
+    name: str
+    other: NativeFile
+    user: Package | None
+    pin: BrokenPin | None
+
+
+@explains(MissingLibrary, rank=750)
+def _other_version(missing: MissingLibrary) -> Cause | None:
+    context, user = missing.context, missing.package
+    if not (others := context.other_versions(missing.name)):
+        return None
+    # Wheels carry private copies of common libraries, which were never meant for this user.
+    other = max(others, key=lambda f: bool(context.requirements.between(user, context.owner(f))))
+    provider = context.owner(other)
+    pin = broken_pin(user, provider, context) or installed_by_force(provider, context)
+    newer = upgrade(user) if user and user != provider else None
+    return OtherVersion(
+        missing.failure.name,
+        other,
+        user,
+        pin,
+        kind="version-skew",
+        package=provider,
+        actions=pin.actions if pin else either(manual("matching-version", other.path), newer),
+        key=pin.key if pin else provider and ("version", provider.name),
+    )

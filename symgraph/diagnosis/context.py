@@ -1,0 +1,119 @@
+"""The evidence, with the look-ups that many symptoms and causes share."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Generic, TypeVar, cast
+
+from symgraph.analysis.evidence import Evidence, FailedLoad, Reach
+from symgraph.binary.symbols import encode, keys_of
+from symgraph.environment.files import NativeFile
+from symgraph.environment.requirements import Requirements
+from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
+
+F = TypeVar("F", bound=Failure)
+L = TypeVar("L", bound=FailedLoad)
+
+_VERSION_IN_NAME = re.compile(r"(-[0-9a-f]{8})*([-.]?\d[\d.]*)?\.(so|dylib|dll)(\.\d.*)?$", re.I)
+
+
+class Failed(FailedLoad, Generic[F]):
+    """For the type checker: a failed load whose kind of failure is known."""
+
+    failure: F
+
+
+class Context:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.environment = evidence.environment
+        self.ownership = evidence.environment.ownership
+        self.loader = evidence.world.loader
+        self.owner = evidence.environment.owner
+        self.requirements = Requirements(evidence.environment)
+
+    def failed(self, kind: type[F]) -> list[Failed[F]]:
+        """The failures of one kind that no other order of loads would fix, the worst first."""
+        loads = self.evidence.failed_loads
+        return self.ranked((each for each in loads if not each.preload and not each.shadow), kind)
+
+    def ranked(self, loads: Iterable[FailedLoad], kind: type[F]) -> list[Failed[F]]:
+        def rank(failed: FailedLoad) -> tuple[int, ...]:
+            # The shortest way to a failure is the import of the package that it lies in.
+            # An import also says more to a user than one of a library's helper programs.
+            run, requester = failed.run, failed.failure.requester
+            path = self.environment.short(requester.file.path) if requester else ""
+            is_own = bool(run.steps) and path.startswith(run.steps[-1].name.partition(".")[0])
+            way = run.world.program != self.evidence.world.program, len(run.steps)
+            distance = 0 if is_own else len(run.result.loads)
+            return failed.effective_reach.severity.rank, failed.reach, *way, distance
+
+        chosen = (each for each in loads if isinstance(each.failure, kind))
+        return cast("list[Failed[F]]", sorted(chosen, key=rank))
+
+    def party(self, file: NativeFile) -> Hashable:
+        """A file's package. A file with no owner counts as a package by itself."""
+        return self.owner(file) or file
+
+    def skipped_file(self, failure: LibraryNotFound) -> NativeFile | None:
+        """The loader skips a file built for another machine, then says that there is none."""
+        skipped = filter(None, (attempt.passed_over for attempt in failure.attempts))
+        return next((file for file in skipped if not self.environment.is_host_file(file)), None)
+
+    def other_versions(self, name: str) -> list[NativeFile]:
+        """The environment's libraries whose names differ from `name` only in the version."""
+        names = self._names_by_stem.get(_VERSION_IN_NAME.sub("", name.lower()), ())
+        return [file for other in names for file in self.environment.files_named(other)]
+
+    def exporters(self, symbol: str) -> list[NativeFile]:
+        """The environment's files that have `symbol`, the first that some failed load lacks."""
+        return self._exporters.get(symbol, [])
+
+    @cached_property
+    def _names_by_stem(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in sorted(self.environment.library_names()):
+            if (stem := _VERSION_IN_NAME.sub("", name)) != name:
+                names[stem].append(name)
+        return names
+
+    @cached_property
+    def _exporters(self) -> dict[str, list[NativeFile]]:
+        failures = (each.failure for each in self.failed(SymbolsNotFound))
+        keys = keys_of([*{encode(f.requester.binary.imports.name(f.rows[0])) for f in failures}])
+        files = defaultdict(list)
+        for file in self.environment.all_natives:
+            if file.binary:
+                for name in file.binary.exports.names(file.binary.exports.join(keys)[1]):
+                    files[name].append(file)
+        return files
+
+
+def requesters(loads: Iterable[FailedLoad]) -> tuple[NativeFile, ...]:
+    return tuple({each.failure.requester.file: None for each in loads if each.failure.requester})
+
+
+def best_known_first(loads: Sequence[L]) -> tuple[L, ...]:
+    """Of a package's separate modules, people import the public one that the others build on.
+
+    That one needs the fewest libraries.
+    """
+
+    def is_rival(failed: FailedLoad) -> bool:
+        return failed.effective_reach is Reach.OPTIONAL and bool(failed.run.steps)
+
+    def obscurity(failed: FailedLoad) -> tuple[bool, int, int, int]:
+        name, root = failed.run.name, failed.load.outcome.root
+        needs = len(root.binary.dependencies) if root else 0
+        is_module = failed.run.steps[-1].is_module
+        return not is_module, name.count("._"), name.count("."), needs
+
+    best = min(filter(is_rival, loads), key=obscurity) if is_rival(loads[0]) else loads[0]
+    return (best, *(each for each in loads if each is not best))
+
+
+def library_name(file: NativeFile) -> str:
+    """The name by which the loader finds it."""
+    return os.path.basename((file.binary and file.binary.soname) or file.path)

@@ -1,0 +1,24 @@
+"""Runs every file in `symptoms/`."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
+
+from symgraph.analysis.evidence import Evidence
+from symgraph.diagnosis.context import Context
+from symgraph.diagnosis.symptom import Symptom
+
+
+def diagnose(evidence: Evidence) -> Iterator[Symptom]:
+    _modules_in("causes")  # each registers itself
+    context = Context(evidence)
+    for module in _modules_in("symptoms"):
+        yield from module.find(context)
+
+
+@cache
+def _modules_in(folder: str) -> list[ModuleType]:
+    package = import_module(f"{__package__}.{folder}")
+    return [import_module(f"{package.__name__}.{m.name}") for m in iter_modules(package.__path__)]

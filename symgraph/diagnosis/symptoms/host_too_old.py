@@ -1,0 +1,48 @@
+"""A file needs a newer C library or operating system than the host has."""
+
+from collections.abc import Iterator
+
+from symgraph.analysis.evidence import Reach
+from symgraph.diagnosis.cause import Cause, either
+from symgraph.diagnosis.context import Context, requesters
+from symgraph.diagnosis.symptom import Symptom
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import HostTooOld
+from symgraph.model.action import manual
+from symgraph.model.groups import grouped
+from symgraph.model.text import dotted, version_key
+
+
+class NewerHostNeeded(Symptom, frozen=True):
+    failure: HostTooOld
+    files: tuple[NativeFile, ...]
+    versions: dict[str, str]
+    """Each symbol's version."""
+
+
+def find(context: Context) -> Iterator[Symptom]:
+    for group in grouped(
+        context.failed(HostTooOld), lambda each: context.party(each.failure.requester.file)
+    ):
+        group.sort(key=lambda each: (each.failure.needed, len(each.failure.rows)), reverse=True)
+        failure, file = group[0].failure, group[0].failure.requester.file
+        versions = {
+            imports.name(row): imports.version(row)
+            for each in reversed(group)
+            for imports in [each.failure.requester.binary.imports]
+            for row in each.failure.rows
+        }
+        names = sorted(sorted(versions), key=lambda name: version_key(versions[name]), reverse=True)
+        actions = either(manual("older-build", file.path), manual("newer-host"))
+        yield NewerHostNeeded(
+            failure,
+            requesters(group),
+            versions,
+            subject=file,
+            # No process on this host can load it, so it matters wherever it lies.
+            reach=Reach.ENTRY if group[0].is_fatal else Reach.CONDITIONAL,
+            cause=Cause(kind="host-too-old", package=context.owner(file), actions=actions),
+            identity=(f"{failure.system} {dotted(failure.needed)}",),
+            failed=tuple(group),
+            symbols=tuple(names),
+        )

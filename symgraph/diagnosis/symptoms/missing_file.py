@@ -1,0 +1,74 @@
+"""A library or a module is missing, and the loader is never asked for it."""
+
+import os
+from collections.abc import Iterator
+
+from symgraph.analysis.evidence import Reach
+from symgraph.analysis.world import Run
+from symgraph.diagnosis.cause import Cause
+from symgraph.diagnosis.causes.deleted_file import deleted
+from symgraph.diagnosis.context import Context
+from symgraph.diagnosis.symptom import Symptom
+from symgraph.loader.failures import LibraryNotFound, SymbolsNotFound, VersionNotFound
+from symgraph.model.action import manual
+from symgraph.model.groups import grouped
+from symgraph.model.package import Package
+
+
+class LibrariesDeleted(Symptom, frozen=True):
+    package: Package
+    paths: tuple[str, ...]
+
+
+class ImportFails(Symptom, frozen=True):
+    """A step that the user named raises an exception, and no failed load accounts for it."""
+
+
+def find(context: Context) -> Iterator[Symptom]:
+    evidence, environment = context.evidence, context.environment
+    yield from _deleted(context) if evidence.lost else ()
+    explained = {each.run for each in evidence.wrong_abi if each.reach <= Reach.ENTRY}
+    explained |= {f.run for f in evidence.failed_loads if f.effective_reach <= Reach.ENTRY}
+    for run in evidence.runs if evidence.is_sequence else ():
+        if run.steps and run.result.error and run not in explained:
+            yield ImportFails(
+                subject=environment.prefix or environment.root_for(os.curdir),
+                reach=Reach.NAMED,
+                cause=Cause(kind="import-error", actions=(manual("check-import"),)),
+                identity=(run.steps[-1].name,),
+                run=run,
+            )
+
+
+def _deleted(context: Context) -> Iterator[Symptom]:
+    evidence, environment = context.evidence, context.environment
+    failures = [each.failure for each in evidence.failed_loads]
+    sought = {os.path.basename(f.name) for f in failures if isinstance(f, LibraryNotFound)}
+    # Where another copy was taken and lacks something, that symptom names the deleted one.
+    users = (f.requester for f in failures if isinstance(f, SymbolsNotFound | VersionNotFound))
+    sought |= {need.name for image in users for need in image.binary.dependencies}
+    with_files = set(map(context.owner, evidence.files))
+    imports = _imports_by_missing_module(context)
+    for paths in grouped(sorted(evidence.lost), evidence.lost.get):
+        if not sought.isdisjoint(map(os.path.basename, paths)):
+            continue
+        package, runtime = evidence.lost[paths[0]], evidence.world.runtime
+        modules = filter(None, map(runtime.module_name, paths)) if runtime else ()
+        run = next(filter(None, map(imports.get, modules)), None)
+        # People make an environment smaller by removing whole folders, such as those of tests.
+        is_trimmed = not any(environment.is_there(os.path.dirname(path)) for path in paths)
+        reach = Reach.UNREACHED if is_trimmed and package in with_files else Reach.OPTIONAL
+        yield LibrariesDeleted(
+            package,
+            tuple(paths),
+            subject=paths[0],
+            reach=Reach.ENTRY if run else reach,
+            cause=deleted(paths[0], package),
+            run=run,
+        )
+
+
+def _imports_by_missing_module(context: Context) -> dict[str, Run]:
+    """For each module, the first top-level import that cannot do without it."""
+    runs = (r for r in reversed(context.evidence.runs) if len(r.steps) == 1 and "." not in r.name)
+    return {each.name: run for run in runs for each in run.result.missed if not each.swallowed}

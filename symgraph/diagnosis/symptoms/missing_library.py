@@ -1,0 +1,134 @@
+"""The loader does not find a library."""
+
+import os
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from msgspec import structs
+
+from symgraph.analysis.evidence import Reach
+from symgraph.diagnosis.cause import Cause, MissingLibrary, cause_of
+from symgraph.diagnosis.causes.host_library import HostLibrary, comes_with
+from symgraph.diagnosis.causes.not_installed import by_similar_name
+from symgraph.diagnosis.context import Context, Failed, best_known_first, requesters
+from symgraph.diagnosis.symptom import Place, Symptom
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import LibraryNotFound
+from symgraph.loader.image import Attempt
+from symgraph.model.groups import grouped
+
+_Missing = Failed[LibraryNotFound]
+
+
+class LibrariesMissing(Symptom, frozen=True):
+    users: dict[str, tuple[NativeFile, ...]]
+    """Each library's name, with the files that need it."""
+    attempts: tuple[Attempt, ...]
+    """Where the loader looked for the first."""
+    absent_folders: frozenset[str]
+
+
+def find(context: Context) -> Iterator[Symptom]:
+    found = [f for f in context.failed(LibraryNotFound) if not context.skipped_file(f.failure)]
+    reach = {failed: _reach(failed, context) for failed in found}
+
+    def rank(failed: _Missing) -> int:
+        return reach[failed].severity.rank
+
+    by_name = [sorted(same, key=rank) for same in grouped(found, lambda each: each.failure.name)]
+    by_name.sort(key=lambda same: rank(same[0]))
+    causes: dict[_Missing, Cause] = {}
+
+    def cause(failed: _Missing) -> Cause:
+        if failed not in causes:
+            causes[failed] = cause_of(_question(failed, context))
+        return causes[failed]
+
+    def key(same: list[_Missing]) -> Hashable:
+        """Libraries that one package lacks together were most likely lost together."""
+        lead, user = same[0], same[0].failure.requester
+        if reach[lead] is not Reach.UNREACHED and cause(lead).key:
+            return cause(lead).key
+        who = context.party(user.file) if user else lead.load.source
+        return rank(lead), who or lead.failure.name
+
+    for groups in grouped(by_name, key):
+        loads = (*best_known_first(groups[0]), *(each for same in groups[1:] for each in same))
+        loads = loads if rank(loads[0]) == rank(groups[0][0]) else tuple(sorted(loads, key=rank))
+        host = (
+            [cause(same[0]) for same in groups] if isinstance(cause(loads[0]), HostLibrary) else []
+        )
+        yield _symptom(loads, groups, reach[loads[0]], _for_all(cause(loads[0]), host), context)
+
+
+def _question(failed: _Missing, context: Context) -> MissingLibrary:
+    failure = failed.failure
+    user = failure.requester.file if failure.requester else None
+    owner = context.owner(user) if user else None
+    return MissingLibrary(context, failure, os.path.basename(failure.name), user, owner)
+
+
+def _reach(failed: _Missing, context: Context) -> Reach:
+    name, load, reach = failed.failure.name, failed.load, failed.effective_reach
+    if failed.reach is not Reach.NAMED and _is_host_provided(failed, context):
+        return Reach.UNREACHED
+    # Code often tries several names, and expects some to be missing.
+    is_probe = failed.failure.requester is None and reach > Reach.ENTRY
+    may_raise = load.condition is not None and not load.swallowed
+    if is_probe and not may_raise and not context.ownership.lost_files(name):
+        return Reach.UNREACHED
+    if reach is Reach.UNREACHED and failed.run.steps and context.environment.files_named(name):
+        lacks = (f.name for f in load.outcome.failures if isinstance(f, LibraryNotFound))
+        return reach if any(map(comes_with, lacks)) else Reach.OPTIONAL
+    return reach
+
+
+def _is_host_provided(failed: _Missing, context: Context) -> bool:
+    """Whether only some machines have it, and no package was meant to bring it."""
+    missing = _question(failed, context)
+    if not comes_with(missing.name) or context.ownership.lost_files(missing.name):
+        return False
+    return not (missing.package and missing.package.manager == "conda" and by_similar_name(missing))
+
+
+def _for_all(cause: Cause, others: list[Cause]) -> Cause:
+    """One command installs all the libraries that the host lacks."""
+    names = tuple(name for each in others for action in each.actions for name in action.libraries)
+    actions = tuple(
+        replace(a, libraries=names) if a.libraries and names else a for a in cause.actions
+    )
+    return structs.replace(cause, actions=actions)
+
+
+def _symptom(
+    loads: tuple[_Missing, ...],
+    groups: list[list[_Missing]],
+    reach: Reach,
+    cause: Cause,
+    context: Context,
+) -> Symptom:
+    environment, attempts = context.environment, loads[0].failure.attempts
+
+    def subject(lead: _Missing, files: tuple[NativeFile, ...]) -> Place:
+        source = lead.load.source
+        return (
+            files[0]
+            if files
+            else source.file
+            if source
+            else environment.root_for(lead.failure.name)
+        )
+
+    folders = filter(None, (attempt.folder for attempt in attempts))
+    by_name = grouped(loads, lambda each: each.failure.name)
+    return LibrariesMissing(
+        {same[0].failure.name: requesters(same) for same in by_name},
+        attempts,
+        frozenset(folder for folder in folders if not environment.is_there(folder)),
+        subject=subject(loads[0], requesters(loads)),
+        id_subject=subject(groups[0][0], requesters(each for same in groups for each in same)),
+        reach=reach,
+        cause=cause,
+        identity=tuple(environment.portable(same[0].failure.name) for same in groups),
+        failed=loads,
+    )

@@ -1,0 +1,77 @@
+"""An archive claims machines on which it cannot load."""
+
+from collections.abc import Iterator
+
+from symgraph.analysis.audit.facts import Audit, Demand, Fit
+from symgraph.analysis.evidence import Reach
+from symgraph.diagnosis.causes.host_library import comes_with
+from symgraph.diagnosis.context import Context
+from symgraph.diagnosis.symptom import Symptom
+from symgraph.diagnosis.symptoms.packaging import packaging
+from symgraph.model.groups import grouped
+
+
+class FalseTag(Symptom, frozen=True):
+    fit: Fit
+
+
+class NotPortable(FalseTag, frozen=True):
+    """It claims any platform, and has compiled modules."""
+
+
+class WrongMachine(FalseTag, frozen=True):
+    """Its files are built for another processor or system."""
+
+
+class TooNew(FalseTag, frozen=True):
+    families: list[list[Demand]]
+
+
+class NeedsOutsideLibraries(FalseTag, frozen=True):
+    """Its `identity` is their names."""
+
+
+def find(context: Context) -> Iterator[Symptom]:
+    audit = context.evidence.audit
+    if audit is None or (fit := audit.fit) is None:
+        return
+    platform, retag = fit.platform, packaging(audit, "change-tag")
+    if not fit.is_claimed:
+        for file in fit.extensions[:1]:
+            yield NotPortable(
+                fit, subject=file, reach=Reach.ENTRY, cause=retag, identity=(platform.tag,)
+            )
+        return
+    for file in list(fit.strays)[:1]:
+        yield WrongMachine(
+            fit,
+            subject=file,
+            reach=Reach.ENTRY,
+            cause=retag,
+            identity=("machine", platform.machine),
+        )
+    if families := grouped(fit.excess, lambda demand: demand.family):
+        families.sort(key=lambda demands: demands[0].family != "GLIBC")
+        yield TooNew(
+            fit,
+            families,
+            subject=families[0][0].file,
+            reach=Reach.ENTRY if platform.version else Reach.CONDITIONAL,
+            cause=retag,
+            identity=tuple(demands[0].library or demands[0].label for demands in families),
+            symbols=tuple(name for some in families for each in some for name in each.symbols),
+        )
+    for names in grouped(fit.outside, lambda name: _reach(name, audit, fit)):
+        yield NeedsOutsideLibraries(
+            fit,
+            subject=fit.outside[names[0]][0],
+            reach=_reach(names[0], audit, fit),
+            cause=packaging(audit, "bundle-libraries"),
+            identity=tuple(names),
+        )
+
+
+def _reach(library: str, audit: Audit, fit: Fit) -> Reach:
+    if comes_with(library) or fit.platform.version is None:
+        return Reach.UNREACHED
+    return Reach.ENTRY if library in audit.vital else Reach.CONDITIONAL

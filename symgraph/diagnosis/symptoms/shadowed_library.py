@@ -1,0 +1,150 @@
+"""Two files have one library name, and the one that wins does harm."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from symgraph.analysis.evidence import FailedLoad, Shadow
+from symgraph.diagnosis.cause import Cause, either
+from symgraph.diagnosis.context import Context
+from symgraph.diagnosis.symptom import Symptom
+from symgraph.environment.files import NativeFile
+from symgraph.loader.failures import DoubtfulCopy, Failure, SymbolsNotFound, VersionNotFound
+from symgraph.loader.image import Image, Link
+from symgraph.model.action import manual, reorder_imports, set_variable, unset_variable
+from symgraph.model.groups import grouped
+
+
+class Way(Enum):
+    """How the wrong copy met the file that it breaks."""
+
+    PRELOADED = auto()
+    LIBRARY_PATH = auto()
+    USER_FROM_LIBRARY_PATH = auto()
+    """A variable brought in the file that needs the other copy."""
+    DEPENDENCY = auto()
+    LOADED_FIRST = auto()
+
+
+class Route(NamedTuple):
+    way: Way
+    file: NativeFile
+    """The winner, or for DEPENDENCY and USER_FROM_LIBRARY_PATH the other file involved."""
+    variable: str = ""
+    entry: str = ""
+
+
+class LibraryShadowed(Symptom, frozen=True):
+    shadow: Shadow
+    route: Route
+    versions: tuple[str, ...]
+    """The symbol versions that the winner lacks."""
+    ignores_rpath: bool
+    """The file that pulls in the winner has a RUNPATH, which turns off the program's RPATH."""
+
+
+class CopyInDoubt(Symptom, frozen=True):
+    failure: DoubtfulCopy
+
+
+def find(context: Context) -> Iterator[Symptom]:
+    def rivals(shadow: Shadow) -> frozenset[Hashable]:
+        return frozenset(map(context.party, (shadow.winner.file, shadow.loser)))
+
+    loads = context.ranked((each for each in context.evidence.failed_loads if each.shadow), Failure)
+    groups = grouped(loads, lambda each: each.shadow and each.shadow.winner.file)
+    shadows = [shadow for group in groups if (shadow := group[0].shadow)]
+    names = Counter(map(rivals, shadows))
+    for group, shadow in zip(groups, shadows, strict=True):
+        key = ("rivals", rivals(shadow)) if names[rivals(shadow)] > 1 else None
+        yield _shadowed(tuple(group), shadow, key, context)
+    for doubts in grouped(context.failed(DoubtfulCopy), lambda each: each.failure.winner):
+        failure, reach = doubts[0].failure, doubts[0].effective_reach
+        action = manual("load-first", (failure.loser or failure.requester.file).path)
+        cause = Cause(kind="import-order", package=context.owner(failure.winner), actions=(action,))
+        yield CopyInDoubt(
+            failure,
+            subject=failure.winner,
+            reach=reach,
+            cause=cause,
+            identity=(failure.name,),
+            failed=tuple(doubts),
+        )
+
+
+def _shadowed(
+    group: tuple[FailedLoad, ...], shadow: Shadow, rivals: Hashable, context: Context
+) -> Symptom:
+    """`rivals` is set if the same two packages compete for other names too."""
+    lead, variable = group[0], context.loader.PRELOAD
+    link = _link_to(shadow.winner, lead)
+    route = _route(lead, shadow.winner, link, context)
+    subject = route.file if route.way is Way.DEPENDENCY else shadow.winner.file
+    owner, loser = context.owner(subject), shadow.loser.path
+    preload = set_variable(variable, loser) if variable else manual("load-first", loser)
+    if route.variable:
+        unset = unset_variable(route.variable, route.entry)
+        cause = Cause(kind="variable", package=owner, actions=(unset,), key=("entry", route.entry))
+    elif rivals:
+        cause = Cause(kind="conflict", package=owner, actions=(manual("keep-one"),), key=rivals)
+    else:
+        order = reorder_imports(*map(str, lead.working_run.steps)) if lead.working_run else None
+        cause = Cause(kind="import-order", package=owner, actions=either(order, preload))
+    failures = [each.failure for each in group]
+    paths = subject.binary.search_paths if subject.binary else ()
+    return LibraryShadowed(
+        shadow,
+        route,
+        tuple({f.version: None for f in failures if isinstance(f, VersionNotFound)}),
+        link is not None and link.owner is None and any(p.tag == "RUNPATH" for p in paths),
+        subject=subject,
+        reach=lead.effective_reach,
+        cause=cause,
+        identity=(shadow.name,),
+        failed=group,
+        symbols=tuple(name for failure in failures for name in _symbols(failure)),
+    )
+
+
+def _route(failed: FailedLoad, winner: Image, link: Link | None, context: Context) -> Route:
+    loader, user = context.loader, failed.failure.requester
+    if loader.PRELOAD and (
+        entry := _preloaded(winner, loader.machine.variables.get(loader.PRELOAD, ""))
+    ):
+        return Route(Way.PRELOADED, winner.file, loader.PRELOAD, entry.path)
+    if link and link.via in loader.variables_used():
+        return Route(Way.LIBRARY_PATH, winner.file, link.via, os.path.dirname(winner.path))
+    is_outside = user is not None and not context.environment.contains(user.file.path)
+    if (
+        user
+        and is_outside
+        and (way := _link_to(user, failed))
+        and way.via in loader.variables_used()
+    ):
+        return Route(Way.USER_FROM_LIBRARY_PATH, user.file, way.via, os.path.dirname(user.path))
+    if winner.parent:
+        return Route(Way.DEPENDENCY, winner.parent.file)
+    return Route(Way.LOADED_FIRST, winner.file)
+
+
+def _symbols(failure: Failure) -> list[str]:
+    if isinstance(failure, SymbolsNotFound):
+        return failure.requester.binary.imports.names(failure.rows)
+    return failure.symbols() if isinstance(failure, VersionNotFound) else []
+
+
+def _preloaded(image: Image | None, preloads: str) -> Image | None:
+    """The entry of LD_PRELOAD that is `image`, or that pulled it in."""
+    names = re.findall(r"[^\s:]+", preloads)
+    while image and not any(map(image.path.endswith, names)):
+        image = image.parent
+    return image
+
+
+def _link_to(image: Image, failed: FailedLoad) -> Link | None:
+    """The dependency through which `image` entered the process."""
+    links = failed.links.get(image.parent, ()) if image.parent else ()
+    return next((link for link in links if link.image is image), None)

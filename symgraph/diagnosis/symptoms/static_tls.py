@@ -1,0 +1,32 @@
+"""The loader has no room for a library's thread-local variables."""
+
+from collections.abc import Iterator
+
+from symgraph.diagnosis.cause import Cause, either
+from symgraph.diagnosis.context import Context
+from symgraph.diagnosis.symptom import Symptom
+from symgraph.loader.failures import StaticTlsExhausted
+from symgraph.model.action import set_variable
+from symgraph.model.groups import grouped
+
+
+class StaticTlsFull(Symptom, frozen=True):
+    failure: StaticTlsExhausted
+
+
+def find(context: Context) -> Iterator[Symptom]:
+    for group in grouped(context.failed(StaticTlsExhausted), lambda each: each.failure.image.file):
+        image = group[0].failure.image
+        room = 1 << (image.binary.elf.tls_size + 1024).bit_length()
+        actions = either(
+            set_variable("LD_PRELOAD", image.file.path),
+            set_variable("GLIBC_TUNABLES", f"glibc.rtld.optional_static_tls={room}"),
+        )
+        cause = Cause(kind="static-tls", package=context.owner(image.file), actions=actions)
+        yield StaticTlsFull(
+            group[0].failure,
+            subject=image.file,
+            reach=group[0].effective_reach,
+            cause=cause,
+            failed=tuple(group),
+        )

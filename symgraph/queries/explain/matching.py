@@ -1,0 +1,165 @@
+"""Ties a loader's message to the findings that cause it.
+
+Nothing is matched on a finding's wording. A message is confirmed when a simulated load fails in
+the same way: the simulated loader's text is read by the same code as the log, and the two are
+compared name for name. The cause is then the finding that was made of that failure.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from symgraph.analysis.evidence import FailedLoad
+from symgraph.analysis.steps import Step
+from symgraph.binary.demangle import demangle
+from symgraph.diagnosis.symptom import Symptom
+from symgraph.diagnosis.symptoms.unloadable_file import ExtensionsIgnored
+from symgraph.loader.failures import (
+    HostTooOld,
+    StaticTlsExhausted,
+    SymbolsNotFound,
+    VersionNotFound,
+)
+from symgraph.model.explanation import LogMessage
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.text import version_key
+from symgraph.queries.explain.inquiry import Inquiry
+from symgraph.queries.explain.log import cleaned
+from symgraph.queries.explain.messages import kind_of, recognise
+from symgraph.queries.explain.suspects import concerns
+from symgraph.queries.explain.trail import Trail
+from symgraph.queries.names import file_name
+from symgraph.queries.reports import Verdict
+
+# Loaders disagree on which of these to say of one file.
+_ABOUT_A_FILE = {"missing-library", "ldd-library", "wrong-machine", "bad-file", "failed-preload"}
+_SHORTEST_CUT_SYMBOL = 24
+_MOST_EARLIER_IMPORTS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Simulated:
+    """A simulated failure, in the terms of a log."""
+
+    failed: FailedLoad
+
+    @cached_property
+    def messages(self) -> list[LogMessage]:
+        return recognise(cleaned(self.failed.failure.message))
+
+    @cached_property
+    def symbols(self) -> set[str]:
+        failure, names = self.failed.failure, []
+        if isinstance(failure, SymbolsNotFound | HostTooOld):
+            names = failure.requester.binary.imports.names(failure.rows)
+        elif isinstance(failure, VersionNotFound):
+            names = failure.symbols()
+        return {*names, *map(demangle, names)}
+
+    @cached_property
+    def paths(self) -> set[str]:
+        requester, root = self.failed.failure.requester, self.failed.load.outcome.root
+        return {image.file.path for image in (requester or root,) if image}
+
+    @cached_property
+    def file_names(self) -> set[str]:
+        requester = self.failed.failure.requester
+        paths = (requester.path if requester else "", self.failed.load.name, *self.paths)
+        return set(map(file_name, paths))
+
+    def says(self, message: LogMessage) -> bool:
+        # A scan shows one victim of a library that shadows another, and the log may have another.
+        is_any_victim = self.failed.shadow is not None and not message.from_ldd
+        if message.file and file_name(message.file) not in self.file_names and not is_any_victim:
+            return False
+        if message.symbol:
+            return self._lacks(message.symbol.name, may_be_cut=not message.from_ldd)
+        failure = self.failed.failure
+        if isinstance(failure, HostTooOld) and (message.version or "").startswith("GLIBC_2"):
+            return version_key(message.version or "") <= failure.needed
+        if message.kind == "dll-load-failed" and message.library:
+            return file_name(message.library) in self.file_names and self.failed.is_fatal
+        return any(_are_alike(message, own) for own in self.messages)
+
+    def _lacks(self, name: str, may_be_cut: bool) -> bool:
+        """A symbol may have lost its end, or gained the next line if its own looked cut."""
+        if may_be_cut and len(name) >= _SHORTEST_CUT_SYMBOL:
+            long = (symbol for symbol in self.symbols if len(symbol) >= _SHORTEST_CUT_SYMBOL)
+            return any(symbol.startswith(name) or name.startswith(symbol) for symbol in long)
+        return name in self.symbols
+
+
+class Matcher:
+    def __init__(self, inquiry: Inquiry, trail: Trail) -> None:
+        self._inquiry = inquiry
+        self._trail = trail
+        self._failures: dict[Verdict, list[_Simulated]] = {}
+
+    def of(self, message: LogMessage) -> list[Finding]:
+        """From the simulation that is closest to the log and shows the failure."""
+        notes: list[Finding] = []
+        for verdict in self._verdicts(message):
+            found = self._in(verdict, message)
+            if problems := [each for each in found if each.severity is not Severity.NOTE]:
+                return self._closest(problems)
+            notes = notes or found
+        # A file that nothing is known to load is weak evidence, unless the log points to it.
+        return [each for each in notes if message.file or self._is_in_log(each)]
+
+    def _verdicts(self, message: LogMessage) -> Iterator[Verdict]:
+        inquiry = self._inquiry
+        if inquiry.replay:
+            yield inquiry.replay
+            # A traceback does not show the earlier import that did the harm. The scan may.
+            yield from map(inquiry.replay_after, self._earlier_imports(message))
+        yield inquiry.scan
+        if not message.from_ldd or self._in(inquiry.scan, message):
+            yield from filter(None, [inquiry.of_named_file(message)])
+
+    def _earlier_imports(self, message: LogMessage) -> list[Step]:
+        loads = (each.failed for each in self._failures_in(self._inquiry.scan))
+        harmful = (f.run.steps[0] for f in loads if f.run.steps[1:] and _is_by_order(f))
+        return [] if message.from_ldd else list(dict.fromkeys(harmful))[:_MOST_EARLIER_IMPORTS]
+
+    def _failures_in(self, verdict: Verdict) -> list[_Simulated]:
+        if verdict not in self._failures:
+            self._failures[verdict] = [
+                _Simulated(failed) for failed in verdict.evidence.failed_loads
+            ]
+        return self._failures[verdict]
+
+    def _in(self, verdict: Verdict, message: LogMessage) -> list[Finding]:
+        rules = kind_of(message).rules
+        matching = {each.failed for each in self._failures_in(verdict) if each.says(message)}
+
+        def fits(symptom: Symptom) -> bool:
+            if message.kind == "missing-module":
+                ignored = symptom.extensions if isinstance(symptom, ExtensionsIgnored) else ()
+                return any(each.module == message.module for each in ignored)
+            return message.kind == "duplicate-runtime" or not matching.isdisjoint(symptom.failed)
+
+        return [
+            finding
+            for finding in verdict.findings
+            if any(each.rule in rules and fits(each.symptom) for each in verdict.behind(finding))
+        ]
+
+    def _closest(self, findings: list[Finding]) -> list[Finding]:
+        return [each for each in findings if self._is_in_log(each)] or findings
+
+    def _is_in_log(self, finding: Finding) -> bool:
+        return concerns(finding, self._trail.packages, self._inquiry.environment)
+
+
+def _is_by_order(failed: FailedLoad) -> bool:
+    return failed.shadow is not None or isinstance(failed.failure, StaticTlsExhausted)
+
+
+def _are_alike(logged: LogMessage, simulated: LogMessage) -> bool:
+    if logged.kind != simulated.kind and not {logged.kind, simulated.kind} <= _ABOUT_A_FILE:
+        return False
+    return (
+        logged.version in (None, simulated.version)
+        and logged.module in (None, simulated.module)
+        and (not logged.library or file_name(logged.library) == file_name(simulated.library or ""))
+    )

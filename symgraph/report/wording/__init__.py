@@ -1,0 +1,1 @@
+"""The English of findings. `symptoms/` and `causes/` mirror those of `diagnosis/`, by file name."""

@@ -1,0 +1,35 @@
+"""An action that has no command, and what to know before running one that has."""
+
+from symgraph.model.action import Action, ActionKind, Caveat, CaveatKind
+from symgraph.model.text import listed
+
+_CAVEATS = {
+    CaveatKind.BREAKS_PIN: "{package} requires {detail}, which this would break.",
+    CaveatKind.OTHER_SOURCE: "It came from {detail}, not from the default index: get it there.",
+    CaveatKind.SYSTEM_PYTHON: "The system manages {detail}: use its package manager, or a venv.",
+    CaveatKind.CHANGES_PROJECT: "This changes the project in {detail}, and its lock file.",
+    CaveatKind.LOCKED: "The project in {detail} needs it, and would put it back.",
+    CaveatKind.NO_INSTALLER: "No tool was found that can change {detail}.",
+    CaveatKind.BAD_NAME: "No installer accepts {detail} as a name or a version.",
+    CaveatKind.NEEDS_ROOT: "Run it as root.",
+    CaveatKind.INSIDE_ROOT: "Run it inside the system at {detail}.",
+    CaveatKind.UNKNOWN_LIBRARY: "symgraph does not know which package has {detail}.",
+}
+
+
+def in_words(action: Action) -> str:
+    if action.kind is ActionKind.HOST_INSTALL:
+        return f"install the package that provides {listed(action.libraries)}, here or on the host"
+    if action.package:
+        names = listed([action.package, *action.others])
+        return f"{action.mode or action.kind} {names} {action.specifier or ''}".rstrip()
+    if action.kind is ActionKind.SET_VARIABLE:
+        return f"set {action.variable} to {action.value}"
+    if action.kind is ActionKind.UNSET_VARIABLE:
+        return f"take {action.value} out of {action.variable}"
+    # Any other advice needs the facts of its cause, so the cause's own file words it.
+    return {"restore-file": "restore the file from where it came"}[action.advice or ""]
+
+
+def caveat_in_words(caveat: Caveat) -> str:
+    return _CAVEATS[caveat.kind].format(package=caveat.package, detail=caveat.detail)

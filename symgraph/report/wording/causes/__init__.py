@@ -1,0 +1,1 @@
+"""What each cause says, and its fix."""

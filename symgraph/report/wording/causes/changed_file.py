@@ -1,0 +1,9 @@
+from symgraph.diagnosis.causes.changed_file import ChangedFile
+from symgraph.report.wording.words import Wording, Words, describe
+
+
+@describe.register
+def _(cause: ChangedFile, words: Words) -> Wording:
+    return Wording(
+        [f"{words.path(cause.file)} is no longer the file that {cause.package} installed."]
+    )

@@ -1,0 +1,11 @@
+from symgraph.diagnosis.causes.isolated_build import IsolatedBuild
+from symgraph.report.wording.words import Wording, Words, describe
+
+
+@describe.register
+def _(cause: IsolatedBuild, words: Words) -> Wording:
+    line = (
+        f"Its {cause.tag} points into {cause.folder}, so pip probably fetched another "
+        f"{words.who(cause.provider)} to build it."
+    )
+    return Wording([line], words.by("rebuild it with pip's --no-build-isolation", cause.actions[0]))

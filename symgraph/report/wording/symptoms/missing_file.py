@@ -1,0 +1,25 @@
+from symgraph.diagnosis.symptoms.missing_file import ImportFails, LibrariesDeleted
+from symgraph.model.text import count, listed
+from symgraph.report.wording.words import Wording, Words, describe, roles
+
+
+@describe.register
+def _deleted(symptom: LibrariesDeleted, words: Words) -> Wording:
+    others, run = symptom.paths[1:], symptom.run
+    return Wording(
+        [f"{symptom.package.name} has lost {count(len(symptom.paths), 'library', 'libraries')}"],
+        related=roles(others, "is gone too"),
+        closing=[
+            f"Also gone: {listed([*map(words.path, others)], 2)}." if others else None,
+            f"{run.action} fails." if run else None,
+        ],
+    )
+
+
+@describe.register
+def _import_fails(symptom: ImportFails, words: Words) -> Wording:
+    assert symptom.run
+    return Wording(
+        [f"{symptom.run.action} fails", f"{str(symptom.run.result.error).rstrip('.')}."],
+        "check the name and the environment, or install the package that is missing",
+    )

@@ -1,0 +1,63 @@
+import os
+
+from symgraph.analysis.evidence import Reach
+from symgraph.diagnosis.symptoms.unloadable_file import ExtensionsIgnored, FilesRefused
+from symgraph.loader.failures import LibraryNotFound
+from symgraph.model.text import count, dotted
+from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
+
+
+@describe.register
+def _refused(symptom: FilesRefused, words: Words) -> Wording:
+    reasons = [
+        (f, reason or "is built for another machine") for f, reason in symptom.reasons.items()
+    ]
+    (file, reason), *others = reasons
+    failed, name = symptom.failed[0], os.path.basename(file.path)
+    user = failed.failure.requester.file if failed.failure.requester else None
+    if symptom.is_damaged:
+        headline, fix = f"{name} is damaged", None
+    elif symptom.cause.kind == "not-a-library":
+        headline, fix = f"{name} is not a library", "name a shared library"
+    else:
+        advice = f"install a build of {words.who(file)} that is made for this machine"
+        headline, fix = f"{name} cannot be loaded here", words.by(advice, symptom.cause.actions[0])
+    is_skipped = isinstance(failed.failure, LibraryNotFound)
+    return Wording(
+        [
+            headline,
+            f"{words.file(file)} {reason}.",
+            "The loader skips such a file, then says that it does not exist."
+            if is_skipped
+            else None,
+            (f"{words.path(user)} needs it. " if user else "") + words.effect(failed),
+            f"The same goes for {count(len(others), 'other file')} of its package."
+            if others
+            else None,
+        ],
+        fix,
+        [*roles([user], "needs it"), *others],
+    )
+
+
+@describe.register
+def _ignored(symptom: ExtensionsIgnored, words: Words) -> Wording:
+    lead, python, foreign = symptom.extensions[0], words.environment.python, symptom.foreign
+    assert python
+    files = list(dict.fromkeys(each.file for each in symptom.extensions))
+    action = sentence(lead.run.action) if lead.run and lead.reach <= Reach.ENTRY else "Importing it"
+    advice = "install it again with this environment's Python"
+    if symptom.path_entry:
+        advice = f"take {symptom.path_entry} out of PYTHONPATH"
+    return Wording(
+        [
+            f"{words.who(lead.file)} was built for another {'machine' if foreign else 'Python'}",
+            f"{words.path(lead.file)} {foreign}." if foreign else None,
+            f"{words.files(files)} {'are' if files[1:] else 'is'} tagged {symptom.tag}. This is "
+            f"Python {dotted(python.version)}, which looks for {python.extension_suffixes[0]}.",
+            "PYTHONPATH leads to it." if symptom.path_entry else None,
+            f"{action} fails with: No module named '{lead.module}'.",
+        ],
+        words.by(advice, *symptom.cause.actions),
+        roles(files[1:], "is built for another Python too"),
+    )
