@@ -112,8 +112,9 @@ def _record_line(file, site):
 
 def run(*arguments):
     """The command line, in this process, with none of the shell's variables."""
-    arguments = [*map(str, arguments), "--clean-env", "--no-cache", "--jobs=0"]
-    return CliRunner().invoke(main, arguments, env={"PATH": ""}, catch_exceptions=False)
+    # With no PATH, a fix does not depend on which installers this machine has.
+    arguments = [*map(str, arguments), "--clean-env", "-e", "PATH=", "--no-cache", "--jobs=0"]
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 def report(*arguments):
