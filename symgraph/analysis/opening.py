@@ -30,12 +30,11 @@ def open_world(
     options: Options,
     *,
     imports: bool = False,
-    surveys: bool = False,
     changes: Changes | None = None,
 ) -> Iterator[World]:
     """The world of a command that names `paths`, as it is or as it would be after `changes`.
 
-    With `imports` it is sure to need a Python. `surveys` has no effect.
+    With `imports` it is sure to need a Python.
     """
     with open_store(options) as store:
         environment, target = identify(locate(paths, options, store, changes), options, imports)

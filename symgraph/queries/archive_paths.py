@@ -21,6 +21,8 @@ class ArchivePaths:
         }
         tops = [stage.site, stage.root] if stage.archive.is_wheel else [stage.root]
         self._tops = re.compile(rf"(?:{'|'.join(map(re.escape, tops))})([/\\])?")
+        self._installed = re.compile(rf"{re.escape(stage.prefix)}[^\s:,'\"()]+")
+        self._is_in_environment = stage.prefix != stage.root
         self._host = stage.empty_host
         self._scratch = os.path.dirname(stage.root)
 
@@ -50,6 +52,9 @@ class ArchivePaths:
 
     def shown(self, text: str) -> str:
         """A path, or the loader's text, without the temporary folder."""
+        if self._is_in_environment:
+            member = self._members.get
+            text = member(text) or self._installed.sub(lambda m: member(m[0], m[0]), text)
         inside = self._tops.sub(lambda found: "" if found[1] else ".", text.replace(self._host, ""))
         # A search path with too many `..` in it climbs out of the prefix.
         above = inside.replace(self._scratch, "..")

@@ -66,7 +66,7 @@ def surveyed(paths: Sequence[str], options: Options) -> Iterator[Evidence]:
     """The evidence of a scan of `paths`, or of the whole environment if there are none."""
     for path in paths:
         require_path(path)
-    with open_world(paths, options, surveys=True) as world:
+    with open_world(paths, options) as world:
         environment = world.environment
         roots = [environment.root_for(path) for path in paths] or environment.roots[:1]
         if not roots:

@@ -30,7 +30,7 @@ _PUBLIC_FOLDERS = ("lib", "Library/bin")
 
 
 def audit_archive(stage: Stage, progress: Progress | None = None) -> Evidence:
-    evidence = survey(stage.world, [stage.root], progress, only=_among(stage.members))
+    evidence = survey(stage.world, [stage.prefix], progress, only=_among(stage.members))
     # A link of its own may lead to another package's file.
     files = tuple(file for file in evidence.files if file.path in stage.members)
     return _Auditor(stage, replace(evidence, files=files)).conduct()

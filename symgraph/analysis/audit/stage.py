@@ -23,13 +23,13 @@ from symgraph.analysis.world import World
 from symgraph.binary.store import Store
 from symgraph.environment.archives.archive import Abi, Archive
 from symgraph.environment.archives.install import Layout, install
-from symgraph.environment.archives.overlay import Overlay
 from symgraph.environment.archives.platforms import Platform, System
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.interpreter import PLATFORMS, extension_suffixes
+from symgraph.environment.overlay import Changes, Overlay, files_to_add
 from symgraph.environment.python import Python
 from symgraph.loader.linux import architecture
 from symgraph.model.options import Options
@@ -65,6 +65,9 @@ class Stage:
         self.layout = self._layout(folder / "prefix")
         self.root = str(self.layout.root)
         self.site = str(self.layout.root / self.layout.site)
+        self.prefix = str(self.layout.prefix)
+        """Where the loader sees the files that are stored under `root`."""
+        self._seen_site = str(self.layout.prefix / self.layout.site)
         self.empty_host = str(folder / "host")
         install(self.archives, self.layout)
         self.members = self.layout.members(archive)
@@ -72,7 +75,8 @@ class Stage:
         """The libraries that a search did not find, and that may be supplied."""
         self._files = FilesWithStandIns(self._filesystem(), setting.store)
         self.environment = self._environment()
-        self._staged = self.environment.natives([self.root])
+        installed = {path for each in self.archives for path in self.layout.members(each)}
+        self._staged = [f for f in self.environment.natives([self.prefix]) if f.path in installed]
 
     @cached_property
     def world(self) -> World:
@@ -82,13 +86,14 @@ class Stage:
         if python and not self._setting.base and self.platform.system is not System.MACOS:
             program = self._program
         self._files.stand_in = self._stand_in
+        is_on_path = self._setting.base and python and self._seen_site in python.site_folders
         return build_world(
             environment,
             self.platform.target,
             options if self.platform.system is System.GLIBC else replace(options, glibc=None),
             program=program,
             python=python,
-            import_folders=[self.site],
+            import_folders=[] if is_on_path else [self._seen_site],
             libc=self.platform.system,
             is_assumed=self._is_assumed,
         )
@@ -188,7 +193,8 @@ class Stage:
         if base and base.python and base.prefix:
             inside = (f for f in base.python.site_folders if is_under(f, base.prefix))
             site = next((Path(f).relative_to(base.prefix).as_posix() for f in inside), site)
-        return Layout(root, site, "Scripts" if is_windows else "bin")
+        prefix = Path(base.prefix) if base and base.prefix else root
+        return Layout(root, prefix, site, "Scripts" if is_windows else "bin")
 
     def _filesystem(self) -> FileSystem:
         base, sysroot = self._setting.base, self._setting.options.sysroot
@@ -202,21 +208,17 @@ class Stage:
             return FileSystem(sysroot or self.empty_host, [self.root])
         declarations = Declarations(base)
         replaced = filter(None, (declarations.package(each.package.name) for each in self.archives))
-        removed = {path for old in replaced for path in base.ownership.installed[old].files}
-        mounts = [self.root, base.prefix, *([base.python.base_prefix] if base.python else [])]
-        mounts = [mount for mount in mounts if mount not in ("/", "/usr")]
-        return Overlay(self.root, base.prefix, removed, sysroot, mounts)
+        removed = {path for old in replaced for path in base.ownership.paths_to_remove(old)}
+        return Overlay(base.filesystem, Changes(files_to_add(self.root, base.prefix), removed))
 
     def _environment(self) -> Environment:
         base = self._setting.base
         if base:
-            environment = Environment(
-                self._files, base.prefix, base.python, [self.root, *base.roots]
-            )
+            environment = Environment(self._files, base.prefix, base.python, base.roots)
         else:
             environment = Environment(self._files, None, self._implied_python(), [self.root])
-        environment.ownership.add_conda_prefix(self.root)
-        environment.ownership.add_site_folder(self.site)
+        environment.ownership.add_conda_prefix(self.prefix)
+        environment.ownership.add_site_folder(self._seen_site)
         if self.archive.package not in environment.ownership.installed:
             raise RefusedError("has metadata that cannot be read")
         return environment

@@ -23,6 +23,9 @@ class Layout:
     """A prefix. Its folders are relative to `root`, with forward slashes."""
 
     root: Path
+    """Where the files are written."""
+    prefix: Path
+    """Where they count as installed: `root`, or the environment that `root` is laid over."""
     site: str
     scripts: str
 
@@ -40,7 +43,7 @@ class Layout:
         """The name in the archive of each path that it installs."""
         names = (*archive.contents.files, *archive.contents.links)
         places = ((self.place(archive, name), name) for name in names)
-        return {str(self.root / place): name for place, name in places if place}
+        return {str(self.prefix / place): name for place, name in places if place}
 
 
 def install(archives: Sequence[Archive], layout: Layout) -> None:
@@ -61,11 +64,13 @@ def install(archives: Sequence[Archive], layout: Layout) -> None:
                 if member in contents.links:
                     links[place] = contents.links[member]
                 else:
-                    _install_file(archive, member, layout.root / place, layout.root)
+                    _install_file(archive, member, layout.root / place, layout.prefix)
             if archive.is_wheel:
                 _write_wheel_record(archive, places, layout)
             else:
-                _write_conda_record(archive, places, layout.root / "conda-meta" / f"{number}.json")
+                _write_conda_record(
+                    archive, places, layout.root / "conda-meta" / f"symgraph-{number}.json"
+                )
         make_links(links, layout.root)
     except OSError as error:
         raise RefusedError(f"cannot be installed: {error.strerror}") from error

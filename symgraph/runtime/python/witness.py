@@ -30,6 +30,9 @@ class Witness(FileSystem):
             for path, earlier in testimony[method].items()
         )
 
+    def stored_at(self, path: str) -> str:
+        return self._disk.stored_at(path)
+
     def locate(self, path: str) -> str:
         return self._noted("locate", path).locate(path)
 

@@ -170,3 +170,14 @@ def test_in_a_prefix_an_absent_library_excuses_only_its_own_symbols(tmp_path):
     demo.extension("demo", source, needs=[core, gpu], rpath="$ORIGIN/core", language="c++")
     (finding,) = report("audit", demo.wheel(requires=["core", "gpu"]), "-p", env.root)["findings"]
     assert [symbol["demangled"] for symbol in finding["symbols"]] == ["fresh()"]
+
+
+def test_the_prefixs_own_modules_find_what_an_archive_adds_to_their_package(tmp_path):
+    env, demo = Prefix(tmp_path / "env"), Project(tmp_path, "demo")
+    env.pip("host", "1.0", env.module("host/__init__.py", "from .plugin import _ext"))
+    demo.file("host/plugin/__init__.py")
+    demo.extension("host.plugin._ext", USES_CORE)
+    (finding,) = report("audit", demo.wheel(requires=["host"]), "-p", env.root)["findings"]
+    assert (finding["severity"], finding["path"]) == ("error", "host/plugin/_ext.abi3.so")
+    assert finding["source"]["file"] == str(env.site / "host/__init__.py")
+    assert finding["loader_message"].startswith("host/plugin/_ext.abi3.so: undefined symbol")

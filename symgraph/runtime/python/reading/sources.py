@@ -248,8 +248,7 @@ def _objection(status: os.stat_result) -> str | None:
 
 
 def _on_disk(path: str, filesystem: FileSystem) -> str:
-    """Only under a sysroot do links need following by hand, which is slow."""
-    return (filesystem.sysroot and filesystem.real(path)) or path
+    return filesystem.stored_at(filesystem.real(path) or path)
 
 
 def _read(path: str, filesystem: FileSystem) -> str:
