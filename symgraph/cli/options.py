@@ -12,8 +12,9 @@ import click
 from symgraph.cli.output import FORMATS, Output, progress_bar
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options, parse_glibc
+from symgraph.queries.baseline import read_baseline
 from symgraph.queries.config import FAIL_ON, Config, read_config
-from symgraph.queries.gate import Gate, Ignore, read_baseline
+from symgraph.queries.gate import Gate, Ignore
 
 Command = Callable[..., None]
 
@@ -155,7 +156,7 @@ def _given_output(command: Command, filtered: bool) -> Command:
         baseline = rest.pop("baseline") or config.baseline
         # A report that is to be the next baseline must hold what the last one did.
         is_renewed = baseline and file and os.path.realpath(baseline) == os.path.realpath(file)
-        gate = Gate(ignores, read_baseline(baseline) if baseline and not is_renewed else {})
+        gate = Gate(ignores, read_baseline(baseline) if baseline and not is_renewed else ())
         output = Output(format_, file, fail_on or config.fail_on or "error", verbose, gate)
         command(output=output, **rest)
 

@@ -53,7 +53,9 @@ class Output:
                 from symgraph.report import terminal
 
                 show(lambda width: terminal.render(report, width, self.verbose), stream)
-        if hidden := sum(self.gate.left_of(each) != [each] for each in whole.findings):
+        if hidden := len(
+            {each.id for each in whole.findings} - {each.id for each in report.findings}
+        ):
             remark(f"{count(hidden, 'finding')} ignored or in the baseline")
         if left_undone:
             raise SymgraphError(left_undone)

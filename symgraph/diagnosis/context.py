@@ -102,7 +102,9 @@ def best_known_first(loads: Sequence[L]) -> tuple[L, ...]:
     """
 
     def is_rival(failed: FailedLoad) -> bool:
-        return failed.effective_reach is Reach.OPTIONAL and bool(failed.run.steps)
+        run, is_as_bad = failed.run, failed.effective_reach is loads[0].effective_reach
+        keeps_order = failed.reach in (Reach.NAMED, Reach.UNREACHED)
+        return is_as_bad and not keeps_order and bool(run.steps) and "." in run.name
 
     def obscurity(failed: FailedLoad) -> tuple[bool, int, int, int]:
         name, root = failed.run.name, failed.load.outcome.root

@@ -1,6 +1,5 @@
 """Runs every file in `symptoms/`."""
 
-from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
@@ -11,11 +10,10 @@ from symgraph.diagnosis.context import Context
 from symgraph.diagnosis.symptom import Symptom
 
 
-def diagnose(evidence: Evidence) -> Iterator[Symptom]:
+def diagnose(evidence: Evidence) -> list[Symptom]:
     _modules_in("causes")  # each registers itself
     context = Context(evidence)
-    for module in _modules_in("symptoms"):
-        yield from module.find(context)
+    return [symptom for module in _modules_in("symptoms") for symptom in module.find(context)]
 
 
 @cache

@@ -1,5 +1,7 @@
 """One cause of trouble, and what could not be checked."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -89,11 +91,24 @@ class Finding:
     parts: tuple[Part, ...] = ()
     _split: tuple["Finding", ...] = field(default=(), repr=False, compare=False)
     """What to report in its place if some of it is ignored."""
+    _identity: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """Of one symptom: its portable path, then what tells it from others there."""
 
     @property
     def headline(self) -> str:
         """The first line of the message."""
         return self.message.partition("\n")[0]
+
+
+def singles(finding: Finding) -> list[Finding]:
+    """A finding for each symptom that it joins."""
+    return [single for part in finding._split for single in singles(part)] or [finding]
+
+
+def finding_id(rule: str, identities: Sequence[Sequence[str]]) -> str:
+    """Of some symptoms, the worst first. Baselines hold these, so the recipe never changes."""
+    parts = [rule, identities[0][0], *sorted(part for each in identities for part in each[1:])]
+    return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 @dataclass(frozen=True, order=True)

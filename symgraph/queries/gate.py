@@ -1,14 +1,14 @@
 """Which findings a project has chosen to live with."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Self, TypeVar
 
 from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding, Part, Severity
+from symgraph.model.finding import Finding, Severity
 from symgraph.model.report import Report
-from symgraph.queries.saved import read_report, typed
+from symgraph.queries.baseline import SavedFinding, known_ids
 
 R = TypeVar("R", bound=Report)
 
@@ -41,39 +41,24 @@ class Ignore:
 @dataclass(frozen=True)
 class Gate:
     ignores: Sequence[Ignore] = ()
-    baseline: Mapping[str, Severity] = field(default_factory=dict)
-    """The known findings by id, each with the worst severity that it had."""
+    baseline: Sequence[SavedFinding] = ()
 
     def apply(self, report: R) -> R:
         """`report` without the findings that are ignored or known."""
-        left = (each for finding in report.findings for each in self.left_of(finding))
-        return replace(report, findings=tuple(sorted(left, key=lambda each: each.severity.rank)))
+        return replace(report, findings=self.filter(report.findings))
 
-    def left_of(self, finding: Finding) -> list[Finding]:
-        """The finding, nothing, or those of its parts that are neither ignored nor known."""
-        parts = finding._split
-        is_one_rule = all(part.rule == finding.rule for part in parts)
-        if self.knows(finding) or (is_one_rule and any(i.covers(finding) for i in self.ignores)):
-            return []
-        left = [each for part in parts for each in self.left_of(part)]
-        return [finding] if left == list(parts) else left
+    def filter(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
+        """Of a joined finding, the parts that are neither ignored nor known stay."""
+        known = known_ids(self.baseline, findings)
 
-    def knows(self, finding: Finding | Part) -> bool:
-        known = self.baseline.get(finding.id)
-        return known is not None and known.rank <= finding.severity.rank
+        def left_of(finding: Finding) -> list[Finding]:
+            parts = finding._split
+            is_one_rule = all(part.rule == finding.rule for part in parts)
+            is_ignored = is_one_rule and any(ignore.covers(finding) for ignore in self.ignores)
+            if is_ignored or known.get(finding.id, len(Severity)) <= finding.severity.rank:
+                return []
+            left = [each for part in parts for each in left_of(part)]
+            return [finding] if left == list(parts) else left
 
-
-@dataclass(frozen=True)
-class _Saved(Part):
-    parts: tuple[Part, ...] = ()
-
-
-def read_baseline(path: str) -> dict[str, Severity]:
-    problem = "has a finding with no valid id or severity"
-    return severities(typed(read_report(path)["findings"], list[_Saved], f"{path}: {problem}"))
-
-
-def severities(findings: Iterable[Finding | _Saved]) -> dict[str, Severity]:
-    """The worst that each id has, those of parts included."""
-    known = [each for f in findings for each in (Part(f.id, f.severity), *f.parts)]
-    return {each.id: each.severity for each in sorted(known, key=lambda p: -p.severity.rank)}
+        left = (each for finding in findings for each in left_of(finding))
+        return tuple(sorted(left, key=lambda each: each.severity.rank))

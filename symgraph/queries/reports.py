@@ -7,10 +7,9 @@ from typing import TypedDict
 
 from symgraph.analysis.evidence import Evidence
 from symgraph.diagnosis.diagnose import diagnose
-from symgraph.model.finding import Finding, Unchecked
-from symgraph.model.groups import grouped
+from symgraph.model.finding import Finding, Unchecked, singles
 from symgraph.repair.commands import Commands
-from symgraph.report.wording.finding import finding_id, write_finding
+from symgraph.report.wording.finding import joined_finding, single_finding
 from symgraph.report.wording.words import Words
 from symgraph.rules.judge import Judgement, judge
 from symgraph.rules.registry import RULES
@@ -33,17 +32,20 @@ class Verdict:
         shell = {"PATH": os.environ.get("PATH", ""), **evidence.world.loader.machine.variables}
         commands = Commands(evidence.environment, shell)
         self._words = Words(evidence, commands, shown)
+        self._judged: dict[str, list[Judgement]] = {}
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """Worst first."""
         order = {rule: place for place, rule in enumerate(RULES)}
-        findings = (finding for finding, _ in self._written)
+        findings = (
+            joined_finding([*map(self._single, same)]) for same in judge(diagnose(self.evidence))
+        )
         return tuple(sorted(findings, key=lambda f: (f.severity.rank, order[f.rule], f.path, f.id)))
 
     def behind(self, finding: Finding) -> list[Judgement]:
         """For a finding, or for a part of one."""
-        return self._by_id[finding.id]
+        return [judged for single in singles(finding) for judged in self._judged[single.id]]
 
     def report_fields(self) -> ReportFields:
         return ReportFields(
@@ -54,17 +56,10 @@ class Verdict:
             variables=self.evidence.world.variables_used(),
         )
 
-    @cached_property
-    def _written(self) -> list[tuple[Finding, list[Judgement]]]:
-        return [(write_finding(same, self._words), same) for same in judge(diagnose(self.evidence))]
-
-    @cached_property
-    def _by_id(self) -> dict[str, list[Judgement]]:
-        by_id: dict[str, list[Judgement]] = {}
-        for finding, judged in self._written:
-            parts = (*([each] for each in judged), *grouped(judged, lambda each: each.rule))
-            by_id |= {finding_id(part, self._words): part for part in parts} | {finding.id: judged}
-        return by_id
+    def _single(self, judged: Judgement) -> Finding:
+        finding = single_finding(judged, self._words)
+        self._judged.setdefault(finding.id, []).append(judged)
+        return finding
 
 
 def files_of(finding: Finding) -> set[str]:

@@ -9,9 +9,10 @@ from symgraph.model.comparison import Change, DiffReport, ResolutionChange
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.options import Options
 from symgraph.model.package import Package
+from symgraph.queries.baseline import known_ids, rejoined
 from symgraph.queries.diff.sides import HOST, Side, open_side
 from symgraph.queries.diff.symbols import lost_symbols
-from symgraph.queries.gate import Gate, severities
+from symgraph.queries.gate import Gate
 from symgraph.queries.scan import require_path
 
 
@@ -49,10 +50,15 @@ def diff(old: str, new: str, options: Options) -> DiffReport:
 
 def _only_in(these: Sequence[Finding], those: Sequence[Finding]) -> tuple[Finding, ...]:
     """The findings that the other side lacks, or has with a lesser severity."""
-    gate = Gate(baseline=severities(those))
-    # A saved finding has only the ids of its parts.
-    unknown = (f for f in these if f._split or not any(map(gate.knows, f.parts)))
-    return tuple(each for finding in unknown for each in gate.left_of(finding))
+    # A saved finding cannot be split. It is still there if any part of it is.
+    known = known_ids(those, [])
+    stay = {
+        old.id
+        for old, same in rejoined([f for f in these if not f._identity], those)
+        if old.severity.rank >= same[0].severity.rank
+    }
+    stay |= {f.id for f in these if not f._split and any(part.id in known for part in f.parts)}
+    return Gate(baseline=those).filter([each for each in these if each.id not in stay])
 
 
 def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Change]:
