@@ -1,5 +1,6 @@
 """Puts the symptoms that share a cause into words, as one finding."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -114,7 +115,9 @@ def _joined(parts: Sequence[Finding]) -> Finding:
 def _with_victims(finding: Finding) -> Finding:
     """Name the packages that the message has not. A package's own modules add nothing."""
     shown = grouped(singles(finding), lambda single: single.headline)[: 1 + MOST_ITEMS]
-    named = {name.partition(".")[0] for same in shown for name in same[0].victims[:1]}
+    steps = (os.path.basename(step) for step in finding.steps)
+    leads = (name for same in shown for name in same[0].victims[:1])
+    named = {name.partition(".")[0] for name in (*steps, *leads)}
     packages = grouped(finding.victims, lambda name: name.partition(".")[0])
     firsts = (same[0] for same in packages if same[0].partition(".")[0] not in named)
     others = [printable(name.partition("._")[0]) for name in firsts]
