@@ -14,8 +14,8 @@ from itertools import combinations, islice
 from symgraph.analysis.evidence import FailedLoad, Interposition, Overlap, Reach, Runtimes
 from symgraph.analysis.interposition import (
     MANY,
-    are_strangers,
     compare,
+    in_different_packages,
     interpositions,
     is_harmful,
 )
@@ -154,12 +154,14 @@ class _Explorer:
 
     def _overlap(self, first: NativeFile, second: NativeFile) -> Overlap | None:
         assert first.binary and second.binary
-        if not are_strangers(first, second, self._environment) or self._are_linked(first, second):
+        if not in_different_packages(first, second, self._environment) or self._are_linked(
+            first, second
+        ):
             return None
         ours, theirs = first.binary.exports, second.binary.exports
         rows, their_rows = theirs.join(ours.keys)
-        telling = (ours.sizes[rows] != theirs.sizes[their_rows]) | ours.has(Trait.UNIQUE)[rows]
-        if telling.sum() < MANY:
+        significant = (ours.sizes[rows] != theirs.sizes[their_rows]) | ours.has(Trait.UNIQUE)[rows]
+        if significant.sum() < MANY:
             return None
         overlap = compare(first, second, (rows, their_rows))
         return overlap if is_harmful(overlap) else None

@@ -26,7 +26,7 @@ class Reach(IntEnum):
     """The user asked about this very file or sequence."""
     ENTRY = auto()
     """A top-level import, a program in `bin/` or an R package."""
-    SWALLOWED = auto()
+    CAUGHT = auto()
     """An entry point tries the load, and catches the error."""
     CONDITIONAL = auto()
     """Only in some order of imports, or under some setting."""
@@ -73,7 +73,7 @@ class FailedLoad:
         if not self.is_fatal:
             return max(self.reach, Reach.CONDITIONAL)
         # A package may expect a library to be missing. It never expects a wrong one.
-        if self.reach is Reach.SWALLOWED and not isinstance(self.failure, LibraryNotFound):
+        if self.reach is Reach.CAUGHT and not isinstance(self.failure, LibraryNotFound):
             return Reach.ENTRY
         return self.reach
 

@@ -36,7 +36,7 @@ def is_harmful(overlap: Overlap) -> bool:
     return max(overlap.differing, overlap.unique) >= MANY
 
 
-def are_strangers(first: NativeFile, second: NativeFile, environment: Environment) -> bool:
+def in_different_packages(first: NativeFile, second: NativeFile, environment: Environment) -> bool:
     """Whether two files belong to different packages. An unowned file is a package of its own."""
     return (environment.owner(first) or first) != (environment.owner(second) or second)
 
@@ -47,12 +47,12 @@ def compare(winner: NativeFile, loser: NativeFile, pairs: tuple[Rows, Rows]) -> 
     won, lost = winner.binary.exports, loser.binary.exports
     first = np.unique(won.keys[pairs[0]], return_index=True)[1]
     names = won.names(pairs[0][first])
-    telling = [index for index, name in enumerate(names) if not _BOILERPLATE.match(name)]
-    won_rows, lost_rows = (rows[first[telling]] for rows in pairs)
+    significant = [index for index, name in enumerate(names) if not _BOILERPLATE.match(name)]
+    won_rows, lost_rows = (rows[first[significant]] for rows in pairs)
     return Overlap(
         winner=winner,
         loser=loser,
-        names=tuple(sorted(names[index] for index in telling)),
+        names=tuple(sorted(names[index] for index in significant)),
         differing=int((won.sizes[won_rows] != lost.sizes[lost_rows]).sum()),
         unique=int(won.has(Trait.UNIQUE)[won_rows].sum()),
     )
@@ -74,7 +74,7 @@ def interpositions(
     found = []
     for (winner, loser), batches in pairs.items():
         is_intended = winner in closure(loser) or loser in closure(winner)
-        if is_intended or not are_strangers(winner.file, loser.file, environment):
+        if is_intended or not in_different_packages(winner.file, loser.file, environment):
             continue
         won, lost = (np.concatenate(column) for column in zip(*batches, strict=True))
         overlap = compare(winner.file, loser.file, (won, lost))

@@ -76,7 +76,7 @@ class Investigator:
             if load.outcome.failures and (load.condition or not load.certain):
                 own_reach = max(reach, Reach.CONDITIONAL)
             elif load.swallowed:
-                own_reach = max(reach, Reach.SWALLOWED)
+                own_reach = max(reach, Reach.CAUGHT)
             failures = () if load.recovered else load.outcome.failures
             for failure in (*failures, *load.outcome.warnings):
                 if judged := self._without_python_symbols(failure, run):

@@ -11,7 +11,7 @@ from symgraph.queries.saved import read_report, typed
 
 
 @dataclass(frozen=True)
-class _File:
+class _RelatedFile:
     path: str
 
 
@@ -21,7 +21,7 @@ class _Entry(Part):
 
     rule: str = ""
     path: str = ""
-    related: tuple[_File, ...] = ()
+    related: tuple[_RelatedFile, ...] = ()
     parts: tuple[Part, ...] = ()
 
 

@@ -108,6 +108,16 @@ def test_a_released_report_does_not_differ_from_its_environment(env, tmp_path):
         assert (changes["findings"], changes["gone"]) == ([], [])
 
 
+def test_a_saved_report_may_hold_paths_that_are_not_utf8(tmp_path):
+    env = build(tmp_path / "env")
+    (env.site / "chat.abi3.so").rename(env.lib / "lib\udcff.so")
+    run("scan", env.root, "-o", tmp_path / "saved.json")
+    assert "\\udcff" in (tmp_path / "saved.json").read_text()
+    assert report("scan", env.root, "--baseline", tmp_path / "saved.json")["findings"] == []
+    changes = report("diff", tmp_path / "saved.json", env.root)
+    assert (changes["findings"], changes["gone"]) == ([], [])
+
+
 def test_ignoring_one_rule_leaves_the_rest_of_a_joined_finding(env):
     left = problems("scan", env.root, "--ignore", "undefined-symbol")
     assert ("warning", "clobbered-file", "libtalk.so.1") in left

@@ -41,7 +41,7 @@ def exports_of(library: str) -> re.Pattern[str] | None:
 
 
 def numbered(version: str) -> tuple[str, Version] | None:
-    """A symbol version's family and number, if the tags have a say in it."""
+    """A symbol version's family and number, if platform tags limit it."""
     found = _NUMBERED.fullmatch(_KNOWN["unnumbered"].get(version, version))
     return (found[1], version_key(found[2])) if found else None
 

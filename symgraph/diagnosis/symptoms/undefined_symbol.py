@@ -31,7 +31,7 @@ class SymbolsUndefined(Symptom, frozen=True):
 
 
 @dataclass(frozen=True)
-class _File:
+class _Traced:
     """One file's missing symbols."""
 
     file: NativeFile
@@ -53,12 +53,12 @@ def find(context: Context) -> Iterator[Symptom]:
             yield _symptom(group, context)
 
 
-def _traced(loads: list[Failed[SymbolsNotFound]]) -> _File:
+def _traced(loads: list[Failed[SymbolsNotFound]]) -> _Traced:
     failed, links = loads[0], loads[0].links
     user, rows = failed.failure.requester, failed.failure.rows
     names = list(dict.fromkeys(user.binary.imports.names(rows)))
     if failed.reach is Reach.UNREACHED:
-        return _File(user.file, loads, names, [], [], False)
+        return _Traced(user.file, loads, names, [], [], False)
     dependencies = list(breadth_first(user, links))[1:]
     images = {link.dependency.name: link.image for link in links.get(user, ())}
     votes = Counter(images.get(user.binary.imports.library(row)) for row in rows)
@@ -66,10 +66,10 @@ def _traced(loads: list[Failed[SymbolsNotFound]]) -> _File:
     if not named and PYTHON_SYMBOL.match(names[0]) and failed.run.session:
         named = [failed.run.process.program]
     providers = named or likely_providers(names[:_SAMPLE], dependencies)
-    return _File(user.file, loads, names, dependencies, providers, not named)
+    return _Traced(user.file, loads, names, dependencies, providers, not named)
 
 
-def _follows_a_failure(each: _File, context: Context) -> bool:
+def _follows_a_failure(each: _Traced, context: Context) -> bool:
     """Its package's import failed, and might have gone on to bring the symbols into scope."""
     failed = each.loads[0]
     is_warning = failed.effective_reach.severity is Severity.WARNING
@@ -80,7 +80,7 @@ def _follows_a_failure(each: _File, context: Context) -> bool:
     return isinstance(cause, NotLinked) and cause.exporter is not None
 
 
-def _symptom(group: list[_File], context: Context) -> Symptom:
+def _symptom(group: list[_Traced], context: Context) -> Symptom:
     first = best_known_first([each.loads[0] for each in group])[0]
     lead, *rest = sorted(group, key=lambda each: each.loads[0] is not first)
     names = tuple(dict.fromkeys(name for each in (lead, *rest) for name in each.names))
@@ -106,7 +106,7 @@ def _symptom(group: list[_File], context: Context) -> Symptom:
     )
 
 
-def _cause(lead: _File, misses: tuple[NearMiss, ...], context: Context) -> Cause:
+def _cause(lead: _Traced, misses: tuple[NearMiss, ...], context: Context) -> Cause:
     owner = context.owner(lead.file)
     if lead.loads[0].reach is Reach.UNREACHED:
         return Cause(kind="plugin", package=owner)
@@ -132,11 +132,11 @@ def _cause(lead: _File, misses: tuple[NearMiss, ...], context: Context) -> Cause
     return other if other.exporter and not has_hint else cause
 
 
-def _without_provider(each: _File, context: Context) -> Cause:
+def _without_provider(each: _Traced, context: Context) -> Cause:
     dependencies = tuple(image.file for image in each.dependencies)
     process = each.loads[0].run.process
     return cause_of(NoProvider(context, each.file, each.names[0], dependencies, process))
 
 
-def _near_miss(name: str, each: _File) -> NearMiss | None:
+def _near_miss(name: str, each: _Traced) -> NearMiss | None:
     return next(filter(None, (near_miss(name, i.binary.exports) for i in each.providers)), None)

@@ -54,9 +54,9 @@ def lost_symbols(before: Side, after: Side) -> tuple[SymbolChange, ...]:
 
 def _from_tables(before: Evidence, after: Evidence) -> Iterator[_Loss]:
     """Whatever lacks a symbol fails to load, so only the files of failed loads are looked at."""
-    namesakes: dict[str, list[Image]] = {}
+    by_name: dict[str, list[Image]] = {}
     for image, _, _ in before.first_loads.values():
-        namesakes.setdefault(_name(image), []).append(image)
+        by_name.setdefault(_name(image), []).append(image)
     for fault in {fault.failure.requester: fault for fault in after.failed_loads}.values():
         requester = fault.failure.requester
         if requester is None or fault.preload:
@@ -64,7 +64,7 @@ def _from_tables(before: Evidence, after: Evidence) -> Iterator[_Loss]:
         imports, rows = requester.binary.imports, _unmet(requester, fault)
         nearest_first = dict.fromkeys([*breadth_first(requester, fault.links), *fault.links])
         for image in nearest_first if len(rows) else ():
-            for former in namesakes.get(_name(image), ()):
+            for former in by_name.get(_name(image), ()):
                 lost = _served(imports, rows, former.binary.exports)
                 lost = np.setdiff1d(lost, _served(imports, lost, image.binary.exports))
                 if len(lost):
