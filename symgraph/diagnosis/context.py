@@ -12,6 +12,7 @@ from symgraph.binary.symbols import encode, keys_of
 from symgraph.environment.files import NativeFile
 from symgraph.environment.requirements import Requirements
 from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
+from symgraph.model.package import Package
 
 F = TypeVar("F", bound=Failure)
 L = TypeVar("L", bound=FailedLoad)
@@ -70,6 +71,15 @@ class Context:
     def exporters(self, symbol: str) -> list[NativeFile]:
         """The environment's files that have `symbol`, the first that some failed load lacks."""
         return self._exporters.get(symbol, [])
+
+    @cached_property
+    def conda_requirers(self) -> dict[str, list[Package]]:
+        """For each package's name, the conda packages that require it."""
+        requirers = defaultdict(list)
+        for package in self.ownership.installed:
+            for pin in self.requirements.of(package) if package.manager == "conda" else ():
+                requirers[pin.name].append(package)
+        return requirers
 
     @cached_property
     def _names_by_stem(self) -> dict[str, list[str]]:

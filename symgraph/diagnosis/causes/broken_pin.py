@@ -42,8 +42,8 @@ def installed_by_force(package: Package | None, context: Context) -> BrokenPin |
     """conda's solver breaks no pin, so a package that does was installed with --no-deps."""
     if package is None or package.manager != "conda":
         return None
-    pins = (p for p in context.requirements.broken_on(package) if p.requirer.manager == "conda")
-    return next((broken_pin(pin.requirer, package, context) for pin in pins), None)
+    users = context.conda_requirers.get(package.name, ())
+    return next(filter(None, (broken_pin(user, package, context) for user in users)), None)
 
 
 @explains(Mismatch, rank=300)
