@@ -63,7 +63,7 @@ class Breakage:
         real = self.prepare()
         if not real["fails"]:
             return Verdict(self.name, False, None, False)
-        with self._in_place():
+        with self.in_place():
             findings = loud(scan(self.prefix, self.variables, self.home / "report.json"))
         ranks = (
             rank
@@ -80,7 +80,7 @@ class Breakage:
         subprocess.run(["cp", "-al", self.prefix, self.home / "env"], check=True)
         steps = self.recipe["witness"]
         worked = not truth.attempt(self.prefix, steps, {})["error"]
-        with self._in_place():
+        with self.in_place():
             _damage(self.prefix, self.recipe)
             result = truth.attempt(self.prefix, steps, self.variables)
             refused = [file for file, _ in result.get("refusals", ())][-1:]
@@ -95,7 +95,7 @@ class Breakage:
         }
 
     @contextmanager
-    def _in_place(self) -> Iterator[None]:
+    def in_place(self) -> Iterator[None]:
         aside, copy = self.prefix.with_name("aside"), self.home / "env"
         self.prefix.rename(aside)
         copy.rename(self.prefix)

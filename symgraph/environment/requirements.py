@@ -16,6 +16,7 @@ import msgspec
 from symgraph.environment.environment import Environment
 from symgraph.environment.records import canonical
 from symgraph.model.package import Package
+from symgraph.model.text import dotted
 
 _SYSTEMS = {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}
 _MACHINES = {
@@ -142,27 +143,21 @@ class Requirements:
         python = self._environment.python
         if python is None:
             return []
-        short = ".".join(map(str, python.version))
-        is_pypy = "pypy" in python.extension_suffixes[0]
-        common = {
-            "extra": "",
-            "implementation_name": "pypy" if is_pypy else "cpython",
-            "os_name": "nt" if python.platform == "win32" else "posix",
-            "platform_machine": _MACHINES.get((python.platform, python.machine), python.machine),
-            "platform_python_implementation": "PyPy" if is_pypy else "CPython",
-            "platform_system": _SYSTEMS[python.platform],
-            "python_version": short,
-            "sys_platform": python.platform,
-        }
-        versions = self._full_python_version(short) or [f"{short}.0", f"{short}.99"]
-        return [common | {"python_full_version": v, "implementation_version": v} for v in versions]
+        return markers_for(
+            python.version,
+            python.platform,
+            python.machine,
+            self._full_python_version(dotted(python.version)),
+            is_pypy="pypy" in python.extension_suffixes[0],
+        )
 
-    def _full_python_version(self, short: str) -> list[str]:
+    def _full_python_version(self, short: str) -> str | None:
         conda = self._ownership.named("python")
         path = os.path.join(self._environment.prefix or "", "pyvenv.cfg")
         text = f"version = {conda.version}" if conda else ""
         text = self._environment.filesystem.text_or_nothing(path) or text
-        return re.findall(rf"(?m)^version(?:_info)? *= *({re.escape(short)}\.\d+)", text)[:1]
+        found = re.search(rf"(?m)^version(?:_info)? *= *({re.escape(short)}\.\d+)", text)
+        return found[1] if found else None
 
     def _read(self, package: Package) -> Iterator[Pin]:
         if package.manager == "conda":
@@ -173,6 +168,29 @@ class Requirements:
         else:
             text = self.record_text(package, "METADATA") or self.record_text(package, "PKG-INFO")
             yield from python_pins(package, text, self.markers)
+
+
+def markers_for(
+    version: tuple[int, int],
+    platform: str,
+    machine: str,
+    full_version: str | None = None,
+    is_pypy: bool = False,
+) -> Markers:
+    """`platform` is `sys.platform`. With no `full_version`, any release of `version` is meant."""
+    short = dotted(version)
+    common = {
+        "extra": "",
+        "implementation_name": "pypy" if is_pypy else "cpython",
+        "os_name": "nt" if platform == "win32" else "posix",
+        "platform_machine": _MACHINES.get((platform, machine), machine),
+        "platform_python_implementation": "PyPy" if is_pypy else "CPython",
+        "platform_system": _SYSTEMS[platform],
+        "python_version": short,
+        "sys_platform": platform,
+    }
+    versions = [full_version] if full_version else [f"{short}.0", f"{short}.99"]
+    return [common | {"python_full_version": v, "implementation_version": v} for v in versions]
 
 
 def conda_pin(requirer: Package, text: str, is_constraint: bool = False) -> Pin:

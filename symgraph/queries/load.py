@@ -12,6 +12,7 @@ from symgraph.analysis.sequence import follow
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.overlay import Changes
 from symgraph.loader.process import Process
 from symgraph.model.options import Options
 from symgraph.model.report import LoadReport, StepOutcome, SymbolBinding
@@ -26,11 +27,14 @@ def load(steps: Sequence[str], options: Options, bindings: bool = False) -> Load
 
 
 @contextmanager
-def followed(steps: Sequence[str], options: Options) -> Iterator[tuple[Run, Evidence]]:
+def followed(
+    steps: Sequence[str], options: Options, changes: Changes | None = None
+) -> Iterator[tuple[Run, Evidence]]:
     """The process after `steps`, and the evidence that it gives."""
     parsed = [replace(step, name=as_meant(step.name, options)) for step in map(Step.parse, steps)]
     paths = [step.name for step in parsed if "/" in step.name and FileSystem().is_file(step.name)]
-    with open_world(paths, options, imports=any(step.is_module for step in parsed)) as world:
+    imports = any(step.is_module for step in parsed)
+    with open_world(paths, options, imports=imports, changes=changes) as world:
         yield follow(world, parsed)
 
 

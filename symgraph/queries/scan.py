@@ -10,6 +10,7 @@ from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import survey
 from symgraph.environment.environment import as_root
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.overlay import Changes
 from symgraph.environment.prefix import prefix_holding
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
@@ -62,11 +63,13 @@ def require_path(path: str) -> None:
 
 
 @contextmanager
-def surveyed(paths: Sequence[str], options: Options) -> Iterator[Evidence]:
+def surveyed(
+    paths: Sequence[str], options: Options, changes: Changes | None = None
+) -> Iterator[Evidence]:
     """The evidence of a scan of `paths`, or of the whole environment if there are none."""
     for path in paths:
         require_path(path)
-    with open_world(paths, options) as world:
+    with open_world(paths, options, changes=changes) as world:
         environment = world.environment
         roots = [environment.root_for(path) for path in paths] or environment.roots[:1]
         if not roots:

@@ -161,6 +161,10 @@ class Commands:
         if package is None or action.mode:
             return
         requirements, changed = self.setup.requirements, names(batch)
+        installed = self.setup.environment.ownership.installed
+        others = (n for p, r in installed.items() if p != package for n in (p.name, *r.aliases))
+        if action.kind is ActionKind.REMOVE and canonical(package.name) in map(canonical, others):
+            return  # another copy stays
         for pin in requirements.on(package):
             is_held = pin.requirer.name not in changed and requirements.is_met(pin, package)
             if is_held and _breaks(action, pin):

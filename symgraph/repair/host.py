@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cache, cached_property
+from importlib import resources
 
 from symgraph.model.action import Action, Caveat, CaveatKind, InstallMode
-from symgraph.model.known import read_table
 from symgraph.repair.installers.installer import Command, NoCommandError, Setup
 
 _FAMILIES = {
@@ -66,7 +66,7 @@ class Host:
         if self.tool == "apk":
             return f"so:{library}"
         if self.tool == "apt":
-            return debian_package(library)
+            return debian_packages().get(library)
         python = self._setup.environment.python
         is_32_bit = python is not None and python.machine in ("i686", "arm")
         return library if is_32_bit else f"{library}()(64bit)"
@@ -97,10 +97,9 @@ class Host:
         return None
 
 
-def debian_package(library: str) -> str | None:
-    return _debian_packages().get(library)
-
-
 @cache
-def _debian_packages() -> dict[str, str]:
-    return dict(read_table(__package__, "debian.toml")["libraries"])
+def debian_packages() -> dict[str, str]:
+    """The package of each common library. `checks/debian_table.py` writes the file."""
+    lines = resources.files(__package__).joinpath("debian.txt").read_text("ascii").splitlines()
+    rows = (line.split() for line in lines if not line.startswith("#"))
+    return {library: package for package, *libraries in rows for library in libraries}

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from symgraph.model.action import Action, ActionKind
 
@@ -23,13 +23,27 @@ def variable_line(action: Action, platform: str, current: str | None = None) -> 
     """
     name, value = action.variable or "", action.value or ""
     if action.kind is ActionKind.UNSET_VARIABLE:
-        value = without_entry(current or "", action.value, platform)
+        value = _without_entry(current or "", action.value, platform)
     if platform == "win32":
         return shell_line(["set", f"{name}={value}"], platform)
     return shlex.join(["export", f"{name}={value}"] if value else ["unset", name])
 
 
-def without_entry(value: str, entry: str | None, platform: str) -> str:
+def changed_variables(
+    variables: Mapping[str, str], actions: Iterable[Action], platform: str
+) -> dict[str, str]:
+    changed = dict(variables)
+    for step in actions:
+        name, value = step.variable or "", step.value or ""
+        if step.kind is ActionKind.UNSET_VARIABLE:
+            value = _without_entry(changed.get(name, ""), step.value, platform)
+        changed[name] = value
+        if not value:
+            del changed[name]
+    return changed
+
+
+def _without_entry(value: str, entry: str | None, platform: str) -> str:
     """A list of paths without `entry`. Empty if there is no such entry to take out."""
     separator = ";" if platform == "win32" else ":"
     entries = value.split(separator)

@@ -15,12 +15,14 @@ from symgraph.model.finding import Finding, Severity
 from symgraph.model.report import Answer, LoadReport, Report, TreeNode, TreeReport
 from symgraph.model.text import count, printable
 from symgraph.report.places import place
+from symgraph.report.pointer import pointer_to_fix
 
 STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 _COMMAND = re.compile(r"`[^`]*`")
 _UNBREAKABLE = "\0"  # printable() leaves none of these in the text
 
 
+@singledispatch
 def render(report: Report, width: int, verbose: bool = False) -> Iterator[Text]:
     """The lines of the report: a command's own answer, then findings, then a summary."""
     findings = (f for f in report.findings if verbose or f.severity is not Severity.NOTE)
@@ -28,7 +30,7 @@ def render(report: Report, width: int, verbose: bool = False) -> Iterator[Text]:
         answer_lines(report, width, verbose),
         *(finding_lines(finding, width, verbose) for finding in findings),
         _unchecked_lines(report, width) if verbose else (),
-        _closing_lines(report, verbose),
+        (*closing_lines(report, verbose), *pointer_to_fix(report)),
     )
 
 
@@ -120,7 +122,7 @@ def _unchecked_lines(report: Report, width: int) -> Iterator[Text]:
         yield from wrapped(f"{each.path}: {each.reason}", width, "unchecked: ", "dim")
 
 
-def _closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
+def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
     for name, value in report.variables.items():
         yield plain(f"With {name}={value}", "dim")
     if report.errors or report.warnings or not isinstance(report, Answer):

@@ -179,7 +179,7 @@ def test_pixi(machine):
 
 
 def test_a_copy_in_the_users_site_folder_is_changed_there(machine):
-    (site(machine.base) / "pip").mkdir()
+    (site(machine.base) / "pip").mkdir(exist_ok=True)
     distribution(site(machine.top / "home/.local"), "core", "1.0")
     assert "--user core==1.0" in machine.says(machine.base, action.reinstall(CORE))
 

@@ -42,6 +42,7 @@ def reports(tmp_path_factory):
         ["scan", new.root, "-e", "LD_LIBRARY_PATH=/nowhere"],
         ["load", "demo", "-p", new.root, "--bindings"],
         ["tree", module],
+        ["fix", new.root, "--offline"],
         ["explain", home / "log"],
         *(["why", name, "-p", old.root] for name in ("fresh", "libcore.so", "GLIBC_2.34")),
         ["diff", old.root, new.root],
@@ -61,4 +62,5 @@ def test_those_reports_have_every_key_and_fill_every_list(reports):
     filled = {key for each in reports for key, value in each.items() if value}
     assert set(values) == set(SCHEMA["properties"])
     # The host is the same on both sides, and its changes have the shape of a package's.
-    assert {key for key in values.keys() - filled if values[key] == []} == {"host_changes"}
+    empty = {key for key in values.keys() - filled if values[key] == []}
+    assert empty == {"host_changes", "unexpected"}

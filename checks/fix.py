@@ -1,0 +1,148 @@
+"""Apply `symgraph fix` for real to the field trial's breakages, and to working environments.
+
+    python -m checks.fix FOLDER [NAME]...
+
+FOLDER is that of `checks.field`. A NAME is a breakage, an environment, `broken` or `working`.
+A repair uses up the broken copy, which is made again when it is next needed.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from checks.field import truth
+from checks.field.breakages import BREAKAGES, Breakage
+from checks.field.build import RECIPES, build
+
+LEAST_REPAIRED = 0.9
+
+
+@dataclass(frozen=True)
+class FixRun:
+    report: dict[str, Any]
+    seconds: float
+    said: str
+
+    @property
+    def plan(self) -> dict[str, Any]:
+        return self.report.get("plan", {"actions": [], "resolves": [], "fetched_bytes": 0})
+
+    def __str__(self) -> str:
+        steps = (
+            " ".join(filter(None, [a["kind"], a["package"] or a.get("variable"), a["version"]]))
+            for a in self.plan["actions"]
+        )
+        megabytes = self.plan["fetched_bytes"] / 1e6
+        return f"{self.seconds:.0f} s, {megabytes:.0f} MB: {', '.join(steps) or 'no plan'}"
+
+
+def run_fix(prefix: Path, variables: Mapping[str, str], *options: str) -> FixRun:
+    settings = [f"--setenv={name}={value}" for name, value in variables.items()]
+    command = [sys.executable, "-m", "symgraph", "fix", prefix, "--format=json", "-v"]
+    start = time.monotonic()
+    done = subprocess.run([*command, *settings, *options], capture_output=True, text=True)
+    return FixRun(json.loads(done.stdout or "{}"), time.monotonic() - start, done.stderr)
+
+
+def installed(prefix: Path) -> set[str]:
+    records = (*prefix.glob("conda-meta/*.json"), *prefix.glob("lib/*/site-packages/*.dist-info"))
+    return {record.name.lower() for record in records}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    is_repaired: bool
+    is_false_proof: bool
+    lost: list[str]
+
+
+def repair(breakage: Breakage) -> Outcome | None:
+    if not breakage.prepare()["fails"]:
+        print(f"{breakage.name}: does not fail here", flush=True)
+        return None
+    prefix, healthy = breakage.prefix, installed(breakage.prefix)
+    with breakage.in_place():
+        (breakage.home / "truth.json").unlink()
+        run = run_fix(prefix, breakage.variables, "--apply", "--yes")
+        # No program can change its parent's variables, so that part of a plan is the user's.
+        unset = {a["variable"] for a in run.plan["actions"] if a["kind"] == "unset-variable"}
+        variables = {name: v for name, v in breakage.variables.items() if name not in unset}
+        variables |= {
+            a["variable"]: a["value"] for a in run.plan["actions"] if a["kind"] == "set-variable"
+        }
+        error = truth.attempt(prefix, breakage.recipe["witness"], variables)["error"]
+        is_other = "applied" in run.report and run.report["applied"] is not None
+        after = _working(prefix) if is_other and installed(prefix) != healthy else None
+    (breakage.home / "fix.json").write_text(json.dumps(run.report, indent=1))
+    (breakage.home / "fix.txt").write_text(f"{run.said}\n{error}")
+    lost = _lost(breakage, after) if after is not None else []
+    verdict = "repaired" if not error else "FALSE PROOF" if run.plan["resolves"] else "NOT REPAIRED"
+    print(f"{breakage.name}: {verdict}, {run}", *(f"LOST {name}" for name in lost), flush=True)
+    return Outcome(not error, bool(error and run.plan["resolves"]), lost)
+
+
+def _working(prefix: Path) -> dict[str, bool]:
+    return {name: not result["error"] for name, result in truth.everything(prefix).items()}
+
+
+def _lost(breakage: Breakage, after: dict[str, bool]) -> list[str]:
+    """The imports that worked in the broken copy and no longer do.
+
+    A module that is gone counts if it is a top-level one: a release may rename its inner ones.
+    """
+    prefix = breakage.prefix
+    healthy = truth.remembered(prefix.with_name("working.json"), lambda: _working(prefix))
+    suspects = [name for name, works in after.items() if not works and healthy.get(name, True)]
+    suspects += [n for n, works in healthy.items() if works and n not in after and "." not in n]
+    if not suspects:
+        return []
+    for name in ("fix.json", "fix.txt"):
+        shutil.copy(breakage.home / name, breakage.folder / name)
+    breakage.prepare()
+    for name in ("fix.json", "fix.txt"):
+        shutil.move(breakage.folder / name, breakage.home / name)
+    with breakage.in_place():
+        return [n for n in suspects if not truth.attempt(prefix, [n], breakage.variables)["error"]]
+
+
+def leaves_alone(name: str, prefix: Path) -> bool:
+    before = installed(prefix)
+    run = run_fix(prefix, {}, "--apply", "--yes")
+    is_same = installed(prefix) == before and run.report["applied"] is None
+    print(f"{name}: {'unchanged' if is_same else 'CHANGED'}, {run}", flush=True)
+    return is_same
+
+
+def main(folder: Path, names: list[str]) -> int:
+    def chosen(group: str, members: list[str]) -> list[str]:
+        return [name for name in members if not names or {group, name} & set(names)]
+
+    os.environ["XDG_STATE_HOME"] = str(folder / "state")  # for the undo scripts
+    unchanged = [leaves_alone(name, build(folder, name)) for name in chosen("working", [*RECIPES])]
+    breakages = [Breakage(name, folder) for name in chosen("broken", [*BREAKAGES])]
+    for breakage in breakages:  # all before any scan, as making links empties the parse cache
+        build(folder, breakage.recipe["environment"])
+        breakage.prepare()
+    outcomes = [outcome for outcome in map(repair, breakages) if outcome]
+    repaired = sum(outcome.is_repaired for outcome in outcomes)
+    false = sum(outcome.is_false_proof for outcome in outcomes)
+    losing = sum(bool(outcome.lost) for outcome in outcomes)
+    print(
+        f"{repaired} of {len(outcomes)} breakages are repaired. {false} simulated plans fail, and "
+        f"{losing} lose an import. {sum(unchanged)} of {len(unchanged)} working ones are unchanged."
+    )
+    is_sound = all(unchanged) and not false and not losing
+    return 0 if is_sound and repaired >= LEAST_REPAIRED * len(outcomes) else 1
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]))

@@ -1,0 +1,161 @@
+"""What is the smallest change that repairs this?"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.opening import open_store
+from symgraph.environment.archives.platforms import Platform, System
+from symgraph.environment.overlay import Changes
+from symgraph.model.action import ActionKind
+from symgraph.model.errors import SymgraphError
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.options import Options
+from symgraph.model.plan import FixReport, Plan, needs_fixing
+from symgraph.model.report import Report
+from symgraph.model.text import version_key
+from symgraph.queries.gate import Gate
+from symgraph.queries.load import followed
+from symgraph.queries.reports import Verdict
+from symgraph.queries.scan import surveyed
+from symgraph.queries.sysroot import as_meant
+from symgraph.repair.commands import Commands
+from symgraph.repair.shell import changed_variables
+from symgraph.repair.state import Edit, Examination, State, main_symptoms, symptoms_of
+
+MAX_FETCHED_BYTES = 3 << 30
+_SYSTEMS = {"dyld": System.MACOS, "Windows": System.WINDOWS, "musl": System.MUSL}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixRequest:
+    path: str | None = None
+    steps: Sequence[str] = ()
+    log: str | None = None
+    is_offline: bool = False
+    all_warnings: bool = False
+    gate: Gate
+
+
+class Repair:
+    """One environment, from its scan to the scan after the plan has run."""
+
+    def __init__(self, request: FixRequest, options: Options) -> None:
+        self._request = request
+        self._paths = [as_meant(request.path, options)] if request.path else []
+        self._options = options
+        self._processes = [tuple(request.steps)] if request.steps else []
+        self._from_log: Sequence[Finding] = ()
+        self._loaded: list[Finding] = []
+        """The findings of the processes, in the last examination."""
+        if request.log is not None:
+            self._read_log(request.log)
+        self._start = self._examine(None, self._options.variables)
+        self._shown = [*self._from_log, *(self._loaded if request.steps else ())]
+
+    @cached_property
+    def commands(self) -> Commands:
+        """The package manager runs in the user's shell, though --clean-env hides it from a scan."""
+        return Commands(self._start.environment, {**os.environ, **self._options.variables})
+
+    def plan(self) -> FixReport:
+        report, environment, platform = self._start
+        start = State(Edit(), report, environment)
+        targets = self._targets(start)
+        if not targets:
+            remaining = (f.id for f in report.findings if f.severity is not Severity.NOTE)
+            return self._report(report, Plan(proven=not report.errors, remaining=tuple(remaining)))
+
+        # These are slow to import, and a working environment needs none of them.
+        from symgraph.repair.indexes.catalog import open_catalog
+        from symgraph.repair.planner import make_plan
+        from symgraph.repair.search import Tools
+        from symgraph.repair.sources import Sources
+        from symgraph.repair.trials import Prover
+
+        options, commands = self._options, self.commands
+        with open_catalog(options, MAX_FETCHED_BYTES) as catalog, open_store(options) as store:
+            sources = Sources(commands, platform, catalog, self._request.is_offline)
+            prover = Prover(self._examine, commands, sources, options.variables)
+            plan = make_plan(start, targets, Tools(commands, sources, prover, store))
+        return self._report(report, plan)
+
+    def variables_after(self, plan: Plan) -> dict[str, str]:
+        """For the package manager, which a variable at fault could break too."""
+        setup = self.commands.setup
+        unset = [step for step in plan.actions if step.kind is ActionKind.UNSET_VARIABLE]
+        return changed_variables(setup.variables, unset, setup.platform)
+
+    def rescan(self, plan: Plan, is_complete: bool) -> FixReport:
+        """The environment as it really is now."""
+        before = State(Edit(), *self._start[:2])
+        now = State(Edit(), *self._examine(None, self._options.variables)[:2])
+        promised = (f for f in before.report.findings if f.id in plan.resolves)
+        wrong = now.still_has(symptom for f in promised for symptom in main_symptoms(f))
+        wrong += filter(needs_fixing, now.worse_than(before))
+        unexpected = tuple(finding.id for finding in now.findings_with(wrong))
+        return replace(self._report(now.report, plan), applied=is_complete, unexpected=unexpected)
+
+    def _read_log(self, log: str) -> None:
+        from symgraph.queries.explain.query import explain
+
+        options = self._options
+        if self._paths and not options.prefix and os.path.isdir(self._paths[0]):
+            options = replace(options, prefix=self._paths[0])
+        explained = explain(log, options)
+        if explained.prefix is None and not self._paths:
+            raise SymgraphError("the log leads to no environment: name one, as in `fix PATH`")
+        variables = {**options.variables, **explained.variables}
+        prefix = self._options.prefix if self._paths else explained.prefix
+        self._options = replace(options, prefix=prefix, variables=variables)
+        self._from_log = explained.findings
+        steps = (explained.replayed, *(finding.steps for finding in explained.findings))
+        self._processes += filter(None, dict.fromkeys(steps))
+
+    def _examine(self, changes: Changes | None, variables: Mapping[str, str]) -> Examination:
+        options = replace(self._options, variables=variables)
+        with surveyed(self._paths, options, changes) as evidence:
+            report = Report(**Verdict(evidence).report_fields())
+            environment, platform = evidence.environment, _platform(evidence)
+        self._loaded = []
+        for steps in self._processes:
+            with followed(steps, replace(options, prefix=environment.prefix), changes) as (_, seen):
+                self._loaded += Verdict(seen).findings
+        # A process reaches what a scan may only note, so the worse of the two stands.
+        by_id: dict[str, Finding] = {}
+        for finding in sorted([*report.findings, *self._loaded], key=lambda f: f.severity.rank):
+            by_id.setdefault(finding.id, finding)
+        return Examination(replace(report, findings=tuple(by_id.values())), environment, platform)
+
+    def _targets(self, start: State) -> list[Finding]:
+        request = self._request
+        if request.log is not None or request.steps:
+            shown = [f for f in self._shown if f.severity is not Severity.NOTE]
+            return start.findings_with(start.alike(s for f in shown for s in symptoms_of(f)))
+        return [
+            finding
+            for finding in request.gate.apply(start.report).findings
+            if needs_fixing(finding)
+            or (request.all_warnings and finding.severity is Severity.WARNING)
+        ]
+
+    def _report(self, report: Report, plan: Plan) -> FixReport:
+        logged = {finding.id: finding for finding in self._from_log}
+        findings = (logged.get(finding.id, finding) for finding in report.findings)
+        return FixReport(
+            binaries=report.binaries,
+            findings=tuple(sorted(findings, key=lambda finding: finding.severity.rank)),
+            unchecked=report.unchecked,
+            prefix=report.prefix,
+            variables=report.variables,
+            plan=plan,
+            _line=self.commands.line,
+        )
+
+
+def _platform(evidence: Evidence) -> Platform:
+    host = evidence.world.loader.describe()
+    system = _SYSTEMS.get(host["loader"], System.GLIBC)
+    return Platform("", system, host["machine"], version_key(host.get("version", "")) or None)

@@ -1,0 +1,57 @@
+"""The order in which to try a package's releases.
+
+A release that fails exactly as the installed one does says that those between them fail so too: a
+symbol or a library is added or dropped once. So we go outwards in growing steps until the result
+changes, and bisect back to where it does. Past that point nothing is known, so the next few are
+tried one by one. A wrong guess can only miss a release: whatever is chosen has been scanned.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from symgraph.model.plan import TrialResult
+
+_ONE_BY_ONE = 4
+
+T = TypeVar("T")
+Test = Callable[[T], TrialResult]
+
+
+def best_working(
+    newer: Sequence[T], older: Sequence[T], attempt: Test[T], glance: Test[T]
+) -> T | None:
+    """Both lists start next to the installed release.
+
+    `glance` is a cheaper `attempt`, whose "works" is no proof. Both must remember their answers.
+    """
+
+    def works(release: T) -> bool:
+        return attempt(release) is TrialResult.WORKS
+
+    def seems_to_fail(release: T) -> bool:
+        return glance(release) is not TrialResult.WORKS
+
+    # Most faults are that something is out of date, or that the last update broke it.
+    for likely in (*newer[-1:], *older[:1]):
+        if works(likely):
+            return likely
+    for first in _promising(newer, glance):
+        last = bisect_left(newer, True, first + 1, len(newer) - 1, key=seems_to_fail) - 1
+        for release in filter(works, (newer[last], newer[first])):
+            return release
+    return next(filter(works, (older[place] for place in _promising(older, glance))), None)
+
+
+def _promising(releases: Sequence[T], glance: Test[T]) -> Iterator[int]:
+    def differs(release: T) -> bool:
+        return glance(release) is not TrialResult.SAME_PROBLEM
+
+    low, high = 0, 0
+    while high < len(releases) and not differs(releases[high]):
+        low = high + 1
+        high = min(2 * high + 1, max(len(releases) - 1, low))
+    start = bisect_left(releases, True, low, min(high, len(releases)), key=differs)
+    nearby = range(start, min(start + _ONE_BY_ONE, len(releases)))
+    places = (*nearby, *([high] if high < len(releases) else []))
+    return (place for place in places if glance(releases[place]) is TrialResult.WORKS)

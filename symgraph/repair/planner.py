@@ -1,0 +1,74 @@
+"""Makes one plan for all the findings of an environment."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from symgraph.model import action
+from symgraph.model.action import Action, ActionKind
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.plan import Plan
+from symgraph.repair import proposals
+from symgraph.repair.search import FindingSearch, Tools
+from symgraph.repair.state import State, main_symptoms
+from symgraph.repair.steps import actions_for, undo_for
+from symgraph.repair.trials import MAX_SCANS, OutOfScansError
+
+
+def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
+    """Each finding is searched for on top of the changes for those before it."""
+    state, alternatives, is_interrupted = start, list[Action](), False
+    traffic = tools.sources.catalog.traffic
+    try:
+        for target in targets:
+            for finding in _left_of([target], state):
+                if _left_of([finding], state):
+                    state = FindingSearch(tools, state, finding).run() or state
+        for finding in filter(proposals.needs_host, _left_of(targets, state)):
+            alternatives += _headless(finding, state, tools)
+    except OutOfScansError:
+        traffic.note(f"The search stopped at its limit of {MAX_SCANS} simulations")
+    except KeyboardInterrupt:
+        is_interrupted = True
+        traffic.note("The search was interrupted")
+
+    simulated = [*state.edit.variables, *actions_for(state.edit.changes, tools.commands)]
+    left = _left_of(targets, state)
+    for_host = _for_host(left, tools)
+    reported = [f for f in start.report.findings if f.severity is not Severity.NOTE or f in targets]
+    remaining = {f.id for f in reported if state.still_has(main_symptoms(f))}
+    return Plan(
+        actions=tuple(replace(step, option=0) for step in (*simulated, *for_host)),
+        proven=not for_host and bool(simulated or not left),
+        resolves=tuple(finding.id for finding in reported if finding.id not in remaining),
+        remaining=tuple(finding.id for finding in reported if finding.id in remaining),
+        alternatives=tuple(alternatives),
+        undo=tuple(undo_for(state.edit.changes, tools.commands)),
+        trials=tuple(dict.fromkeys(tools.prover.trials)),
+        problems=tuple(traffic.problems),
+        interrupted=is_interrupted,
+        fetched_bytes=traffic.received,
+    )
+
+
+def _left_of(targets: Sequence[Finding], state: State) -> list[Finding]:
+    symptoms = [symptom for target in targets for symptom in main_symptoms(target)]
+    return state.findings_with(state.still_has(symptoms))
+
+
+def _for_host(findings: Sequence[Finding], tools: Tools) -> list[Action]:
+    """All that the host lacks, in one command."""
+    steps = [step for finding in findings for step in finding.actions]
+    wanted = (step for step in steps if step.kind is ActionKind.HOST_INSTALL and step.option == 0)
+    libraries = dict.fromkeys(name for step in wanted for name in step.libraries)
+    done = [tools.commands.complete(action.host_install(*libraries))] if libraries else []
+    return [step for step in done if step.command]
+
+
+def _headless(finding: Finding, state: State, tools: Tools) -> list[Action]:
+    """It is only offered: it has no windows, and the user may need them."""
+    other = proposals.headless_build(finding.package)
+    if other is None or finding.package is None:
+        return []
+    found = FindingSearch(tools, state, finding).replace_with(finding.package, other)
+    changes = found.edit.changes[len(state.edit.changes) :] if found else ()
+    return actions_for(changes, tools.commands)

@@ -1,0 +1,162 @@
+"""The edits that need no search: a reinstall, a copy to remove, a variable."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from symgraph.binary.store import Store
+from symgraph.environment.environment import Environment
+from symgraph.environment.files import Files
+from symgraph.environment.filesystem import is_under
+from symgraph.environment.records import canonical
+from symgraph.model import action
+from symgraph.model.action import Action, ActionKind, InstallMode
+from symgraph.model.finding import Finding
+from symgraph.model.groups import grouped
+from symgraph.model.known import read_table
+from symgraph.model.package import Package
+from symgraph.repair.state import State, packages_in
+
+_MOST_LINKED = 3
+
+Way = Sequence[Action]
+"""Actions that are done together."""
+
+
+def direct_ways(
+    target: Finding, packages: Sequence[Package], environment: Environment
+) -> Iterator[Way]:
+    """What the diagnosis proposes, then the removal of each copy that stands in another's way."""
+    ways = [way for way in _ways(target) if all(map(_is_direct, way))]
+    for package in packages:
+        if package.manager not in ("conda", "R") and _has_rival(package, environment):
+            ways.append([action.remove(package)])
+    for way in ways:
+        yield _with_restored(way, environment)
+
+
+def workarounds(target: Finding) -> Iterator[Way]:
+    """A variable to set hides the cause and must be set in every shell, so it comes last."""
+    for way in _ways(target):
+        if all(step.kind is ActionKind.SET_VARIABLE for step in way):
+            yield way
+
+
+def packages_to_search(target: Finding, state: State, store: Store) -> list[Package]:
+    """Those whose other releases may help, the likeliest first. One to add has no version."""
+    environment, found = state.environment, []
+    ownership = environment.ownership
+    for step in target.actions:
+        if step.kind is ActionKind.INSTALL and step.package and not step.mode:
+            absent = Package(step.package, "", step.manager or "pip")
+            found.append(installed_as(step, environment) or ownership.named(step.package) or absent)
+    if not needs_host(target):
+        named = packages_in(target)
+        is_provider_unknown = target.symbols and named == [target.package]
+        found += [*(_linked_packages(target, state, store) if is_provider_unknown else ()), *named]
+    elif environment.prefix and ownership.named("python"):  # only conda installs Python
+        known = read_table(__package__, "host.toml")["conda"]
+        libraries = (name for step in target.actions for name in step.libraries)
+        names = [known[library] for library in libraries if library in known]
+        found += [Package(name, "", "conda") for name in names if not ownership.named(name)][:1]
+    return [package for package in dict.fromkeys(found) if package.manager != "R"]
+
+
+def needs_host(target: Finding) -> bool:
+    """Whether the diagnosis is that the host lacks something, which no other release changes."""
+    return target.cause is not None and target.cause.kind == "host-library"
+
+
+def headless_build(package: Package | None) -> Package | None:
+    """The same code under another name, built without the desktop's libraries."""
+    if package is None or package.manager == "conda":
+        return None
+    name = read_table(__package__, "host.toml")["headless"].get(canonical(package.name))
+    return replace(package, name=name) if name else None
+
+
+def installed_as(step: Action, environment: Environment) -> Package | None:
+    alike = [
+        package
+        for package in environment.ownership.installed
+        if (canonical(package.name), package.manager)
+        == (canonical(step.package or ""), step.manager)
+    ]
+    return next((p for p in alike if p.version == step.version), alike[-1] if alike else None)
+
+
+def top_level_modules(package: Package, environment: Environment, native: bool) -> set[str]:
+    """The names under which Python finds its files, or only its extension modules."""
+    python, record = environment.python, environment.ownership.installed[package]
+    sites = [*(python.site_folders if python else ()), os.path.dirname(record.record or "")]
+    suffixes = (".so", ".pyd") if native else (".so", ".pyd", ".py")
+    tops = {
+        os.path.relpath(path, site).partition(os.sep)[0]
+        for site in dict.fromkeys(filter(None, sites))
+        for path in record.files
+        if path.endswith(suffixes) and is_under(path, site)
+    }
+    names = (top.partition(".")[0] if top.endswith(suffixes) else top for top in tops)
+    return {name for name in names if name.isidentifier()}
+
+
+def _linked_packages(target: Finding, state: State, store: Store) -> list[Package]:
+    """Those that may once have had a symbol whose name does not tell its library.
+
+    A library that versions its symbols would have been named. One with no upper bound on it is the
+    likeliest, and then the one with the most symbols.
+    """
+    environment, sizes = state.environment, Counter[Package]()
+    files = Files(environment.filesystem, store)
+    user = files.binary(target.path)
+    for need in user.dependencies if user else ():
+        for path in environment.paths_named(need.name):
+            owner, binary = environment.ownership.owner(path), files.binary(path)
+            if owner and owner != target.package and binary and not binary.version_definitions:
+                sizes[owner] += len(binary.exports)
+
+    def is_bounded(package: Package) -> bool:
+        pins = state.requirements.between(target.package, package)
+        return not all(pin.allows("99999") for pin in pins)
+
+    return sorted((package for package, _ in sizes.most_common()), key=is_bounded)[:_MOST_LINKED]
+
+
+def _ways(target: Finding) -> list[list[Action]]:
+    return [list(way) for way in grouped(target.actions, lambda step: step.option)]
+
+
+def _is_direct(step: Action) -> bool:
+    is_reinstall = step.mode is InstallMode.REINSTALL and step.manager != "R"
+    return is_reinstall or step.kind in (ActionKind.REMOVE, ActionKind.UNSET_VARIABLE)
+
+
+def _has_rival(package: Package, environment: Environment) -> bool:
+    """Whether another package has its name or one of its files."""
+    installed = environment.ownership.installed
+    if package not in installed:
+        return False
+    return any(
+        canonical(package.name) in map(canonical, (other.name, *record.aliases))
+        or not record.files.keys().isdisjoint(installed[package].files)
+        for other, record in installed.items()
+        if other != package
+    )
+
+
+def _with_restored(way: Way, environment: Environment) -> Way:
+    """Removing a package takes shared files away, and pip may have deleted others to install it."""
+    installed, steps = environment.ownership.installed, list(way)
+    for step in way:
+        removed = installed_as(step, environment) if step.kind is ActionKind.REMOVE else None
+        if removed is None:
+            continue
+        paths = installed[removed].files.keys()
+        folders = set(map(os.path.dirname, paths))
+        for other, record in installed.items():
+            nearby = (path for path in record.files if os.path.dirname(path) in folders)
+            is_hit = any(path in paths or not environment.is_there(path) for path in nearby)
+            if is_hit and all(installed_as(each, environment) != other for each in steps):
+                steps.append(action.reinstall(other))
+    return steps

@@ -1,0 +1,249 @@
+"""Searches for the smallest edit that fixes one finding.
+
+In order: what needs no search; another release of one package; another release with whatever the
+solver must change beside it; a variable that works around the cause. The first edit that a scan
+proves is taken. If an edit only uncovers another problem, that is searched for in its turn.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from typing import TypeVar
+
+from symgraph.binary.store import Store
+from symgraph.model.action import Action, ActionKind, CaveatKind
+from symgraph.model.finding import Finding
+from symgraph.model.groups import grouped
+from symgraph.model.package import Package
+from symgraph.model.plan import TrialResult
+from symgraph.repair import proposals
+from symgraph.repair.bisection import best_working
+from symgraph.repair.commands import Commands
+from symgraph.repair.indexes.release import FetchError, Release
+from symgraph.repair.preview import Preview
+from symgraph.repair.solving import Solver, is_offered
+from symgraph.repair.sources import Sources
+from symgraph.repair.state import Change, Edit, State, left_to_fix, packages_in
+from symgraph.repair.steps import step_for
+from symgraph.repair.trials import Prover
+
+T = TypeVar("T")
+
+MAX_DEPTH = 3
+"""How many problems may hide behind each other."""
+MAX_CHANGES = 30
+_MOST_PACKAGES = 4
+_MOST_BUILDS = 2
+_MOST_LEADS = 2
+_BARRIERS = (CaveatKind.BAD_NAME, CaveatKind.LOCKED, CaveatKind.SYSTEM_PYTHON)
+
+
+@dataclass(frozen=True)
+class Tools:
+    commands: Commands
+    sources: Sources
+    prover: Prover
+    store: Store
+
+
+class FindingSearch:
+    def __init__(self, tools: Tools, state: State, target: Finding, depth: int = 1) -> None:
+        self._tools = tools
+        self._state = state
+        self._target = target
+        self._depth = depth
+        self._packages = proposals.packages_to_search(target, state, tools.store)
+        self._solver = Solver(state, tools.sources, [*self._packages, *packages_in(target)])
+        self._tried: dict[Edit, tuple[TrialResult, State | None]] = {}
+        self._promising: set[Edit] = set()
+        """The edits that a preview found nothing against."""
+        self._leads: list[State] = []
+        """States without the problem, and with another."""
+
+    def run(self) -> State | None:
+        return next(filter(None, self._fixes()), None)
+
+    def replace_with(self, old: Package, other: Package) -> State | None:
+        """With the same version of a package of another name."""
+        release = self._guarded(partial(self._tools.sources.same_release, other))
+        edit = Edit((Change(old, None), Change(None, release)))
+        return self._finished(self._attempt(edit)[1]) if release else None
+
+    def _fixes(self) -> Iterator[State | None]:
+        for way in proposals.direct_ways(self._target, self._packages, self._state.environment):
+            yield self._guarded(partial(self._take, way))
+        packages = [*filter(self._may_change, self._packages)][:_MOST_PACKAGES]
+        for package in packages:
+            yield self._guarded(partial(self._other_release, package, 1))
+        best, most = None, MAX_CHANGES
+        for package in packages:
+            if most > 1 and (found := self._guarded(partial(self._other_release, package, most))):
+                best, most = found, len(found.edit.changes) - len(self._state.edit.changes) - 1
+        yield best
+        yield from map(self._finished, self._leads)
+        yield from map(self._take, proposals.workarounds(self._target))
+
+    def _guarded(self, search: Callable[[], T]) -> T | None:
+        try:
+            return search()
+        except FetchError as error:
+            self._tools.sources.catalog.traffic.note(error)
+            return None
+
+    def _take(self, way: proposals.Way) -> State | None:
+        changes = []
+        for step in (step for step in way if step.package):
+            old = proposals.installed_as(step, self._state.environment)
+            if old is None or not self._may_change(old):
+                return None
+            is_removal = step.kind is ActionKind.REMOVE
+            new = None if is_removal else self._tools.sources.same_release(old)
+            if not is_removal and new is None:
+                self._tools.prover.rule_out(self._target, step, TrialResult.UNAVAILABLE)
+                return None
+            changes.append(Change(old, new))
+        edit = Edit(tuple(changes), tuple(step for step in way if step.variable))
+        return None if edit in self._tried else self._finished(self._attempt(edit)[1])
+
+    def _finished(self, state: State | None) -> State | None:
+        """`state`, with further changes for whatever it uncovered."""
+        while state and (left := left_to_fix(self._target, self._state, state)):
+            if self._depth >= MAX_DEPTH:
+                return None
+            uncovered = state.findings_with(left)[0]
+            state = FindingSearch(self._tools, state, uncovered, self._depth + 1).run()
+        return state
+
+    def _attempt(self, edit: Edit) -> tuple[TrialResult, State | None]:
+        if edit not in self._tried:
+            label = self._label(edit.changes[0]) if edit.changes else edit.variables[0]
+            self._tried[edit] = self._tools.prover.attempt(self._target, self._state, edit, label)
+        return self._tried[edit]
+
+    def _other_release(self, package: Package, most_changes: int) -> State | None:
+        def guarded(test: Callable[[Release], TrialResult]) -> Callable[[Release], TrialResult]:
+            @cache
+            def run(release: Release) -> TrialResult:
+                try:
+                    return test(release)
+                except FetchError as error:
+                    label = self._label(self._change(package, release))
+                    return self._tools.prover.unavailable(self._target, label, error)
+
+            return run
+
+        @cache
+        def prepare(release: Release) -> Edit | TrialResult:
+            return self._edit_for(package, release, most_changes)
+
+        @guarded
+        def attempt(release: Release) -> TrialResult:
+            edit = prepare(release)
+            return self._attempt_release(edit) if isinstance(edit, Edit) else edit
+
+        @guarded
+        def glance(release: Release) -> TrialResult:
+            edit = prepare(release)
+            is_promising = edit in self._promising and edit not in self._tried
+            return TrialResult.WORKS if is_promising else attempt(release)
+
+        same, newer, older = self._candidates(package, is_alone=most_changes == 1)
+        builds = (release for release in same if attempt(release) is TrialResult.WORKS)
+        best = next(builds, None) or best_working(newer, older, attempt, glance)
+        edit = prepare(best) if best else None
+        return self._tried[edit][1] if isinstance(edit, Edit) else None
+
+    def _edit_for(
+        self, package: Package, release: Release, most_changes: int
+    ) -> Edit | TrialResult:
+        """The edit that installs a release, or why it is not worth a scan."""
+        changes: Sequence[Change] = [self._change(package, release)]
+        rule_out = partial(self._tools.prover.rule_out, self._target, self._label(changes[0]))
+        if most_changes > 1 and self._solver.broken_by(changes):
+            changes = self._solver.solve(package, release) or []
+        is_possible = all(self._may_change(change.package) for change in changes)
+        if not is_possible or not 0 < len(changes) <= most_changes:
+            return rule_out(TrialResult.NO_SOLUTION)
+        if pin := self._solver.broken_by(changes):
+            return rule_out(TrialResult.BREAKS_PIN, f"{pin.requirer} requires {pin}")
+        edit = Edit(tuple(changes))
+        if len(changes) == 1 and edit not in self._tried and edit not in self._promising:
+            seems = self._preview.result(package, release)
+            if seems is TrialResult.WORKS:
+                self._promising.add(edit)
+            elif seems:
+                self._tried[edit] = (rule_out(seems), None)
+        return edit
+
+    def _attempt_release(self, edit: Edit) -> TrialResult:
+        if edit in self._tried:
+            return self._tried[edit][0]
+        result, state = self._attempt(edit)
+        if state and result is TrialResult.OTHER_PROBLEM:
+            if state.still_has([self._target]) or len(self._leads) >= _MOST_LEADS:
+                self._tools.prover.discard(edit)
+                self._tried[edit] = (result, None)
+            else:
+                self._leads.append(state)
+        return result
+
+    def _candidates(
+        self, package: Package, is_alone: bool
+    ) -> tuple[list[Release], list[Release], list[Release]]:
+        """Other builds of its version, then newer and older versions, each nearest first."""
+        solver, sources = self._solver, self._tools.sources
+        pins = solver.pins_on(package)
+        if not is_alone:  # the solver may move the others, and only the finding's are searched
+            pins = [p for p in pins if p.requirer in self._packages] + solver.fixed_pins_on(package)
+        every = [r for r in sources.releases(package) if not self._is_installed(package, r)]
+        releases = [
+            release
+            for release in every
+            if is_offered(release, pins)
+            and all(pin.allows(release.package.version, release.build) for pin in pins)
+        ]
+        if every and not releases and is_alone:
+            self._edit_for(package, every[0], 1)  # for the record of why none will do
+        if is_alone and package.manager == "conda":  # whose requirements cost no download
+            releases = [r for r in releases if not solver.broken_by([self._change(package, r)])]
+        by_version = [list(same) for same in grouped(releases, lambda r: r.package.version)]
+        if not by_version:
+            return [], [], []
+        key = sources.index(package).version_key
+        try:
+            own = key(package.version)
+        except ValueError:  # or it is not installed
+            return [], [], [same[0] for same in by_version]
+        return (
+            [r for r in releases if key(r.package.version) == own][:_MOST_BUILDS],
+            [same[0] for same in by_version[::-1] if key(same[0].package.version) > own],
+            [same[0] for same in by_version if key(same[0].package.version) < own],
+        )
+
+    def _is_installed(self, package: Package, release: Release) -> bool:
+        """A wheel of the installed version is another build only if it has other tags."""
+        record = self._state.environment.ownership.installed.get(package)
+        if record is None or release.package.version != package.version:
+            return False
+        if package.manager == "conda":
+            return release.build == record.build
+        tags = self._state.requirements.record_text(package, "WHEEL")
+        platforms = release.filename.removesuffix(".whl").rpartition("-")[2].split(".")
+        return any(f"-{platform}" in tags for platform in platforms)
+
+    def _may_change(self, package: Package) -> bool:
+        if self._state.edit.touches(package):
+            return False
+        step = Action(kind=ActionKind.INSTALL, package=package.name, manager=package.manager)
+        return not any(c.kind in _BARRIERS for c in self._tools.commands.complete(step).caveats)
+
+    def _change(self, package: Package, release: Release) -> Change:
+        is_installed = package in self._state.environment.ownership.installed
+        return Change(package if is_installed else None, release)
+
+    def _label(self, change: Change) -> Action:
+        return step_for(change, self._tools.commands)
+
+    @cached_property
+    def _preview(self) -> Preview:
+        return Preview(self._target, self._state, self._tools.sources, self._tools.store)

@@ -1,0 +1,156 @@
+"""An environment as it would be after some changes, and how two such states compare."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from symgraph.environment.archives.platforms import Platform
+from symgraph.environment.environment import Environment
+from symgraph.environment.overlay import Changes
+from symgraph.environment.records import canonical
+from symgraph.environment.requirements import Requirements
+from symgraph.model.action import Action
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.package import Package
+from symgraph.model.plan import TrialResult, needs_fixing
+from symgraph.model.report import Report
+from symgraph.repair.indexes.release import Release
+
+
+class Change(NamedTuple):
+    """With no `old` a package is added, and with no `new` it is removed."""
+
+    old: Package | None
+    new: Release | None
+
+    @property
+    def package(self) -> Package:
+        package = self.old or (self.new and self.new.package)
+        assert package
+        return package
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Something to try."""
+
+    changes: tuple[Change, ...] = ()
+    variables: tuple[Action, ...] = ()
+
+    def __add__(self, other: "Edit") -> "Edit":
+        return Edit((*self.changes, *other.changes), (*self.variables, *other.variables))
+
+    def touches(self, package: Package) -> bool:
+        return any(identity(change.package) == identity(package) for change in self.changes)
+
+
+class Examination(NamedTuple):
+    """What a scan found, and where."""
+
+    report: Report
+    environment: Environment
+    platform: Platform
+
+
+Examine = Callable[[Changes | None, Mapping[str, str]], Examination]
+"""Scans the environment under an overlay, with these variables."""
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    edit: Edit
+    """All that was changed since the start."""
+    report: Report
+    environment: Environment = field(repr=False)
+
+    @cached_property
+    def requirements(self) -> Requirements:
+        return Requirements(self.environment)
+
+    @cached_property
+    def symptoms(self) -> list[Finding]:
+        return [symptom for finding in self.report.findings for symptom in symptoms_of(finding)]
+
+    def alike(self, symptoms: Iterable[Finding]) -> list[Finding]:
+        """Its symptoms that are one of these, whatever their severity."""
+        marks = {mark for symptom in symptoms for mark in _marks(symptom)}
+        return [now for now in self.symptoms if not marks.isdisjoint(_marks(now))]
+
+    def still_has(self, symptoms: Iterable[Finding]) -> list[Finding]:
+        """Its symptoms that are one of these. One that is now a note counts only if it was one."""
+        limits = {
+            mark: max(old.severity.rank, Severity.WARNING.rank)
+            for old in symptoms
+            for mark in _marks(old)
+        }
+        return [
+            now
+            for now in self.symptoms
+            if any(now.severity.rank <= limits.get(mark, -1) for mark in _marks(now))
+        ]
+
+    def worse_than(self, before: "State") -> list[Finding]:
+        """Its errors and warnings that `before` lacks or has less badly."""
+        known: dict[object, int] = {}
+        for old in sorted(before.symptoms, key=lambda symptom: -symptom.severity.rank):
+            known.update(dict.fromkeys(_marks(old), old.severity.rank))
+        return [
+            now
+            for now in self.symptoms
+            if now.severity is not Severity.NOTE
+            and all(known.get(mark, len(Severity)) > now.severity.rank for mark in _marks(now))
+        ]
+
+    def findings_with(self, symptoms: Sequence[Finding]) -> list[Finding]:
+        ids = {symptom.id for symptom in symptoms}
+        return [f for f in self.report.findings if any(s.id in ids for s in symptoms_of(f))]
+
+
+def left_to_fix(target: Finding, before: State, after: State) -> list[Finding]:
+    """The symptoms that keep `after` from being a fix of `target`."""
+    # A warning must not be traded for another of its kind.
+    kind = target.rule if target.severity is not Severity.ERROR else None
+    new = [each for each in after.worse_than(before) if needs_fixing(each) or each.rule == kind]
+    return [*after.still_has(main_symptoms(target)), *new]
+
+
+def result_of(target: Finding, before: State, after: State) -> TrialResult:
+    left, lead = left_to_fix(target, before, after), next(symptoms_of(target))
+    if not left:
+        return TrialResult.WORKS
+    for now in after.still_has([lead]):
+        if now.id == lead.id or set(lead.symbols) <= set(now.symbols):
+            return TrialResult.SAME_PROBLEM
+    return TrialResult.OTHER_PROBLEM
+
+
+def main_symptoms(finding: Finding) -> list[Finding]:
+    """Those that must go for the finding to be fixed."""
+    lead, *rest = symptoms_of(finding)
+    return [lead, *(s for s in rest if needs_fixing(s) or s.severity is lead.severity)]
+
+
+def symptoms_of(finding: Finding) -> Iterator[Finding]:
+    """Findings join by cause, and a change may join them in another way. Their parts stay."""
+    if not finding._split:
+        yield finding
+    for part in finding._split:
+        yield from symptoms_of(part)
+
+
+def packages_in(finding: Finding) -> list[Package]:
+    """Those that could be changed: the one at fault, then the others that it concerns."""
+    lead = next(symptoms_of(finding))
+    named = [finding.cause.package if finding.cause else None, *(r.package for r in lead.related)]
+    return list(dict.fromkeys(filter(None, [*named, lead.package])))
+
+
+def identity(package: Package) -> tuple[str, bool]:
+    """The same for all releases of a package."""
+    return canonical(package.name), package.manager == "conda"
+
+
+def _marks(symptom: Finding) -> tuple[object, ...]:
+    """An id changes with the missing symbols, so the same trouble in the same file counts too."""
+    return symptom.id, (symptom.rule, symptom.path)

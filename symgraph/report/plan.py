@@ -1,0 +1,154 @@
+"""The plan of `fix`, for a person to read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from rich.text import Text
+
+from symgraph.model.action import Action, ActionKind, InstallMode
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.groups import grouped
+from symgraph.model.plan import FixReport, Trial, TrialResult
+from symgraph.model.report import Report
+from symgraph.model.text import count, listed
+from symgraph.report import terminal
+from symgraph.report.terminal import finding_lines, paragraphs, plain, wrapped
+from symgraph.report.wording.actions import caveat_in_words, in_words
+
+_FAILURES = (TrialResult.SAME_PROBLEM, TrialResult.OTHER_PROBLEM)
+_RESULTS = {
+    TrialResult.WORKS: "no problem",
+    TrialResult.SAME_PROBLEM: "the same problem",
+    TrialResult.OTHER_PROBLEM: "another problem",
+    TrialResult.BREAKS_PIN: "not allowed",
+    TrialResult.NO_SOLUTION: "no set of other packages goes with it",
+    TrialResult.UNAVAILABLE: "could not be fetched",
+}
+
+
+@terminal.render.register
+def render(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
+    if report.applied is not None:
+        yield from paragraphs(
+            _outcome(report), terminal.render.dispatch(Report)(report, width, verbose)
+        )
+        return
+    plan = report.plan
+    shown = (f for f in report.findings if verbose or f.severity is not Severity.NOTE)
+    yield from paragraphs(
+        *(_finding(finding, report, width, verbose) for finding in shown),
+        _simulated(report),
+        _block("For the host (not simulated, and --apply does not run it)", _host(report), report),
+        _block("Or, if you need no windows (simulated)", plan.alternatives, report),
+        (line for text in plan.problems for line in wrapped(f"{text}.", width, "note: ", "yellow")),
+        _closing(report, width, verbose),
+    )
+
+
+def undo_lines(report: FixReport, path: str | None) -> Iterator[Text]:
+    if path is None:
+        yield Text("The same releases are installed again, so there is nothing to undo.")
+    else:
+        yield from _block(f"To undo it, run {path}, which has", report.plan.undo, report)
+
+
+def _finding(finding: Finding, report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
+    """The plan takes the place of the advice that a scan gives."""
+    plan = report.plan
+    libraries = {name for step in _host(report) for name in step.libraries}
+    is_for_host = any(libraries.intersection(step.libraries) for step in finding.actions)
+    is_planned = is_for_host or finding.id in plan.resolves
+    yield from finding_lines(replace(finding, fix=None) if is_planned else finding, width, verbose)
+    trials = [trial for trial in plan.trials if trial.finding == finding.id]
+    if verbose or finding.id not in plan.resolves:
+        for same in grouped(trials, lambda t: (t.action.package, t.action.kind, t.result)):
+            yield from wrapped(_tried(same), width, "  tried: ", "dim")
+    elif found := _newest(trials, plan.actions):
+        yield from wrapped(found, width, "  ")
+
+
+def _tried(trials: Sequence[Trial]) -> str:
+    first = trials[0]
+    what = in_words(first.action)
+    if first.action.kind is ActionKind.INSTALL and first.action.mode is None:
+        versions = [*dict.fromkeys(trial.action.version or "" for trial in trials)]
+        what = f"{first.action.package} {listed(versions, 5)}"
+    how = " (simulated)" if all(trial.simulated for trial in trials) else ""
+    detail = next((f": {trial.detail}" for trial in trials if trial.detail), "")
+    return f"{what}: {_RESULTS[first.result]}{how}{detail}"
+
+
+def _newest(trials: Sequence[Trial], actions: Sequence[Action]) -> str | None:
+    chosen = {(step.package, step.version) for step in actions if step.mode is None}
+    for trial in trials:
+        name, version = trial.action.package, trial.action.version
+        is_install = trial.action.kind is ActionKind.INSTALL
+        if is_install and trial.result is TrialResult.WORKS and (name, version) in chosen:
+            failed = [t for t in trials if t.action.package == name and t.action.version != version]
+            others = [t.action.version or "" for t in failed if t.result in _FAILURES]
+            but = f", and not with {listed([*dict.fromkeys(others)])}" if others else ""
+            return f"The problem goes away with {name} {version}{but}."
+    return None
+
+
+def _simulated(report: FixReport) -> Iterator[Text]:
+    plan = report.plan
+    actions = [step for step in plan.actions if step.kind is not ActionKind.HOST_INSTALL]
+    fixed = _counted([finding for finding in report.findings if finding.id in plan.resolves])
+    yield from _block(f"Plan (simulated: fixes {fixed}, brings no new error)", actions, report)
+
+
+def _host(report: FixReport) -> list[Action]:
+    return [step for step in report.plan.actions if step.kind is ActionKind.HOST_INSTALL]
+
+
+def _block(title: str, actions: Sequence[Action], report: FixReport) -> Iterator[Text]:
+    if actions:
+        yield plain(f"{title}:", "bold")
+    for same in grouped(actions, lambda step: step.command or step):
+        line = report._line(same[0])
+        yield plain(f"  {line or ', '.join(map(_without_command, same))}", "green" if line else "")
+        notes = dict.fromkeys(caveat_in_words(c) for step in same for c in step.caveats)
+        if same[0].variable:
+            notes["Run it in your own shell, and change whatever sets the variable."] = None
+        yield from (plain(f"    {note}", "dim") for note in notes)
+
+
+def _without_command(step: Action) -> str:
+    is_release = step.kind is ActionKind.INSTALL and step.mode is not InstallMode.REINSTALL
+    return f"{in_words(step)} {step.version}" if is_release else in_words(step)
+
+
+def _closing(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
+    plan = report.plan
+    if not plan.actions:
+        yield from terminal.closing_lines(report, verbose)
+    if plan.actions or plan.trials or plan.problems or report.errors:
+        left = [finding for finding in report.findings if finding.id in plan.remaining]
+        if not plan.actions:
+            yield Text("No fix was proven, and nothing was changed. The advice above is untested.")
+        elif left and plan.resolves:
+            yield Text(f"The simulation leaves {_counted(left)}.")
+    else:
+        hint = " With `--fail-on warning` it takes on warnings too." if report.warnings else ""
+        yield from wrapped(f"There is nothing for `fix` to change.{hint}", width)
+    yield from wrapped(report._last, width)
+
+
+def _outcome(report: FixReport) -> Iterator[Text]:
+    """What the scan after the plan shows, against what was promised."""
+    plan = report.plan
+    unexpected = [finding for finding in report.findings if finding.id in report.unexpected]
+    by_hand = [step for step in plan.actions if not step.command]
+    if not report.applied:
+        yield Text("A command failed. This is the environment as it is now.", "bold red")
+    elif not unexpected:
+        yield Text("The plan was carried out, and a new scan confirms it.", "bold green")
+    elif not by_hand:
+        yield Text(f"A new scan still shows {_counted(unexpected)}, against the plan.", "bold red")
+    yield from _block("Left for you to do", [*by_hand, *_host(report)], report)
+
+
+def _counted(findings: Sequence[Finding]) -> str:
+    groups = grouped(findings, lambda finding: finding.severity)
+    return listed([count(len(same), str(same[0].severity)) for same in groups]) or "nothing"

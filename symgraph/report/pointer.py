@@ -1,0 +1,28 @@
+"""The last line of a scan or an explanation: `fix` may be able to do more than its advice."""
+
+import shlex
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from symgraph.model.explanation import ExplainReport
+from symgraph.model.finding import Finding
+from symgraph.model.plan import needs_fixing
+from symgraph.model.report import Report, ScanReport
+from symgraph.model.text import printable
+
+
+def pointer_to_fix(report: Report) -> Iterator[Text]:
+    is_explained = isinstance(report, ExplainReport)
+    if not report.prefix or not (is_explained or isinstance(report, ScanReport)):
+        return
+    if any(map(_could_help, report.findings)):
+        command = f"symgraph fix {shlex.quote(report.prefix)}{' --log FILE' * is_explained}"
+        yield Text(printable(f"To search for a fix and test it, run `{command}`."), "dim")
+
+
+def _could_help(finding: Finding) -> bool:
+    """It changes packages, and never the host's or R's. The advice on a variable is whole."""
+    if finding.package is None or finding.package.manager == "R" or not needs_fixing(finding):
+        return False
+    return finding.cause is None or finding.cause.kind not in ("host-library", "variable")
