@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from symgraph.analysis.audit.facts import Audit
 from symgraph.analysis.world import Run, World
@@ -144,6 +144,24 @@ class StalePath:
     """The libraries that are found through it today."""
 
 
+class HiddenCopy(NamedTuple):
+    """A module or an R package that is in two places."""
+
+    name: str
+    first: str
+    hidden: str
+
+
+@dataclass(frozen=True, eq=False)
+class Hiding:
+    """A folder of the search path whose packages hide the copies with which a load works."""
+
+    folder: str
+    copies: tuple[HiddenCopy, ...]
+    is_folder_needed: bool
+    """The steps also need something that only this folder has."""
+
+
 FirstLoads = Mapping[NativeFile, tuple[Image, tuple[Link, ...], Run]]
 
 
@@ -156,6 +174,7 @@ class Evidence:
     """The binaries that were asked about."""
     runs: tuple[Run, ...] = ()
     failed_loads: tuple[FailedLoad, ...] = ()
+    hiding: Mapping[FailedLoad, Hiding] = field(default_factory=dict)
     wrong_abi: tuple[WrongAbiExtension, ...] = ()
     interpositions: tuple[Interposition, ...] = ()
     overlaps: tuple[Overlap, ...] = ()

@@ -6,6 +6,7 @@ from functools import cached_property
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
 from symgraph.environment.files import NativeFile
+from symgraph.environment.filesystem import is_under
 from symgraph.environment.names import is_library_name
 from symgraph.model.package import Package
 
@@ -35,6 +36,13 @@ class Imports:
     def module_holding(self, file: NativeFile) -> str | None:
         """The top-level module that `file` is, or lies in."""
         return self._module_at(self._environment.found_at(file)) or self._module_at(file.path)
+
+    def is_in_hidden_copy(self, file: NativeFile) -> bool:
+        """Whether it lies in a package of which Python imports another copy."""
+        runtime, path = self._world.runtime, self._environment.found_at(file)
+        sites = runtime.python.site_folders if runtime else ()
+        names = (os.path.relpath(path, s).split(os.sep)[0] for s in sites if is_under(path, s))
+        return any(name in self.locations for name in names) and not self.module_holding(file)
 
     def modules_for(self, file: NativeFile) -> list[str]:
         """The top-level modules that stand for `file`'s package, the likeliest first."""

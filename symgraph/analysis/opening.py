@@ -75,7 +75,7 @@ def build_world(
         runtime = PythonRuntime(
             python, options.variables, files.filesystem, files.store.cache, import_folders
         )
-        environment.add_editable(_editable_modules(runtime, environment))
+        environment.add_outside(*_outside_modules(runtime, environment))
     machine = Machine(
         files=files,
         target=target,
@@ -100,17 +100,29 @@ def _import_folders(environment: Environment) -> list[str]:
     return folders
 
 
-def _editable_modules(runtime: PythonRuntime, environment: Environment) -> list[str]:
-    """The modules that the environment installs from folders outside itself."""
+def _outside_modules(
+    runtime: PythonRuntime, environment: Environment
+) -> tuple[list[str], list[str]]:
+    """What Python finds outside the environment: its editable installs, and what it borrows."""
     if environment.prefix not in environment.roots:
-        return []
+        return [], []
+    filesystem = environment.filesystem
     shared = (*runtime.leading_folders, *runtime.python.site_folders)
-    folders = list(filter(None, map(environment.filesystem.real, shared)))
+    folders = list(filter(None, map(filesystem.real, shared)))
     # A module that is itself a link into the environment is found there by the walk.
     places = map(os.path.split, runtime.top_level_modules().values())
     paths = (os.path.join(environment.root_for(folder), name) for folder, name in places)
-    return [
-        path
-        for path in paths
-        if not environment.contains(path) and not any(is_under(path, f) for f in folders)
-    ]
+    editable, borrowed = [], {}
+    for path in (path for path in paths if not environment.contains(path)):
+        folder = max((f for f in folders if is_under(path, f)), key=len, default=None)
+        if folder is None:
+            editable.append(path)
+        else:
+            borrowed[path] = folder
+    # An installer's folder has libraries beside the modules. Any other may be a whole home folder.
+    installed = {
+        folder
+        for folder in set(borrowed.values())
+        if any(name.endswith(".dist-info") for name in filesystem.entries(folder))
+    }
+    return editable, [*{(f if f in installed else path): None for path, f in borrowed.items()}]

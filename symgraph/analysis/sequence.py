@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from symgraph.analysis.evidence import Evidence, Reach, first_loads
+from symgraph.analysis.hidden_copies import find_hiding
 from symgraph.analysis.imports import Imports
 from symgraph.analysis.interposition import interpositions, is_harmful
 from symgraph.analysis.investigator import Investigator
@@ -34,6 +35,7 @@ def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
         files=files,
         runs=tuple(investigator.runs),
         failed_loads=tuple(failed),
+        hiding=find_hiding(world, failed),
         wrong_abi=tuple(each for stage in stages for each in wrong_abi_extensions(stage)),
         interpositions=tuple(interpositions(run, Reach.NAMED)),
         runtimes=tuple(duplicate_runtimes(run, Reach.NAMED)),
@@ -62,4 +64,5 @@ def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:
         else replace(found, working_run=run)
         for found in evidence.interpositions
     )
-    return replace(evidence, failed_loads=failed, interpositions=interposed)
+    hiding = find_hiding(evidence.world, failed)
+    return replace(evidence, failed_loads=failed, hiding=hiding, interpositions=interposed)

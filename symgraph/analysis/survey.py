@@ -11,6 +11,7 @@ from functools import partial
 
 from symgraph.analysis.conflicts import find_conflicts
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach, WrongAbiExtension, first_loads
+from symgraph.analysis.hidden_copies import find_hiding
 from symgraph.analysis.host_programs import shadowed_in_host_programs
 from symgraph.analysis.imports import Imports
 from symgraph.analysis.investigator import Investigator
@@ -51,7 +52,8 @@ class _Survey:
         self._environment = environment = world.environment
         self._progress = progress
         self._only = only
-        self._roots = [*paths, *environment.editable] if environment.prefix in paths else paths
+        outside = [*environment.editable, *environment.borrowed]
+        self._roots = [*paths, *outside] if environment.prefix in paths else paths
         self._imports = Imports(world)
         files = environment.natives(self._roots, partial(progress, "Reading binaries"))
         files = [file for file in files if only(environment.found_at(file))]
@@ -89,6 +91,7 @@ class _Survey:
             files=tuple(file for file in self._files if file not in self._for_other_systems),
             runs=tuple(investigator.runs),
             failed_loads=(*self._failed, *conflicts.failed_loads),
+            hiding=find_hiding(world, self._failed),
             wrong_abi=tuple(self._wrong_abi),
             interpositions=tuple(conflicts.interpositions),
             overlaps=tuple(conflicts.overlaps),
@@ -210,6 +213,8 @@ class _Survey:
 
         self._untried = dict.fromkeys(sorted(self._untried, key=is_needed))
         for file in self._pending():
+            if file not in self._named and self._imports.is_in_hidden_copy(file):
+                continue
             before = (
                 self._r.start if self._r and self._r.holds(file.path) else self._after_package(file)
             )

@@ -36,12 +36,14 @@ class Environment:
         self.python = python
         self.roots = tuple(dict.fromkeys(roots))
         self.editable: Sequence[str] = ()
+        self.borrowed: Sequence[str] = ()
+        """What its Python finds elsewhere: on PYTHONPATH, or in a shared site folder."""
         self._found_at: dict[NativeFile, str] = {}
 
-    def add_editable(self, modules: Sequence[str]) -> None:
-        """Count as its own the modules that it installs from folders outside itself."""
-        self.editable = modules
-        self.roots = tuple(dict.fromkeys([*self.roots, *modules]))
+    def add_outside(self, editable: Sequence[str], borrowed: Sequence[str]) -> None:
+        """The `editable` modules, which it installs from folders outside, count as its own."""
+        self.editable, self.borrowed = editable, borrowed
+        self.roots = tuple(dict.fromkeys([*self.roots, *editable]))
         for stale in ("all_natives", "_paths_by_name"):
             vars(self).pop(stale, None)
 
@@ -99,7 +101,7 @@ class Environment:
 
     @cached_property
     def all_natives(self) -> list[NativeFile]:
-        return self.natives(self.roots)
+        return self.natives([*self.roots, *self.borrowed])
 
     def is_there(self, path: str) -> bool:
         return self.filesystem.real(path) is not None
@@ -152,8 +154,9 @@ class Environment:
     def _paths_by_name(self) -> dict[str, list[str]]:
         # Some loaders ignore case, and under the others a difference in case is worth showing.
         paths: dict[str, dict[str, None]] = defaultdict(dict)
-        self._read_records_under(self.roots)
-        for listing in map(self.files.listing, self.roots):
+        roots = (*self.roots, *self.borrowed)
+        self._read_records_under(roots)
+        for listing in map(self.files.listing, roots):
             for path in (*listing.files, *listing.links):
                 paths[os.path.basename(path).lower()][path] = None
         return {name: list(found) for name, found in paths.items()}

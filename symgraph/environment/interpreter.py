@@ -68,11 +68,9 @@ def find_python(
         roots = [os.path.join(base, lib, name[0]) for lib in ("lib", "lib64")]
         libraries = [*roots, *(os.path.join(root, "lib-dynload") for root in roots)]
     sites = _site_folders(prefix, name[0]) if base != prefix else []
+    user_site = _user_site(name[0], variables, filesystem) if shares_base else None
     if shares_base:
-        if "HOME" in variables and not variables.get("PYTHONNOUSERSITE"):
-            user = variables.get("PYTHONUSERBASE") or os.path.join(variables["HOME"], ".local")
-            sites.append(os.path.join(filesystem.locate(user), "lib", name[0], "site-packages"))
-        sites += _site_folders(base, name[0])
+        sites += [*filter(None, [user_site]), *_site_folders(base, name[0])]
     library_folders = _existing(libraries, filesystem)
     return Python(
         executable=executable if binary else None,
@@ -83,6 +81,7 @@ def find_python(
         base_prefix=base,
         library_folders=library_folders,
         site_folders=_existing(sites, filesystem),
+        user_site=user_site,
         extension_suffixes=extension_suffixes(
             version, target, name[3], _own_suffix(library_folders, filesystem)
         ),
@@ -179,6 +178,14 @@ def _versioned_name(
     whole = {os.path.basename(folder) for folder in standard_libraries(base, filesystem)}
     candidates = matching or folders or ([own] if own else [])
     return max(candidates, key=lambda m: (m[0] in whole, int(m[1]), int(m[2])), default=None)
+
+
+def _user_site(name: str, variables: Mapping[str, str], filesystem: FileSystem) -> str | None:
+    home = variables.get("HOME")
+    base = variables.get("PYTHONUSERBASE") or (home and os.path.join(home, ".local"))
+    if not base or variables.get("PYTHONNOUSERSITE", "0") not in ("", "0"):
+        return None
+    return filesystem.real(os.path.join(filesystem.locate(base), "lib", name, "site-packages"))
 
 
 def _site_folders(prefix: str, name: str) -> list[str]:

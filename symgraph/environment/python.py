@@ -20,3 +20,5 @@ class Python:
     site_folders: tuple[str, ...]
     """The folders whose `.pth` files are read, in the order of `sys.path`."""
     extension_suffixes: tuple[str, ...]
+    user_site: str | None = None
+    """The one among them that is in the user's home folder."""

@@ -1,0 +1,69 @@
+"""A copy of a package comes first on the search path, and hides the one that would work."""
+
+import os
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from symgraph.analysis.evidence import HiddenCopy, Hiding
+from symgraph.diagnosis.cause import Cause, either
+from symgraph.diagnosis.context import Context
+from symgraph.diagnosis.symptom import Symptom
+from symgraph.model.action import Action, manual, remove, set_variable, unset_variable
+from symgraph.model.package import Package
+
+
+class CopyHidden(Cause, frozen=True):
+    hiding: Hiding
+    owners: dict[str, Package | None]
+    """Of each copy's folder or file."""
+    variable: str | None
+    """The variable that puts the folder on the search path."""
+    is_user_folder: bool
+
+
+def with_hiding_copy(symptom: Symptom, context: Context) -> Symptom:
+    """This cause lies behind any other: a stray copy needs no repair, it needs to go."""
+    hiding = context.evidence.hiding.get(symptom.failed[0]) if symptom.failed else None
+    return structs.replace(symptom, cause=copy_hidden(hiding, context)) if hiding else symptom
+
+
+def copy_hidden(hiding: Hiding, context: Context) -> CopyHidden:
+    owners = {path: _owner(path, context) for c in hiding.copies for path in (c.first, c.hidden)}
+    variable, entry = next(_entries_for(hiding.folder, context), (None, None))
+    python = context.environment.python
+    is_user_site = python is not None and hiding.folder == python.user_site
+    removals = {_removal(copy, owners[copy.first]): None for copy in hiding.copies}
+    ignore = set_variable("PYTHONNOUSERSITE", "1") if is_user_site else None
+    ignore = unset_variable(variable, entry) if variable else ignore
+    ways = [removals, None if hiding.is_folder_needed else ignore]
+    return CopyHidden(
+        hiding,
+        owners,
+        variable,
+        is_user_site,
+        kind="hidden-copy",
+        package=owners[hiding.copies[0].first],
+        # A variable's folder is often another environment's, where the copy is still wanted.
+        actions=either(*(reversed(ways) if variable else ways)),
+        key=("hidden", hiding.copies[0].first),
+    )
+
+
+def _owner(path: str, context: Context) -> Package | None:
+    context.ownership.add_site_folder(os.path.dirname(path))
+    owner = context.ownership.owner
+    return owner(os.path.join(path, "__init__.py")) or owner(path)
+
+
+def _removal(copy: HiddenCopy, owner: Package | None) -> Action:
+    return remove(owner, copy.first) if owner else manual("remove-copy", copy.first)
+
+
+def _entries_for(folder: str, context: Context) -> Iterator[tuple[str, str]]:
+    environment, variables = context.environment, context.loader.machine.variables
+    for variable in ("PYTHONPATH", "R_LIBS"):
+        for entry in filter(None, variables.get(variable, "").split(os.pathsep)):
+            place = environment.root_for(environment.filesystem.locate(entry))
+            if place == environment.root_for(folder):
+                yield variable, entry
