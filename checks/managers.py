@@ -66,7 +66,7 @@ def with_conda(trial: Trial) -> None:
     trial.imports("PIL.Image")
     trial.truncate("lib/libtiff.so.5")
     tool[1] = "install"
-    trial.skew = lambda: trial.run("micromamba", *tool[1:], "--no-deps", "libtiff=4.5.0")
+    trial.skew = lambda: trial.run(*tool, "--no-deps", "libtiff=4.5.0")
 
 
 def with_pixi(trial: Trial) -> None:

@@ -29,7 +29,7 @@ def require_changeable(commands: Commands) -> None:
     prefix, python = environment.prefix, environment.python
     if prefix is None:
         raise SymgraphError("--apply needs an environment, and this is only a folder")
-    if environment.filesystem.sysroot or commands.setup.platform != sys.platform:
+    if environment.filesystem.sysroot or (python and python.platform != sys.platform):
         raise SymgraphError(f"{prefix}: is of another system. Run the plan's commands there")
     if python and commands.is_system_python(python):
         raise SymgraphError(

@@ -1,7 +1,8 @@
 """Makes one plan for all the findings of an environment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind
@@ -11,7 +12,7 @@ from symgraph.repair import proposals
 from symgraph.repair.search import FindingSearch, Tools
 from symgraph.repair.state import State, main_symptoms
 from symgraph.repair.steps import actions_for, undo_for
-from symgraph.repair.trials import MAX_SCANS, OutOfScansError
+from symgraph.repair.trials import OutOfScansError
 
 
 def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
@@ -22,11 +23,9 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
         for target in targets:
             for finding in _left_of([target], state):
                 if _left_of([finding], state):
-                    state = FindingSearch(tools, state, finding).run() or state
+                    state = _within_budget(FindingSearch(tools, state, finding).run, tools) or state
         for finding in filter(proposals.needs_host, _left_of(targets, state)):
             alternatives += _headless(finding, state, tools)
-    except OutOfScansError:
-        traffic.note(f"The search stopped at its limit of {MAX_SCANS} simulations")
     except KeyboardInterrupt:
         is_interrupted = True
         traffic.note("The search was interrupted")
@@ -50,6 +49,15 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
     )
 
 
+def _within_budget(search: Callable[[], State | None], tools: Tools) -> State | None:
+    tools.prover.start_finding()
+    try:
+        return search()
+    except OutOfScansError:
+        tools.sources.catalog.traffic.note("The search stopped at its limit of simulations")
+        return None
+
+
 def _left_of(targets: Sequence[Finding], state: State) -> list[Finding]:
     symptoms = [symptom for target in targets for symptom in main_symptoms(target)]
     return state.findings_with(state.still_has(symptoms))
@@ -69,6 +77,7 @@ def _headless(finding: Finding, state: State, tools: Tools) -> list[Action]:
     other = proposals.headless_build(finding.package)
     if other is None or finding.package is None:
         return []
-    found = FindingSearch(tools, state, finding).replace_with(finding.package, other)
+    search = FindingSearch(tools, state, finding)
+    found = _within_budget(partial(search.replace_with, finding.package, other), tools)
     changes = found.edit.changes[len(state.edit.changes) :] if found else ()
     return actions_for(changes, tools.commands)

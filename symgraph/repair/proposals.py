@@ -8,7 +8,6 @@ from dataclasses import replace
 from symgraph.binary.store import Store
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import Files
-from symgraph.environment.filesystem import is_under
 from symgraph.environment.records import canonical
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind, InstallMode
@@ -84,21 +83,6 @@ def installed_as(step: Action, environment: Environment) -> Package | None:
         == (canonical(step.package or ""), step.manager)
     ]
     return next((p for p in alike if p.version == step.version), alike[-1] if alike else None)
-
-
-def top_level_modules(package: Package, environment: Environment, native: bool) -> set[str]:
-    """The names under which Python finds its files, or only its extension modules."""
-    python, record = environment.python, environment.ownership.installed[package]
-    sites = [*(python.site_folders if python else ()), os.path.dirname(record.record or "")]
-    suffixes = (".so", ".pyd") if native else (".so", ".pyd", ".py")
-    tops = {
-        os.path.relpath(path, site).partition(os.sep)[0]
-        for site in dict.fromkeys(filter(None, sites))
-        for path in record.files
-        if path.endswith(suffixes) and is_under(path, site)
-    }
-    names = (top.partition(".")[0] if top.endswith(suffixes) else top for top in tops)
-    return {name for name in names if name.isidentifier()}
 
 
 def _linked_packages(target: Finding, state: State, store: Store) -> list[Package]:

@@ -25,7 +25,7 @@ from symgraph.repair.solving import Solver, is_offered
 from symgraph.repair.sources import Sources
 from symgraph.repair.state import Change, Edit, State, left_to_fix, packages_in
 from symgraph.repair.steps import step_for
-from symgraph.repair.trials import Prover
+from symgraph.repair.trials import OutOfScansError, Prover
 
 T = TypeVar("T")
 
@@ -76,9 +76,14 @@ class FindingSearch:
         for package in packages:
             yield self._guarded(partial(self._other_release, package, 1))
         best, most = None, MAX_CHANGES
-        for package in packages:
-            if most > 1 and (found := self._guarded(partial(self._other_release, package, most))):
-                best, most = found, len(found.edit.changes) - len(self._state.edit.changes) - 1
+        try:
+            for package in packages:
+                search = partial(self._other_release, package, most)
+                if most > 1 and (found := self._guarded(search)):
+                    best, most = found, len(found.edit.changes) - len(self._state.edit.changes) - 1
+        except OutOfScansError:
+            if best is None:
+                raise
         yield best
         yield from map(self._finished, self._leads)
         yield from map(self._take, proposals.workarounds(self._target))

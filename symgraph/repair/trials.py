@@ -4,19 +4,23 @@ import gc
 import os
 from collections.abc import Mapping
 
+from symgraph.environment.environment import Environment
+from symgraph.environment.filesystem import is_under
 from symgraph.environment.records import canonical
 from symgraph.model.action import Action
 from symgraph.model.finding import Finding
+from symgraph.model.package import Package
 from symgraph.model.plan import Trial, TrialResult
 from symgraph.repair.commands import Commands
 from symgraph.repair.indexes.release import FetchError
-from symgraph.repair.proposals import top_level_modules
 from symgraph.repair.shell import changed_variables
 from symgraph.repair.sources import Sources
 from symgraph.repair.staging import Stage
 from symgraph.repair.state import Edit, Examine, State, left_to_fix, result_of
 
 MAX_SCANS = 40
+MAX_SCANS_FOR_ONE = 16
+"""So that a finding that has no fix does not use up the turn of the others."""
 
 
 class OutOfScansError(Exception):
@@ -35,12 +39,16 @@ class Prover:
         self._variables = variables
         self._platform = commands.setup.platform
         self._scans = 0
+        self._limit = MAX_SCANS
+
+    def start_finding(self) -> None:
+        self._limit = min(MAX_SCANS, self._scans + MAX_SCANS_FOR_ONE)
 
     def attempt(
         self, target: Finding, before: State, edit: Edit, label: Action
     ) -> tuple[TrialResult, State | None]:
         """`label` stands for the edit in the record. The state is given if it is of any use."""
-        if self._scans >= MAX_SCANS:
+        if self._scans >= self._limit:
             raise OutOfScansError
         whole = before.edit + edit
         try:
@@ -86,9 +94,10 @@ def _loss(edit: Edit, before: State, after: State) -> str | None:
             continue
         own = os.path.dirname(before.requirements.record_path(old) or "")
         there = {n.partition(".")[0] for s in (*sites, own) for n in now.filesystem.entries(s)}
-        if lost := top_level_modules(old, before.environment, native=bool(new)) - there:
+        is_replaced = bool(new or now.ownership.named(old.name))
+        if lost := _modules(old, before.environment, only_native=is_replaced) - there:
             return f"the module {min(lost)} would be gone"
-        if new is None and not now.ownership.named(old.name):
+        if not is_replaced:
             needs = (pin for pin in before.requirements.on(old) if not pin.is_constraint)
             if pin := next((p for p in needs if not after.edit.touches(p.requirer)), None):
                 return f"{pin.requirer} requires {pin}"
@@ -100,3 +109,18 @@ def _loss(edit: Edit, before: State, after: State) -> str | None:
         if is_binary and owner and canonical(owner.name) in added:
             return f"{os.path.basename(each.path)} {each.reason}"
     return None
+
+
+def _modules(package: Package, environment: Environment, only_native: bool) -> set[str]:
+    """Its top-level modules. Another release may drop one of pure Python, such as `tests`."""
+    python, record = environment.python, environment.ownership.installed[package]
+    sites = [*(python.site_folders if python else ()), os.path.dirname(record.record or "")]
+    suffixes = (".so", ".pyd") if only_native else (".so", ".pyd", ".py")
+    tops = {
+        os.path.relpath(path, site).partition(os.sep)[0]
+        for site in dict.fromkeys(filter(None, sites))
+        for path in record.files
+        if path.endswith(suffixes) and is_under(path, site)
+    }
+    names = (top.partition(".")[0] if top.endswith(suffixes) else top for top in tops)
+    return {name for name in names if name.isidentifier()}

@@ -9,6 +9,7 @@ import re
 import tarfile
 import threading
 import zipfile
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -65,10 +66,14 @@ class Server(ThreadingHTTPServer):
         self.files, self.listed, self.records = {}, {}, {}
         self.status = self.login = None
         self.has_ranges, self.is_cut_short, self.hangs = True, False, False
+        self.trickles = False
         self.sent = []
         """(path, bytes) of each answer."""
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, *_):
+        """A client may hang up."""
 
     def close(self):
         self.closing.set()
@@ -123,6 +128,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command == "GET":
             server.sent.append((self.path, len(content)))
+            while server.trickles and not server.closing.wait(0.02):
+                with suppress(OSError):
+                    self.wfile.write(b" ")
             is_cut = server.is_cut_short and self.path.endswith(".whl")
             self.wfile.write(content[: len(content) // 2] if is_cut else content)
 

@@ -240,6 +240,7 @@ def test_a_login_is_used_and_never_shown(scene, monkeypatch):
     [
         ("closed", "cannot be reached"),
         ("hangs", "did not answer in 0.2 s"),
+        ("trickles", "is too slow to use"),
         ("fails", "answered with HTTP status 503"),
         ("garbage", "gave no valid list of releases"),
         ("cut short", "gave a broken or incomplete answer"),
@@ -261,7 +262,8 @@ def test_trouble_gives_a_message_the_offline_advice_and_no_change(
         )
     server.hangs, server.is_cut_short = trouble == "hangs", trouble == "cut short"
     server.status = 503 if trouble == "fails" else None
-    monkeypatch.setenv("PIP_TIMEOUT", "0.2" if trouble == "hangs" else "30")
+    monkeypatch.setenv("PIP_TIMEOUT", "0.2" if trouble in ("hangs", "trickles") else "30")
+    server.trickles = trouble == "trickles"
     if trouble == "garbage":
         server.files["/simple/core/"] = b"[1"
     if trouble == "ctrl-c":
@@ -369,3 +371,31 @@ def test_conda_solves_applies_and_undoes(tmp_path, server, built):
     subprocess.run([prefix / "bin/app"], check=True)
     subprocess.run(done["plan"]["undo"][0]["command"], check=True, capture_output=True)
     assert sorted(prefix.glob("conda-meta/*.json")) == records
+
+
+@pytest.mark.parametrize("trouble", [None, "fails", "garbage", "wrong hash"])
+def test_a_private_channel_and_its_failures(tmp_path, server, built, trouble):
+    env, channel = Prefix(tmp_path / "env"), "/t/token/channel"
+    (env.lib / "libcore.so").write_bytes(built["fresh"]["core"])
+    (env.root / "bin/app").write_bytes(built["stale"]["app"])
+    record = env.conda("core", "3.0", env.lib / "libcore.so")
+    url = {"url": f"{server.url}/channel/linux-64/core-3.0-0.tar.bz2"}
+    record.write_text(json.dumps(json.loads(record.read_text()) | url))
+    env.conda("app", "1.0", env.root / "bin/app", depends=["core <3"])
+    (env.root / ".condarc").write_text(
+        f"channels: ['{server.url}{channel}']".replace("//", "//me:pw@")
+    )
+    server.add_conda(
+        *conda_package("core", "2.0", {"lib/libcore.so": built["stale"]["core"]}), channel
+    )
+    server.login, server.status = "me:pw", 500 if trouble == "fails" else None
+    if trouble in ("garbage", "wrong hash"):
+        name = "repodata.json" if trouble == "garbage" else "core-2.0-0.tar.bz2"
+        server.files[f"{channel}/linux-64/{name}"] = b"<html>"
+    found = report("fix", env.root)
+    plan = found["plan"]
+    assert not [secret for secret in ("token", "pw@") if secret in json.dumps(found)]
+    assert (plan["proven"], len(plan["problems"])) == (not trouble, bool(trouble))
+    assert [action["command"][-2:] for action in plan["actions"]] == (
+        [] if trouble else [["--no-deps", "core=2.0=0"]]
+    )

@@ -3,6 +3,7 @@
 import logging
 import os
 import ssl
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from symgraph.repair.indexes.release import FetchError
 from symgraph.repair.indexes.settings import Connection
 
 _TRIES = 2
+_SLOWEST_BYTES_PER_SECOND = 5000
 
 
 @dataclass
@@ -80,10 +82,16 @@ class Client:
         total, counted = int(length) if length.isdecimal() else 0, 0
         is_remote = response.url.scheme != "file"
         self._check_limit(total * is_remote, label)
+        start = time.monotonic()
         for chunk in response.iter_bytes():
             traffic.received += (response.num_bytes_downloaded - counted) * is_remote
             counted = response.num_bytes_downloaded
             self._check_limit(0, label)
+            # A timeout is for one read, so it never ends an answer that trickles.
+            if counted < (time.monotonic() - start - self._timeout) * _SLOWEST_BYTES_PER_SECOND:
+                server = server_of(str(response.url))
+                self._dead[server] = FetchError(f"{server} is too slow to use")
+                raise self._dead[server]
             if traffic.progress:
                 traffic.progress(f"Fetching {label} (MB)", counted >> 20, (total >> 20) + 1)
             yield chunk

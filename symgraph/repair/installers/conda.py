@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from symgraph.model.action import Action, InstallMode
+from symgraph.model.errors import SymgraphError
+from symgraph.repair.indexes.condarc import channel_settings
 from symgraph.repair.installers.installer import Command, Setup, is_exact, names, public_url
 
 _TOOLS = ("conda", "mamba", "micromamba")
@@ -58,7 +60,18 @@ class Conda:
             if package.manager == "conda":
                 record = setup.requirements.conda_record(package)
                 found[channel_name(record.url or record.channel or "")] += 1
-        return [name for name, _ in found.most_common() if _CHANNEL.fullmatch(name)]
+        valid = (name for name, _ in found.most_common() if _CHANNEL.fullmatch(name))
+        return [name for name in valid if name not in self._private_channels]
+
+    @cached_property
+    def _private_channels(self) -> set[str]:
+        """Those that the settings name with a secret. Naming one without it would shut it."""
+        try:
+            settings = channel_settings(self._setup.variables, self.prefix)
+            urls = [url for channel in settings.channels for url in settings.urls(channel)]
+            return {channel_name(url) for url in urls if public_url(url) != url}
+        except (SymgraphError, ValueError):  # the tool itself will say what is wrong with them
+            return set()
 
     def _command(self, verb: str, *arguments: str) -> Command:
         return Command(
