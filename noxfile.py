@@ -92,3 +92,9 @@ def foreign(session):
 def field(session):
     """Compare scans of large environments, sound and broken, with what really happens."""
     run_check(session, "field", MATERIAL / "field", *session.posargs)
+
+
+@nox.session
+def reports(session):
+    """Rebuild public bug reports, and check that scan or explain names each cause."""
+    run_check(session, "reports", MATERIAL / "reports", *session.posargs)

@@ -1,0 +1,185 @@
+"""Rebuilds the public bug reports of reports.toml, and checks what is said of them.
+
+    python -m checks.reports [--build-only] FOLDER [NAME]...
+
+Each is built in FOLDER/NAME, and its repaired twin in FOLDER/NAME-fixed, unless it is there. Both
+are really run, and the output is kept as real.log. The check fails if a case does not behave as
+reported, if neither command names a cause, if `explain` denies one, or if a twin is accused.
+It needs micromamba, gcc, and a Debian 12 host without libvips or MPI.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from checks.field.breakages import FIRST
+from checks.field.build import CONDA_FORGE
+from checks.field.working import Finding, loud
+
+REPORTS = tomllib.loads(Path(__file__).with_name("reports.toml").read_text())
+TOOLS = f"""
+conda() {{ micromamba "$1" -qy {" ".join(CONDA_FORGE)} -p "$PWD/$2" "${{@:3}}"; }}
+venv() {{ conda create base "python=$1"; base/bin/python -m venv env; }}
+pip() {{ env/bin/python -m pip install -qq --no-compile "$@"; }}
+debian() {{
+    apt-get download -qq "${{@:2}}"
+    for archive in *.deb; do dpkg-deb -x "$archive" "$1"; rm "$archive"; done
+}}
+"""
+
+
+@dataclass(frozen=True)
+class Case:
+    folder: Path
+    name: str
+    is_twin: bool = False
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return REPORTS[self.name]
+
+    @property
+    def home(self) -> Path:
+        return self.folder / (f"{self.name}-fixed" if self.is_twin else self.name)
+
+    @property
+    def log(self) -> Path:
+        return self.home / "real.log"
+
+    @property
+    def variables(self) -> dict[str, str]:
+        settings = self.report.get("variables", {})
+        if self.is_twin:
+            settings = self.report.get("twin_variables", settings)
+        return {name: value.format(home=self.home) for name, value in settings.items()}
+
+    def build(self) -> None:
+        if (self.home / "built").exists():
+            return
+        shutil.rmtree(self.home, ignore_errors=True)
+        self.home.mkdir(parents=True)
+        repair = self.report.get("twin", "") if self.is_twin else ""
+        script = "\n".join([TOOLS, self.report["recipe"], repair, "touch built"])
+        subprocess.run(["bash", "-ec", script], cwd=self.home, check=False)
+
+    def is_as_reported(self) -> bool:
+        """Really run the command: it fails with the report's error, and works in the twin."""
+        if not (self.home / "built").exists():
+            return False
+        plain = {
+            "HOME": str(self.home),
+            "PATH": f"{self.home}/env/bin:/usr/bin:/bin",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+        with self.log.open("wb") as log:
+            done = subprocess.run(
+                self.report["command"],
+                shell=True,
+                env=plain | self.variables,
+                cwd=self.home,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        if self.is_twin:
+            return done.returncode == 0
+        error = self.report["error"].format(home=self.home)
+        return done.returncode != 0 and error in self.log.read_text()
+
+    def ask(self, verb: str, *arguments: str | Path) -> dict[str, Any]:
+        """symgraph's report, which is kept as VERB.json."""
+        settings = [f"--setenv={name}={value}" for name, value in self.variables.items()]
+        output = self.home / f"{verb}.json"
+        command = [sys.executable, "-m", "symgraph", verb, *arguments, "--clean-env", *settings]
+        subprocess.run([*command, "--fail-on=never", "-o", output], check=True)
+        return json.loads(output.read_text())
+
+    def scan(self) -> list[Finding]:
+        return loud(self.ask("scan", self.report.get("scan", self.home / "env")))
+
+    def rank(self, findings: list[Finding]) -> int | None:
+        """The place of the first finding that names the cause."""
+        for place, finding in enumerate(findings, 1):
+            # The folder is named after the cause, so it must not count.
+            text = f"{finding['message']}\n{finding['fix']}".replace(str(self.home), "")
+            if all(re.search(word, text, re.IGNORECASE) for word in self.report["words"]):
+                return place
+        return None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scan_names: bool
+    explain_names: bool
+    explain_denies: bool
+    twin_is_free: bool
+
+    @property
+    def is_named(self) -> bool:
+        return self.scan_names or self.explain_names
+
+
+def judge(case: Case, twin: Case) -> Outcome:
+    findings = case.scan()
+    explained = case.ask("explain", case.log, "-p", case.home / "env")
+    outcome = Outcome(
+        scan_names=bool(case.rank(findings[:FIRST])),
+        explain_names=bool(case.rank(explained["findings"][:FIRST])),
+        explain_denies=explained["conclusion"] in ("not-linking", "false-alarm")
+        or "does not fail that way" in explained["answer"],
+        twin_is_free=not twin.rank(twin.scan()),
+    )
+    said = "names it" if outcome.explain_names else "says nothing of it"
+    print(
+        f"{case.name}: scan {'names it' if outcome.scan_names else 'MISSES it'}; "
+        f"explain {'DENIES it' if outcome.explain_denies else said} ({explained['conclusion']}); "
+        f"the twin is {'free of it' if outcome.twin_is_free else 'ACCUSED'}"
+    )
+    for finding in findings[:FIRST]:
+        print(f"    {finding['severity']}: {finding['message'].splitlines()[0]}")
+    print(f"    explain: {explained['answer']}", flush=True)
+    return outcome
+
+
+def is_rebuilt(case: Case) -> bool:
+    case.build()
+    is_right = case.is_as_reported()
+    behaviour = "works" if case.is_twin else "fails as reported"
+    print(f"{case.home.name}: {behaviour if is_right else 'NOT AS REPORTED'}", flush=True)
+    return is_right
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--build-only", action="store_true", help="do not run symgraph")
+    parser.add_argument("folder", type=lambda text: Path(text).resolve())
+    parser.add_argument("names", nargs="*", metavar="name")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(REPORTS):
+        parser.error(f"not in reports.toml: {', '.join(sorted(unknown))}")
+    names = options.names or list(REPORTS)
+    pairs = [(Case(options.folder, name), Case(options.folder, name, True)) for name in names]
+    rebuilt = [(case, twin) for case, twin in pairs if is_rebuilt(case) and is_rebuilt(twin)]
+    is_sound = len(rebuilt) == len(pairs)
+    if not options.build_only:
+        outcomes = [judge(case, twin) for case, twin in rebuilt]
+        print(
+            f"Of {len(outcomes)} reports, scan names {sum(o.scan_names for o in outcomes)} in its "
+            f"first {FIRST} findings, explain {sum(o.explain_names for o in outcomes)}, and either "
+            f"{sum(o.is_named for o in outcomes)}. explain denies "
+            f"{sum(o.explain_denies for o in outcomes)}. "
+            f"{sum(o.twin_is_free for o in outcomes)} twins are free of the cause."
+        )
+        is_sound &= all(o.is_named and o.twin_is_free and not o.explain_denies for o in outcomes)
+    return int(not is_sound)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
