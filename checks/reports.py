@@ -5,7 +5,7 @@
 Each is built in FOLDER/NAME, and its repaired twin in FOLDER/NAME-fixed, unless it is there. Both
 are really run, and the output is kept as real.log. The check fails if a case does not behave as
 reported, if neither command names a cause, if `explain` denies one, or if a twin is accused.
-It needs micromamba, gcc, and a Debian 12 host without libvips or MPI.
+It needs micromamba, gcc, 5 GB, and a Debian 12 host with ssh and without libvips, MPI or TBB.
 """
 
 import argparse
@@ -28,10 +28,6 @@ TOOLS = f"""
 conda() {{ micromamba "$1" -qy {" ".join(CONDA_FORGE)} -p "$PWD/$2" "${{@:3}}"; }}
 venv() {{ conda create base "python=$1"; base/bin/python -m venv env; }}
 pip() {{ env/bin/python -m pip install -qq --no-compile "$@"; }}
-debian() {{
-    apt-get download -qq "${{@:2}}"
-    for archive in *.deb; do dpkg-deb -x "$archive" "$1"; rm "$archive"; done
-}}
 """
 
 
@@ -90,8 +86,7 @@ class Case:
             )
         if self.is_twin:
             return done.returncode == 0
-        error = self.report["error"].format(home=self.home)
-        return done.returncode != 0 and error in self.log.read_text()
+        return done.returncode != 0 and self.report["error"] in self.log.read_text()
 
     def ask(self, verb: str, *arguments: str | Path) -> dict[str, Any]:
         """symgraph's report, which is kept as VERB.json."""
