@@ -1,6 +1,6 @@
 """What `explain` made of a log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from symgraph.model.finding import Symbol
@@ -9,14 +9,15 @@ from symgraph.model.report import Answer
 
 class Conclusion(StrEnum):
     CAUSE = "cause"
-    """The simulation fails as the log does."""
+    """The simulation fails as the log does, or the log itself shows which packages disagree."""
     GUESS = "guess"
-    """The log names no fault, and the findings could account for it."""
+    """The findings could account for the log, but none is shown to."""
     FALSE_ALARM = "false-alarm"
     """All that `ldd` complains of resolves in a real process."""
     NOT_LINKING = "not-linking"
+    """The log itself shows another kind of error."""
     NOT_REPRODUCED = "not-reproduced"
-    """The log has a loader's error that this environment does not give."""
+    """No cause was found. That clears nothing."""
     NO_ENVIRONMENT = "no-environment"
 
 
@@ -28,7 +29,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class LogMessage:
-    """One message of a loader, or one sign of a crash."""
+    """One message of a loader or of a package in its place, or one sign of a crash."""
 
     kind: str
     text: str
@@ -50,6 +51,8 @@ class LogMessage:
     """For a false alarm, the file that a real process finds it in."""
     process: str | None = None
     """For a false alarm, what that process does, as in "`import torch`"."""
+    _start: int = field(default=0, repr=False, compare=False)
+    """Its place in the cleaned log."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +61,7 @@ class ExplainReport(Answer):
 
     conclusion: Conclusion
     answer: str
-    """The conclusion, in a sentence or two."""
+    """The conclusion. With no cause, more lines say what was checked and what to do next."""
     messages: tuple[LogMessage, ...]
     replayed: tuple[str, ...] = ()
     """The imports and loads that the log shows, as steps for `symgraph load`."""

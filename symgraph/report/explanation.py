@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from rich.text import Text
 
@@ -18,12 +19,14 @@ _EXPLAINED = (Conclusion.CAUSE, Conclusion.GUESS)
 
 @answer_lines.register
 def _explanation_lines(report: ExplainReport, width: int, verbose: bool) -> Iterator[Text]:
-    by_meaning: dict[tuple[str, Status], list[LogMessage]] = {}
+    by_meaning: dict[str | None, list[LogMessage]] = {}
     for message in report.messages:
         is_aftermath = report.conclusion is Conclusion.CAUSE and message.is_crash
         is_counted = message.from_ldd and report.conclusion is not Conclusion.NO_ENVIRONMENT
         if not (is_aftermath or is_counted):
-            by_meaning.setdefault((message.meaning, message.status), []).append(message)
+            is_only_quoted = message.status is Status.CONFIRMED and not verbose
+            key = None if is_only_quoted else f"{message.status} {message.meaning}"
+            by_meaning.setdefault(key, []).append(message)
     for messages in by_meaning.values():
         yield from _message_lines(messages, report, width, verbose)
         yield Text()
@@ -33,9 +36,12 @@ def _explanation_lines(report: ExplainReport, width: int, verbose: bool) -> Iter
         yield from wrapped(assumption, width)
     if verbose and report.replayed:
         yield from wrapped(" ".join(report.replayed), width, "Replayed from the log: ", "dim")
-    for line in wrapped(report.answer, width):
+    headline, *details = report.answer.split("\n")
+    for line in wrapped(headline, width):
         line.stylize("bold")
         yield line
+    for detail in details:
+        yield from wrapped(detail, width, "  ", indent="    ")
 
 
 def _message_lines(
@@ -43,17 +49,18 @@ def _message_lines(
 ) -> Iterator[Text]:
     lead = messages[0]
     yield Text("The log says:", "bold")
-    quotes = (plain(_shortened(each.text, report), "cyan") for each in messages)
+    texts = [_shortened(each.text, report) for each in messages]
+    # One line may hold two messages, and the first is quoted to the end of the line.
+    quotes = (plain(t, "cyan") for before, t in pairwise(["", *texts]) if not before.endswith(t))
     yield from first_few(quotes, _MOST_LINES, verbose, "  ")
     if lead.status is Status.CONFIRMED and not verbose:
         return
     if lead.symbol and lead.symbol.demangled != lead.symbol.name:
         yield plain(f"  That symbol is {lead.symbol.demangled}")
     yield from wrapped(lead.meaning, width, "  ")
-    if report.conclusion not in _EXPLAINED:
+    is_explained = report.conclusion in _EXPLAINED and lead.is_crash
+    if lead.status is Status.UNCONFIRMED and not is_explained:
         yield from wrapped(lead.check, width, "  check: ", "bold green")
-    elif lead.status is Status.UNCONFIRMED and (lead.library or lead.symbol or lead.module):
-        yield from wrapped("This environment does not give this message.", width, "  ")
 
 
 def _ldd_lines(report: ExplainReport, width: int, verbose: bool) -> Iterator[Text]:

@@ -1,7 +1,12 @@
 """From a log as it was pasted to plain lines."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby, pairwise
 from typing import BinaryIO
+
+import webencodings
 
 from symgraph.model.errors import SymgraphError
 
@@ -25,6 +30,8 @@ _MARGINS = (
 _MARGIN = re.compile(rf"(?:(?:{'|'.join(_MARGINS)}) ?){{0,3}}")
 _USUAL_WIDTHS = (72, 76, 78, 79, 80, 100, 120, 132)
 _WIDTHS = range(40, 300)
+_SENTENCE = re.compile(r"(?:\S{1,30}+ ){12}")
+_NEW_LINE = re.compile(r"\t|  \s*+\S|Traceback |[\w.]{0,60}(?:Error|Warning): ")
 
 
 def read_log(stream: BinaryIO, name: str) -> str:
@@ -34,23 +41,40 @@ def read_log(stream: BinaryIO, name: str) -> str:
             f"{name}: is larger than {MOST_BYTES >> 20} MiB. Pass the part with the error, "
             "as with `tail -n 5000`"
         )
-    text = data.decode(errors="replace")
+    text: str = webencodings.decode(data, "utf-8")[0]
     if not text.strip():
-        raise SymgraphError(f"{name}: is empty. Errors go to standard error: add 2>&1 before the |")
+        raise SymgraphError(
+            f"{name}: is empty. Errors go to standard error, so add 2>&1 before the |. A program "
+            "that crashes may print nothing: run it as `symgraph run -- COMMAND`, or with "
+            "`python -X faulthandler`"
+        )
+    if 4 * text.count("\N{REPLACEMENT CHARACTER}") > len(text):
+        raise SymgraphError(f"{name}: is not text. If it is compressed, unpack it first")
     return text
 
 
 def cleaned(log: str) -> str:
     """Without colours, margins, blank lines and runs of spaces, and with cut lines rejoined."""
     lines = _INVISIBLE.sub("", log).replace("\r\r", "\r").splitlines()
-    bodies = {line: _MARGIN.sub("", line, count=1) for line in set(lines)}
-    width = _cut_at(bodies)
-    joined = "".join(bodies[line] + ("" if len(line) == width else "\n") for line in lines)
+    joined = "".join(_rejoined(lines))
     return "\n".join(filter(None, (" ".join(line.split()) for line in joined.split("\n"))))
 
 
-def _cut_at(bodies: dict[str, str]) -> int | None:
-    """The column at which a terminal cut the lines, if one did. It leaves many of one length."""
-    width = max(map(len, bodies), default=0)
-    full = {body for line, body in bodies.items() if len(line) == width}
-    return width if width in _USUAL_WIDTHS or (width in _WIDTHS and len(full) > 1) else None
+def _rejoined(lines: list[str]) -> Iterator[str]:
+    """A terminal cuts lines at one column, and so leaves many of that length and none longer.
+
+    In a bug report, that holds only for one paragraph, and not for its author's own sentences.
+    """
+    bodies = {line: _MARGIN.sub("", line, count=1) for line in set(lines)}
+    lengths = Counter(length for length, _ in {(len(line), b) for line, b in bodies.items()})
+    for _, group in groupby(lines, key=lambda line: not line or line.startswith("```")):
+        block = [*group, ""]
+        longest = {max(map(len, block)), max(len(x) for x in block if not _is_sentence(x))}
+        widths = {n for n in longest if n in _USUAL_WIDTHS or (n in _WIDTHS and lengths[n] > 1)}
+        for line, following in pairwise(block):
+            is_cut = len(line) in widths and following and not _NEW_LINE.match(bodies[following])
+            yield bodies[line] if is_cut else f"{bodies[line]}\n"
+
+
+def _is_sentence(line: str) -> bool:
+    return _SENTENCE.match(line) is not None and "Error: " not in line

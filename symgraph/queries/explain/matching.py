@@ -13,6 +13,7 @@ from symgraph.analysis.evidence import FailedLoad
 from symgraph.analysis.steps import Step
 from symgraph.binary.demangle import demangle
 from symgraph.diagnosis.symptom import Symptom
+from symgraph.diagnosis.symptoms.duplicate_runtime import RuntimeDuplicated
 from symgraph.diagnosis.symptoms.unloadable_file import ExtensionsIgnored
 from symgraph.loader.failures import (
     HostTooOld,
@@ -21,13 +22,11 @@ from symgraph.loader.failures import (
     VersionNotFound,
 )
 from symgraph.model.explanation import LogMessage
-from symgraph.model.finding import Finding, Severity
 from symgraph.model.text import version_key
 from symgraph.queries.explain.inquiry import Inquiry
+from symgraph.queries.explain.leads import Lead, closest
 from symgraph.queries.explain.log import cleaned
-from symgraph.queries.explain.messages import kind_of, recognise
-from symgraph.queries.explain.suspects import concerns
-from symgraph.queries.explain.trail import Trail
+from symgraph.queries.explain.messages import recognise
 from symgraph.queries.names import file_name
 from symgraph.queries.reports import Verdict
 
@@ -90,31 +89,41 @@ class _Simulated:
 
 
 class Matcher:
-    def __init__(self, inquiry: Inquiry, trail: Trail) -> None:
+    def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry = inquiry
-        self._trail = trail
         self._failures: dict[Verdict, list[_Simulated]] = {}
 
-    def of(self, message: LogMessage) -> list[Finding]:
+    def of(self, message: LogMessage) -> list[Lead]:
         """From the simulation that is closest to the log and shows the failure."""
-        notes: list[Finding] = []
+        inquiry = self._inquiry
+        notes: list[Lead] = []
         for verdict in self._verdicts(message):
             found = self._in(verdict, message)
-            if problems := [each for each in found if each.severity is not Severity.NOTE]:
-                return self._closest(problems)
+            if problems := [each for each in found if not each.is_note]:
+                return closest(problems, inquiry.trail)
             notes = notes or found
-        # A file that nothing is known to load is weak evidence, unless the log points to it.
-        return [each for each in notes if message.file or self._is_in_log(each)]
+        near = [each for each in notes if message.file or each.concerns(inquiry.trail.packages)]
+        if message.from_ldd:
+            return near
+        # A note says that nothing is known to load the file. The log shows that something does.
+        for note in (near or notes)[:1]:
+            loaded = inquiry.load(inquiry.locate(note.finding.path))
+            return (self._in(loaded, message) if loaded else []) or [note]
+        return []
 
     def _verdicts(self, message: LogMessage) -> Iterator[Verdict]:
         inquiry = self._inquiry
         if inquiry.replay:
             yield inquiry.replay
+        if inquiry.steps:
             # A traceback does not show the earlier import that did the harm. The scan may.
             yield from map(inquiry.replay_after, self._earlier_imports(message))
         yield inquiry.scan
-        if not message.from_ldd or self._in(inquiry.scan, message):
-            yield from filter(None, [inquiry.of_named_file(message)])
+        files = [inquiry.locate(message.file or message.library or "")]
+        if not message.from_ldd:
+            yield from filter(None, map(inquiry.load, [*files, *inquiry.named_files]))
+        elif self._in(inquiry.scan, message):
+            yield from filter(None, map(inquiry.load, files))
 
     def _earlier_imports(self, message: LogMessage) -> list[Step]:
         loads = (each.failed for each in self._failures_in(self._inquiry.scan))
@@ -128,27 +137,18 @@ class Matcher:
             ]
         return self._failures[verdict]
 
-    def _in(self, verdict: Verdict, message: LogMessage) -> list[Finding]:
-        rules = kind_of(message).rules
+    def _in(self, verdict: Verdict, message: LogMessage) -> list[Lead]:
         matching = {each.failed for each in self._failures_in(verdict) if each.says(message)}
 
         def fits(symptom: Symptom) -> bool:
             if message.kind == "missing-module":
                 ignored = symptom.extensions if isinstance(symptom, ExtensionsIgnored) else ()
                 return any(each.module == message.module for each in ignored)
-            return message.kind == "duplicate-runtime" or not matching.isdisjoint(symptom.failed)
+            if message.kind == "duplicate-runtime":
+                return isinstance(symptom, RuntimeDuplicated)
+            return not matching.isdisjoint(symptom.failed)
 
-        return [
-            finding
-            for finding in verdict.findings
-            if any(each.rule in rules and fits(each.symptom) for each in verdict.behind(finding))
-        ]
-
-    def _closest(self, findings: list[Finding]) -> list[Finding]:
-        return [each for each in findings if self._is_in_log(each)] or findings
-
-    def _is_in_log(self, finding: Finding) -> bool:
-        return concerns(finding, self._trail.packages, self._inquiry.environment)
+        return [lead for lead in self._inquiry.leads(verdict) if any(map(fits, lead.symptoms))]
 
 
 def _is_by_order(failed: FailedLoad) -> bool:

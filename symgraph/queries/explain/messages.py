@@ -1,4 +1,4 @@
-"""Finds the messages of `messages.toml` in a log.
+"""Finds the messages of `messages.toml` and `package_messages.toml` in a log.
 
 A log may hold megabytes on one line, so no pattern is ever searched for as a whole. Each form has
 an anchor, its first fixed words, which is found in one pass. The name before an anchor is cut out
@@ -24,9 +24,17 @@ _QUOTES = "'\"`\u2018\u2019\u201c\u201d"
 _WORD = rf"[^\s(){_QUOTES}]{{1,{_LONGEST_PATH}}}"
 # A space belongs to a path if more folders follow it.
 _PATH = rf"{_WORD}(?: (?:\(x86\)|[\w.-]{{1,64}}+)[/\\]{_WORD}){{0,3}}"
+# In "could not load the shared library", no word is the library's name.
+_NO_NAME = r"(?i:an?|any|the|this|dynamic|native|required|shared|system)(?!\S)"
+_FAILED = r"(?:[Uu]nable to|[Cc](?:ould|an) ?n[o']?t|[Ff]ailed to)\s(?:find|load|locate|open)"
+_SOURCE_CODE = re.compile(r"(?:(?:-+> )?\d+ )?(?:raise [\w.]+|print|(?:\w+\.)?warn(?:ing)?)\(")
 _FIELDS = {
     "file": f"(?P<file>{_PATH})",
     "library": f"(?P<library>{_PATH})",
+    "name": rf"(?!{_NO_NAME})(?P<library>\w[\w+.-]{{0,63}}(?<!\.))",
+    "libname": r"(?P<library>lib(?!rar)[\w+-]{1,64}+)(?![./]\w)",
+    "libfile": rf"(?P<library>[^\s(){{{_QUOTES}]{{1,{_LONGEST_PATH}}}?"
+    r"\.(?:so|dylib|dll)(?:\.\d{1,9}){0,4}+)\b",
     "symbol": r"(?P<symbol>[\w$?@]{1,4096}+(?:\.[\w$]{1,256}+){0,8}+)",
     "signature": r"(?P<symbol>(?:[^\n:]|::|(?<=abi):){1,4096}?)",
     "version": r"(?P<version>[\w.]{1,128}+)",
@@ -43,18 +51,26 @@ class Role(StrEnum):
     LDD = "ldd"
     CRASH = "crash"
     HINT = "hint"
+    UNLOADED = "unloaded"
+    NOT_FOUND = "not-found"
+    NO_EXTENSION = "no-extension"
+    API = "api"
+    VERSION_CHECK = "version-check"
+    UNRELATED = "unrelated"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MessageKind:
-    """An entry of `messages.toml`."""
+    """An entry of the tables, whose first lines say what each key means."""
 
     name: str
     role: Role
     forms: Sequence[str]
     meaning: str
     check: str
-    rules: Sequence[str] = ()
+    files: Sequence[str] = ()
+    module: str | None = None
+    about: Sequence[str] = ()
     cases: Sequence[Mapping[str, str]] = ()
 
 
@@ -64,15 +80,21 @@ class _Form:
     lead: str | None
     """The field that stands before the anchor."""
     anchor: re.Pattern[str]
-    whole: re.Pattern[str]
+    whole: str
+    """Compiled only if the anchor is in the log."""
 
 
 def recognise(log: str) -> list[LogMessage]:
     """Each distinct message in a cleaned log, in order."""
     taken = bytearray(len(log))
     found: dict[int, LogMessage] = {}
+
+    @cache
+    def places(anchor: re.Pattern[str]) -> list[int]:
+        return [each.start() for each in islice(anchor.finditer(log), MOST_PER_FORM)]
+
     for form in _forms():
-        for fields, start, match in _matches(form, log):
+        for fields, start, match in _matches(form, log, places(form.anchor)):
             if taken.find(1, match.start(), match.end()) < 0:
                 taken[match.start() : match.end()] = b"\1" * len(match[0])
                 found[match.start()] = _message(form.kind, fields, log, start, match.end())
@@ -92,31 +114,45 @@ def kind_of(message: LogMessage) -> MessageKind:
     return _kinds()[message.kind]
 
 
-def _matches(form: _Form, log: str) -> Iterator[tuple[dict[str, str], int, re.Match[str]]]:
-    for anchor in islice(form.anchor.finditer(log), MOST_PER_FORM):
-        if match := form.whole.match(log, start := anchor.start()):
-            fields = match.groupdict()
-            if form.lead:
-                before = log[max(0, start - _LONGEST_PATH) : start].rstrip()
-                word = before.rsplit(maxsplit=1)[-1] if before else ""
-                if not word or (form.lead == "number" and not word.isdigit()):
-                    continue
-                start = max(0, start - _LONGEST_PATH) + len(before) - len(word)
-                fields[form.lead] = re.split(f"[({_QUOTES}]", word.rstrip(_QUOTES))[-1]
-            yield fields, start, match
+def line_before(log: str, position: int) -> str:
+    return log[max(0, position - _LONGEST_QUOTE) : position].rpartition("\n")[2]
+
+
+def _matches(
+    form: _Form, log: str, anchors: Sequence[int]
+) -> Iterator[tuple[dict[str, str], int, re.Match[str]]]:
+    for start in anchors:
+        match = re.compile(form.whole).match(log, start)
+        # A traceback quotes code, and that code may hold a message that was never printed.
+        if match is None or _SOURCE_CODE.match(line_before(log, start)):
+            continue
+        fields = match.groupdict()
+        if form.lead:
+            before = log[max(0, start - _LONGEST_PATH) : start].rstrip()
+            word = before.rsplit(maxsplit=1)[-1] if before else ""
+            name = re.split(f"[({_QUOTES}]", word.rstrip(_QUOTES))[-1]
+            if not word or (form.lead == "number" and not word.isdigit()):
+                continue
+            if form.lead == "name" and not re.fullmatch(_FIELDS["name"], name):
+                continue
+            start = max(0, start - _LONGEST_PATH) + len(before) - len(word)
+            fields["library" if form.lead == "name" else form.lead] = name
+        yield fields, start, match
 
 
 def _message(
     kind: MessageKind, fields: dict[str, str], log: str, start: int, end: int
 ) -> LogMessage:
     rest = log[end : end + _LONGEST_QUOTE].partition("\n")[0]
-    text = " ".join(f"{log[start:end]}{rest}".split())
+    # A library's own words make sense only as a whole.
+    before = line_before(log, start)[-100:] if kind.role is Role.VERSION_CHECK else ""
+    text = " ".join(f"{before}{log[start:end]}{rest}".split())
     # "ImportError: undefined symbol" names no file.
     names = {k: v.rstrip(":,") for k, v in fields.items() if not v.endswith(("Error", "error"))}
     known = {**names, "line": text}
     cases = (c for c in kind.cases if re.search(c["matches"], known.get(c["field"], "")))
     wording = next(cases, {"meaning": kind.meaning, "check": kind.check})
-    symbol, module = fields.get("symbol"), fields.get("module")
+    symbol, module = fields.get("symbol"), fields.get("module", kind.module)
     return LogMessage(
         kind=kind.name,
         text=text,
@@ -129,12 +165,14 @@ def _message(
         module=module,
         from_ldd=kind.role is Role.LDD,
         is_crash=kind.role is Role.CRASH,
+        _start=start,
     )
 
 
 @cache
 def _kinds() -> dict[str, MessageKind]:
     table = read_table(__package__, "messages.toml")
+    table |= read_table(__package__, "package_messages.toml")
     return {
         name: MessageKind(name=name, role=Role(entry.pop("role", Role.FAILURE)), **entry)
         for name, entry in table.items()
@@ -143,17 +181,27 @@ def _kinds() -> dict[str, MessageKind]:
 
 @cache
 def _forms() -> list[_Form]:
-    return [_compiled(kind, form) for kind in _kinds().values() for form in kind.forms]
+    translations: dict[str, list[str]] = read_table(__package__, "translations.toml")
+
+    def in_every_locale(form: str) -> Iterator[str]:
+        yield form
+        for english in filter(form.endswith, translations):
+            yield from (form.removesuffix(english) + other for other in translations[english])
+
+    forms = ((kind, form) for kind in _kinds().values() for form in kind.forms)
+    return [_compiled(kind, each) for kind, form in forms for each in in_every_locale(form)]
 
 
 def _compiled(kind: MessageKind, form: str) -> _Form:
     parts = re.split(r"\{([\w*]+)\}", form)  # fixed words and fields by turns
-    lead = None
-    if not parts[0]:
+    lead, failed = None, ""
+    if form.startswith("{failed}"):
+        failed, parts = _FAILED, parts[2:]
+    elif not parts[0]:
         lead, parts = parts[1], parts[2:]
         parts[0] = parts[0].lstrip("' ")
     pieces = [_FIELDS[part] if index % 2 else _fixed(part) for index, part in enumerate(parts)]
-    return _Form(kind, lead, re.compile(pieces[0]), re.compile("".join(pieces)))
+    return _Form(kind, lead, re.compile(failed or pieces[0]), failed + "".join(pieces))
 
 
 def _fixed(words: str) -> str:

@@ -12,6 +12,7 @@ from symgraph.environment.prefix import is_managed_prefix, prefix_holding
 from symgraph.model.explanation import LogMessage
 from symgraph.model.options import Options
 from symgraph.model.text import dotted, version_key
+from symgraph.queries.explain.messages import Role, role_of
 from symgraph.queries.explain.trail import Trail
 
 _REFUSES_EXECUTABLE_STACKS = (2, 41)
@@ -52,7 +53,9 @@ def _place(messages: Sequence[LogMessage], trail: Trail, options: Options) -> Lo
         return LogSetting(
             (), replace(options, prefix=prefix), (f"The log's paths lead to {prefix}.",)
         )
-    named = dict.fromkeys(m.file for m in messages if m.file and _is_local(m.file))
+    unloaded = (m.library for m in messages if role_of(m) is Role.UNLOADED)
+    paths = (*(m.file for m in messages), *(p for p in unloaded if p and "/" in p), *trail.programs)
+    named = dict.fromkeys(path for path in paths if path and _is_local(path))
     if files := [path for path in named if FileSystem().is_file(path)][:_MOST_FILES]:
         return LogSetting(tuple(files), options)
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")

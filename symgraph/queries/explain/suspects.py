@@ -1,72 +1,103 @@
-"""The findings that could account for a log that names no fault: a crash, or an exception."""
+"""The findings that could account for a log, when none is shown to."""
 
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
-from symgraph.environment.environment import Environment
+from symgraph.analysis.evidence import Reach
+from symgraph.model.explanation import LogMessage
 from symgraph.model.finding import Finding, Severity
 from symgraph.queries.explain.inquiry import Inquiry
-from symgraph.queries.explain.trail import Trail, top_level
+from symgraph.queries.explain.leads import SILENT_RULES, Lead, stem
+from symgraph.queries.explain.messages import Role, kind_of, role_of
+from symgraph.queries.explain.trail import Trail, is_in_package, top_level
 from symgraph.queries.names import file_name
 
-# These let a process run on with the wrong code. The rest end in a loader's message.
-_SILENT_RULES = ("duplicate-provider", "shadowed-library", "duplicate-runtime", "clobbered-file")
-_CRASHING_RULES = ("unloadable-file", "undefined-symbol", *_SILENT_RULES)
+# These end in the loader's own message, and not in a crash.
+_LOUD_RULES = (
+    "missing-library",
+    "missing-version",
+    "needs-preload",
+    "host-too-old",
+    "executable-stack",
+    "static-tls",
+)
+# Packages raise other exceptions, such as RuntimeError or AttributeError, when a library is absent.
+_ORDINARY = re.compile(
+    r"(?:Assertion|Index|Key|Name|Recursion|Syntax|Indentation|Type|Unbound\w+|Unicode\w+|Value"
+    r"|ZeroDivision|FileNotFound|FileExists|Permission|json\.[\w.]+)Error"
+)
+_ABOUT_LIBRARIES = re.compile(
+    r"(?i)\blib|\bload|\bdll\b|\.(?:so|dylib)\b|symbol|binary|compiled|built|version|plugin"
+    r"|backend|extension|\bnative|NoneType"
+)
+_MOST_NOTES = 3
 
 
-def suspects_of_crash(inquiry: Inquiry, trail: Trail) -> list[Finding]:
+def is_ordinary_exception(trail: Trail) -> bool:
+    """Whether Python code raised it for a reason of its own, once its packages were imported."""
+    raised = trail.raised
+    if raised is None or not raised.frames or not _ORDINARY.fullmatch(raised.kind):
+        return False
+    is_importing = any(is_in_package(frame) and "<module>" in frame for frame in raised.frames)
+    is_compiled = ".pyx" in raised.frames[-1]
+    return not (is_importing or is_compiled or _ABOUT_LIBRARIES.search(raised.text))
+
+
+def suspects_of_crash(inquiry: Inquiry) -> list[Lead]:
     """What the log's own steps lead to. Failing that, the environment's errors and hazards."""
+    trail = inquiry.trail
     scanned = [
-        finding
-        for finding in inquiry.scan.findings
-        if finding.severity is Severity.ERROR
-        or (finding.severity is Severity.WARNING and finding.rule in _SILENT_RULES)
+        lead
+        for lead in inquiry.leads(inquiry.scan)
+        if lead.finding.severity is Severity.ERROR or (_is_silent(lead) and not lead.is_note)
     ]
-    scanned.sort(key=lambda finding: finding.rule not in _CRASHING_RULES)
-    replayed = [
-        finding
-        for finding in (inquiry.replay.findings if inquiry.replay else ())
-        if finding.rule in _CRASHING_RULES and finding.severity is not Severity.NOTE
-    ]
+    scanned.sort(key=lambda lead: not _can_crash(lead))
+    replayed = [lead for lead in inquiry.leads(inquiry.replay) if _can_crash(lead)]
     frames = set(map(file_name, trail.paths))
-    seen = trail.packages | trail.loaded
     near = [
-        finding
-        for finding in scanned
-        if finding.rule in _CRASHING_RULES
-        and (
-            file_name(finding.path) in frames
-            or (concerns(finding, seen, inquiry.environment) and _could_happen(finding, trail))
-        )
+        lead
+        for lead in filter(_can_crash, scanned)
+        if file_name(lead.finding.path) in frames
+        or (lead.concerns(trail.packages | trail.loaded) and _could_happen(lead, trail))
     ]
-    if replayed or near:
-        return distinct([*replayed, *near])
-    return [f for f in scanned if f.severity is Severity.ERROR or _could_happen(f, trail)]
-
-
-def suspects_of_exception(inquiry: Inquiry, trail: Trail, log: str) -> list[Finding]:
-    """Faults of the packages in the traceback, which may have hidden the loader's error."""
-
-    def is_suspect(finding: Finding) -> bool:
-        if finding.severity is not Severity.WARNING:
-            return finding.severity is Severity.ERROR
-        stem = file_name(finding.path).partition(".")[0]
-        is_named = re.search(rf"\b{re.escape(stem)}\b", log, re.IGNORECASE) is not None
-        return finding.rule == "clobbered-file" or is_named
-
-    return [
-        finding
-        for finding in inquiry.scan.findings
-        if concerns(finding, trail.packages, inquiry.environment) and is_suspect(finding)
-    ]
-
-
-def concerns(finding: Finding, packages: Set[str], environment: Environment) -> bool:
-    """Whether it lies in one of these top-level modules, or is met by importing one."""
-    home = re.split(r"[/.]", environment.short(finding.path))[0]
-    return home in packages or any(
-        top_level(each) in packages for each in (*finding.steps, *finding.victims)
+    hazards = (e for e in inquiry.leads() if _is_silent(e) and e.involves(trail.packages))
+    return (
+        [*(lead for lead in replayed if not lead.is_note), *near]
+        or [e for e in scanned if e.finding.severity is Severity.ERROR or _could_happen(e, trail)]
+        or [lead for lead in hazards if _could_happen(lead, trail)][:_MOST_NOTES]
     )
+
+
+def suspects_of_error(inquiry: Inquiry, messages: Sequence[LogMessage]) -> list[Lead]:
+    """Faults of the log's packages and of the libraries that it mentions, the likeliest first."""
+    trail = inquiry.trail
+    said = " ".join([trail.raised.text if trail.raised else "", *(m.text for m in messages)])
+    words = set(map(stem, re.findall(r"(?<![\w/.+-])[\w.+-]{3,64}+(?!/)", said)))
+    words -= {package.lower() for package in trail.packages}
+    globs = [glob for message in messages for glob in kind_of(message).about]
+    is_ordinary = is_ordinary_exception(trail) and not messages
+    lacks_extension = any(role_of(message) is Role.NO_EXTENSION for message in messages)
+
+    def weight(lead: Lead) -> int:
+        is_meant = any(fnmatchcase(name, glob) for name in lead.stems for glob in globs)
+        is_named = is_meant or not words.isdisjoint(lead.stems)
+        is_near = lead.concerns(trail.packages)
+        if is_near and lead.finding.severity is Severity.ERROR:
+            return 4 + is_named
+        if is_near and lead.finding.rule == "clobbered-file" and not lead.is_note:
+            return 3
+        if is_ordinary:
+            return 0
+        if _is_silent(lead) and lead.involves(trail.packages):
+            return is_named + (not lead.is_note) * 2 + (lead.is_note and bool(globs))
+        if is_near and (is_named or lacks_extension or (_is_caught(lead) and not lead.is_note)):
+            return 1 + is_named + (not lead.is_note)
+        return int(is_meant and _is_silent(lead) and not lead.is_note)
+
+    weights = {lead: weight(lead) for lead in inquiry.leads()}
+    found = sorted(filter(weights.get, weights), key=lambda lead: -weights[lead])
+    return [lead for n, lead in enumerate(found) if not lead.is_note or n < _MOST_NOTES]
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
@@ -77,7 +108,19 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
     return list({finding.id: finding for finding in first.values()}.values())
 
 
-def _could_happen(finding: Finding, trail: Trail) -> bool:
+def _is_silent(lead: Lead) -> bool:
+    return lead.finding.rule in SILENT_RULES
+
+
+def _can_crash(lead: Lead) -> bool:
+    return lead.finding.rule not in _LOUD_RULES
+
+
+def _is_caught(lead: Lead) -> bool:
+    return any(symptom.reach is Reach.CAUGHT for symptom in lead.symptoms)
+
+
+def _could_happen(lead: Lead, trail: Trail) -> bool:
     """A clash between imports needs one of them at least, where the log shows any."""
-    modules = set(map(top_level, finding.steps))
+    modules = set(map(top_level, lead.finding.steps))
     return not (trail.packages and modules) or not modules.isdisjoint(trail.packages)

@@ -2,9 +2,12 @@
 
 import posixpath
 import re
+import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from symgraph.analysis.steps import Step
 from symgraph.environment.names import is_library_name
@@ -13,6 +16,7 @@ from symgraph.loader.process import Mode
 _MOST_PATHS = 2000
 _MOST_STEPS = 200
 _LONGEST_LINE = 4096
+_LONGEST_TRACEBACK = 20_000
 
 _PATH = re.compile(r"""(?<![^\s'"`(=\[])(?:[A-Za-z]:|~|\.{1,2})?[/\\][^\s'"`():,]{1,1024}+""")
 _IN_PACKAGE = re.compile(r"-packages[/\\]{1,2}+([\w/\\]{1,512}+)(\.py\b)?")
@@ -25,13 +29,29 @@ _IMPORT = re.compile(
 _LOAD = re.compile(r"\b(?:[CP]y?DLL|WinDLL|LoadLibrary|load_library)\(([^)]{1,400}+)")
 _STRING = re.compile(r"""['"]([^'"]++)['"]""")
 _RAISED_BY = re.compile(r"([A-Za-z_]\w{0,100}+)\.[\w.]{0,200}?(?:[Ee]rror|Exception): ")
+_CYTHON_FRAME = re.compile(r"""\.pyx['"]?(?:, line \d{1,7},)? in (?:init )?(\w{1,100}+\.[\w.]+)""")
+_EXCEPTION = re.compile(r"(?m)^([A-Za-z_][\w.]{0,200}+)(?<=rror|tion):(.{0,1000})")
+_PROGRAM = re.compile(r"(?<!\S)(/\S{1,1024}+)(?<=:) (?:error while loading|symbol lookup)")
 _EXTENSIONS = "Extension modules: "
 _VARIABLE = re.compile(r"""\b((?:DY)?LD_(?:LIBRARY_PATH|PRELOAD))=['"]?([^\s'"]{1,4096}+)""")
 
 
+class Raised(NamedTuple):
+    """The last Python exception in a log."""
+
+    kind: str
+    text: str
+    frames: tuple[str, ...]
+    """The first line of each frame of its traceback, the outermost first."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Trail:
+    log: str
+    raised: Raised | None
     paths: tuple[str, ...]
+    programs: tuple[str, ...]
+    """Those that the loader could not start."""
     steps: tuple[Step, ...]
     """Imports and loads in the order that they happened. `from a import b` gives `a.b`."""
     packages: frozenset[str]
@@ -41,6 +61,15 @@ class Trail:
     loaded: frozenset[str]
     """Those that a crash report lists as merely loaded."""
     variables: Mapping[str, str]
+
+    def modules_before(self, position: int) -> list[str]:
+        """Those that were running or being imported when that was printed, innermost first."""
+        modules = []
+        for line in _traceback_before(self.log, position):
+            modules += [_module(found[1]) for found in _IN_PACKAGE.finditer(line)]
+            modules += _CYTHON_FRAME.findall(line)
+            modules += [step.name for _, step in _imports(line)]
+        return [m for m in modules[::-1] if m and top_level(m) not in sys.stdlib_module_names]
 
 
 def trail_of(log: str) -> Trail:
@@ -52,9 +81,13 @@ def trail_of(log: str) -> Trail:
     modules = [step.name for step in called if step.is_module]
     modules += [_module(found[1]) for found in _IN_PACKAGE.finditer(log)]
     modules += [found[1] for found in map(_RAISED_BY.match, lines) if found]
+    modules += [found[1] for found in map(_CYTHON_FRAME.search, lines) if found]
     listed = (line.removeprefix(_EXTENSIONS) for line in lines if line.startswith(_EXTENSIONS))
     return Trail(
+        log=log,
+        raised=_raised(log),
         paths=paths,
+        programs=tuple(dict.fromkeys(path[:-1] for path in _PROGRAM.findall(log))),
         steps=tuple(dict.fromkeys([*called, *_outermost(framed)])),
         packages=frozenset(filter(None, map(top_level, modules))),
         has_installed_files=_IN_PACKAGE.search(log) is not None,
@@ -65,6 +98,26 @@ def trail_of(log: str) -> Trail:
 
 def top_level(module: str) -> str:
     return module.partition(".")[0]
+
+
+def is_in_package(frame: str) -> bool:
+    return _IN_PACKAGE.search(frame) is not None
+
+
+def _raised(log: str) -> Raised | None:
+    for last in deque(_EXCEPTION.finditer(log), maxlen=1):
+        frames = filter(_is_frame, _traceback_before(log, last.start()))
+        return Raised(last[1], last[2].strip(), tuple(frames))
+    return None
+
+
+def _traceback_before(log: str, position: int) -> list[str]:
+    text = log[max(0, position - _LONGEST_TRACEBACK) : position]
+    return [line[:_LONGEST_LINE] for line in text.rpartition("Traceback (most")[2].split("\n")]
+
+
+def _is_frame(line: str) -> bool:
+    return line.startswith(("File ", "Cell In")) or ".py:" in line or ".py in " in line
 
 
 def _variables(log: str, paths: Iterable[str]) -> dict[str, str]:
@@ -88,8 +141,7 @@ def _calls(lines: list[str]) -> Iterator[Step]:
     """The imports and loads in the user's own code. Those of a package follow from its import."""
     is_users = True
     for line in lines:
-        is_frame = line.startswith("File ") or ".py:" in line or ".py in " in line
-        if is_frame:
+        if _is_frame(line):
             is_users = not (_IN_PACKAGE.search(line) or _IN_PYTHON.search(line))
         elif is_users or " -c " in line or line.startswith((">>> ", "In [")):
             found = [*_imports(line), *_loads(line)]

@@ -107,8 +107,11 @@ def test_an_exception_in_a_sound_package_is_not_a_linking_problem(env):
     assert run(log).exit_code == 0
 
 
-def test_a_crash_in_a_sound_environment_is_not_a_linking_problem(tmp_path):
-    assert explain(CRASH, "-p", Prefix(tmp_path).root) == ("not-linking",)
+def test_a_crash_in_a_sound_environment_clears_nothing(tmp_path):
+    root = Prefix(tmp_path).root
+    assert explain(CRASH, "-p", root) == ("not-reproduced",)
+    said = run(CRASH, "-p", root).stdout
+    assert all(part in said for part in ("Checked:", "Not seen:", "`symgraph run -- COMMAND`"))
 
 
 def test_a_log_of_packages_that_are_not_here_clears_nothing(env):

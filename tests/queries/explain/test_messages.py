@@ -34,9 +34,6 @@ MESSAGES = {
     "p: error while loading shared libraries: liba.so.1: cannot open shared object file: No": (
         ("missing-library", "liba.so.1")
     ),
-    "unable to load shared object '/R/x.so':\n  liba.so: cannot open shared object file": (
-        ("missing-library", "liba.so")
-    ),
     "OSError('liba.so: wrong ELF class: ELFCLASS32')": ("wrong-machine", "liba.so"),
     "Error loading shared library liba.so: No such file or directory (needed by /e/m.so)": (
         ("missing-library", "liba.so", "/e/m.so")

@@ -1,0 +1,47 @@
+"""What to say of a log that no finding accounts for. Only evidence clears the libraries."""
+
+from collections.abc import Sequence
+
+from symgraph.model.explanation import Conclusion, LogMessage, Status
+from symgraph.model.finding import Severity
+from symgraph.queries.explain.inquiry import Inquiry
+from symgraph.queries.explain.messages import Role, role_of
+from symgraph.queries.explain.setting import installed
+from symgraph.queries.explain.suspects import is_ordinary_exception
+from symgraph.report.wording import explanation as words
+
+
+def without_cause(messages: Sequence[LogMessage], inquiry: Inquiry) -> tuple[Conclusion, str]:
+    trail, evidence = inquiry.trail, inquiry.scan.evidence
+    roles = {role_of(message) for message in messages}
+    errors = sum(finding.severity is Severity.ERROR for finding in inquiry.scan.findings)
+    is_elsewhere = trail.packages and not (evidence.is_sequence or installed(trail, inquiry.world))
+    if is_elsewhere and (roles - {Role.CRASH} or trail.has_installed_files):
+        return Conclusion.NOT_REPRODUCED, words.of_another_environment(trail.packages, errors)
+    if messages and all(message.status is Status.FALSE_ALARM for message in messages):
+        return Conclusion.FALSE_ALARM, words.false_alarm(errors)
+    if Role.UNRELATED in roles and roles <= {Role.UNRELATED, Role.UNLOADED, Role.CRASH}:
+        return Conclusion.NOT_LINKING, words.shows_another_error(errors)
+    if trail.raised and not messages:
+        if is_ordinary_exception(trail):
+            return Conclusion.NOT_LINKING, words.ordinary_exception(trail.raised.kind, errors)
+        if module := _absent_module(inquiry):
+            return Conclusion.NOT_LINKING, words.not_installed(module, errors)
+    checked = words.Checked(
+        binaries=len(evidence.files),
+        steps=[str(step) for step in inquiry.steps],
+        files=[inquiry.environment.short(file.path) for file in inquiry.loaded],
+        unchecked=len(inquiry.unchecked),
+        errors=errors,
+    )
+    return Conclusion.NOT_REPRODUCED, words.no_cause(checked, bool(messages), Role.CRASH in roles)
+
+
+def _absent_module(inquiry: Inquiry) -> str | None:
+    """The package that the last exception says is missing, if it is indeed not installed."""
+    raised, runtime = inquiry.trail.raised, inquiry.world.runtime
+    module = raised.text.removeprefix("No module named ").strip("'") if raised else ""
+    is_package = module.isidentifier() and not module.startswith("_")
+    is_import = raised is not None and raised.kind == "ModuleNotFoundError"
+    is_absent = is_import and is_package and runtime and not runtime.find_module(module)
+    return module if is_absent else None

@@ -1,0 +1,142 @@
+"""Finds the causes of one message, by the means that suit its role."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from symgraph.binary.record import Format
+from symgraph.environment.names import is_library_name
+from symgraph.model.explanation import LogMessage
+from symgraph.queries.explain.clues import debian_libraries
+from symgraph.queries.explain.inquiry import Inquiry
+from symgraph.queries.explain.leads import Lead, closest, stem
+from symgraph.queries.explain.matching import Matcher
+from symgraph.queries.explain.messages import Role, kind_of, line_before, role_of
+from symgraph.queries.explain.mismatch import causes_of_mismatch
+from symgraph.queries.explain.trail import top_level
+
+_MOST_COPIES = 3
+_MOST_NAMES = 4
+
+
+class Tracer:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry = inquiry
+        self._matcher = Matcher(inquiry)
+        self._found: dict[Lead, None] = {}
+
+    def causes(self, message: LogMessage) -> list[Lead]:
+        """Ask about the loader's own messages first: a package's words often only repeat them."""
+        match role_of(message):
+            case Role.UNLOADED | Role.NOT_FOUND:
+                found = self._of_library(message)
+            case Role.NO_EXTENSION:
+                found = self._of_extension(message)
+            case Role.API:
+                found = causes_of_mismatch(message, self._inquiry, list(self._found))
+            case Role.CRASH | Role.VERSION_CHECK | Role.UNRELATED:
+                found = []
+            case _:
+                found = self._matcher.of(message)
+                if not found and message.kind == "missing-library":
+                    found = self._of_library(message)
+        self._found |= dict.fromkeys(found)
+        return found
+
+    def _of_library(self, message: LogMessage) -> list[Lead]:
+        """A library did not load, and no simulated load fails in those very words."""
+        inquiry, role, names = self._inquiry, role_of(message), _names_in(message)
+        # Code that tries several folders tells only of the last.
+        may_be_there = role is not Role.FAILURE or any("/" in name for name in names)
+
+        def fits(lead: Lead) -> bool:
+            return any(lead.misses(n) or (may_be_there and lead.fails_to_load(n)) for n in names)
+
+        if found := list(filter(fits, self._found)):
+            return found
+        copies = list({file: None for name in names for file in inquiry.copies(name)})
+        # Several packages may each have a plugin of that name, and only one of them is meant.
+        meant = {file.path for file in copies} if kind_of(message).files else set()
+        if found := self._best(lambda e: fits(e) and (not meant or bool(meant & e.paths)), False):
+            return found
+        if may_be_there:
+            loads = [inquiry.leads(v) for v in map(inquiry.load, copies[:_MOST_COPIES]) if v]
+            failing = [e for leads in loads for e in leads if e.stops_a_load and not e.is_note]
+            if failing := [lead for lead in failing if fits(lead)] or failing:
+                return closest(failing, inquiry.trail)
+            if copies and role is not Role.NOT_FOUND:
+                return []
+        return self._best(fits, notes=True) or self._by_name(message, names)
+
+    def _by_name(self, message: LogMessage, names: Sequence[str]) -> list[Lead]:
+        """Native code asked for it by a name that no scan could know, so ask for it here."""
+        inquiry = self._inquiry
+        # What an import lacks is in the files. If they do not show it, they are not the log's.
+        is_import = "ImportError" in line_before(inquiry.trail.log, message._start)
+        if (is_import and role_of(message) is Role.FAILURE) or kind_of(message).files:
+            return []
+        files = [file for name in names for file in self._file_names(name)]
+        files.sort(key=lambda name: not inquiry.environment.files_named(name))
+        failures = []
+        for name in files[:_MOST_NAMES]:
+            verdict = inquiry.open_by_name(name)
+            leads = inquiry.leads(verdict) if verdict else []
+            failures.append([e for e in leads if e.misses(name) or e.fails_to_load(name)])
+        return failures[0] if failures and all(failures) else []
+
+    def _file_names(self, name: str) -> list[str]:
+        """A short name counts only if some library is known to have it."""
+        if is_library_name(name):
+            suffixes = {".so", ".dylib", ".dll"} & set(re.findall(r"\.[a-z]+", name.lower()))
+            return [name] if "/" not in name and suffixes <= self._suffixes else []
+        return self._own_libraries.get(stem(name)) or (
+            debian_libraries(name) if self._suffixes == {".so"} else []
+        )
+
+    @cached_property
+    def _suffixes(self) -> set[str]:
+        by_format = {Format.ELF: {".so"}, Format.MACHO: {".so", ".dylib"}, Format.PE: {".dll"}}
+        return by_format[self._inquiry.world.loader.machine.target.format]
+
+    @cached_property
+    def _own_libraries(self) -> dict[str, list[str]]:
+        environment = self._inquiry.environment
+        names: dict[str, list[str]] = {}
+        for name in sorted(environment.library_names()):
+            if name.startswith("lib") and is_library_name(name):
+                spelled = environment.paths_named(name)[0][-len(name) :]
+                names.setdefault(stem(name), []).append(spelled)
+        return names
+
+    def _of_extension(self, message: LogMessage) -> list[Lead]:
+        """The package that the message names, or else the innermost one that has a fault."""
+        modules = [message.module or "", *self._inquiry.trail.modules_before(message._start)]
+        for package in dict.fromkeys(map(top_level, filter(None, modules))):
+
+            def fits(lead: Lead, packages: frozenset[str] = frozenset([package])) -> bool:
+                return lead.stops_a_load and lead.concerns(packages)
+
+            if found := list(filter(fits, self._found)) or self._best(fits, notes=False):
+                return found
+        return list(self._found)
+
+    def _best(self, fits: Callable[[Lead], bool], notes: bool) -> list[Lead]:
+        """The most severe, from the log's own steps if they show any."""
+        inquiry = self._inquiry
+        for verdict in filter(None, (inquiry.replay, inquiry.scan)):
+            found = [e for e in inquiry.leads(verdict) if (notes or not e.is_note) and fits(e)]
+            if found := closest(found, inquiry.trail):
+                return [e for e in found if e.finding.severity is found[0].finding.severity]
+        return []
+
+
+def _names_in(message: LogMessage) -> list[str]:
+    """The libraries that it may mean. Of several that it lists, one would have done."""
+    if message.library is None:
+        return []
+    listed = re.findall(r"[\w.+-]+", message.text) if role_of(message) is Role.NOT_FOUND else []
+    same = (
+        name for name in listed if is_library_name(name) and stem(name) == stem(message.library)
+    )
+    files = [file.format(message.library) for file in kind_of(message).files]
+    return files or list(dict.fromkeys([message.library, *same]))
