@@ -12,7 +12,7 @@ from symgraph.analysis.world import Run, World
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
 from symgraph.environment.ownership import Clash
-from symgraph.loader.failures import Failure, LibraryNotFound
+from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound, VersionNotFound
 from symgraph.loader.image import Image, Link
 from symgraph.model.finding import Severity, Source, Unchecked
 from symgraph.model.package import Package
@@ -75,12 +75,21 @@ class FailedLoad:
         # A package may expect a library to be missing. It never expects a wrong one.
         if self.reach is Reach.CAUGHT and not isinstance(self.failure, LibraryNotFound):
             return Reach.ENTRY
+        if self.reach is Reach.UNREACHED and _names_its_provider(self.failure):
+            return Reach.OPTIONAL
         return self.reach
 
     @property
     def links(self) -> Mapping[Image, tuple[Link, ...]]:
         """Of the process, with the images that the failed load had mapped."""
         return ChainMap(dict(self.load.outcome.links), self.run.process.links)
+
+
+def _names_its_provider(failure: Failure) -> bool:
+    """Then it is version skew: no host of a plugin would supply what is missing."""
+    if isinstance(failure, SymbolsNotFound):
+        return any(map(failure.requester.binary.imports.library, failure.rows))
+    return isinstance(failure, VersionNotFound)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +193,8 @@ class Evidence:
     clashes: tuple[Clash, ...] = ()
     lost: Mapping[str, Package] = field(default_factory=dict)
     """The libraries that a package installed and that are gone, by path."""
+    needed_lost_modules: Mapping[str, Run] = field(default_factory=dict)
+    """The lost modules that most of a package needs, each with an import that shows it."""
     unchecked: frozenset[Unchecked] = frozenset()
     audit: Audit | None = None
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from symgraph.analysis.broken_packages import BrokenPackages
 from symgraph.analysis.conflicts import find_conflicts
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach, WrongAbiExtension, first_loads
 from symgraph.analysis.hidden_copies import find_hiding
@@ -24,7 +25,7 @@ from symgraph.binary.record import Defect, Kind, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import is_under
 from symgraph.environment.names import is_library_name
-from symgraph.loader.failures import FileRefused, LibraryNotFound
+from symgraph.loader.failures import FileRefused, LibraryNotFound, SymbolsNotFound
 from symgraph.loader.process import Outcome
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
@@ -61,6 +62,7 @@ class _Survey:
         self._failed: list[FailedLoad] = []
         self._wrong_abi: list[WrongAbiExtension] = []
         self._named = {environment.files.open(path) for path in paths}
+        self._plain_folders = [path for path in paths if environment.is_plain_folder(path)]
         self._investigator = Investigator(world, self._imports.importers)
         self._r = RProcess.find(world, self._roots)
         self._untried = dict.fromkeys(files)
@@ -74,12 +76,16 @@ class _Survey:
         links = [path for listing in listings for path in listing.links]
         clashes = environment.ownership.clashes([*paths, *links])
         lost = self._lost_libraries(set(paths))
+        lost_modules = []
         if world.runtime:
             world.runtime.note_lost(lost)
+            lost_modules = [*filter(None, map(world.runtime.module_name, lost))]
 
         self._record(world.start, Reach.ENTRY)
         self._import_top_level_modules()
         self._import_extension_modules()
+        broken = BrokenPackages(world, self._imports, investigator)
+        self._failed = broken.failed_loads(self._failed)
         self._load_r_packages()
         self._start_programs()
         if environment.prefix in self._roots:
@@ -92,13 +98,14 @@ class _Survey:
             runs=tuple(investigator.runs),
             failed_loads=(*self._failed, *conflicts.failed_loads),
             hiding=find_hiding(world, self._failed),
-            wrong_abi=tuple(self._wrong_abi),
+            wrong_abi=tuple(broken.wrong_abi(self._wrong_abi)),
             interpositions=tuple(conflicts.interpositions),
             overlaps=tuple(conflicts.overlaps),
             runtimes=tuple(conflicts.runtimes),
             stale_paths=stale_paths(world, self._files, first_loads(investigator.runs)),
             clashes=tuple(clashes),
             lost=lost,
+            needed_lost_modules=broken.by_lost_module(lost_modules),
             unchecked=frozenset(
                 (*unreadable, *investigator.unchecked, *environment.ownership.unchecked)
             ),
@@ -221,8 +228,18 @@ class _Survey:
             reach = self._reach(file, Reach.UNREACHED)
             if reach is Reach.UNREACHED and (reason := self._world.loader.foreign(file)):
                 self._refuse(file, reason, reach)
+            elif reach is Reach.UNREACHED and self._is_in_plain_folder(file):
+                self._open_as_entry_point(file, before)
             else:
                 self._open(file, before, reach)
+
+    def _open_as_entry_point(self, file: NativeFile, before: Run) -> None:
+        """A plugin, whose name does not start with `lib`, may get its symbols from its host."""
+        run = before.then(Step(self._environment.found_at(file)))
+        failures = run.result.loads[0].outcome.failures
+        is_plugin = not os.path.basename(file.path).startswith("lib")
+        needs_host = is_plugin and all(isinstance(each, SymbolsNotFound) for each in failures)
+        self._record(run, Reach.UNREACHED if needs_host else Reach.ENTRY)
 
     def _open(self, file: NativeFile, before: Run, reach: Reach) -> None:
         run = before.then(Step(self._environment.found_at(file)))
@@ -289,6 +306,11 @@ class _Survey:
 
     def _is_asked_about(self, path: str) -> bool:
         return self._only(path) and any(is_under(path, root) for root in self._roots)
+
+    def _is_in_plain_folder(self, file: NativeFile) -> bool:
+        path = self._environment.found_at(file)
+        is_packaged = self._imports.module_holding(file) or (self._r and self._r.holds(path))
+        return not is_packaged and any(is_under(path, folder) for folder in self._plain_folders)
 
     def _is_command(self, file: NativeFile) -> bool:
         folder = os.path.dirname(self._environment.found_at(file))

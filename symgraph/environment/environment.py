@@ -67,6 +67,19 @@ class Environment:
     def contains(self, path: str) -> bool:
         return any(is_under(path, root) for root in self.roots)
 
+    def is_plain_folder(self, folder: str) -> bool:
+        """Whether it is no environment, no installer's folder and no part of a system."""
+        filesystem = self.filesystem
+        if not filesystem.is_dir(folder) or (self.prefix and is_under(folder, self.prefix)):
+            return False
+        names = filesystem.entries(folder).keys()
+        systems = (filesystem.real(filesystem.locate(each)) for each in _SYSTEM_FOLDERS)
+        is_system = {"etc", "usr"} <= names or any(
+            system and is_under(folder, system) and "local" not in folder.split(os.sep)
+            for system in systems
+        )
+        return not (is_system or "conda-meta" in names or self.files.listing(folder).site_folders)
+
     def is_host_file(self, file: NativeFile) -> bool:
         """Whether it comes with the machine: a system library, or an interpreter outside."""
         if self.contains(file.path):

@@ -24,7 +24,18 @@ def test_a_plugin_is_not_taken_for_a_python_module(folder):
 
 def test_a_library_off_the_search_path_is_not_cured_by_importing_it(folder):
     library(folder / "ext/libext.so", needs=[library(folder / "torch/lib/libc10.so")])
-    assert problems("scan", folder) == [("warning", "missing-library", "libext.so")]
+    assert problems("scan", folder) == [("error", "missing-library", "libext.so")]
+
+
+@pytest.mark.parametrize("name", ["libuser.so", "plugin.so"])
+def test_its_libraries_are_entry_points(folder, tmp_path, name):
+    library(folder / "deep" / name, needs=[library(tmp_path / "libgone.so")])
+    assert problems("scan", folder) == [("error", "missing-library", name)]
+
+
+def test_a_library_that_lacks_a_symbol_is_an_error(folder):
+    library(folder / "libuser.so", UNDEFINED)
+    assert problems("scan", folder) == [("error", "undefined-symbol", "libuser.so")]
 
 
 def test_a_program_at_the_top_is_an_entry_point(folder, tmp_path):

@@ -31,6 +31,7 @@ def severities(*arguments):
 def test_a_missing_library_matters_as_far_as_it_reaches(env, gone, initialiser, severity):
     env.module("p/__init__.py", initialiser)
     env.extension("p._c", needs=[gone()])
+    env.extension("p._other")
     assert severities("scan", env.root) == [(severity, "missing-library")]
 
 

@@ -51,6 +51,8 @@ def build(root):
         prefix.extension("gui.Audio", needs=[gone, sound], rpath=prefix.lib),
         prefix.extension("gui.Core", needs=[gone], rpath=prefix.lib),
     ]
-    prefix.pip("gui", "6.0", prefix.module("gui/__init__.py"), *modules)
+    # Its core works, so those two are optional.
+    modules += [prefix.extension("gui._base"), prefix.module("gui/__init__.py", "import gui._base")]
+    prefix.pip("gui", "6.0", *modules)
     gone.unlink()
     return prefix

@@ -9,6 +9,7 @@ from symgraph.diagnosis.cause import Cause
 from symgraph.diagnosis.causes.deleted_file import deleted
 from symgraph.diagnosis.context import Context
 from symgraph.diagnosis.symptom import Symptom
+from symgraph.environment.filesystem import is_under
 from symgraph.loader.failures import LibraryNotFound, SymbolsNotFound, VersionNotFound
 from symgraph.model.action import manual
 from symgraph.model.groups import grouped
@@ -18,6 +19,8 @@ from symgraph.model.package import Package
 class LibrariesDeleted(Symptom, frozen=True):
     package: Package
     paths: tuple[str, ...]
+    gone_module: str | None
+    """The top-level module that went with them."""
 
 
 class ImportFails(Symptom, frozen=True):
@@ -48,12 +51,13 @@ def _deleted(context: Context) -> Iterator[Symptom]:
     users = (f.requester for f in failures if isinstance(f, SymbolsNotFound | VersionNotFound))
     sought |= {need.name for image in users for need in image.binary.dependencies}
     with_files = set(map(context.owner, evidence.files))
-    imports = _imports_by_missing_module(context)
+    imports = {**evidence.needed_lost_modules, **_imports_by_missing_module(context)}
     for paths in grouped(sorted(evidence.lost), evidence.lost.get):
         if not sought.isdisjoint(map(os.path.basename, paths)):
             continue
         package, runtime = evidence.lost[paths[0]], evidence.world.runtime
-        modules = filter(None, map(runtime.module_name, paths)) if runtime else ()
+        modules = [*filter(None, map(runtime.module_name, paths))] if runtime else []
+        gone = next(filter(None, (_gone_module(path, context) for path in paths)), None)
         run = next(filter(None, map(imports.get, modules)), None)
         # People make an environment smaller by removing whole folders, such as those of tests.
         is_trimmed = not any(environment.is_there(os.path.dirname(path)) for path in paths)
@@ -61,11 +65,24 @@ def _deleted(context: Context) -> Iterator[Symptom]:
         yield LibrariesDeleted(
             package,
             tuple(paths),
+            gone,
             subject=paths[0],
-            reach=Reach.ENTRY if run else reach,
+            reach=Reach.ENTRY if run or gone else reach,
             cause=deleted(paths[0], package),
             run=run,
         )
+
+
+def _gone_module(path: str, context: Context) -> str | None:
+    """The top-level module of a lost extension, if nothing of that name is left to import."""
+    runtime = context.evidence.world.runtime
+    if runtime is None or not any(is_under(path, site) for site in runtime.python.site_folders):
+        return None
+    parts = (runtime.module_name(path) or "lib").split(".")
+    parents = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+    if parts[-1].startswith("lib") or any(map(runtime.find_module, parents)):
+        return None
+    return None if {"test", "tests"}.intersection(parts) else parts[0]
 
 
 def _imports_by_missing_module(context: Context) -> dict[str, Run]:

@@ -10,7 +10,7 @@ from symgraph.analysis.evidence import Reach
 from symgraph.diagnosis.cause import Cause, MissingLibrary, cause_of
 from symgraph.diagnosis.causes.host_library import HostLibrary, comes_with
 from symgraph.diagnosis.causes.not_installed import by_similar_name
-from symgraph.diagnosis.context import Context, Failed, best_known_first, requesters
+from symgraph.diagnosis.context import Context, Failed, best_known_first, library_name, requesters
 from symgraph.diagnosis.symptom import Place, Symptom
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
@@ -77,10 +77,18 @@ def _reach(failed: _Missing, context: Context) -> Reach:
     may_raise = load.condition is not None and not load.swallowed
     if is_probe and not may_raise and not context.ownership.lost_files(name):
         return Reach.UNREACHED
-    if reach is Reach.UNREACHED and failed.run.steps and context.environment.files_named(name):
+    if reach is Reach.UNREACHED and failed.run.steps and _is_installed(name, context):
         lacks = (f.name for f in load.outcome.failures if isinstance(f, LibraryNotFound))
         return reach if any(map(comes_with, lacks)) else Reach.OPTIONAL
     return reach
+
+
+def _is_installed(name: str, context: Context) -> bool:
+    """Elsewhere, or in another major version. A wheel's private, renamed copy does not count."""
+    stem, suffix, version = name.partition(".so.")
+    others = map(library_name, context.other_versions(name) if version else ())
+    has_other = any(other.startswith(stem + suffix) for other in others)
+    return has_other or bool(context.environment.files_named(name))
 
 
 def _is_host_provided(failed: _Missing, context: Context) -> bool:

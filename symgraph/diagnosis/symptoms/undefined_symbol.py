@@ -57,7 +57,7 @@ def _traced(loads: list[Failed[SymbolsNotFound]]) -> _Traced:
     failed, links = loads[0], loads[0].links
     user, rows = failed.failure.requester, failed.failure.rows
     names = list(dict.fromkeys(user.binary.imports.names(rows)))
-    if failed.reach is Reach.UNREACHED:
+    if failed.effective_reach is Reach.UNREACHED:
         return _Traced(user.file, loads, names, [], [], False)
     dependencies = list(breadth_first(user, links))[1:]
     images = {link.dependency.name: link.image for link in links.get(user, ())}
@@ -108,7 +108,7 @@ def _symptom(group: list[_Traced], context: Context) -> Symptom:
 
 def _cause(lead: _Traced, misses: tuple[NearMiss, ...], context: Context) -> Cause:
     owner = context.owner(lead.file)
-    if lead.loads[0].reach is Reach.UNREACHED:
+    if lead.loads[0].effective_reach is Reach.UNREACHED:
         return Cause(kind="plugin", package=owner)
     if not lead.providers:
         return _without_provider(lead, context)

@@ -5,13 +5,16 @@ from symgraph.report.wording.words import Wording, Words, describe, roles
 
 @describe.register
 def _deleted(symptom: LibrariesDeleted, words: Words) -> Wording:
-    others, run = symptom.paths[1:], symptom.run
+    others, run, gone = symptom.paths[1:], symptom.run, symptom.gone_module
     return Wording(
         [f"{symptom.package.name} has lost {count(len(symptom.paths), 'library', 'libraries')}"],
         related=roles(others, "is gone too"),
         closing=[
             f"Also gone: {listed([*map(words.path, others)], 2)}." if others else None,
             f"{run.action} fails." if run else None,
+            f"`import {gone}` no longer works. Removing a package with the same files does this."
+            if gone and not run
+            else None,
         ],
     )
 
