@@ -1,6 +1,6 @@
 """One process, taking the steps that the user names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from symgraph.analysis.evidence import Evidence, Reach, first_loads
@@ -20,16 +20,25 @@ def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
     run = world.start
     for step in steps:
         run = run.then(step)
+    evidence = examine(run, dict.fromkeys(run.history(), Reach.NAMED))
+    if len(steps) > 1 and (evidence.interpositions or any(f.shadow for f in evidence.failed_loads)):
+        evidence = _with_working_order(evidence, steps)
+    return run, evidence
 
-    stages = run.history()
+
+def examine(run: Run, stages: Mapping[Run, Reach]) -> Evidence:
+    """The evidence of one process. `run` is how it ends, and `stages` are its steps."""
+    world = run.world
     investigator = Investigator(world, Imports(world).importers)
     failed = [
-        f for each in stages for f in investigator.examine(each, Reach.NAMED, substitute=False)
+        f
+        for each, reach in stages.items()
+        for f in investigator.examine(each, reach, substitute=False)
     ]
     loads = (load for stage in stages for load in stage.result.loads)
     files = tuple({image.file: None for load in loads for image in load.outcome.links})
     stale = stale_paths(world, files, first_loads(investigator.runs))
-    evidence = Evidence(
+    return Evidence(
         world=world,
         is_sequence=True,
         files=files,
@@ -42,9 +51,6 @@ def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
         stale_paths=tuple(path for path in stale if path.relied_on_for),
         unchecked=frozenset(investigator.unchecked),
     )
-    if len(steps) > 1 and (evidence.interpositions or any(each.shadow for each in failed)):
-        evidence = _with_working_order(evidence, steps)
-    return run, evidence
 
 
 def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:

@@ -14,7 +14,19 @@ from symgraph.cli.signals import EndingSignals
 from symgraph.model.errors import SymgraphError
 from symgraph.model.text import printable
 
-_COMMANDS = ("scan", "fix", "load", "tree", "why", "explain", "graph", "audit", "diff", "rules")
+_COMMANDS = (
+    "scan",
+    "fix",
+    "load",
+    "run",
+    "tree",
+    "why",
+    "explain",
+    "graph",
+    "audit",
+    "diff",
+    "rules",
+)
 # As a shell reports death by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 

@@ -33,6 +33,16 @@ def complete_rule(_: click.Context, __: click.Parameter, start: str) -> list[str
 
 
 _FOLDER = click.Path(exists=True, file_okay=False)
+_PARSING = (
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the parse cache."),
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(0, 256),
+        metavar="N",
+        help="The most worker processes. With 0, parse in this one.",
+    ),
+)
 _SIMULATION = (
     click.option(
         "-p",
@@ -63,14 +73,7 @@ _SIMULATION = (
         help="Take the host's libraries and loader from DIR.",
     ),
     click.option("--glibc", metavar="X.Y", help="Judge as if the host had this glibc."),
-    click.option("--no-cache", is_flag=True, help="Neither read nor write the parse cache."),
-    click.option(
-        "-j",
-        "--jobs",
-        type=click.IntRange(0, 256),
-        metavar="N",
-        help="The most worker processes. With 0, parse in this one.",
-    ),
+    *_PARSING,
 )
 _FORMAT = partial(click.option, "--format", "format_")
 _VERBOSE = partial(click.option, "-v", "--verbose", is_flag=True)
@@ -123,10 +126,17 @@ def simulation_options(command: Command) -> Command:
     return _with(_SIMULATION, collect)
 
 
-def report_options(command: Command, filtered: bool = True) -> Command:
+def parsing_options(command: Command) -> Command:
+    """For a command that finds all the other settings of a simulation by itself."""
+    return _with(_PARSING, command)
+
+
+def report_options(
+    command: Command, filtered: bool = True, formats: tuple[str, ...] = FORMATS
+) -> Command:
     """Gives `command` an `output` argument."""
     text = "The format. By default from the suffix of -o, or else text."
-    format_ = _FORMAT(type=click.Choice(FORMATS), help=text)
+    format_ = _FORMAT(type=click.Choice(formats), help=text)
     verbose = _VERBOSE(help="Show notes, what is unchecked, and full lists.")
     return _with((format_, *_REPORTING, verbose), _given_output(command, filtered))
 

@@ -119,6 +119,8 @@ class Machine:
     """Whether a file belongs to the host, and so is exempt from `system_version`."""
     is_assumed: Callable[[str], bool] = lambda _: False
     """Whether a dependency of this name counts as there, unchecked, if the search fails."""
+    found_at: Mapping[str, str] = field(default_factory=dict)
+    """Where a real run found some names. glibc's model takes these paths, and does not search."""
 
 
 class Loader(ABC):

@@ -60,6 +60,13 @@ def picture(
         return _picture(evidence, view, gate)
 
 
+def picture_of_run(verdict: Verdict, report: Report) -> Picture:
+    """Of one process of a real run. `report` may have findings from others too."""
+    ids = {finding.id for finding in report.findings}
+    graph = build_graph(verdict, [finding for finding in verdict.findings if finding.id in ids])
+    return Picture(graph, report, verdict.evidence.world.loader.describe())
+
+
 def _picture(evidence: Evidence, view: View, gate: Gate) -> Picture:
     verdict = Verdict(evidence)
     report = gate.apply(Report(**verdict.report_fields()))

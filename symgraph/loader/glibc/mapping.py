@@ -62,7 +62,7 @@ class GlibcMapper:
         """The file that dlopen or a preload names. It has no parent, whoever asks."""
         if name in self.known:
             return self.known[name]
-        found = self.search.find(name, caller, self.program)
+        found = self._find(name, caller)
         if found and only_if_loaded and found.file not in self.known:
             return None
         return self._finish_search(Dependency(name), name, found, caller, root=True).image
@@ -77,6 +77,9 @@ class GlibcMapper:
         entries = islice(self.known.items(), self._known_at_failure)
         return {name: image for name, image in entries if image not in unloaded}
 
+    def _find(self, name: str, requester: Image) -> FoundLibrary | None:
+        return self.search.find(self.host.machine.found_at.get(name, name), requester, self.program)
+
     def _link(self, dependency: Dependency, requester: Image) -> Link:
         name = dependency.name
         if "/" in name or "$" in name:
@@ -88,7 +91,7 @@ class GlibcMapper:
             elif dependency.need is not _REQUIRED and link.image not in self._searched:
                 self._move_before(requester, self.known[name])
             return link
-        found = self.search.find(name, requester, self.program)
+        found = self._find(name, requester)
         return self._finish_search(dependency, name, found, requester, root=False)
 
     def _move_before(self, filter_: Image, target: Image) -> None:

@@ -5,7 +5,7 @@ level, relocate. The first phase that fails ends the load.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from symgraph.binary.record import Kind
@@ -111,6 +111,12 @@ class GlibcProcess(LinuxProcess):
             warnings=tuple(self._fatal(relocation.deferred)),
             unchecked=(*mapper.unchecked, *relocation.unchecked),
         )
+
+    def unload(self, images: Set[Image]) -> None:
+        """Forget the images that a real dlclose removed."""
+        self.links = {image: links for image, links in self.links.items() if image not in images}
+        self._known = {name: image for name, image in self._known.items() if image not in images}
+        self._global_scope = tuple(image for image in self._global_scope if image not in images)
 
     def bindings(self, image: Image) -> list[Binding]:
         binder = self._glibc.binder

@@ -1,0 +1,98 @@
+"""symgraph run"""
+
+import os
+import shutil
+import sys
+from contextlib import ExitStack, redirect_stdout, suppress
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import click
+
+from symgraph.cli.options import parsing_options, report_options
+from symgraph.cli.output import FORMATS, Output, opened, remark
+from symgraph.model.errors import SymgraphError
+from symgraph.model.options import Options
+
+if TYPE_CHECKING:
+    from symgraph.runtime.trace.recording import Recording
+
+# As a shell has them.
+_CANNOT_RUN, _NOT_FOUND = 126, 127
+
+
+@click.command(
+    "run",
+    short_help="Run a command, and see what it really loads.",
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
+@parsing_options
+@partial(report_options, formats=(*FORMATS, "html"))
+def command(words: tuple[str, ...], no_cache: bool, jobs: int | None, output: Output) -> None:
+    """RUN your COMMAND under glibc's tracing, then explain what went wrong in its loads.
+
+    No other symgraph command runs your program. The report goes to standard error or to -o, which
+    may be an HTML page. The exit status is the command's, or if that is 0 as for scan.
+
+    The loader writes its trace to a file descriptor, number 32 in most processes. A program that
+    closes it, and then opens a file under the same number, gets trace text in that file.
+
+    \b
+    Examples:
+      symgraph run -- python train.py
+      symgraph run -o process.html -- ./start.sh --fast
+    """
+    if sys.platform != "linux":
+        raise SymgraphError(
+            "`run` needs Linux and glibc's loader. Try `symgraph explain` on the log"
+        )
+    if _format_of(output) in ("svg", "dot", "graphml"):
+        raise SymgraphError(f"{output.file}: `run` writes text, JSON, SARIF or HTML")
+    from symgraph.runtime.trace.launch import recorded
+    from symgraph.runtime.trace.program import why_untraced
+
+    if reason := why_untraced(shutil.which(words[0]) or ""):
+        remark(f"symgraph: {words[0]} {reason}.")
+    with ExitStack() as stack:
+        try:
+            recording = stack.enter_context(recorded(words))
+        except OSError as error:
+            remark(f"Error: {error.filename or words[0]}: {error.strerror}")
+            sys.exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN)
+        try:
+            _report(words, recording, Options(cache=not no_cache, jobs=jobs), output)
+        except (SystemExit, SymgraphError, OSError) as ending:
+            if not recording.status:
+                raise
+            with suppress(OSError):
+                if not isinstance(ending, SystemExit):
+                    remark(f"Error: {ending}")
+            sys.exit(recording.status)
+
+
+def _report(
+    words: tuple[str, ...], recording: "Recording", options: Options, output: Output
+) -> None:
+    from symgraph.queries.run import judge_run
+
+    import_module("symgraph.report.run")
+    report, verdict = judge_run(words, recording, options)
+    with redirect_stdout(sys.stdout if output.file == "-" else sys.stderr):
+        if _format_of(output) not in ("html", "htm"):
+            output.finish(report)
+        if verdict is None:
+            raise SymgraphError("no process could be replayed, so there is no page")
+        from symgraph.queries.graph import picture_of_run
+        from symgraph.report.graph import html
+
+        report = output.gate.apply(report)
+        page = html.page(picture_of_run(verdict, report))
+        with opened(output.file) as stream:
+            stream.buffer.write(page.encode())
+        output.exit(report)
+
+
+def _format_of(output: Output) -> str:
+    return output.format or os.path.splitext(output.file or "")[1].removeprefix(".").lower()

@@ -1,0 +1,30 @@
+"""What `run` saw of a real command."""
+
+from dataclasses import dataclass
+
+from symgraph.model.report import Report
+
+
+@dataclass(frozen=True)
+class ProcessSummary:
+    pid: int
+    program: str
+    loaded: tuple[str, ...]
+    """As the real loader spelled them, in its order, with those that were unloaded again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunReport(Report):
+    """Its findings are those of all the command's processes, the likeliest cause first."""
+
+    command: tuple[str, ...]
+    status: int
+    signal: str | None
+    """The name of the signal that killed the command."""
+    processes: tuple[ProcessSummary, ...]
+    disagreements: tuple[str, ...]
+    """Where the simulated loader did not do what the real one did."""
+    interrupted_load: str | None
+    """The library whose initialisers were running when a failed command's trace ended."""
+    last_not_found: str | None
+    """What a failed command's last dlopen asked for, if the loader did not find it."""

@@ -1,0 +1,176 @@
+"""What did this command really load, and what went wrong?"""
+
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, chdir, nullcontext
+from dataclasses import dataclass, replace
+
+from symgraph.analysis.opening import open_store
+from symgraph.analysis.replay.conflicts import steps_to_try
+from symgraph.analysis.replay.evidence import Ending, evidence_of
+from symgraph.analysis.replay.loads import replay
+from symgraph.analysis.replay.setting import world_of
+from symgraph.analysis.sequence import follow
+from symgraph.binary.store import Store
+from symgraph.model.errors import SymgraphError
+from symgraph.model.finding import Finding, Severity, Unchecked
+from symgraph.model.options import Options
+from symgraph.model.run import ProcessSummary, RunReport
+from symgraph.model.text import count
+from symgraph.queries.reports import Verdict, files_of
+from symgraph.runtime.trace.calls import Result
+from symgraph.runtime.trace.processes import RealProcess, processes_of
+from symgraph.runtime.trace.recording import Recording
+
+MOST_PROCESSES = 100
+_DEPEND_ON_ORDER = ("shadowed-library", "duplicate-provider")
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    real: RealProcess
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    disagreements: tuple[str, ...]
+
+
+def judge_run(
+    command: Sequence[str], recording: Recording, options: Options
+) -> tuple[RunReport, Verdict | None]:
+    """The report, and the verdict on the process that matters most."""
+    processes = list(processes_of(recording))
+    if not processes:
+        raise SymgraphError(
+            f"{command[0]}: nothing was traced, as no process ran under glibc's loader. "
+            "`symgraph scan` and `symgraph explain` work without a trace"
+        )
+    ending = Ending(recording.status != 0, recording.errors.decode(errors="replace"))
+    unchecked = set(_left_out(command[0], recording, processes))
+    distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_interest)
+    judged = []
+    with open_store(options) as store:
+        for place, real in enumerate(distinct):
+            try:
+                if place >= MOST_PROCESSES:
+                    raise SymgraphError(f"only {MOST_PROCESSES} different processes are")
+                with _in_folder(real):
+                    judged.append(_judge(real, ending, options, store))
+            except SymgraphError as error:
+                name = real.program or real.trace.start.name
+                unchecked.add(Unchecked(name, f"was not replayed: {error}"))
+        judged.sort(key=lambda each: min((f.severity.rank for f in each.findings), default=9))
+        findings = _merged([finding for each in judged for finding in each.findings])
+        main = judged[0] if judged else None
+        findings = _with_printed(findings, main, ending, options)
+    fields = [each.verdict.report_fields() for each in judged]
+    last = (main.real if main else distinct[0]).trace
+    last_call = last.calls[-1] if last.calls and ending.has_failed else None
+    is_unfound = last_call and last_call.result is Result.FAILED and not last_call.mapped
+    report = RunReport(
+        binaries=len({file.path for each in judged for file in each.verdict.evidence.files}),
+        findings=findings,
+        unchecked=tuple(sorted(unchecked.union(*(each["unchecked"] for each in fields)))),
+        prefix=fields[0]["prefix"] if fields else None,
+        variables=fields[0]["variables"] if fields else {},
+        command=tuple(command),
+        status=recording.status,
+        signal=_signal_name(recording.signal) if recording.signal else None,
+        processes=tuple(map(_summary, processes)),
+        disagreements=tuple({text: None for each in judged for text in each.disagreements}),
+        interrupted_load=last.initialising if ending.has_failed else None,
+        last_not_found=last_call.name if last_call and is_unfound else None,
+    )
+    return report, main.verdict if main else None
+
+
+def _judge(real: RealProcess, ending: Ending, options: Options, store: Store) -> Judged:
+    if real.trace.has_own_loader:
+        raise SymgraphError("it was started through a loader by name. Try `--sysroot` with a scan")
+    if real.program is None:
+        raise SymgraphError("its program cannot be found any more")
+    world = world_of(real, real.program, options, store)
+    replayed = replay(world, real.trace)
+    verdict = Verdict(evidence_of(world, real.trace, replayed, ending))
+    findings = tuple(_in_fewest_steps(finding, verdict) for finding in verdict.findings)
+    if world.runtime:
+        world.runtime.save()
+    return Judged(real, verdict, findings, tuple(replayed.disagreements))
+
+
+def _in_fewest_steps(finding: Finding, verdict: Verdict) -> Finding:
+    """The same finding from `symgraph load` names the imports at fault, and an order that works."""
+    if finding.rule in _DEPEND_ON_ORDER and finding.severity is not Severity.NOTE:
+        for steps in steps_to_try(verdict.evidence, files_of(finding)):
+            for short in Verdict(follow(verdict.evidence.world, steps)[1]).findings:
+                if (short.rule, short.path) == (finding.rule, finding.path):
+                    return replace(short, severity=finding.severity)
+    return finding
+
+
+def _with_printed(
+    findings: tuple[Finding, ...], main: Judged | None, ending: Ending, options: Options
+) -> tuple[Finding, ...]:
+    """Some faults never come to the loader, such as a module built for another Python."""
+    if not ending.has_failed or any(each.severity is Severity.ERROR for each in findings):
+        return findings
+    from symgraph.queries.explain.query import explain  # slow to import
+
+    if main:
+        world = main.verdict.evidence.world
+        variables = world.loader.machine.variables
+        options = replace(options, prefix=world.environment.prefix, variables=variables)
+    if not ending.errors.strip():
+        return findings
+    return _merged([*explain(ending.errors, options).findings, *findings])
+
+
+def _merged(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    first: dict[str, Finding] = {}
+    for finding in sorted(findings, key=lambda each: each.severity.rank):
+        first.setdefault(finding.id, finding)
+    return tuple(first.values())
+
+
+def _behaviour(real: RealProcess) -> tuple[object, ...]:
+    trace = real.trace
+    return real.program, repr((trace.start, trace.calls)), trace.last_error
+
+
+def _interest(real: RealProcess) -> tuple[bool, int]:
+    """Those that end in a failure go first, then those that load the most."""
+    calls = (real.trace.start, *real.trace.calls)
+    is_fine = calls[-1].result is Result.LOADED or not calls[-1].mapped
+    return is_fine, -sum(len(call.mapped) for call in calls)
+
+
+def _left_out(
+    command: str, recording: Recording, processes: Sequence[RealProcess]
+) -> Iterator[Unchecked]:
+    if recording.dropped:
+        traces = count(recording.dropped, "trace")
+        yield Unchecked(command, f"{traces} of its processes did not fit in the size limit")
+    if recording.has_survivors:
+        yield Unchecked(command, "left processes running, and what they load later is not known")
+    for real in processes:
+        name = real.program or real.trace.start.name
+        if real.trace.file_pid in recording.cut:
+            yield Unchecked(name, "its trace was cut short at the size limit")
+        if real.trace.has_namespaces:
+            yield Unchecked(name, "what it loads with dlmopen or LD_AUDIT is not replayed")
+
+
+def _summary(real: RealProcess) -> ProcessSummary:
+    trace = real.trace
+    calls = (call for call in (trace.start, *trace.calls) if call.result is Result.LOADED)
+    loaded = tuple(path for call in calls for path in call.mapped)
+    return ProcessSummary(trace.pid, real.program or trace.start.name, loaded)
+
+
+def _signal_name(number: int) -> str:
+    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
+
+
+def _in_folder(real: RealProcess) -> AbstractContextManager[object]:
+    """The loader takes relative paths from the working folder, and so does the simulated one."""
+    return chdir(real.folder) if os.access(real.folder, os.X_OK) else nullcontext()

@@ -1,0 +1,68 @@
+"""Passes a command's standard error on, and keeps the end of it."""
+
+import fcntl
+import os
+import select
+import stat
+import termios
+import tty
+from contextlib import suppress
+
+MOST_BYTES = 1 << 20
+_STDOUT, _STDERR = 1, 2
+_CHUNK_BYTES = 1 << 16
+
+
+class ErrorRelay:
+    """The command gets a terminal of its own if standard error is one, and else a pipe."""
+
+    def __init__(self) -> None:
+        self.tail = bytearray()
+        self.is_open = True
+        self.source, self.sink = os.openpty() if os.isatty(_STDERR) else os.pipe()
+        os.set_blocking(self.source, False)
+        if os.isatty(_STDERR):
+            modes = termios.tcgetattr(_STDERR)
+            modes[tty.OFLAG] &= ~termios.OPOST  # the real terminal does that
+            termios.tcsetattr(self.sink, termios.TCSANOW, modes)
+            self.resize()
+        # After `2>&1`, only one pipe for both keeps their order.
+        is_shared = os.path.sameopenfile(_STDOUT, _STDERR)
+        is_device = stat.S_ISCHR(os.fstat(_STDERR).st_mode)
+        self.streams = (_STDOUT, _STDERR) if is_shared and not is_device else (_STDERR,)
+
+    def resize(self) -> None:
+        with suppress(OSError):
+            size = fcntl.ioctl(_STDERR, termios.TIOCGWINSZ, bytes(8))
+            fcntl.ioctl(self.source, termios.TIOCSWINSZ, size)
+
+    def pass_on(self) -> bool:
+        """Copy one chunk, if there is any."""
+        try:
+            chunk = os.read(self.source, _CHUNK_BYTES)
+            self.tail += chunk
+            del self.tail[:-MOST_BYTES]
+            _write_all(chunk)
+        except BlockingIOError:
+            return False
+        except OSError:  # a terminal's end of file, or our reader is gone and the command must know
+            chunk = b""
+        if not chunk:
+            self.is_open = False
+            os.close(self.source)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR)
+        return self.is_open
+
+    def drain(self) -> None:
+        """What the command left in the pipe. A process that outlives it may write without end."""
+        for _ in range(64):
+            if not (self.is_open and self.pass_on()):
+                break
+
+
+def _write_all(data: bytes) -> None:
+    while data:
+        try:
+            data = data[os.write(_STDERR, data) :]
+        except BlockingIOError:
+            select.select([], [_STDERR], [])

@@ -1,0 +1,223 @@
+"""Real programs under the real loader's tracing, read and replayed."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib.resources import files
+
+import jsonschema
+import pytest
+from click.testing import CliRunner
+
+from symgraph.cli import main
+from symgraph.loader.process import Mode
+from symgraph.runtime.trace import folder
+from symgraph.runtime.trace.calls import Result
+from symgraph.runtime.trace.program import why_untraced
+from symgraph.runtime.trace.reader import read_trace
+from tests.environments import Prefix
+from tests.toolchain import library, program
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs glibc's loader")
+
+# Each argument is a letter for what to do, and a name.
+OPENER = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(int count, char **words) {
+  void *last = 0;
+  for (char **word = words + 1; *word; word++) {
+    char *name = *word + 2;
+    switch (**word) {
+      case 'n': last = dlopen(name, RTLD_NOW); break;
+      case 'l': last = dlopen(name, RTLD_LAZY); break;
+      case 'g': last = dlopen(name, RTLD_NOW | RTLD_GLOBAL); break;
+      case 'd': last = dlopen(name, RTLD_NOW | RTLD_DEEPBIND); break;
+      case 'q': last = dlopen(name, RTLD_NOW | RTLD_NOLOAD); break;
+      case 'c': dlclose(last); break;
+      case 's': dlsym(last, name); break;
+      case 'r': ((void (*)(void))dlsym(last, name))(); break;
+      case 'p': fprintf(stderr, "%s\n", dlerror()); break;
+      case '!': system(name); break;
+      case 'f': if (fork()) { wait(0); return 0; } break;
+      case 'e': execv(words[0], word); break;
+      case 'x': return atoi(name);
+    }
+  }
+}
+"""
+USES = "int provided(void); int use(void) { return provided(); }"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    top = tmp_path_factory.mktemp("built")
+    program(top / "opener", OPENER, "-ldl")
+    library(top / "libplain.so")
+    library(top / "libprovider.so", "int provided(void) { return 1; }")
+    library(top / "libuser.so", USES, "-Wl,-z,lazy")
+    library(top / "libplugin.so", needs=[library(top / "sub/libhelper.so")])
+    constructor = "#include <dlfcn.h>\n__attribute__((constructor)) void c(void) { %s; }"
+    library(top / "libnests.so", constructor % 'dlopen("./libplain.so", RTLD_LAZY)')
+    library(top / "libcrashes.so", constructor % "*(volatile int *)0 = 1")
+    program(top / "needy", "int main() {}", needs=[top / "sub/libhelper.so"])
+    return top
+
+
+@pytest.fixture(autouse=True)
+def here(built, tmp_path, monkeypatch):
+    shutil.copytree(built, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def traced(*words, **variables):
+    variables |= {"LD_DEBUG": "files,libs,scopes,reloc", "LD_DEBUG_OUTPUT": "trace"}
+    with subprocess.Popen(["./opener", *words], env=variables) as process:
+        process.wait()
+    with open(f"trace.{process.pid}", "rb") as file:
+        return list(read_trace(file.read(), process.pid))
+
+
+def run(*command, output="report.json"):
+    arguments = ["run", "--no-cache", "--jobs=0", "-o", output, "--", *map(str, command)]
+    status = CliRunner().invoke(main, arguments, catch_exceptions=False).exit_code
+    with open(output) as file:
+        return status, json.load(file) if output.endswith("json") else file.read()
+
+
+def problems(*command, differs=False):
+    status, report = run(*command)
+    assert bool(report["disagreements"]) == differs
+    found = (each for each in report["findings"] if each["severity"] != "note")
+    return status, [(f["severity"], f["rule"], os.path.basename(f["path"])) for f in found]
+
+
+def test_the_trace_shows_each_call_with_its_caller_and_flags():
+    words = (
+        "d:./libprovider.so g:./libprovider.so l:./libuser.so c: n:./libplugin.so g:./libnests.so"
+    )
+    (process,) = traced(*words.split(), LD_LIBRARY_PATH="/one:/one/two")
+    assert [(c.name, c.caller, c.mode, c.result) for c in process.calls] == [
+        ("./libprovider.so", "./opener", Mode.DEEPBIND, Result.LOADED),
+        ("./libprovider.so", None, Mode.GLOBAL, Result.LOADED),
+        ("./libuser.so", "./opener", Mode.LAZY, Result.LOADED),
+        ("./libplugin.so", "./opener", Mode.NOW, Result.FAILED),
+        ("./libnests.so", "./opener", Mode.GLOBAL, Result.LOADED),
+        ("./libplain.so", "./libnests.so", Mode.LAZY, Result.LOADED),
+    ]
+    assert process.calls[2].closed == ["./libuser.so"]
+    assert process.library_path == ["/one", "/one/two"]
+
+
+def test_a_fork_inherits_its_parents_libraries_and_exec_starts_anew():
+    parent, child = traced("n:./libplain.so", "f:", "n:./libprovider.so")
+    assert [call.name for call in parent.calls] == ["./libplain.so"]
+    assert [call.name for call in child.calls] == ["./libplain.so", "./libprovider.so"]
+    before, after = traced("n:libnone.so", "e:", "n:./libplain.so")
+    assert [(len(each.calls), each.start.name) for each in (before, after)] == [
+        (1, "./opener"),
+        (1, "e:"),
+    ]
+
+
+def test_probes_are_no_findings():
+    words = "n:libnone.so n:./none.so n:./libplain.so s:none q:./libplugin.so l:./libuser.so"
+    assert run("./opener", *words.split(), "n:libnone.so")[1]["findings"] == []
+
+
+PLUGIN = ("missing-library", "libplugin.so")
+USER = ("undefined-symbol", "libuser.so")
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "expected"),
+    [
+        ("n:./libplugin.so x:3", 3, [("error", *PLUGIN)]),
+        ("n:./libplugin.so", 0, [("warning", *PLUGIN)]),
+        ("n:./libplugin.so n:./libplain.so x:3", 3, [("warning", *PLUGIN)]),
+        ("f: n:./libplugin.so", 0, [("warning", *PLUGIN)]),
+        ("n:./libplugin.so n:sub/libhelper.so n:./libplugin.so", 0, []),
+        ("n:libnone.so p: x:3", 3, [("error", "missing-library", "libnone.so")]),
+        ("n:./libprovider.so n:./libuser.so", 1, [("error", *USER)]),
+        ("g:./libprovider.so n:./libuser.so", 0, []),
+        ("g:./libprovider.so c: n:./libuser.so", 1, [("error", *USER)]),
+        ("l:./libuser.so r:use", 127, [("error", *USER)]),
+        ("!:./needy", 1, [("error", "missing-library", "needy")]),
+    ],
+)
+def test_severity_follows_what_the_command_did(words, status, expected):
+    assert problems("./opener", *words.split()) == (status, expected)
+
+
+def test_a_wrapper_gives_the_loader_other_variables():
+    script = (
+        "LD_LIBRARY_PATH=sub LD_PRELOAD=./libprovider.so ./opener n:./libplugin.so n:./libuser.so"
+    )
+    status, report = run("sh", "-c", script)
+    assert (status, report["findings"], report["disagreements"]) == (0, [], [])
+    assert report["variables"] == {"LD_LIBRARY_PATH": "sub", "LD_PRELOAD": "./libprovider.so"}
+    jsonschema.validate(report, json.loads((files("symgraph.report") / "schema.json").read_text()))
+
+
+def test_a_crash_in_an_initialiser_names_the_library():
+    status, report = run("./opener", "n:./libplain.so", "n:./libcrashes.so")
+    assert (status, report["signal"]) == (139, "SIGSEGV")
+    assert report["interrupted_load"] == "./libcrashes.so"
+
+
+def test_the_trace_wins_over_files_that_changed_afterwards():
+    with_path = ["env", "LD_LIBRARY_PATH=early:sub", "./opener", "n:./libplugin.so"]
+    assert problems(*with_path, "!:mkdir early; echo > early/libhelper.so", differs=True) == (0, [])
+
+    script = "LD_LIBRARY_PATH=late ./opener n:./libplugin.so; cp -r sub late; exit 4"
+    status, report = run("sh", "-c", script)
+    assert "the simulated loader loads it" in report["disagreements"][0]
+    assert "needs libhelper.so" in report["findings"][0]["message"]
+
+    status, report = run("./opener", "g:./libprovider.so", "n:./libuser.so", "!:rm libprovider.so")
+    assert (status, report["findings"], report["disagreements"]) == (0, [], [])
+    assert "is gone now" in str(report["unchecked"])
+
+
+def test_a_conflict_is_cut_down_to_the_imports_that_cause_it(tmp_path):
+    prefix = Prefix(tmp_path / "env")
+    old = library(prefix.site / "first.libs/libz9.so")
+    new = library(prefix.site / "second.libs/libz9.so", "int provided(void) { return 1; }")
+    first = prefix.extension("first", needs=[old], rpath="$ORIGIN/first.libs")
+    second = prefix.extension("second", USES, needs=[new], rpath="$ORIGIN/second.libs")
+    _, report = run(prefix.python, prefix.extension("other"), first, second)
+    assert report["prefix"] == str(prefix.root)
+    assert report["findings"][0]["steps"] == ["first", "second"]
+    assert "`import second, first`" in report["findings"][0]["fix"]
+
+
+def test_the_page_shows_the_process():
+    status, page = run("./opener", "n:./libplugin.so", output="page.html")
+    assert status == 0
+    assert page.lower().startswith("<!doctype html")
+
+
+def test_what_does_not_fit_in_the_limits_is_unchecked(monkeypatch):
+    monkeypatch.setattr(folder, "MOST_BYTES_EACH", 20_000)
+    monkeypatch.setattr(folder, "MOST_TRACES", 2)
+    status, report = run("./opener", "!:/bin/true; /bin/true", *["n:./libplain.so", "c:"] * 200)
+    assert (status, report["findings"]) == (0, [])
+    assert "did not fit" in str(report["unchecked"])
+    _, report = run("./opener", *["n:./libplain.so", "c:"] * 200)
+    assert "cut short" in str(report["unchecked"])
+    assert 1 < len(report["processes"][0]["loaded"]) < 100
+
+
+def test_programs_that_the_loader_does_not_trace(tmp_path, monkeypatch):
+    assert why_untraced("opener") is None
+    musl = program(tmp_path / "musl", "int main() {}", "-Wl,-I/lib/ld-musl-x86_64.so.1")
+    assert "musl" in why_untraced(musl)
+    os.chmod("opener", 0o4755)
+    monkeypatch.setattr(os, "getuid", lambda: os.stat("opener").st_uid + 1)
+    assert "setuid" in why_untraced("opener")
