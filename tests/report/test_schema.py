@@ -5,7 +5,9 @@ from importlib.resources import files
 
 import jsonschema
 import pytest
+from click.testing import CliRunner
 
+from symgraph.cli import main
 from tests.archives import Project
 from tests.environments import Prefix, report
 from tests.toolchain import library
@@ -49,7 +51,9 @@ def reports(tmp_path_factory):
         ["diff", new.root, old.root],
         ["audit", demo.wheel()],
     )
-    return [report(*command) for command in commands]
+    real = ["run", "--no-cache", "--jobs=0", "-o", home / "run.json", new.python, module]
+    CliRunner().invoke(main, map(str, real), catch_exceptions=False)
+    return [*(report(*each) for each in commands), json.loads((home / "run.json").read_text())]
 
 
 def test_every_report_follows_the_schema(reports):
@@ -63,4 +67,4 @@ def test_those_reports_have_every_key_and_fill_every_list(reports):
     assert set(values) == set(SCHEMA["properties"])
     # The host is the same on both sides, and its changes have the shape of a package's.
     empty = {key for key in values.keys() - filled if values[key] == []}
-    assert empty == {"host_changes", "unexpected"}
+    assert empty == {"disagreements", "host_changes", "unexpected"}
