@@ -9,9 +9,16 @@ and only those are simulated, in both orders.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, islice
+from itertools import combinations, islice, permutations
 
-from symgraph.analysis.evidence import FailedLoad, Interposition, Overlap, Reach, Runtimes
+from symgraph.analysis.evidence import (
+    FailedLoad,
+    Interposition,
+    Overlap,
+    Reach,
+    Runtimes,
+    SplitLibrary,
+)
 from symgraph.analysis.interposition import (
     MANY,
     compare,
@@ -22,6 +29,7 @@ from symgraph.analysis.interposition import (
 from symgraph.analysis.investigator import Investigator
 from symgraph.analysis.overlap import similar_files
 from symgraph.analysis.runtimes import are_interchangeable, duplicate_runtimes, runtime_kinds
+from symgraph.analysis.split_libraries import needed_names, split_libraries, with_other_order
 from symgraph.analysis.world import Run, World
 from symgraph.binary.record import Binary, Kind
 from symgraph.binary.symbols import Trait
@@ -39,6 +47,7 @@ class Conflicts:
     failed_loads: list[FailedLoad] = field(default_factory=list)
     interpositions: list[Interposition] = field(default_factory=list)
     overlaps: list[Overlap] = field(default_factory=list)
+    splits: list[SplitLibrary] = field(default_factory=list)
     runtimes: list[Runtimes] = field(default_factory=list)
 
 
@@ -94,6 +103,7 @@ class _Explorer:
                 if link.image:
                     users[link.dependency.name][link.image.file].append(file)
         for name, copies in users.items():
+            self._try_other_dependencies(copies)
             for winner in _distinct(copies):
                 harmed = (
                     user
@@ -151,6 +161,20 @@ class _Explorer:
             dict.fromkeys(map(self._run_for, heavy[:_MOST_SUSPECTS])), 2
         ):
             self._fails_after(first, second)
+
+    def _try_other_dependencies(self, copies: dict[NativeFile, list[NativeFile]]) -> None:
+        """Files of one name may be the same code, linked to different copies of a library."""
+        builds = {needed_names(file.binary): file for file in copies if file.binary}
+        for (theirs, winner), (ours, loser) in permutations(
+            islice(builds.items(), _MOST_SUSPECTS), 2
+        ):
+            users = (
+                f for f in copies[loser] if f.binary and needed_names(f.binary) & ours - theirs
+            )
+            if theirs - ours and (user := next(users, None)):
+                first, second = self._run_for(winner), self._run_for(user)
+                if found := split_libraries(self._after(first, second), Reach.CONDITIONAL):
+                    self.found.splits += with_other_order(found, self._after(second, first))
 
     def _overlap(self, first: NativeFile, second: NativeFile) -> Overlap | None:
         assert first.binary and second.binary

@@ -127,7 +127,26 @@ class Interposition(Overlap):
     reach: Reach
     global_load: Load | None
     """The load that made the winner global, if one did."""
+    has_other_layout: bool = False
+    """The names hide a `std::string`, and the two files were built with different ABIs for it."""
     working_run: Run | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SplitLibrary:
+    """`user` needs `own`, and through `winner` it gets `other`, a second copy of that library."""
+
+    user: NativeFile
+    name: str
+    """The name that `winner` took from `loser`."""
+    winner: NativeFile
+    loser: NativeFile
+    own: NativeFile
+    other: NativeFile
+    run: Run
+    reach: Reach
+    working_run: Run | None = None
+    harmed_in_reverse: NativeFile | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +207,7 @@ class Evidence:
     interpositions: tuple[Interposition, ...] = ()
     overlaps: tuple[Overlap, ...] = ()
     """Much the same code in two packages, which no simulated process mixed up."""
+    splits: tuple[SplitLibrary, ...] = ()
     runtimes: tuple[Runtimes, ...] = ()
     stale_paths: tuple[StalePath, ...] = ()
     clashes: tuple[Clash, ...] = ()

@@ -10,6 +10,7 @@ from symgraph.analysis.interposition import interpositions, is_harmful
 from symgraph.analysis.investigator import Investigator
 from symgraph.analysis.runtimes import duplicate_runtimes
 from symgraph.analysis.search_paths import stale_paths
+from symgraph.analysis.split_libraries import split_libraries, with_other_order
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
 from symgraph.analysis.wrong_abi import wrong_abi_extensions
@@ -21,7 +22,7 @@ def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
     for step in steps:
         run = run.then(step)
     evidence = examine(run, dict.fromkeys(run.history(), Reach.NAMED))
-    if len(steps) > 1 and (evidence.interpositions or any(f.shadow for f in evidence.failed_loads)):
+    if len(steps) > 1 and (evidence.interpositions or evidence.splits or any(f.shadow for f in evidence.failed_loads)):
         evidence = _with_working_order(evidence, steps)
     return run, evidence
 
@@ -47,6 +48,7 @@ def examine(run: Run, stages: Mapping[Run, Reach]) -> Evidence:
         hiding=find_hiding(world, failed),
         wrong_abi=tuple(each for stage in stages for each in wrong_abi_extensions(stage)),
         interpositions=tuple(interpositions(run, Reach.NAMED)),
+        splits=tuple(split_libraries(run, Reach.CONDITIONAL)),
         runtimes=tuple(duplicate_runtimes(run, Reach.NAMED)),
         stale_paths=tuple(path for path in stale if path.relied_on_for),
         unchecked=frozenset(investigator.unchecked),
@@ -58,7 +60,8 @@ def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:
     run = evidence.world.start
     for step in reversed(steps):
         run = run.then(step)
-    if any(stage.result.error for stage in run.history()):
+    evidence = replace(evidence, splits=tuple(with_other_order([*evidence.splits], run)))
+    if any(stage.result.error for stage in run.history()) or split_libraries(run, Reach.NAMED):
         return evidence
     failed = tuple(replace(f, working_run=f.working_run or run) for f in evidence.failed_loads)
     mixed = {

@@ -101,6 +101,7 @@ class _Survey:
             wrong_abi=tuple(broken.wrong_abi(self._wrong_abi)),
             interpositions=tuple(conflicts.interpositions),
             overlaps=tuple(conflicts.overlaps),
+            splits=tuple(conflicts.splits),
             runtimes=tuple(conflicts.runtimes),
             stale_paths=stale_paths(world, self._files, first_loads(investigator.runs)),
             clashes=tuple(clashes),

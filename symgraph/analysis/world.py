@@ -14,6 +14,7 @@ from symgraph.loader.process import Loader, Mode, Outcome, Process
 from symgraph.loader.select import loader_for
 from symgraph.model.errors import SymgraphError
 from symgraph.runtime.loads import Load, StepResult
+from symgraph.runtime.native.cython import CythonImports
 from symgraph.runtime.python.runtime import PythonRuntime
 from symgraph.runtime.python.session import PythonSession
 
@@ -42,6 +43,8 @@ class Run:
             action = f"loading {os.path.basename(step.name)}"
         elif session:
             result, action = session.import_module(step.name, step.mode), f"`import {step.name}`"
+            if self.world.cython:
+                result = self.world.cython.follow(session, result)
             process = session.process
         else:
             raise SymgraphError(
@@ -98,6 +101,10 @@ class World:
         return Run(
             world=self, process=process, result=result, action=action, name=name, session=session
         )
+
+    @cached_property
+    def cython(self) -> CythonImports | None:
+        return CythonImports(self.runtime) if self.runtime else None
 
     def running(self, program: str | None) -> "World":
         """The same machine, with another program."""

@@ -2,10 +2,12 @@
 
 import os
 import stat
+from dataclasses import replace
 
 from symgraph.binary import macho, magic, pe
 from symgraph.binary.elf import reader as elf
 from symgraph.binary.record import Content, Defect, Format, Unreadable, UnreadableError
+from symgraph.binary.texts import has_texts, read_texts
 
 
 def read(path: str) -> Content:
@@ -32,4 +34,9 @@ def _parse(path: str, size: int) -> Content:
             return other
         if magic.format_of(head) is Format.ELF:
             return elf.read(file)
-    return macho.read(path) if magic.format_of(head) is Format.MACHO else pe.read(path)
+        binary = macho.read(path) if magic.format_of(head) is Format.MACHO else pe.read(path)
+        if not has_texts(binary):
+            return binary
+        texts = read_texts(file, binary, [(0, size)])
+    slices = tuple(replace(other, texts=texts) for other in binary.slices)
+    return replace(binary, texts=texts, slices=slices)

@@ -135,6 +135,22 @@ class PeDetails:
     """For each row of the exports, its ordinal."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Texts:
+    """What a file's constants show of the things that it does without the loader's tables."""
+
+    libraries: tuple[str, ...] = ()
+    """The names of libraries, in a file that calls dlopen."""
+    dotted_names: tuple[str, ...] = ()
+    """In a Cython module. Among them are the modules that it imports."""
+    phrases: tuple[str, ...] = ()
+    """Those of `c_apis.toml` that it has."""
+    api_levels: tuple[tuple[str, int], ...] = ()
+    """For a C API, the least level that it accepts."""
+    version_checks: tuple[str, ...] = ()
+    """Its messages about a version mismatch."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Binary:
     """A library, extension module or program."""
@@ -155,6 +171,7 @@ class Binary:
     """The file's own name first, as in DT_VERDEF."""
     renamed: tuple[tuple[str, str], ...] = ()
     """Forwarded exports that have another name in the library that they lead to, and that name."""
+    texts: Texts = Texts()
     elf: ElfDetails = ElfDetails()
     macho: MachODetails = MachODetails()
     pe: PeDetails = PeDetails()

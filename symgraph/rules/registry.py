@@ -1,6 +1,7 @@
 """The rules, in the order in which findings of equal severity are shown: causes before effects."""
 
 from symgraph.diagnosis.symptom import Symptom
+from symgraph.diagnosis.symptoms.api_mismatch import ApiMismatch
 from symgraph.diagnosis.symptoms.clobbered_file import FilesClobbered
 from symgraph.diagnosis.symptoms.duplicate_provider import CodeDuplicated, CodeInterposed
 from symgraph.diagnosis.symptoms.duplicate_runtime import RuntimeDuplicated
@@ -17,6 +18,7 @@ from symgraph.diagnosis.symptoms.packaging import (
 )
 from symgraph.diagnosis.symptoms.platform_tag import FalseTag
 from symgraph.diagnosis.symptoms.shadowed_library import CopyInDoubt, LibraryShadowed
+from symgraph.diagnosis.symptoms.split_library import LibrarySplit
 from symgraph.diagnosis.symptoms.stale_rpath import SearchPathStale
 from symgraph.diagnosis.symptoms.static_tls import StaticTlsFull
 from symgraph.diagnosis.symptoms.undefined_symbol import SymbolsUndefined
@@ -27,9 +29,10 @@ RULES: dict[str, tuple[type[Symptom], ...]] = {
     "platform-tag": (FalseTag,),
     "unloadable-file": (FilesRefused, ExtensionsIgnored),
     "host-too-old": (NewerHostNeeded,),
-    "shadowed-library": (LibraryShadowed, CopyInDoubt),
+    "shadowed-library": (LibraryShadowed, CopyInDoubt, LibrarySplit),
     "undefined-symbol": (SymbolsUndefined,),
     "missing-version": (VersionsMissing,),
+    "api-mismatch": (ApiMismatch,),
     "missing-library": (LibrariesMissing, LibrariesDeleted, ImportFails),
     "executable-stack": (StackRefused,),
     "static-tls": (StaticTlsFull,),

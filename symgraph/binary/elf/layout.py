@@ -1,4 +1,4 @@
-"""Finds the loader's tables in an ELF file, and reads nothing else.
+"""Finds the loader's tables in an ELF file.
 
 The tables are about 2% of a large environment's bytes. Like the loader, this goes by program
 headers and dynamic tags, so section headers need not exist.
@@ -15,6 +15,7 @@ from symgraph.binary.record import Defect, Format, Target, UnreadableError
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 SHT_NOBITS, SHT_DYNSYM = 8, 11
+PF_X, _PF_W = 1, 2
 _SHF_EXECINSTR = 4
 _MAX_DYNAMIC_BYTES = 1 << 20
 
@@ -181,6 +182,31 @@ class ElfFile:
         if header.shentsize != section.size or not 0 < header.shoff <= self.size - size:
             return []
         return list(map(Section._make, section.iter_unpack(self.read(header.shoff, size))))
+
+    def constants_and_code(self) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+        """Where read-only data and code lie, as offsets with sizes.
+
+        Segments hold both, and gigabytes of GPU code too. They are used only if no section tells.
+        """
+        sections = [s for s in self.sections() if s.offset + s.size <= self.size]
+        names = b""
+        if self.header.shstrndx < len(every := self.sections()):
+            table = every[self.header.shstrndx]
+            names = (
+                self.read(table.offset, min(table.size, _MAX_DYNAMIC_BYTES))
+                if table in sections
+                else b""
+            )
+        loads = [load for load in self.loads if not load.flags & _PF_W]
+        data, code = (
+            [(s.offset, s.size) for s in sections if names.startswith(name, s.name)][:1]
+            for name in (b".rodata\0", b".text\0")
+        )
+        if data or code:
+            return data, code
+        start = min((load.offset for load in loads), default=0)
+        whole = [(start, max((load.offset + load.filesz for load in loads), default=0) - start)]
+        return whole, whole
 
     def read(self, offset: int, size: int) -> bytes:
         refuse_past(size, MAX_TABLE_BYTES, "bytes in one table")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from symgraph.binary.elf.dynamic import read_dynamic
-from symgraph.binary.elf.layout import DT, ET_EXEC, PT, ElfFile
+from symgraph.binary.elf.layout import DT, ET_EXEC, PF_X, PT, ElfFile
 from symgraph.binary.elf.tables import read_tables
 from symgraph.binary.record import (
     Binary,
@@ -17,8 +17,8 @@ from symgraph.binary.record import (
     UnreadableError,
 )
 from symgraph.binary.symbols import SymbolTable, Trait, decode
+from symgraph.binary.texts import has_texts, read_texts
 
-_PF_X = 1
 _MAX_SMALL_SEGMENT = 4096
 _GNU_PROPERTY_X86_ISA_1_NEEDED = struct.pack("<II", 0xC0008002, 4)
 
@@ -27,7 +27,10 @@ def read(file: BinaryIO) -> Content:
     layout = ElfFile(file)
     try:
         layout.locate_tables()
-        return _binary(layout)
+        binary = _binary(layout)
+        if not has_texts(binary):
+            return binary
+        return replace(binary, texts=read_texts(file, binary, *layout.constants_and_code()))
     except UnreadableError as error:
         return Unreadable(error.defect, error.reason, layout.size, layout.target)
 
@@ -76,7 +79,7 @@ def _details(layout: ElfFile) -> ElfDetails:
         fixed_address=layout.header.type == ET_EXEC,
         dynamic=bool(layout.tags),
         segments=tuple(Segment(s.offset, s.vaddr, s.align) for s in layout.loads),
-        executable_stack=bool(stacks[-1].flags & _PF_X) if stacks else None,
+        executable_stack=bool(stacks[-1].flags & PF_X) if stacks else None,
         tls_size=tls[-1].memsz if tls else 0,
         tls_alignment=tls[-1].align if tls else 0,
         symbol_versions=DT.VERSYM in layout.tags,
