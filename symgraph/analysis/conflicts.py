@@ -27,6 +27,7 @@ from symgraph.analysis.interposition import (
     is_harmful,
 )
 from symgraph.analysis.investigator import Investigator
+from symgraph.analysis.layouts import layout_clashes, scanner_abi
 from symgraph.analysis.overlap import similar_files
 from symgraph.analysis.runtimes import are_interchangeable, duplicate_runtimes, runtime_kinds
 from symgraph.analysis.split_libraries import needed_names, split_libraries, with_other_order
@@ -58,6 +59,7 @@ def find_conflicts(
     explorer = _Explorer(world, investigator)
     explorer.try_shared_names()
     explorer.try_shared_symbols(files)
+    explorer.try_string_layouts()
     explorer.try_runtimes()
     explorer.try_static_tls()
     return explorer.found
@@ -139,6 +141,18 @@ class _Explorer:
             family.add(second)
             families[first] = family
             families.setdefault(second, family)
+
+    def try_string_layouts(self) -> None:
+        abis = {f: abi for f in self._loaders if f.binary and (abi := scanner_abi(f.binary))}
+        winners = [file for file in abis if file in self._global_files]
+        for first, abi in {self._run_for(file): abis[file] for file in winners}.items():
+            victims = dict.fromkeys(self._run_for(file) for file in abis if abis[file] != abi)
+            for second in victims:
+                if found := list(layout_clashes(self._after(first, second), Reach.CONDITIONAL)):
+                    reverse = self._after(second, first)
+                    is_bad = reverse.result.error or any(layout_clashes(reverse, Reach.CONDITIONAL))
+                    working = None if is_bad else reverse
+                    self.found.interpositions += [replace(i, working_run=working) for i in found]
 
     def try_runtimes(self) -> None:
         for kind in runtime_kinds():

@@ -66,6 +66,8 @@ class FailedLoad:
     shadow: Shadow | None = None
     working_run: Run | None = None
     """The same steps in an order that works."""
+    opener: NativeFile | None = None
+    """A file in use that calls dlopen, and names the one that was opened."""
 
     @property
     def effective_reach(self) -> Reach:

@@ -33,7 +33,8 @@ _BOILERPLATE = re.compile(
 
 
 def is_harmful(overlap: Overlap) -> bool:
-    return max(overlap.differing, overlap.unique) >= MANY
+    has_other_layout = isinstance(overlap, Interposition) and overlap.has_other_layout
+    return has_other_layout or max(overlap.differing, overlap.unique) >= MANY
 
 
 def in_different_packages(first: NativeFile, second: NativeFile, environment: Environment) -> bool:
@@ -92,7 +93,7 @@ def interpositions(
                 is_takeover=is_other_code and bindings > kept[loser],
                 run=run,
                 reach=reach,
-                global_load=_global_load(run, winner),
+                global_load=global_load(run, winner),
             )
         )
     return found
@@ -121,7 +122,7 @@ def _count_among(exports: SymbolTable, rows: Rows, names: tuple[str, ...]) -> in
     return sum(name in wanted for name in exports.names(rows))
 
 
-def _global_load(run: Run, image: Image) -> Load | None:
+def global_load(run: Run, image: Image) -> Load | None:
     for stage in run.history():
         for load in stage.result.loads:
             root = None if load.outcome.failures else load.outcome.root

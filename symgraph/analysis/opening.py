@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from symgraph.analysis.embedders import embeds_python
 from symgraph.analysis.world import World
 from symgraph.binary.cache import users_cache
 from symgraph.binary.record import Target
@@ -42,6 +43,9 @@ def open_world(
         executable = python.executable if python else None
         program = os.path.abspath(options.exe) if options.exe else executable
         is_python = program is None or (executable and real(program) == real(executable))
+        is_python = is_python or embeds_python(
+            program or "", environment.files.binary(program or "")
+        )
         world = build_world(
             environment,
             target,

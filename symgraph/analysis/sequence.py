@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from symgraph.analysis.evidence import Evidence, Reach, first_loads
+from symgraph.analysis.evidence import Evidence, Interposition, Reach, first_loads
 from symgraph.analysis.hidden_copies import find_hiding
 from symgraph.analysis.imports import Imports
 from symgraph.analysis.interposition import interpositions, is_harmful
 from symgraph.analysis.investigator import Investigator
+from symgraph.analysis.layouts import layout_clashes
 from symgraph.analysis.runtimes import duplicate_runtimes
 from symgraph.analysis.search_paths import stale_paths
 from symgraph.analysis.split_libraries import split_libraries, with_other_order
@@ -47,12 +48,16 @@ def examine(run: Run, stages: Mapping[Run, Reach]) -> Evidence:
         failed_loads=tuple(failed),
         hiding=find_hiding(world, failed),
         wrong_abi=tuple(each for stage in stages for each in wrong_abi_extensions(stage)),
-        interpositions=tuple(interpositions(run, Reach.NAMED)),
+        interpositions=_mixed_up(run),
         splits=tuple(split_libraries(run, Reach.CONDITIONAL)),
         runtimes=tuple(duplicate_runtimes(run, Reach.NAMED)),
         stale_paths=tuple(path for path in stale if path.relied_on_for),
         unchecked=frozenset(investigator.unchecked),
     )
+
+
+def _mixed_up(run: Run) -> tuple[Interposition, ...]:
+    return (*interpositions(run, Reach.NAMED), *layout_clashes(run, Reach.NAMED))
 
 
 def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:
@@ -64,9 +69,7 @@ def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:
     if any(stage.result.error for stage in run.history()) or split_libraries(run, Reach.NAMED):
         return evidence
     failed = tuple(replace(f, working_run=f.working_run or run) for f in evidence.failed_loads)
-    mixed = {
-        frozenset((i.winner, i.loser)) for i in interpositions(run, Reach.NAMED) if is_harmful(i)
-    }
+    mixed = {frozenset((i.winner, i.loser)) for i in _mixed_up(run) if is_harmful(i)}
     interposed = tuple(
         found
         if frozenset((found.winner, found.loser)) in mixed

@@ -11,11 +11,13 @@ from functools import partial
 
 from symgraph.analysis.broken_packages import BrokenPackages
 from symgraph.analysis.conflicts import find_conflicts
+from symgraph.analysis.embedders import taken_by_embedders
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach, WrongAbiExtension, first_loads
 from symgraph.analysis.hidden_copies import find_hiding
 from symgraph.analysis.host_programs import shadowed_in_host_programs
 from symgraph.analysis.imports import Imports
 from symgraph.analysis.investigator import Investigator
+from symgraph.analysis.plugins import Hosts, broken_drivers
 from symgraph.analysis.r_packages import RProcess
 from symgraph.analysis.search_paths import stale_paths
 from symgraph.analysis.steps import Step
@@ -90,6 +92,7 @@ class _Survey:
         self._start_programs()
         if environment.prefix in self._roots:
             self._failed += shadowed_in_host_programs(world, investigator)
+            self._failed += broken_drivers(world, investigator)
         self._open_remaining_libraries()
         conflicts = find_conflicts(world, self._files, investigator)
         return Evidence(
@@ -99,7 +102,7 @@ class _Survey:
             failed_loads=(*self._failed, *conflicts.failed_loads),
             hiding=find_hiding(world, self._failed),
             wrong_abi=tuple(broken.wrong_abi(self._wrong_abi)),
-            interpositions=tuple(conflicts.interpositions),
+            interpositions=(*conflicts.interpositions, *taken_by_embedders(world, self._files)),
             overlaps=tuple(conflicts.overlaps),
             splits=tuple(conflicts.splits),
             runtimes=tuple(conflicts.runtimes),
@@ -212,6 +215,9 @@ class _Survey:
 
     def _open_remaining_libraries(self) -> None:
         """Those that nothing needs go first, so that the rest are judged as their dependencies."""
+        hosts = Hosts(self._world, self._investigator)
+        for run in list(hosts.needed_plugins([f for f in self._untried if f not in self._named])):
+            self._record(run, Reach.CONDITIONAL)
         binaries = filter(None, (file.binary for file in self._untried))
         needed = {os.path.basename(d.name) for binary in binaries for d in binary.dependencies}
 
@@ -232,7 +238,7 @@ class _Survey:
             elif reach is Reach.UNREACHED and self._is_in_plain_folder(file):
                 self._open_as_entry_point(file, before)
             else:
-                self._open(file, before, reach)
+                self._open(file, before, reach, hosts if reach is Reach.UNREACHED else None)
 
     def _open_as_entry_point(self, file: NativeFile, before: Run) -> None:
         """A plugin, whose name does not start with `lib`, may get its symbols from its host."""
@@ -242,9 +248,14 @@ class _Survey:
         needs_host = is_plugin and all(isinstance(each, SymbolsNotFound) for each in failures)
         self._record(run, Reach.UNREACHED if needs_host else Reach.ENTRY)
 
-    def _open(self, file: NativeFile, before: Run, reach: Reach) -> None:
+    def _open(
+        self, file: NativeFile, before: Run, reach: Reach, hosts: Hosts | None = None
+    ) -> None:
         run = before.then(Step(self._environment.found_at(file)))
+        run = hosts.best_try(file, run) if hosts else run
         failures = self._investigator.examine(run, reach)
+        if hosts and failures and (opener := hosts.opener_of(file)):
+            failures = [replace(failed, opener=opener) for failed in failures]
         if before.result.error:
             # The import that failed might have gone on to load what this file lacks.
             failures = [failed for failed in failures if not self._lacks_only_a_preload(failed)]

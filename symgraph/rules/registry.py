@@ -10,6 +10,7 @@ from symgraph.diagnosis.symptoms.host_too_old import NewerHostNeeded
 from symgraph.diagnosis.symptoms.missing_file import ImportFails, LibrariesDeleted
 from symgraph.diagnosis.symptoms.missing_library import LibrariesMissing
 from symgraph.diagnosis.symptoms.missing_version import VersionsMissing
+from symgraph.diagnosis.symptoms.named_library import NamedLibrariesMissing
 from symgraph.diagnosis.symptoms.needs_preload import PreloadNeeded
 from symgraph.diagnosis.symptoms.packaging import (
     DependencyUndeclared,
@@ -33,7 +34,7 @@ RULES: dict[str, tuple[type[Symptom], ...]] = {
     "undefined-symbol": (SymbolsUndefined,),
     "missing-version": (VersionsMissing,),
     "api-mismatch": (ApiMismatch,),
-    "missing-library": (LibrariesMissing, LibrariesDeleted, ImportFails),
+    "missing-library": (LibrariesMissing, NamedLibrariesMissing, LibrariesDeleted, ImportFails),
     "executable-stack": (StackRefused,),
     "static-tls": (StaticTlsFull,),
     "clobbered-file": (FilesClobbered,),

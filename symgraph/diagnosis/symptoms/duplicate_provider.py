@@ -4,11 +4,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from symgraph.analysis.embedders import embeds_python
 from symgraph.analysis.evidence import Interposition, Overlap, Reach
 from symgraph.analysis.interposition import MANY
 from symgraph.analysis.runtimes import are_interchangeable
 from symgraph.diagnosis.cause import Cause, either
-from symgraph.diagnosis.context import Context
+from symgraph.diagnosis.context import Context, library_name
 from symgraph.diagnosis.symptom import Symptom
 from symgraph.environment.files import NativeFile
 from symgraph.model.action import manual, reorder_imports, unset_variable
@@ -16,14 +17,18 @@ from symgraph.model.groups import grouped
 
 _MOST_SYMBOLS = 200
 
+Way = Literal["global", "preload", "program", "unique", "order"]
+
 
 class CodeInterposed(Symptom, frozen=True):
     pairs: tuple[Interposition, ...]
     """Between two packages, in one process."""
     names: tuple[str, ...]
-    way: Literal["global", "preload", "unique", "order"]
+    way: Way
     packages: int
     """How many packages have a copy and get it mixed up."""
+    version_check: str | None
+    """The loser's own message for the case that it meets another version of the winner."""
 
 
 class CodeDuplicated(Symptom, frozen=True):
@@ -64,10 +69,29 @@ def _reach(found: Interposition, context: Context) -> Reach:
     is_named = context.evidence.is_sequence
     if are_interchangeable(found.winner, found.loser):
         return Reach.UNREACHED
+    if _is_from_embedder(found):
+        # Thousands of functions can go to another release of a library, and still work.
+        return Reach.CONDITIONAL if _version_check(found) else Reach.UNREACHED
+    if found.has_other_layout:
+        return Reach.CONDITIONAL
     if found.differing >= MANY and is_named:
         return Reach.NAMED
     is_harmful = max(found.differing, found.unique) >= MANY or (is_named and found.is_takeover)
     return Reach.CONDITIONAL if is_harmful else Reach.UNREACHED
+
+
+def _is_from_embedder(found: Interposition) -> bool:
+    start = found.run.history()[0].process
+    program = start.program
+    if not (found.run.session and embeds_python(program.path, program.binary)):
+        return False
+    return any(image.file is found.winner for image in start.closure(program))
+
+
+def _version_check(found: Interposition) -> str | None:
+    name = library_name(found.winner).partition(".")[0]
+    checks = found.loser.binary.texts.version_checks if found.loser.binary else ()
+    return next((text for text in checks if name in text), None)
 
 
 def _conflicts(pairs: list[Interposition]) -> dict[Interposition, _Conflict]:
@@ -96,9 +120,11 @@ def _interposed(
     packages = len(set(map(context.party, conflict.files))) if conflict else 2
     start = lead.run.history()[0].process
     preloads = {image.file for image in set(start.links) - set(start.closure(start.program))}
-    way: Literal["global", "preload", "unique", "order"] = "unique" if lead.unique else "order"
+    way: Way = "unique" if lead.unique else "order"
     action = manual("separate-processes")
-    if load and lead.unique * 2 < len(lead.names):
+    if _is_from_embedder(lead):
+        way, action = "program", manual("rebuild", lead.run.world.program)
+    elif load and lead.unique * 2 < len(lead.names):
         way, action = "global", manual("load-locally", lead.winner.path)
     elif variable and lead.winner in preloads:
         way, action = "preload", unset_variable(variable, lead.winner.path)
@@ -110,6 +136,7 @@ def _interposed(
         names,
         way,
         packages,
+        _version_check(lead),
         subject=lead.winner,
         reach=_reach(lead, context),
         cause=Cause(

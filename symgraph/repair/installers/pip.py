@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
@@ -28,6 +29,8 @@ from symgraph.repair.installers.installer import (
 )
 
 _FIRST_WITH_PYTHON_OPTION = (22, 3)
+# Such a specifier says which index is meant, whichever the installed release came from.
+_ONE_BUILD = re.compile(r"===(.+)|==(.+\+.+)")
 
 
 class _DirectUrl(msgspec.Struct):
@@ -125,6 +128,8 @@ class Pip:
                 raise NoCommandError(CaveatKind.OTHER_SOURCE, source[-1])
             return source
         wanted = [requirement(action), *action.others]
+        if package and (named := _ONE_BUILD.fullmatch(action.specifier or "")):
+            package = replace(package, version=named[1] or named[2])
         if package and "+" in package.version:
             label = package.version.partition("+")[2]
             if (index := labelled_index(package)) is None:

@@ -8,6 +8,7 @@ from functools import singledispatch
 from importlib import import_module
 from typing import NamedTuple
 
+from symgraph.analysis.embedders import embeds_python
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach
 from symgraph.analysis.world import Run
 from symgraph.binary.demangle import demangle
@@ -127,6 +128,8 @@ class Words:
         """What a user would see of it."""
         action, load = sentence(failed.run.action), failed.load
         where = f" at {self.source(load.source)}" if load.source else ""
+        if failed.opener:
+            return f"{self.path(failed.opener)} opens {failed.run.name} if it needs it, and that fails."
         if failed.reach is Reach.UNREACHED:
             return "Nothing is known to load it."
         if not failed.is_fatal and failed.failure.requester is None:
@@ -160,6 +163,8 @@ class Words:
 
     def how_to_see(self, run: Run) -> str:
         prefix = ["-p", self.environment.prefix] if self.environment.prefix else []
+        if run.world.program and embeds_python(run.world.program, run.process.program.binary):
+            prefix += ["--exe", run.world.program]
         return f"To see it: {self.command('symgraph', 'load', *prefix, *map(str, run.steps))}"
 
 

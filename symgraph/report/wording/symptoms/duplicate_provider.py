@@ -28,6 +28,10 @@ def _interposed(symptom: CodeInterposed, words: Words) -> Wording:
     elif symptom.way == "preload":
         why = f"{variable} puts it before all others."
         fix = words.by(f"take it out of {variable}", symptom.cause.actions[-1])
+    elif symptom.way == "program":
+        program = words.path(lead.run.process.program.file)
+        why = f"{program} runs Python inside itself, and its own libraries come first."
+        fix = f"build {program} without {winner}, or build {loser} against that same copy"
     elif symptom.way == "unique":
         why = f"{lead.unique:,} are STB_GNU_UNIQUE, which are shared in spite of RTLD_LOCAL."
         fix = "keep them in separate processes, or use builds that need the same version"
@@ -44,7 +48,13 @@ def _interposed(symptom: CodeInterposed, words: Words) -> Wording:
             f"{sentence(_by_namespace(names, 'binding'))} meant for {words.file(lead.loser)} "
             f"{'goes' if len(names) == 1 else 'go'} to {words.file(lead.winner)}."
             + (f" The definitions of {lead.differing:,} differ in size." if lead.differing else ""),
+            "The two were built with different std::string ABIs, so a std::regex will crash."
+            if lead.has_other_layout
+            else None,
             why,
+            f'{loser} checks the version, and then says "{symptom.version_check}".'
+            if symptom.version_check
+            else None,
             f"{order}." if lead.run.steps else None,
             None if words.evidence.is_sequence else words.how_to_see(lead.run),
         ],
