@@ -133,7 +133,7 @@ def _needed(file: NativeFile) -> set[str]:
 
 
 def _nearness(first: NativeFile, second: NativeFile) -> int:
-    return len(os.path.commonprefix([first.path, second.path]))
+    return len(os.path.commonpath([first.path, second.path]))
 
 
 def _failures(run: Run) -> tuple[bool, int]:

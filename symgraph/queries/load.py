@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.evidence import Evidence, Reach
 from symgraph.analysis.opening import open_world
 from symgraph.analysis.sequence import follow
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run
+from symgraph.diagnosis.symptoms.api_mismatch import ApiRefused
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.overlay import Changes
 from symgraph.loader.process import Process
@@ -41,12 +42,22 @@ def followed(
 def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadReport:
     start, *stages = run.history()
     verdict = Verdict(evidence)
+    # A module's own start-up code can fail after the loader has accepted it.
+    refusals = {
+        failed.run: failed.failure.message
+        for finding in verdict.findings
+        for judged in verdict.behind(finding)
+        for failed in reversed(judged.symptom.failed)
+        if isinstance(failed.failure, ApiRefused) and failed.effective_reach is Reach.NAMED
+    }
     return LoadReport(
         **verdict.report_fields(),
         _draw=partial(build_graph, verdict),
         steps=tuple(
             StepOutcome(
-                str(stage.steps[-1]), start.result.error or stage.result.error, _unchecked(stage)
+                str(stage.steps[-1]),
+                start.result.error or stage.result.error or refusals.get(stage),
+                _unchecked(stage),
             )
             for stage in stages
         ),

@@ -78,7 +78,7 @@ def _symptoms(
             None,
             kind="version-skew",
             package=provider,
-            actions=either(manual("matching-version", other.path), user and upgrade(user)),
+            actions=either(manual("matching-version", other.path), upgrade(user) if user else None),
             key=provider and ("version", provider.name),
         ),
         identity=(_family(names[0]),),

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from symgraph.diagnosis.symptom import Symptom
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import DoubtfulCopy, Failure, SymbolsNotFound, VersionNotFound
 from symgraph.loader.image import Image, Link
-from symgraph.model.action import manual, reorder_imports, set_variable, unset_variable
+from symgraph.model.action import Action, manual, reorder_imports, set_variable, unset_variable
 from symgraph.model.groups import grouped
 
 
@@ -84,7 +85,6 @@ def _shadowed(
     route = _route(lead, shadow.winner, link, context)
     subject = route.file if route.way is Way.DEPENDENCY else shadow.winner.file
     owner, loser = context.owner(subject), shadow.loser.path
-    preload = set_variable(variable, loser) if variable else manual("load-first", loser)
     if route.variable:
         unset = unset_variable(route.variable, route.entry)
         cause = Cause(kind="variable", package=owner, actions=(unset,), key=("entry", route.entry))
@@ -92,6 +92,11 @@ def _shadowed(
         cause = Cause(kind="conflict", package=owner, actions=(manual("keep-one"),), key=rivals)
     else:
         order = reorder_imports(*map(str, lead.working_run.steps)) if lead.working_run else None
+        preload = set_variable(variable, _preloads(loser, variable, context)) if variable else None
+        if preload is None:
+            preload = manual("load-first", loser)
+        elif not _works_with(preload, lead, context):
+            preload = manual("separate-processes")
         cause = Cause(kind="import-order", package=owner, actions=either(order, preload))
     failures = [each.failure for each in group]
     paths = subject.binary.search_paths if subject.binary else ()
@@ -107,6 +112,22 @@ def _shadowed(
         failed=group,
         symbols=tuple(name for failure in failures for name in _symbols(failure)),
     )
+
+
+def _preloads(path: str, variable: str, context: Context) -> str:
+    return ":".join(filter(None, (path, context.loader.machine.variables.get(variable))))
+
+
+def _works_with(setting: Action, failed: FailedLoad, context: Context) -> bool:
+    """Whether every step then works. The other copy's users may need what only that one has."""
+    world = failed.run.world
+    variables = {**context.loader.machine.variables, setting.variable or "": setting.value or ""}
+    run = replace(world.but(variables=variables), runtime=world.runtime).start
+    for step in (stage.steps[-1] for stage in failed.run.history()[1:]):
+        run = run.then(step)
+    loads = (load for stage in run.history() for load in stage.result.loads)
+    is_mended = not any(load.outcome.failures for load in loads if load.name == failed.load.name)
+    return is_mended and not any(stage.result.error for stage in run.history())
 
 
 def _route(failed: FailedLoad, winner: Image, link: Link | None, context: Context) -> Route:

@@ -129,7 +129,7 @@ class Words:
         action, load = sentence(failed.run.action), failed.load
         where = f" at {self.source(load.source)}" if load.source else ""
         if failed.opener:
-            return f"{self.path(failed.opener)} opens {failed.run.name} if it needs it, and that fails."
+            return f"{self.path(failed.opener)} fails when it opens {failed.run.name}."
         if failed.reach is Reach.UNREACHED:
             return "Nothing is known to load it."
         if not failed.is_fatal and failed.failure.requester is None:

@@ -10,8 +10,8 @@ def _(cause: OtherVariant, words: Words) -> Wording:
         fixes = [words.by(*pair) for pair in zip(fixes, cause.actions, strict=True)]
     return Wording(
         [
-            f"{words.owner(cause.user) or who} is a build for {variant}, and {cause.package} is not: "
-            f"it has {words.path(cause.plain)}, but no {cause.name}."
+            f"{words.owner(cause.user) or who} is a build for {variant}, and {cause.package} "
+            f"is not: it has {words.path(cause.plain)}, but no {cause.name}."
         ],
         ", or ".join(fixes),
         [(cause.plain, "is of another variant")],

@@ -64,6 +64,9 @@ def _fix(symptom: LibraryShadowed, words: Words) -> str:
         return f"keep only one of {rivals}, or use them in separate processes"
     preload = f"first load {words.path(loser)} by its path"
     preload = words.by("preload the right copy", action) if action.variable else preload
+    if action.advice == "separate-processes":
+        apart = "use them in separate processes: a preload does not work"
+        return f"{words.reorder(lead.working_run)}, or {apart}" if lead.working_run else apart
     if lead.working_run:
         return f"{words.reorder(lead.working_run)}, or {preload}"
     if route.way is Way.DEPENDENCY:
