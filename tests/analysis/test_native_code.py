@@ -1,0 +1,221 @@
+"""What compiled code opens, imports and assumes, beyond what the loader's tables say."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from symgraph.binary.reader import read
+from tests.environments import DRIVER, Prefix, problems, report, run
+from tests.toolchain import library, program
+
+IMPORTS = "void *PyImport_ImportModule(const char *);\n"
+OPENS = "#include <dlfcn.h>\n"
+
+
+@pytest.fixture
+def env(tmp_path):
+    env = Prefix(tmp_path / "env")
+    c_api = "void PyImport_ImportModule(void) {} void Py_Initialize(void) {}"
+    program(env.python, DRIVER + c_api, "-rdynamic", "-ldl", rpath="$ORIGIN/../lib")
+    env.conda("python", "3.12.0", env.python)
+    return env
+
+
+def importing(*texts):
+    return IMPORTS + "void use(void) {" + "".join(f'PyImport_ImportModule("{t}");' for t in texts) + "}"
+
+
+def opening(*names):
+    return OPENS + "void use(void) {" + "".join(f'dlopen("{name}", 2);' for name in names) + "}"
+
+
+def findings(*arguments):
+    return [f for f in report(*arguments)["findings"] if f["severity"] != "note"]
+
+
+def test_only_whole_library_names_of_a_file_that_calls_dlopen_are_kept(tmp_path):
+    names = ("liba.so.1", "/opt/libb.so", "cannot open libc.so.2", "lib%s.so", "libd.so.x")
+    assert read(str(library(tmp_path / "a.so", opening(*names)))).texts.libraries == (
+        "liba.so.1",
+        "libb.so",
+    )
+    assert not read(str(library(tmp_path / "b.so", 'char *n = "liba.so.1";'))).texts.libraries
+
+
+def test_a_name_across_two_chunks_is_found_whole(tmp_path, monkeypatch):
+    names = [f"libnumber{n}.so.{n}" for n in range(60)]
+    path = library(tmp_path / "a.so", opening(*names))
+    monkeypatch.setattr("symgraph.binary.texts._CHUNK_BYTES", 37)
+    assert set(read(str(path)).texts.libraries) == set(names)
+
+
+def numpy(env, version):
+    core = env.extension(f"numpy.{'_' * version.startswith('2')}core._multiarray_umath")
+    env.pip("numpy", version, env.module("numpy/__init__.py"), core)
+
+
+@pytest.mark.parametrize(
+    ("version", "texts", "severity"),
+    [
+        ("1.26.4", ["numpy.core._multiarray_umath", "_ARRAY_API"], None),
+        ("2.0.2", ["numpy.core.multiarray", "_ARRAY_API"], "warning"),
+        ("2.0.2", ["numpy.core.multiarray", "_ARRAY_API", "numpy._core"], None),
+        ("2.0.2", ["numpy.core.multiarray", "module compiled against ABI version"], "error"),
+    ],
+)
+def test_a_module_is_judged_by_the_numpy_that_is_installed(env, version, texts, severity):
+    numpy(env, version)
+    env.pip("user", "1.0", env.extension("user", importing(*texts)))
+    expected = [(severity, "api-mismatch", "user.abi3.so")] if severity else []
+    assert problems("scan", env.root) == expected
+
+
+@pytest.mark.parametrize(("version", "is_too_old"), [("1.22.4", True), ("1.23.0", False)])
+def test_a_module_may_need_a_newer_numpy(env, version, is_too_old):
+    numpy(env, version)
+    source = """void **table; void start(void) {
+        if (0x10 > ((unsigned (*)(void))table[211])())
+            PyImport_ImportModule("module compiled against API version"); }"""
+    module = env.extension("user", IMPORTS + source, "-O2")
+    if read(str(module)).target.machine != "x86_64":
+        pytest.skip("only x86-64 code is read")
+    env.pip("user", "1.0", module)
+    wanted = [f["actions"][0]["command"][-1] for f in findings("scan", env.root)]
+    assert wanted == ["numpy>=1.23,<2"] * is_too_old
+
+
+def test_what_a_cython_module_imports_is_loaded(env):
+    env.module("pack/__init__.py", "from . import first")
+    env.extension("pack.first", importing("cython_runtime", "pack.second", "pack.first.method"))
+    second, third = env.extension("pack.second"), env.extension("pack.third")
+    loaded = report("load", "-p", env.root, "pack")["loaded"]
+    assert str(second) in loaded
+    assert str(third) not in loaded
+
+
+def test_a_gpu_build_beside_a_cpu_build_is_one_error(env, tmp_path):
+    core = library(env.site / "torch/lib/libcore.so")
+    env.pip("torch", "2.1+cpu", env.module("torch/__init__.py"), core)
+    gone = [library(tmp_path / name) for name in ("libruntime.so.12", "libcore_cuda.so")]
+    module = env.extension("vision._C", needs=[*gone, core], rpath="$ORIGIN/../torch/lib")
+    start = env.module("vision/__init__.py", "try:\n from . import _C\nexcept ImportError:\n pass")
+    env.pip("torchvision", "0.16", start, module)
+    (finding,) = findings("scan", env.root)
+    assert (finding["severity"], finding["cause"]["kind"]) == ("warning", "other-variant")
+    assert [action["command"][4:] for action in finding["actions"]] == [
+        ["--index-url", "https://download.pytorch.org/whl/cpu", "torchvision==0.16+cpu"],
+        ["torch===2.1"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("names", "requires", "is_found"),
+    [
+        (["libcudnn_ops_infer.so.8"], [], True),
+        (["libcudnn.so.8", "libcudnn.so.9"], [], False),
+        (["libcudnn.so.8"], ["cudnn"], False),
+        (["libunrelated.so.8"], [], False),
+    ],
+)
+def test_a_named_library_counts_if_another_major_version_is_there(env, names, requires, is_found):
+    env.pip("cudnn", "9.1", library(env.site / "nvidia/libcudnn.so.9"))
+    env.pip("speech", "4.4", env.extension("speech", opening(*names)), requires=requires)
+    expected = [("warning", "missing-library", "speech.abi3.so")]
+    assert problems("scan", env.root) == expected * is_found
+
+
+def qt(env, *plugin_needs):
+    gui = library(env.site / "qt/lib/libQt6Gui.so.6")
+    module = env.extension("qt.Gui", needs=[gui], runpath="$ORIGIN/lib")
+    plugin = library(env.site / "qt/plugins/platforms/libqxcb.so", needs=[gui, *plugin_needs])
+    extra = library(env.site / "qt/plugins/designer/libextra.so", needs=[gui])
+    env.pip("qt", "6.7", env.module("qt/__init__.py"), gui, module, plugin, extra)
+    return module, plugin, extra
+
+
+def test_plugins_are_tried_in_the_process_of_their_host(env):
+    module, plugin, extra = qt(env)
+    assert "libQt6Gui" in env.really_load(extra)[0]
+    assert env.really_load(module, plugin, extra) == ["", "", ""]
+    assert problems("scan", env.root) == []
+
+
+def test_the_platform_plugin_is_a_finding_unless_another_is_chosen(env, tmp_path):
+    qt(env, library(tmp_path / "libxcb-helper.so.4"))
+    (finding,) = findings("scan", env.root)
+    assert "libxcb-helper.so.4" in finding["message"]
+    assert "Opening a window with Qt fails" in finding["message"]
+    assert problems("scan", env.root, "-e", "QT_QPA_PLATFORM=offscreen") == []
+
+
+@pytest.mark.parametrize("is_old", [True, False])
+def test_the_hosts_driver_is_tried_with_the_environments_libraries(env, tmp_path, is_old):
+    root, old = tmp_path / "root", "RT_1 { global: one; local: *; };"
+    new, source = old + "RT_2 { global: two; };", "void one(void) {} void two(void) {}"
+    runtime = library(root / "usr/lib/librt++.so.6", source, versions=new)
+    library(root / "usr/lib/libGL.so.1")
+    library(root / "usr/lib/dri/swrast_dri.so", "void draw(void) { two(); }", needs=[runtime])
+    for path in report("load", "-p", env.root, "os")["loaded"][1:]:
+        shutil.copy(path, root / "usr/lib")
+    (root / "lib64").symlink_to("usr/lib")
+    (root / "lib").symlink_to("usr/lib")
+    own = library(env.lib / "librt++.so.6", source, versions=old if is_old else new)
+    env.conda("librt", "11.2", own)
+    found = findings("scan", env.root, "--sysroot", root)
+    assert [f["cause"]["package"]["name"] for f in found] == ["librt"] * is_old
+
+
+@pytest.mark.parametrize("abi", [0, 1])
+def test_the_regex_scanner_of_the_other_string_abi(env, abi):
+    # The real templates take seconds to compile. Only their names matter.
+    def module(name, abi):
+        traits = "NSt7__cxx1112regex_traits" if abi else "St12regex_traits"
+        source = f"""void _ZNSt8__detail8_ScannerIcE10_M_advanceEv(void) {{}}
+            void _ZNSt8__detail9_CompilerI{traits}IcEE7_M_atomEv(void) {{
+                _ZNSt8__detail8_ScannerIcE10_M_advanceEv(); }}"""
+        return env.extension(name, source)
+
+    start = "import os, sys\nsys.setdlopenflags(os.RTLD_GLOBAL | os.RTLD_NOW)\nfrom . import _C\n"
+    start += "sys.setdlopenflags(os.RTLD_NOW)"
+    env.pip("deep", "1.1", env.module("deep/__init__.py", start), module("deep._C", 0))
+    env.pip("mesh", "0.6", module("mesh", abi))
+    orders = [f["actions"][0]["order"] for f in findings("scan", env.root)]
+    assert orders == [["mesh", "deep"]] * abi
+    assert len(findings("load", "-p", env.root, "deep", "mesh")) == abi
+    assert findings("load", "-p", env.root, "mesh", "deep") == []
+
+
+@pytest.mark.parametrize("message", ["libtree version mismatch", "all is well"])
+def test_a_program_that_embeds_python_takes_a_modules_own_code(env, message):
+    def functions(body):
+        return "".join(f"int tree{n}(int x) {{ return {body}; }}" for n in range(60))
+
+    tree = library(env.lib / "libtree.so.2", functions("x"))
+    source = DRIVER + "void PyImport_ImportModule(void) {} void Py_Initialize(void) {}"
+    server = program(env.root / "bin/server", source, "-rdynamic", needs=[tree], rpath=env.lib)
+    calls = "+".join(f"tree{n}(2)" for n in range(60))
+    own = f'const char *report(void) {{ return {calls} == 360 ? "own" : "taken"; }}'
+    module = env.extension("signer", functions("x * x + x") + own + importing(message))
+    env.pip("signer", "1.3", module)
+    assert env.really_load(module) == ["own"]
+    assert subprocess.check_output([server, module]) == b"taken\n"
+    severity = "warning" if "mismatch" in message else "note"
+    for command in (["scan", env.root], ["load", "-p", env.root, "--exe", server, "signer"]):
+        (finding,) = report(*command)["findings"]
+        assert finding["severity"] == severity
+        assert "bin/server runs Python inside itself" in finding["message"]
+
+
+def test_no_preload_is_advised_if_it_breaks_the_other_package(env):
+    def package(name):
+        copy = library(env.site / f"{name}.libs/libshared.so.1", f"void only_{name}(void) {{}}")
+        source = f"void use(void) {{ only_{name}(); }}"
+        module = env.extension(name, source, needs=[copy], runpath=f"$ORIGIN/{name}.libs")
+        env.pip(name, "1.0", module, copy)
+
+    package("one")
+    package("two")
+    output = run("load", "-p", env.root, "one", "two").output
+    assert "separate processes" in output
+    assert "LD_PRELOAD" not in output
