@@ -23,7 +23,9 @@ def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
     for step in steps:
         run = run.then(step)
     evidence = examine(run, dict.fromkeys(run.history(), Reach.NAMED))
-    if len(steps) > 1 and (evidence.interpositions or evidence.splits or any(f.shadow for f in evidence.failed_loads)):
+    if len(steps) > 1 and (
+        evidence.interpositions or evidence.splits or any(f.shadow for f in evidence.failed_loads)
+    ):
         evidence = _with_working_order(evidence, steps)
     return run, evidence
 

@@ -23,7 +23,12 @@ def env(tmp_path):
 
 
 def importing(*texts):
-    return IMPORTS + "void use(void) {" + "".join(f'PyImport_ImportModule("{t}");' for t in texts) + "}"
+    return (
+        IMPORTS
+        + "void use(void) {"
+        + "".join(f'PyImport_ImportModule("{t}");' for t in texts)
+        + "}"
+    )
 
 
 def opening(*names):

@@ -110,16 +110,16 @@ def _failed_loads(refusals: dict[NativeFile, ApiRefused], context: Context) -> I
                 if refusal := refusals.get(image.file):
                     yield FailedLoad(
                         failure=replace(refusal, requester=image),
-                        reach=_reach(run, load, image, context),
+                        reach=_reach(run, load, context),
                         run=run,
                         load=load,
                         is_fatal=bool(refusal.message),
                     )
 
 
-def _reach(run: Run, load: Load, image: Image, context: Context) -> Reach:
-    if not (run.steps and run.steps[-1].is_module):
-        return Reach.UNREACHED  # opening a file does not run its module's start-up code
+def _reach(run: Run, load: Load, context: Context) -> Reach:
+    if not (context.evidence.is_sequence or (run.steps and run.steps[-1].is_module)):
+        return Reach.UNREACHED
     if load.condition or not load.certain:
         return Reach.CONDITIONAL
     if context.evidence.is_sequence:
