@@ -77,8 +77,8 @@ def _may_be_to_blame(folder: str, failed: FailedLoad, world: World) -> bool:
 def _working(world: World, failed: list[FailedLoad]) -> Run | None:
     """The same steps in `world`, if nothing fails there that failed before."""
     run = world.start
-    for stage in failed[0].run.history()[1:]:
-        run = run.then(stage.steps[-1])
+    for step in (step for stage in failed[0].run.history() for step in stage.steps[-1:]):
+        run = run.then(step)
     names = {os.path.basename(each.load.name) for each in failed}
     failing = (load for load in run.result.loads if load.outcome.failures and not load.recovered)
     is_absent = any(each.name == run.name and not each.swallowed for each in run.result.missed)

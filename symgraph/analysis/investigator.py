@@ -35,7 +35,7 @@ class Investigator:
     def __init__(self, world: World, importers: Callable[[NativeFile], list[Run]]) -> None:
         """`importers` gives the top-level imports of a file's own package that load it."""
         self.runs: dict[Run, None] = {}
-        self.unchecked: set[Unchecked] = set()
+        self.unchecked: set[Unchecked] = set(world.environment.activation.unchecked)
         self._world = world
         self._environment = world.environment
         self._importers = importers

@@ -3,12 +3,15 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from symgraph.analysis.embedders import embeds_python
+from symgraph.analysis.r_packages import adopt, find_r, package_holding
 from symgraph.analysis.world import World
 from symgraph.binary.cache import users_cache
 from symgraph.binary.record import Target
 from symgraph.binary.store import Store
+from symgraph.environment.activation import Activation, activate
 from symgraph.environment.discovery import identify, locate
 from symgraph.environment.environment import Environment
 from symgraph.environment.filesystem import is_under
@@ -18,6 +21,7 @@ from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
 from symgraph.runtime.python.runtime import PythonRuntime
+from symgraph.runtime.r import RRuntime
 
 
 def open_store(options: Options) -> closing[Store]:
@@ -38,10 +42,19 @@ def open_world(
     With `imports` it is sure to need a Python.
     """
     with open_store(options) as store:
-        environment, target = identify(locate(paths, options, store, changes), options, imports)
+        location = locate(paths, options, store, changes)
+        activation = Activation(dict(options.variables))
+        if location.prefix and not location.is_guess:
+            activation = activate(location.prefix, location.files.filesystem, options.variables)
+        options = replace(options, variables=activation.variables)
+        environment, target = identify(location, options, imports)
+        environment.activation = activation
         python, real = environment.python, environment.filesystem.real
         executable = python.executable if python else None
         program = os.path.abspath(options.exe) if options.exe else executable
+        r = None if options.exe or imports else _r_that_loads(location.paths, environment, options)
+        if r:
+            program, options = r.program, replace(options, variables=r.variables)
         is_python = program is None or (executable and real(program) == real(executable))
         is_python = is_python or embeds_python(
             program or "", environment.files.binary(program or "")
@@ -54,6 +67,7 @@ def open_world(
             python=python if is_python else None,
             import_folders=_import_folders(environment) if paths and python and is_python else (),
         )
+        _borrow_r_libraries(environment, options)
         yield world
         if world.runtime:
             world.runtime.save()
@@ -90,6 +104,21 @@ def build_world(
     )
     loader = loader_for(machine, files.binary(program) if program else None, libc)
     return World(environment=environment, loader=loader, program=program, runtime=runtime)
+
+
+def _r_that_loads(paths: list[str], environment: Environment, options: Options) -> RRuntime | None:
+    """The R in whose process these files belong, if they are the compiled code of its packages."""
+    packages = [*filter(None, (package_holding(path, environment.filesystem) for path in paths))]
+    for package in packages:
+        adopt(package, environment)
+    return find_r(environment, paths, options.variables) if packages else None
+
+
+def _borrow_r_libraries(environment: Environment, options: Options) -> None:
+    prefix = environment.prefix if environment.prefix in environment.roots else None
+    if prefix and (r := RRuntime.find(prefix, environment.filesystem, options.variables)):
+        outside = (folder for folder in r.library_folders if not environment.contains(folder))
+        environment.add_outside(environment.editable, [*environment.borrowed, *outside])
 
 
 def _import_folders(environment: Environment) -> list[str]:

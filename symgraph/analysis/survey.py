@@ -95,12 +95,13 @@ class _Survey:
             self._failed += broken_drivers(world, investigator)
         self._open_remaining_libraries()
         conflicts = find_conflicts(world, self._files, investigator)
+        hidden_in_r = self._r.hiding(self._failed) if self._r else {}
         return Evidence(
             world=world,
             files=tuple(file for file in self._files if file not in self._for_other_systems),
             runs=tuple(investigator.runs),
             failed_loads=(*self._failed, *conflicts.failed_loads),
-            hiding=find_hiding(world, self._failed),
+            hiding=find_hiding(world, self._failed) | hidden_in_r,
             wrong_abi=tuple(broken.wrong_abi(self._wrong_abi)),
             interpositions=(*conflicts.interpositions, *taken_by_embedders(world, self._files)),
             overlaps=tuple(conflicts.overlaps),

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from symgraph.binary.store import OnProgress
+from symgraph.environment.activation import Activation
 from symgraph.environment.files import Files, NativeFile
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.names import untagged
@@ -37,7 +38,8 @@ class Environment:
         self.roots = tuple(dict.fromkeys(roots))
         self.editable: Sequence[str] = ()
         self.borrowed: Sequence[str] = ()
-        """What its Python finds elsewhere: on PYTHONPATH, or in a shared site folder."""
+        """What its Python or its R finds elsewhere: on PYTHONPATH, or in a shared folder."""
+        self.activation = Activation({})
         self._found_at: dict[NativeFile, str] = {}
 
     def add_outside(self, editable: Sequence[str], borrowed: Sequence[str]) -> None:

@@ -1,12 +1,13 @@
 """What R's `library(X)` asks of the loader.
 
-Installed R code is serialised, so a package is judged by its layout: R itself loads `libs/NAME.so`,
-and any other library in the package's folder is taken to be there for its code to `dyn.load`.
+Installed R code is serialised, so a package is judged by its layout: R itself loads what
+`useDynLib` names, and any other library in the package's folder is taken to be for `dyn.load`.
 """
 
 import os
 import re
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,9 +15,10 @@ from typing import Self
 from symgraph.environment.filesystem import FileSystem
 from symgraph.loader.process import Mode, Process
 from symgraph.runtime.loads import Load, MissedModule, StepResult
+from symgraph.runtime.r_libraries import library_folders
 
 _HOMES = ("lib/R", "lib64/R", "")
-_SITE_LIBRARIES = ("/usr/local/lib/R/site-library", "/usr/lib/R/site-library")
+_USE_DYN_LIB = re.compile(r"""\buseDynLib\s*\(\s*(?:[\w.]+\s*=\s*)?["'`]?(\w[\w.]*)""")
 _LIBRARY = re.compile(r".+\.(?:so(?:\.\d+)*|dylib)")
 _FIELD = re.compile(r"^([\w/@.-]+):(.*(?:\n[ \t].*)*)", re.M)
 _DEFAULT = re.compile(r"^\s*: \$\{(\w+)=(.*)\}\s*$", re.M)
@@ -35,6 +37,16 @@ class RPackage:
     """The packages that are loaded before it."""
 
 
+def read_package(folder: str, filesystem: FileSystem) -> RPackage | None:
+    name = os.path.basename(folder)
+    fields = dict(_FIELD.findall(filesystem.text_or_nothing(os.path.join(folder, "DESCRIPTION"))))
+    if fields.get("Package", "").strip() != name:
+        return None
+    listed = f"{fields.get('Depends', '')},{fields.get('Imports', '')}"
+    requires = tuple(r for r in re.findall(r"(?:^|,)\s*([\w.]+)", listed) if r != "R")
+    return RPackage(name, fields.get("Version", "").strip(), folder, requires)
+
+
 class RRuntime:
     """An installation of R."""
 
@@ -44,7 +56,7 @@ class RRuntime:
         self._filesystem = filesystem
         self.variables = {**variables, **self._library_path(variables)}
         """The variables of the process, as R's start-up script leaves them."""
-        self.library_folders = self._find_library_folders(variables)
+        self.library_folders = library_folders(home, filesystem, variables)
         """`.libPaths()`."""
 
     @classmethod
@@ -59,6 +71,16 @@ class RRuntime:
     def packages(self) -> list[RPackage]:
         """The installed packages. Of two with one name, the one that R would load."""
         return list(self._by_name.values())
+
+    def package(self, name: str) -> RPackage | None:
+        return self._by_name.get(name)
+
+    def searching(self, folders: list[str]) -> Self:
+        """The same R, with other library folders."""
+        other = copy(self)
+        other.library_folders = folders
+        vars(other).pop("_by_name", None)
+        return other
 
     def load_package(self, process: Process, package: RPackage) -> StepResult:
         """`library(package)`. It stops at a failure, as R does."""
@@ -77,18 +99,30 @@ class RRuntime:
 
     def _load_files(self, process: Process, package: RPackage) -> tuple[list[Load], list[Load]]:
         """The loads of a package's compiled code, and those of the libraries beside it."""
-        path = os.path.join(package.folder, "libs", f"{package.name}.so")
-        own = [_open(process, path)] if self._filesystem.is_file(path) else []
-        shipped = self._load_shipped(process, package, path)
-        if shipped and own and own[0].outcome.failures:
+        paths = self._compiled_code(package)
+        own = [_open(process, path) for path in paths]
+        shipped = self._load_shipped(process, package, paths)
+        if shipped and any(load.outcome.failures for load in own):
             # Its R code may load them first.
-            retry = _open(process, path)
-            own = own if retry.outcome.failures else [retry]
+            retries = [_open(process, path) for path in paths]
+            own = own if any(load.outcome.failures for load in retries) else retries
         return own, shipped
 
-    def _load_shipped(self, process: Process, package: RPackage, own: str) -> list[Load]:
+    def _compiled_code(self, package: RPackage) -> list[str]:
+        """What its NAMESPACE declares, and the library of its own name, which its code loads."""
+        namespace = self._filesystem.text_or_nothing(os.path.join(package.folder, "NAMESPACE"))
+        namespace = re.sub("#.*", "", namespace)
+        declared = _USE_DYN_LIB.findall(namespace)
+        required = () if re.search(r"\bif\s*\(", namespace) else declared
+        paths = {
+            n: os.path.join(package.folder, "libs", f"{n}.so") for n in [*declared, package.name]
+        }
+        return [p for name, p in paths.items() if name in required or self._filesystem.is_file(p)]
+
+    def _load_shipped(self, process: Process, package: RPackage, own: list[str]) -> list[Load]:
         """Load the libraries that none of the package's others needs, which bring in the rest."""
-        paths = [path for path in self._libraries(package.folder) if path != own]
+        libs = os.path.join(package.folder, "libs")
+        paths = [path for path in self._libraries(package.folder) if path not in own]
         loaded = {image.file.path for image in process.links} if paths else set()
         paths = [path for path in paths if self._filesystem.real(path) not in loaded]
         needed: set[str] = set()
@@ -99,7 +133,7 @@ class RRuntime:
         roots = {self._filesystem.real(path): path for path in reversed(paths)}
         return [
             # A second module in `libs` is a plugin, loaded only when it is wanted.
-            _open(process, path, certain=os.path.dirname(path) != os.path.dirname(own))
+            _open(process, path, certain=os.path.dirname(path) != libs)
             for real, path in sorted(roots.items(), key=lambda item: item[1])
             if real not in needed_files
         ]
@@ -135,28 +169,9 @@ class RRuntime:
         for library in self.library_folders:
             for name in self._filesystem.entries(library):
                 folder = os.path.join(library, name)
-                fields = dict(
-                    _FIELD.findall(
-                        self._filesystem.text_or_nothing(os.path.join(folder, "DESCRIPTION"))
-                    )
-                )
-                if fields.get("Package", "").strip() == name and name not in found:
-                    listed = f"{fields.get('Depends', '')},{fields.get('Imports', '')}"
-                    requires = re.findall(r"(?:^|,)\s*([\w.]+)", listed)
-                    version = fields.get("Version", "").strip()
-                    found[name] = RPackage(
-                        name, version, folder, tuple(r for r in requires if r != "R")
-                    )
+                if name not in found and (package := read_package(folder, self._filesystem)):
+                    found[name] = package
         return found
-
-    def _find_library_folders(self, variables: Mapping[str, str]) -> list[str]:
-        filesystem = self._filesystem
-        named = ":".join(variables.get(n, "") for n in ("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE"))
-        folders = [filesystem.locate(folder) for folder in named.split(":") if folder]
-        if self.home == filesystem.locate("/usr/lib/R"):
-            folders += map(filesystem.locate, _SITE_LIBRARIES)
-        folders += [os.path.join(self.home, name) for name in ("site-library", "library")]
-        return list(dict.fromkeys(filter(filesystem.is_dir, folders)))
 
     def _library_path(self, variables: Mapping[str, str]) -> dict[str, str]:
         """What `etc/ldpaths` sets. It is a shell script, but of a shape that R's build fixes."""

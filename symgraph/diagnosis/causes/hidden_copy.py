@@ -52,8 +52,9 @@ def copy_hidden(hiding: Hiding, context: Context) -> CopyHidden:
 
 def _owner(path: str, context: Context) -> Package | None:
     context.ownership.add_site_folder(os.path.dirname(path))
-    owner = context.ownership.owner
-    return owner(os.path.join(path, "__init__.py")) or owner(path)
+    code = os.path.join(path, "libs", f"{os.path.basename(path)}.so")  # of an R package
+    places = filter(context.environment.is_there, (os.path.join(path, "__init__.py"), code, path))
+    return next(filter(None, map(context.ownership.owner, places)), None)
 
 
 def _removal(copy: HiddenCopy, owner: Package | None) -> Action:
@@ -62,7 +63,7 @@ def _removal(copy: HiddenCopy, owner: Package | None) -> Action:
 
 def _entries_for(folder: str, context: Context) -> Iterator[tuple[str, str]]:
     environment, variables = context.environment, context.loader.machine.variables
-    for variable in ("PYTHONPATH", "R_LIBS"):
+    for variable in ("PYTHONPATH", "R_LIBS", "R_LIBS_USER"):
         for entry in filter(None, variables.get(variable, "").split(os.pathsep)):
             place = environment.root_for(environment.filesystem.locate(entry))
             if place == environment.root_for(folder):

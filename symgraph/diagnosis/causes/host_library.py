@@ -3,8 +3,9 @@
 import os
 from fnmatch import fnmatch
 
-from symgraph.diagnosis.cause import Cause, MissingLibrary, explains
-from symgraph.model.action import host_install, manual
+from symgraph.diagnosis.cause import Cause, MissingLibrary, either, explains
+from symgraph.environment.files import NativeFile
+from symgraph.model.action import host_install, manual, upgrade
 from symgraph.model.known import read_table
 
 _OPTIONAL: dict[str, list[str]] = read_table("symgraph.diagnosis", "host_libraries.toml")
@@ -14,6 +15,8 @@ class HostLibrary(Cause, frozen=True):
     name: str
     comes_with: str | None
     """The driver or the cluster software that has it, if working machines may lack it."""
+    other: NativeFile | None = None
+    """The version that the host has in its place."""
 
 
 def comes_with(name: str) -> str | None:
@@ -22,6 +25,20 @@ def comes_with(name: str) -> str | None:
         who for who, globs in _OPTIONAL.items() if any(fnmatch(name, g.lower()) for g in globs)
     )
     return next(found, None)
+
+
+def version_on_host(missing: MissingLibrary) -> NativeFile | None:
+    """Another major version of the library, in a folder of the host that the loader searched."""
+    environment = missing.context.environment
+    stem, suffix, _ = missing.name.partition(".so.")
+    folders = filter(None, (attempt.folder for attempt in missing.failure.attempts if suffix))
+    for folder in dict.fromkeys(folders):
+        for name in environment.filesystem.entries(folder):
+            if name.startswith(stem + suffix) and not name.startswith(missing.name):
+                file = environment.files.open(os.path.join(folder, name))
+                if isinstance(file, NativeFile) and file.binary and environment.is_host_file(file):
+                    return file
+    return None
 
 
 @explains(MissingLibrary, rank=650)
@@ -35,6 +52,7 @@ def _optional(missing: MissingLibrary) -> Cause | None:
 
 @explains(MissingLibrary, rank=1000)
 def _unknown(missing: MissingLibrary) -> Cause:
-    return HostLibrary(
-        missing.name, None, kind="host-library", actions=(host_install(missing.name),)
-    )
+    other = version_on_host(missing)
+    newer = upgrade(missing.package) if other and missing.package else None
+    actions = either(host_install(missing.name), newer)
+    return HostLibrary(missing.name, None, other, kind="host-library", actions=actions)

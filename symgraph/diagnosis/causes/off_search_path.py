@@ -1,8 +1,15 @@
 """The right library is in the environment, where the loader does not look, or looks too late."""
 
-from symgraph.diagnosis.cause import Cause, Mismatch, MissingLibrary, explains
+import os
+
+from msgspec import structs
+
+from symgraph.binary.record import Format
+from symgraph.diagnosis.cause import Cause, Mismatch, MissingLibrary, either, explains
 from symgraph.environment.files import NativeFile
-from symgraph.model.action import manual
+from symgraph.model.action import manual, set_variable
+
+_LIBRARY_PATH = "LD_LIBRARY_PATH"
 
 
 class OffSearchPath(Cause, frozen=True):
@@ -23,7 +30,25 @@ def _cause(copies: list[NativeFile], user: NativeFile | None, is_replaced: bool)
 
 @explains(MissingLibrary, rank=600)
 def _missing(missing: MissingLibrary) -> Cause | None:
-    return _cause(missing.context.environment.files_named(missing.name), missing.user, False)
+    context = missing.context
+    cause = _cause(context.environment.files_named(missing.name), missing.user, False)
+    folder = _folder_to_search(missing)
+    if cause is None or folder is None:
+        return cause
+    folders = (folder, context.loader.machine.variables.get(_LIBRARY_PATH))
+    action = set_variable(_LIBRARY_PATH, ":".join(filter(None, folders)))
+    return structs.replace(cause, actions=either(action, cause.actions))
+
+
+def _folder_to_search(missing: MissingLibrary) -> str | None:
+    """The folder that the library path would have to name, where that variable can help."""
+    context, environment = missing.context, missing.context.environment
+    is_elf = context.loader.machine.target.format is Format.ELF
+    if context.evidence.audit or not is_elf or missing.failure.name != missing.name:
+        return None
+    paths = (p for p in environment.paths_named(missing.name) if p.endswith(missing.name))
+    folders = {os.path.dirname(path) for path in paths if environment.files.binary(path)}
+    return folders.pop() if len(folders) == 1 else None
 
 
 @explains(Mismatch, rank=800)

@@ -29,6 +29,28 @@ class LibrariesMissing(Symptom, frozen=True):
 
 
 def find(context: Context) -> Iterator[Symptom]:
+    """What the host lacks is one finding, so that nobody has to install and try again."""
+    symptoms = list(_symptoms(context))
+    needed = [each for each in symptoms if _needs_host_packages(each)]
+    is_error = any(each.reach <= Reach.ENTRY for each in needed)
+    causes = [each.cause for each in needed]
+    for symptom in symptoms:
+        if is_error and needed[1:] and symptom in needed:
+            cause = structs.replace(_for_all(symptom.cause, causes), key="host packages")
+            symptom = structs.replace(symptom, cause=cause)
+        yield symptom
+
+
+def _needs_host_packages(symptom: Symptom) -> bool:
+    """An entry point does, or a file that it might have reached but for an earlier failure."""
+    names = [name for action in symptom.cause.actions for name in action.libraries]
+    before = symptom.failed[0].run.before
+    is_behind = symptom.reach is Reach.OPTIONAL and before and before.result.error
+    # Without a version, it is more likely part of some program than a system's package.
+    return any(".so." in name for name in names) and bool(is_behind or symptom.reach <= Reach.ENTRY)
+
+
+def _symptoms(context: Context) -> Iterator[Symptom]:
     found = [f for f in context.failed(LibraryNotFound) if not context.skipped_file(f.failure)]
     reach = {failed: _reach(failed, context) for failed in found}
 
@@ -101,7 +123,7 @@ def _is_host_provided(failed: _Missing, context: Context) -> bool:
 
 def _for_all(cause: Cause, others: list[Cause]) -> Cause:
     """One command installs all the libraries that the host lacks."""
-    names = tuple(name for each in others for action in each.actions for name in action.libraries)
+    names = tuple({name: None for each in others for a in each.actions for name in a.libraries})
     actions = tuple(
         replace(a, libraries=names) if a.libraries and names else a for a in cause.actions
     )

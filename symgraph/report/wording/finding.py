@@ -51,7 +51,12 @@ def single_finding(judged: Judgement, words: Words) -> Finding:
     fix = why.fix or what.fix or words.do(*cause.actions)
     if notes := " ".join(dict.fromkeys(map(caveat_in_words, caveats))):
         fix += f". {notes}"
-    related = dict.fromkeys(relate(*pair) for pair in (*what.related, *why.related))
+    set_by = words.environment.activation.set_by
+    files = {a.variable: set_by[a.variable] for a in actions if a.variable and a.variable in set_by}
+    for variable, file in files.items():
+        fix += f". Activation sets {variable} each time, so change {words.shown(file)} too"
+    setters = ((file, f"sets {variable}") for variable, file in files.items())
+    related = dict.fromkeys(relate(*pair) for pair in (*what.related, *why.related, *setters))
     id_path = relate(symptom.id_subject or symptom.subject, "").path
     identity = (words.environment.portable(id_path), *symptom.identity)
     return Finding(

@@ -7,4 +7,7 @@ def _(cause: HostLibrary, words: Words) -> Wording:
     if supplier := cause.comes_with:
         fix = f"none, unless you need it: then install {supplier}"
         return Wording([f"It comes with {supplier}."], fix)
+    if cause.other:
+        line = f"The host has another version of {cause.name}: {words.shown(cause.other.path)}."
+        return Wording([line], related=[(cause.other, "is another version")])
     return Wording()

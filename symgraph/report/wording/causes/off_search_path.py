@@ -23,5 +23,7 @@ def _(cause: OffSearchPath, words: Words) -> Wording:
             relative = os.path.relpath(os.path.dirname(copy.path), folder)
             fix = f"give {name} the search path {origin}/{relative}".removesuffix("/.")
         fix = fix if user.binary and user.binary.kind is Kind.PROGRAM else f"{first}, or {fix}"
+    if cause.actions[0].variable:
+        fix = f"{words.do(cause.actions[0])} for this program only, or {fix}"
     line = f"It is outside the search path, at {words.files(cause.copies)}."
     return Wording([line], fix, roles(cause.copies, "is outside the search path"))

@@ -1,0 +1,71 @@
+"""R's packages, in whichever library R finds them."""
+
+import pytest
+
+from tests.environments import Prefix, problems, report
+from tests.toolchain import library, program
+
+PERSONAL = "R/x86_64-pc-linux-gnu-library/4.3"
+
+
+@pytest.fixture
+def env(tmp_path):
+    env = Prefix(tmp_path / "env")
+    env.home = env.lib / "R"
+    env.libr = library(env.home / "lib/libR.so")
+    program(env.home / "bin/exec/R", "int main() {}", needs=[env.libr], runpath=env.libr.parent)
+    (env.home / "etc").mkdir()
+    (env.home / "etc/Renviron").write_text(
+        "R_PLATFORM=${R_PLATFORM-'x86_64-pc-linux-gnu'}\nR_LIBS_USER=${R_LIBS_USER:-'%U'}\n"
+    )
+    (env.home / "library/base").mkdir(parents=True)
+    (env.home / "library/base/DESCRIPTION").write_text("Package: base\nVersion: 4.3.1\n")
+    return env
+
+
+def install(folder, code=None, **options):
+    code = code or folder.name
+    compiled = library(folder / f"libs/{code}.so", **options)
+    (folder / "DESCRIPTION").write_text(f"Package: {folder.name}\nVersion: 1.2\n")
+    (folder / "NAMESPACE").write_text(f'# useDynLib(old)\nuseDynLib("{code}", .registration=TRUE)')
+    return compiled
+
+
+def test_the_library_that_the_namespace_names_is_the_packages_own(env, tmp_path):
+    gone = library(tmp_path / "libgone.so")
+    install(env.home / "library/data.table", "data_table", needs=[gone])
+    assert problems("scan", env.root) == [("error", "missing-library", "data_table.so")]
+
+
+def test_a_packages_library_is_loaded_in_rs_process(env):
+    compiled = install(env.home / "library/cli", needs=[env.libr])
+    assert report("load", compiled)["steps"][0]["error"] is None
+
+
+@pytest.mark.parametrize(
+    ("folder", "variable", "renviron"),
+    [
+        (PERSONAL, "A=1", ""),
+        ("mine/4.3", "R_LIBS_USER=~/mine/%v", ""),
+        ("my libs", "A=1", "R_LIBS_USER = ${HOME}/my libs\n"),
+    ],
+)
+def test_a_personal_package_built_for_an_older_library_is_compiled_again(
+    env, tmp_path, folder, variable, renviron
+):
+    install(tmp_path / folder / "stringi", needs=[library(tmp_path / "old/libicux.so.69")])
+    library(env.lib / "libicux.so.70")
+    (tmp_path / ".Renviron").write_text(renviron)
+    (finding,) = report("scan", env.root, f"-eHOME={tmp_path}", "-e", variable)["findings"]
+    assert (finding["severity"], finding["cause"]["kind"]) == ("error", "stale-build")
+    call = finding["actions"][0]["command"][-1]
+    assert call.startswith(f'install.packages("stringi", lib="{tmp_path / folder}"')
+
+
+def test_a_personal_package_that_hides_a_working_one_is_removed(env, tmp_path):
+    install(tmp_path / PERSONAL / "stringi", needs=[library(tmp_path / "old/libicux.so.69")])
+    install(env.home / "library/stringi")
+    (finding,) = report("scan", env.root, f"-eHOME={tmp_path}")["findings"]
+    assert finding["cause"]["kind"] == "hidden-copy"
+    call = finding["actions"][0]["command"][-1]
+    assert call == f'remove.packages("stringi", lib="{tmp_path / PERSONAL}")'
