@@ -3,6 +3,7 @@
 It needs micromamba, pip, g++, and Debian 12 for the cases that take Debian's packages.
 """
 
+import json
 import shutil
 import subprocess
 import sys
@@ -147,6 +148,15 @@ def libc10_needs_torch_first(case):
 
 
 @recipe
+def libpython_conda(case):
+    case.conda("python=3.10", "pip")
+    case.pip("libroadrunner==2.8.0", "numpy<2.3")
+    if case.fixed:
+        state = {"env_vars": {"LD_LIBRARY_PATH": str(case.env / "lib")}}
+        (case.env / "conda-meta/state").write_text(json.dumps(state))
+
+
+@recipe
 def libtinfo_ldpath(case):
     case.conda(f"ncurses={case.pick('6.1', '6.5')}")
 
@@ -166,6 +176,29 @@ def opencv_clobber(case):
 
 
 @recipe
+def opencv_libgl_slim(case):
+    case.venv("3.11")
+    case.debian("root", "base-files", "libc6", "libgcc-s1", "libstdc++6", "zlib1g")
+    case.pip("numpy==1.26.4", f"opencv-python{case.pick('', '-headless')}==4.10.0.84")
+
+
+@recipe
+def opencv_uninstalled_twin(case):
+    case.venv("3.11")
+    case.pip("numpy==1.26.4", "opencv-python==4.10.0.84", "opencv-python-headless==4.10.0.84")
+    case.run(case.env / "bin/pip", "uninstall", "-qy", "opencv-python")
+    if case.fixed:
+        case.pip("--force-reinstall", "--no-deps", "opencv-python-headless==4.10.0.84")
+
+
+@recipe
+def pillow_libtiff_soname(case):
+    case.conda("python=3.11.0", "pillow=9.2.0", "libtiff=4.4.0")
+    if not case.fixed:
+        case.conda("--no-deps", "libtiff=4.5.0", verb="install")
+
+
+@recipe
 def pyqt6_qt_skew(case):
     case.venv("3.11")
     case.pip("PyQt6==6.6.0", f"PyQt6-Qt6=={case.pick('6.6.1', '6.6.0')}")
@@ -176,6 +209,27 @@ def python_abi_tag(case):
     case.venv("3.12")
     version = f"--python-version={case.pick('3.11', '3.12')}"
     case.pip("--target", case.site, version, "--only-binary=:all:", "pydantic-core==2.27.2")
+
+
+@recipe
+def pyzbar_find_library(case):
+    """The host must have no libzbar."""
+    case.venv("3.11")
+    case.pip("pyzbar==0.1.9")
+    if case.fixed:
+        case.debian("root", "libzbar0", "libv4l-0", "libv4lconvert0", "libjpeg62-turbo")
+        (case.folder / "root/usr/lib/x86_64-linux-gnu/libzbar.so").symlink_to("libzbar.so.0")
+
+
+@recipe
+def r_stringi_icu(case):
+    """A build for another ICU stands in for one that was compiled before an upgrade."""
+    case.conda("r-base=4.1.3", "icu=70.1")
+    build = case.pick("1.7.6=r41h337692f_1", "1.7.8=r41h30a9eb7_1")
+    case.conda("--no-deps", f"r-stringi={build}", prefix=case.folder / "donor")
+    personal = case.folder / "home/R/x86_64-conda-linux-gnu-library/4.1"
+    shutil.copytree(case.folder / "donor/lib/R/library/stringi", personal / "stringi")
+    shutil.rmtree(case.folder / "donor")
 
 
 @recipe
@@ -245,6 +299,15 @@ def two_openmp(case):
     case.conda("python=3.12.8", "pip", "llvm-openmp=19.1.7")
     if not case.fixed:
         case.pip("--no-deps", "intel-openmp==2024.2.1")
+
+
+@recipe
+def user_site_shadow(case):
+    case.conda("python=3.11", "pip")
+    case.pip("fireducks==1.2.5", "pyarrow==19.0.1", "pandas==2.2.3", "numpy==1.26.4")
+    if not case.fixed:
+        site = case.folder / "home/.local/lib/python3.11/site-packages"
+        case.pip("--target", site, "--no-deps", "pyarrow==17.0.0")
 
 
 @recipe
