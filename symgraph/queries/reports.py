@@ -1,12 +1,13 @@
 """From evidence to findings: diagnose, judge, then put into words."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypedDict
 
 from symgraph.analysis.evidence import Evidence
 from symgraph.diagnosis.diagnose import diagnose
+from symgraph.diagnosis.symptom import Symptom
 from symgraph.model.finding import Finding, Unchecked, singles
 from symgraph.repair.commands import Commands
 from symgraph.report.wording.finding import joined_finding, single_finding
@@ -26,8 +27,15 @@ class ReportFields(TypedDict):
 class Verdict:
     """The findings of one simulation, and the symptoms that each one stands for."""
 
-    def __init__(self, evidence: Evidence, shown: Callable[[str], str] = str) -> None:
+    def __init__(
+        self,
+        evidence: Evidence,
+        shown: Callable[[str], str] = str,
+        symptoms: Sequence[Symptom] = (),
+    ) -> None:
+        """`symptoms` that are known in another way, as from a log, replace the diagnosis."""
         self.evidence = evidence
+        self._symptoms = symptoms
         # Commands are for the user's shell, whose tools are the same with --clean-env.
         shell = {"PATH": os.environ.get("PATH", ""), **evidence.world.loader.machine.variables}
         commands = Commands(evidence.environment, shell)
@@ -38,9 +46,8 @@ class Verdict:
     def findings(self) -> tuple[Finding, ...]:
         """Worst first."""
         order = {rule: place for place, rule in enumerate(RULES)}
-        findings = (
-            joined_finding([*map(self._single, same)]) for same in judge(diagnose(self.evidence))
-        )
+        symptoms = self._symptoms or diagnose(self.evidence)
+        findings = (joined_finding([*map(self._single, same)]) for same in judge(symptoms))
         return tuple(sorted(findings, key=lambda f: (f.severity.rank, order[f.rule], f.path, f.id)))
 
     def behind(self, finding: Finding) -> list[Judgement]:

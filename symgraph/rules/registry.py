@@ -1,5 +1,6 @@
 """The rules, in the order in which findings of equal severity are shown: causes before effects."""
 
+from symgraph.diagnosis.logged_mismatch import LoggedMismatch
 from symgraph.diagnosis.symptom import Symptom
 from symgraph.diagnosis.symptoms.api_mismatch import ApiMismatch
 from symgraph.diagnosis.symptoms.clobbered_file import FilesClobbered
@@ -33,7 +34,7 @@ RULES: dict[str, tuple[type[Symptom], ...]] = {
     "shadowed-library": (LibraryShadowed, CopyInDoubt, LibrarySplit),
     "undefined-symbol": (SymbolsUndefined,),
     "missing-version": (VersionsMissing,),
-    "api-mismatch": (ApiMismatch,),
+    "api-mismatch": (ApiMismatch, LoggedMismatch),
     "missing-library": (LibrariesMissing, NamedLibrariesMissing, LibrariesDeleted, ImportFails),
     "executable-stack": (StackRefused,),
     "static-tls": (StaticTlsFull,),

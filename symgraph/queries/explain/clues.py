@@ -45,8 +45,9 @@ def _clues(message: LogMessage, trail: Trail) -> Iterator[str]:
 
 def user_of(message: LogMessage, trail: Trail) -> str | None:
     """The module that was being imported when another package's C interface did not suit it."""
-    provider = top_level(message.module or "")
-    others = (m for m in trail.modules_before(message._start) if top_level(m) != provider)
+    # Cython raises in the module that fails. NumPy's own code may have frames below that one.
+    modules = trail.modules_before(message._start)
+    others = (module for module in modules if top_level(module) != kind_of(message).module)
     return next(others, None)
 
 

@@ -1,7 +1,9 @@
 """What to say of a log that no finding accounts for. Only evidence clears the libraries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import permutations
 
+from symgraph.environment.requirements import Requirements
 from symgraph.model.explanation import Conclusion, LogMessage, Status
 from symgraph.model.finding import Severity
 from symgraph.queries.explain.inquiry import Inquiry
@@ -9,6 +11,8 @@ from symgraph.queries.explain.messages import Role, role_of
 from symgraph.queries.explain.setting import installed
 from symgraph.queries.explain.suspects import is_ordinary_exception
 from symgraph.report.wording import explanation as words
+
+_MOST_PACKAGES = 20
 
 
 def without_cause(messages: Sequence[LogMessage], inquiry: Inquiry) -> tuple[Conclusion, str]:
@@ -34,7 +38,20 @@ def without_cause(messages: Sequence[LogMessage], inquiry: Inquiry) -> tuple[Con
         unchecked=len(inquiry.unchecked),
         errors=errors,
     )
-    return Conclusion.NOT_REPRODUCED, words.no_cause(checked, bool(messages), Role.CRASH in roles)
+    answer = words.no_cause(checked, bool(messages), Role.CRASH in roles)
+    return Conclusion.NOT_REPRODUCED, words.with_clues(answer, list(_broken_pins(inquiry)))
+
+
+def _broken_pins(inquiry: Inquiry) -> Iterator[str]:
+    """Packages in a traceback that do not accept each other can fail in any words."""
+    runtime, environment = inquiry.world.runtime, inquiry.environment
+    modules = sorted(installed(inquiry.trail, inquiry.world))[:_MOST_PACKAGES]
+    paths = filter(None, (runtime.find_module(module) for module in modules if runtime))
+    owners = (environment.ownership.owner(environment.root_for(path)) for path in paths)
+    requirements = Requirements(environment)
+    for user, provider in permutations(dict.fromkeys(filter(None, owners)), 2):
+        if pin := requirements.broken(user, provider):
+            yield words.broken_pin(user, str(pin), provider)
 
 
 def _absent_module(inquiry: Inquiry) -> str | None:

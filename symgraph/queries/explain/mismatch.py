@@ -1,11 +1,52 @@
 """A module that was built for another version of a package's C interface. The log names both."""
 
+import os
 from collections.abc import Sequence
 
+from symgraph.diagnosis.logged_mismatch import logged_mismatch
+from symgraph.environment.files import NativeFile
 from symgraph.model.explanation import LogMessage
+from symgraph.queries.explain.clues import user_of
 from symgraph.queries.explain.inquiry import Inquiry
 from symgraph.queries.explain.leads import Lead
+from symgraph.queries.explain.trail import top_level
+from symgraph.queries.reports import Verdict
 
 
 def causes_of_mismatch(message: LogMessage, inquiry: Inquiry, known: Sequence[Lead]) -> list[Lead]:
-    return []
+    """`known` are the causes of the log's other messages."""
+    needed, module = message.module or "", user_of(message, inquiry.trail)
+    provider = {top_level(needed)}
+    # The simulation may stop before it reaches the module, so a scan's note counts too.
+    leads = [
+        lead
+        for lead in (*known, *inquiry.leads())
+        if lead.finding.rule == "api-mismatch" and lead.involves(provider)
+    ]
+    if module is None:
+        return [lead for lead in leads if not lead.is_note][:1]
+    own = [lead for lead in leads if lead.concerns({top_level(module)})]
+    # The same words are printed when the provider itself does not load.
+    broken = [lead for lead in known if lead.stops_a_load and lead.concerns(provider)]
+    return own[:1] or broken or _from_the_log(module, needed, inquiry)
+
+
+def _from_the_log(module: str, needed: str, inquiry: Inquiry) -> list[Lead]:
+    user, provider = _compiled(module, inquiry), _compiled(needed, inquiry)
+    if user is None or provider is None:
+        return []
+    evidence = inquiry.scan.evidence
+    symptom = logged_mismatch(evidence, user, provider, module, needed)
+    return inquiry.leads(Verdict(evidence, symptoms=[symptom]))
+
+
+def _compiled(name: str, inquiry: Inquiry) -> NativeFile | None:
+    """The extension module that a dotted name lies in, or else the nearest one in its package."""
+    runtime, environment = inquiry.world.runtime, inquiry.environment
+    while runtime and name:
+        if path := runtime.find_module(name):
+            place = os.path.dirname(path) if os.path.basename(path) == "__init__.py" else path
+            if files := environment.natives([environment.root_for(place)]):
+                return min(files, key=lambda file: file.path)
+        name = name.rpartition(".")[0]
+    return None

@@ -13,7 +13,12 @@ from symgraph.queries.explain.ldd import Alarms
 from symgraph.queries.explain.log import cleaned
 from symgraph.queries.explain.messages import Role, recognise, role_of
 from symgraph.queries.explain.setting import setting_for
-from symgraph.queries.explain.suspects import distinct, suspects_of_crash, suspects_of_error
+from symgraph.queries.explain.suspects import (
+    distinct,
+    is_ordinary_exception,
+    suspects_of_crash,
+    suspects_of_error,
+)
 from symgraph.queries.explain.tracing import Tracer
 from symgraph.queries.explain.trail import Trail, trail_of
 from symgraph.queries.reports import Verdict, files_of
@@ -54,7 +59,9 @@ def _explained(messages: Sequence[LogMessage], inquiry: Inquiry) -> ExplainRepor
     is_settled = _is_settled(messages, inquiry.trail)
     guesses = [] if is_settled else _guesses(messages, inquiry)
     findings = distinct([*causes, *_behind(causes, inquiry), *guesses])
-    if causes and (is_settled or not (guesses or any(m.is_crash for m in messages))):
+    if causes and (later := _later_exception(messages, inquiry.trail)):
+        conclusion, answer = Conclusion.GUESS, words.earlier_failure(later)
+    elif causes and (is_settled or not (guesses or any(m.is_crash for m in messages))):
         conclusion, answer = Conclusion.CAUSE, words.causes(len(distinct(causes)))
     elif findings:
         conclusion, answer = Conclusion.GUESS, words.guess(len(findings))
@@ -117,6 +124,14 @@ def _is_settled(messages: Sequence[LogMessage], trail: Trail) -> bool:
     confirmed = {role_of(m) for m in messages if m.status is Status.CONFIRMED}
     only_complains = bool(roles) and roles.issubset(_NOT_FATAL) and not trail.raised
     return bool(confirmed.difference(_NOT_FATAL)) or only_complains or Role.UNRELATED in roles
+
+
+def _later_exception(messages: Sequence[LogMessage], trail: Trail) -> str | None:
+    """Programs warn of optional libraries, go on, and then fail for a reason of their own."""
+    raised = trail.raised
+    if raised and is_ordinary_exception(trail) and all(m._start < raised.start for m in messages):
+        return raised.kind
+    return None
 
 
 def _guesses(messages: Sequence[LogMessage], inquiry: Inquiry) -> list[Finding]:

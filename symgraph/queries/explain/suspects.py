@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from symgraph.analysis.evidence import Reach
+from symgraph.environment.names import is_library_name
 from symgraph.model.explanation import LogMessage
 from symgraph.model.finding import Finding, Severity
 from symgraph.queries.explain.inquiry import Inquiry
@@ -32,6 +34,7 @@ _ABOUT_LIBRARIES = re.compile(
     r"|backend|extension|\bnative|NoneType"
 )
 _MOST_NOTES = 3
+_MOST_NAMES = 4
 
 
 def is_ordinary_exception(trail: Trail) -> bool:
@@ -97,7 +100,21 @@ def suspects_of_error(inquiry: Inquiry, messages: Sequence[LogMessage]) -> list[
 
     weights = {lead: weight(lead) for lead in inquiry.leads()}
     found = sorted(filter(weights.get, weights), key=lambda lead: -weights[lead])
-    return [lead for n, lead in enumerate(found) if not lead.is_note or n < _MOST_NOTES]
+    found = [lead for n, lead in enumerate(found) if not lead.is_note or n < _MOST_NOTES]
+    # A file that lacks another symbol than the log says is another build of it.
+    if is_ordinary or any(message.symbol for message in messages):
+        return found
+    return [*_failing_files(inquiry), *found]
+
+
+def _failing_files(inquiry: Inquiry) -> list[Lead]:
+    """Whatever its words, an error that names a library which does not load may well mean that."""
+    text = inquiry.trail.raised.text if inquiry.trail.raised else ""
+    names = filter(is_library_name, re.findall(r"[\w./+-]*\w", text))
+    named = (file for name in islice(names, _MOST_NAMES) for file in inquiry.copies(name)[:1])
+    verdicts = filter(None, map(inquiry.load, dict.fromkeys([*named, *inquiry.named_files])))
+    leads = (lead for verdict in verdicts for lead in inquiry.leads(verdict))
+    return [lead for lead in leads if lead.stops_a_load and lead.finding.severity is Severity.ERROR]
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:

@@ -55,9 +55,13 @@ class Tracer:
         if found := list(filter(fits, self._found)):
             return found
         copies = list({file: None for name in names for file in inquiry.copies(name)})
-        # Several packages may each have a plugin of that name, and only one of them is meant.
-        meant = {file.path for file in copies} if kind_of(message).files else set()
-        if found := self._best(lambda e: fits(e) and (not meant or bool(meant & e.paths)), False):
+        paths = {file.path for file in copies}
+
+        def is_about_it(lead: Lead) -> bool:
+            """Several packages may each have a plugin of that name, and only one is meant."""
+            return any(map(lead.misses, names)) or (lead.finding.path in paths and fits(lead))
+
+        if found := self._best(is_about_it, notes=False):
             return found
         if may_be_there:
             loads = [inquiry.leads(v) for v in map(inquiry.load, copies[:_MOST_COPIES]) if v]
@@ -110,7 +114,8 @@ class Tracer:
 
     def _of_extension(self, message: LogMessage) -> list[Lead]:
         """The package that the message names, or else the innermost one that has a fault."""
-        modules = [message.module or "", *self._inquiry.trail.modules_before(message._start)]
+        named = message.module or ""
+        modules = [named, named.lower(), *self._inquiry.trail.modules_before(message._start)]
         for package in dict.fromkeys(map(top_level, filter(None, modules))):
 
             def fits(lead: Lead, packages: frozenset[str] = frozenset([package])) -> bool:

@@ -29,8 +29,10 @@ _IMPORT = re.compile(
 _LOAD = re.compile(r"\b(?:[CP]y?DLL|WinDLL|LoadLibrary|load_library)\(([^)]{1,400}+)")
 _STRING = re.compile(r"""['"]([^'"]++)['"]""")
 _RAISED_BY = re.compile(r"([A-Za-z_]\w{0,100}+)\.[\w.]{0,200}?(?:[Ee]rror|Exception): ")
-_CYTHON_FRAME = re.compile(r"""\.pyx['"]?(?:, line \d{1,7},)? in (?:init )?(\w{1,100}+\.[\w.]+)""")
-_EXCEPTION = re.compile(r"(?m)^([A-Za-z_][\w.]{0,200}+)(?<=rror|tion):(.{0,1000})")
+_CYTHON_FRAME = re.compile(
+    r"""\.pyx['"]?(?:(?:, line |:)\d{1,7},)? in (?:init |(?=\w{1,100}+\.))([\w.]{1,200}+)"""
+)
+_EXCEPTION = re.compile(r"(?m)^([A-Za-z_][\w.]{0,200}+)(?<=rror|tion)(?::|$)(.{0,1000})")
 _PROGRAM = re.compile(r"(?<!\S)(/\S{1,1024}+)(?<=:) (?:error while loading|symbol lookup)")
 _EXTENSIONS = "Extension modules: "
 _VARIABLE = re.compile(r"""\b((?:DY)?LD_(?:LIBRARY_PATH|PRELOAD))=['"]?([^\s'"]{1,4096}+)""")
@@ -43,6 +45,7 @@ class Raised(NamedTuple):
     text: str
     frames: tuple[str, ...]
     """The first line of each frame of its traceback, the outermost first."""
+    start: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,11 +67,15 @@ class Trail:
 
     def modules_before(self, position: int) -> list[str]:
         """Those that were running or being imported when that was printed, innermost first."""
-        modules = []
+        modules: list[str] = []
+        is_python = True
         for line in _traceback_before(self.log, position):
-            modules += [_module(found[1]) for found in _IN_PACKAGE.finditer(line)]
-            modules += _CYTHON_FRAME.findall(line)
-            modules += [step.name for _, step in _imports(line)]
+            if _is_frame(line) or ".pyx" in line:
+                compiled = _CYTHON_FRAME.findall(line)
+                modules += compiled or [_module(found[1]) for found in _IN_PACKAGE.finditer(line)]
+                is_python = not compiled
+            elif is_python and not line[:1].isdigit():  # a notebook also shows the lines around
+                modules += [step.name for _, step in _imports(line)]
         return [m for m in modules[::-1] if m and top_level(m) not in sys.stdlib_module_names]
 
 
@@ -107,7 +114,7 @@ def is_in_package(frame: str) -> bool:
 def _raised(log: str) -> Raised | None:
     for last in deque(_EXCEPTION.finditer(log), maxlen=1):
         frames = filter(_is_frame, _traceback_before(log, last.start()))
-        return Raised(last[1], last[2].strip(), tuple(frames))
+        return Raised(last[1], last[2].strip(), tuple(frames), last.start())
     return None
 
 

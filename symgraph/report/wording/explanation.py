@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
+from symgraph.model.package import Package
 from symgraph.model.text import count, listed
 
 _RUN = "`symgraph run -- COMMAND` runs your command and watches what it really loads."
@@ -24,6 +25,10 @@ def causes(number: int) -> str:
 def guess(number: int) -> str:
     which = "A possible cause" if number == 1 else "Possible causes, the likeliest first"
     return f"This is a guess, since the log does not show the cause. {which}:"
+
+
+def earlier_failure(kind: str) -> str:
+    return f"The {kind} that ends the log may be another matter. Its earlier messages come from:"
 
 
 def no_cause(checked: Checked, has_message: bool, has_crash: bool) -> str:
@@ -93,7 +98,13 @@ def symbol_owner(owner: str, user: str | None) -> str:
 
 
 def built_for_another(user: str, provider: str) -> str:
+    if user == provider:
+        return f"Both modules are {user}'s, so files of two versions are mixed: reinstall it."
     return f"The traceback shows that {user} was built for another version of {provider}."
+
+
+def broken_pin(user: Package, pin: str, provider: Package) -> str:
+    return f"Look at this first: {user} requires {pin}, and {provider} is installed."
 
 
 def comes_with(library: str, supplier: str) -> str:

@@ -1,5 +1,6 @@
 """From the real loader's own errors to their causes."""
 
+import gzip
 import json
 import subprocess
 
@@ -13,12 +14,6 @@ from tests.foreign_toolchain import bundle, calls, defines, dll, dylib, mac_prog
 from tests.toolchain import library
 
 CRASH = "Segmentation fault (core dumped)"
-
-
-@pytest.fixture(autouse=True)
-def _no_active_environment(monkeypatch):
-    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
-    monkeypatch.delenv("CONDA_PREFIX", raising=False)
 
 
 def run(log, *arguments):
@@ -215,10 +210,23 @@ def test_bytes_that_are_not_text_do_not_hide_the_error(env, skew_error):
     assert explain(b"\xff\x00\x1b]0;title\x07\n" + skew_error.encode())[0] == "cause"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_log_as_windows_saves_it(tmp_path, encoding):
+    env = Prefix(tmp_path / "josé")
+    (error,) = env.really_load(env.extension("m", calls("absent")))
+    assert explain(error.encode(encoding)) == ("cause", ("undefined-symbol", "m.abi3.so"))
+
+
 @pytest.mark.parametrize(
-    ("size", "cause"), [(0, "is empty"), (MOST_BYTES + 1, "larger than 16 MiB")]
+    ("log", "cause"),
+    [
+        (b"", "symgraph run -- COMMAND"),
+        (b"x" * (MOST_BYTES + 1), "larger than 16 MiB"),
+        (gzip.compress(str(list(range(99))).encode(), mtime=0), "is not text"),
+    ],
+    ids=["empty", "huge", "compressed"],
 )
-def test_an_empty_or_huge_log_is_refused(size, cause):
-    result = run(b"x" * size)
+def test_a_log_that_cannot_be_read_is_refused(log, cause):
+    result = run(log)
     assert result.exit_code == 2
     assert cause in result.stderr

@@ -64,6 +64,44 @@ MESSAGES = {
     "Program received signal SIGSEGV, Segmentation fault.": ("segfault",),
     "#0  0x00007ffff7fb9105 in f () from /e/liba.so": ("backtrace",),
     "terminate called after throwing an instance of 'c10::Error'": ("abort",),
+    "liba.so.1: Kann die Shared-Object-Datei nicht öffnen: Datei": ("missing-library", "liba.so.1"),
+    "liba.so: Ne peut ouvrir le fichier d'objet partagé: Aucun": ("missing-library", "liba.so"),
+    "ImportError: liba.so.0: 无法打开共享对象文件: 没有那个文件或目录": (
+        "missing-library",
+        "liba.so.0",
+    ),
+    "/e/m.so: mauvaise classe ELF\xa0:\xa0ELFCLASS32": ("wrong-machine", "/e/m.so"),
+    "Speicherzugriffsfehler (Speicherabzug geschrieben)": ("segfault",),
+    "ValueError: numpy.dtype size changed, may indicate binary incompatibility. Expected 96": (
+        ("c-api", "numpy.dtype")
+    ),
+    "RuntimeWarning: a.b size changed, may indicate binary incompatibility": (
+        ("changed-size-warning", "a.b")
+    ),
+    "ImportError: a._b does not export expected C function f": ("c-api", "a._b"),
+    "TypeError: C function a.b.f has wrong signature (expected int (void)": ("c-api", "a.b.f"),
+    "AttributeError: _ARRAY_API not found": ("numpy-api", "numpy"),
+    "RuntimeError: operator vision::nms does not exist": ("no-extension", "vision"),
+    "AttributeError: '_OpNamespace' 'a' object has no attribute 'f'": ("no-extension", "a"),
+    "WARNING[A]: Ab can't load C++/CUDA extensions.": ("no-extension", "Ab"),
+    'Could not load the Qt platform plugin "xcb" in "" even though': ("qt-plugin", "xcb"),
+    "libGL error: failed to load driver: swrast": ("graphics-driver", "swrast"),
+    "[Driver Manager]Can't open lib '/o/liba-1.so.2' : file not found (0)": (
+        ("odbc-driver", "/o/liba-1.so.2")
+    ),
+    "Can't open lib 'ODBC Driver 17 for SQL Server' : file not found": ("odbc-driver",),
+    "ImportError: Unable to find zbar shared library": ("library-not-loaded", "zbar"),
+    "ImportError: failed to find libmagic.  Check your": ("library-not-loaded", "libmagic"),
+    'Could not find the GDAL library (tried "gdal")': ("library-not-loaded", "GDAL"),
+    "Could not load library liba_b.so.8. Error: none": ("library-not-loaded", "liba_b.so.8"),
+    "OSError: Could not load this library: /e/a.so": ("library-not-loaded", "/e/a.so"),
+    "Unable to load any of {liba.so.9.1, liba.so.9}": ("library-not-found", "liba.so.9.1"),
+    "OSError: PortAudio library not found": ("library-not-found", "PortAudio"),
+    "ImportError: The 'enchant' C library was not found.": ("library-not-found", "enchant"),
+    'no library called "cairo-2" was found': ("library-not-found", "cairo-2"),
+    "OpenSSL version mismatch. Built against 30000020, you have 30200010": ("openssl-version",),
+    "Failed to initialize NVML: Driver/library version mismatch": ("gpu-driver-version",),
+    "E: (-1, 'a & b libxml2 library version mismatch')": ("library-version", "libxml2"),
     "run.sh: line 3: 31980 Bus error  python": ("bus-error",),
 }
 
@@ -112,6 +150,17 @@ def test_a_log_reads_the_same_however_it_was_pasted(log):
 def test_a_line_that_happens_to_fill_a_terminal_ends_at_a_blank_line():
     line = "/e/m.so: undefined symbol: f".rjust(80)
     assert read(f"{line}\n\nDuring handling of it") == [("undefined-symbol", "f", "/e/m.so")]
+
+
+@pytest.mark.parametrize("width", [80, 100])
+def test_a_wrapped_log_is_rejoined_below_a_longer_sentence(width):
+    sentence = "I get this error each time that I start my script, and I do not know why. " * 3
+    assert read(f"{sentence}\n{cut(width)}") == [("undefined-symbol", SYMBOL, FILE)]
+
+
+def test_a_message_in_quoted_code_was_not_printed():
+    assert read("    raise OSError('Unable to find zbar shared library')") == []
+    assert read("Could not load the shared library\nFailed to open libraries") == []
 
 
 def test_ordinary_output_holds_no_message():

@@ -1,0 +1,35 @@
+"""A log shows that a module was built for another version of a package, and the files do not.
+
+Cython links modules to each other as they start, through Python objects. No symbol table has that.
+"""
+
+from symgraph.analysis.evidence import Evidence, Reach
+from symgraph.diagnosis.cause import Mismatch, cause_of
+from symgraph.diagnosis.context import Context, library_name
+from symgraph.diagnosis.symptom import Symptom
+from symgraph.environment.files import NativeFile
+
+
+class LoggedMismatch(Symptom, frozen=True):
+    user: NativeFile
+    provider: NativeFile
+    module: str
+    """The one that failed to import."""
+    needed: str
+    """The provider's module or type, as the log names it."""
+
+
+def logged_mismatch(
+    evidence: Evidence, user: NativeFile, provider: NativeFile, module: str, needed: str
+) -> LoggedMismatch:
+    question = Mismatch(Context(evidence), user, provider, library_name(provider), lambda _: False)
+    return LoggedMismatch(
+        user,
+        provider,
+        module,
+        needed,
+        subject=user,
+        reach=Reach.NAMED,
+        cause=cause_of(question),
+        identity=(needed.partition(".")[0],),
+    )
