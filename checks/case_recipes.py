@@ -4,6 +4,7 @@ It needs micromamba, pip, g++, and Debian 12 for the cases that take Debian's pa
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -315,6 +316,81 @@ def wrong_arch(case):
     case.venv("3.11")
     platform = f"--platform=manylinux_2_28_{case.pick('aarch64', 'x86_64')}"
     case.pip("--target", case.site, platform, "--only-binary=:all:", "bcrypt==4.2.0")
+
+
+@recipe
+def numpy2_abi(case):
+    case.venv("3.11")
+    case.pip("pandas==2.0.3", f"numpy=={case.pick('2.0.2', '1.26.4')}")
+
+
+@recipe
+def numpy_too_old(case):
+    case.venv("3.9")
+    case.pip("pandas==2.0.3", "numpy==1.20.3")
+    case.pip("--no-deps", f"numpy=={case.pick('1.19.5', '1.20.3')}")
+
+
+@recipe
+def h5py_netcdf4_order(case):
+    case.venv("3.11")
+    case.pip("numpy==1.26.4", "h5py==3.11.0", f"netCDF4=={case.pick('1.7.1.post2', '1.6.5')}")
+
+
+@recipe
+def torchvision_nms(case):
+    """pip must be set up to find PyTorch's +cpu builds."""
+    if case.fixed:
+        case.conda("python=3.11", "nomkl", "pytorch=2.7.1=cpu_generic*", "torchvision=0.22.0=cpu*")
+    else:
+        case.venv("3.11")
+        case.pip("torch==2.13.0+cpu", "numpy==1.26.4", "pillow")
+        case.pip("--no-deps", "torchvision===0.28.0")
+
+
+@recipe
+def onnxruntime_cuda_major(case):
+    case.venv("3.11")
+    cuda = ("nvidia-cuda-runtime-cu12==12.1.105", "nvidia-cublas-cu12==12.1.3.1")
+    case.pip(f"onnxruntime-gpu=={case.pick('1.18.0', '1.19.2')}", "numpy==1.26.4", *cuda)
+
+
+@recipe
+def ctranslate2_cudnn(case):
+    case.venv("3.11")
+    case.pip(f"ctranslate2=={case.pick('4.4.0', '4.6.0')}", "numpy==1.26.4", "setuptools<81")
+    case.pip("--no-deps", "nvidia-cudnn-cu12==9.1.0.70")
+
+
+@recipe
+def qt_xcb_plugin(case):
+    """For a host that lacks these two packages."""
+    case.venv("3.11")
+    case.pip("PySide6-Essentials==6.7.2")
+    if case.fixed:
+        case.debian("host", "libxcb-icccm4", "libxcb-keysyms1")
+
+
+@recipe
+def conda_libstdcxx_mesa(case):
+    """For a host with libgl1 and libgl1-mesa-dri."""
+    case.conda("python=3.9.7", f"libstdcxx-ng={case.pick('11.2.0', '12.2.0')}")
+
+
+@recipe
+def torch_open3d_global(case):
+    not_a_loader_bug(case)
+    case.pip("open3d-python==0.6.0.0")
+
+
+@recipe
+def xmlsec_uwsgi(case):
+    """For a host with libxml2-dev."""
+    case.venv("3.11")
+    case.pip("lxml==5.2.1", "xmlsec==1.3.14")
+    profile = {"UWSGI_PROFILE_OVERRIDE": f"xml={case.pick('libxml2', 'false')}"}
+    pip = (case.env / "bin/pip", "install", "-q", "--no-cache-dir", "--no-binary=uwsgi")
+    case.run(*pip, "uwsgi==2.0.25.1", env=os.environ | profile)
 
 
 if __name__ == "__main__":

@@ -175,6 +175,42 @@ FOUND = [
         ("libiomp5.so", "libomp.so"),
         "load {env}/lib/libomp.so {env}/lib/libiomp5.so",
     ),
+    Expect("numpy2_abi", "api-mismatch", ("pandas", "NumPy 1", "numpy<2"), severity="error"),
+    Expect("numpy_too_old", "api-mismatch", ("pandas", "NumPy 1.20 or later"), severity="error"),
+    Expect(
+        "h5py_netcdf4_order",
+        "shadowed-library",
+        ("libhdf5_hl", "h5py", "netCDF4"),
+        never=("reorder-imports",),
+    ),
+    Expect(
+        "torchvision_nms",
+        "missing-library",
+        ("libc10_cuda.so", "is a build for CUDA"),
+        severity="error",
+    ),
+    Expect("onnxruntime_cuda_major", "missing-library", ("built for CUDA 11", "has CUDA 12")),
+    Expect("ctranslate2_cudnn", "missing-library", ("libcudnn_", "libcudnn.so.9")),
+    Expect(
+        "qt_xcb_plugin",
+        "missing-library",
+        ("libxcb-icccm.so.4", "Opening a window"),
+        "scan {env} -e LD_LIBRARY_PATH={case}/host/usr/lib/x86_64-linux-gnu",
+    ),
+    Expect("conda_libstdcxx_mesa", "missing-version", ("GLIBCXX_3.4.30", "OpenGL", "libstdcxx")),
+    Expect(
+        "torch_open3d_global",
+        "duplicate-provider",
+        ("std::regex", "import open3d, torch"),
+        has_twin=False,
+    ),
+    Expect("xmlsec_uwsgi", "duplicate-provider", ("libxml2", "bin/uwsgi")),
+    Expect(
+        "xmlsec_uwsgi",
+        "duplicate-provider",
+        ("libxml2", "bin/uwsgi"),
+        "load -p {env} --exe {env}/bin/uwsgi xmlsec",
+    ),
     Expect("wrong_arch", "unloadable-file", ("_bcrypt.abi3.so", "aarch64")),
 ]
 # Each: the case, the command, and what its warnings must mention.
@@ -184,6 +220,7 @@ SOUND = [
     ("not_a_loader_bug", "scan {env}", ()),
     ("glibcxx_import_order", "load -p {env} scipy.optimize PyQt6.QtCore", ()),
     ("glibcxx_import_order", "load -p {env} PyQt5.QtCore scipy.optimize", ()),
+    ("torch_open3d_global", "load -p {env} open3d torch", ()),
     ("tf_triton_llvm_global", "load -p {env} triton tensorflow", ()),
     ("two_aten_global", f"load {ATEN} torch extension_loader", ()),
 ]

@@ -17,6 +17,7 @@ from symgraph.analysis.hidden_copies import find_hiding
 from symgraph.analysis.host_programs import shadowed_in_host_programs
 from symgraph.analysis.imports import Imports
 from symgraph.analysis.investigator import Investigator
+from symgraph.analysis.other_builds import without_spare_builds
 from symgraph.analysis.plugins import Hosts, broken_drivers
 from symgraph.analysis.r_packages import RProcess
 from symgraph.analysis.search_paths import stale_paths
@@ -94,6 +95,7 @@ class _Survey:
             self._failed += shadowed_in_host_programs(world, investigator)
             self._failed += broken_drivers(world, investigator)
         self._open_remaining_libraries()
+        self._failed = without_spare_builds(self._failed, investigator.runs, environment)
         conflicts = find_conflicts(world, self._files, investigator)
         hidden_in_r = self._r.hiding(self._failed) if self._r else {}
         return Evidence(

@@ -107,7 +107,7 @@ def test_a_gpu_build_beside_a_cpu_build_is_one_error(env, tmp_path):
     start = env.module("vision/__init__.py", "try:\n from . import _C\nexcept ImportError:\n pass")
     env.pip("torchvision", "0.16", start, module)
     (finding,) = findings("scan", env.root)
-    assert (finding["severity"], finding["cause"]["kind"]) == ("warning", "other-variant")
+    assert (finding["severity"], finding["cause"]["kind"]) == ("error", "other-variant")
     assert [action["command"][4:] for action in finding["actions"]] == [
         ["--index-url", "https://download.pytorch.org/whl/cpu", "torchvision==0.16+cpu"],
         ["torch===2.1"],
@@ -119,6 +119,7 @@ def test_a_gpu_build_beside_a_cpu_build_is_one_error(env, tmp_path):
     [
         (["libcudnn_ops_infer.so.8"], [], True),
         (["libcudnn.so.8", "libcudnn.so.9"], [], False),
+        (["libcudnn.so.7", "libcudnn.so.8"], [], False),
         (["libcudnn.so.8"], ["cudnn"], False),
         (["libunrelated.so.8"], [], False),
     ],
@@ -224,3 +225,34 @@ def test_no_preload_is_advised_if_it_breaks_the_other_package(env):
     output = run("load", "-p", env.root, "one", "two").output
     assert "separate processes" in output
     assert "LD_PRELOAD" not in output
+
+
+def test_all_that_a_build_for_another_cuda_lacks_is_one_finding(env, tmp_path):
+    for stem in ("cudart", "cublas"):
+        env.pip(stem, "12.1", library(env.site / f"nvidia/lib{stem}.so.12"))
+    old = [library(tmp_path / f"lib{stem}.so.11") for stem in ("cudart", "cublas")]
+    provider = library(env.site / "infer/libprovider.so", needs=old)
+    module = env.extension("infer._C", opening("libprovider.so"))
+    env.pip("infer", "1.18", env.module("infer/__init__.py", "from . import _C"), module, provider)
+    (finding,) = findings("scan", env.root)
+    assert "built for CUDA 11, and the environment has CUDA 12" in finding["message"]
+    assert "infer/_C.abi3.so fails when it opens libprovider.so" in finding["message"]
+
+
+@pytest.mark.parametrize("has_extra", [True, False])
+def test_of_several_builds_only_the_nearest_counts(env, tmp_path, has_extra):
+    def build(major):
+        folder = env.lib if major == 7 else tmp_path
+        codec = library(folder / f"libcodec.so.{major}")
+        extra = library((folder if has_extra else tmp_path) / f"libextra.so.{major}")
+        return library(env.site / f"video/libcore{major}.so", needs=[codec, extra])
+
+    env.pip("video", "0.2", env.module("video/__init__.py"), *map(build, (5, 6, 7)))
+    paths = [finding["path"] for finding in report("scan", env.root)["findings"]]
+    assert paths == ([] if has_extra else [str(env.site / "video/libcore7.so")])
+
+
+def test_a_wheels_private_copy_is_not_another_version(env, tmp_path):
+    env.pip("vision", "4.9", library(env.site / "vision.libs/libxcb-helper-9453e4f7.so.4.0.0"))
+    qt(env, library(tmp_path / "libxcb-helper.so.4"))
+    assert [f["cause"]["kind"] for f in findings("scan", env.root)] == ["host-library"]

@@ -1,10 +1,15 @@
 """The environment has the library in another major version."""
 
+import re
+
 from symgraph.diagnosis.cause import Cause, MissingLibrary, either, explains
 from symgraph.diagnosis.causes.broken_pin import BrokenPin, broken_pin, installed_by_force
+from symgraph.diagnosis.context import library_name
 from symgraph.environment.files import NativeFile
 from symgraph.model.action import manual, upgrade
 from symgraph.model.package import Package
+
+_RENAMED = re.compile(r"-[0-9a-f]{8}\.")
 
 
 class OtherVersion(Cause, frozen=True):
@@ -17,9 +22,14 @@ class OtherVersion(Cause, frozen=True):
 @explains(MissingLibrary, rank=750)
 def _other_version(missing: MissingLibrary) -> Cause | None:
     context, user = missing.context, missing.package
-    if not (others := context.other_versions(missing.name)):
-        return None
     # Wheels carry private copies of common libraries, which were never meant for this user.
+    others = [
+        file
+        for file in context.other_versions(missing.name)
+        if _RENAMED.search(missing.name) or not _RENAMED.search(library_name(file))
+    ]
+    if not others:
+        return None
     other = max(others, key=lambda f: bool(context.requirements.between(user, context.owner(f))))
     provider = context.owner(other)
     pin = broken_pin(user, provider, context) or installed_by_force(provider, context)

@@ -40,7 +40,9 @@ def find(context: Context) -> Iterator[Symptom]:
         installed = _by_family(context) if installed is None else installed
         for same in grouped(names, _family):
             others = installed.get(_family(same[0]), [])
-            if others and not {*map(_major, same)} & {*map(_major, others)}:
+            # Code that tries several versions is ready to find none.
+            majors = {*map(_major, same)}
+            if others and len(majors) == 1 and majors.isdisjoint(map(_major, others)):
                 yield from _symptoms(file, same, others, (image, run), context)
 
 
@@ -62,8 +64,9 @@ def _symptoms(
     # A package that brings or asks for that other version knows how to use it.
     if not copies or user in owners or any(context.requirements.between(user, o) for o in owners):
         return
-    process = run.process.fork()
-    if comes_with(names[0]) or any(process.open(name, caller=image).root for name in names):
+    process, plain = run.process.fork(), f"{_family(names[0])}.so"
+    tries = [*names, *(name for name in image.binary.texts.libraries if name.lower() == plain)]
+    if comes_with(names[0]) or any(process.open(name, caller=image).root for name in tries):
         return
     other, provider = copies[0], owners[0]
     yield NamedLibrariesMissing(
