@@ -5,7 +5,7 @@ if the same steps work once its folder is moved to the end of the path.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from symgraph.analysis.evidence import FailedLoad, HiddenCopy, Hiding, Reach
@@ -15,7 +15,10 @@ from symgraph.model.groups import grouped
 from symgraph.runtime.python.runtime import PythonRuntime
 
 
-def find_hiding(world: World, failed_loads: Iterable[FailedLoad]) -> dict[FailedLoad, Hiding]:
+def find_hiding(
+    world: World, failed_loads: Iterable[FailedLoad], is_sound: Callable[[Run], bool] = bool
+) -> dict[FailedLoad, Hiding]:
+    """`is_sound` judges a run that loads, for the faults that the loader does not see."""
     reached = [f for f in failed_loads if f.run.session and f.reach is not Reach.UNREACHED]
     found: dict[FailedLoad, Hiding] = {}
     for folder in _hiding_folders(world) if reached else ():
@@ -24,7 +27,7 @@ def find_hiding(world: World, failed_loads: Iterable[FailedLoad]) -> dict[Failed
         suspects = [f for f in reached if copies and _may_be_to_blame(folder, f, world)]
         for same in grouped(suspects, lambda each: each.run):
             retry = _working(demoted, same)
-            if retry and (used := _used(copies, same[0].run, retry)):
+            if retry and (used := _used(copies, same[0].run, retry)) and is_sound(retry):
                 hiding = Hiding(folder, used, is_folder_needed=_working(dropped, same) is None)
                 found = dict.fromkeys(same, hiding) | found
     return found

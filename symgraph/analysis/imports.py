@@ -40,9 +40,12 @@ class Imports:
     def is_in_hidden_copy(self, file: NativeFile) -> bool:
         """Whether it lies in a package of which Python imports another copy."""
         runtime, path = self._world.runtime, self._environment.found_at(file)
-        sites = runtime.python.site_folders if runtime else ()
-        names = (os.path.relpath(path, s).split(os.sep)[0] for s in sites if is_under(path, s))
-        return any(name in self.locations for name in names) and not self.module_holding(file)
+        if runtime is None or self.modules_for(file):
+            return False
+        # A wheel keeps the libraries that it bundles in `NAME.libs`.
+        sites = (site for site in runtime.python.site_folders if is_under(path, site))
+        names = (os.path.relpath(path, site).split(os.sep)[0] for site in sites)
+        return any(name.removesuffix(".libs") in self.locations for name in names)
 
     def modules_for(self, file: NativeFile) -> list[str]:
         """The top-level modules that stand for `file`'s package, the likeliest first."""

@@ -6,7 +6,7 @@ from pkgutil import iter_modules
 from types import ModuleType
 
 from symgraph.analysis.evidence import Evidence
-from symgraph.diagnosis.causes.hidden_copy import with_hiding_copy
+from symgraph.diagnosis.causes.hidden_copy import with_hiding_copies
 from symgraph.diagnosis.context import Context
 from symgraph.diagnosis.symptom import Symptom
 
@@ -14,8 +14,8 @@ from symgraph.diagnosis.symptom import Symptom
 def diagnose(evidence: Evidence) -> list[Symptom]:
     _modules_in("causes")  # each registers itself
     context = Context(evidence)
-    found = (symptom for module in _modules_in("symptoms") for symptom in module.find(context))
-    return [with_hiding_copy(symptom, context) for symptom in found]
+    found = [symptom for module in _modules_in("symptoms") for symptom in module.find(context)]
+    return with_hiding_copies(found, context)
 
 
 @cache

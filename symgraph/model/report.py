@@ -25,6 +25,8 @@ class Report:
     prefix: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
     """The environment variables that affected the result."""
+    variable_files: Mapping[str, str] = field(default_factory=dict)
+    """For those of them that activating the environment sets, the file that does."""
     _draw: Callable[[Sequence[Finding]], Any] | None = field(
         default=None, repr=False, compare=False
     )

@@ -22,6 +22,7 @@ class ReportFields(TypedDict):
     unchecked: tuple[Unchecked, ...]
     prefix: str | None
     variables: dict[str, str]
+    variable_files: dict[str, str]
 
 
 class Verdict:
@@ -55,12 +56,15 @@ class Verdict:
         return [judged for single in singles(finding) for judged in self._judged[single.id]]
 
     def report_fields(self) -> ReportFields:
+        variables = self.evidence.world.variables_used()
+        set_by = self.evidence.environment.activation.set_by
         return ReportFields(
             binaries=len(self.evidence.files),
             findings=self.findings,
             unchecked=tuple(sorted(self.evidence.unchecked)),
             prefix=self.evidence.environment.prefix,
-            variables=self.evidence.world.variables_used(),
+            variables=variables,
+            variable_files={name: set_by[name] for name in variables if name in set_by},
         )
 
     def _single(self, judged: Judgement) -> Finding:

@@ -46,6 +46,7 @@ def _merged(reports: list[ScanReport]) -> ScanReport:
         findings=tuple(sorted(findings, key=lambda finding: finding.severity.rank)),
         unchecked=tuple(sorted({each for report in reports for each in report.unchecked})),
         variables={name: text for report in reports for name, text in report.variables.items()},
+        variable_files={n: file for r in reports for n, file in r.variable_files.items()},
         host=dict(sorted(set.intersection(*(set(report.host.items()) for report in reports)))),
         packages=tuple(sorted({package for report in reports for package in report.packages})),
         libraries=tuple({each.path: each for r in reports for each in r.libraries}.values()),

@@ -124,7 +124,8 @@ def _unchecked_lines(report: Report, width: int) -> Iterator[Text]:
 
 def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
     for name, value in report.variables.items():
-        yield plain(f"With {name}={value}", "dim")
+        file = report.variable_files.get(name)
+        yield plain(f"With {name}={value}" + (f", which {file} sets" if file else ""), "dim")
     if report.errors or report.warnings or not isinstance(report, Answer):
         yield _summary(report, verbose)
     elif report.notes and not verbose:  # "no problems" would be said of the whole environment

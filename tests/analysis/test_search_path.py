@@ -67,7 +67,7 @@ def test_inherited_site_packages_are_scanned(env, tmp_path, inherits):
 
 @pytest.mark.parametrize(
     ("way", "actions"),
-    [("HOME", ["remove", "set-variable"]), ("PYTHONPATH", ["unset-variable", "remove"])],
+    [("HOME", ["remove", "set-variable"]), ("PYTHONPATH", ["unset-variable", "manual"])],
 )
 @pytest.mark.parametrize("command", [["scan"], ["load", "ducks", "-p"]])
 def test_a_copy_that_hides_a_working_one_is_the_cause(env, tmp_path, way, actions, command):
@@ -104,6 +104,25 @@ def test_a_hiding_copy_is_not_blamed_for_what_fails_without_it(env, tmp_path):
 
 def test_a_harmless_copy_is_no_problem(env, tmp_path):
     site, option = outside(tmp_path, "HOME")
-    library(env.site / "arrow/plugins/libflight.so", needs=[arrow(env.site, "19")])
+    core = arrow(env.site, "19")
+    for folder in ("arrow/plugins", "arrow.libs"):
+        library(env.site / folder / "libflight.so", needs=[core])
     arrow(site, "17")
     assert problems("scan", env.root, option) == []
+
+
+@pytest.mark.parametrize(("hidden", "is_blamed"), [("1.26.4", True), ("2.0.0", False)])
+def test_a_stray_numpy_is_blamed_only_if_the_hidden_one_suits(env, tmp_path, hidden, is_blamed):
+    site, option = outside(tmp_path, "HOME")
+    for folder, version in ((site, "2.0.2"), (env.site, hidden)):
+        core = f"numpy/{'_core' if version[0] == '2' else 'core'}/_multiarray_umath.abi3.so"
+        module = library(folder / core, "void PyInit__multiarray_umath(void) {}")
+        (folder / "numpy/__init__.py").touch()
+        distribution(folder, "numpy", version, module, folder / "numpy/__init__.py")
+    source = """void PyImport_ImportModule(const char *) __attribute__((weak));
+    void f(void) { PyImport_ImportModule("numpy.core.multiarray");
+                   PyImport_ImportModule("module compiled against ABI version"); }"""
+    package(env.site, "user", "1", source, imports="import numpy")
+    (finding,) = errors("scan", env.root, option)
+    assert finding["rule"] == "api-mismatch"
+    assert (finding["cause"]["kind"] == "hidden-copy") == is_blamed

@@ -88,7 +88,9 @@ def test_a_variable_of_the_state_file_mends_a_load(tmp_path):
     assert len(problems("scan", env.root)) == 1
     state = {"env_vars": {NAME: str(tmp_path / "vendor")}}
     (env.root / "conda-meta/state").write_text(json.dumps(state))
-    assert problems("scan", env.root) == []
+    result = report("scan", env.root)
+    assert result["findings"] == []
+    assert result["variable_files"] == {NAME: str(env.root / "conda-meta/state")}
 
 
 def test_the_script_that_sets_a_harmful_variable_is_named(tmp_path):

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from symgraph.analysis.evidence import HiddenCopy, Hiding
+from symgraph.analysis.evidence import Evidence, HiddenCopy, Hiding
+from symgraph.analysis.hidden_copies import find_hiding
+from symgraph.analysis.world import Run
 from symgraph.diagnosis.cause import Cause, either
 from symgraph.diagnosis.context import Context
 from symgraph.diagnosis.symptom import Symptom
+from symgraph.diagnosis.symptoms import api_mismatch
 from symgraph.model.action import Action, manual, remove, set_variable, unset_variable
 from symgraph.model.package import Package
 
@@ -22,18 +25,31 @@ class CopyHidden(Cause, frozen=True):
     is_user_folder: bool
 
 
-def with_hiding_copy(symptom: Symptom, context: Context) -> Symptom:
+def with_hiding_copies(symptoms: list[Symptom], context: Context) -> list[Symptom]:
     """This cause lies behind any other: a stray copy needs no repair, it needs to go."""
-    hiding = context.evidence.hiding.get(symptom.failed[0]) if symptom.failed else None
-    return structs.replace(symptom, cause=copy_hidden(hiding, context)) if hiding else symptom
+    refused = [each.failed[0] for each in symptoms if isinstance(each, api_mismatch.ApiMismatch)]
+    found = {**context.evidence.hiding, **find_hiding(context.evidence.world, refused, _apis_match)}
+
+    def with_cause(symptom: Symptom) -> Symptom:
+        hiding = found.get(symptom.failed[0]) if symptom.failed else None
+        return structs.replace(symptom, cause=_cause(hiding, context)) if hiding else symptom
+
+    return [*map(with_cause, symptoms)]
 
 
-def copy_hidden(hiding: Hiding, context: Context) -> CopyHidden:
+def _apis_match(run: Run) -> bool:
+    evidence = Evidence(world=run.world, is_sequence=True, files=(), runs=tuple(run.history()))
+    return next(api_mismatch.find(Context(evidence)), None) is None
+
+
+def _cause(hiding: Hiding, context: Context) -> CopyHidden:
     owners = {path: _owner(path, context) for c in hiding.copies for path in (c.first, c.hidden)}
     variable, entry = next(_entries_for(hiding.folder, context), (None, None))
     python = context.environment.python
     is_user_site = python is not None and hiding.folder == python.user_site
-    removals = {_removal(copy, owners[copy.first]): None for copy in hiding.copies}
+    # pip does not uninstall from a folder on PYTHONPATH.
+    removable = {} if variable == "PYTHONPATH" else owners
+    removals = {_removal(copy, removable.get(copy.first)): None for copy in hiding.copies}
     ignore = set_variable("PYTHONNOUSERSITE", "1") if is_user_site else None
     ignore = unset_variable(variable, entry) if variable else ignore
     ways = [removals, None if hiding.is_folder_needed else ignore]
