@@ -10,7 +10,14 @@ from symgraph.model.report import Report
 
 # The warnings that working environments have: a part that is optional, or a risk.
 _HARMLESS_RULES = ("clobbered-file", "duplicate-runtime", "needs-preload", "stale-rpath")
-_HARMLESS_CAUSES = ("host-library", "not-installed", "not-linked", "off-search-path", "plugin")
+_HARMLESS_CAUSES = (
+    "host-library",
+    "import-order",
+    "not-installed",
+    "not-linked",
+    "off-search-path",
+    "plugin",
+)
 
 
 def needs_fixing(finding: Finding) -> bool:

@@ -22,6 +22,7 @@ from symgraph.queries.reports import Verdict
 from symgraph.queries.scan import surveyed
 from symgraph.queries.sysroot import as_meant
 from symgraph.repair.commands import Commands
+from symgraph.repair.proposals import mixes_releases
 from symgraph.repair.shell import changed_variables
 from symgraph.repair.state import Edit, Examination, State, main_symptoms, symptoms_of
 
@@ -138,6 +139,7 @@ class Repair:
             finding
             for finding in request.gate.apply(start.report).findings
             if needs_fixing(finding)
+            or mixes_releases(finding, start.environment)
             or (request.all_warnings and finding.severity is Severity.WARNING)
         ]
 

@@ -8,6 +8,7 @@ tried one by one. A wrong guess can only miss a release: whatever is chosen has 
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import TypeVar
 
 from symgraph.model.plan import TrialResult
@@ -32,15 +33,21 @@ def best_working(
     def seems_to_fail(release: T) -> bool:
         return glance(release) is not TrialResult.WORKS
 
+    def upwards() -> Iterator[T]:
+        for first in _promising(newer, glance):
+            last = bisect_left(newer, True, first + 1, len(newer) - 1, key=seems_to_fail) - 1
+            yield from (newer[last], newer[first])
+
+    def downwards() -> Iterator[T]:
+        return (older[place] for place in _promising(older, glance))
+
     # Most faults are that something is out of date, or that the last update broke it.
     for likely in (*newer[-1:], *older[:1]):
         if works(likely):
             return likely
-    for first in _promising(newer, glance):
-        last = bisect_left(newer, True, first + 1, len(newer) - 1, key=seems_to_fail) - 1
-        for release in filter(works, (newer[last], newer[first])):
-            return release
-    return next(filter(works, (older[place] for place in _promising(older, glance))), None)
+    is_unchanged = newer and glance(newer[-1]) is TrialResult.SAME_PROBLEM
+    directions = (downwards(), upwards()) if is_unchanged else (upwards(), downwards())
+    return next(filter(works, chain(*directions)), None)
 
 
 def _promising(releases: Sequence[T], glance: Test[T]) -> Iterator[int]:

@@ -15,6 +15,7 @@ _FAMILIES = {
     "zypper": ("suse", "opensuse"),
     "apk": ("alpine",),
 }
+_FAMILY_LETTERS = len("libQt6")
 _LIBRARY = re.compile(r"\w[\w.+-]*", re.ASCII)
 
 
@@ -61,7 +62,7 @@ class Host:
         return next(tools, None) if self._setup.platform == "linux" else None
 
     def _package_with(self, library: str) -> str | None:
-        if not _LIBRARY.fullmatch(library) or self.tool is None:
+        if not _LIBRARY.fullmatch(library) or self.tool is None or self._is_condas(library):
             return None
         if self.tool == "apk":
             return f"so:{library}"
@@ -70,6 +71,20 @@ class Host:
         python = self._setup.environment.python
         is_32_bit = python is not None and python.machine in ("i686", "arm")
         return library if is_32_bit else f"{library}()(64bit)"
+
+    def _is_condas(self, library: str) -> bool:
+        """Whether conda has its siblings, as libQt6Core.so.6 is of libQt6Charts.so.6.
+
+        The host's copy would be of another release than they are, and would not load beside them.
+        """
+        prefix, (stem, _, version) = self._setup.environment.prefix or "", library.partition(".so.")
+        if not version or not self._filesystem.is_dir(os.path.join(prefix, "conda-meta")):
+            return False
+        names = self._filesystem.entries(os.path.join(prefix, "lib"))
+        start = stem[:_FAMILY_LETTERS]
+        return len(stem) > len(start) and any(
+            name.startswith(start) and name.endswith(f".so.{version}") for name in names
+        )
 
     @property
     def _caveats(self) -> list[Caveat]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from symgraph.binary.store import Store
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import Files
+from symgraph.environment.names import tagged_suffix
 from symgraph.environment.records import canonical
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind, InstallMode
@@ -65,6 +66,19 @@ def packages_to_search(target: Finding, state: State, store: Store) -> list[Pack
 def needs_host(target: Finding) -> bool:
     """Whether the diagnosis is that the host lacks something, which no other release changes."""
     return target.cause is not None and target.cause.kind == "host-library"
+
+
+def mixes_releases(finding: Finding, environment: Environment) -> bool:
+    """Whether pip wrote one release over a part of another's extension modules."""
+    steps = [step for step in finding.actions if step.option == 0 and step.package]
+    if finding.rule != "clobbered-file" or [s.kind for s in steps[:1]] != [ActionKind.REMOVE]:
+        return False
+    winner, loser = (installed_as(step, environment) for step in (steps[0], steps[-1]))
+    if winner is None or loser is None or winner.version == loser.version:
+        return False
+    installed = environment.ownership.installed
+    left = installed[loser].files.keys() - installed[winner].files.keys()
+    return any(tagged_suffix(path) and environment.is_there(path) for path in left)
 
 
 def headless_build(package: Package | None) -> Package | None:

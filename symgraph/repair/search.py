@@ -11,6 +11,8 @@ from functools import cache, cached_property, partial
 from typing import TypeVar
 
 from symgraph.binary.store import Store
+from symgraph.environment.records import canonical
+from symgraph.environment.requirements import Pin
 from symgraph.model.action import Action, ActionKind, CaveatKind
 from symgraph.model.finding import Finding
 from symgraph.model.groups import grouped
@@ -200,6 +202,11 @@ class FindingSearch:
         pins = solver.pins_on(package)
         if not is_alone:  # the solver may move the others, and only the finding's are searched
             pins = [p for p in pins if p.requirer in self._packages] + solver.fixed_pins_on(package)
+        pins += [
+            Pin(package, package.name, step.specifier)
+            for step in self._target.actions
+            if step.specifier and canonical(step.package or "") == canonical(package.name)
+        ][:1]
         every = [r for r in sources.releases(package) if not self._is_installed(package, r)]
         releases = [
             release

@@ -47,6 +47,7 @@ def step_for(change: Change, commands: Commands) -> Action:
         manager=manager,
         version=new.package.version,
         build=new.build,
+        path=installed[old].record if old else None,
     )
 
 

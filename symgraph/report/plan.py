@@ -20,7 +20,7 @@ _RESULTS = {
     TrialResult.WORKS: "no problem",
     TrialResult.SAME_PROBLEM: "the same problem",
     TrialResult.OTHER_PROBLEM: "another problem",
-    TrialResult.BREAKS_PIN: "not allowed",
+    TrialResult.BREAKS_PIN: "a requirement is in the way",
     TrialResult.NO_SOLUTION: "no set of other packages goes with it",
     TrialResult.UNAVAILABLE: "could not be fetched",
 }
@@ -61,6 +61,7 @@ def _finding(finding: Finding, report: FixReport, width: int, verbose: bool) -> 
     yield from finding_lines(replace(finding, fix=None) if is_planned else finding, width, verbose)
     trials = [trial for trial in plan.trials if trial.finding == finding.id]
     if verbose or finding.id not in plan.resolves:
+        trials = [trial for trial in trials if verbose or trial.result is not TrialResult.WORKS]
         for same in grouped(trials, lambda t: (t.action.package, t.action.kind, t.result)):
             yield from wrapped(_tried(same), width, "  tried: ", "dim")
     elif found := _newest(trials, plan.actions):

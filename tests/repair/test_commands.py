@@ -229,3 +229,11 @@ def test_quoting():
     assert variable_line(drop, "linux", "/a b:/bad/") == "export 'PYTHONPATH=/a b'"
     assert variable_line(drop, "linux", "/bad") == "unset PYTHONPATH"
     assert variable_line(drop, "win32", "/bad") == "set PYTHONPATH="
+
+
+def test_the_host_is_not_asked_for_a_part_of_what_conda_installed(machine):
+    root = write(machine.top / "root/etc/os-release", "ID=alpine").parent.parent
+    write(machine.base / "lib/libQt6Core.so.6")
+    wanted = action.host_install("libQt6Charts.so.6", "libQt5Core.so.5")
+    said = machine.says(machine.base, wanted, sysroot=str(root))
+    assert said.startswith("apk add so:libQt5Core.so.5 [")

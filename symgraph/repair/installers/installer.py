@@ -63,6 +63,10 @@ class Setup:
     def installed(self, action: Action) -> Package | None:
         """The package that an action replaces or removes."""
         ownership = self.environment.ownership
+        # Two copies of one package may be installed, as in the user's site folder.
+        for package, record in ownership.installed.items() if action.path else ():
+            if record.record == action.path:
+                return package
         exact = Package(action.package or "", action.version or "", action.manager or "")
         if exact in ownership.installed:
             return exact
