@@ -24,6 +24,8 @@ def needs_fixing(finding: Finding) -> bool:
     """Whether `fix` takes it on without being asked to."""
     if finding.severity is not Severity.WARNING:
         return finding.severity is Severity.ERROR
+    if finding.rule == "missing-library" and finding.loader_message is None:
+        return False  # no load fails: the code only names a library that it may open
     cause = finding.cause.kind if finding.cause else None
     return finding.rule not in _HARMLESS_RULES and cause not in _HARMLESS_CAUSES
 

@@ -54,6 +54,11 @@ class Repair:
         if request.log is not None:
             self._read_log(request.log)
         self._start = self._examine(None, self._options.variables)
+        start = State(Edit(), *self._start[:2])
+        self._unsimulated: list[Finding] = [
+            f for f in self._from_log if not start.alike(symptoms_of(f))
+        ]
+        """What only the log shows. No simulation can prove a fix of it."""
         self._shown = [*self._from_log, *(self._loaded if request.steps else ())]
 
     @cached_property
@@ -67,7 +72,8 @@ class Repair:
         targets = self._targets(start)
         if not targets:
             remaining = (f.id for f in report.findings if f.severity is not Severity.NOTE)
-            return self._report(report, Plan(proven=not report.errors, remaining=tuple(remaining)))
+            plan = Plan(proven=not report.errors, remaining=tuple(remaining))
+            return self._report(report, self._with_unsimulated(plan))
 
         # These are slow to import, and a working environment needs none of them.
         from symgraph.repair.indexes.catalog import open_catalog
@@ -81,7 +87,7 @@ class Repair:
             sources = Sources(commands, platform, catalog, self._request.is_offline)
             prover = Prover(self._examine, commands, sources, options.variables)
             plan = make_plan(start, targets, Tools(commands, sources, prover, store))
-        return self._report(report, plan)
+        return self._report(report, self._with_unsimulated(plan))
 
     def variables_after(self, plan: Plan) -> dict[str, str]:
         """For the package manager, which a variable at fault could break too."""
@@ -143,9 +149,22 @@ class Repair:
             or (request.all_warnings and finding.severity is Severity.WARNING)
         ]
 
+    def _with_unsimulated(self, plan: Plan) -> Plan:
+        if self._request.log is not None and not self._from_log:
+            problem = "No cause of the log's error was found. `symgraph explain` says what it saw"
+            return replace(plan, proven=False, problems=(*plan.problems, problem))
+        if not self._unsimulated:
+            return plan
+        return replace(
+            plan,
+            proven=plan.proven and bool(plan.actions),
+            remaining=(*plan.remaining, *(finding.id for finding in self._unsimulated)),
+            problems=(*plan.problems, "What only the log shows cannot be simulated"),
+        )
+
     def _report(self, report: Report, plan: Plan) -> FixReport:
         logged = {finding.id: finding for finding in self._from_log}
-        findings = (logged.get(finding.id, finding) for finding in report.findings)
+        findings = [*(logged.get(f.id, f) for f in report.findings), *self._unsimulated]
         return FixReport(
             binaries=report.binaries,
             findings=tuple(sorted(findings, key=lambda finding: finding.severity.rank)),

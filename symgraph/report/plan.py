@@ -122,12 +122,14 @@ def _without_command(step: Action) -> str:
 
 def _closing(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
     plan = report.plan
-    if not plan.actions:
+    # "No problems" would contradict a log whose error was not found.
+    if not plan.actions and (plan.remaining or not plan.problems):
         yield from terminal.closing_lines(report, verbose)
     if plan.actions or plan.trials or plan.problems or report.errors:
         left = [finding for finding in report.findings if finding.id in plan.remaining]
         if not plan.actions:
-            yield Text("No fix was proven, and nothing was changed. The advice above is untested.")
+            advice = " The advice above is untested." if left else ""
+            yield Text(f"No fix was proven, and nothing was changed.{advice}")
         elif left and plan.resolves:
             yield Text(f"The simulation leaves {_counted(left)}.")
     else:

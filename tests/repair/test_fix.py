@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -223,6 +224,44 @@ def test_steps_and_logs_choose_the_faults(scene, tmp_path):
     (tmp_path / "log").write_bytes(log.stderr)
     plan = report("fix", "--log", tmp_path / "log")["plan"]
     assert [action["version"] for action in plan["actions"]] == ["2.0"]
+
+
+def test_a_fault_that_only_the_log_shows_is_not_denied(scene, tmp_path):
+    scene.install(scene.core("2.0", "stale"), scene.user("1.0", "stale"))
+    (tmp_path / "log").write_text(
+        f'  File "{scene.site}/user/__init__.py", line 1, in <module>\n    from . import _e\n'
+        '  File "user/_e.pyx", line 1, in init user._e\n'
+        "ValueError: core.Thing size changed, may indicate binary incompatibility. "
+        "Expected 96 from C header, got 88 from PyObject\n"
+    )
+    result = run("fix", scene.root, "--log", tmp_path / "log")
+    assert (result.exit_code, "No fix was proven" in result.stdout) == (1, True)
+    (tmp_path / "log").write_text("ImportError: libx.so.1: cannot open shared object file")
+    said = run("fix", scene.root, "--log", tmp_path / "log").stdout
+    assert ("No cause of the log's error" in said, "no problems" in said) == (True, False)
+
+
+def test_a_copy_in_the_users_folder_is_removed_and_put_back_there(tmp_path, server, built):
+    env, own = Prefix(tmp_path / "env"), Path.home() / ".local/lib/python3.12/site-packages"
+    for site, version, symbol in ((env.site, "1.0", "fresh"), (own, "2.0", "stale")):
+        files = {"user/__init__.py": "from . import _e", "user/_e.so": built[symbol]["user"]}
+        files["core/libcore.so"] = built["fresh"]["core"]
+        zipfile.ZipFile(io.BytesIO(wheel("user", version, files)[1])).extractall(site)
+    plan = report("fix", env.root, "--offline")["plan"]
+    assert [(action["kind"], action["version"]) for action in plan["actions"]] == [
+        ("remove", "2.0")
+    ]
+    assert plan["undo"][0]["command"][-2:] == ["--user", "user==2.0"]
+
+
+def test_pip_over_a_part_of_another_release_is_mended_though_it_only_warns(scene, built):
+    suffix = sysconfig.get_config_var("EXT_SUFFIX")
+    files = {"user/__init__.py": "", f"user/_e{suffix}": built["stale"]["user"]}
+    older = files | {f"user/more/_e{suffix}": built["stale"]["user"]}
+    scene.install(scene.core("2.0", "stale"), scene.publish("user", "1.0", older))
+    files[f"user/_e{suffix}"] += b"\0"
+    scene.install(scene.publish("fork", "2.0", files))
+    assert scene.changes() == [("remove", "fork", "2.0"), ("install", "user", "1.0")]
 
 
 def test_a_login_is_used_and_never_shown(scene, monkeypatch):
