@@ -61,7 +61,18 @@ class Hosts:
                     held[run] += 1
         opener = self.opener_of(file)
         hosts = sorted(held, key=lambda run: -held[run])[:_MOST_HOSTS]
+        hosts += self._with_misnamed(sorted(lacking), file, alone)
         return [*(self._runs[opener][:1] if opener else ()), *hosts]
+
+    def _with_misnamed(self, names: list[str], file: NativeFile, alone: Run) -> list[Run]:
+        """A package that stores libX.so.1 as libX.so can only mean to open it first, by path."""
+        run = alone.before
+        for name in names:
+            for copy in self._environment.files_named(name.partition(".so.")[0] + ".so"):
+                is_it = copy.binary and copy.binary.soname == name
+                if run and is_it and self._are_of_one_package(copy, file):
+                    run = self._open(copy, run)
+        return [run] if run and run is not alone.before else []
 
     def _open(self, file: NativeFile, before: Run) -> Run:
         return before.then(Step(self._environment.found_at(file)))

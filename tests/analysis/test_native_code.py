@@ -256,3 +256,11 @@ def test_a_wheels_private_copy_is_not_another_version(env, tmp_path):
     env.pip("vision", "4.9", library(env.site / "vision.libs/libxcb-helper-9453e4f7.so.4.0.0"))
     qt(env, library(tmp_path / "libxcb-helper.so.4"))
     assert [f["cause"]["kind"] for f in findings("scan", env.root)] == ["host-library"]
+
+
+def test_a_library_stored_under_its_plain_name_is_opened_first(env):
+    main = library(env.site / "games/libmain.so", soname="libmain.so.0")
+    extra = library(env.site / "games/libextra.so", needs=[main], runpath="$ORIGIN")
+    env.pip("games", "2.0", env.module("games/__init__.py"), main, extra)
+    assert env.really_load(main, extra) == ["", ""]
+    assert report("scan", env.root)["findings"] == []
