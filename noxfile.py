@@ -95,6 +95,14 @@ def field(session):
 
 
 @nox.session
+def fix(session):
+    """Apply fixes for real: to the cases, to the field trial, and with each package manager."""
+    run_check(session, "fix_cases", MATERIAL / "fix")
+    run_check(session, "fix", MATERIAL / "field")
+    run_check(session, "managers", MATERIAL / "managers")
+
+
+@nox.session
 def reports(session):
     """Rebuild public bug reports, and check that scan or explain names each cause."""
     run_check(session, "reports", MATERIAL / "reports", *session.posargs)

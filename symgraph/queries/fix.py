@@ -54,10 +54,8 @@ class Repair:
         if request.log is not None:
             self._read_log(request.log)
         self._start = self._examine(None, self._options.variables)
-        start = State(Edit(), *self._start[:2])
-        self._unsimulated: list[Finding] = [
-            f for f in self._from_log if not start.alike(symptoms_of(f))
-        ]
+        start = State(Edit(), self._start.report, self._start.environment)
+        self._unsimulated = _not_in(start, self._from_log)
         """What only the log shows. No simulation can prove a fix of it."""
         self._shown = [*self._from_log, *(self._loaded if request.steps else ())]
 
@@ -174,6 +172,10 @@ class Repair:
             plan=plan,
             _line=self.commands.line,
         )
+
+
+def _not_in(state: State, findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in findings if not state.alike(symptoms_of(finding))]
 
 
 def _platform(evidence: Evidence) -> Platform:
