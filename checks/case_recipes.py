@@ -327,8 +327,7 @@ def numpy2_abi(case):
 @recipe
 def numpy_too_old(case):
     case.venv("3.9")
-    case.pip("pandas==2.0.3", "numpy==1.20.3")
-    case.pip("--no-deps", f"numpy=={case.pick('1.19.5', '1.20.3')}")
+    case.pip("--no-deps", "onnxruntime==1.15.1", f"numpy=={case.pick('1.19.5', '1.21.6')}")
 
 
 @recipe

@@ -176,7 +176,9 @@ FOUND = [
         "load {env}/lib/libomp.so {env}/lib/libiomp5.so",
     ),
     Expect("numpy2_abi", "api-mismatch", ("pandas", "NumPy 1", "numpy<2"), severity="error"),
-    Expect("numpy_too_old", "api-mismatch", ("pandas", "NumPy 1.20 or later"), severity="error"),
+    Expect(
+        "numpy_too_old", "api-mismatch", ("onnxruntime", "NumPy 1.20 or later"), severity="error"
+    ),
     Expect(
         "h5py_netcdf4_order",
         "shadowed-library",
