@@ -2,34 +2,21 @@
 
     python -m checks.explain CASES_FOLDER [NAME]...
 
-The environments are those of checks.cases, and are built if they are not there.
+The environments are those of checks.cases, and are built if they are not there. explain.toml
+has their commands.
 """
 
 import json
 import os
+import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 from checks.case_recipes import build
 
-FAILING_CODE = {
-    "stale_rpath_skew": "import torch, ph_cpu",
-    "libc10_needs_torch_first": "import ph_cpu",
-    "cxx11_dual_abi": "import torchtext",
-    "glibcxx_import_order": "import PyQt6.QtCore; import scipy.optimize",
-    "torchvision_skew": "import torchvision",
-    "not_a_loader_bug": "import torch; type('Mine', (torch.FloatTensor,), {})()",
-}
-# For each case: the conclusion, the first finding's rule, and words that this finding must have.
-EXPECTED = {
-    "stale_rpath_skew": ("cause", "undefined-symbol", "maybe_wrap_dim_slow", "pip-build-env"),
-    "libc10_needs_torch_first": ("cause", "needs-preload", "ph_cpu", "import torch"),
-    "cxx11_dual_abi": ("cause", "undefined-symbol", "torchtext", "_GLIBCXX_USE_CXX11_ABI"),
-    "glibcxx_import_order": ("cause", "shadowed-library", "PyQt6", "libstdc++", "scipy.optimize"),
-    "torchvision_skew": ("guess", "undefined-symbol", "torchvision", "pytorch 1.11.0"),
-    "not_a_loader_bug": ("not-linking", None),
-}
+CASES = tomllib.loads(Path(__file__).with_name("explain.toml").read_text())
 
 
 def symgraph(*arguments, log=b""):
@@ -40,20 +27,32 @@ def symgraph(*arguments, log=b""):
     return json.loads(done.stdout), done.returncode
 
 
-def output_of(*command):
-    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+def output_of(*command, variables=()):
+    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **dict(variables)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.run(command, env=variables, **pipes).stdout
 
 
-def check_explain(case, conclusion, rule, *words):
-    log = output_of(case / "env/bin/python", "-Xfaulthandler", "-c", FAILING_CODE[case.name])
-    report, status = symgraph("explain", "-p", case / "env", log=log)
+def log_of(case, expected, variables):
+    if "log" in expected:
+        return expected["log"].encode()
+    program, *arguments = shlex.split(expected.get("command", "python -Xfaulthandler -c"))
+    code = expected["code"].replace("{case}", str(case))
+    return output_of(case / "env/bin" / program, *arguments, code, variables=variables)
+
+
+def check_explain(case, expected):
+    variables = {k: v.format(case=case) for k, v in expected.get("variables", {}).items()}
+    options = [f"--setenv={name}={value}" for name, value in variables.items()]
+    options += [option.format(case=case) for option in expected.get("options", ())]
+    log = log_of(case, expected, variables)
+    report, status = symgraph("explain", "-p", case / "env", *options, log=log)
     first = next(iter(report["findings"]), {"rule": None, "message": ""})
-    yield "conclusion", report["conclusion"], conclusion
-    yield "first rule", first["rule"], rule
-    yield "words missing", [word for word in words if word not in first["message"]], []
-    yield "exit status", status, int(rule is not None)
+    message = first["message"].replace(str(case), "")  # the folder is named after the cause
+    yield "conclusion", report["conclusion"], expected.get("conclusion", "cause")
+    yield "first rule", first["rule"], expected.get("rule")
+    yield "words missing", [word for word in expected.get("words", ()) if word not in message], []
+    yield "exit status", status, int(first.get("severity") == "error")
 
 
 def check_ldd(case):
@@ -78,9 +77,9 @@ def check_diff(case):
 
 def main(folder, *names):
     failures = 0
-    for name in names or EXPECTED:
+    for name in names or CASES:
         case = build(Path(folder).resolve(), name)
-        results = list(check_explain(case, *EXPECTED[name]))
+        results = list(check_explain(case, CASES[name]))
         if name == "torchvision_skew":
             results += [*check_ldd(case), *check_diff(case)]
         wrong = [

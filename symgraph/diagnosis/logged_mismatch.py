@@ -1,6 +1,7 @@
 """A log shows that a module was built for another version of a package, and the files do not.
 
-Cython links modules to each other as they start, through Python objects. No symbol table has that.
+Cython links modules to each other as they start, through Python objects. No symbol table has that,
+nor the version that a module demands of a library.
 """
 
 from symgraph.analysis.evidence import Evidence, Reach
@@ -14,9 +15,9 @@ class LoggedMismatch(Symptom, frozen=True):
     user: NativeFile
     provider: NativeFile
     module: str
-    """The one that failed to import."""
+    """The name of `user` that the log is likely to have."""
     needed: str
-    """The provider's module or type, as the log names it."""
+    """The provider's module, type or library."""
 
 
 def logged_mismatch(

@@ -1,5 +1,6 @@
 """What to say of a log that no finding accounts for. Only evidence clears the libraries."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 
@@ -7,12 +8,15 @@ from symgraph.environment.requirements import Requirements
 from symgraph.model.explanation import Conclusion, LogMessage, Status
 from symgraph.model.finding import Severity
 from symgraph.queries.explain.inquiry import Inquiry
-from symgraph.queries.explain.messages import Role, role_of
+from symgraph.queries.explain.messages import VERSION_ROLES, Role, role_of
+from symgraph.queries.explain.mismatch import is_meant_by
 from symgraph.queries.explain.setting import installed
 from symgraph.queries.explain.suspects import is_ordinary_exception
 from symgraph.report.wording import explanation as words
 
 _MOST_PACKAGES = 20
+_MOST_CHECKS = 4
+_SONAME = re.compile(r"\.so\.\d")
 
 
 def without_cause(messages: Sequence[LogMessage], inquiry: Inquiry) -> tuple[Conclusion, str]:
@@ -39,7 +43,20 @@ def without_cause(messages: Sequence[LogMessage], inquiry: Inquiry) -> tuple[Con
         errors=errors,
     )
     answer = words.no_cause(checked, bool(messages), Role.CRASH in roles)
-    return Conclusion.NOT_REPRODUCED, words.with_clues(answer, list(_broken_pins(inquiry)))
+    clues = [*_copies_on_search_path(messages, inquiry), *_broken_pins(inquiry)]
+    return Conclusion.NOT_REPRODUCED, words.with_clues(answer, clues)
+
+
+def _copies_on_search_path(messages: Sequence[LogMessage], inquiry: Inquiry) -> Iterator[str]:
+    """A version check does not say which program made it. That variable reaches every program."""
+    environment = inquiry.environment
+    checks = [message for message in messages if role_of(message) in VERSION_ROLES][-_MOST_CHECKS:]
+    folders = inquiry.world.loader.machine.variables.get("LD_LIBRARY_PATH", "").split(":")
+    for folder in filter(None, folders if checks else ()):
+        for name in sorted(environment.filesystem.entries(environment.filesystem.locate(folder))):
+            if _SONAME.search(name) and any(is_meant_by(check, name) for check in checks):
+                yield words.on_search_path(f"{folder}/{name}")
+                return
 
 
 def _broken_pins(inquiry: Inquiry) -> Iterator[str]:

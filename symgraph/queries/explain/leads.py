@@ -102,9 +102,7 @@ class Lead:
         return list(_facts_in(self.symptoms))
 
     def _home(self, path: str) -> str:
-        """The top-level module that a file lies in, or whose `.libs` folder it lies in."""
-        short = self.environment.short(path).rpartition("-packages/")[2]
-        return re.split(r"[/.]", short)[0]
+        return home_of(self.environment.short(path))
 
 
 def leads_in(verdict: Verdict) -> list[Lead]:
@@ -119,6 +117,11 @@ def leads_in(verdict: Verdict) -> list[Lead]:
 def closest(leads: Sequence[Lead], trail: Trail) -> list[Lead]:
     """Those of the log's packages, if there are any."""
     return [lead for lead in leads if lead.concerns(trail.packages)] or list(leads)
+
+
+def home_of(short_path: str) -> str:
+    """The top-level module that a file lies in, or whose `.libs` folder it lies in."""
+    return re.split(r"[/.]", short_path.rpartition("-packages/")[2])[0]
 
 
 def stem(name: str) -> str:

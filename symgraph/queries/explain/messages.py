@@ -56,7 +56,11 @@ class Role(StrEnum):
     NO_EXTENSION = "no-extension"
     API = "api"
     VERSION_CHECK = "version-check"
+    DRIVER = "driver"
     UNRELATED = "unrelated"
+
+
+VERSION_ROLES = (Role.VERSION_CHECK, Role.DRIVER)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -145,7 +149,7 @@ def _message(
 ) -> LogMessage:
     rest = log[end : end + _LONGEST_QUOTE].partition("\n")[0]
     # A library's own words make sense only as a whole.
-    before = line_before(log, start)[-100:] if kind.role is Role.VERSION_CHECK else ""
+    before = line_before(log, start)[-100:] if kind.role in VERSION_ROLES else ""
     text = " ".join(f"{before}{log[start:end]}{rest}".split())
     # "ImportError: undefined symbol" names no file.
     names = {k: v.rstrip(":,") for k, v in fields.items() if not v.endswith(("Error", "error"))}

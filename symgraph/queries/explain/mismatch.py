@@ -1,14 +1,20 @@
-"""A module that was built for another version of a package's C interface. The log names both."""
+"""A module that was built for another version of a package or of a library.
+
+The files often cannot show it, and the log can.
+"""
 
 import os
+import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from symgraph.diagnosis.logged_mismatch import logged_mismatch
 from symgraph.environment.files import NativeFile
 from symgraph.model.explanation import LogMessage
 from symgraph.queries.explain.clues import user_of
 from symgraph.queries.explain.inquiry import Inquiry
-from symgraph.queries.explain.leads import Lead
+from symgraph.queries.explain.leads import Lead, home_of, stem
+from symgraph.queries.explain.messages import Role, kind_of, role_of
 from symgraph.queries.explain.trail import top_level
 from symgraph.queries.reports import Verdict
 
@@ -28,11 +34,36 @@ def causes_of_mismatch(message: LogMessage, inquiry: Inquiry, known: Sequence[Le
     own = [lead for lead in leads if lead.concerns({top_level(module)})]
     # The same words are printed when the provider itself does not load.
     broken = [lead for lead in known if lead.stops_a_load and lead.concerns(provider)]
-    return own[:1] or broken or _from_the_log(module, needed, inquiry)
+    files = _compiled(module, inquiry), _compiled(needed, inquiry)
+    return own[:1] or broken or _from_the_log(*files, module, needed, inquiry)
 
 
-def _from_the_log(module: str, needed: str, inquiry: Inquiry) -> list[Lead]:
-    user, provider = _compiled(module, inquiry), _compiled(needed, inquiry)
+def suspects_of_version_check(message: LogMessage, inquiry: Inquiry) -> list[Lead]:
+    """A file of the log's packages, and the copy of the library that it gets from elsewhere."""
+    if role_of(message) is not Role.VERSION_CHECK:
+        return []
+    environment = inquiry.environment
+    packages = inquiry.trail.packages | set(re.findall(r"\w+", message.text))
+    loads = (inquiry.replay or inquiry.scan).evidence.first_loads
+    for user, (_, links, _) in loads.items():
+        path = environment.short(user.path)
+        for link in links if home_of(path) in packages else ():
+            provider = link.image.file if link.image else None
+            is_meant = provider and is_meant_by(message, link.dependency.name)
+            if is_meant and provider and environment.owner(provider) != environment.owner(user):
+                return _from_the_log(user, provider, path, link.dependency.name, inquiry)
+    return []
+
+
+def is_meant_by(message: LogMessage, library: str) -> bool:
+    """Whether a version check is about this library."""
+    globs = [stem(message.library)] if message.library else kind_of(message).about
+    return any(fnmatchcase(stem(library), glob) for glob in globs)
+
+
+def _from_the_log(
+    user: NativeFile | None, provider: NativeFile | None, module: str, needed: str, inquiry: Inquiry
+) -> list[Lead]:
     if user is None or provider is None:
         return []
     evidence = inquiry.scan.evidence

@@ -12,6 +12,7 @@ from symgraph.queries.explain.inquiry import Inquiry
 from symgraph.queries.explain.ldd import Alarms
 from symgraph.queries.explain.log import cleaned
 from symgraph.queries.explain.messages import Role, recognise, role_of
+from symgraph.queries.explain.mismatch import suspects_of_version_check
 from symgraph.queries.explain.setting import setting_for
 from symgraph.queries.explain.suspects import (
     distinct,
@@ -139,5 +140,7 @@ def _guesses(messages: Sequence[LogMessage], inquiry: Inquiry) -> list[Finding]:
     errors = [message for message in messages if not message.is_crash]
     has_crash = len(errors) < len(messages)
     leads = suspects_of_error(inquiry, errors) if errors or not has_crash else []
+    for message in errors[-1:]:
+        leads = leads or suspects_of_version_check(message, inquiry)
     leads += suspects_of_crash(inquiry) if has_crash else []
     return [_at_least(Severity.WARNING, lead.finding) for lead in leads]

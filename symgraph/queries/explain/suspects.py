@@ -75,7 +75,7 @@ def suspects_of_crash(inquiry: Inquiry) -> list[Lead]:
 def suspects_of_error(inquiry: Inquiry, messages: Sequence[LogMessage]) -> list[Lead]:
     """Faults of the log's packages and of the libraries that it mentions, the likeliest first."""
     trail = inquiry.trail
-    said = " ".join([trail.raised.text if trail.raised else "", *(m.text for m in messages)])
+    said = " ".join([trail.raised.whole if trail.raised else "", *(m.text for m in messages)])
     words = set(map(stem, re.findall(r"(?<![\w/.+-])[\w.+-]{3,64}+(?!/)", said)))
     words -= {package.lower() for package in trail.packages}
     globs = [glob for message in messages for glob in kind_of(message).about]
@@ -109,7 +109,7 @@ def suspects_of_error(inquiry: Inquiry, messages: Sequence[LogMessage]) -> list[
 
 def _failing_files(inquiry: Inquiry) -> list[Lead]:
     """Whatever its words, an error that names a library which does not load may well mean that."""
-    text = inquiry.trail.raised.text if inquiry.trail.raised else ""
+    text = inquiry.trail.raised.whole if inquiry.trail.raised else ""
     names = filter(is_library_name, re.findall(r"[\w./+-]*\w", text))
     named = (file for name in islice(names, _MOST_NAMES) for file in inquiry.copies(name)[:1])
     verdicts = filter(None, map(inquiry.load, dict.fromkeys([*named, *inquiry.named_files])))

@@ -34,7 +34,7 @@ class Tracer:
                 found = self._of_extension(message)
             case Role.API:
                 found = causes_of_mismatch(message, self._inquiry, list(self._found))
-            case Role.CRASH | Role.VERSION_CHECK | Role.UNRELATED:
+            case Role.CRASH | Role.VERSION_CHECK | Role.DRIVER | Role.UNRELATED:
                 found = []
             case _:
                 found = self._matcher.of(message)
@@ -52,7 +52,8 @@ class Tracer:
         def fits(lead: Lead) -> bool:
             return any(lead.misses(n) or (may_be_there and lead.fails_to_load(n)) for n in names)
 
-        if found := list(filter(fits, self._found)):
+        # Code often tries several versions of one library, and prints each failure.
+        if found := [e for e in self._found if fits(e) or any(e.misses(stem(n)) for n in names)]:
             return found
         copies = list({file: None for name in names for file in inquiry.copies(name)})
         paths = {file.path for file in copies}

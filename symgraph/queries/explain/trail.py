@@ -16,6 +16,7 @@ from symgraph.loader.process import Mode
 _MOST_PATHS = 2000
 _MOST_STEPS = 200
 _LONGEST_LINE = 4096
+_EXCEPTION_LINES = 6
 _LONGEST_TRACEBACK = 20_000
 
 _PATH = re.compile(r"""(?<![^\s'"`(=\[])(?:[A-Za-z]:|~|\.{1,2})?[/\\][^\s'"`():,]{1,1024}+""")
@@ -46,6 +47,8 @@ class Raised(NamedTuple):
     frames: tuple[str, ...]
     """The first line of each frame of its traceback, the outermost first."""
     start: int
+    whole: str
+    """With the next few lines, which may be more of its text."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +117,8 @@ def is_in_package(frame: str) -> bool:
 def _raised(log: str) -> Raised | None:
     for last in deque(_EXCEPTION.finditer(log), maxlen=1):
         frames = filter(_is_frame, _traceback_before(log, last.start()))
-        return Raised(last[1], last[2].strip(), tuple(frames), last.start())
+        whole = log[last.start(2) : last.start(2) + _LONGEST_LINE].split("\n")[:_EXCEPTION_LINES]
+        return Raised(last[1], last[2].strip(), tuple(frames), last.start(), " ".join(whole))
     return None
 
 

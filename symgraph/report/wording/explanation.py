@@ -107,6 +107,13 @@ def broken_pin(user: Package, pin: str, provider: Package) -> str:
     return f"Look at this first: {user} requires {pin}, and {provider} is installed."
 
 
+def on_search_path(path: str) -> str:
+    return (
+        f"Look at this first: LD_LIBRARY_PATH gives {path} to every program, in place of the "
+        "system's copy. Try again without that folder."
+    )
+
+
 def comes_with(library: str, supplier: str) -> str:
     return f"{library} comes with {supplier}."
 

@@ -30,6 +30,9 @@ def env(tmp_path_factory):
     gone.unlink()
     for name in ("gui", "other", "engine", "dnn"):
         env.module(f"{name}/__init__.py")
+    curl = library(env.lib / "libcurl.so.4", defines("get"))
+    library(env.lib / "libcrypto.so.3")
+    env.pip("fetch", "1.0", env.extension("fetch", calls("get"), needs=[curl]))
     env.pip("trees", "2.0", env.extension("trees._node"), env.module("trees/__init__.py"))
     files = env.extension("forest._fit"), env.module("forest/__init__.py")
     env.pip("forest", "1.0", *files, requires=["trees<2"])
@@ -130,6 +133,18 @@ def test_cythons_error_names_the_two_packages(env, error):
 def test_with_no_cause_a_broken_requirement_of_the_logs_packages_is_shown(env):
     log = f"{CYTHON}ImportError: cannot import name 'split' from 'trees'"
     assert "forest 1.0 requires trees<2, and trees 2.0 is installed" in said(log, "-p", env.root)
+
+
+def test_a_version_check_names_the_file_and_the_copy_that_it_gets(env):
+    log = "ImportError: fetch: libcurl link-time version (7) is older than compile-time version (8)"
+    text = said(log, "-p", env.root)
+    assert "fetch was built for another version of libcurl.so.4" in text
+    assert "lib/libcurl.so.4" in text
+
+
+def test_a_version_check_of_an_unknown_program_points_to_the_search_path(env):
+    arguments = ("OpenSSL version mismatch.", "-p", env.root, "-e", f"LD_LIBRARY_PATH={env.lib}")
+    assert f"LD_LIBRARY_PATH gives {env.lib}/libcrypto.so.3 to every" in said(*arguments)
 
 
 def test_a_warning_before_an_ordinary_exception_is_not_called_its_cause(env):
