@@ -8,7 +8,6 @@ has their commands.
 
 import json
 import os
-import shlex
 import subprocess
 import sys
 import tomllib
@@ -36,9 +35,9 @@ def output_of(*command, variables=()):
 def log_of(case, expected, variables):
     if "log" in expected:
         return expected["log"].encode()
-    program, *arguments = shlex.split(expected.get("command", "python -Xfaulthandler -c"))
-    code = expected["code"].replace("{case}", str(case))
-    return output_of(case / "env/bin" / program, *arguments, code, variables=variables)
+    command = expected.get("command", "python -Xfaulthandler -c")
+    program, *arguments = (word.format(case=case) for word in command.split())
+    return output_of(case / "env/bin" / program, *arguments, expected["code"], variables=variables)
 
 
 def check_explain(case, expected):

@@ -67,6 +67,12 @@ class Lead:
     def fails_to_load(self, library: str) -> bool:
         return _is_among(library, self._failing)
 
+    @property
+    def failing_file(self) -> NativeFile | None:
+        """The one whose load the finding tells of first."""
+        root = self._failed[0].load.outcome.root if self._failed else None
+        return root.file if root else None
+
     @cached_property
     def paths(self) -> set[str]:
         own = {each.path for each in self._facts if isinstance(each, NativeFile)}

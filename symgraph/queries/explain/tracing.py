@@ -56,11 +56,10 @@ class Tracer:
         if found := [e for e in self._found if fits(e) or any(e.misses(stem(n)) for n in names)]:
             return found
         copies = list({file: None for name in names for file in inquiry.copies(name)})
-        paths = {file.path for file in copies}
 
         def is_about_it(lead: Lead) -> bool:
             """Several packages may each have a plugin of that name, and only one is meant."""
-            return any(map(lead.misses, names)) or (lead.finding.path in paths and fits(lead))
+            return any(map(lead.misses, names)) or lead.failing_file in copies
 
         if found := self._best(is_about_it, notes=False):
             return found

@@ -31,7 +31,7 @@ def env(tmp_path_factory):
     for name in ("gui", "other", "engine", "dnn"):
         env.module(f"{name}/__init__.py")
     curl = library(env.lib / "libcurl.so.4", defines("get"))
-    library(env.lib / "libcrypto.so.3")
+    library(home / "drivers/libcrypto.so.99")
     env.pip("fetch", "1.0", env.extension("fetch", calls("get"), needs=[curl]))
     env.pip("trees", "2.0", env.extension("trees._node"), env.module("trees/__init__.py"))
     files = env.extension("forest._fit"), env.module("forest/__init__.py")
@@ -143,8 +143,9 @@ def test_a_version_check_names_the_file_and_the_copy_that_it_gets(env):
 
 
 def test_a_version_check_of_an_unknown_program_points_to_the_search_path(env):
-    arguments = ("OpenSSL version mismatch.", "-p", env.root, "-e", f"LD_LIBRARY_PATH={env.lib}")
-    assert f"LD_LIBRARY_PATH gives {env.lib}/libcrypto.so.3 to every" in said(*arguments)
+    folder = env.root.parent / "drivers"
+    arguments = ("OpenSSL version mismatch.", "-p", env.root, "-e", f"LD_LIBRARY_PATH={folder}")
+    assert f"LD_LIBRARY_PATH gives {folder}/libcrypto.so.99 to every" in said(*arguments)
 
 
 def test_a_warning_before_an_ordinary_exception_is_not_called_its_cause(env):
