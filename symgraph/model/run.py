@@ -24,6 +24,8 @@ class RunReport(Report):
     processes: tuple[ProcessSummary, ...]
     disagreements: tuple[str, ...]
     """Where the simulated loader did not do what the real one did."""
+    is_guess: bool
+    """Nothing shows why the command failed, and the findings could account for it."""
     interrupted_load: str | None
     """The library whose initialisers were running when a failed command's trace ended."""
     last_not_found: str | None

@@ -3,7 +3,7 @@
 import os
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, chdir, nullcontext
+from contextlib import AbstractContextManager, chdir, nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from symgraph.analysis.opening import open_store
@@ -14,6 +14,7 @@ from symgraph.analysis.replay.setting import world_of
 from symgraph.analysis.sequence import follow
 from symgraph.binary.store import Store
 from symgraph.model.errors import SymgraphError
+from symgraph.model.explanation import Conclusion, ExplainReport
 from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.run import ProcessSummary, RunReport
@@ -24,6 +25,7 @@ from symgraph.runtime.trace.processes import RealProcess, processes_of
 from symgraph.runtime.trace.recording import Recording
 
 MOST_PROCESSES = 100
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
 _DEPEND_ON_ORDER = ("shadowed-library", "duplicate-provider")
 
 
@@ -60,16 +62,17 @@ def judge_run(
                 name = real.program or real.trace.start.name
                 unchecked.add(Unchecked(name, f"was not replayed: {error}"))
         judged.sort(key=lambda each: min((f.severity.rank for f in each.findings), default=9))
-        findings = _merged([finding for each in judged for finding in each.findings])
         main = judged[0] if judged else None
-        findings = _with_printed(findings, main, ending, options)
+        printed = _explained(recording, main, options) if main else None
+    findings = [finding for each in judged for finding in each.findings]
+    findings = _with_printed(findings, printed.findings if printed else (), ending)
     fields = [each.verdict.report_fields() for each in judged]
     last = (main.real if main else distinct[0]).trace
     last_call = last.calls[-1] if last.calls and ending.has_failed else None
     is_unfound = last_call and last_call.result is Result.FAILED and not last_call.mapped
     report = RunReport(
         binaries=len({file.path for each in judged for file in each.verdict.evidence.files}),
-        findings=findings,
+        findings=_merged(findings),
         unchecked=tuple(sorted(unchecked.union(*(each["unchecked"] for each in fields)))),
         prefix=fields[0]["prefix"] if fields else None,
         variables=fields[0]["variables"] if fields else {},
@@ -79,6 +82,7 @@ def judge_run(
         processes=tuple(map(_summary, processes)),
         disagreements=tuple({text: None for each in judged for text in each.disagreements}),
         interrupted_load=last.initialising if ending.has_failed else None,
+        is_guess=bool(printed and printed.conclusion is Conclusion.GUESS),
         last_not_found=last_call.name if last_call and is_unfound else None,
     )
     return report, main.verdict if main else None
@@ -108,21 +112,32 @@ def _in_fewest_steps(finding: Finding, verdict: Verdict) -> Finding:
     return finding
 
 
-def _with_printed(
-    findings: tuple[Finding, ...], main: Judged | None, ending: Ending, options: Options
-) -> tuple[Finding, ...]:
+def _explained(recording: Recording, main: Judged, options: Options) -> ExplainReport | None:
     """Some faults never come to the loader, such as a module built for another Python."""
-    if not ending.has_failed or any(each.severity is Severity.ERROR for each in findings):
-        return findings
-    from symgraph.queries.explain.query import explain  # slow to import
+    text = recording.errors.decode(errors="replace")
+    if recording.signal in _CRASHES:
+        text += f"\n{signal.strsignal(recording.signal)}\n"  # as a shell would have said
+    has_error = any(finding.severity is Severity.ERROR for finding in main.findings)
+    if has_error or not text.strip():
+        return None
+    from symgraph.queries.explain.query import explain, explain_with  # slow to import
 
-    if main:
-        world = main.verdict.evidence.world
-        variables = world.loader.machine.variables
-        options = replace(options, prefix=world.environment.prefix, variables=variables)
-    if not ending.errors.strip():
-        return findings
-    return _merged([*explain(ending.errors, options).findings, *findings])
+    report, world = explain_with(text, main.verdict), main.verdict.evidence.world
+    prefix, variables = world.environment.prefix, world.loader.machine.variables
+    if recording.status and report.conclusion is Conclusion.NOT_REPRODUCED and prefix:
+        with suppress(SymgraphError):
+            report = explain(text, replace(options, prefix=prefix, variables=variables))
+    return report if recording.status or report.conclusion is Conclusion.CAUSE else None
+
+
+def _with_printed(own: Sequence[Finding], printed: Sequence[Finding], ending: Ending) -> list[Finding]:
+    """What the command printed puts a finding first. It makes an error only if the command failed."""
+    by_subject = {(each.rule, each.path): each for each in reversed(own)}
+    shown = []
+    for finding in printed:
+        severity = finding.severity if ending.has_failed else Severity.WARNING
+        shown.append(replace(by_subject.get((finding.rule, finding.path), finding), severity=severity))
+    return [*shown, *own]
 
 
 def _merged(findings: Sequence[Finding]) -> tuple[Finding, ...]:

@@ -20,15 +20,17 @@ def _run_lines(report: RunReport, width: int, verbose: bool) -> Iterator[Text]:
     yield plain(f"symgraph: the command {ending}. It traced {traced}.", "bold")
     if report.interrupted_load:
         yield from wrapped(f"It ended while it initialised {report.interrupted_load}.", width)
-    if report.status and not report.errors:
+    if report.is_guess:
+        yield from wrapped("The trace does not show why. These findings could be the cause.", width)
+    elif report.status and not report.errors:
         if report.last_not_found:
             yield from wrapped(
                 f"The last library that it asked for, {report.last_not_found}, was not found. "
                 "That may be the cause, but working programs also try names that are not there.",
                 width,
             )
-        elif not (report.findings or report.unchecked or report.disagreements):
-            yield from wrapped("The loader shows no cause: look for it in the program.", width)
+        elif not report.warnings:
+            yield from wrapped("No load in the trace accounts for that.", width)
     if report.disagreements:
         yield plain("The simulation differs from the trace here, and the trace counts:", "yellow")
         yield from first_few(map(plain, report.disagreements), _MOST_LINES, verbose, "  ")

@@ -40,7 +40,10 @@ def evidence_of(world: World, trace: TracedProcess, replay: Replay, ending: Endi
         session=world.start.session if world.runtime else None,
     )
     stages = {start: Reach.NAMED}
+    found = {os.path.basename(each.call.name) for each in later if each.call.mapped}
     for index, each in enumerate(later):
+        if each.outcome.root is None and os.path.basename(each.call.name) in found:
+            continue  # one of several places in which it looked for that file
         if each.outcome.root or each.outcome.failures or each.unexplained:
             stages |= _stage(start, each, later[index + 1 :], ending)
     # The whole process has no steps: a list of its hundreds of loads would tell nobody anything.
