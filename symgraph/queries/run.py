@@ -64,8 +64,16 @@ def judge_run(
         judged.sort(key=lambda each: min((f.severity.rank for f in each.findings), default=9))
         main = judged[0] if judged else None
         printed = _explained(recording, main, options) if main else None
+        if main and printed and _is_acquitted(main, printed):
+            with _in_folder(main.real):
+                judged[0] = _judge(main.real, replace(ending, has_failed=False), options, store)
     findings = [finding for each in judged for finding in each.findings]
     findings = _with_printed(findings, printed.findings if printed else (), ending)
+    if printed and printed.messages and printed.conclusion is Conclusion.NOT_REPRODUCED:
+        said = [message.text for message in printed.messages if not message.is_crash]
+        unchecked |= {
+            Unchecked(command[0], f"no traced load accounts for: {each}") for each in said
+        }
     fields = [each.verdict.report_fields() for each in judged]
     last = (main.real if main else distinct[0]).trace
     last_call = last.calls[-1] if last.calls and ending.has_failed else None
@@ -117,26 +125,38 @@ def _explained(recording: Recording, main: Judged, options: Options) -> ExplainR
     text = recording.errors.decode(errors="replace")
     if recording.signal in _CRASHES:
         text += f"\n{signal.strsignal(recording.signal)}\n"  # as a shell would have said
-    has_error = any(finding.severity is Severity.ERROR for finding in main.findings)
-    if has_error or not text.strip():
+    errors = [finding for finding in main.findings if finding.severity is Severity.ERROR]
+    if not text.strip() or any(f.loader_message and f.loader_message in text for f in errors):
         return None
     from symgraph.queries.explain.query import explain, explain_with  # slow to import
 
     report, world = explain_with(text, main.verdict), main.verdict.evidence.world
     prefix, variables = world.environment.prefix, world.loader.machine.variables
-    if recording.status and report.conclusion is Conclusion.NOT_REPRODUCED and prefix:
+    is_open = report.conclusion is Conclusion.NOT_REPRODUCED and not errors
+    if recording.status and is_open and prefix:
         with suppress(SymgraphError):
             report = explain(text, replace(options, prefix=prefix, variables=variables))
-    return report if recording.status or report.conclusion is Conclusion.CAUSE else None
+    is_wanted = report.conclusion is Conclusion.CAUSE or (recording.status and not errors)
+    return report if is_wanted else None
 
 
-def _with_printed(own: Sequence[Finding], printed: Sequence[Finding], ending: Ending) -> list[Finding]:
-    """What the command printed puts a finding first. It makes an error only if the command failed."""
+def _is_acquitted(main: Judged, printed: ExplainReport) -> bool:
+    """Whether the command failed for another reason than its last load, which it then survived."""
+    errors = {each.id for each in main.findings if each.severity is Severity.ERROR}
+    return bool(errors) and errors.isdisjoint(each.id for each in printed.findings)
+
+
+def _with_printed(
+    own: Sequence[Finding], printed: Sequence[Finding], ending: Ending
+) -> list[Finding]:
+    """A finding that the command printed goes first. It is an error only if the command failed."""
     by_subject = {(each.rule, each.path): each for each in reversed(own)}
     shown = []
     for finding in printed:
         severity = finding.severity if ending.has_failed else Severity.WARNING
-        shown.append(replace(by_subject.get((finding.rule, finding.path), finding), severity=severity))
+        shown.append(
+            replace(by_subject.get((finding.rule, finding.path), finding), severity=severity)
+        )
     return [*shown, *own]
 
 
