@@ -261,8 +261,9 @@ def speed(folder):
     for name in ("healthy_conda", "healthy_cuda"):
         env = build(folder / "cases", name) / "env"
         with tempfile.TemporaryDirectory() as bytecode:
-            # A real environment has its bytecode, and these were installed without.
-            command = [env / "bin/python", "-X", f"pycache_prefix={bytecode}", "-c", "import torch"]
+            # A real environment has its bytecode, and one of these was installed without.
+            python = [env / "bin/python", "-E", "-X", f"pycache_prefix={bytecode}"]
+            command = [*python, "-c", "import torch"]
             rounds = [
                 (
                     timed_in_two([], command)[0],

@@ -105,9 +105,17 @@ def _judge(real: RealProcess, ending: Ending, options: Options, store: Store) ->
     replayed = replay(world, real.trace)
     verdict = Verdict(evidence_of(world, real.trace, replayed, ending))
     findings = tuple(_in_fewest_steps(finding, verdict) for finding in verdict.findings)
+    if not ending.has_failed:
+        findings = tuple(map(_as_survived, findings))
     if world.runtime:
         world.runtime.save()
     return Judged(real, verdict, findings, tuple(replayed.disagreements))
+
+
+def _as_survived(finding: Finding) -> Finding:
+    """Code that is mixed up is only a risk if the command worked."""
+    is_risk = finding.rule == "duplicate-provider" and finding.severity is Severity.ERROR
+    return replace(finding, severity=Severity.WARNING) if is_risk else finding
 
 
 def _in_fewest_steps(finding: Finding, verdict: Verdict) -> Finding:
