@@ -41,11 +41,17 @@ def evidence_of(world: World, trace: TracedProcess, replay: Replay, ending: Endi
     )
     stages = {start: Reach.NAMED}
     found = {os.path.basename(each.call.name) for each in later if each.call.mapped}
+    loaded = {
+        os.path.basename(each.call.name): place
+        for place, each in enumerate(later)
+        if each.call.mapped and each.call.result is Result.LOADED
+    }
     for index, each in enumerate(later):
         if each.outcome.root is None and os.path.basename(each.call.name) in found:
             continue  # one of several places in which it looked for that file
         if each.outcome.root or each.outcome.failures or each.unexplained:
-            stages |= _stage(start, each, later[index + 1 :], ending)
+            since = {name for name, place in loaded.items() if place > index}
+            stages |= _stage(start, each, since, ending)
     # The whole process has no steps: a list of its hundreds of loads would tell nobody anything.
     loads = tuple(load for stage in list(stages)[1:] for load in stage.result.loads)
     action = f"running {name}"
@@ -60,18 +66,20 @@ def evidence_of(world: World, trace: TracedProcess, replay: Replay, ending: Endi
     )
 
 
-def _stage(start: Run, load: Replayed, later: list[Replayed], ending: Ending) -> dict[Run, Reach]:
-    """One dlopen as a step of its own. Nothing, if it only probed for a library."""
+def _stage(start: Run, load: Replayed, loaded: set[str], ending: Ending) -> dict[Run, Reach]:
+    """One dlopen as a step of its own. Nothing, if it only probed for a library.
+
+    `loaded` has the names of the files that were loaded after it.
+    """
     world, outcome, call = start.world, load.outcome, load.call
     error = outcome.error or load.unexplained
-    loaded = [each.call for each in later if each.call.mapped and each.call.result is Result.LOADED]
     is_printed = bool(error) and str(error) in ending.errors
     if error and not is_printed and _is_probe(load, world):
         return {}
     file_name = os.path.basename(call.name)
     # Only a failed dlopen returns. A crash inside it, or a failed call after it, ends the process.
     has_returned = bool(error) and call.result is Result.FAILED
-    is_recovered = has_returned and any(os.path.basename(c.name) == file_name for c in loaded)
+    is_recovered = has_returned and file_name in loaded
     last_words = "\n".join(ending.errors.strip().rsplit("\n", _LAST_LINES)[-_LAST_LINES:])
     is_last = ending.has_failed and (not loaded or str(error) in last_words)
     is_caught = has_returned and (is_recovered or not is_last)

@@ -17,6 +17,8 @@ from symgraph.loader.select import loader_for
 from symgraph.model.finding import Unchecked
 from symgraph.runtime.trace.calls import Call, Result, TracedProcess
 
+MOST_CALLS = 5000
+
 
 @dataclass(frozen=True, eq=False)
 class Replayed:
@@ -38,9 +40,23 @@ class Replay:
 
 def replay(world: World, trace: TracedProcess) -> Replay:
     replayer = _Replayer(world)
-    for call in (trace.start, *trace.calls):
+    calls = _without_repeats(trace.calls)
+    for call in (trace.start, *calls[:MOST_CALLS]):
         replayer.take(call)
+    if calls[MOST_CALLS:]:
+        reason = f"only its first {MOST_CALLS:,} loads were replayed"
+        replayer.result.unchecked.append(Unchecked(world.program or "", reason))
     return replayer.result
+
+
+def _without_repeats(calls: list[Call]) -> list[Call]:
+    """Of equal calls that leave the process as it was, only the last."""
+    kept: dict[object, Call] = {}
+    for place, call in reversed([*enumerate(calls)]):
+        left = set(call.mapped) if call.result is Result.LOADED else set()
+        is_undone = call.requests and left == set(call.closed)
+        kept.setdefault(repr(call) if is_undone else place, call)
+    return [*kept.values()][::-1]
 
 
 class _Replayer:

@@ -74,7 +74,10 @@ class _Reader:
         self._is_adding = False
 
     def fork(self, pid: int) -> "_Reader":
-        child = deepcopy(self)
+        # Only the latest call and the open ones can still change.
+        is_open = {id(call) for call in (self._loading, *self._initialising)}
+        shared = {id(call): call for call in self._process.calls[:-1] if id(call) not in is_open}
+        child = deepcopy(self, shared)
         child._process = replace(child._process, pid=pid)
         return child
 
