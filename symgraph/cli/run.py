@@ -48,6 +48,8 @@ def command(words: tuple[str, ...], no_cache: bool, jobs: int | None, output: Ou
         raise SymgraphError(
             "`run` needs Linux and glibc's loader. Try `symgraph explain` on the log"
         )
+    if not words[0]:
+        raise click.UsageError("COMMAND is empty.")
     if _format_of(output) in ("svg", "dot", "graphml"):
         raise SymgraphError(f"{output.file}: `run` writes text, JSON, SARIF or HTML")
     from symgraph.runtime.trace.launch import recorded

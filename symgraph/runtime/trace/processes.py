@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from symgraph.model.groups import grouped
-from symgraph.runtime.trace.calls import TracedProcess
+from symgraph.runtime.trace.calls import Call, Result, TracedProcess
 from symgraph.runtime.trace.reader import read_trace
 from symgraph.runtime.trace.recording import Recording, Snapshot, pid_of
 
@@ -36,8 +36,20 @@ def processes_of(recording: Recording) -> Iterator[RealProcess]:
             continue
         started = [trace.start.name for trace in traces if trace.pid == pid]
         for trace in traces:
+            if pid in recording.cut:
+                del trace.calls[-1:]
+            elif _is_refused(trace.start, recording.errors):
+                trace.start.result = Result.FAILED
             is_once = started.count(trace.start.name) == 1
             yield _identified(trace, [start, *by_pid.get(pid, ())], is_once)
+
+
+def _is_refused(start: Call, errors: bytes) -> bool:
+    """A start that fails in a search just ends its trace, as one that is killed does."""
+    if start.result is not Result.UNFINISHED or not start.requests:
+        return False
+    name = start.requests[-1].name
+    return os.fsencode(f"{start.name}: error while loading shared libraries: {name}: ") in errors
 
 
 def _identified(trace: TracedProcess, known: Sequence[Snapshot], is_once: bool) -> RealProcess:

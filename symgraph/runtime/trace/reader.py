@@ -118,7 +118,7 @@ class _Reader:
 
     def finish(self) -> TracedProcess:
         call = self._loading
-        if call and call.requests and not call.requests[-1].is_mapped:
+        if call and call is not self._process.start and not call.mapped:
             call.result = Result.FAILED
         self._process.initialising = next((c.mapped[0] for c in self._initialising[::-1]), None)
         return self._process

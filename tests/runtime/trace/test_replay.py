@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from importlib.resources import files
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -163,6 +164,14 @@ def test_a_wrapper_gives_the_loader_other_variables():
     assert (status, report["findings"], report["disagreements"]) == (0, [], [])
     assert report["variables"] == {"LD_LIBRARY_PATH": "sub", "LD_PRELOAD": "./libprovider.so"}
     jsonschema.validate(report, json.loads((files("symgraph.report") / "schema.json").read_text()))
+
+
+def test_a_trace_that_ends_in_a_search_shows_no_failure():
+    traced("n:./libplugin.so")
+    (data,) = (path.read_bytes() for path in Path().glob("trace.*"))
+    for name in (b"libc.so.6", b"libhelper.so"):
+        (process,) = read_trace(data[: data.index(b"find library=" + name)], int(data.split(b":")[0]))
+        assert (process.start, *process.calls)[-1].result is Result.UNFINISHED
 
 
 def test_a_crash_in_an_initialiser_names_the_library():
