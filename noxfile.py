@@ -65,6 +65,12 @@ def cases(session):
 
 
 @nox.session
+def run(session):
+    """Trace real programs, broken and working: the cause, the replay's accuracy, and the cost."""
+    run_check(session, "run", MATERIAL, *session.posargs)
+
+
+@nox.session
 def benchmark(session):
     """Time a scan beside `ldd -r`, with peak memory, bytes read and growth."""
     run_check(session, "benchmark", CASES)

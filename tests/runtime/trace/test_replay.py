@@ -1,7 +1,10 @@
 """Real programs under the real loader's tracing, read and replayed."""
 
+import base64
+import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -170,7 +173,9 @@ def test_a_trace_that_ends_in_a_search_shows_no_failure():
     traced("n:./libplugin.so")
     (data,) = (path.read_bytes() for path in Path().glob("trace.*"))
     for name in (b"libc.so.6", b"libhelper.so"):
-        (process,) = read_trace(data[: data.index(b"find library=" + name)], int(data.split(b":")[0]))
+        (process,) = read_trace(
+            data[: data.index(b"find library=" + name)], int(data.split(b":")[0])
+        )
         assert (process.start, *process.calls)[-1].result is Result.UNFINISHED
 
 
@@ -209,7 +214,10 @@ def test_a_conflict_is_cut_down_to_the_imports_that_cause_it(tmp_path):
 def test_the_page_shows_the_process():
     status, page = run("./opener", "n:./libplugin.so", output="page.html")
     assert status == 0
-    assert page.lower().startswith("<!doctype html")
+    packed = re.findall(r"H4sI[\w+/=]+", page)[0]
+    graph = json.loads(gzip.decompress(base64.b64decode(packed)))
+    assert {"opener", "libplugin.so", "libhelper.so"} < {node["name"] for node in graph["nodes"]}
+    assert [finding["rule"] for finding in graph["findings"]] == ["missing-library"]
 
 
 def test_what_does_not_fit_in_the_limits_is_unchecked(monkeypatch):
