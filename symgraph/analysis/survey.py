@@ -94,6 +94,7 @@ class _Survey:
         if environment.prefix in self._roots:
             self._failed += shadowed_in_host_programs(world, investigator)
             self._failed += broken_drivers(world, investigator)
+        self._skip_leftovers(lost)
         self._open_remaining_libraries()
         self._failed = without_spare_builds(self._failed, investigator.runs, environment)
         conflicts = find_conflicts(world, self._files, investigator)
@@ -215,6 +216,17 @@ class _Survey:
                 self._refuse(file, reason, reach)
             else:
                 self._record(world.start, reach)
+
+    def _skip_leftovers(self, lost: dict[str, Package]) -> None:
+        """Nothing can load what a wheel bundled for modules that are all gone."""
+        owners = {
+            owner for path, owner in lost.items() if not os.path.basename(path).startswith("lib")
+        }
+        for file in list(self._untried) if owners else ():
+            is_bundled = os.path.dirname(file.path).endswith(".libs") and file not in self._named
+            is_left = is_bundled and self._environment.owner(file) in owners
+            if is_left and not self._imports.modules_for(file):
+                del self._untried[file]
 
     def _open_remaining_libraries(self) -> None:
         """Those that nothing needs go first, so that the rest are judged as their dependencies."""

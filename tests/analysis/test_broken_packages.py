@@ -67,7 +67,9 @@ def test_a_package_that_loads_its_own_core_has_only_an_optional_module_failing(e
 @pytest.mark.parametrize(("folder", "expected"), [("kit", ["error"]), ("kit/tests", [])])
 def test_uninstalling_a_twin_takes_the_whole_module_away(env, folder, expected):
     files = env.extension("kit.tests._c"), env.extension("kit.kit")
-    env.pip("kit-headless", "1", *files, library(env.site / "kit_headless.libs/libz-1.so"))
+    inner = library(env.site / "kit_headless.libs/libz-1.so")
+    outer = library(inner.with_name("libpng-1.so"), needs=[inner] if expected else [])
+    env.pip("kit-headless", "1", *files, inner, outer)
     shutil.rmtree(env.site / folder)
     assert severities(env) == expected
 
