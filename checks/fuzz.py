@@ -17,8 +17,7 @@ from symgraph.binary import codec
 from symgraph.binary.reader import read
 from symgraph.binary.record import Binary
 from symgraph.loader.glibc.cache import LibraryCache
-from symgraph.runtime.python.reading.outline import make_outline
-from symgraph.runtime.python.reading.text import Text, statement_starts
+from symgraph.runtime.python.syntax.statements import parse, parse_module
 from tests.toolchain import library, program
 
 SOURCE = "int puts(char *); __thread int n; int table[4]; int f(void) { return puts(0) + n; }"
@@ -68,8 +67,7 @@ def parse_cache(data, _):
 
 
 def parse_source(data, _):
-    text = data.decode(errors="surrogateescape")
-    return "read" if make_outline(Text(text, statement_starts(text)), False).steps else "empty"
+    return "read" if parse_module(data) and parse(data) else "empty"
 
 
 def main(folder, rounds="100000", first="0"):

@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-from symgraph.runtime.python.reading.outline import make_outline
-from symgraph.runtime.python.reading.text import Text, statement_starts
 from tests.environments import Prefix, distribution, report
 from tests.toolchain import library, program
 
@@ -96,13 +94,6 @@ def test_a_link_that_replaced_a_link_is_not_said_to_have_split_a_library(prefix)
         prefix.conda(name, version, link, target)
     [finding] = loud(prefix)
     assert "had made it a link" not in finding["message"]
-
-
-def test_calls_on_an_imported_module_are_not_taken_for_its_definitions():
-    calls = "".join(f"_native.register{index}(1)\n" for index in range(5))
-    source = f"import _native\n{calls}"
-    outline = make_outline(Text(source, statement_starts(source)), imports_only=False)
-    assert sorted(outline.leads) == [f"_native.register{index}" for index in range(5)]
 
 
 def test_a_preloaded_copy_is_laid_to_the_variable(prefix, tmp_path):

@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from io import FileIO
 from operator import attrgetter
-from typing import Protocol, cast
+from typing import Protocol
 
 from symgraph.binary.cache import fingerprint
 
@@ -121,7 +121,7 @@ class FileSystem:
         folder, name = os.path.split(path)
         return os.path.join(self.real(folder) or os.path.normpath(folder), name)
 
-    def entries(self, folder: str) -> Mapping[str, os.DirEntry[str]]:
+    def entries(self, folder: str) -> Mapping[str, DirEntry]:
         """A folder's entries in order of name. Empty if it is missing or cannot be listed."""
         if folder not in self._listings:
             real = self.real(folder)
@@ -134,7 +134,7 @@ class FileSystem:
                 entry.name: PathEntry(entry.name, entry.path, self) if entry.is_symlink() else entry
                 for entry in found
             }
-        return cast("Mapping[str, os.DirEntry[str]]", self._listings[folder])
+        return self._listings[folder]
 
     def open(self, path: str) -> FileIO:
         """Open a regular file to read. Raises OSError for anything else, so a FIFO never blocks."""

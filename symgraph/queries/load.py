@@ -56,7 +56,7 @@ def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadRep
         steps=tuple(
             StepOutcome(
                 str(stage.steps[-1]),
-                start.result.error or stage.result.error or refusals.get(stage),
+                start.result.error or stage.result.any_error or refusals.get(stage),
                 _unchecked(stage),
             )
             for stage in stages

@@ -26,6 +26,8 @@ class Load:
     source: Source | None = None
     """The import or call that asked for it, in a package's own code and not in a helper of the
     standard library."""
+    script_source: Source | None = None
+    """If the step is a script, its line that led here."""
     mode_source: Source | None = None
     """The line that asked for RTLD_GLOBAL, if any did."""
     swallowed: bool = False
@@ -50,6 +52,16 @@ class MissedModule:
     """An extension file of that name whose tag is for another Python."""
 
 
+@dataclass(frozen=True)
+class MissedLibrary:
+    """A call of `ctypes.util.find_library` that found nothing."""
+
+    name: str
+    source: Source | None
+    swallowed: bool = True
+    """False if the package then raised the exception that ended the step."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StepResult:
     """All that one step of a process did, such as one import."""
@@ -57,8 +69,19 @@ class StepResult:
     loads: tuple[Load, ...] = ()
     error: str | None = None
     """The text of the exception that ended the step: for a failed load, the loader's own."""
+    passed_error: str | None = None
+    """That of one which no native file caused. It ends the real step, but the model goes on."""
+    error_source: Source | None = None
+    """The line that raised either, unless the loader did."""
+    script_source: Source | None = None
+    """If the step is a script, its line that led to either."""
     missed: tuple[MissedModule, ...] = ()
+    missed_libraries: tuple[MissedLibrary, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     """Sources that could not be read, and loads that could not be followed."""
     unfollowed_global: tuple[Source, ...] = ()
     """Loads with RTLD_GLOBAL whose library is unknown."""
+
+    @property
+    def any_error(self) -> str | None:
+        return self.error or self.passed_error

@@ -33,7 +33,7 @@ def find(context: Context) -> Iterator[Symptom]:
     explained = {each.run for each in evidence.wrong_abi if each.reach <= Reach.ENTRY}
     explained |= {f.run for f in evidence.failed_loads if f.effective_reach <= Reach.ENTRY}
     for run in evidence.runs if evidence.is_sequence else ():
-        if run.steps and run.result.error and run not in explained:
+        if run.steps and run.result.any_error and run not in explained:
             yield ImportFails(
                 subject=environment.prefix or environment.root_for(os.curdir),
                 reach=Reach.NAMED,

@@ -6,11 +6,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.environment.filesystem import DirEntry, FileSystem, is_under
 from symgraph.environment.python import Python
 
 _EXTENSION = re.compile(r"(\w+)(?:\.(?:abi3|(?:cpython-|cp\d|pypy|graalpy)[\w-]*))?\.(?:so|pyd)")
 _MAX_NAMESPACE_DEPTH = 3
+_MAX_NAME = 1000
+
+
+def absolute_name(name: str, package: str) -> str:
+    """Empty if the name leads above the top."""
+    rest = name.lstrip(".")
+    level, parts = len(name) - len(rest), package.split(".") if package else []
+    if level > len(parts) or len(name) > _MAX_NAME:
+        return ""
+    return ".".join(filter(None, [*parts[: len(parts) + 1 - level], rest])) if level else name
 
 
 class Found(NamedTuple):
@@ -162,7 +172,7 @@ class Finder:
                     return path
         return None
 
-    def _is_folder(self, entry: os.DirEntry[str], path: str) -> bool:
+    def _is_folder(self, entry: DirEntry, path: str) -> bool:
         return entry.is_dir(follow_symlinks=False) or self._filesystem.is_dir(path)
 
     def _is_standard(self, folder: str) -> bool:

@@ -1,318 +1,354 @@
-"""The import system of one step: finds modules, runs them, and carries out their requests.
+"""The import system of one step: finds modules, runs or replays them, and serves their requests."""
 
-A scan imports every package in a process of its own, so a popular package is imported hundreds of
-times. It is interpreted once. That run leaves a *trace*: the imports and loads that the module's
-own code asked for, in order, each marked with whether it failed. A later import replays the trace
-against its own process. While every request fares as it did before, the code would have taken the
-same path. When one fares otherwise, the next trace of that module is tried, and at last the module
-is interpreted afresh. Starting over is safe, because a repeated import or load changes nothing.
-
-Most imports lead to no load at all. Once a replay has shown that, the whole subtree of modules is
-added in one update, so only the paths that lead to native code are walked again.
-"""
-
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
+from symgraph.loader.image import Image
 from symgraph.loader.process import Mode
 from symgraph.model.finding import Source, Unchecked
-from symgraph.runtime.loads import Load, MissedModule
+from symgraph.runtime.loads import MissedLibrary, MissedModule
 from symgraph.runtime.python import requests
+from symgraph.runtime.python.dlopen_flags import mode_of
 from symgraph.runtime.python.finder import Found
-from symgraph.runtime.python.installation import Installation
-from symgraph.runtime.python.process_state import Flags, State, StepLog, as_source
-from symgraph.runtime.python.traces import Event
+from symgraph.runtime.python.installation import FLAGS, FLAGS_SOURCE, Installation
+from symgraph.runtime.python.requests import Place, RaisedError, Read, Request, Write
+from symgraph.runtime.python.standard import MODULES, READY, exception_kinds
+from symgraph.runtime.python.state import State
+from symgraph.runtime.python.step_log import StepLog, as_source
+from symgraph.runtime.python.traces import Trace, seen_in
 from symgraph.runtime.python.values import (
+    ITEMS,
+    UNBOUND,
     UNKNOWN,
-    Line,
-    ModelledError,
+    Cell,
+    Class,
+    Instance,
+    Maybe,
     Module,
+    Sequence,
+    Table,
     Value,
-    exception_kinds,
+    bounded,
+    surely,
 )
 
-# Python's own recursion limit stops a chain of imports before this.
-MAX_IMPORT_DEPTH = 250
+MAX_IMPORT_DEPTH = 250  # Python's own recursion limit stops a chain of imports before this
+_MAX_TRACES = 8
+# At import, these more often come from a gap in the model than from the real code.
+_SLIPS = ("AttributeError", "LookupError", "NotImplementedError", "TypeError", "ValueError")
 
 
-@dataclass(eq=False, slots=True)
-class Execution:
-    """A module that is running, and how things stood when it began."""
-
-    module: Module
-    flags: Flags
-    doubts: int
-    guards: int
-    path: list[Value]
-    """`sys.path` as the trace so far leaves it."""
-    trace: list[Event] = field(default_factory=list)
-    imported: set[str] = field(default_factory=set)
+class Interpreter(NamedTuple):
+    run: Callable[["Importer", Module], Trace]
+    ask_hooks: Callable[["Importer", str], Value]
+    """The module that a finder on `sys.meta_path` gives, or None."""
 
 
 class Importer:
-    def __init__(
-        self,
-        installation: Installation,
-        state: State,
-        interpret: Callable[["Importer", Module], None],
-    ) -> None:
+    def __init__(self, installation: Installation, state: State, interpreter: Interpreter) -> None:
         self.installation = installation
         self.state = state
-        self.log = StepLog(state)
-        self.doubts = 0
-        """How many of the branches that lead here may not run."""
-        self.guards = 0
-        """How many `try` statements with handlers are open."""
-        self.runs = [Execution(Module("__main__"), state.flags, 0, 0, state.path.copy())]
-        self._interpret = interpret
-        self._line: Line | None = None
-        self._running: set[str] = set()
-        self._effects = 0
-        """Grows with all that an import does besides adding modules by replaying them."""
-        self._failed: dict[tuple[str, bool, bool], tuple[ModelledError, int]] = {}
+        self.log = StepLog(state.process)
+        self.place = Place()
+        """That of the request being served, with what it inherits from those that led to it."""
+        self.running: list[tuple[Module, int]] = []
+        """Each module that has begun, with the number of loads made before it."""
+        self.journal: dict[Cell, Value] | None = None
+        """That of the innermost undecided branch of any running module."""
+        self.steps = self.calls = self.possible_failures = 0
+        self._interpreter = interpreter
+        self._failed: dict[str, tuple[RaisedError, object]] = {}
+        self._undecided: set[str] = set()
 
-    def request(self, request: requests.Request, line: Line | None) -> Value:
-        """Carry out a request of the running module, and add it to that module's trace."""
-        run = self.runs[-1]
-        present = self.state.modules.get(request) if isinstance(request, str) else None
-        if present and request in run.imported:
-            return present
-        if run.path != self.state.path:
-            self._trace_path(run)
-        doubts, guards = self.doubts - run.doubts, self.guards - run.guards
-        failure = None
+    @property
+    def progress(self) -> int:
+        """Grows with each import and load."""
+        return len(self.state.modules) + len(self.log.loads)
+
+    def serve(self, request: Request, place: Place) -> Value:
+        outer = self.place
+        self.place = Place(
+            place.line or outer.line,
+            place.condition or outer.condition,
+            place.is_guarded or outer.is_guarded,
+            place.script_source or outer.script_source,
+        )
         try:
-            result = present or self._carry_out(request, line)
-        except ModelledError as error:
-            failure = error.summary
-            raise
+            return self._import(request) if isinstance(request, str) else self._serve(request)
         finally:
-            run.trace.append((request, line, doubts, guards, failure))
-            if run.path != self.state.path:
-                run.path = self.state.path.copy()
-        if isinstance(request, str) and not doubts:
-            run.imported.add(request)
-        return result
+            self.place = outer
+
+    def write(self, table: Table, key: Value, value: Value) -> None:
+        is_of_process = table.owner.run is None and table is not self.installation.modules
+        if is_of_process and self.journal is not None:
+            self.journal.setdefault((table, key), table.slots.get(key, UNBOUND))
+        self.state.write(table, key, value)
+
+    def folders(self, package: Value) -> list[Value]:
+        """A package's `__path__`, or for None `sys.path`."""
+        table, key = (self.installation.sys, "path") if package is None else (package, "__path__")
+        path = surely(table.slots.get(key, UNBOUND)) if isinstance(table, Module) else UNKNOWN
+        if isinstance(path, Sequence):
+            return [*map(surely, path.slots[ITEMS])]
+        return [] if path is UNBOUND else [UNKNOWN]
+
+    def hooks(self) -> list[Value]:
+        """The finders that code has put on `sys.meta_path`."""
+        listed = surely(self.installation.sys.slots.get("meta_path"))
+        hooks = map(surely, listed.slots[ITEMS]) if isinstance(listed, Sequence) else ()
+        return [hook for hook in hooks if isinstance(hook, Instance | Class)]
+
+    def find(self, name: str, folders: list[Value]) -> Found | None:
+        return self.installation.finder.find(name, [f for f in folders if isinstance(f, str)])
 
     def run_script(self, module: Module) -> None:
         """Run code that is not imported, and so leaves no trace."""
-        self._enter(module)
+        self.running.append((module, len(self.log.loads)))
         try:
-            self._interpret(self, module)
+            self._interpreter.run(self, module)
         finally:
-            self.runs.pop()
+            self.running.pop()
 
-    def search_folders(self, package: Module | None) -> list[str]:
-        folders = self.state.path if package is None else package.folders or ()
-        return [folder for folder in folders if isinstance(folder, str)]
-
-    def _carry_out(self, request: requests.Request, line: Line | None) -> Value:
-        outer, self._line = self._line, line or self._line
-        try:
-            if isinstance(request, str):
-                return self.state.modules.get(request) or self._import(request)
-            if isinstance(request, requests.CountOn):
-                if not all(map(self.state.modules.__contains__, request.names)):
-                    raise ModelledError(frozenset())
-                return None
-            self._effects += 1
-            if isinstance(request, requests.ImportFile):
-                return self._load(request.name, request.found)
-            if isinstance(request, requests.OpenLibrary):
-                flags = Flags(request.mode, request.mode_line)
-                return self._open(request.name, flags, "OSError")
-            return self._change(request)
-        finally:
-            self._line = outer
-
-    def _change(self, request: requests.Request) -> None:
-        state = self.state
+    def _serve(self, request: Request) -> None:
         match request:
-            case requests.SetFlags(mode, inherits, line):
-                base = self.runs[-1].flags if inherits else Flags()
-                certain = base.certain and (mode is Mode.NOW or self.doubts == self.runs[-1].doubts)
-                state.flags = Flags(
-                    base.mode | mode, line if Mode.GLOBAL in mode else base.source, certain
-                )
+            case requests.OpenExtension(path):
+                self._open_extension(path)
+            case requests.OpenLibrary(name, mode, mode_source):
+                self._open(name, mode, mode_source, "OSError")
             case requests.AddSearchFolder(folder):
                 self.log.add_search_folder(folder)
-            case requests.ChangePath():
-                self._change_path(request)
-            case requests.Rebind(name, None):
-                state.modules.pop(name, None)
-            case requests.Rebind(name, Module() as module):
-                state.modules[name] = module
-            case requests.Unfollowed((file, number), reason, is_global):
-                self.log.unchecked[Unchecked(file, f"line {number}: {reason}")] = None
-                if is_global:
-                    self.log.unfollowed_global[Source(file, number)] = None
-                state.doubted |= {self._running_package()}
-            case requests.CarryOn(is_import_error):
-                if self.doubts or (is_import_error and self.runs[-1].guards):
-                    raise ModelledError(exception_kinds("ImportError"))
-                state.doubted |= {self._running_package()}
+            case requests.MissLibrary(name):
+                self.log.missed_libraries[MissedLibrary(name, as_source(self.place))] = None
+            case requests.MissExtension(name, folders):
+                self._without_file(name, None, [*folders])
+            case requests.StopShort(source, reason, may_preload, is_global):
+                self.log.add_unchecked(source, reason)
+                self.log.unfollowed_global |= dict.fromkeys([source] * is_global)
+                self.state.doubted |= {self._package} if may_preload else set()
+            case requests.Escape(error, is_doubtful):
+                self._escape(error, is_doubtful)
+            case requests.Extend(sequence, items):
+                self.write(sequence, ITEMS, bounded(sequence.slots[ITEMS] + items))
+            case Write(table, key, value):
+                self.write(self._current(table), key, value)
 
-    def _change_path(self, change: requests.ChangePath) -> None:
-        path = self.state.path
-        path[:] = [entry for entry in path if entry not in change.removed]
-        for index, entry in change.inserted:
-            if entry not in path:
-                path.insert(len(path) if index is None else index, entry)
+    def _escape(self, error: RaisedError, is_doubtful: bool) -> None:
+        """Raise `error` in the importing module, or go past it if it has nothing to do with loads.
 
-    def _trace_path(self, run: Execution) -> None:
-        """Code changes `sys.path` as it would any list, so the trace learns of it afterwards."""
-        path = self.state.path
-        if path != run.path:
-            last_kept = max((i for i, entry in enumerate(path) if entry in run.path), default=-1)
-            inserted = tuple(
-                (index if index < last_kept else None, entry)
-                for index, entry in enumerate(path)
-                if entry not in run.path and isinstance(entry, str)
-            )
-            removed = tuple(entry for entry in run.path if entry not in path)
-            run.trace.append((requests.ChangePath(removed, inserted), None, 0, 0, None))
-            run.path = path.copy()
+        So a package that lacks a pure-Python dependency still has its own libraries checked.
+        """
+        error.script_source = error.script_source or self.place.script_source
+        if error.source and error.is_sure and not (error.is_native or error.missed):
+            cause = self._likely_cause()
+            is_doubtful |= not error.kinds.isdisjoint(_SLIPS)
+            error = replace(error, load=cause, is_sure=cause is not None or not is_doubtful)
+        is_expected = error.is_sure or "ImportError" in error.kinds or error.is_native
+        is_awaited = self.place.is_guarded or self.place.condition is not None
+        if (is_awaited and is_expected) or (error.is_native and error.is_sure):
+            raise error
+        if not self.running[-1][0].is_standard or error.is_sure:
+            self.log.passed.append(error)
+            self.state.doubted |= {self._package}
 
-    def _import(self, name: str) -> Module:
+    def _likely_cause(self) -> Value:
+        """A package may catch a failed load, note it, and raise later."""
+        package = self._package
+        starts = [first for module, first in self.running if module.name.split(".")[0] == package]
+        return self.log.nearest_failure(starts[-1]) or self.log.nearest_failure(starts[0])
+
+    @property
+    def _package(self) -> str:
+        return self.running[-1][0].name.partition(".")[0] if self.running else ""
+
+    def _import(self, name: str) -> Value:
         modules = self.state.modules
-        parent_name = name.rpartition(".")[0]
-        parent = (modules.get(parent_name) or self._import(parent_name)) if parent_name else None
-        if name in modules or self.installation.traces.take_shortcut(name, parent, self.state):
-            return modules[name]
-        folders = self.search_folders(parent)
-        found = (
-            None
-            if name in self.installation.built_in
-            else self.installation.finder.find(name, folders)
-        )
-        if found is None or (found.file is None and name in self.installation.assumed):
+        if name not in modules:
+            parent_name = name.rpartition(".")[0]
+            parent = self._import(parent_name) if parent_name else None
+            if name not in modules:
+                self._import_anew(name, parent)
+        if name in self._undecided and not self.place.condition:
+            self.log.without_preloads = None  # what it loaded is sure to be there now
+        module = surely(modules.get(name, UNKNOWN))
+        if module is None:
+            raise RaisedError(exception_kinds("ModuleNotFoundError"), "ModuleNotFoundError")
+        return module
+
+    def _import_anew(self, name: str, parent: Value) -> None:
+        installation, modules = self.installation, self.state.modules
+        folders = self.folders(parent)
+        found = None if name in READY else self.find(name, folders)
+        if found is None or (found.file is None and name in installation.fileless):
             modules[name] = self._without_file(name, parent, folders)
-            return modules[name]
-        key = (name, not self.doubts, not self.guards)
-        if key in self._failed and self._failed[key][1] == self.log.progress:
-            self._effects += 1
-            raise self._failed[key][0]
-        effects, count = self._effects, len(modules)
+            return
+        if self.place.condition:
+            self._undecided.add(name)
+        if name in self._failed and self._failed[name][1] == self._circumstances():
+            raise self._failed[name][0]
         try:
-            module = self._load(name, found)
-        except ModelledError as error:
+            self._load(name, found)
+        except RaisedError as error:
             modules.pop(name, None)
-            self._failed[key] = error, self.log.progress
+            self._failed[name] = error, self._circumstances()
             raise
-        if effects == self._effects:
-            self.installation.traces.add_shortcut(name, parent, self.state, len(modules) - count)
-        return module
 
-    def _without_file(self, name: str, parent: Module | None, folders: list[str]) -> Module:
-        """A module that is built in, or that its parent may have made. Any other is missing."""
-        if parent is None and name in self.installation.assumed:
-            return Module(name, standard=True)
-        if parent is not None and parent.folders is None:
-            return Module(name, standard=parent.standard)
-        self._effects += 1
-        other_abi = self.installation.finder.other_abi(name, folders)
-        missed = MissedModule(name, as_source(self._line), True, other_abi)
-        in_library = self.runs[-1].module.standard
-        if not in_library:
-            self.log.missed.setdefault(missed, not (self.guards or self.doubts))
-        # A hook may supply a submodule, or a module that has left the standard library.
-        may_be_hooked = parent or name in sys.stdlib_module_names or UNKNOWN in self.state.path
-        firm = bool(other_abi) or not (in_library or may_be_hooked)
-        kinds = exception_kinds("ModuleNotFoundError")
-        raise ModelledError(kinds, f"No module named '{name}'", missed=missed, firm=firm)
+    def _circumstances(self) -> object:
+        """What code may change before it tries a failed import again."""
+        sys, place = self.installation.sys, self.place
+        changeable = self.installation.environ.slots.copy(), sys.slots[FLAGS], self.folders(None)
+        return self.log.progress, place.condition is None, place.is_guarded, changeable
 
-    def _load(self, name: str, found: Found) -> Module:
-        module = Module(name, found.file, list(found.folders) or None, found.standard)
-        if found.file and found.is_extension:
-            load = self._open(found.file, self.state.flags, "ImportError")
-            if name == "_ctypes" and load.outcome.root:
-                self.state.ctypes_file = load.outcome.root.file.path
-        elif found.file:
-            return self._run(module, found.file)
-        self.state.modules[name] = module
-        return module
-
-    def _open(self, name: str, flags: Flags, exception: str) -> Load:
-        self._effects += 1
-        if self.doubts:
-            flags = replace(flags, certain=False)
-        caller = self.state.ctypes_file if exception == "OSError" else None
-        doubted = self._running_package() in self.state.doubted
-        load = self.log.open(name, flags, self._line, caller, doubted)
-        if load.outcome.failures:
-            firm = load.certain or bool(self.doubts)
-            raise ModelledError(exception_kinds(exception), load.outcome.error, load, firm=firm)
-        return load
-
-    def _run(self, module: Module, file: str) -> Module:
-        modules, flags = self.state.modules, self.state.flags
-        modules[module.name] = module
-        if file in self._running:  # it has taken itself out of `sys.modules` and imports itself
-            self._effects += 1
-            return module
-        run = self._enter(module)
-        self._running.add(file)
-        try:
-            is_shallow = len(self.runs) <= MAX_IMPORT_DEPTH
-            for earlier, trace in (
-                self.installation.traces.of(module.name, file) if is_shallow else ()
-            ):
-                modules[module.name] = earlier
-                if self._replay(trace, run):
-                    return modules.get(module.name, earlier)
-                self.state.flags = flags
-                self._effects += 1
-            self._effects += 1
-            modules[module.name], run.path = module, self.state.path.copy()
-            if reason := self._read(module, file):
-                self.log.unchecked[Unchecked(file, reason)] = None
-                self.state.doubted |= {self._running_package()}
+    def _without_file(self, name: str, parent: Value, folders: list[Value]) -> Value:
+        """A module that is built in, or that its parent or a hook makes. Any other is missing."""
+        installation = self.installation
+        if name in installation.fileless or (isinstance(parent, Module) and parent.is_standard):
+            if not any(isinstance(folder, str) for folder in folders) or parent is None:
+                return installation.fileless_module(name)
+        elif parent is not None and not _has_only_files(parent, folders):
+            return UNKNOWN
+        known = [folder for folder in folders if isinstance(folder, str)]
+        other_abi = installation.finder.other_abi(name, known)
+        in_library = bool(self.running) and self.running[-1][0].is_standard
+        if not other_abi and not in_library:
+            module = self._interpreter.ask_hooks(self, name)
+            if module is not None:
                 return module
-            self._interpret(self, module)
-            self._trace_path(run)
-        finally:
-            self.runs.pop()
-            self._running.remove(file)
-        self.installation.traces.add(module, run.trace)
-        return modules.get(module.name, module)
-
-    def _read(self, module: Module, file: str) -> str | None:
-        """Give a module its source, or say why it cannot be followed."""
-        if len(self.runs) > MAX_IMPORT_DEPTH:
-            return f"it is more than {MAX_IMPORT_DEPTH} imports deep"
-        if not file.endswith(".py"):
-            return "the module has no source"
-        try:
-            module.source = self.installation.sources.open(file, module.name, module.standard)
-        except OSError as error:
-            return f"the source cannot be read: {error.strerror}"
-        return None
-
-    def _enter(self, module: Module) -> Execution:
-        state = self.state
-        self.runs.append(
-            Execution(module, state.flags, self.doubts, self.guards, state.path.copy())
+        source = as_source(self.place)
+        missed = MissedModule(name, source, True, other_abi)
+        if not in_library:
+            self.log.missed.setdefault(missed, False)
+        is_sure = bool(other_abi) or not (in_library or name in MODULES or folders != known)
+        kinds, message = exception_kinds("ModuleNotFoundError"), f"No module named '{name}'"
+        raise RaisedError(
+            kinds, "ModuleNotFoundError", message, missed=missed, source=source, is_sure=is_sure
         )
-        return self.runs[-1]
 
-    def _replay(self, trace: list[Event], run: Execution) -> bool:
-        """Whether every request fared as it did when the trace was made."""
+    def _load(self, name: str, found: Found) -> None:
         modules = self.state.modules
-        for request, line, doubts, guards, failure in trace:
-            if type(request) is str and request in modules and not failure:
-                continue
-            self.doubts, self.guards = run.doubts + doubts, run.guards + guards
-            try:
-                self._carry_out(request, line)
-                now = None
-            except ModelledError as error:
-                now = error.summary
-            finally:
-                self.doubts, self.guards = run.doubts, run.guards
-            if now != failure:
+        if found.file and found.is_extension:
+            self._open_extension(found.file)
+        if found.file is None or found.is_extension:
+            modules[name] = new_module(name, found)
+            return
+        self.running.append((Module(name, found.file, found.standard), len(self.log.loads)))
+        try:
+            traces = self.installation.traces.setdefault((name, found.file), [])
+            is_shallow = len(self.running) <= MAX_IMPORT_DEPTH
+            if not (is_shallow and any(self._replay(trace) for trace in traces.copy())):
+                modules[name] = module = new_module(name, found)
+                self._run(module, found.file, traces)
+        finally:
+            self.running.pop()
+
+    def _run(self, module: Module, file: str, traces: list[Trace]) -> None:
+        reason = None
+        try:
+            if len(self.running) > MAX_IMPORT_DEPTH:
+                reason = f"it is more than {MAX_IMPORT_DEPTH} imports deep"
+            elif not file.endswith(".py"):
+                reason = "the module has no source"
+            else:
+                module.source = self.installation.sources.open(file)
+        except OSError as error:
+            reason = f"the source cannot be read: {error.strerror}"
+        if reason:
+            module.slots[UNKNOWN] = UNKNOWN
+            self.log.unchecked[Unchecked(file, reason)] = None
+            self.state.doubted |= {self._package}
+            return
+        possible = self.possible_failures
+        trace = self._interpreter.run(self, module)
+        # A trace has no way to say which handler may catch a failure on an undecided path.
+        if possible == self.possible_failures and trace.is_reusable:
+            traces[:] = [trace, *traces[: _MAX_TRACES - 1]]
+
+    def _replay(self, trace: Trace) -> bool:
+        """Whether the module would run as it did when the trace was made."""
+        written = trace.reads.keys() & self.state.writes.keys()
+        if any(seen_in(*cell) != trace.reads[cell] for cell in written):
+            return False
+        modules, possible = self.state.modules, self.possible_failures
+        modules[trace.module.name] = trace.module
+        earlier: list[tuple[Table, Value, Value]] = []
+        for request, place, outcome in trace.events:
+            if type(request) is str and modules.get(request, UNBOUND) is outcome:
+                if not self._undecided:
+                    continue
+            elif isinstance(request, Write | requests.Extend):
+                table, key = self._current(request[0]), request[1] if len(request) > 2 else ITEMS
+                earlier.append((table, key, table.slots.get(key, UNBOUND)))
+            if not self._fares_alike(request, place, outcome, trace) or (
+                possible != self.possible_failures
+            ):
+                for change in reversed(earlier):
+                    self.write(*change)
                 return False
         return True
 
-    def _running_package(self) -> str:
-        return self.runs[-1].module.name.partition(".")[0]
+    def _fares_alike(self, request: Request, place: Place, outcome: Value, trace: Trace) -> bool:
+        if isinstance(request, Read):
+            return bool(seen_in(self._current(request.table), request.key) == request.seen)
+        try:
+            now = self.serve(request, place)
+        except RaisedError as error:
+            return bool(error.summary == outcome)
+        if now is outcome or not isinstance(now, Module) or not isinstance(outcome, Module):
+            return type(now) is type(outcome)
+        # The module that it imports has run in another way.
+        reads = ((key, seen) for (table, key), seen in trace.reads.items() if table is outcome)
+        return all(seen_in(now, key) == seen for key, seen in reads)
+
+    def _current(self, table: Table) -> Table:
+        """This session's run of a module, where a trace holds another."""
+        module = self.state.modules.get(table.name) if isinstance(table, Module) else None
+        return module if isinstance(module, Module) and module.file == _file(table) else table
+
+    def _open_extension(self, path: str) -> None:
+        slots = self.installation.sys.slots
+        flags, setter = slots[FLAGS], surely(slots.get(FLAGS_SOURCE))
+        setter = setter if isinstance(setter, Source) else None
+        if not isinstance(flags, int):
+            flags, source = 0, setter or as_source(self.place) or Source(path, 0)
+            reason = "the flags given to sys.setdlopenflags are not known"
+            self._serve(requests.StopShort(source, reason, True, True))
+        self._open(path, mode_of(flags, self.installation.python), setter, "ImportError")
+
+    def _open(self, name: str, mode: Mode, mode_source: Source | None, kind: str) -> None:
+        caller = self._ctypes_image() if kind == "OSError" else None
+        is_doubted = self._package in self.state.doubted
+        load = self.log.open(
+            name, mode, mode_source, self.place, kind == "OSError", caller, is_doubted
+        )
+        if load.outcome.failures:
+            is_sure = load.certain or load.condition is not None
+            raise RaisedError(
+                exception_kinds(kind), kind, load.outcome.error, load=load, is_sure=is_sure
+            )
+
+    def _ctypes_image(self) -> Image | None:
+        """ctypes calls the loader from its extension module, whose search path then applies."""
+        file = _file(self.state.modules.get("_ctypes"))
+        path = file and self.installation.filesystem.real(file)
+        return next((i for i in self.state.process.links if i.file.path == path), None)
+
+
+def new_module(name: str, found: Found) -> Module:
+    module = Module(name, found.file, found.standard)
+    if found.folders:
+        module.slots["__path__"] = Sequence(module.owner, "list", found.folders)
+    if found.is_extension:
+        module.slots[UNKNOWN] = UNKNOWN
+    module.slots |= {"__file__": found.file, "__package__": module.package}
+    return module
+
+
+def _file(module: Value) -> str | None:
+    return module.file if isinstance(module, Module) else None
+
+
+def _has_only_files(parent: Value, folders: list[Value]) -> bool:
+    """An extension registers its own submodules, and so does a package with an empty path."""
+    if not isinstance(parent, Module) or type(parent.slots.get("__path__")) is Maybe:
+        return False
+    return bool(folders) and (parent.source is not None or parent.file is None)

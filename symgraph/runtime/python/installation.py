@@ -1,64 +1,76 @@
-"""What all the sessions of one environment share."""
+"""What all the sessions of one environment's Python share."""
 
-import sys
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from symgraph.binary.cache import Cache
+from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
-from symgraph.model.known import read_table
-from symgraph.runtime.python.reading.effects import Tracer
-from symgraph.runtime.python.reading.sources import Sources
+from symgraph.runtime.python.finder import Finder
 from symgraph.runtime.python.search_path import read_site
-from symgraph.runtime.python.traces import Traces
-from symgraph.runtime.python.values import Value
+from symgraph.runtime.python.standard import fileless_modules
+from symgraph.runtime.python.syntax.sources import Sources
+from symgraph.runtime.python.traces import Trace
+from symgraph.runtime.python.values import MORE, Dict, Module, Owner, Sequence, Table, Value
+
+FLAGS, FLAGS_SOURCE = "<dlopen flags>", "<who set them>"
+"""Slots of `sys`."""
+RTLD_NOW = 2
 
 
 class Installation:
-    """The environment, and the traces of the modules run in it so far."""
-
     def __init__(
         self,
         python: Python,
         variables: Mapping[str, str],
-        sources: Sources,
-        extra_folders: Sequence[str],
+        filesystem: FileSystem,
+        cache: Cache,
+        extra_folders: Iterable[str],
     ) -> None:
         self.python = python
-        self.filesystem = filesystem = sources.filesystem
+        self.filesystem = filesystem
         self.variables = variables
-        self.variables_read: dict[str, str | None] = {}
-        listed = (self.variable("PYTHONPATH") or "").split(";" if self.is_windows else ":")
+        self.variables_used: set[str] = {"PYTHONPATH"}
+        """Those that the code read on its way to a load."""
+        listed = variables.get("PYTHONPATH", "").split(";" if self.is_windows else ":")
         self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
         self.site = read_site(python, filesystem, self.leading)
-        self.finder = sources.finder(python, self.site)
-        self.sources = sources
-        self.traces = Traces()
-        self.sys_path: list[Value] = []
-        """The list that running code sees. It is one object, as shared modules may keep it."""
-        self.lost: dict[str, set[str]] = {}
-        """For each package, the submodules that were installed and are gone."""
+        self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
+        self.fileless = fileless_modules(self.is_windows, self.finder.locate("os") is not None)
+        self.sources = Sources(filesystem, cache)
+        self.traces: dict[tuple[str, str], list[Trace]] = {}
+        self.lost: set[str] = set()
+        """The extension modules that were installed and are gone."""
         self.constants: dict[str, Value] = {}
         """Values in the standard library, by dotted name."""
-        self.built_in, self.assumed = self._fileless_modules()
-        self.tracer = Tracer(self.sources, self.finder, self.assumed)
+        self.package_steps: Counter[str] = Counter()
+        self.idle_runs: Counter[int] = Counter()
+        """How often in a row a function has run and imported nothing, by the id of its code."""
+        self.reach: dict[object, Any] = {}
+        """What is known of whether a function may load something."""
+
+        self.owner = owner = Owner(None)
+        self.environ = Table(owner, {**variables})
+        self.modules = Table(owner)
+        """`sys.modules`. Each step puts its session's own dict in it."""
+        self.built_in: dict[str, Module] = {}
+        self.builtins = self.fileless_module("builtins")
+        self.sys = self.fileless_module("sys")
+        self.sys.owner = self.builtins.owner = owner
+        self.sys.slots |= {
+            FLAGS: RTLD_NOW,
+            "meta_path": Sequence(owner, "list", [MORE]),
+            "modules": Dict(self.modules),
+            # Code counts on the first entry being the script's folder, which is not searched here.
+            "path": Sequence(owner, "list", ["", *self.site.search_path]),
+        }
 
     @property
     def is_windows(self) -> bool:
         return self.python.platform == "win32"
 
-    @property
-    def variables_used(self) -> dict[str, str]:
-        """Those that were read, and are set."""
-        return {name: text for name, text in self.variables_read.items() if text is not None}
-
-    def variable(self, name: str) -> str | None:
-        """Read an environment variable, and note that it had a say."""
-        return self.variables_read.setdefault(name, self.variables.get(name))
-
-    def _fileless_modules(self) -> tuple[frozenset[str], frozenset[str]]:
-        """The modules that are always built in, and those taken to be if no file is found."""
-        listed = read_table(__package__, "built_in.toml")
-        own, foreign = ("windows", "posix") if self.is_windows else ("posix", "windows")
-        has_library = self.finder.locate("os") is not None
-        names = {n for n in sys.stdlib_module_names if n.startswith("_") or not has_library}
-        names.update(listed["always"], listed["compiled"], listed[own])
-        return frozenset(listed["always"]), frozenset(names.difference(listed[foreign]))
+    def fileless_module(self, name: str) -> Module:
+        if name not in self.built_in:
+            self.built_in[name] = Module(name, is_standard=True)
+        return self.built_in[name]

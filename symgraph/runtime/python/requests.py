@@ -1,93 +1,129 @@
-"""What running code asks of its process. A module's trace is a list of these."""
+"""What running code asks of its process, and the exceptions that it gets back."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from symgraph.loader.process import Mode
-from symgraph.runtime.python.finder import Found
-from symgraph.runtime.python.values import Line, Module
+from symgraph.model.finding import Source
+from symgraph.runtime.loads import Condition, Load, MissedModule
+from symgraph.runtime.python.values import UNKNOWN, Sequence, Table, Value
 
 
-@dataclass(frozen=True)
-class ImportFile:
-    """Load a module from a file that the code has picked itself."""
+@dataclass(eq=False)
+class RaisedError(Exception):
+    """An exception in the modelled code."""
 
-    name: str
-    found: Found
+    kinds: frozenset[str]
+    """The names of its class and of that class's ancestors."""
+    kind: str
+    message: Value = UNKNOWN
+    value: Value = None
+    """The object that a handler gets, if the code made one."""
+    load: Load | None = None
+    """The failed load behind it, even if a handler has since raised another exception."""
+    missed: MissedModule | None = None
+    source: Source | None = None
+    """The `raise` statement."""
+    script_source: Source | None = None
+    is_sure: bool = True
+    """False if code that was not followed may have prevented it."""
+
+    @property
+    def is_native(self) -> bool:
+        """Whether a native file is its cause."""
+        return bool(self.load or (self.missed and self.missed.other_abi))
+
+    @property
+    def summary(self) -> object:
+        """All that the code which meets it can go by."""
+        return self.kinds, self.message, self.is_native, self.is_sure
 
 
-@dataclass(frozen=True)
-class OpenLibrary:
+class Place(NamedTuple):
+    """Where a request is made."""
+
+    line: tuple[str, int] | None = None
+    condition: Condition | None = None
+    is_guarded: bool = False
+    """A `try` with handlers is open around it."""
+    script_source: Source | None = None
+    """The line of the script that is being run, if any is."""
+
+
+class OpenExtension(NamedTuple):
+    path: str
+
+
+class OpenLibrary(NamedTuple):
     name: str
     mode: Mode
-    mode_line: Line
+    mode_source: Source
 
 
-@dataclass(frozen=True)
-class SetFlags:
-    """`sys.setdlopenflags`."""
-
-    mode: Mode
-    inherits: bool
-    """`mode` adds to the flags with which the running module was entered."""
-    mode_line: Line
-
-
-@dataclass(frozen=True)
-class AddSearchFolder:
+class AddSearchFolder(NamedTuple):
     folder: str
 
 
-@dataclass(frozen=True)
-class ChangePath:
-    """A change to `sys.path`."""
-
-    removed: tuple[str, ...]
-    inserted: tuple[tuple[int | None, str], ...]
-    """Each new entry after its index, which is None at the end."""
-
-
-@dataclass(frozen=True)
-class Rebind:
-    """A change to `sys.modules`."""
+class MissLibrary(NamedTuple):
+    """`find_library` found nothing."""
 
     name: str
-    module: Module | None
 
 
-@dataclass(frozen=True)
-class Unfollowed:
-    """Code that may load a library, and could not be followed."""
+class MissExtension(NamedTuple):
+    """The code needs a module that is in one of the folders, but built for another Python."""
 
-    line: Line
+    name: str
+    folders: tuple[str, ...]
+
+
+class StopShort(NamedTuple):
+    """Code that may load something was not followed."""
+
+    source: Source
     reason: str
-    is_global: bool = False
+    may_preload: bool
+    is_global: bool
 
 
-@dataclass(frozen=True)
-class CarryOn:
-    """Go past an exception that no native file caused, unless an importer will stop it."""
+class Escape(NamedTuple):
+    """An exception leaves the module's top level."""
 
-    is_import_error: bool
+    error: RaisedError
+    is_doubtful: bool
+    """Calls were skipped before it, which might have prevented it."""
 
 
-@dataclass(frozen=True)
-class CountOn:
-    """Fails unless these modules are imported, so that a statement importing them can wait."""
+class Read(NamedTuple):
+    """The code went by the value of a slot that differs between sessions."""
 
-    names: tuple[str, ...]
+    table: Table
+    key: Value
+    seen: Value
+
+
+class Write(NamedTuple):
+    table: Table
+    key: Value
+    value: Value
+
+
+class Extend(NamedTuple):
+    sequence: Sequence
+    items: tuple[Value, ...]
 
 
 Request: TypeAlias = (
     str
-    | ImportFile
+    | OpenExtension
     | OpenLibrary
-    | SetFlags
     | AddSearchFolder
-    | ChangePath
-    | Rebind
-    | Unfollowed
-    | CarryOn
-    | CountOn
+    | MissLibrary
+    | MissExtension
+    | StopShort
+    | Escape
+    | Read
+    | Write
+    | Extend
 )
 """A string is the absolute name of a module to import."""

@@ -8,8 +8,8 @@ from symgraph.environment.python import Python
 from symgraph.loader.process import Process
 from symgraph.runtime.loads import StepResult
 from symgraph.runtime.python.installation import Installation
-from symgraph.runtime.python.reading.sources import Sources
-from symgraph.runtime.python.session import PythonSession, Sessions
+from symgraph.runtime.python.session import PythonSession
+from symgraph.runtime.python.state import State
 
 
 class PythonRuntime:
@@ -25,9 +25,7 @@ class PythonRuntime:
     ) -> None:
         """`extra_folders` go on `sys.path` as the entries of PYTHONPATH do."""
         self.python = python
-        sources = Sources(filesystem, cache)
-        self._installation = Installation(python, variables, sources, extra_folders)
-        self._sessions = Sessions(self._installation)
+        self._installation = Installation(python, variables, filesystem, cache, extra_folders)
 
     @property
     def search_path(self) -> list[str]:
@@ -52,8 +50,7 @@ class PythonRuntime:
 
     def note_lost(self, paths: Iterable[str]) -> None:
         """Only a record can tell that `from package import name` meant a file that is gone."""
-        for name in filter(None, map(self.module_name, paths)):
-            self._sessions.note_lost(name)
+        self._installation.lost.update(filter(None, map(self.module_name, paths)))
 
     def find_module(self, name: str) -> str | None:
         """The file that importing `name` would pick."""
@@ -62,13 +59,14 @@ class PythonRuntime:
 
     def start(self, process: Process) -> tuple[PythonSession, StepResult]:
         """Run the code of `.pth` files and `sitecustomize`, whose exceptions Python survives."""
-        return self._sessions.start(process)
+        session = PythonSession(self._installation, State(process))
+        return session, session.start_up()
 
     def save(self) -> None:
         """Write what was learnt to the cache."""
         self._installation.sources.save()
-        self._sessions.transcript.save()
 
     def variables_used(self) -> dict[str, str]:
-        """The environment variables that were set and that the modelled code read."""
-        return dict(sorted(self._installation.variables_used.items()))
+        """The environment variables that were set and that code read on its way to a load."""
+        variables, used = self._installation.variables, self._installation.variables_used
+        return {name: variables[name] for name in sorted(used) if name in variables}

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
+from symgraph.model.finding import Unchecked
 
+_MAX_PATH_FILE_BYTES = 256 << 10
 _IMPORTED = re.compile(r"import\s+(\w+)")
 # An editable install's finder names its sources in a literal: `'name': '/path'` in a table, or
 # `('name', '/path')` as the arguments of a call.
@@ -20,8 +22,9 @@ class Site:
 
     search_path: list[str]
     editable_folders: dict[str, str]
-    scripts: list[tuple[str, str]]
+    scripts: list[tuple[str, bytes]]
     """Each `.pth` file that has code, with its text. Other lines are blank, to keep the numbers."""
+    unchecked: list[Unchecked]
 
 
 def read_site(python: Python, filesystem: FileSystem, leading: Iterable[str]) -> Site:
@@ -29,9 +32,10 @@ def read_site(python: Python, filesystem: FileSystem, leading: Iterable[str]) ->
     path = [*map(os.path.abspath, leading), *python.library_folders]
     editable: dict[str, str] = {}
     scripts = []
+    unchecked: list[Unchecked] = []
     for folder in python.site_folders:
         path.append(folder)
-        for file, lines in _path_files(folder, filesystem):
+        for file, lines in _path_files(folder, filesystem, unchecked):
             code = [line if line.startswith(("import ", "import\t")) else "" for line in lines]
             for line, statement in zip(lines, code, strict=True):
                 if statement:
@@ -41,14 +45,21 @@ def read_site(python: Python, filesystem: FileSystem, leading: Iterable[str]) ->
                     entry = os.path.join(folder, filesystem.locate(written.rstrip()))
                     path += filter(filesystem.is_dir, [os.path.normpath(entry)])
             if any(code):
-                scripts.append((file, "\n".join(code)))
-    return Site(list(dict.fromkeys(path)), editable, scripts)
+                scripts.append((file, "\n".join(code).encode(errors="surrogateescape")))
+    return Site(list(dict.fromkeys(path)), editable, scripts, unchecked)
 
 
-def _path_files(folder: str, filesystem: FileSystem) -> Iterator[tuple[str, list[str]]]:
+def _path_files(
+    folder: str, filesystem: FileSystem, unchecked: list[Unchecked]
+) -> Iterator[tuple[str, list[str]]]:
     for name in filesystem.entries(folder):
         if name.endswith((".pth", ".egg-link")) and not name.startswith("."):
             file = os.path.join(folder, name)
+            # PyTorch's saved models end in .pth too.
+            if filesystem.is_file(file) and filesystem.size(file) > _MAX_PATH_FILE_BYTES:
+                reason = f"a .pth file larger than {_MAX_PATH_FILE_BYTES >> 10} KiB is not read"
+                unchecked.append(Unchecked(file, reason))
+                continue
             lines = filesystem.text_or_nothing(file).splitlines()
             yield file, lines if name.endswith(".pth") else lines[:1]
 

@@ -1,220 +1,218 @@
 """The values of modelled code.
 
-A string, number, path or container that is known stands for itself. The classes here stand for the
-rest, and UNKNOWN for whatever cannot be told without running the code.
+None, a bool, a small int and a short text stand for themselves. Everything else is one of the
+classes here. A source can reach only what lies in their `slots`, never an attribute of the real
+object, and they compare and hash by identity, so nothing recurses through them.
 """
 
-import ast
-import builtins
-from dataclasses import dataclass, field
-from enum import Enum
-from pathlib import PurePath
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
-from symgraph.runtime.loads import Load, MissedModule
-from symgraph.runtime.python.reading.sources import SourceFile
+from symgraph.runtime.python.syntax.nodes import Code, Definition
+from symgraph.runtime.python.syntax.sources import SourceFile
 
 Value: TypeAlias = Any
-Line: TypeAlias = tuple[str, int]
-"""A file and a line in it."""
+Emit: TypeAlias = Callable[[Value], None]
 
-
-class _Marker(Enum):
-    UNKNOWN = "any value"
-    UNBOUND = "no value"
-
-
-UNKNOWN, UNBOUND = _Marker.UNKNOWN, _Marker.UNBOUND
-SCALARS = (str, int, float, bytes, PurePath, type(None), slice)
-SEQUENCES = (list, tuple)
-_COLLECTIONS = (list, tuple, set, frozenset)
-MAX_LENGTH = 100_000
-_MAX_INSPECTED = 5000
+MAX_TEXT = 200_000
+MAX_ITEMS = 20_000
+MAX_INT = 1 << 64
+ITEMS = "items"
+"""The one slot of a Sequence."""
+UNBOUND = object()
 
 
 @dataclass(eq=False, slots=True)
-class Module:
+class Unknown:
+    """A value that only running the code would give."""
+
+    options: tuple[Value, ...] = ()
+    """Objects that it may be, kept so that a load behind one of them is not lost."""
+
+
+UNKNOWN = Unknown()
+
+
+@dataclass(eq=False, slots=True)
+class Maybe:
+    """In a slot, a value that may not be there. In a Sequence, any number of such items."""
+
+    value: Value
+
+
+MORE = Maybe(UNKNOWN)
+
+
+class Owner(NamedTuple):
+    """Where a table was made."""
+
+    run: "Module | None"
+    """The module that was running, or None for the interpreter's own, such as `os.environ`."""
+    branch: int = 0
+    """The number of the innermost undecided branch of that run."""
+
+
+class Table:
+    """Whatever can change. The key UNKNOWN marks that it may have more than is known."""
+
+    __slots__ = ("original", "owner", "slots")
+
+    def __init__(self, owner: Owner, slots: dict[Value, Value] | None = None) -> None:
+        self.owner = owner
+        self.slots = {} if slots is None else slots
+        self.original: Mapping[Value, Value] = _UNCHANGED
+        """For each slot that another module has written to, the value that its owner left."""
+
+
+_UNCHANGED: Mapping[Value, Value] = {}
+Cell: TypeAlias = tuple[Table, Value]
+
+
+class Module(Table):
     """One run of a module. Sessions in which it would run the same way share it."""
 
-    name: str
-    file: str | None = None
-    folders: list[Value] | None = None
-    """`__path__`, if it is a package."""
-    standard: bool = False
-    source: SourceFile | None = None
-    variables: dict[str, Value] = field(default_factory=dict)
-    bound_at: dict[str, int] = field(default_factory=dict)
-    """The top-level statement that last bound each variable."""
-    done: set[int] = field(default_factory=set)
-    stars: list["Module"] = field(default_factory=list)
-    """The modules from which it has imported `*`."""
-    position: int = 0
-    """The top-level statements before this one are past, whether run or put off."""
+    __slots__ = ("file", "is_standard", "name", "source")
+
+    def __init__(self, name: str, file: str | None = None, is_standard: bool = False) -> None:
+        super().__init__(Owner(self), {"__name__": name, "__doc__": UNKNOWN})
+        self.name, self.file, self.is_standard = name, file, is_standard
+        self.source: SourceFile | None = None
 
     @property
     def package(self) -> str:
-        return self.name if self.folders is not None else self.name.rpartition(".")[0]
+        return self.name if "__path__" in self.slots else self.name.rpartition(".")[0]
 
 
-@dataclass(frozen=True)
-class External:
-    """Something in the standard library, by its dotted name."""
+class Sequence(Table):
+    __slots__ = ("kind",)
+
+    def __init__(self, owner: Owner, kind: str, items: Iterable[Value]) -> None:
+        """`kind` is `list`, `tuple` or `set`."""
+        super().__init__(owner, {ITEMS: bounded(tuple(items))})
+        self.kind = kind
+
+
+@dataclass(eq=False, slots=True)
+class Dict:
+    table: Table
+    """Its own, or for `globals()` and `__dict__` that of the object."""
+
+
+class External(NamedTuple):
+    """Something in the standard library, by its dotted name. A built-in has a plain name."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Alias:
-    """A name imported from a module, which is looked up when it is first read."""
+class Function(Table):
+    __slots__ = ("defaults", "definition", "module", "scopes", "source")
 
-    module: Module
-    name: str
+    def __init__(
+        self,
+        owner: Owner,
+        definition: Definition,
+        module: Module,
+        source: SourceFile,
+        scopes: tuple[Table, ...],
+    ) -> None:
+        """`scopes` are the variables around it, innermost first, without the module's."""
+        super().__init__(owner)
+        self.definition, self.module, self.source, self.scopes = definition, module, source, scopes
+        self.defaults: Mapping[str, Value] = _UNCHANGED
 
-
-@dataclass(frozen=True, eq=False)
-class Function:
-    node: ast.FunctionDef | ast.Lambda
-    module: Module
-    enclosing: tuple[dict[str, Value], ...]
-    """The variables of the functions around it, innermost first."""
-    decorators: frozenset[str] = frozenset()
-
-
-@dataclass(frozen=True, eq=False)
-class Class:
-    name: str
-    bases: tuple[Value, ...]
-    attributes: dict[str, Value]
-
-    def lineage(self) -> list[Value]:
-        """Itself and its ancestors, nearest first."""
-        found: list[Value] = [self]
-        for ancestor in found:
-            if isinstance(ancestor, Class):
-                found += [base for base in ancestor.bases if base not in found]
-        return found
-
-    def member(self, name: str) -> Value:
-        owners = (a for a in self.lineage() if isinstance(a, Class) and name in a.attributes)
-        return next((owner.attributes[name] for owner in owners), UNBOUND)
+    @property
+    def code(self) -> Code:
+        return self.source.code(self.definition)
 
 
-@dataclass(frozen=True, eq=False)
-class Instance:
-    type: Class
-    attributes: dict[str, Value]
+class Class(Table):
+    __slots__ = ("lineage", "metaclass")
+
+    def __init__(self, owner: Owner, bases: Iterable[Value], metaclass: "Class | None") -> None:
+        super().__init__(owner)
+        lines = [base.lineage if isinstance(base, Class) else (base,) for base in bases]
+        # Keeping the last mention of a shared ancestor gives Python's order for usual diamonds.
+        ancestors = dict.fromkeys(reversed([ancestor for line in lines for ancestor in line]))
+        ancestors.pop(External("object"), None)
+        self.lineage: tuple[Value, ...] = bounded((self, *reversed(ancestors)), 100)
+        inherited = (base.metaclass for base in self.lineage[1:] if isinstance(base, Class))
+        self.metaclass: Class | None = metaclass or next(filter(None, inherited), None)
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """An object of the standard library. Its methods are the externals `KIND.NAME`."""
+class Instance(Table):
+    __slots__ = ("type",)
 
-    kind: str
-    attributes: dict[str, Value] = field(default_factory=dict)
+    def __init__(self, owner: Owner, kind: Class | External, slots: dict[Value, Value]) -> None:
+        super().__init__(owner, slots)
+        self.type = kind
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Bound:
+    """A method, or a `functools.partial`."""
+
     function: Value
-    receiver: Value
+    arguments: tuple[Value, ...]
+    keywords: Mapping[str, Value] | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Suspended:
-    """The call of a `contextmanager` function, which runs when a `with` enters it."""
-
-    function: Function
-    variables: dict[str, Value]
+SCALARS = frozenset((type(None), bool, int, str, bytes))
+PATH = External("pathlib.Path")
 
 
-@dataclass(eq=False)
-class ModelledError(Exception):
-    """An exception in the modelled code."""
-
-    kinds: frozenset[str]
-    """The names of its class and of that class's ancestors."""
-    message: Value = UNKNOWN
-    load: Load | None = None
-    """The failed load behind it, even if a handler has since raised another exception."""
-    missed: MissedModule | None = None
-    firm: bool = True
-    """False if an import hook or other unmodelled code may well avert it."""
-
-    @property
-    def is_native(self) -> bool:
-        """Whether a native file is surely its cause."""
-        return self.firm and bool(self.load or (self.missed and self.missed.other_abi))
-
-    @property
-    def summary(self) -> object:
-        """All that the code which meets it can go by."""
-        return self.kinds, self.message, self.is_native
+def bounded(items: tuple[Value, ...], most: int = MAX_ITEMS) -> tuple[Value, ...]:
+    return items if len(items) <= most else (*items[: most - 1], MORE)
 
 
-class ExhaustedError(Exception):
-    """The code took more steps than it was allowed."""
+def plain(value: Value) -> Value:
+    """What an operation on scalars gave, if it is small enough to keep."""
+    if isinstance(value, str | bytes):
+        return value if len(value) <= MAX_TEXT else UNKNOWN
+    return value if value is None or (isinstance(value, int) and abs(value) <= MAX_INT) else UNKNOWN
 
 
-def exception_kinds(name: str) -> frozenset[str]:
-    """The names under which a built-in exception is caught."""
-    kind = getattr(builtins, name, None)
-    if not (isinstance(kind, type) and issubclass(kind, BaseException)):
-        return frozenset((name, "Exception", "BaseException"))
-    return frozenset(ancestor.__name__ for ancestor in kind.__mro__)
+def is_same(first: Value, second: Value) -> bool:
+    if type(first) in SCALARS or isinstance(first, External | tuple):
+        return type(first) is type(second) and bool(first == second)
+    return first is second
 
 
-def is_known(value: Value) -> bool:
-    """Whether it is plain data throughout, and small, so that Python's own operations apply."""
-    if isinstance(value, str):  # the commonest by far
-        return len(value) <= 10 * MAX_LENGTH
-    queue = [value]
-    size = 0
-    for item in queue:
-        if isinstance(item, _COLLECTIONS):
-            queue += item
-        elif isinstance(item, dict):
-            queue += [*item, *item.values()]
-        elif isinstance(item, (str, bytes)):
-            size += len(item)
-        elif not isinstance(item, SCALARS):
-            return False
-        if len(queue) > _MAX_INSPECTED or size > 10 * MAX_LENGTH:
-            return False
-    return True
+def is_instance_of(value: Value, kind: str) -> bool:
+    """Whether it is a modelled object of the standard library's class `kind`."""
+    return isinstance(value, Instance) and value.type == (kind,)
 
 
-def is_vague(value: Value) -> bool:
-    """Whether not even its type is known."""
-    return value is UNKNOWN or isinstance(value, External)
+def surely(value: Value) -> Value:
+    """A slot's value, taken to be there."""
+    return value.value if type(value) is Maybe else value
 
 
-def truth(value: Value) -> bool | None:
-    if is_vague(value):
-        return None
-    if isinstance(value, Instance):
-        custom = any(value.type.member(name) is not UNBOUND for name in ("__bool__", "__len__"))
-        return None if custom else True
-    if isinstance(value, SEQUENCES) and value and all(item is UNKNOWN for item in value):
-        return None
-    return bool(value)
-
-
-def items_of(value: Value) -> list[Value]:
-    """What iteration gives. An UNKNOWN item stands for any number of them."""
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=repr)
-    return list(value) if isinstance(value, list | tuple | dict | str) else [UNKNOWN]
-
-
-def text_of(value: Value) -> str | None:
-    """A string or a path as text."""
-    return str(value) if isinstance(value, str | PurePath) else None
+def one_of(values: Iterable[Value]) -> Unknown:
+    options: dict[Value, None] = {}
+    for value in map(surely, values):
+        if type(value) is Unknown:
+            options.update(dict.fromkeys(value.options))
+        elif type(value) not in SCALARS and value is not UNBOUND:
+            options[value] = None
+    return Unknown(tuple(options)) if options else UNKNOWN
 
 
 def either(first: Value, second: Value) -> Value:
-    """What is known of a value that is one of the two."""
-    if first is second or first is UNBOUND:
-        return second
-    if isinstance(first, Alias | External):
-        return first if first == second else UNKNOWN
-    return first if is_known((first, second)) and first == second else UNKNOWN
+    """What is known of a slot that holds one of the two."""
+    if is_same(first, second):
+        return first
+    if first is UNBOUND or second is UNBOUND:
+        return Maybe(surely(second if first is UNBOUND else first))
+    if type(first) is Maybe or type(second) is Maybe:
+        return Maybe(either(surely(first), surely(second)))
+    if type(first) is tuple:
+        return _either_items(first, second)
+    return one_of((first, second))
+
+
+def _either_items(first: tuple[Value, ...], second: tuple[Value, ...]) -> tuple[Value, ...]:
+    pairs = enumerate(zip(first, second, strict=False))
+    shared = next((i for i, (a, b) in pairs if a is not b), min(len(first), len(second)))
+    rest = dict.fromkeys(map(surely, (*first[shared:], *second[shared:])))
+    return bounded((*first[:shared], *map(Maybe, rest)))

@@ -1,6 +1,5 @@
 """No source may crash the model or keep it busy."""
 
-import ast
 import os
 import random
 import sysconfig
@@ -8,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from symgraph.runtime.python.reading import sources
-from symgraph.runtime.python.reading.text import statement_starts
+from symgraph.runtime.python.syntax import sources
+from tests.runtime.python.cutting import differences
 from tests.runtime.python.sites import loaded
 
 AWKWARD = {
@@ -25,6 +24,12 @@ AWKWARD = {
     "nul": "ctypes.CDLL('/a\\0b') if os.path.exists('/a\\0b') else os.listdir('/\\0')",
     "odd arguments": "ctypes.CDLL, __import__(''), __import__('..'), os.path.join(), ''.join(1)",
     "above the top": "try:\n    from .... import x\nexcept ImportError:\n    ctypes.CDLL",
+    "named width": "ctypes.CDLL, '%(a)9999999999s' % {'a': 'a'}",
+    "nested": "t = ('a',)\nfor _ in range(60):\n    t = (t, t)\n{t}, t == (t, t), sorted([t])",
+    "many comments": "if ctypes:\n    pass\n" + "    # it's\n" * 50_000 + "    pass",
+    "long chain of tests": "if not os:\n    pass\n" + "elif os.x:\n    pass\n" * 3000,
+    "endless generators": "def g():\n    yield from g()\nlist(g())",
+    "endless attributes": "class A:\n    def __getattr__(s, n): return s.x\nA().y",
     "syntax of the future": "if ctypes.CDLL ?? None:\n    pass",
 }
 
@@ -35,8 +40,16 @@ def test_awkward_code_does_not_stop_the_import(site, name):
     assert loaded(site.run())[-1] == "ext"
 
 
-def test_newer_syntax_is_unchecked_only_where_it_matters(site):
-    code = "def f(x) -> ??:\n    pass\nif x ?? y:\n    import other\nimport ext"
+def test_syntax_of_a_later_python_is_followed(site):
+    code = (
+        'type A[T] = int\ndef f[T = int](d):\n    print(f"{d["k"]}")\n    import ext\nf({"k": 1})'
+    )
+    result = site.write({"pkg.py": code, "ext.so": "sound"}).run()
+    assert (loaded(result), result.unchecked) == (["ext"], ())
+
+
+def test_syntax_that_the_parser_lacks_is_unchecked(site):
+    code = "def f(x):\n    pass\nif x ?? y:\n    import other\nimport ext"
     result = site.write({"pkg.py": code, "ext.so": "sound", "other.py": ""}).run()
     assert loaded(result) == ["ext"]
     assert [entry.reason[:7] for entry in result.unchecked] == ["line 3:"]
@@ -60,12 +73,34 @@ def test_other_encodings_and_line_ends_are_read(site):
     assert loaded(site.write({"ext.so": "sound"}).run()) == ["ext"]
 
 
-def test_the_text_pass_finds_every_statement_that_the_parser_does():
+def test_cutting_out_bodies_drops_nothing_that_the_parser_finds():
     paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    for path in random.Random(0).sample(paths, 30):
-        text = path.read_text("utf-8")
-        found = {text.count("\n", 0, start) + 1 for start in statement_starts(text)}
-        assert {node.lineno for node in ast.parse(text).body} <= found, path
+    for path in random.Random(0).sample(paths, 15):
+        assert not differences(path.read_bytes()), path
+
+
+def test_a_body_that_leaves_its_indentation_is_still_followed(site):
+    code = "def f():\n    for name in [\n'ext',\n]:\n        __import__(name)\nf()"
+    assert loaded(site.write({"pkg.py": code, "ext.so": "sound"}).run()) == ["ext"]
+
+
+def test_a_huge_path_file_is_unchecked(site):
+    os.truncate(site.write({"weights.pth": ""}).folder / "weights.pth", 1 << 32)
+    _, result = site.runtime().start(site.process())
+    assert "larger than" in result.unchecked[0].reason
+
+
+def test_a_call_that_a_large_package_skips_is_unchecked_if_it_may_load(site):
+    helpers = "def step(n):\n    if n == 9000:\n        import ext\n"
+    calls = "".join(f"step({number})\n" for number in range(9001))
+    result = site.write({"pkg.py": helpers + calls, "ext.so": "sound"}).run()
+    assert (loaded(result), len(result.unchecked)) == ([], 1)
+
+
+def test_a_call_that_can_load_nothing_is_skipped_in_silence(site):
+    code = "def step(n):\n    return n + 1\n" + "step(1)\n" * 9000 + "import ext"
+    result = site.write({"pkg.py": code, "ext.so": "sound"}).run()
+    assert (loaded(result), result.unchecked) == (["ext"], ())
 
 
 def test_a_helper_that_keeps_importing_new_modules_is_followed_to_the_end(site):

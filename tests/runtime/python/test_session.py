@@ -1,11 +1,9 @@
-import time
-
 import pytest
 
 from symgraph.binary.cache import Cache
 from symgraph.loader.process import Mode, Outcome
-from symgraph.runtime.python.interpreter import modules
-from symgraph.runtime.python.reading import sources
+from symgraph.runtime.python.interpreter import statements
+from symgraph.runtime.python.syntax import sources
 from tests.runtime.python.sites import SUFFIX, loaded
 
 GUARD = """\
@@ -74,13 +72,13 @@ def test_an_unfollowed_load_is_unchecked_and_puts_a_later_failure_in_doubt(site)
     assert result.unchecked[0].reason.startswith("line 2: a library is loaded")
 
 
-def test_a_missing_module_is_an_error_only_as_the_step_itself(site):
+def test_the_model_goes_past_a_missing_module_and_reports_it(site):
     session = site.write(TWO | {"pkg.py": "import absent\nimport first"}).session()
     result = session.import_module("pkg")
-    assert (loaded(result), result.error) == (["first"], None)
+    assert (loaded(result), result.passed_error) == (["first"], "No module named 'absent'")
     assert [(m.name, m.swallowed) for m in result.missed] == [("absent", False)]
+    assert result.error is None
     assert session.import_module("absent").error == "No module named 'absent'"
-    assert session.import_module("pkg.absent").error is None  # a module may alias anything
 
 
 def test_a_missing_dependency_reaches_the_handler_of_an_importer(site):
@@ -141,18 +139,87 @@ def test_a_helper_that_loads_once_loads_in_every_session(site):
         assert loaded(start.fork().import_module(name)) == ["libbase", "ext"]
 
 
-def test_many_importers_do_not_walk_a_pure_closure_again(site, monkeypatch):
-    files = {f"big/m{i}.py": f"import big.m{i + 1}" for i in range(50)} | {"big/m50.py": ""}
-    files |= {"big/__init__.py": "import big.m0, first"}
-    start = site.write(TWO | files | {f"user{i}.py": "import big" for i in range(3)}).session()
+def test_a_module_is_interpreted_once_for_all_its_importers(site, monkeypatch):
+    files = {"big/__init__.py": "import big.inner, first", "big/inner.py": ""}
+    start = site.write(TWO | files | {f"user{i}.py": "import big" for i in range(2)}).session()
     start.fork().import_module("user0")
-    start.fork().import_module("user1")
-    entered, enter = [], modules.Importer._enter
-    monkeypatch.setattr(modules.Importer, "_enter", lambda i, m: entered.append(m) or enter(i, m))
+    begun, begin = [], statements.begin
+    monkeypatch.setattr(statements, "begin", lambda i, m: begun.append(m.name) or begin(i, m))
     fork = start.fork()
-    assert loaded(fork.import_module("user2")) == ["first"]
-    assert [module.name for module in entered] == ["user2", "big"]
-    assert fork.has_imported("big.m50")
+    assert loaded(fork.import_module("user1")) == ["first"]
+    assert (begun, fork.has_imported("big.inner")) == (["user1"], True)
+
+
+@pytest.mark.parametrize(
+    "setting", ["import config; config.FAST = True", "import os; os.environ['FAST'] = '1'"]
+)
+def test_what_an_importer_sets_holds_in_its_session_alone(site, setting):
+    code = "import config, os\nif config.FAST or 'FAST' in os.environ:\n    import first"
+    files = {"config.py": "FAST = False", "pkg.py": code, "user.py": f"{setting}\nimport pkg"}
+    start = site.write(TWO | files).session()
+    for _ in range(2):
+        assert loaded(start.fork().import_module("pkg")) == []
+        assert loaded(start.fork().import_module("user")) == ["first"]
+
+
+def test_a_failure_under_an_undecided_test_names_it_and_is_not_called_caught(site):
+    code = "import random\nif random.random() < 2:\n    pass\nelse:\n    import bad"
+    start = site.write({"bad.so": "broken", "pkg.py": code}).session()
+    for _ in range(2):
+        (load,) = start.fork().import_module("pkg").loads
+        assert (load.condition.text, load.condition.source.line) == ("not (random.random() < 2)", 2)
+        assert not load.swallowed
+
+
+def test_a_preload_that_may_not_happen_leaves_its_user_unchecked(site):
+    code = (
+        "import ctypes, random\nif random.random():\n    ctypes.CDLL(__file__[:-6] + 'libbase.so')"
+    )
+    files = {"ext.so": "needy", "libbase.so": "base", "pkg.py": f"{code}\nimport ext"}
+    assert [entry.reason[:7] for entry in site.write(files).run().unchecked] == ["line 4:"]
+
+
+def test_a_later_raise_is_laid_to_the_load_that_came_nearest(site):
+    code = """
+        found = None
+        for name in ("bad", "ext"):
+            try:
+                found = __import__(name)
+            except ImportError:
+                pass
+        if found is None:
+            raise RuntimeError("no backend")
+    """
+    result = site.write({"bad.so": "broken", "ext.so": "needy", "pkg.py": code}).run()
+    assert "undefined symbol: gone" in result.error
+    assert [load.swallowed for load in result.loads] == [False, True]
+
+
+def test_a_library_that_is_looked_up_and_not_found_is_noted(site):
+    code = "import ctypes.util as u\nif not u.find_library('nowhere'):\n    raise ImportError('no')"
+    result = site.write({"pkg.py": code}).run()
+    assert (result.passed_error, result.error_source.line) == ("ImportError: no", 3)
+    assert [(m.name, m.swallowed) for m in result.missed_libraries] == [("nowhere", False)]
+
+
+def test_an_extension_for_another_python_is_not_hidden_by_its_stubs(site):
+    files = {"pkg/ext.cpython-39-x86_64-linux-gnu.so": "sound", "pkg/ext/__init__.pyi": ""}
+    result = site.write(files | {"pkg/__init__.py": "from .ext import thing"}).run()
+    assert result.error == "No module named 'pkg.ext'"
+
+
+def test_an_import_hook_supplies_a_module_that_the_path_lacks(site):
+    code = """
+        import importlib.util, sys
+        class Finder:
+            def find_spec(self, name, path, target=None):
+                if name == "virtual":
+                    return importlib.util.spec_from_file_location(name, __file__[:-6] + "first.so")
+        sys.meta_path.append(Finder())
+        import virtual
+    """
+    result = site.write(TWO | {"pkg.py": code}).run()
+    assert (loaded(result), result.error) == (["first"], None)
 
 
 def test_a_package_may_swap_itself_for_its_extension(site):
@@ -226,32 +293,16 @@ def test_start_up_runs_pth_lines_and_sitecustomize(site):
     assert (loaded(result), result.loads[0].source.line) == (["libbase", "ext"], 2)
 
 
-def test_outlines_come_from_the_cache_until_a_file_changes(site, tmp_path, monkeypatch):
-    later = time.time() + 60  # a file that has just been written is not trusted
-    monkeypatch.setattr(time, "time", lambda: later)
+def test_parsed_sources_come_from_the_cache_until_a_file_changes(site, tmp_path, monkeypatch):
     cache = Cache(tmp_path / "cache")
-    runtime = site.write(TWO | {"pkg.py": "import first"}).runtime(cache=cache)
+    runtime = site.write(TWO | {"pkg.py": "def f():\n    import first\nf()"}).runtime(cache=cache)
     runtime.start(site.process())[0].import_module("pkg")
     runtime.save()
     with monkeypatch.context() as patch:
-        patch.delattr(sources, "make_outline")
+        patch.delattr(sources, "parse_module")
+        patch.delattr(sources, "parse_function")
         assert loaded(site.run(cache=cache)) == ["first"]
     assert loaded(site.write({"pkg.py": "import second"}).run(cache=cache)) == ["second"]
-
-
-def test_a_cached_run_follows_long_blocks_without_reading_the_source(site, tmp_path, monkeypatch):
-    later = time.time() + 60
-    monkeypatch.setattr(time, "time", lambda: later)
-    filler = "    pass\n" * 5
-    second, first = (f"{filler}    import {name}" for name in ("second", "first"))
-    code = f"import os\nif os.getenv('B'):\n{second}\nelse:\n{first}"
-    cache = Cache(tmp_path / "cache")
-    runtime = site.write(TWO | {"pkg.py": code}).runtime(cache=cache)
-    assert loaded(runtime.start(site.process())[0].import_module("pkg")) == ["first"]
-    runtime.save()
-    monkeypatch.delattr(sources, "_read")
-    result = site.run(cache=cache, variables={"B": "1"})
-    assert (loaded(result), result.loads[0].source.line) == (["second"], 8)
 
 
 @pytest.mark.parametrize("name", ["ext.so", "ext.abi3.so", f"ext{SUFFIX}"])

@@ -23,6 +23,6 @@ def _deleted(symptom: LibrariesDeleted, words: Words) -> Wording:
 def _import_fails(symptom: ImportFails, words: Words) -> Wording:
     assert symptom.run
     return Wording(
-        [f"{symptom.run.action} fails", f"{str(symptom.run.result.error).rstrip('.')}."],
+        [f"{symptom.run.action} fails", f"{str(symptom.run.result.any_error).rstrip('.')}."],
         "check the name and the environment, or install the package that is missing",
     )

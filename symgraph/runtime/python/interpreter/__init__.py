@@ -1,1 +1,1 @@
-"""A small, bounded abstract interpreter of Python."""
+"""Runs what an import runs, on the values of the model. Start at statements.py."""

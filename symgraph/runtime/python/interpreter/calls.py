@@ -1,137 +1,197 @@
-"""Calling a modelled value."""
+"""Calls, and what is assumed of those that are not followed."""
 
-import ast
+from collections.abc import Mapping
+from functools import partial
 
-from symgraph.runtime.python.context import Call, Context, Frame
-from symgraph.runtime.python.library.data import call_method, is_data
+from symgraph.runtime.python.interpreter import (
+    budget,
+    classes,
+    expressions,
+    loops,
+    objects,
+    statements,
+)
+from symgraph.runtime.python.interpreter.machine import ANY_ERROR, Frame, Machine
+from symgraph.runtime.python.interpreter.models import CLASSES, MODELS, Call
+from symgraph.runtime.python.interpreter.reach import may_load
+from symgraph.runtime.python.standard import EXCEPTIONS, HARMLESS, RUNS_CODE
+from symgraph.runtime.python.syntax.nodes import Code
 from symgraph.runtime.python.values import (
+    MORE,
     UNBOUND,
     UNKNOWN,
     Bound,
     Class,
-    ExhaustedError,
+    Dict,
+    Emit,
     External,
     Function,
-    Instance,
-    Model,
-    Suspended,
+    Maybe,
+    Module,
+    Table,
+    Unknown,
     Value,
     either,
+    one_of,
 )
 
-_MAX_CALL_DEPTH = 24
-# A function that leads to no load may still import, or give a path or a flag.
-_HELPER_STEPS, _CASUAL_STEPS = 500, 40
+MAX_CALL_DEPTH = 300
+_NO_KEYWORDS: Mapping[Value, Value] = {}
+
+
+class Nested:
+    """Counts a level of calls. Gives False, and says so, where there are too many."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    def __enter__(self) -> bool:
+        self._machine.spend(1)
+        self._machine.importer.calls += 1
+        if self._machine.importer.calls <= MAX_CALL_DEPTH:
+            return True
+        self._machine.stop_short(f"calls are nested more than {MAX_CALL_DEPTH} deep")
+        return False
+
+    def __exit__(self, *_: object) -> None:
+        self._machine.importer.calls -= 1
 
 
 def call(
-    context: Context, function: Value, arguments: list[Value], keywords: dict[str, Value]
+    machine: Machine,
+    function: Value,
+    arguments: list[Value],
+    keywords: Mapping[Value, Value] | None = None,
 ) -> Value:
-    match function:
-        case Bound():
-            return call(context, function.function, [function.receiver, *arguments], keywords)
-        case External():
-            return _call_external(function.name, Call(context, arguments, keywords))
-        case Function():
-            return _call_function(context, function, arguments, keywords)
-        case Class():
-            return _instantiate(context, function, arguments, keywords)
-        case Instance() if isinstance(method := function.type.member("__call__"), Function):
-            return _call_function(context, method, [function, *arguments], keywords)
-    return UNKNOWN
+    keywords = keywords or _NO_KEYWORDS
+    while type(function) is Bound:
+        machine.spend(1 + (len(arguments) >> 4))
+        arguments = [*function.arguments, *arguments]
+        keywords = {**function.keywords, **keywords} if function.keywords else keywords
+        function = function.function
+    if function is UNKNOWN:
+        return _unfollowed(machine, arguments, keywords)
+    with Nested(machine) as is_allowed:
+        if not is_allowed:
+            return UNKNOWN
+        if type(function) is Function:
+            return _call_function(machine, function, arguments, keywords)
+        if type(function) is External:
+            return _call_external(Call(machine, function.name, arguments, keywords))
+        if type(function) is Class:
+            return classes.construct(machine, function, arguments, keywords)
+        if (method := objects.special(machine, function, "__call__")) is not UNBOUND:
+            return call(machine, method, arguments, keywords)
+        for option in function.options if type(function) is Unknown else ():
+            _call_perhaps(machine, option, arguments, keywords)
+    return _unfollowed(machine, arguments, keywords)
 
 
-def _allowance(context: Context, function: Function) -> int:
-    """How many of the remaining steps a call may take."""
-    node, module = function.node, function.module
-    if function.enclosing or not module.source or not isinstance(node, ast.FunctionDef):
-        return context.steps if context.is_loading else _CASUAL_STEPS
-    effects = context.installation.tracer.of_name(module.source, node.name, module.package)
-    if effects.loads:
-        return context.steps
-    return _HELPER_STEPS if context.is_thorough() or any(effects) else _CASUAL_STEPS
+def _call_perhaps(
+    machine: Machine, function: Value, arguments: list[Value], keywords: Mapping[Value, Value]
+) -> None:
+    machine.spend(1)
+    is_large = machine.is_unchecked and not machine.frames[-1].source.mentions_loader
+    if not is_large and may_load(machine, function):
+        condition = machine.condition("this function is the one that is called")
+        machine.perhaps(condition, partial(call, machine, function, arguments, keywords))
 
 
-def run_body(context: Context, function: Function, frame: Frame) -> Value:
-    """Run a function in a frame that holds its arguments."""
-    context.frames.append(frame)
-    try:
-        if isinstance(function.node, ast.Lambda):
-            return context.evaluate(function.node.body, frame)
-        if context.run_block(function.node.body, frame) is None:
-            frame.result = either(frame.result, None)
-        return frame.result
-    finally:
-        context.frames.pop()
+def _call_external(request: Call) -> Value:
+    machine, name, arguments, keywords = request
+    if found := MODELS.get(name):
+        return found(request)
+    if name in CLASSES or name in EXCEPTIONS:
+        return classes.construct(machine, External(name), arguments, keywords)
+    if RUNS_CODE.match(name):
+        return machine.stop_short(f"{name} runs code that is not followed")
+    if HARMLESS.match(name):
+        return one_of(each for each in arguments if type(each) is Function)
+    for argument in (*arguments, *keywords.values()):
+        if isinstance(argument, Function | Bound):  # as with `threading.Thread(target=...)`
+            _call_perhaps(machine, argument, [MORE], _NO_KEYWORDS)
+    if name.partition(".")[0] in ("list", "set", "dict"):
+        budget.forget(arguments[:1])
+    return _unfollowed(machine, arguments, keywords)
 
 
-def _call_external(name: str, given: Call) -> Value:
-    if model := given.context.models.get(name):
-        return model(given)
-    owner, _, last = name.rpartition(".")
-    if owner in ("data", "path") and is_data(given.get(0)) and hasattr(given.get(0), last):
-        return call_method(last, given)
-    if owner == "builtins" and last.endswith(("Error", "Exception")):
-        return Model("exception", {"msg": given.get(0), "kind": last})
-    return UNKNOWN
-
-
-def _instantiate(
-    context: Context, kind: Class, arguments: list[Value], keywords: dict[str, Value]
-) -> Value:
-    initialiser = kind.member("__init__")
-    if initialiser is UNBOUND:
-        for base in kind.lineage():
-            if isinstance(base, External) and base.name.endswith("DLL"):
-                return call(context, base, arguments, keywords)
-    instance = Instance(kind, {})
-    call(context, initialiser, [instance, *arguments], keywords)
-    return instance
+def _unfollowed(machine: Machine, arguments: list[Value], keywords: Mapping[Value, Value]) -> Value:
+    """Native code may raise, use up a generator or fill a module. It is taken not to call back."""
+    machine.risks.add(ANY_ERROR)
+    for argument in (*arguments, *keywords.values()):
+        if type(argument) is loops.Generator:
+            consume = partial(loops.all_items, machine, argument)
+            machine.perhaps(machine.condition("the generator is used"), consume)
+        elif isinstance(argument.table if type(argument) is Dict else argument, Module):
+            budget.forget([argument])
+    return one_of(each for each in arguments if type(each) is Function)
 
 
 def _call_function(
-    context: Context, function: Function, arguments: list[Value], keywords: dict[str, Value]
+    machine: Machine, function: Function, arguments: list[Value], keywords: Mapping[Value, Value]
 ) -> Value:
-    context.spend()
-    if len(context.frames) > _MAX_CALL_DEPTH:
-        return UNKNOWN
-    variables = _bind_arguments(context, function, arguments, keywords)
-    if "contextmanager" in function.decorators:
-        return Suspended(function, variables)
-    yielded: list[Value] = []
-    frame = Frame(function.module, variables, function.enclosing, on_yield=yielded.append)
-    held_back = max(context.steps - _allowance(context, function), 0)
-    context.steps -= held_back
-    try:
-        result = run_body(context, function, frame)
-    except ExhaustedError:
-        if not held_back:
-            raise
-        return UNKNOWN
-    finally:
-        context.steps += held_back
-    return yielded or result
+    code = function.code
+    if not budget.is_followed(machine, function, [*arguments, *keywords.values()]):
+        return budget.skip(machine, function, arguments)
+    variables = _parameters(machine, function, code, arguments, keywords)
+    if not (code.is_generator or code.is_async):
+        return _run(machine, function, code, variables, None)
+
+    def produce(machine: Machine, emit: Emit) -> None:
+        result = _run(machine, function, code, variables.copy(), emit)
+        if not code.is_generator:
+            emit(result)
+
+    return loops.Generator(machine, produce)
 
 
-def _bind_arguments(
-    context: Context, function: Function, arguments: list[Value], keywords: dict[str, Value]
-) -> dict[str, Value]:
-    signature = function.node.args
-    positional = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
-    named = [parameter.arg for parameter in signature.kwonlyargs]
-    variables = dict(zip(positional, arguments, strict=False))
-    defaults: dict[str, ast.expr | None] = dict(zip(named, signature.kw_defaults, strict=True))
-    defaults.update(zip(reversed(positional), reversed(signature.defaults), strict=False))
-    for name in (*positional[len(arguments) :], *named):
-        default = defaults.get(name)
-        if name in keywords or default is None:
-            variables[name] = keywords.get(name, UNKNOWN)
+def _parameters(
+    machine: Machine,
+    function: Function,
+    code: Code,
+    arguments: list[Value],
+    keywords: Mapping[Value, Value],
+) -> dict[Value, Value]:
+    known = next((i for i, each in enumerate(arguments) if type(each) is Maybe), len(arguments))
+    variables: dict[Value, Value] = dict(zip(code.positional, arguments[:known], strict=False))
+    rest = dict(keywords)
+    is_open = known < len(arguments) or UNKNOWN in keywords
+    for name in (*code.positional[known:], *code.keyword_only):
+        if name in rest:
+            variables[name] = rest.pop(name)
+        elif is_open or name not in code.defaults:
+            variables[name] = one_of(arguments[known:])
+        elif function.defaults:
+            variables[name] = function.defaults.get(name, UNKNOWN)
         else:
-            variables[name] = context.evaluate(
-                default, Frame(function.module, {}, function.enclosing)
-            )
-    if signature.vararg:
-        variables[signature.vararg.arg] = tuple(arguments[len(positional) :])
-    if signature.kwarg:
-        variables[signature.kwarg.arg] = {k: v for k, v in keywords.items() if k not in variables}
+            variables[name] = expressions.evaluate(machine, code.defaults[name], machine.frames[-1])
+    if code.rest:
+        variables[code.rest] = machine.sequence(
+            "tuple", arguments[min(known, len(code.positional)) :]
+        )
+    if code.rest_keywords:
+        variables[code.rest_keywords] = machine.dictionary(rest)
+    machine.spend(len(variables) >> 2)
     return variables
+
+
+def _run(
+    machine: Machine, function: Function, code: Code, slots: dict[Value, Value], emit: Emit | None
+) -> Value:
+    variables = Table(machine.owner, slots)
+    scopes, line = function.scopes, function.definition.line
+    frame = Frame(function.module, function.source, variables, scopes, line, (variables, *scopes))
+    frame.emit, frame.function, frame.branches = emit, function, len(machine.branches)
+    idle_runs, importer = machine.installation.idle_runs, machine.importer
+    before = importer.progress
+    idle_runs[id(code)] += 1
+    machine.frames.append(frame)
+    try:
+        jump = statements.run_block(machine, code.body, frame)
+    finally:
+        machine.frames.pop()
+        if before != importer.progress:
+            idle_runs[id(code)] = 0
+    if frame.result is UNBOUND:
+        return None
+    return frame.result if jump else either(frame.result, None)

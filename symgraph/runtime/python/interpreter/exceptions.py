@@ -1,158 +1,276 @@
 """`raise`, `try` and `with`."""
 
-import ast
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from symgraph.loader.failures import LibraryNotFound
-from symgraph.runtime.python.context import Context, Frame, Jump
-from symgraph.runtime.python.interpreter.calls import run_body
-from symgraph.runtime.python.interpreter.variables import assign, bind
+from symgraph.runtime.python.interpreter import (
+    calls,
+    expressions,
+    loops,
+    objects,
+    operators,
+    statements,
+)
+from symgraph.runtime.python.interpreter.machine import ANY_ERROR, Frame, Jump, Machine
+from symgraph.runtime.python.requests import RaisedError
+from symgraph.runtime.python.standard import EXCEPTIONS, exception_kinds
+from symgraph.runtime.python.syntax import nodes
 from symgraph.runtime.python.values import (
+    ITEMS,
+    UNBOUND,
     UNKNOWN,
     Class,
     External,
     Instance,
-    Model,
-    ModelledError,
-    Suspended,
+    Sequence,
     Value,
-    exception_kinds,
+    either,
+    is_instance_of,
 )
 
-Block = Callable[[], Jump | None]
+Body = Callable[[Value], Jump | None]
+GENERATOR_MANAGER = "contextlib._GeneratorContextManager"
+CAUGHT = "<caught>"
+"""The slot in which an exception object keeps the RaisedError that it stands for."""
+_IMPORT_ERRORS = frozenset(("ImportError", "ModuleNotFoundError"))
+_EVERYTHING = frozenset(["BaseException"])
 
 
-def run_raise(context: Context, node: ast.Raise, frame: Frame) -> None:
-    handled = context.handling[-1] if context.handling else None
-    if node.exc is None and handled:
+def run_raise(machine: Machine, node: nodes.Keyword, frame: Frame) -> None:
+    handled = machine.handling[-1] if machine.handling else None
+    if not node.operands and handled:
         raise handled
-    value = context.evaluate(node.exc, frame) if node.exc else UNKNOWN
-    fields = value.attributes if isinstance(value, Model) else {}
-    if "error" in fields:
-        raise fields["error"]
-    kinds = exception_kinds(fields["kind"]) if "kind" in fields else _kinds(value)
-    # An exception has the cause of the one being handled, or of the tries that came before it.
-    cause = handled or min(frame.failures, key=_is_absent_file, default=ModelledError(kinds))
-    raise replace(cause, kinds=kinds, message=fields.get("msg", UNKNOWN))
-
-
-def run_try(context: Context, node: ast.Try, frame: Frame) -> Jump | None:
-    try:
-        jump = _run_guarded(context, node, frame)
-    except ModelledError:
-        if jump := context.run_block(node.finalbody, frame):
-            return jump
-        raise
-    return context.run_block(node.finalbody, frame) or jump
-
-
-def run_with(context: Context, node: ast.With, frame: Frame, index: int = 0) -> Jump | None:
-    if index == len(node.items):
-        return context.run_block(node.body, frame)
-    item = node.items[index]
-    manager = context.evaluate(item.context_expr, frame)
-
-    def body(value: Value) -> Jump | None:
-        if item.optional_vars:
-            assign(context, item.optional_vars, value, frame)
-        return run_with(context, node, frame, index + 1)
-
-    if isinstance(manager, Suspended):
-        return _resume(context, manager, body, frame)
-    if isinstance(manager, Model) and manager.kind == "suppress":
-        jump, error = _guarded(context, lambda: body(None))
-        if error and not _catches(manager.attributes["kinds"], error):
-            raise error
-        return jump
-    try:
-        return body(_manage(context, manager, "__enter__"))
-    finally:
-        _manage(context, manager, "__exit__", UNKNOWN, UNKNOWN, UNKNOWN)
-
-
-def _manage(context: Context, manager: Value, method: str, *arguments: Value) -> Value:
-    """Files and paths enter as themselves."""
-    if not isinstance(manager, Instance):
-        return manager
-    return context.call(manager.type.member(method), [manager, *arguments], {})
-
-
-def _resume(
-    context: Context, manager: Suspended, body: Callable[[Value], Jump | None], frame: Frame
-) -> Jump | None:
-    """Run a `contextmanager` function, with the body of the `with` in place of its `yield`."""
-    jumps: list[Jump | None] = []
-    doubts = context.importer.doubts
-
-    def on_yield(value: Value) -> None:
-        # The body runs once, whichever `yield` leads to it.
-        if not jumps:
-            jumps.append(None)
-            inner, context.importer.doubts = context.importer.doubts, doubts
-            context.frames.append(frame)
-            try:
-                jumps.append(body(value))
-            finally:
-                context.frames.pop()
-                context.importer.doubts = inner
-
-    function = manager.function
-    inner = Frame(function.module, manager.variables.copy(), function.enclosing, on_yield=on_yield)
-    run_body(context, function, inner)
-    return jumps[-1] if jumps else body(UNKNOWN)
-
-
-def _guarded(context: Context, block: Block) -> tuple[Jump | None, ModelledError | None]:
-    context.importer.guards += 1
-    try:
-        return block(), None
-    except ModelledError as error:
-        return None, error
-    finally:
-        context.importer.guards -= 1
-
-
-def _run_guarded(context: Context, node: ast.Try, frame: Frame) -> Jump | None:
-    if not node.handlers:
-        return context.run_block(node.body, frame)
-    jump, error = _guarded(context, lambda: context.run_block(node.body, frame))
-    if error is None:
-        return jump or context.run_block(node.orelse, frame)
-    for handler in node.handlers:
-        if handler.type is None or _catches(context.evaluate(handler.type, frame), error):
-            if handler.name:
-                caught = Model("exception", {"msg": error.message, "error": error})
-                bind(context, handler.name, caught, frame)
-            if error.load and frame.position is None:
-                frame.failures.append(error)
-            context.handling.append(error)
-            try:
-                return context.run_block(handler.body, frame)
-            finally:
-                context.handling.pop()
+    value, *causes = [expressions.evaluate(machine, e, frame) for e in node.operands] or [UNKNOWN]
+    if value == ("AssertionError",):
+        machine.fail("AssertionError")
+        return
+    if earlier := _error_in(value):
+        raise earlier
+    kind = value.type if isinstance(value, Instance) else value
+    arguments = value.slots.get("args") if isinstance(value, Instance) else None
+    message = next(iter(arguments.slots[ITEMS]), None) if isinstance(arguments, Sequence) else None
+    error = RaisedError(_kinds(kind), _name(kind), message if isinstance(message, str) else UNKNOWN)
+    error.value, error.source = value if isinstance(value, Instance) else None, machine.source
+    if cause := next(filter(None, map(_error_in, causes)), handled):
+        error = replace(error, load=cause.load, missed=cause.missed, is_sure=cause.is_sure)
     raise error
 
 
-def _is_absent_file(error: ModelledError) -> bool:
-    """Of several candidates, one that is there and fails says more than one that is not."""
-    failure = error.load.outcome.failures[0] if error.load else None
-    return isinstance(failure, LibraryNotFound) and failure.requester is None
+def exception_object(machine: Machine, error: RaisedError) -> Instance:
+    value = error.value
+    if not isinstance(value, Instance):
+        arguments = machine.sequence("tuple", [error.message])
+        name = error.missed.name if error.missed else UNKNOWN
+        value = machine.instance(error.kind, args=arguments, msg=error.message, name=name)
+    value.slots[CAUGHT] = error
+    return value
 
 
-def _catches(kind: Value, error: ModelledError) -> bool:
-    """A class that is not known is taken to catch, so that no failure is made up."""
-    if isinstance(kind, tuple):
-        return any(_catches(each, error) for each in kind)
+def _error_in(value: Value) -> RaisedError | None:
+    error = value.slots.get(CAUGHT) if isinstance(value, Instance) else None
+    return error if isinstance(error, RaisedError) else None
+
+
+def _name(kind: Value) -> str:
     if isinstance(kind, External):
-        return exception_kinds(kind.name.rpartition(".")[2]) <= error.kinds
-    return kind.name in error.kinds if isinstance(kind, Class) else True
+        return kind.name.rpartition(".")[2]
+    name = kind.slots.get("__name__") if isinstance(kind, Class) else None
+    return name if isinstance(name, str) else "Exception"
 
 
-def _kinds(raised: Value) -> frozenset[str]:
-    kind = raised.type if isinstance(raised, Instance) else raised
-    kinds = exception_kinds("Exception")
-    for ancestor in kind.lineage() if isinstance(kind, Class) else [kind]:
-        if isinstance(ancestor, Class | External):
-            kinds |= exception_kinds(ancestor.name.rpartition(".")[2])
-    return kinds
+def _kinds(kind: Value) -> frozenset[str]:
+    lineage = kind.lineage if isinstance(kind, Class) else (kind,)
+    own = [_name(each) for each in lineage if isinstance(each, Class)]
+    others = [exception_kinds(_name(each)) for each in lineage if not isinstance(each, Class)]
+    return frozenset(own).union(*others)
+
+
+def caught_names(kind: Value) -> frozenset[str]:
+    """A class that is not known is taken to catch, so that no failure is made up."""
+    kinds = kind.slots[ITEMS] if isinstance(kind, Sequence) else [kind]
+    flat = [k for each in kinds for k in (each.slots[ITEMS] if type(each) is Sequence else [each])]
+    known = all(isinstance(each, Class | External) for each in flat)
+    return frozenset(map(_name, flat)) if known else _EVERYTHING
+
+
+def _written_names(handler: nodes.Handler) -> frozenset[str]:
+    """What a handler catches, before its classes are evaluated."""
+    queue, names = [handler.kind], []
+    for node in queue:
+        if isinstance(node, nodes.Display):
+            queue += node.items
+        elif isinstance(node, nodes.Name | nodes.Attribute):
+            names.append(node.name)
+    return frozenset("OSError" if name == "IOError" else name for name in names)
+
+
+def run_try(machine: Machine, node: nodes.Try, frame: Frame) -> Jump | None:
+    exits = len(frame.exits)
+    try:
+        jump = _run_guarded(machine, node, frame)
+    except RaisedError as error:
+        if jump := statements.run_block(machine, node.final, frame):
+            return jump
+        if len(frame.exits) == exits:
+            raise
+        machine.may_raise(error)
+        return frame.exits[-1][0]
+    return statements.run_block(machine, node.final, frame) or jump
+
+
+def _guarded(
+    machine: Machine, names: frozenset[str], run: Callable[[], Jump | None]
+) -> Jump | None:
+    outer, machine.catching = machine.catching, [*machine.catching, names]
+    try:
+        return run()
+    finally:
+        machine.catching = outer
+
+
+def _run_guarded(machine: Machine, node: nodes.Try, frame: Frame) -> Jump | None:
+    body = partial(statements.run_block, machine, node.body, frame)
+    if not node.handlers:
+        return body()
+    possible = machine.importer.log.possible
+    before, first_possible = frame.variables.slots.copy(), len(possible)
+    machine.spend(len(before) >> 6)
+    outer_risks, machine.risks = machine.risks, set()
+    try:
+        jump = _guarded(machine, frozenset().union(*map(_written_names, node.handlers)), body)
+    except RaisedError as error:
+        machine.risks |= outer_risks
+        if handler := _handler_for(machine, node, error.kinds, frame):
+            del possible[first_possible:]
+            return _run_handler(machine, handler, error, frame)
+        raise
+    risks, machine.risks = machine.risks, machine.risks | outer_risks
+
+    def otherwise() -> Jump | None:
+        return jump or statements.run_block(machine, node.otherwise, frame)
+
+    def instead(handler: nodes.Handler, error: RaisedError) -> Jump | None:
+        # It is not known how far the body got.
+        for name, value in list(frame.variables.slots.items()):
+            if name in before and before[name] is not value:
+                machine.write(frame.variables, name, either(before[name], value))
+        return _run_handler(machine, handler, error, frame)
+
+    errors = _possible_handlers(machine, node, risks, first_possible, frame)
+    if not errors:
+        return otherwise()
+    frame.line = node.line
+    arms = [
+        (
+            error.load.condition
+            if error.load and error.load.condition
+            else machine.condition("the `try` block raises"),
+            partial(instead, node.handlers[index], error),
+        )
+        for index, error in errors.items()
+    ]
+    usual = machine.condition("the `try` block does not raise")
+    return statements.run_branches(machine, frame, (usual, otherwise), *arms)
+
+
+def _possible_handlers(
+    machine: Machine, node: nodes.Try, risks: set[frozenset[str]], first: int, frame: Frame
+) -> dict[int, RaisedError]:
+    """The handlers that may run though the body reached its end, by number."""
+    possible, found = machine.importer.log.possible, {}
+    for error in possible[first:]:
+        if handler := _handler_for(machine, node, error.kinds, frame):
+            possible.remove(error)
+            found[node.handlers.index(handler)] = error
+    for index, handler in enumerate(node.handlers if risks else ()):
+        names, last = _written_names(handler), handler.body[-1] if handler.body else None
+        is_hit = any(names - _IMPORT_ERRORS if r is ANY_ERROR else names & r for r in risks)
+        if is_hit and not (isinstance(last, nodes.Keyword) and last.word == "raise"):
+            kind = min(names & EXCEPTIONS, default="Exception")
+            found.setdefault(index, RaisedError(exception_kinds(kind), kind, is_sure=False))
+    return found
+
+
+def _handler_for(
+    machine: Machine, node: nodes.Try, kinds: frozenset[str], frame: Frame
+) -> nodes.Handler | None:
+    for handler in node.handlers:
+        if kinds & caught_names(expressions.evaluate(machine, handler.kind, frame)):
+            return handler
+    return None
+
+
+def _run_handler(
+    machine: Machine, handler: nodes.Handler, error: RaisedError, frame: Frame
+) -> Jump | None:
+    if handler.name:
+        objects.bind(machine, handler.name, exception_object(machine, error), frame)
+    machine.handling.append(error)
+    try:
+        return statements.run_block(machine, handler.body, frame)
+    finally:
+        machine.handling.pop()
+
+
+def run_with(machine: Machine, node: nodes.With, frame: Frame) -> Jump | None:
+    def body(value: Value) -> Jump | None:
+        if node.target:
+            objects.assign(machine, node.target, value, frame)
+        return statements.run_block(machine, node.body, frame)
+
+    return manage(machine, expressions.evaluate(machine, node.manager, frame), body)
+
+
+def manage(machine: Machine, manager: Value, body: Body) -> Jump | None:
+    if is_instance_of(manager, GENERATOR_MANAGER):
+        return _in_generator(machine, manager.slots["generator"], body)
+    if is_instance_of(manager, "contextlib.suppress"):
+        return _suppressing(machine, caught_names(manager.slots["kinds"]), body)
+    enter = objects.special(machine, manager, "__enter__")
+    value = UNKNOWN if enter is UNBOUND else calls.call(machine, enter, [])
+    leave = objects.special(machine, manager, "__exit__")
+    if leave is UNBOUND:
+        return body(value)
+    try:
+        jump = body(value)
+    except RaisedError as error:
+        raised = exception_object(machine, error)
+        if operators.truth(machine, calls.call(machine, leave, [raised.type, raised, UNKNOWN])):
+            return None
+        raise
+    calls.call(machine, leave, [None, None, None])
+    return jump
+
+
+def _suppressing(machine: Machine, names: frozenset[str], body: Body) -> Jump | None:
+    possible = machine.importer.log.possible
+    first = len(possible)
+    try:
+        return _guarded(machine, names, partial(body, None))
+    except RaisedError as error:
+        if not error.kinds & names:
+            raise
+        return None
+    finally:
+        possible[first:] = [error for error in possible[first:] if not error.kinds & names]
+
+
+def _in_generator(machine: Machine, generator: Value, body: Body) -> Jump | None:
+    """Run a `contextmanager` function, with the body of the `with` in place of its `yield`."""
+    frame, depth = machine.frames[-1], len(machine.branches)
+    jumps: list[Jump | None] = []
+
+    def emit(value: Value) -> None:
+        if not jumps and len(machine.branches) == depth:
+            jumps.append(None)
+            machine.frames.append(frame)
+            try:
+                jumps.append(body(value))
+            finally:
+                machine.frames.pop()
+
+    if isinstance(generator, loops.Generator):
+        generator.produce(machine, emit)
+    # After a `yield` on an undecided branch, the body still runs for sure.
+    return jumps[-1] if jumps else body(UNKNOWN)

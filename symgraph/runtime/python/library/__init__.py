@@ -1,1 +1,1 @@
-"""What the interpreter knows of built-in types and of the standard library."""
+"""Models of the standard library. Each module enters its own in `interpreter.models`."""

@@ -1,212 +1,240 @@
-"""Built-in functions, and the small helpers of the standard library that pass values through."""
+"""Built-in functions and classes that concern objects, and `exec`."""
 
-import builtins
-from functools import partial
+from contextlib import suppress
 
-from symgraph.runtime.python.context import Call, Frame, Models
-from symgraph.runtime.python.library.data import computed, is_data
-from symgraph.runtime.python.reading.text import parse
+from symgraph.runtime.python.interpreter import (
+    classes,
+    expressions,
+    loops,
+    objects,
+    operators,
+    statements,
+)
+from symgraph.runtime.python.interpreter.machine import Frame
+from symgraph.runtime.python.interpreter.models import Call, model
+from symgraph.runtime.python.standard import BUILT_INS, EXCEPTIONS, exception_kinds
+from symgraph.runtime.python.syntax import nodes
+from symgraph.runtime.python.syntax.statements import parse
 from symgraph.runtime.python.values import (
-    SEQUENCES,
+    MORE,
+    SCALARS,
     UNBOUND,
     UNKNOWN,
+    Bound,
     Class,
+    Dict,
     External,
+    Function,
     Instance,
-    Model,
+    Maybe,
     Module,
+    Sequence,
     Value,
-    is_known,
-    is_vague,
-    items_of,
-    truth,
+    one_of,
+    plain,
+    surely,
 )
 
-_MAX_RANGE = 200
-_DATA_TYPES = ("str", "bytes", "int", "bool", "list", "tuple", "dict", "set")
+_CONCRETE = BUILT_INS | {"types.ModuleType", "types.FunctionType", "pathlib.Path"}
 
 
-def as_text(value: Value) -> Value:
-    """`str(value)`."""
-    if isinstance(value, Model) and value.kind == "exception":
-        return value.attributes["msg"]
-    return computed(str, value)
-
-
-def _pure(name: str, call: Call) -> Value:
-    return computed(getattr(builtins, name), *call.arguments, **call.keywords)
-
-
-def _items(call: Call, index: int = 0) -> list[Value]:
-    return items_of(call.get(index, default=[]))
-
-
-def _length(call: Call) -> Value:
-    value = call.get(0)
-    if isinstance(value, SEQUENCES) and UNKNOWN in value:
+@model("", "str repr bool int")
+def _converted(call: Call) -> Value:
+    machine, value = call.machine, call.get(0, default="" if call.name == "str" else 0)
+    if call.name == "bool":
+        return operators.answer(operators.truth(machine, value))
+    if call.name == "str":
+        return operators.text(machine, value)
+    if type(value) not in SCALARS or len(call.arguments) > 1 or len(str(value)) > 1000:
         return UNKNOWN
-    return len(value) if isinstance(value, str | list | tuple | dict | set) else UNKNOWN
+    with suppress(TypeError, ValueError):
+        return plain(repr(value) if call.name == "repr" else int(value))
+    return machine.fail("TypeError" if value is None else "ValueError")
 
 
-def _sorted(call: Call) -> Value:
-    ordered = computed(sorted, _items(call), **call.keywords)
-    return _items(call) if ordered is UNKNOWN else ordered
-
-
-def _dictionary(call: Call) -> Value:
-    given = call.get(0, default={})
-    given = given if isinstance(given, dict) else computed(dict, given)
-    return UNKNOWN if given is UNKNOWN else given | call.keywords
-
-
-def _range(call: Call) -> Value:
-    numbers = computed(lambda *bounds: list(range(*bounds)[: _MAX_RANGE + 1]), *call.arguments)
-    return UNKNOWN if numbers is UNKNOWN or len(numbers) > _MAX_RANGE else numbers
-
-
-def _quantified(decisive: bool, call: Call) -> Value:
-    answers = [truth(item) for item in _items(call)]
-    if decisive in answers:
-        return decisive
-    return UNKNOWN if None in answers else not decisive
-
-
-def _map(call: Call) -> Value:
-    return [call.context.call(call.get(0), [item], {}) for item in _items(call, 1)]
-
-
-def _filter(call: Call) -> Value:
-    items = _items(call, 1)
-    answers = map(truth, items if call.get(0) is None else _map(call))
-    return [i if a else UNKNOWN for i, a in zip(items, answers, strict=False) if a is not False]
-
-
-def _next(call: Call) -> Value:
-    if items := _items(call):
-        return items[0]
-    return call.get(1) if len(call.arguments) > 1 else call.context.fail("StopIteration")
-
-
+@model("", "isinstance issubclass")
 def _is_instance(call: Call) -> Value:
     value, wanted = call.get(0), call.get(1)
-    kinds = wanted if isinstance(wanted, tuple) else (wanted,)
-    names = [k.name.removeprefix("builtins.") if isinstance(k, External) else "" for k in kinds]
-    if not is_data(value):
-        return UNKNOWN
-    if any(name in _DATA_TYPES and isinstance(value, getattr(builtins, name)) for name in names):
+    kinds = loops.all_items(call.machine, wanted) if isinstance(wanted, Sequence) else [wanted]
+    ancestors = objects.lineage(objects.kind_of(value) if call.name == "isinstance" else value)
+    names = {each.name for each in ancestors if type(each) is External} | {"object"}
+    names |= {"int"} if "bool" in names else set()
+    names = names.union(*map(exception_kinds, names & EXCEPTIONS))
+    if any(
+        k.name in names if type(k) is External else type(k) is Class and k in ancestors
+        for k in kinds
+    ):
         return True
-    return False if all(name in _DATA_TYPES for name in names) else UNKNOWN
+    is_known = all(
+        type(each) is Class or (type(each) is External and each.name in _CONCRETE | {"NoneType"})
+        for each in ancestors
+    )
+    is_concrete = all(
+        kind.name in _CONCRETE
+        if type(kind) is External
+        else type(kind) is Class and not (kind.metaclass or objects.is_opaque(kind.lineage))
+        for kind in kinds
+    )
+    return False if is_known and is_concrete else UNKNOWN
 
 
-def _get_attribute(call: Call) -> Value:
-    name = call.get(1)
-    value = call.context.attribute(call.get(0), name) if isinstance(name, str) else UNKNOWN
-    if value is not UNBOUND:
-        return value
-    return call.get(2) if len(call.arguments) > 2 else call.context.fail("AttributeError")
-
-
-def _has_attribute(call: Call) -> Value:
-    name = call.get(1)
-    value = call.context.attribute(call.get(0), name) if isinstance(name, str) else UNKNOWN
-    if isinstance(value, External):
-        # These modules are modelled with an eye to what each platform lacks.
-        return True if value.name.startswith(("sys.", "os.add_dll", "ctypes.")) else UNKNOWN
-    return UNKNOWN if value is UNKNOWN else value is not UNBOUND
-
-
-def _set_attribute(call: Call) -> Value:
-    target, name = call.get(0), call.get(1)
-    if isinstance(target, Instance | Class) and isinstance(name, str):
-        call.context.overwrite(target.attributes, name, call.get(2))
-    return None
-
-
-def _super(call: Call) -> Value:
-    """Taken to be called in a method of the object's own class."""
-    receiver = next(iter(call.context.frames[-1].variables.values()), None)
-    if not isinstance(receiver, Instance):
-        return UNKNOWN
-    return Instance(Class("super", receiver.type.bases, {}), receiver.attributes)
-
-
-def _execute(call: Call) -> Value:
-    """`exec` of known text, as of a configuration file."""
-    caller, source = call.context.frames[-1], call.get(0)
-    body = parse(source) if isinstance(source, str) else None
-    variables = call.get(2, default=call.get(1, default=caller.variables))
-    if body and isinstance(variables, dict):
-        call.context.run_block(body, Frame(caller.module, variables, caller.enclosing))
-    return None
-
-
-def _enter(call: Call) -> Value:
-    """A path enters as itself."""
-    return call.get(1) if is_data(call.get(1)) else UNKNOWN
-
-
-def _copy(call: Call) -> Value:
-    value = call.get(0)
-    return value.copy() if isinstance(value, list | dict | set) else value
-
-
-def _variables(call: Call) -> Value:
-    frame = call.context.frames[-1]
-    return frame.variables if frame.position is None else UNKNOWN
-
-
-def _truth(call: Call) -> Value:
-    answer = truth(call.get(0, default=False))
-    return UNKNOWN if answer is None else answer
-
-
-def _as_set(call: Call) -> Value:
-    return computed(set, _items(call)) if is_known(_items(call)) else UNKNOWN
-
-
+@model("", "callable")
 def _is_callable(call: Call) -> Value:
     value = call.get(0)
-    return UNKNOWN if is_vague(value) else not (is_data(value) or isinstance(value, Module))
+    if isinstance(value, Function | Class | Bound):
+        return True
+    return (
+        False if type(value) in SCALARS or isinstance(value, Sequence | Dict | Module) else UNKNOWN
+    )
 
 
-_BUILT_IN: Models = {
-    **{name: partial(_pure, name) for name in ("int", "min", "max", "repr")},
-    "all": partial(_quantified, False),
-    "any": partial(_quantified, True),
-    "bool": _truth,
-    "callable": _is_callable,
-    "compile": lambda call: call.get(0),
-    "dict": _dictionary,
-    "enumerate": lambda call: list(enumerate(_items(call))),
-    "exec": _execute,
-    "filter": _filter,
-    "frozenset": _as_set,
-    "getattr": _get_attribute,
-    "hasattr": _has_attribute,
-    "isinstance": _is_instance,
-    "iter": _items,
-    "len": _length,
-    "list": _items,
-    "locals": _variables,
-    "map": _map,
-    "next": _next,
-    "range": _range,
-    "reversed": lambda call: _items(call)[::-1],
-    "set": _as_set,
-    "setattr": _set_attribute,
-    "sorted": _sorted,
-    "str": lambda call: as_text(call.get(0, default="")),
-    "super": _super,
-    "tuple": lambda call: tuple(_items(call)),
-    "zip": lambda call: list(zip(*map(items_of, call.arguments), strict=False)),
-}
-MODELS: Models = {
-    **{f"builtins.{name}": model for name, model in _BUILT_IN.items()},
-    "contextlib.suppress": lambda call: Model("suppress", {"kinds": tuple(call.arguments)}),
-    "contextlib.ExitStack": lambda _: Model("stack"),
-    "stack.enter_context": _enter,
-    "copy.copy": _copy,
-    "copy.deepcopy": _copy,
-    "itertools.chain": lambda call: [item for part in call.arguments for item in items_of(part)],
-    "typing.cast": lambda call: call.get(1),
-}
+@model("", "getattr hasattr")
+def _get_attribute(call: Call) -> Value:
+    machine, owner, name = call.machine, call.get(0), call.get(1)
+    default = call.get(2, default=UNBOUND)
+    if not isinstance(name, str):
+        members = owner.slots.values() if isinstance(owner, Instance | Class) else ()
+        machine.spend(len(members) >> 3)
+        return UNKNOWN if call.name == "hasattr" else one_of([*members, default])
+    value = objects.attribute(machine, owner, name)
+    held = owner.slots.get(name) if isinstance(owner, Module | Instance | Class) else None
+    is_sure = type(held) is not Maybe and (held is not None or not operators.is_vague(value))
+    if call.name == "hasattr":
+        return value is not UNBOUND if is_sure else UNKNOWN
+    if value is UNBOUND:
+        return machine.fail("AttributeError") if default is UNBOUND else default
+    return value if is_sure or default is UNBOUND else one_of([value, default])
+
+
+@model("", "setattr delattr")
+def _set_attribute(call: Call) -> None:
+    objects.set_attribute(call.machine, call.get(0), call.get(1), call.get(2, default=UNBOUND))
+
+
+@model("object", "__setattr__")
+def _store_attribute(call: Call) -> None:
+    if isinstance(target := call.get(0), Instance | Class | Module):
+        operators.set_item(call.machine, Dict(target), call.get(1), call.get(2))
+
+
+@model("", "globals locals vars")
+def _variables(call: Call) -> Value:
+    frame = call.machine.frames[-1]
+    if call.arguments:
+        value = objects.attribute(call.machine, call.get(0), "__dict__")
+        return UNKNOWN if value is UNBOUND else value
+    return Dict(frame.module if call.name == "globals" else frame.variables)
+
+
+@model("", "dir")
+def _names(call: Call) -> Value:
+    machine = call.machine
+    table = call.get(0, default=machine.frames[-1].variables)
+    if not isinstance(table, Module) or table.is_standard:
+        return machine.sequence("list", [MORE])
+    return machine.sequence("list", loops.all_items(machine, Dict(table)))
+
+
+@model("", "super")
+def _super(call: Call) -> Value:
+    frame = call.machine.frames[-1]
+    start = next((s.slots["__class__"] for s in frame.scopes if "__class__" in s.slots), UNKNOWN)
+    start = call.get(0, default=start)
+    receiver = call.get(1, default=surely(next(iter(frame.variables.slots.values()), UNKNOWN)))
+    return (
+        call.machine.instance("super", start=start, receiver=receiver)
+        if type(start) is Class
+        else UNKNOWN
+    )
+
+
+@model("", "type")
+def _type(call: Call) -> Value:
+    if len(call.arguments) == 1:
+        return objects.kind_of(call.get(0))
+    return _new_class(call._replace(arguments=[None, *call.arguments]))
+
+
+@model("type", "__new__")
+@model("abc.ABCMeta", "__new__")
+def _new_class(call: Call) -> Value:
+    machine, metaclass, namespace = call.machine, call.get(0), call.get(3)
+    if isinstance(namespace, Dict) and type(namespace.table) is Class:
+        return namespace.table  # the class statement has made it already
+    bases = map(surely, loops.all_items(machine, call.get(2)))
+    made = Class(machine.owner, bases, metaclass if type(metaclass) is Class else None)
+    made.slots["__name__"] = call.get(1)
+    operators.update(machine, Dict(made), namespace)
+    classes.announce(machine, made, call.keywords)
+    return made
+
+
+@model("type", "__call__")
+@model("abc.ABCMeta", "__call__")
+def _new_object(call: Call) -> Value:
+    if type(kind := call.get(0)) is not Class:
+        return UNKNOWN
+    return classes.new_object(call.machine, kind, call.arguments[1:], call.keywords)
+
+
+@model("object", "__new__")
+def _blank_object(call: Call) -> Value:
+    kind = call.get(0)
+    return Instance(call.machine.owner, kind, {}) if type(kind) is Class else UNKNOWN
+
+
+@model("", "object")
+def _sentinel(call: Call) -> Value:
+    return Instance(call.machine.owner, Class(call.machine.owner, (), None), {})
+
+
+@model("object", "__init__ __init_subclass__")
+@model("type", "__init__")
+def _nothing(_: Call) -> None:
+    return None
+
+
+@model("BaseException", "__init__")
+def _exception(call: Call) -> None:
+    if type(error := call.get(0)) is Instance:
+        error.slots["args"] = call.machine.sequence("tuple", call.arguments[1:])
+
+
+@model("BaseException", "__str__")
+def _message(call: Call) -> Value:
+    arguments = call.get(0).slots.get("args") if type(call.get(0)) is Instance else None
+    items = call.machine.items(arguments) if isinstance(arguments, Sequence) else ()
+    return items[0] if len(items) == 1 and isinstance(items[0], str) else UNKNOWN
+
+
+@model("BaseException", "with_traceback")
+@model("", "compile")
+def _first(call: Call) -> Value:
+    return call.get(0, "source")
+
+
+@model("", "exec eval")
+def _execute(call: Call) -> Value:
+    machine, source, caller = call.machine, call.get(0), call.machine.frames[-1]
+    outer = call.get(1, "globals", None)
+    inner = call.get(2, "locals", outer)
+    tables = [each.table if isinstance(each, Dict) else None for each in (inner, outer)]
+    variables = tables[0] or caller.variables
+    if not isinstance(source, str | bytes):
+        machine.write(variables, UNKNOWN, UNKNOWN)
+        return machine.stop_short(f"{call.name} runs code that is not known", may_preload=False)
+    data = source if isinstance(source, bytes) else source.encode(errors="replace")
+    machine.spend(20 + len(data) // 2)
+    body = parse(data.strip() if call.name == "eval" else data, caller.line)
+    module = tables[1] if type(tables[1]) is Module else caller.module
+    own = [table for table in tables if table and table is not module]
+    scopes = tuple(own) if outer is not None else (caller.variables, *caller.scopes)
+    frame = Frame(module, caller.source, variables, scopes, caller.line, scopes)
+    machine.frames.append(frame)
+    try:
+        if call.name == "eval" and len(body) == 1 and isinstance(body[0], nodes.Assign):
+            return expressions.evaluate(machine, body[0].value, frame)
+        statements.run_block(machine, body, frame)
+    finally:
+        machine.frames.pop()
+    return UNKNOWN if call.name == "eval" else None

@@ -1,198 +1,297 @@
-"""Imports made by calls: `importlib`, `__import__`, `sys.modules` and package resources."""
+"""Imports made by calls: `importlib`, `__import__`, `pkgutil`, and the hooks on `sys.meta_path`."""
 
 import os
-from pathlib import PurePath
 
-from symgraph.runtime.python.context import Call, Context, Models
-from symgraph.runtime.python.finder import Found
-from symgraph.runtime.python.library.data import computed
-from symgraph.runtime.python.reading.sources import absolute_name
-from symgraph.runtime.python.requests import ImportFile, Rebind
-from symgraph.runtime.python.values import UNKNOWN, Model, Module, Value, items_of, text_of
+from symgraph.runtime.python.finder import Found, absolute_name
+from symgraph.runtime.python.importer import Importer, new_module
+from symgraph.runtime.python.interpreter import (
+    calls,
+    loops,
+    modules,
+    objects,
+    operators,
+    statements,
+)
+from symgraph.runtime.python.interpreter.machine import Frame, Machine, OutOfStepsError
+from symgraph.runtime.python.interpreter.models import Call, model
+from symgraph.runtime.python.interpreter.modules import LOADER
+from symgraph.runtime.python.library.paths import names_in, path_text
+from symgraph.runtime.python.library.wrappers import slot
+from symgraph.runtime.python.requests import OpenExtension
+from symgraph.runtime.python.values import (
+    UNBOUND,
+    UNKNOWN,
+    Class,
+    Dict,
+    External,
+    Instance,
+    Module,
+    Sequence,
+    Unknown,
+    Value,
+    is_instance_of,
+    surely,
+)
 
-
-def import_submodules(context: Context, package: Module, names: list[str]) -> None:
-    """What `from package import names` imports besides the package."""
-    if not package.folders:
-        return
-    importer, finder = context.importer, context.installation.finder
-    if names == ["*"]:
-        names = package.source.outline.exported if package.source else []
-    folders = importer.search_folders(package)
-    stems, lost = finder.stems(*folders), context.installation.lost.get(package.name, ())
-    for stem in filter((stems.union(lost) if lost else stems).__contains__, names):
-        name = f"{package.name}.{stem}"
-        if name in importer.state.modules or (
-            (finder.find(name, folders) or finder.other_abi(name, folders) or stem in lost)
-            and not _defines(package, stem)
-        ):
-            context.request(name)
-
-
-def spec_of(name: Value, file: str | None, folders: Value) -> Model:
-    attributes = {"name": name, "origin": file, "submodule_search_locations": folders}
-    return Model("spec", attributes | {"loader": Model("file_loader", attributes)})
-
-
-def _defines(package: Module, name: str) -> bool:
-    """Whether a package has by now bound `name` to something that is not its submodule."""
-    if package.source is None or not package.position:
-        return False
-    return any(index < package.position for index in package.source.definitions(name))
+_FINDER = "importlib.machinery.FileFinder"
 
 
-def _absolute(call: Call) -> str | None:
+def _unknown_module(machine: Machine) -> Value:
+    reason = "a module is imported whose name is not known without running the code"
+    return machine.stop_short(reason, may_preload=False)
+
+
+@model("importlib", "import_module")
+def _import_module(call: Call) -> Value:
     name, package = call.get(0, "name"), call.get(1, "package")
     if not isinstance(name, str) or (name.startswith(".") and not isinstance(package, str)):
-        return None
-    return absolute_name(name, package) or None
+        return _unknown_module(call.machine)
+    return modules.import_module(call.machine, name, package if name.startswith(".") else "")
 
 
-def _import_module(call: Call) -> Value:
-    name = _absolute(call)
-    return call.context.request(name) if name else UNKNOWN
-
-
+@model("", "__import__")
+@model("importlib", "__import__")
 def _import(call: Call) -> Value:
-    context, name, level = call.context, call.get(0, "name"), call.get(4, "level", 0)
-    if not isinstance(name, str) or level not in range(10) or not (name or level):
-        return UNKNOWN
-    name = absolute_name("." * int(level) + name, context.frames[-1].module.package)
-    module = context.request(name)
-    if listed := call.get(3, "fromlist", None):
-        import_submodules(context, module, [n for n in items_of(listed) if isinstance(n, str)])
-        return module
-    return context.request(name.partition(".")[0])
+    machine, name, level = call.machine, call.get(0, "name"), call.get(4, "level", 0)
+    if not isinstance(name, str) or level not in range(10):
+        return _unknown_module(machine)
+    variables = call.get(1, "globals")
+    caller = variables.table if isinstance(variables, Dict) else None
+    package = (caller if isinstance(caller, Module) else machine.frames[-1].module).package
+    module = modules.import_module(machine, "." * int(level) + name, package)
+    listed = call.get(3, "fromlist", None)
+    if operators.truth(machine, listed) is False:
+        return module if level else machine.request(name.partition(".")[0])
+    for each in loops.all_items(machine, listed):
+        if isinstance(each, str):
+            modules.import_from(machine, module, each, must_exist=False)
+    return module
 
 
-def _found_spec(name: str, found: Found | None) -> Value:
-    return found and spec_of(name, found.file, list(found.folders) or None)
+def _spec_of(machine: Machine, name: str, found: Found | None) -> Value:
+    folders = machine.sequence("list", found.folders) if found and found.folders else None
+    return found and modules.spec(machine, name, found.file, folders)
 
 
+@model("importlib.util", "find_spec")
 def _find_spec(call: Call) -> Value:
-    context, name = call.context, _absolute(call)
-    if name is None or name in context.installation.assumed:
+    machine, name, package = call.machine, call.get(0, "name"), call.get(1, "package", "")
+    if not (isinstance(name, str) and isinstance(package, str | None)):
         return UNKNOWN
+    name = absolute_name(name, package or "")
     parent = name.rpartition(".")[0]
-    folders = context.importer.search_folders(context.request(parent) if parent else None)
-    return _found_spec(name, context.installation.finder.find(name, folders))
+    folders = _folders(machine, machine.request(parent) if parent else None)
+    found = machine.importer.find(name, folders)
+    if found is None and (name in machine.installation.fileless or UNKNOWN in folders):
+        return UNKNOWN if UNKNOWN in folders else modules.spec(machine, name, "built-in", None)
+    return _spec_of(machine, name, found)
 
 
+def _folders(machine: Machine, package: Value) -> list[Value]:
+    if package is None and type(path := machine.read(machine.installation.sys, "path")) is Sequence:
+        machine.items(path)
+    return machine.importer.folders(package)
+
+
+@model("importlib.machinery", "FileFinder")
+def _file_finder(call: Call) -> Value:
+    return call.machine.instance(_FINDER, path=call.get(0))
+
+
+@model(_FINDER, "find_spec")
 def _find_in_folder(call: Call) -> Value:
-    folder, name = text_of(call.get(0).attributes["path"]), call.get(1, "fullname")
+    machine, name = call.machine, call.get(1, "fullname")
+    folder = path_text(machine, slot(call, "path"))
     if folder is None or not isinstance(name, str):
         return UNKNOWN
-    return _found_spec(name, call.context.installation.finder.find(name, [folder]))
+    return _spec_of(machine, name, machine.importer.find(name, [folder]))
 
 
+@model("importlib.machinery.PathFinder", "find_spec")
+def _find_on_path(call: Call) -> Value:
+    machine, name, path = call.machine, call.get(0, "fullname"), call.get(1, "path", None)
+    folders = _folders(machine, None) if path is None else [*loops.all_items(machine, path)]
+    if not all(isinstance(each, str) for each in (name, *folders)):
+        return UNKNOWN
+    return _spec_of(machine, name, machine.importer.find(name, folders))
+
+
+@model("importlib.util", "spec_from_file_location")
 def _spec_from_file(call: Call) -> Value:
-    file = text_of(call.get(1, "location"))
-    return spec_of(call.get(0, "name"), file, None) if file else UNKNOWN
+    machine, file = call.machine, path_text(call.machine, call.get(1, "location"))
+    is_package = os.path.basename(file or "").startswith("__init__.")
+    folders = machine.sequence("list", [os.path.dirname(file or "")]) if is_package else None
+    return modules.spec(machine, call.get(0, "name"), file or UNKNOWN, folders)
 
 
-def _file_loader(call: Call) -> Value:
-    spec = _spec_from_file(call)
-    return spec if spec is UNKNOWN else spec.attributes["loader"]
+@model(LOADER, "__init__")
+def _new_loader(call: Call) -> None:
+    if isinstance(made := call.get(0), Instance):
+        made.slots |= {"name": call.get(1, "fullname"), "path": call.get(2, "path")}
 
 
-def _load_from_spec(call: Call) -> Value:
-    """An extension loads when its module is made. A source runs then too, a little early."""
-    spec = call.get(0)
-    if not isinstance(spec, Model) or not isinstance(spec.attributes.get("name"), str):
-        return UNKNOWN
-    name, file = spec.attributes["name"], spec.attributes.get("origin")
-    if not isinstance(file, str):
-        return UNKNOWN
-    folders = (os.path.dirname(file),) if os.path.basename(file).startswith("__init__.") else ()
-    return call.context.request(ImportFile(name, Found(file, folders)))
+@model("importlib.util", "spec_from_loader")
+@model("importlib.machinery", "ModuleSpec")
+def _spec_from_loader(call: Call) -> Value:
+    loader = call.get(1, "loader")
+    file = loader.slots.get("path") if is_instance_of(loader, LOADER) else None
+    made = modules.spec(call.machine, call.get(0, "name"), call.keywords.get("origin", file), None)
+    made.slots["loader"] = loader
+    return made
 
 
-def _load_dynamic(call: Call) -> Value:
-    return _load_from_spec(Call(call.context, [_spec_from_file(call)], {}))
+@model("types", "ModuleType")
+def _blank_module(call: Call) -> Value:
+    name = call.get(0, "name")
+    return _own_module(call.machine, name if isinstance(name, str) else "", Found(None))
 
 
-def _package_folder(call: Call) -> Value:
-    package = call.get(0)
-    if isinstance(package, str) and package:
-        package = call.context.request(package)
-    if not isinstance(package, Module):
-        return UNKNOWN
-    folder = package.folders[0] if package.folders else computed(os.path.dirname, package.file)
-    return computed(PurePath, folder)
+@model("types.ModuleType", "__init__")
+def _name_module(call: Call) -> None:
+    if isinstance(made := call.get(0), Instance):
+        made.slots["__name__"] = call.get(1, "name")
 
 
-def _resource(call: Call) -> Value:
-    return computed(PurePath, _package_folder(call), call.get(1))
+def _own_module(machine: Machine, name: str, found: Found) -> Module:
+    module = new_module(name, found)
+    module.owner = machine.owner
+    return module
 
 
+@model("importlib.util", "module_from_spec")
+@model(LOADER, "create_module")
+@model("_imp", "create_dynamic")
+def _module_from_spec(call: Call) -> Value:
+    """An extension loads when its module is made."""
+    machine, spec = call.machine, call.arguments[-1] if call.arguments else UNKNOWN
+    if spec is None:
+        return machine.fail("AttributeError")
+    slots = spec.slots if isinstance(spec, Instance) else {}
+    name, file, loader = (surely(slots.get(key, UNKNOWN)) for key in ("name", "origin", "loader"))
+    if isinstance(loader, Instance | Class) and not is_instance_of(loader, LOADER):
+        create = objects.attribute(machine, loader, "create_module")
+        if call.name.endswith("from_spec") and create is not UNBOUND:
+            made = calls.call(machine, create, [spec])
+            if made is not None:
+                return made
+    if not isinstance(name, str) or not isinstance(file, str | None):
+        return _unknown_module(machine)
+    listed = slots.get("submodule_search_locations")
+    folders = loops.all_items(machine, listed) if isinstance(listed, Sequence) else ()
+    found = Found(file, tuple(folder for folder in folders if isinstance(folder, str)))
+    if file and found.is_extension and file != "built-in":
+        machine.request(OpenExtension(file))
+    return _own_module(machine, name, found)
+
+
+@model(LOADER, "exec_module")
+@model("?", "exec_module")
+def _execute_module(call: Call) -> None:
+    machine, module = call.machine, call.get(1, "module")
+    if not isinstance(module, Module):
+        _unknown_module(machine)
+    elif module.file and module.file.endswith(".py"):
+        try:
+            module.source = machine.installation.sources.open(module.file)
+        except OSError:
+            machine.fail("FileNotFoundError")
+            machine.stop_short("the source of this module cannot be read")
+            return
+        machine.frames.append(frame := Frame(module, module.source, module))
+        try:
+            statements.run_block(machine, module.source.parsed.body, frame)
+        finally:
+            machine.frames.pop()
+
+
+@model("importlib", "reload")
+def _reload(call: Call) -> Value:
+    if isinstance(module := call.get(0), Module) and not module.is_standard:
+        _execute_module(call._replace(arguments=[None, module]))
+    return module
+
+
+@model(LOADER, "load_module")
+@model("imp", "load_dynamic load_source")
+def _load_module(call: Call) -> Value:
+    given = (
+        call.arguments if call.name.startswith("imp.") else [slot(call, "name"), slot(call, "path")]
+    )
+    module = _module_from_spec(
+        call._replace(arguments=[_spec_from_file(call._replace(arguments=given))])
+    )
+    if isinstance(module, Module):
+        call.machine.write(call.machine.installation.modules, module.name, module)
+        _execute_module(call._replace(arguments=[None, module]))
+    return module
+
+
+@model("importlib.util", "LazyLoader")
+@model("?", "load_module import_module")
+def _unknown_import(call: Call) -> Value:
+    return _unknown_module(call.machine)
+
+
+@model("pkgutil", "extend_path")
 def _extend_path(call: Call) -> Value:
-    context, name = call.context, call.get(1)
+    machine, name = call.machine, call.get(1)
     if not isinstance(name, str):
         return UNKNOWN
-    roots = context.importer.search_folders(None)
-    portions = (os.path.join(root, *name.split(".")) for root in roots if root)
-    known = items_of(call.get(0))
-    return known + [
-        p for p in portions if p not in known and context.installation.filesystem.is_dir(p)
-    ]
+    roots = [root for root in _folders(machine, None) if root and isinstance(root, str)]
+    portions = [os.path.join(root, *name.split(".")) for root in roots]
+    present = filter(machine.installation.filesystem.is_dir, portions)
+    return machine.sequence(
+        "list", dict.fromkeys([*loops.all_items(machine, call.get(0)), *present])
+    )
 
 
-def _add_site_folder(call: Call) -> Value:
-    call.context.importer.state.path.append(text_of(call.get(0)) or UNKNOWN)
+@model("pkgutil", "iter_modules")
+def _list_modules(call: Call) -> Value:
+    machine, prefix = call.machine, call.get(1, "prefix", "")
+    folders = loops.all_items(machine, call.get(0, "path"))
+    if not all(isinstance(each, str) for each in (*folders, prefix)):
+        return UNKNOWN
+    stems = {name.partition(".")[0] for folder in folders for name in names_in(machine, folder)}
+    found = {stem: machine.importer.find(stem, [*folders]) for stem in sorted(stems - {"__init__"})}
+    rows = [(UNKNOWN, prefix + stem, bool(f.folders)) for stem, f in found.items() if f and f.file]
+    return machine.sequence("list", [machine.sequence("tuple", row) for row in rows])
+
+
+@model("tuple", "name ispkg", is_property=True)
+def _module_info(call: Call) -> Value:
+    """Of the rows of `iter_modules`."""
+    return operators.get_item(call.machine, call.get(0), 1 if call.name == "tuple.name" else 2)
+
+
+@model("site", "addsitedir")
+def _add_site_folder(call: Call) -> None:
+    machine = call.machine
+    if isinstance(path := surely(machine.read(machine.installation.sys, "path")), Sequence):
+        machine.extend(path, (path_text(machine, call.get(0)) or UNKNOWN,))
+
+
+def ask_hooks(importer: Importer, name: str) -> Value:
+    """Hooks are asked only for a module that the search path does not have."""
+    for hook in importer.hooks():
+        machine = statements.begin(importer, Module(name))
+        try:
+            if (module := _ask_hook(machine, hook, name)) is not None:
+                return module
+        except OutOfStepsError:
+            return _unknown_module(machine)
     return None
 
 
-def _imported(call: Call) -> Value:
-    """`sys.modules[name]`. Whether a module is there may depend on who imports this one."""
-    name = call.get(1)
-    modules = call.context.importer.state.modules
-    return modules.get(name, UNKNOWN) if isinstance(name, str) else UNKNOWN
-
-
-def _is_imported(call: Call) -> Value:
-    name = call.get(1)
-    return name in call.context.importer.state.modules if isinstance(name, str) else UNKNOWN
-
-
-def _imported_or_default(call: Call) -> Value:
-    return call.get(2, default=None) if _is_imported(call) is False else _imported(call)
-
-
-def _rebind(call: Call) -> Value:
-    context, name, module = call.context, call.get(1), call.get(2)
-    if isinstance(name, str) and (isinstance(module, Module) or _is_imported(call) is False):
-        context.request(Rebind(name, module if isinstance(module, Module) else Module(name)))
-    return module
-
-
-def _forget(call: Call) -> Value:
-    module = _imported_or_default(call)
-    if _is_imported(call) is True:
-        call.context.request(Rebind(call.get(1), None))
-    return module
-
-
-MODELS: Models = {
-    "builtins.__import__": _import,
-    "file_finder.find_spec": _find_in_folder,
-    "file_loader.load_module": _load_from_spec,
-    "imp.load_dynamic": _load_dynamic,
-    "importlib.__import__": _import,
-    "importlib.import_module": _import_module,
-    "importlib.machinery.ExtensionFileLoader": _file_loader,
-    "importlib.machinery.FileFinder": lambda call: Model("file_finder", {"path": call.get(0)}),
-    "importlib.resources.as_file": lambda call: call.get(0),
-    "importlib.resources.files": _package_folder,
-    "importlib.resources.path": _resource,
-    "importlib.util.find_spec": _find_spec,
-    "importlib.util.module_from_spec": _load_from_spec,
-    "importlib.util.spec_from_file_location": _spec_from_file,
-    "modules.__contains__": _is_imported,
-    "modules.__delitem__": _forget,
-    "modules.__getitem__": _imported,
-    "modules.__setitem__": _rebind,
-    "modules.get": _imported_or_default,
-    "modules.pop": _forget,
-    "pkgutil.extend_path": _extend_path,
-    "site.addsitedir": _add_site_folder,
-}
+def _ask_hook(machine: Machine, hook: Value, name: str) -> Value:
+    find = objects.attribute(machine, hook, "find_spec")
+    spec = None if find is UNBOUND else calls.call(machine, find, [name, UNKNOWN])
+    if not isinstance(spec, Instance):
+        return UNKNOWN if type(spec) is Unknown and spec.options else None
+    loader = surely(spec.slots.get("loader"))
+    module = calls.call(machine, External("importlib.util.module_from_spec"), [spec])
+    machine.write(machine.installation.modules, name, module)
+    for method, argument in (("exec_module", module), ("load_module", name)):
+        if (run := objects.attribute(machine, loader, method)) is not UNBOUND:
+            calls.call(machine, run, [argument])
+            break
+    return surely(machine.installation.modules.slots.get(name, module))

@@ -1,58 +1,106 @@
-"""`importlib.metadata`, through which a package finds the files of an installed distribution."""
+"""`importlib.metadata` and `importlib.resources`, through which a package finds its files."""
 
 import os
-import re
-from pathlib import PurePath
 
-from symgraph.runtime.python.context import Call, Context, Models
-from symgraph.runtime.python.library.data import computed
-from symgraph.runtime.python.values import UNKNOWN, Model, Value
+from packaging.utils import canonicalize_name
 
+from symgraph.runtime.python.interpreter import modules
+from symgraph.runtime.python.interpreter.machine import Machine
+from symgraph.runtime.python.interpreter.models import Call, model
+from symgraph.runtime.python.library.paths import new_path, path_text
+from symgraph.runtime.python.library.wrappers import slot
+from symgraph.runtime.python.values import UNKNOWN, External, Maybe, Module, Value, one_of
 
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
-
-
-def _files(context: Context, folder: str) -> Value:
-    try:
-        record = context.installation.filesystem.read_text(os.path.join(folder, "RECORD"))
-    except OSError:
-        return UNKNOWN
-    return [PurePath(line.rsplit(",", 2)[0]) for line in record.splitlines()]
+_DISTRIBUTION = "importlib.metadata.Distribution"
 
 
+def _records(machine: Machine) -> list[str]:
+    """The `.dist-info` and `.egg-info` folders on the search path."""
+    roots = [root for root in machine.importer.folders(None) if root and isinstance(root, str)]
+    entries = machine.installation.filesystem.entries
+    found = [os.path.join(r, n) for r in roots for n in entries(r) if n.endswith("-info")]
+    machine.spend(len(found))
+    return found
+
+
+@model("importlib.metadata", "distribution version files metadata")
 def _distribution(call: Call) -> Value:
-    context, name = call.context, call.get(0, "distribution_name")
-    if not isinstance(name, str):
+    machine, name = call.machine, call.get(0, "distribution_name")
+    if not isinstance(name, str) or len(name) > 200:
         return UNKNOWN
-    for root in filter(None, context.importer.search_folders(None)):
-        for entry in context.installation.filesystem.entries(root):
-            project, _, version = entry.removesuffix(".dist-info").partition("-")
-            if entry.endswith(".dist-info") and _normal(project) == _normal(name):
-                files = _files(context, os.path.join(root, entry))
-                return Model("distribution", {"root": root, "version": version, "files": files})
-    return UNKNOWN
+    for folder in _records(machine):
+        project, _, version = os.path.splitext(os.path.basename(folder))[0].partition("-")
+        if canonicalize_name(project) == canonicalize_name(name):
+            is_wheel = folder.endswith(".dist-info")
+            found = machine.instance(
+                _DISTRIBUTION, folder=folder, version=version if is_wheel else UNKNOWN
+            )
+            if call.name.endswith("files"):
+                return _files(call._replace(arguments=[found]))
+            return (
+                found
+                if call.name.endswith("distribution")
+                else found.slots.get(call.name.rpartition(".")[2], UNKNOWN)
+            )
+    return machine.fail("PackageNotFoundError")
 
 
-def _distribution_files(call: Call) -> Value:
-    distribution = _distribution(call)
-    return distribution if distribution is UNKNOWN else distribution.attributes["files"]
+@model(_DISTRIBUTION, "files", is_property=True)
+def _files(call: Call) -> Value:
+    machine, folder = call.machine, slot(call, "folder")
+    if not isinstance(folder, str) or not folder.endswith(".dist-info"):
+        return UNKNOWN
+    lines = machine.installation.filesystem.text_or_nothing(f"{folder}/RECORD").splitlines()
+    machine.spend(len(lines))
+    paths = [new_path(machine, line.rsplit(",", 2)[0]) for line in lines]
+    for path in paths:
+        path.slots["folder"] = folder
+    return machine.sequence("list", paths)
 
 
+@model(_DISTRIBUTION, "locate_file")
+@model("pathlib.Path", "locate")
 def _locate(call: Call) -> Value:
-    """Where one of a distribution's `files` lies."""
-    roots = filter(None, call.context.importer.search_folders(None))
-    places = (os.path.join(root, call.get(0)) for root in roots)
-    return computed(
-        PurePath, next(filter(call.context.installation.filesystem.real, places), UNKNOWN)
+    folder, path = (
+        slot(call, "folder"),
+        path_text(call.machine, call.arguments[-1:] and call.arguments[-1]),
     )
+    if not isinstance(folder, str) or path is None:
+        return UNKNOWN
+    return new_path(call.machine, os.path.join(os.path.dirname(folder), path))
 
 
-MODELS: Models = {
-    "distribution.locate_file": lambda call: computed(
-        PurePath, call.get(0).attributes["root"], call.get(1)
-    ),
-    "importlib.metadata.distribution": _distribution,
-    "importlib.metadata.files": _distribution_files,
-    "path.locate": _locate,
-}
+@model("importlib.metadata", "entry_points")
+def _entry_points(call: Call) -> Value:
+    """Their code is not followed, but a group that no package has is known to be empty."""
+    machine, group = call.machine, call.keywords.get("group")
+    read = machine.installation.filesystem.text_or_nothing
+    texts = (read(os.path.join(folder, "entry_points.txt")) for folder in _records(machine))
+    if isinstance(group, str) and not any(f"[{group}]" in text for text in texts):
+        return machine.sequence("list", [])
+    entry = one_of([External("importlib.metadata.EntryPoint")])
+    return machine.sequence("list", [Maybe(entry)])
+
+
+@model("list", "select")
+def _select(call: Call) -> Value:
+    """Of the result of `entry_points`."""
+    return _entry_points(call)
+
+
+@model("importlib.resources", "files path")
+def _package_folder(call: Call) -> Value:
+    machine = call.machine
+    package = call.get(0, "package", machine.frames[-1].module)
+    package = modules.import_module(machine, package) if isinstance(package, str) else package
+    if not isinstance(package, Module):
+        return UNKNOWN
+    folder = next(iter(machine.importer.folders(package)), os.path.dirname(package.file or ""))
+    rest = path_text(machine, call.get(1, "resource", ""))
+    is_known = isinstance(folder, str) and rest is not None
+    return new_path(machine, os.path.join(folder, rest or "")) if is_known else UNKNOWN
+
+
+@model("importlib.resources", "as_file")
+def _as_file(call: Call) -> Value:
+    return call.get(0)

@@ -2,149 +2,140 @@
 
 import os
 import re
-from functools import partial
 
 from symgraph.loader.process import Mode
-from symgraph.runtime.python.context import Call, Context, Models
-from symgraph.runtime.python.library.paths import on_disk
-from symgraph.runtime.python.library.system import dlopen_flags
-from symgraph.runtime.python.requests import AddSearchFolder, OpenLibrary, SetFlags
-from symgraph.runtime.python.values import (
-    UNKNOWN,
-    External,
-    Model,
-    ModelledError,
-    Value,
-    text_of,
-)
+from symgraph.runtime.python.dlopen_flags import NAMES, flags_of, mode_of
+from symgraph.runtime.python.installation import FLAGS, FLAGS_SOURCE
+from symgraph.runtime.python.interpreter import exceptions, operators
+from symgraph.runtime.python.interpreter.machine import Machine
+from symgraph.runtime.python.interpreter.models import Call, model
+from symgraph.runtime.python.library.constants import LIBRARY_LOADER
+from symgraph.runtime.python.library.paths import names_in, on_disk, path_text
+from symgraph.runtime.python.requests import AddSearchFolder, MissLibrary, OpenLibrary, RaisedError
+from symgraph.runtime.python.values import UNBOUND, UNKNOWN, Dict, Instance, Value, surely
 
-# In a value of `sys.getdlopenflags()`, stands for the flags with which the module was entered.
-# So a trace that saves, changes and restores the flags holds under any flags.
-_INHERITED = 1 << 40
+_LIBRARY = "ctypes.CDLL"
 _SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib")
-LOADERS = ("ctypes.cdll", "ctypes.pydll", "ctypes.windll", "ctypes.oledll")
+_STEPS_PER_LOAD = 200
 
 
-def open_library(context: Context, name: Value, flags: Value = 0) -> Value:
-    """`ctypes.CDLL(name, flags)`."""
-    mode = _mode(context, flags) if isinstance(flags, int) else Mode.NOW
-    path = os.fsdecode(name) if isinstance(name, bytes) else text_of(name)
-    if name is None or path == "":  # the program itself
-        return Model("library", {"_name": None})
+def open_library(machine: Machine, name: Value, flags: Value = 0) -> Value:
+    """dlopen. ctypes and cffi add RTLD_NOW, with which glibc still binds lazily if asked to."""
+    python = machine.installation.python
+    mode = mode_of(flags, python) if isinstance(flags, int) else Mode.NOW
+    path = "" if name is None else path_text(machine, name)  # an empty name is the program itself
     if path is None:
         reason = "a library is loaded whose name is not known without running the code"
-        return context.unfollowed(reason, Mode.GLOBAL in mode)
-    if not isinstance(flags, int):
-        context.unfollowed(f"the flags with which {os.path.basename(path)} is loaded are not known")
-    context.request(OpenLibrary(on_disk(context, path), mode, context.line))
-    return Model("library", {"_name": path})
+        return machine.stop_short(reason, is_global=Mode.GLOBAL in mode)
+    if path and not isinstance(flags, int):
+        machine.stop_short(f"the flags with which {os.path.basename(path)} is loaded are not known")
+    if path:
+        machine.spend(_STEPS_PER_LOAD)
+        machine.request(OpenLibrary(on_disk(machine, path), mode, machine.source))
+    return machine.instance(_LIBRARY, _name=path or None)
 
 
-def cffi_dlopen(call: Call) -> Value:
+@model(_LIBRARY, "__init__")
+def _ctypes_library(call: Call) -> None:
+    machine, made, name = call.machine, call.get(0), call.get(1, "name")
+    if isinstance(made, Instance):
+        made.slots["_name"] = name
+    if call.get(3, "handle", None) is None or UNKNOWN in call.keywords:
+        open_library(machine, name, call.get(2, "mode", 0))
+
+
+@model("_ctypes", "dlopen")
+@model("ctypes", "_dlopen")
+def _dlopen(call: Call) -> Value:
+    return open_library(call.machine, call.get(0), call.get(1, default=0))
+
+
+@model(LIBRARY_LOADER, "__getattr__ __getitem__ LoadLibrary")
+@model("?", "LoadLibrary")
+def _load_by_name(call: Call) -> Value:
+    name = call.get(1, "name")
+    is_private = call.name.endswith("__getattr__") and isinstance(name, str) and name[:1] == "_"
+    return UNKNOWN if is_private else open_library(call.machine, name)
+
+
+@model(LIBRARY_LOADER, "__init__")
+def _new_loader(_: Call) -> None:
+    return None
+
+
+@model("?", "dlopen")
+def _cffi_dlopen(call: Call) -> Value:
     """`ffi.dlopen(name, flags)`, which takes a bare name as `find_library` does."""
-    context, name = call.context, call.get(0, "name")
-    if isinstance(name, str) and re.fullmatch(r"[\w+-]+", name):
-        name = _find_library(call) or name
-    return open_library(context, name, call.get(1, "flags", 0))
+    machine, name = call.machine, call.get(1, "name")
+    if isinstance(name, str) and re.fullmatch(r"[\w+-]{1,200}", name):
+        name = _find_library(call._replace(arguments=[name])) or name
+    open_library(machine, name, call.get(2, "flags", 0))
+    return UNKNOWN
 
 
-def cffi_flag(context: Context, name: str) -> Value:
-    """`ffi.RTLD_GLOBAL` and its kin."""
-    return dlopen_flags(context.installation.python).get(name.removeprefix("RTLD_"), 0)
+@model("?", " ".join(f"RTLD_{name}" for name in NAMES), is_property=True)
+def _cffi_flag(call: Call) -> Value:
+    return flags_of(call.machine.installation.python).get(call.name.partition("_")[2], 0)
 
 
-def loader_attribute(context: Context, name: str) -> Value:
-    """An attribute of `ctypes.cdll`: any but its one method loads the library of that name."""
-    if name == "LoadLibrary":
-        return External("ctypes.CDLL")
-    return UNKNOWN if name.startswith("_") else open_library(context, name)
-
-
-def _mode(context: Context, flags: int) -> Mode:
-    mode = Mode.NOW
-    for name, bit in dlopen_flags(context.installation.python).items():
-        if flags & bit and name in Mode.__members__:
-            mode |= Mode[name]
-    return mode
-
-
+@model("sys", "getdlopenflags")
 def _get_flags(call: Call) -> Value:
-    context = call.context
-    now, entered = context.importer.state.flags.mode, context.run.flags.mode
-    inherits = entered in now
-    added = now & ~entered if inherits else now
-    bits = dlopen_flags(context.installation.python)
-    return sum(bits.get(flag.name or "", 0) for flag in added) | 2 | inherits * _INHERITED
+    return surely(call.machine.read(call.machine.installation.sys, FLAGS))
 
 
-def _set_flags(call: Call) -> Value:
-    context, flags = call.context, call.get(0)
-    if not isinstance(flags, int):
-        return context.unfollowed("the flags given to sys.setdlopenflags are not known", True)
-    return context.request(SetFlags(_mode(context, flags), bool(flags & _INHERITED), context.line))
+@model("sys", "setdlopenflags")
+def _set_flags(call: Call) -> None:
+    machine = call.machine
+    machine.write(machine.installation.sys, FLAGS, call.get(0))
+    machine.write(machine.installation.sys, FLAGS_SOURCE, machine.source)
 
 
-def _add_folder(index: int, call: Call) -> Value:
-    folder = text_of(call.get(index))
+@model("os", "add_dll_directory")
+@model(_LIBRARY, "AddDllDirectory SetDllDirectoryW")
+def _add_folder(call: Call) -> Value:
+    machine = call.machine
+    folder = path_text(machine, call.get(call.name.startswith(_LIBRARY)))
     if folder is None:
-        return call.context.unfollowed("a folder is added to the DLL search that is not known")
-    call.context.request(AddSearchFolder(on_disk(call.context, folder)))
-    return Model("handle")
+        return machine.stop_short("a folder is added to the DLL search that is not known")
+    machine.request(AddSearchFolder(on_disk(machine, folder)))
+    return machine.instance("os._AddedDllDirectory")
 
 
+@model(_LIBRARY, "LoadLibraryW LoadLibraryA LoadLibraryExW LoadLibraryExA")
 def _load_library(call: Call) -> Value:
     """kernel32's own call, which gives a null pointer in place of raising."""
-    call.context.last_error = None
+    call.machine.last_error = None
     try:
-        return open_library(call.context, call.get(1))
-    except ModelledError as error:
-        call.context.last_error = error
+        return open_library(call.machine, call.get(1))
+    except RaisedError as error:
+        call.machine.last_error = error
         return None
 
 
+@model("ctypes", "WinError")
 def _last_error(call: Call) -> Value:
-    """`ctypes.WinError()`: the exception for the load that just failed."""
-    error = call.context.last_error
-    return Model("exception", {"msg": error.message, "error": error}) if error else UNKNOWN
+    error = call.machine.last_error
+    return exceptions.exception_object(call.machine, error) if error else UNKNOWN
 
 
+@model("ctypes.util", "find_library")
 def _find_library(call: Call) -> Value:
-    """What `ctypes.util.find_library` would learn from the folders that it has searched."""
-    context, name = call.context, call.get(0, "name")
-    python, filesystem = context.installation.python, context.installation.filesystem
-    if not isinstance(name, str) or python.platform != "linux":
+    """What Python would learn from `ldconfig` and the linker, from the folders that they search."""
+    machine, name, installation = call.machine, call.get(0, "name"), call.machine.installation
+    python, filesystem = installation.python, installation.filesystem
+    listed = operators.lookup(machine, Dict(installation.environ), "LD_LIBRARY_PATH")
+    listed = "" if listed is UNBOUND else listed
+    if not (isinstance(name, str) and isinstance(listed, str)) or python.platform != "linux":
         return UNKNOWN
-    pattern = re.compile(rf"lib{re.escape(name)}\.so(\.\d+)*")
     triplets = [f"{lib}/{python.machine}-linux-gnu" for lib in ("/lib", "/usr/lib")]
-    listed = (context.installation.variable("LD_LIBRARY_PATH") or "").split(":")
-    folders = [*map(filesystem.locate, filter(None, (*triplets, *_SYSTEM_FOLDERS, *listed)))]
+    folders = [*filter(None, (*triplets, *_SYSTEM_FOLDERS, *listed.split(":")))]
     # Conda's Python is patched to look in its prefix first, and to give the whole path.
     own = os.path.join(python.base_prefix, "lib")
     is_conda = filesystem.is_dir(os.path.join(python.base_prefix, "conda-meta"))
     for folder in [own] * is_conda + folders:
-        if names := list(filter(pattern.fullmatch, filesystem.entries(folder))):
+        names = [n for n in names_in(machine, folder) if f"{n}.".startswith(f"lib{name}.so.")]
+        if names:
             soname = min(names, key=lambda found: (found.endswith(".so"), len(found)))
             return os.path.join(folder, soname) if is_conda and folder == own else soname
+    machine.request(MissLibrary(name))
     return None
-
-
-def _ctypes_library(call: Call) -> Value:
-    if call.get(2, "handle", None) is not None:
-        return Model("library", {"_name": call.get(0, "name")})
-    return open_library(call.context, call.get(0, "name"), call.get(1, "mode", 0))
-
-
-MODELS: Models = {
-    **{f"ctypes.{kind}DLL": _ctypes_library for kind in ("C", "Py", "Win", "Ole")},
-    **{f"library.LoadLibrary{end}": _load_library for end in ("W", "A", "ExW", "ExA")},
-    "_ctypes.dlopen": _ctypes_library,
-    "ctypes._dlopen": _ctypes_library,
-    "ctypes.WinError": _last_error,
-    "ctypes.util.find_library": _find_library,
-    "library.AddDllDirectory": partial(_add_folder, 1),
-    "library.SetDllDirectoryW": partial(_add_folder, 1),
-    "loader.__getitem__": lambda call: open_library(call.context, call.get(1)),
-    "os.add_dll_directory": partial(_add_folder, 0),
-    "sys.getdlopenflags": _get_flags,
-    "sys.setdlopenflags": _set_flags,
-}

@@ -3,176 +3,291 @@
 import os
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import partial
-from pathlib import PurePath
 
-from symgraph.runtime.python.context import Call, Context, Models
-from symgraph.runtime.python.library.data import computed
-from symgraph.runtime.python.values import MAX_LENGTH, UNKNOWN, Model, Value, text_of
+from symgraph.environment.filesystem import is_under
+from symgraph.runtime.python.interpreter import calls, objects, operators
+from symgraph.runtime.python.interpreter.machine import Machine
+from symgraph.runtime.python.interpreter.models import Call, model
+from symgraph.runtime.python.library.wrappers import slot
+from symgraph.runtime.python.values import MAX_TEXT, PATH, UNBOUND, UNKNOWN, Instance, Value
 
-_PURE = ("join", "dirname", "basename", "split", "splitext", "normpath", "normcase", "isabs")
-_MAX_GLOB_DEPTH = 8
-_ENTRIES_PER_STEP = 20
+_MAX_PATH = 4096
+_MAX_PATTERN = 200
+_MAX_DEPTH = 12
 _MAPPED_FILES = "/proc/self/maps"
+# What lies there is about symgraph's own process, and not the modelled one.
+_OF_THIS_PROCESS = ("/proc", "/sys", "/dev")
+_FILE = "io.TextIOWrapper"
+_OfPath = Callable[[Call, str], Value]
 
 
-def on_disk(context: Context, path: str) -> str:
+def path_text(machine: Machine, value: Value) -> str | None:
+    """`os.fspath(value)`, if it is known."""
+    if type(value) is Instance:
+        method = objects.special(machine, value, "__fspath__")
+        value = UNKNOWN if method is UNBOUND else calls.call(machine, method, [])
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return value if isinstance(value, str) and len(value) <= _MAX_PATH else None
+
+
+def on_disk(machine: Machine, path: str) -> str:
     """Where a path that the code has made lies on this machine."""
-    if context.installation.is_windows:
-        path = path.replace("\\", os.sep)
-    return context.installation.filesystem.locate(path)
+    installation = machine.installation
+    return installation.filesystem.locate(
+        path.replace("\\", os.sep) if installation.is_windows else path
+    )
 
 
-def _of_path(model: Callable[[Call, str], Value]) -> Callable[[Call], Value]:
+def new_path(machine: Machine, text: Value) -> Value:
+    if not isinstance(text, str):
+        return UNKNOWN
+    parts = [part for part in text.split(os.sep) if part not in ("", os.curdir)]
+    text = os.sep * text.startswith(os.sep) + os.sep.join(parts) or os.curdir
+    return Instance(machine.owner, PATH, {"<text>": text})
+
+
+def _of_path(owner: str, names: str, is_property: bool = False) -> Callable[[_OfPath], _OfPath]:
     """A model whose first argument is a path, and which gives UNKNOWN unless that is known."""
 
-    def checked(call: Call) -> Value:
-        path = text_of(call.get(0))
-        if call.get(0) is None:
-            return call.context.fail("TypeError")
-        return UNKNOWN if path is None else model(call, path)
+    def enter(function: _OfPath) -> _OfPath:
+        def checked(call: Call) -> Value:
+            path = path_text(call.machine, call.get(0))
+            if path is None:
+                return call.machine.fail("TypeError") if call.get(0) is None else UNKNOWN
+            call.machine.spend(len(path) >> 6)
+            return function(call, path)
 
-    return checked
+        for each in owner.split() or [""]:
+            model(each, names, is_property)(checked)
+        return function
 
-
-def _test(name: str, call: Call, path: str) -> bool:
-    # The working directory of the real process is not this one's, so nothing is found there.
-    path = on_disk(call.context, path)
-    return os.path.isabs(path) and bool(getattr(call.context.installation.filesystem, name)(path))
-
-
-def _absolute(_: Call, path: str) -> Value:
-    return os.path.normpath(path) if path else os.curdir
+    return enter
 
 
-def _real(call: Call, path: str) -> Value:
-    if not os.path.isabs(path):
-        return path or os.curdir
-    return call.context.installation.filesystem.real(
-        on_disk(call.context, path)
-    ) or os.path.normpath(path)
+def _like(call: Call, text: Value) -> Value:
+    """A result as a Path for a method of one, and else as text."""
+    return new_path(call.machine, text) if call.name.startswith("pathlib") else text
 
 
-def _names(context: Context, folder: str) -> list[str]:
-    folder = on_disk(context, folder)
-    names = list(context.installation.filesystem.entries(folder)) if os.path.isabs(folder) else []
-    context.spend(1 + len(names) // _ENTRIES_PER_STEP)
+@model(PATH.name, "__fspath__ __str__ as_posix")
+def _text(call: Call) -> Value:
+    return slot(call, "<text>")
+
+
+@model("os.path", "join")
+@model("pathlib", "Path")
+@model(PATH.name, "joinpath __truediv__ __rtruediv__")
+def _join(call: Call) -> Value:
+    texts = [path_text(call.machine, each) for each in call.arguments]
+    known = [text for text in texts if text is not None]
+    if not known or len(known) < len(texts) or len(known) > 100:
+        return UNKNOWN
+    return _like(call, os.path.join(*(known[::-1] if "__rtruediv" in call.name else known)))
+
+
+@_of_path("os.path", "dirname basename split splitext normpath normcase isabs")
+def _pure(call: Call, path: str) -> Value:
+    result = getattr(os.path, call.name.rpartition(".")[2])(path)
+    return call.machine.sequence("tuple", result) if isinstance(result, tuple) else result
+
+
+@_of_path(PATH.name, "name stem suffix suffixes parent parents parts", is_property=True)
+def _part(call: Call, path: str) -> Value:
+    machine, (folder, name) = call.machine, os.path.split(path)
+    match call.name.rpartition(".")[2]:
+        case "parent":
+            return new_path(machine, folder)
+        case "parents":
+            parts = path.split(os.sep)
+            machine.spend(len(parts) ** 2 >> 3)
+            folders = (os.sep.join(parts[:n]) or os.sep for n in range(len(parts) - 1, 0, -1))
+            return machine.sequence("tuple", [new_path(machine, each) for each in folders])
+        case "parts":
+            return machine.sequence("tuple", [part or os.sep for part in path.split(os.sep)])
+        case "suffixes":
+            return machine.sequence("list", [f".{end}" for end in name.lstrip(".").split(".")[1:]])
+        case wanted:
+            return name if wanted == "name" else os.path.splitext(name)[wanted == "suffix"]
+
+
+@_of_path(PATH.name, "with_name with_suffix")
+def _renamed(call: Call, path: str) -> Value:
+    is_name = call.name.endswith("name")
+    start = os.path.join(os.path.dirname(path), "") if is_name else os.path.splitext(path)[0]
+    return new_path(call.machine, operators.joined(call.machine, [start, call.get(1)]))
+
+
+@_of_path(PATH.name, "__eq__")
+def _is_equal(call: Call, path: str) -> Value:
+    return type(call.get(1)) is Instance and path == path_text(call.machine, call.get(1))
+
+
+@_of_path("os", "fspath")
+@_of_path("os.path", "expanduser expandvars")
+@_of_path(PATH.name, "expanduser __enter__")
+def _as_it_is(call: Call, path: str) -> Value:
+    is_expanded = "expand" in call.name and (path.startswith("~") or "$" in path)
+    return UNKNOWN if is_expanded else _like(call, path)
+
+
+def _real(machine: Machine, path: str) -> Value:
+    """None if it is not there. The working directory of the real process is not this one's."""
+    path = on_disk(machine, path)
+    real = machine.installation.filesystem.real(path) if os.path.isabs(path) else None
+    places = (os.path.normpath(path), real or path)
+    return UNKNOWN if any(is_under(p, f) for p in places for f in _OF_THIS_PROCESS) else real
+
+
+@_of_path("os.path", "abspath realpath")
+@_of_path(PATH.name, "absolute resolve")
+def _absolute(call: Call, path: str) -> Value:
+    real = _real(call.machine, path) if call.name.endswith(("realpath", "resolve")) else None
+    return _like(call, real or os.path.normpath(path))
+
+
+@_of_path("os", "access")
+@_of_path("os.path", "exists lexists isdir isfile")
+@_of_path(PATH.name, "exists is_dir is_file")
+def _exists(call: Call, path: str) -> Value:
+    real, filesystem = _real(call.machine, path), call.machine.installation.filesystem
+    if not isinstance(real, str):
+        return real or False
+    if call.name.endswith(("dir", "file")):
+        return filesystem.is_dir(real) if call.name.endswith("dir") else filesystem.is_file(real)
+    return True
+
+
+def names_in(machine: Machine, folder: str) -> list[str]:
+    real = _real(machine, folder)
+    names = list(machine.installation.filesystem.entries(real)) if isinstance(real, str) else []
+    machine.spend(5 + len(names) // 4)
     return names
 
 
+def _is_folder(machine: Machine, path: str) -> bool:
+    machine.spend(2)
+    real = _real(machine, path)
+    return isinstance(real, str) and machine.installation.filesystem.is_dir(real)
+
+
+@_of_path("os", "listdir")
+@_of_path(PATH.name, "iterdir")
 def _list_folder(call: Call, folder: str) -> Value:
-    if not _test("is_dir", call, folder):
-        return call.context.fail("FileNotFoundError")
-    return _names(call.context, folder)
+    machine = call.machine
+    if not _is_folder(machine, folder):
+        return machine.fail("FileNotFoundError")
+    start = folder if call.name.endswith("iterdir") else ""
+    names = names_in(machine, folder)
+    return machine.sequence("list", [_like(call, os.path.join(start, name)) for name in names])
 
 
-def _below(context: Context, folder: str, depth: int = 0) -> list[str]:
+def _below(machine: Machine, top: str) -> list[str]:
     """A folder and those in it, at any depth."""
-    found = [folder]
-    for name in _names(context, folder) if depth < _MAX_GLOB_DEPTH else ():
-        if context.installation.filesystem.is_dir(
-            on_disk(context, inner := os.path.join(folder, name))
-        ):
-            found += _below(context, inner, depth + 1)
+    found = [top] * _is_folder(machine, top)
+    for folder in found:
+        inner = (os.path.join(folder, name) for name in names_in(machine, folder))
+        if folder.count(os.sep) - top.count(os.sep) < _MAX_DEPTH:
+            found += [path for path in inner if _is_folder(machine, path)]
     return found
 
 
-def _glob(call: Call, pattern: str) -> list[str]:
-    context = call.context
-    if not os.path.isabs(pattern):
-        return []
-    root, *parts = PurePath(on_disk(context, pattern)).parts
-    found = [root]
-    for part in parts:
+def _matches(machine: Machine, name: str, pattern: str) -> bool:
+    machine.spend(len(name) * len(pattern) >> 10)
+    return fnmatchcase(name, pattern)
+
+
+@model("fnmatch", "fnmatch fnmatchcase")
+def _match(call: Call) -> Value:
+    name, pattern = (path_text(call.machine, call.get(index)) for index in (0, 1))
+    is_known = name is not None and pattern is not None and len(pattern) <= _MAX_PATTERN
+    call.machine.spend(50)
+    return _matches(call.machine, name or "", pattern or "") if is_known else UNKNOWN
+
+
+@_of_path("glob", "glob iglob")
+@_of_path(PATH.name, "glob rglob")
+def _glob(call: Call, pattern: str) -> Value:
+    machine = call.machine
+    if call.name.startswith("pathlib"):
+        if (rest := path_text(machine, call.get(1, "pattern"))) is None:
+            return UNKNOWN
+        pattern = os.path.join(pattern, "**" * call.name.endswith("rglob"), rest)
+    root, *parts = on_disk(machine, pattern).split(os.sep)
+    if any(len(part) > _MAX_PATTERN for part in parts) or call.keywords.get("root_dir"):
+        return UNKNOWN
+    machine.spend(50)
+    found = [root + os.sep] * os.path.isabs(pattern)
+    for part in filter(None, parts):
         if part == "**":
-            found = [inner for folder in found for inner in _below(context, folder)]
+            found = [inner for folder in found for inner in _below(machine, folder)]
         elif any(mark in part for mark in "*?["):
             found = [
                 os.path.join(folder, name)
                 for folder in found
-                for name in _names(context, folder)
-                if fnmatchcase(name, part) and (name[0] != "." or part[0] == ".")
+                for name in names_in(machine, folder)
+                if _matches(machine, name, part) and (name[0] != "." or part[0] == ".")
             ]
         else:
+            machine.spend(len(found))
             found = [os.path.join(folder, part) for folder in found]
-    return list(filter(context.installation.filesystem.real, found))
+    present = [path for path in found if isinstance(_real(machine, path), str)]
+    return machine.sequence("list", [_like(call, path) for path in present])
 
 
+@_of_path("os", "walk")
 def _walk(call: Call, top: str) -> Value:
-    rows = []
-    for folder in _below(call.context, top) if _test("is_dir", call, top) else ():
-        names = _names(call.context, folder)
-        inner = [name for name in names if _test("is_dir", call, os.path.join(folder, name))]
-        rows.append((folder, inner, [name for name in names if name not in inner]))
-    return rows
+    machine, rows = call.machine, []
+    for folder in _below(machine, top):
+        names = names_in(machine, folder)
+        inner = [name for name in names if _is_folder(machine, os.path.join(folder, name))]
+        lists = (machine.sequence("list", each) for each in (inner, sorted({*names} - {*inner})))
+        rows.append(machine.sequence("tuple", (folder, *lists)))
+    return machine.sequence("list", rows)
 
 
-def _read(call: Call, path: str) -> Value:
-    context = call.context
-    if path == _MAPPED_FILES and context.installation.python.platform == "linux":
-        return "\n".join(image.file.path for image in context.importer.state.process.links)
-    if not _test("is_file", call, path):
-        is_in_environment = path.startswith(context.installation.python.prefix)
-        return context.fail("FileNotFoundError") if is_in_environment else UNKNOWN
-    filesystem, path = context.installation.filesystem, on_disk(context, path)
+@_of_path(PATH.name, "read_text")
+def read_text(call: Call, path: str) -> Value:
+    """Only the environment's own files are read, so that no other reaches a report."""
+    machine, installation = call.machine, call.machine.installation
+    python, filesystem = installation.python, installation.filesystem
+    if path == _MAPPED_FILES and python.platform == "linux":
+        machine.trace.is_reusable = False
+        return "\n".join(image.file.path for image in machine.importer.state.process.links)
+    real = _real(machine, path)
+    homes = (
+        python.prefix,
+        *installation.site.search_path,
+        *installation.site.editable_folders.values(),
+    )
+    place = real if isinstance(real, str) else os.path.normpath(path)
+    if not any(is_under(place, filesystem.real(home) or home) for home in homes):
+        return UNKNOWN
     try:
-        is_small = filesystem.size(path) <= MAX_LENGTH
-        return filesystem.read_text(path) if is_small else UNKNOWN
+        if not isinstance(real, str) or filesystem.size(real) > MAX_TEXT:
+            return UNKNOWN if real else machine.fail("FileNotFoundError")
+        machine.spend(20 + (filesystem.size(real) >> 8))
+        return filesystem.read_text(real)
     except OSError:
         return UNKNOWN
 
 
+@_of_path("", "open")
+@_of_path(PATH.name, "open")
 def _open(call: Call, path: str) -> Value:
-    text = _read(call, path) if call.get(1, "mode", "r") in ("r", "rt") else UNKNOWN
-    return UNKNOWN if text is UNKNOWN else Model("file", {"text": text})
+    mode = call.get(1, "mode", "r")
+    text = read_text(call, path) if mode in ("r", "rt", "rb") else UNKNOWN
+    if not isinstance(text, str):
+        return calls.call(call.machine, UNKNOWN, [])
+    return call.machine.instance(
+        _FILE, text=text.encode(errors="replace") if mode == "rb" else text
+    )
 
 
-def _path_glob(prefix: str, call: Call, folder: str) -> Value:
-    pattern = text_of(call.get(1, "pattern"))
-    if pattern is None:
-        return UNKNOWN
-    return [*map(PurePath, _glob(call, os.path.join(folder, prefix + pattern)))]
-
-
-def _as_path(model: Callable[[Call, str], Value], call: Call, path: str) -> Value:
-    return computed(PurePath, model(call, path))
-
-
-def _pure(function: Callable[..., Value], call: Call) -> Value:
-    return computed(function, *call.arguments)
-
-
-_OF_PATH: dict[str, Callable[[Call, str], Value]] = {
-    "builtins.open": _open,
-    "glob.glob": _glob,
-    "glob.iglob": _glob,
-    "os.access": partial(_test, "real"),
-    "os.fsdecode": lambda _, path: path,
-    "os.fspath": lambda _, path: path,
-    "os.listdir": _list_folder,
-    "os.walk": _walk,
-    "os.path.abspath": _absolute,
-    "os.path.exists": partial(_test, "real"),
-    "os.path.expanduser": lambda _, path: UNKNOWN if path.startswith("~") else path,
-    "os.path.isdir": partial(_test, "is_dir"),
-    "os.path.isfile": partial(_test, "is_file"),
-    "os.path.realpath": _real,
-    "path.__enter__": lambda _, path: PurePath(path),
-    "path.absolute": partial(_as_path, _absolute),
-    "path.exists": partial(_test, "real"),
-    "path.glob": partial(_path_glob, ""),
-    "path.is_dir": partial(_test, "is_dir"),
-    "path.is_file": partial(_test, "is_file"),
-    "path.iterdir": lambda call, path: [PurePath(path, n) for n in _names(call.context, path)],
-    "path.open": _open,
-    "path.read_text": _read,
-    "path.resolve": partial(_as_path, _real),
-    "path.rglob": partial(_path_glob, "**/"),
-}
-MODELS: Models = {
-    **{name: _of_path(model) for name, model in _OF_PATH.items()},
-    **{f"os.path.{name}": partial(_pure, getattr(os.path, name)) for name in _PURE},
-    "file.read": lambda call: call.get(0).attributes["text"],
-    "pathlib.Path": partial(_pure, PurePath),
-    "pathlib.PurePath": partial(_pure, PurePath),
-}
+@model(_FILE, "read __enter__ readlines __iter__")
+def _read(call: Call) -> Value:
+    text = slot(call, "text")
+    if call.name.endswith(("read", "__enter__")):
+        return text if call.name.endswith("read") else call.get(0)
+    return (
+        call.machine.sequence("list", text.splitlines(True)) if isinstance(text, str) else UNKNOWN
+    )

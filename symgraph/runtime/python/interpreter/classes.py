@@ -1,0 +1,120 @@
+"""Making classes and their objects."""
+
+from collections.abc import Mapping
+
+from symgraph.runtime.python.interpreter import calls, expressions, objects, statements
+from symgraph.runtime.python.interpreter.machine import Frame, Machine
+from symgraph.runtime.python.syntax import nodes
+from symgraph.runtime.python.values import (
+    UNBOUND,
+    UNKNOWN,
+    Class,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Table,
+    Value,
+    surely,
+)
+
+FIELDS = "<fields>"
+"""The slot of a class that has its annotated names, for a dataclass."""
+
+
+def define(machine: Machine, node: nodes.ClassDefinition, frame: Frame) -> Class:
+    bases = expressions.spread(machine, node.header.arguments, frame)
+    keywords = expressions.keywords_of(machine, node.header, frame)
+    metaclass = keywords.pop("metaclass", None)
+    made = Class(machine.owner, map(surely, bases), metaclass if type(metaclass) is Class else None)
+    made.slots |= {"__name__": node.name, "__module__": frame.module.name, "__doc__": UNKNOWN}
+    if node.fields:
+        made.slots[FIELDS] = machine.sequence("tuple", node.fields)
+    if metaclass is not None and made.metaclass is None:
+        made.slots[UNKNOWN] = UNKNOWN
+    closure = (Table(machine.owner, {"__class__": made}), *frame.closure)
+    body = Frame(frame.module, frame.source, made, frame.closure, frame.line, closure)
+    machine.frames.append(body)
+    try:
+        statements.run_block(machine, node.body, body)
+    finally:
+        machine.frames.pop()
+    if any(type(base) is External and base.name.startswith("enum.") for base in made.lineage):
+        _make_members(machine, made)
+    if made.metaclass:
+        arguments = [node.name, machine.sequence("tuple", bases), Dict(made)]
+        _construct(machine, made.metaclass, arguments, keywords, made)
+    announce(machine, made, keywords)
+    return made
+
+
+def announce(machine: Machine, made: Class, keywords: Mapping[Value, Value]) -> None:
+    """Tell a new class's descriptors and its base about it."""
+    for name, value in list(made.slots.items()):
+        if type(value) is Instance and type(value.type) is Class:
+            method = objects.special(machine, value, "__set_name__")
+            if method is not UNBOUND:
+                calls.call(machine, method, [made, name])
+    hook = objects.member(made.lineage[1:], "__init_subclass__")
+    if type(hook) is Instance:
+        hook = hook.slots.get("__func__")
+    if type(hook) is Function:
+        calls.call(machine, hook, [made], keywords)
+
+
+def _make_members(machine: Machine, enum: Class) -> None:
+    for name, value in list(enum.slots.items()):
+        is_public = isinstance(name, str) and not name.startswith(("_", "<"))
+        if is_public and not isinstance(value, Function | Instance):
+            enum.slots[name] = Instance(machine.owner, enum, {"name": name, "value": value})
+
+
+def construct(
+    machine: Machine,
+    kind: Class | External,
+    arguments: list[Value],
+    keywords: Mapping[Value, Value],
+) -> Value:
+    if isinstance(kind, Class) and kind.metaclass:
+        method = objects.member(kind.metaclass.lineage, "__call__")
+        if type(method) is Function:
+            return calls.call(machine, method, [kind, *arguments], keywords)
+    return new_object(machine, kind, arguments, keywords)
+
+
+def new_object(
+    machine: Machine,
+    kind: Class | External,
+    arguments: list[Value],
+    keywords: Mapping[Value, Value],
+) -> Value:
+    """`type.__call__`."""
+    lineage = objects.lineage(kind)
+    if any(type(base) is External and base.name.startswith("enum.") for base in lineage):
+        return UNKNOWN
+    return _construct(machine, kind, arguments, keywords, Instance(machine.owner, kind, {}))
+
+
+def _construct(
+    machine: Machine,
+    kind: Class | External,
+    arguments: list[Value],
+    keywords: Mapping[Value, Value],
+    usual: Value,
+) -> Value:
+    """Call `__new__` and `__init__`. `usual` is the object if no `__new__` is known to differ."""
+    lineage = objects.lineage(kind)
+    new = objects.member(lineage, "__new__")
+    new = new.slots.get("__func__") if type(new) is Instance else new
+    made = (
+        calls.call(machine, new, [kind, *arguments], keywords) if type(new) is Function else usual
+    )
+    if type(usual) is Class or type(made) is not Instance:
+        if type(made) is not type(UNKNOWN) and type(usual) is not Class:
+            return made
+        if made is not usual and type(made) is not Class:
+            usual.slots[UNKNOWN] = UNKNOWN
+        made = usual
+    if (initialise := objects.member(lineage, "__init__")) is not UNBOUND:
+        calls.call(machine, initialise, [made, *arguments], keywords)
+    return made

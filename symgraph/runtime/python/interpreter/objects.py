@@ -1,0 +1,246 @@
+"""Reading and writing attributes, and assigning to targets."""
+
+from functools import partial
+
+from symgraph.runtime.python.interpreter import calls, expressions, loops, modules, operators
+from symgraph.runtime.python.interpreter.machine import Frame, Machine
+from symgraph.runtime.python.interpreter.models import MODELS, PROPERTIES
+from symgraph.runtime.python.standard import EXCEPTIONS
+from symgraph.runtime.python.syntax import nodes
+from symgraph.runtime.python.values import (
+    MORE,
+    SCALARS,
+    UNBOUND,
+    UNKNOWN,
+    Bound,
+    Class,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Maybe,
+    Module,
+    Sequence,
+    Unknown,
+    Value,
+    one_of,
+    surely,
+)
+
+# These bases add no attribute that code is likely to ask for.
+_PLAIN_BASES = {External(name) for name in ("abc.ABC", "typing.Generic", "typing.Protocol")}
+_MAYBE_ABSENT = frozenset(["AttributeError"])
+
+
+def kind_of(value: Value) -> Value:
+    """`type(value)`."""
+    if type(value) in SCALARS:
+        return External(type(value).__name__)
+    if isinstance(value, Sequence):
+        return External(value.kind)
+    if isinstance(value, Instance):
+        return value.type
+    if isinstance(value, Class):
+        return value.metaclass or (UNKNOWN if UNKNOWN in value.slots else External("type"))
+    names = {Dict: "dict", Module: "types.ModuleType", Function: "types.FunctionType"}
+    return External(names[type(value)]) if type(value) in names else UNKNOWN
+
+
+def lineage(kind: Value) -> tuple[Value, ...]:
+    return kind.lineage if isinstance(kind, Class) else (kind,)
+
+
+def member(ancestors: tuple[Value, ...], name: str) -> Value:
+    """What the first of some classes has under a name. Of the library's, only the models count."""
+    for ancestor in ancestors:
+        if type(ancestor) is Class:
+            if name in ancestor.slots:
+                return surely(ancestor.slots[name])
+        elif type(ancestor) is External:
+            owner = "BaseException" if ancestor.name in EXCEPTIONS else ancestor.name
+            if (dotted := f"{owner}.{name}") in MODELS:
+                return External(dotted)
+    return UNBOUND
+
+
+def is_opaque(ancestors: tuple[Value, ...]) -> bool:
+    """Whether some classes may have members that are not known."""
+    return any(
+        UNKNOWN in each.slots if type(each) is Class else each not in _PLAIN_BASES
+        for each in ancestors
+    )
+
+
+def special(machine: Machine, value: Value, name: str) -> Value:
+    """The bound method that an operator calls, or UNBOUND."""
+    kind = kind_of(value)
+    found = member(lineage(kind), name)
+    return found if found is UNBOUND else _bound(machine, found, value, kind)
+
+
+def attribute(machine: Machine, value: Value, name: str) -> Value:
+    """UNBOUND if it surely has no such attribute."""
+    if type(value) is Module:
+        return modules.attribute(machine, value, name)
+    if type(value) is External:
+        return modules.external(machine, f"{value.name}.{name}")
+    if type(value) is Unknown:
+        return _of_unknown(machine, value, name)
+    if name == "__class__":
+        return kind_of(value)
+    if name == "__dict__" and isinstance(value, Instance | Class | Function):
+        return Dict(value)
+    if type(value) is Instance:
+        return _of_instance(machine, value, name)
+    if type(value) is Class:
+        return _of_class(machine, value, name)
+    if type(value) is Function:
+        usual = {"__name__": value.definition.name, "__module__": value.module.name}
+        return surely(
+            value.slots.get(name, value if name == "__call__" else usual.get(name, UNKNOWN))
+        )
+    if value is None:
+        return UNKNOWN if name.startswith("__") else UNBOUND
+    kind = kind_of(value)
+    if (found := member((kind,), name)) is not UNBOUND:
+        return _bound(machine, found, value, kind, name)
+    if isinstance(value, Sequence | Dict):
+        return Bound(External(f"{kind.name}.{name}"), (value,))
+    return UNKNOWN
+
+
+def implicit(machine: Machine, module: Module, name: str) -> Value:
+    """The variables that the import system gives every module, beyond those in its slots."""
+    if name == "__spec__":
+        return modules.spec(machine, module.name, module.file, module.slots.get("__path__"))
+    return UNKNOWN if name in ("__loader__", "__builtins__", "__cached__") else UNBOUND
+
+
+def _of_unknown(machine: Machine, value: Unknown, name: str) -> Value:
+    machine.risks.add(_MAYBE_ABSENT)
+    if f"?.{name}" in MODELS:
+        return _bound(machine, External(f"?.{name}"), value, UNKNOWN, name)
+    found: list[Value] = []
+    for option in value.options:
+        machine.spend(1)
+        if isinstance(option, Module | Instance | Class | External):
+            condition = machine.condition("this object is the one that is used")
+            found += machine.perhaps(condition, partial(attribute, machine, option, name))
+    return one_of(found)
+
+
+def _of_instance(machine: Machine, value: Instance, name: str) -> Value:
+    if value.type == ("super",):
+        start, receiver = value.slots["start"], value.slots["receiver"]
+        is_class = type(receiver) is Class and start in receiver.lineage
+        kind = receiver if is_class else kind_of(receiver)
+        ancestors = lineage(kind) if start in lineage(kind) else lineage(start)
+        rest = (*ancestors[ancestors.index(start) + 1 :], External("object"))
+        if (found := member(rest, name)) is UNBOUND:
+            return UNKNOWN
+        return _bound(machine, found, UNBOUND if is_class else receiver, kind, name)
+    if (own := machine.read(value, name)) is not UNBOUND:
+        return surely(own)
+    ancestors = lineage(value.type)
+    if name != "__name__" and (found := _read_member(machine, ancestors, name)) is not UNBOUND:
+        return _bound(machine, found, value, value.type, name)
+    if (
+        UNKNOWN not in value.slots
+        and (method := special(machine, value, "__getattr__")) is not UNBOUND
+    ):
+        return modules.ask(machine, method, name)
+    if UNKNOWN in value.slots or is_opaque(ancestors) or name.startswith("__"):
+        return _of_unknown(machine, one_of([value.slots.get(UNKNOWN)]), name)
+    return UNBOUND
+
+
+def _of_class(machine: Machine, value: Class, name: str) -> Value:
+    if (found := _read_member(machine, value.lineage, name)) is not UNBOUND:
+        return _bound(machine, found, UNBOUND, value, name)
+    if value.metaclass and (found := member(value.metaclass.lineage, name)) is not UNBOUND:
+        return _bound(machine, found, value, value.metaclass, name)
+    if (method := special(machine, value, "__getattr__")) is not UNBOUND:
+        return modules.ask(machine, method, name)
+    is_closed = not (is_opaque(value.lineage) or value.metaclass or name.startswith("__"))
+    return UNBOUND if is_closed and name != "mro" else UNKNOWN
+
+
+def _read_member(machine: Machine, ancestors: tuple[Value, ...], name: str) -> Value:
+    holder = next((a for a in ancestors if type(a) is Class and name in a.slots), None)
+    if holder and (type(holder.slots[name]) in SCALARS or holder.original):
+        machine.read(holder, name)
+    return member(ancestors, name)
+
+
+def _bound(machine: Machine, found: Value, receiver: Value, kind: Value, name: str = "") -> Value:
+    """A class's member as seen from `receiver`, or from the class itself if that is UNBOUND."""
+    is_method = type(found) is Function or (type(found) is External and found.name in MODELS)
+    if is_method and name != "__new__":
+        if receiver is UNBOUND:
+            return Bound(found, (kind,)) if name == "__init_subclass__" else found
+        if type(found) is External and found.name in PROPERTIES:
+            return calls.call(machine, found, [receiver])
+        # A function of the library that a class holds, such as `os.getenv`, is not a method.
+        is_foreign = type(found) is External and not found.name.endswith(name)
+        return found if is_foreign else Bound(found, (receiver,))
+    if type(found) is Instance and (get := member(lineage(found.type), "__get__")) is not UNBOUND:
+        return calls.call(machine, get, [found, None if receiver is UNBOUND else receiver, kind])
+    if type(found) is Unknown and found.options and receiver is not UNBOUND:
+        return one_of(Bound(f, (receiver,)) if type(f) is Function else f for f in found.options)
+    return found
+
+
+def set_attribute(machine: Machine, target: Value, name: Value, value: Value) -> None:
+    """UNBOUND deletes it."""
+    if type(target) is Instance and isinstance(name, str) and value is not UNBOUND:
+        ancestors = lineage(target.type)
+        if type(setter := member(ancestors, "__setattr__")) is Function:
+            calls.call(machine, setter, [target, name, value])
+            return
+        descriptor = member(ancestors, name)
+        if (setter := special(machine, descriptor, "__set__")) is not UNBOUND:
+            calls.call(machine, setter, [target, value])
+            return
+    if isinstance(target, Module | Instance | Class | Function):
+        operators.set_item(machine, Dict(target), name if isinstance(name, str) else UNKNOWN, value)
+
+
+def bind(machine: Machine, name: str, value: Value, frame: Frame) -> None:
+    table = frame.outer_names.get(name, frame.variables) if frame.outer_names else frame.variables
+    machine.write(table, name, value)
+
+
+def assign(machine: Machine, target: nodes.Expression, value: Value, frame: Frame) -> None:
+    """UNBOUND deletes the target."""
+    if type(target) is nodes.Name:
+        bind(machine, target.name, value, frame)
+    elif type(target) is nodes.Attribute:
+        owner = expressions.evaluate(machine, target.value, frame)
+        set_attribute(machine, owner, target.name, value)
+    elif type(target) is nodes.Operation and target.operator == "[]":
+        container, key = expressions.spread(machine, target.operands, frame)[:2]
+        operators.set_item(machine, container, key, value)
+    elif type(target) is nodes.Display:
+        _unpack(machine, target.items, value, frame)
+
+
+def _unpack(machine: Machine, targets: list[nodes.Expression], value: Value, frame: Frame) -> None:
+    items = [UNBOUND] * len(targets) if value is UNBOUND else [*loops.all_items(machine, value)]
+    stars = [i for i, t in enumerate(targets) if type(t) is nodes.Operation and t.operator == "*x"]
+    is_known = Maybe not in map(type, items)
+    if stars and is_known and len(items) >= len(targets) - 1:
+        rest = slice(stars[0], len(items) - (len(targets) - stars[0] - 1))
+        items[rest] = [machine.sequence("list", items[rest])]
+    elif not is_known or len(items) != len(targets):
+        unknown = machine.fail("ValueError") if is_known else one_of(items)
+        items = [
+            machine.sequence("list", [MORE]) if i in stars else unknown for i in range(len(targets))
+        ]
+    for index, (target, item) in enumerate(zip(targets, items, strict=False)):
+        is_starred = index in stars and isinstance(target, nodes.Operation)
+        assign(
+            machine,
+            target.operands[0] if is_starred and isinstance(target, nodes.Operation) else target,
+            item,
+            frame,
+        )

@@ -1,0 +1,232 @@
+"""Whether a function may load something, judged from the names in it without running it.
+
+The search goes from each name in a function to the value that it has now, and from each object to
+those of its attributes that the function names.
+"""
+
+import re
+from collections.abc import Iterable
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from symgraph.runtime.python.finder import absolute_name
+from symgraph.runtime.python.interpreter.machine import Machine
+from symgraph.runtime.python.standard import BUILT_INS, MODULES, RUNS_CODE
+from symgraph.runtime.python.syntax.sources import LOADER_WORDS
+from symgraph.runtime.python.values import (
+    ITEMS,
+    SCALARS,
+    Bound,
+    Class,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Module,
+    Sequence,
+    Table,
+    Unknown,
+    Value,
+    surely,
+)
+
+_WORDS = LOADER_WORDS | {
+    *("__import__", "import_module", "exec_module", "load_module", "module_from_spec"),
+    *("load_dynamic", "exec", "meta_path", "addsitedir"),
+}
+_MENTION = re.compile(rb"\n[ \t]+(?:import|from) [\w.]+(?: import |[,\n]| as )|import_module|DLL")
+_ALWAYS = ("__init__", "__new__", "__call__", "__getattr__", "__enter__", "__exit__", "__iter__")
+_WRAPPED = ("fget", "__func__")
+_LEAVES = (Function, External, Sequence, Dict)
+_MOST_FUNCTIONS = 60
+
+_Method = tuple[Function, Class | None]
+"""A function, with the class through which it was reached."""
+
+
+class _Level(IntEnum):
+    NOTHING = auto()
+    CALLS_ARGUMENTS = auto()
+    LOADS = auto()
+
+
+class _Reach(NamedTuple):
+    level: _Level
+    imports: dict[str, bool]
+    """The modules whose presence the answer rests on, and whether each was imported."""
+    changed: tuple[Table, ...] = ()
+    """The lists, sets and dicts that it may add to."""
+
+
+def may_load(machine: Machine, value: Value) -> bool:
+    """Whether calling it may."""
+    return _any_loads(machine, [value], ())
+
+
+def call_may_load(machine: Machine, function: Function, arguments: list[Value]) -> bool:
+    level = _level(machine, _method(function, arguments))
+    if level is _Level.LOADS:
+        return True
+    if level is _Level.NOTHING:
+        arguments = [each for each in arguments if isinstance(each, Module | Instance)]
+    return bool(arguments) and _any_loads(machine, arguments, function.code.words)
+
+
+def may_change(machine: Machine, function: Function, arguments: list[Value]) -> tuple[Table, ...]:
+    method = _method(function, arguments)
+    known: _Reach | None = machine.installation.reach.get(_key(method))
+    return (known or _search(machine, method)).changed
+
+
+def _method(function: Function, arguments: list[Value]) -> _Method:
+    receiver = arguments[0] if arguments else None
+    kind = receiver.type if type(receiver) is Instance else receiver
+    return function, kind if type(kind) is Class and function.scopes else None
+
+
+def loads_by_name(function: Function) -> bool:
+    """Whether its own body calls the loader or the import system."""
+    return not _WORDS.isdisjoint(function.code.words)
+
+
+def mentions_load(value: Value) -> bool:
+    """Whether it is a function that seems to import or load, judged without parsing it."""
+    if type(value) is not Function:
+        return False
+    if code := value.definition.code:
+        return bool(code.imports) or not _WORDS.isdisjoint(code.words)
+    return _MENTION.search(value.source.text, *value.definition.span) is not None
+
+
+def _any_loads(machine: Machine, values: list[Value], words: Iterable[str]) -> bool:
+    return any(
+        _level(machine, (each, kind)) is _Level.LOADS
+        if type(each) is Function
+        else _is_loader(each)
+        for each, kind in _reached(values, words)
+    )
+
+
+def _level(machine: Machine, method: _Method) -> _Level:
+    reach = _recalled(machine, method) or _search(machine, method)
+    for name, is_imported in reach.imports.items():
+        if is_imported:
+            machine.depend_on(machine.installation.modules, name)
+    return reach.level
+
+
+def _key(method: _Method) -> object:
+    """Closures of one code are alike if they hold the same callables and the same names exist."""
+    function, kind = method
+    code, names = function.code, function.module.slots.keys()
+    held = (scope.slots.get(name) for scope in function.scopes for name in code.called)
+    return id(code), kind, len(names & code.words), *(each for each in held if each is not None)
+
+
+def _recalled(machine: Machine, method: _Method) -> _Reach | None:
+    reach: _Reach | None = machine.installation.reach.get(_key(method))
+    modules = machine.importer.state.modules
+    is_valid = reach and all((name in modules) == was for name, was in reach.imports.items())
+    return reach if is_valid else None
+
+
+def _search(machine: Machine, root: _Method) -> _Reach:
+    queue, seen, level = [root], {root}, _Level.NOTHING
+    imports: dict[str, bool] = {}
+    changed: dict[Table, None] = {}
+    for method in queue:
+        found: list[_Method] = []
+        own = _recalled(machine, method) or _own_reach(machine, method, found)
+        queue += [each for each in dict.fromkeys(found) if each not in seen]
+        seen.update(found)
+        level = _Level.LOADS if len(seen) > _MOST_FUNCTIONS else max(level, own.level)
+        if level is _Level.LOADS:
+            imports = {name: False for name, was in own.imports.items() if not was}
+            break
+        imports |= own.imports
+        changed |= dict.fromkeys(own.changed)
+    reach = _Reach(level, imports, tuple(changed))
+    for method in seen if level is _Level.NOTHING else [root]:
+        machine.installation.reach[_key(method)] = reach
+    return reach
+
+
+def _own_reach(machine: Machine, method: _Method, found: list[_Method]) -> _Reach:
+    """What a function does itself. Those that it can call are added to `found`."""
+    function, kind = method
+    code, module = function.code, function.module
+    words = code.words
+    if not _WORDS.isdisjoint(words) or code.changes_process:
+        return _Reach(_Level.LOADS, {})
+    tables = (module, *reversed(function.scopes))
+    named = {word: surely(t.slots[word]) for t in tables for word in words if word in t.slots}
+    imports: dict[str, bool] = {}
+    for name in (absolute_name(each, module.package) for each in code.imports):
+        top = name.partition(".")[0]
+        if top not in MODULES and machine.installation.finder.locate(top):
+            needed, value = _imported(machine, name)
+            if value is None:
+                return _Reach(_Level.LOADS, {needed: False})
+            imports[needed], named[name.rpartition(".")[2]] = True, value
+    reached = _reached([*named.values(), *function.defaults.values(), kind], words)
+    found += [(each, kind) for each, kind in reached if type(each) is Function]
+    lists = [each for each, _ in reached if type(each) is Sequence and each.kind != "tuple"]
+    changed = [*lists, *(each.table for each, _ in reached if type(each) is Dict)]
+    is_direct = all(name in named or name in BUILT_INS for name in code.called)
+    if any(_is_loader(each) for each, _ in reached):
+        return _Reach(_Level.LOADS, {})
+    for table in named.values() if not is_direct else ():
+        found += [(each, None) for each in _held(table) if type(each) is Function]
+    level = _Level.NOTHING if is_direct else _Level.CALLS_ARGUMENTS
+    return _Reach(level, imports, tuple(changed) if code.stores else ())
+
+
+def _held(value: Value) -> Iterable[Value]:
+    if isinstance(value, Dict):
+        return map(surely, value.table.slots.values())
+    return map(surely, value.slots[ITEMS]) if isinstance(value, Sequence) else ()
+
+
+def _is_loader(value: Value) -> bool:
+    name = value.name if type(value) is External else ""
+    return name.rpartition(".")[2] in _WORDS or bool(name and RUNS_CODE.match(name))
+
+
+def _imported(machine: Machine, name: str) -> tuple[str, Value]:
+    """The module that a dotted name needs, and the name's value if that is imported."""
+    modules, (parent, _, last) = machine.importer.state.modules, name.rpartition(".")
+    if name in modules or not parent or machine.installation.finder.locate(name):
+        return name, modules.get(name)
+    holder = modules.get(parent)
+    return parent, holder.slots.get(last) or holder if isinstance(holder, Module) else holder
+
+
+def _reached(values: Iterable[Value], words: Iterable[str]) -> list[tuple[Value, Class | None]]:
+    """What code with these words can reach from `values`, each with the class that led to it."""
+    queue: list[tuple[Value, Class | None]] = [(value, None) for value in values]
+    seen, names = set(), {*words, *_ALWAYS, *_WRAPPED}
+    found = []
+    for value, kind in queue:
+        if type(value) in _LEAVES:
+            found.append((value, kind if type(value) is Function and value.scopes else None))
+        elif type(value) not in SCALARS and value not in seen:
+            seen.add(value)
+            queue += _parts(value, kind, names)
+    return found
+
+
+def _parts(value: Value, kind: Class | None, names: set[str]) -> list[tuple[Value, Class | None]]:
+    if isinstance(value, Bound):
+        return [(each, kind) for each in (value.function, *value.arguments)]
+    if isinstance(value, Unknown):
+        return [(each, kind) for each in value.options]
+    if isinstance(value, Class):
+        tables = [each for each in (*value.lineage, value.metaclass) if isinstance(each, Class)]
+        members = [
+            (surely(t.slots[n]), value) for t in tables for n in sorted(names & t.slots.keys())
+        ]
+        return [*members, *((each, None) for each in value.lineage if type(each) is External)]
+    if isinstance(value, Instance) or (isinstance(value, Module) and not value.is_standard):
+        own = [(surely(value.slots[name]), kind) for name in sorted(names & value.slots.keys())]
+        return [*own, (value.type, None)] if isinstance(value, Instance) else own
+    return []

@@ -1,1 +1,0 @@
-"""Python sources, read only as far as an import needs."""

@@ -1,0 +1,58 @@
+"""Cuts the bodies of functions out of a source, so that only those that run are parsed.
+
+Most of a package's text is in functions that no import calls. A search finds where each one ends,
+by its indentation. Where that is misleading, what is left has a bracket or a quote too many, the
+parser refuses it, and the whole file is parsed instead.
+
+No pattern here can fail once it has begun, so none backtracks.
+"""
+
+import re
+
+_STRING = (
+    rb'"""[^"\\]*(?:(?:\\[\s\S]|"(?!""))[^"\\]*)*(?:""")?|"[^"\\\n]*(?:\\[\s\S][^"\\\n]*)*"?|'
+    rb"'''[^'\\]*(?:(?:\\[\s\S]|'(?!''))[^'\\]*)*(?:''')?|'[^'\\\n]*(?:\\[\s\S][^'\\\n]*)*'?"
+)
+_TOKEN = rb"""[^\n"'#\\]+|%s|#.*|\\[\s\S]?""" % _STRING
+_DEF = rb"(?:async +)?def +\w+"
+_BETWEEN_FUNCTIONS = re.compile(rb"(?:%s|\n(?![ \t]*%s))*" % (_TOKEN, _DEF))
+_FUNCTION = re.compile(rb"\n([ \t]*)(%s)(?:%s|\n(?=\1[ \t)\]]|[ \t]*[\n#]))*" % (_DEF, _TOKEN))
+_END_OF_HEADER = re.compile(rb"\)\s*(?:->[^:]{0,500})?:")
+# A default that is no literal, or an annotation that reaches into a package, runs with the `def`.
+_LITERAL = rb"""(?:-?\d[\d.e-]{0,30}|"[^"\n]{0,99}"|'[^'\n]{0,99}')\s{0,20}[,)]"""
+_RUNS_IN_HEADER = re.compile(
+    rb"""= ?(?! |None\b|True\b|False\b|\.\.\.|\(\)|%s)|\w\.\w{1,99}\.""" % _LITERAL
+)
+_STRING_OR_COMMENT_LINE = re.compile(rb"(%s)|(\n)[ \t]*#.*|(#.*)" % _STRING)
+
+Spans = dict[int, tuple[int, int]]
+"""Where each function lies in the source, by the line of its `def`."""
+
+
+def cut_bodies(source: bytes) -> tuple[bytes, Spans]:
+    """The source with an empty body for each function. Lines keep their numbers."""
+    text = b"\n" + source
+    pieces, spans = [], {}
+    position = line = 0
+    while (gap := _BETWEEN_FUNCTIONS.match(text, position)) and (
+        function := _FUNCTION.match(text, gap.end())
+    ):
+        start, end = function.span()
+        header_end = _END_OF_HEADER.search(text, start, end)
+        if header_end is None:
+            stub = function[0]
+        elif _RUNS_IN_HEADER.search(text, start, header_end.end()):
+            stub = text[start : header_end.end()] + b"0"
+        else:
+            stub = text[start : function.end(2)] + b"():0"
+        line += text.count(b"\n", position, start)
+        spans[line + 1] = (start, end - 1)
+        lines = text.count(b"\n", start, end)
+        pieces += [gap[0], stub, b"\n" * (lines - stub.count(b"\n"))]
+        position, line = end, line + lines
+    return b"".join([*pieces, text[position:]])[1:], spans
+
+
+def without_comment_lines(source: bytes) -> bytes:
+    """The parser's time grows with the square of a run of them."""
+    return b"".join(filter(None, _STRING_OR_COMMENT_LINE.split(b"\n" + source)))[1:]
