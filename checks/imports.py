@@ -1,166 +1,184 @@
-"""Compare the model of `import X` with what the environment's Python really loads.
+"""Compare the model of every top-level import with what the environment's Python really loads.
 
-    python -m checks.imports PREFIX:MODULE[,MODULE...] ...
+    python -m checks.imports [--only MODULE]... [--gather] PREFIX...
 
-Each module is imported in a process of its own, under glibc's LD_DEBUG. A probe marks the loads
-that Python code asks for. Any other load, with all that it brings in, is native code's doing, which
-no reading of the sources could predict: those files are listed and left out of recall.
+Each extension module, ctypes library and cffi library that Python code loads must be predicted,
+with RTLD_GLOBAL if it has that, or else a package on the way to it must be unchecked. What native
+code imports or opens is left out, and so are the standard library's own extension modules. No
+import that works may get an error, and at most 15 packages may be unchecked.
+
+The truth is kept in PREFIX.imports.json. Delete that file when the environment changes.
 """
 
+import argparse
+import ast
+import json
 import os
-import re
 import subprocess
 import sys
-from dataclasses import dataclass, field
+import tempfile
+from collections import defaultdict
+from pathlib import Path
 
-from symgraph.binary.cache import Cache
-from symgraph.binary.store import Store
-from symgraph.environment.files import Files
-from symgraph.environment.filesystem import FileSystem, is_under
-from symgraph.environment.interpreter import find_executable, find_python
-from symgraph.loader.process import Machine, Mode
-from symgraph.loader.select import loader_for
-from symgraph.runtime.python.runtime import PythonRuntime
+from symgraph.analysis.opening import open_world
+from symgraph.analysis.steps import Step
+from symgraph.environment.filesystem import is_under
+from symgraph.loader.process import Mode
+from symgraph.model.options import Options
 
-MIN_PRECISION, MIN_RECALL = 0.95, 0.90
-
-# Runs in any Python from 3.6 on, and imports nothing that has a file.
-PROBE = r"""
-import _imp, posix, sys
-IMPORT_NAME = int(sys.argv[2])
-def imported_by_native_code():
-    frame = sys._getframe(2)
-    while frame.f_back:
-        caller = frame.f_back
-        if frame.f_code.co_name == "_find_and_load":
-            code = caller.f_code
-            if code.co_name == "_call_with_frames_removed":
-                if caller.f_locals["f"].__name__.endswith("_dynamic"):
-                    return True
-            elif "importlib" not in code.co_filename and "__import__" not in code.co_names:
-                if code.co_code[caller.f_lasti] != IMPORT_NAME:
-                    return True
-        frame = caller
-    return False
-def mark(name, flags):
-    if name and not imported_by_native_code():
-        posix.write(2, ("\nASKED %d %s\n" % (flags & 0x100 != 0, name)).encode())
-create = _imp.create_dynamic
-def create_dynamic(spec, *more):
-    mark(spec.origin, sys.getdlopenflags())
-    return create(spec, *more)
-execute = _imp.exec_dynamic
-def exec_dynamic(module):
-    status = execute(module)
-    if module.__name__ == "_ctypes":
-        watch(module)
-    return status
-def watch(ctypes):
-    real = ctypes.dlopen
-    def dlopen(name, flags=0):
-        mark(name, flags)
-        return real(name, flags)
-    ctypes.dlopen = dlopen
-_imp.create_dynamic, _imp.exec_dynamic = create_dynamic, exec_dynamic
-if "_ctypes" in sys.builtin_module_names:
-    watch(__import__("_ctypes"))
-exec("import " + sys.argv[1])
-posix.write(1, open("/proc/self/maps", "rb").read())
-"""
+MAX_UNCHECKED = 15
+START_UP = ""
 
 
-@dataclass
-class Loaded:
-    files: set[str] = field(default_factory=set)
-    made_global: set[str] = field(default_factory=set)
-    by_native_code: set[str] = field(default_factory=set)
+def variables(prefix, home):
+    return {
+        "HOME": home,
+        "PATH": f"{prefix}/bin:/usr/bin:/bin",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "NUMBA_CACHE_DIR": home,  # or it writes into the environment
+        "QT_QPA_PLATFORM": "offscreen",
+        "OMP_NUM_THREADS": "1",
+        "OMPI_MCA_btl": "self",
+    }
 
 
-def observe(executable, module):
-    """Really import `module`."""
-    ask_opcode = [executable, "-Bc", "import opcode; print(opcode.opmap['IMPORT_NAME'])"]
-    opcode = subprocess.check_output(ask_opcode, text=True, env={})
-    command = [executable, "-B", "-c", PROBE, module, opcode]
-    run = subprocess.run(
-        command, env={"LD_DEBUG": "files,libs"}, cwd="/", capture_output=True, text=True, check=True
-    )
-    mapped = set(re.findall(r" (/.*)$", run.stdout, re.M))
-    loaded, asked, tried, is_native = Loaded(), None, None, False
-    for line in run.stderr.splitlines():
-        if match := re.match(r"ASKED (\d) (.*)", line):
-            asked = match[2]
-            if match[1] == "1":
-                loaded.made_global.add(os.path.basename(asked))
-        elif match := re.search(r"file=(.*) \[0\];  dynamically loaded by", line):
-            is_native = match[1] != asked
-        elif match := re.search(r"trying file=(.*)", line):
-            tried = match[1]
-        elif match := re.search(r"file=(.*) \[0\];  generating link map", line):
-            path = os.path.realpath(match[1] if "/" in match[1] else tried)
-            if path in mapped:
-                loaded.files.add(path)
-                if is_native:
-                    loaded.by_native_code.add(path)
-    return loaded
+def really_import(prefix, home):
+    """The error and the loads of start-up and of each top-level import."""
+    python, probe = f"{prefix}/bin/python3", Path(__file__).with_name("import_probe.py")
+    options = {"env": variables(prefix, home), "cwd": home, "stdin": subprocess.DEVNULL}
+    ask = [python, "-Sc", "import opcode; print(opcode.opmap['IMPORT_NAME'])"]
+    opcode = subprocess.check_output(ask, text=True, **options)
+    with tempfile.NamedTemporaryFile("r") as results:
+        command = [python, "-S", probe, results.name, opcode]
+        run = subprocess.run(command, capture_output=True, **options)
+        if run.returncode:
+            sys.exit(f"{python} failed:\n{run.stderr.decode(errors='replace')}")
+        return dict(map(ast.literal_eval, results))
 
 
-def start(prefix, files, cache):
-    """The model of the environment's Python, and a session just after start-up."""
-    target = files.binary(find_executable(prefix, files.filesystem)).target
-    python = find_python(prefix, files.filesystem, {}, target, files.binary)
-    runtime = PythonRuntime(python, {}, files.filesystem, cache)
-    process, _ = loader_for(Machine(files=files, target=target)).start(python.executable)
-    return runtime, runtime.start(process)[0]
+def truth_of(prefix, home):
+    file = Path(f"{prefix}.imports.json")
+    if not file.exists():
+        file.write_text(json.dumps(really_import(prefix, home)))
+    return json.loads(file.read_text())
 
 
-def predict(session, module):
-    session = session.fork()
-    result = session.import_module(module)
-    images = [image for image in session.process.links if image is not session.process.program]
-    return Loaded(
-        {image.file.path for image in images if not os.path.basename(image.path).startswith("ld-")},
-        {os.path.basename(load.name) for load in result.loads if Mode.GLOBAL in load.mode},
-    )
+class Comparison:
+    """What is found over the imports of one environment."""
+
+    def __init__(self, world):
+        python = world.runtime.python
+        self.sites = [os.path.realpath(folder) for folder in python.site_folders]
+        self.standard = [os.path.realpath(folder) for folder in python.library_folders]
+        self.imports = self.unchecked_imports = self.loads = self.predicted = self.excused = 0
+        self.misses = defaultdict(list)
+        """The imports that have each miss, by the text that describes it."""
+        self.unchecked = defaultdict(set)
+        """The reasons, by package."""
+        self.false_errors = []
+
+    def package_of(self, path):
+        """The top-level name under which a file lies, if it is in a site folder."""
+        path = os.path.realpath(path)
+        site = next((site for site in self.sites if is_under(path, site)), None)
+        return site and Path(path).relative_to(site).parts[0].partition(".")[0]
+
+    def short(self, path):
+        return os.path.realpath(path).rpartition("/site-packages/")[2] if "/" in path else path
+
+    def counts(self, load):
+        name = load["name"]
+        if load["native"] or not (load["works"] or os.path.isfile(name)):
+            return False
+        return os.path.dirname(os.path.realpath(name)) not in self.standard
+
+    def add(self, module, truth, run):
+        own = module.partition(".")[0] or "start-up"
+        results = [stage.result for stage in run.history()]
+        for entry in run.result.unchecked:
+            package = self.package_of(entry.path) or own
+            self.unchecked[package].add(f"{self.short(entry.path)}: {entry.reason}")
+        unchecked = {self.package_of(e.path) or own for result in results for e in result.unchecked}
+        self.imports += module != START_UP
+        self.unchecked_imports += bool(run.result.unchecked)
+        if run.result.any_error and not truth["error"]:
+            self.false_errors.append(f"import {module} works, but gets: {run.result.any_error}")
+
+        loads = [load for result in results for load in result.loads]
+        made_global = {n for load in loads if Mode.GLOBAL in load.mode for n in _names_of(load)}
+        present = {n for load in loads for n in _names_of(load)}
+        present |= {n for image in run.process.links for n in _names(image.path)}
+        for load in filter(self.counts, truth["loads"]):
+            self.loads += 1
+            name = os.path.realpath(load["name"]) if "/" in load["name"] else load["name"]
+            on_the_way = {own, *map(self.package_of, [name, *(f for f, _ in load["stack"])])}
+            if name in (made_global if load["global"] else present):
+                self.predicted += 1
+            elif on_the_way & unchecked:
+                self.excused += 1
+            else:
+                what = "RTLD_GLOBAL for" if name in present else load["kind"]
+                self.misses[f"{what} {self.short(name)}"].append((module, load["stack"]))
+
+    def show(self, prefix):
+        """Print all that was found, and say whether it passes."""
+        for text, cases in self.misses.items():
+            modules = ", ".join(dict.fromkeys(module or "start-up" for module, _ in cases))
+            print(f"missed: {text}, in {modules}")
+            for file, line in min((stack for _, stack in cases), key=len):
+                print(f"    {self.short(file)}:{line}")
+        for package, reasons in sorted(self.unchecked.items()):
+            print(f"unchecked: {package}", *sorted(reasons), sep="\n    ")
+        for text in self.false_errors:
+            print(f"false error: {text}")
+        print(
+            f"{prefix}: {self.imports} imports, {self.loads:,} loads by Python code:"
+            f" {self.predicted:,} predicted, {self.excused:,} in unchecked packages,"
+            f" {self.loads - self.predicted - self.excused:,} missed (of {len(self.misses)} files)."
+            f" {len(self.unchecked)} unchecked packages, met in {self.unchecked_imports} imports."
+            f" {len(self.false_errors)} false errors.",
+            flush=True,
+        )
+        return not self.misses and not self.false_errors and len(self.unchecked) <= MAX_UNCHECKED
 
 
-def compare(runtime, session, module):
-    """Print how the prediction fares, and say whether it is good enough."""
-    python = runtime.python
-    real, predicted = observe(python.executable, module), predict(session, module)
-    standard = [os.path.realpath(f) for f in python.library_folders if f.endswith("lib-dynload")]
-    wanted = {p for p in real.files if not any(is_under(p, folder) for folder in standard)}
-    wanted -= real.by_native_code
-    precision = len(predicted.files & real.files) / len(predicted.files)
-    recall = len(predicted.files & wanted) / len(wanted)
-    unseen_global = real.made_global - predicted.made_global
-    print(
-        f"{python.prefix} {module}: precision {precision:.1%} of {len(predicted.files)},"
-        f" recall {recall:.1%} of {len(wanted)},"
-        f" RTLD_GLOBAL {len(real.made_global - unseen_global)} of {len(real.made_global)}"
-    )
-    for title, paths in {
-        "predicted but not loaded": predicted.files - real.files,
-        "loaded but not predicted": wanted - predicted.files,
-        "RTLD_GLOBAL not predicted": unseen_global,
-        "left to native code": real.by_native_code - predicted.files,
-    }.items():
-        if paths:
-            print(f"  {title} ({len(paths)}):", *sorted(map(os.path.basename, paths)))
-    return precision >= MIN_PRECISION and recall >= MIN_RECALL and not unseen_global
+def _names(path):
+    """Those by which Python code may have asked for this file."""
+    return {os.path.realpath(path), os.path.basename(path)}
 
 
-def main(arguments):
-    if not arguments:
-        return __doc__
+def _names_of(load):
+    root = load.outcome.root
+    return _names(load.name) | (_names(root.path) if root else set())
+
+
+def compare(prefix, truths, home, only):
+    with open_world(
+        [], Options(prefix=prefix, variables=variables(prefix, home)), imports=True
+    ) as world:
+        comparison = Comparison(world)
+        comparison.add(START_UP, truths[START_UP], world.start)
+        for module in only or filter(None, truths):
+            comparison.add(module, truths[module], world.start.then(Step(module, is_module=True)))
+    return comparison.show(prefix)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("prefixes", nargs="+", type=os.path.abspath, metavar="PREFIX")
+    parser.add_argument("--only", action="append", default=[], metavar="MODULE")
+    parser.add_argument("--gather", action="store_true", help="find the truth and stop")
+    arguments = parser.parse_args()
     passed = True
-    for argument in arguments:
-        prefix, _, modules = argument.rpartition(":")
-        files = Files(FileSystem(), Store(Cache(None), jobs=0))
-        runtime, session = start(os.path.abspath(prefix), files, Cache(None))
-        for module in modules.split(","):
-            passed &= compare(runtime, session, module)
+    for prefix in arguments.prefixes:
+        with tempfile.TemporaryDirectory() as home:
+            truths = truth_of(prefix, home)
+            if unknown := set(arguments.only) - set(truths):
+                parser.error(f"{prefix} has no top-level module {', '.join(sorted(unknown))}")
+            if not arguments.gather:
+                passed &= compare(prefix, truths, home, arguments.only)
     return 0 if passed else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())
