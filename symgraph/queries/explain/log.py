@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import BinaryIO
 
 import webencodings
@@ -67,8 +67,7 @@ def _rejoined(lines: list[str]) -> Iterator[str]:
     """
     bodies = {line: _MARGIN.sub("", line, count=1) for line in set(lines)}
     lengths = Counter(length for length, _ in {(len(line), b) for line, b in bodies.items()})
-    for _, group in groupby(lines, key=lambda line: not line or line.startswith("```")):
-        block = [*group, ""]
+    for block in _paragraphs(lines):
         longest = {max(map(len, block)), max(len(x) for x in block if not _is_sentence(x))}
         widths = {n for n in longest if n in _USUAL_WIDTHS or (n in _WIDTHS and lengths[n] > 1)}
         for line, following in pairwise(block):
@@ -76,5 +75,19 @@ def _rejoined(lines: list[str]) -> Iterator[str]:
             yield bodies[line] if is_cut else f"{bodies[line]}\n"
 
 
+def _paragraphs(lines: list[str]) -> Iterator[list[str]]:
+    """Each ends with an empty line. One whose lines are too short to be cut joins the next."""
+    start, has_long_line = 0, False
+    for place, line in enumerate(lines):
+        if len(line) >= _WIDTHS.start:
+            has_long_line = True
+        elif has_long_line and (not line or line.startswith("```")):
+            yield [*lines[start:place], ""]
+            start, has_long_line = place, False
+    yield [*lines[start:], ""]
+
+
 def _is_sentence(line: str) -> bool:
-    return _SENTENCE.match(line) is not None and "Error: " not in line
+    return (
+        len(line) >= _WIDTHS.start and _SENTENCE.match(line) is not None and "Error: " not in line
+    )

@@ -1,6 +1,7 @@
 """Finds the causes of one message, by the means that suit its role."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from symgraph.queries.explain.messages import Role, kind_of, line_before, role_o
 from symgraph.queries.explain.mismatch import causes_of_mismatch
 from symgraph.queries.explain.trail import top_level
 
+_MOST_OF_A_KIND = 50
 _MOST_COPIES = 3
 _MOST_NAMES = 4
 
@@ -23,11 +25,17 @@ class Tracer:
     def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry = inquiry
         self._matcher = Matcher(inquiry)
+        self._asked: Counter[str] = Counter()
         self._found: dict[Lead, None] = {}
 
     def causes(self, message: LogMessage) -> list[Lead]:
         """Ask about the loader's own messages first: a package's words often only repeat them."""
-        match role_of(message):
+        role = role_of(message)
+        self._asked[message.kind] += 1
+        has_room = self._asked[message.kind] <= _MOST_OF_A_KIND
+        match role:
+            case Role.UNLOADED | Role.NOT_FOUND | Role.NO_EXTENSION | Role.API if not has_room:
+                found = []
             case Role.UNLOADED | Role.NOT_FOUND:
                 found = self._of_library(message)
             case Role.NO_EXTENSION:
@@ -38,7 +46,7 @@ class Tracer:
                 found = []
             case _:
                 found = self._matcher.of(message)
-                if not found and message.kind == "missing-library":
+                if not found and has_room and message.kind == "missing-library":
                     found = self._of_library(message)
         self._found |= dict.fromkeys(found)
         return found
