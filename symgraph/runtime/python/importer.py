@@ -36,7 +36,10 @@ from symgraph.runtime.python.values import (
 MAX_IMPORT_DEPTH = 250  # Python's own recursion limit stops a chain of imports before this
 _MAX_TRACES = 8
 # At import, these more often come from a gap in the model than from the real code.
-_SLIPS = ("AttributeError", "LookupError", "NotImplementedError", "TypeError", "ValueError")
+_SLIPS = (
+    *("AssertionError", "AttributeError", "LookupError"),
+    *("NotImplementedError", "TypeError", "ValueError"),
+)
 
 
 class Interpreter(NamedTuple):
@@ -59,7 +62,6 @@ class Importer:
         self.steps = self.calls = self.possible_failures = 0
         self._interpreter = interpreter
         self._failed: dict[str, tuple[RaisedError, object]] = {}
-        self._undecided: set[str] = set()
 
     @property
     def progress(self) -> int:
@@ -162,14 +164,15 @@ class Importer:
         return self.running[-1][0].name.partition(".")[0] if self.running else ""
 
     def _import(self, name: str) -> Value:
-        modules = self.state.modules
-        if name not in modules:
+        modules, undecided = self.state.modules, self.state.undecided
+        if name not in modules or (name in undecided and not self.place.condition):
             parent_name = name.rpartition(".")[0]
             parent = self._import(parent_name) if parent_name else None
+            if name in undecided and not self.place.condition:
+                undecided.remove(name)
+                modules.pop(name, None)
             if name not in modules:
                 self._import_anew(name, parent)
-        if name in self._undecided and not self.place.condition:
-            self.log.without_preloads = None  # what it loaded is sure to be there now
         module = surely(modules.get(name, UNKNOWN))
         if module is None:
             raise RaisedError(exception_kinds("ModuleNotFoundError"), "ModuleNotFoundError")
@@ -183,7 +186,9 @@ class Importer:
             modules[name] = self._without_file(name, parent, folders)
             return
         if self.place.condition:
-            self._undecided.add(name)
+            self.state.undecided.add(name)
+        if (source := as_source(self.place)) and self._is_hooked(name):
+            self.log.add_unchecked(source, "the package's own import hook is not followed")
         if name in self._failed and self._failed[name][1] == self._circumstances():
             raise self._failed[name][0]
         try:
@@ -192,6 +197,17 @@ class Importer:
             modules.pop(name, None)
             self._failed[name] = error, self._circumstances()
             raise
+
+    def _is_hooked(self, name: str) -> bool:
+        """Whether its package has put a finder before the search path."""
+        listed = surely(self.installation.sys.slots.get("meta_path"))
+        for hook in listed.slots[ITEMS] if isinstance(listed, Sequence) else ():
+            kind = hook.type if isinstance(hook, Instance) else hook
+            if not isinstance(kind, Class):
+                return False
+            if str(kind.slots.get("__module__")).partition(".")[0] == name.partition(".")[0]:
+                return True
+        return False
 
     def _circumstances(self) -> object:
         """What code may change before it tries a failed import again."""
@@ -273,7 +289,7 @@ class Importer:
         earlier: list[tuple[Table, Value, Value]] = []
         for request, place, outcome in trace.events:
             if type(request) is str and modules.get(request, UNBOUND) is outcome:
-                if not self._undecided:
+                if request not in self.state.undecided:
                     continue
             elif isinstance(request, Write | requests.Extend):
                 table, key = self._current(request[0]), request[1] if len(request) > 2 else ITEMS

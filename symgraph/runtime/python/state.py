@@ -6,7 +6,7 @@ another is noted here, put in place when a step of this session begins, and take
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 from symgraph.loader.process import Process
@@ -19,12 +19,14 @@ class State:
     process: Process
     modules: dict[Value, Value] = field(default_factory=dict)
     writes: dict[Cell, Value] = field(default_factory=dict)
+    undecided: set[str] = field(default_factory=set)
+    """Modules imported only on undecided paths. A sure import goes through them again."""
     doubted: frozenset[str] = frozenset()
     """Top-level packages with code that was not followed, and may have preloaded something."""
 
     def fork(self) -> Self:
-        modules, writes = self.modules.copy(), self.writes.copy()
-        return replace(self, process=self.process.fork(), modules=modules, writes=writes)
+        own = self.modules.copy(), self.writes.copy(), self.undecided.copy()
+        return type(self)(self.process.fork(), *own, self.doubted)
 
     def write(self, table: Table, key: Value, value: Value) -> None:
         if table.slots is not self.modules:

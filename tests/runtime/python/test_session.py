@@ -179,6 +179,21 @@ def test_a_preload_that_may_not_happen_leaves_its_user_unchecked(site):
     assert [entry.reason[:7] for entry in site.write(files).run().unchecked] == ["line 4:"]
 
 
+def test_a_sure_import_repeats_one_that_may_not_have_happened(site):
+    files = {
+        "maybe.py": "import random\nif random.random():\n    import pkg",
+        "pkg.py": "import first",
+    }
+    session = site.write(TWO | files).session()
+    assert [loaded(session.import_module(n)) for n in ("maybe", "pkg")] == [["first?"], ["first"]]
+
+
+def test_a_package_that_hooks_its_own_imports_is_unchecked(site):
+    code = "import sys\nclass Hook: pass\nsys.meta_path.insert(0, Hook())\nfrom . import inner"
+    result = site.write({"pkg/__init__.py": code, "pkg/inner.py": ""}).run()
+    assert [entry.reason[:7] for entry in result.unchecked] == ["line 4:"]
+
+
 def test_a_later_raise_is_laid_to_the_load_that_came_nearest(site):
     code = """
         found = None

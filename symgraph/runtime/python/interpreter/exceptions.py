@@ -42,9 +42,6 @@ def run_raise(machine: Machine, node: nodes.Keyword, frame: Frame) -> None:
     if not node.operands and handled:
         raise handled
     value, *causes = [expressions.evaluate(machine, e, frame) for e in node.operands] or [UNKNOWN]
-    if value == ("AssertionError",):
-        machine.fail("AssertionError")
-        return
     if earlier := _error_in(value):
         raise earlier
     kind = value.type if isinstance(value, Instance) else value

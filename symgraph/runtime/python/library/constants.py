@@ -65,6 +65,7 @@ def _constants(installation: Installation) -> dict[str, Value]:
         "sys.builtin_module_names": Sequence(owner, "tuple", ["sys", "nt" if windows else "posix"]),
         "sys.executable": python.executable or os.path.join(python.prefix, "bin", "python"),
         "sys.byteorder": "big" if python.machine in ("s390x", "ppc64") else "little",
+        "sys.hexversion": major << 24 | minor << 16 | 0xFFF0,
         "sys.implementation": Instance(
             owner, External("types.SimpleNamespace"), {**implementation}
         ),
