@@ -1,10 +1,11 @@
 """Packages whose import works only because it loads nothing, as with PyQt6 or Pillow.
 
 People use such a package through its modules. It is broken if none of its extension modules loads,
-or if most of its public modules meet the same failure.
+or if most of its public modules, or the one that has its name, meet the same failure.
 """
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -23,14 +24,16 @@ from symgraph.model.groups import grouped
 _SAMPLE = 16
 """How many of a package's public modules are imported, spread over the alphabet."""
 _LARGEST_SEARCHED = 64 << 20
+_LOADS_A_LIBRARY = re.compile(rb"find_library|CDLL|cdll|\.dlopen\(")
 _NOT_FOR_USERS = {"test", "tests", "testing", "examples", "conftest", "setup", "version"}
 
 
 class _Obstacle(NamedTuple):
-    """What stops an import: the loader's error, or the name of a module that is gone."""
+    """What stops an import: the loader's error, or the name of a missing library or module."""
 
     text: str
     run: Run
+    is_library: bool
 
 
 class BrokenPackages:
@@ -59,6 +62,13 @@ class BrokenPackages:
                     shown += self._investigator.examine(run, Reach.ENTRY)
         return [*shown, *(replace(f, reach=Reach.ENTRY) if f in breaking else f for f in found)]
 
+    def import_bindings(self, packages: Iterable[str]) -> Iterator[FailedLoad]:
+        """Record the imports that show one of `packages` to lack a library that it binds to."""
+        for package in filter(self._binds_in_a_module, packages):
+            for obstacle in self._common_obstacles(package):
+                if obstacle.is_library:
+                    yield from self._investigator.examine(obstacle.run, Reach.ENTRY)
+
     def wrong_abi(self, found: Iterable[WrongAbiExtension]) -> Iterator[WrongAbiExtension]:
         for each in found:
             package = self._hollow_package(each.module) if each.reach is Reach.OPTIONAL else None
@@ -83,6 +93,23 @@ class BrokenPackages:
         run = self._imports.run(package)
         return None if run.result.error or package in self._packages_loaded([run]) else package
 
+    def _binds_in_a_module(self, package: str) -> bool:
+        """Whether a source at its top that its import leaves out uses ctypes or cffi."""
+        folder, run = self._imports.locations[package], self._imports.run(package)
+        if run.result.error or run.session is None:
+            return False
+        filesystem = self._environment.filesystem
+        stems = (name[:-3] for name in filesystem.entries(folder) if name.endswith(".py"))
+        left_out = (s for s in stems if not run.session.has_imported(f"{package}.{s}"))
+        contents = (self._read(os.path.join(folder, f"{s}.py")) for s in left_out if s[:2] != "__")
+        return any(map(_LOADS_A_LIBRARY.search, contents))
+
+    def _read(self, path: str) -> bytes:
+        filesystem = self._environment.filesystem
+        with suppress(OSError), filesystem.open(path) as file:
+            return file.read(_LARGEST_SEARCHED)
+        return b""
+
     @cached_property
     def _with_working_extension(self) -> set[str | None]:
         return self._packages_loaded(self._investigator.runs)
@@ -95,7 +122,9 @@ class BrokenPackages:
     def _common_obstacles(self, package: str) -> list[_Obstacle]:
         """Those that stop most of its public modules, each with the import that meets it first."""
         modules = self._public_modules(package)
-        sample = list(modules)[:: len(modules) // _SAMPLE + 1]
+        main = f"{package}.{package.rpartition('.')[2]}"
+        spread = list(modules)[:: len(modules) // _SAMPLE + 1]
+        sample = [*dict.fromkeys([main, *spread] if main in modules else spread)]
         needed = {name: self._extensions_named(modules[name], modules) for name in sample}
         obstacles = {
             name: self._obstacle(package, name)
@@ -105,6 +134,8 @@ class BrokenPackages:
         counts = Counter(each.text for each in met if each)
         first = {each.text: each for each in reversed(met) if each}
         common = (first[text] for text, count in counts.items() if 2 * count > len(sample))
+        if main in modules and met[0]:
+            return [met[0]]
         return [self._nearest(package, each, modules) for each in common]
 
     def _public_modules(self, package: str) -> dict[str, str]:
@@ -124,28 +155,25 @@ class BrokenPackages:
 
     def _extensions_named(self, path: str, modules: dict[str, str]) -> list[str]:
         """An extension module imports the others from C, so only their names show in it."""
-        filesystem = self._environment.filesystem
         others = [n for n, file in modules.items() if file != path and _is_extension(file)]
-        with suppress(OSError):
-            if others and _is_extension(path) and filesystem.size(path) <= _LARGEST_SEARCHED:
-                with filesystem.open(path) as file:
-                    content = file.read()
-                return [name for name in others if b"\0%s\0" % name.encode() in content]
-        return []
+        content = self._read(path) if others and _is_extension(path) else b""
+        return [name for name in others if b"\0%s\0" % name.encode() in content]
 
     def _obstacle(self, package: str, module: str) -> _Obstacle | None:
         run = self._imports.run(package).then(Step(module, is_module=True))
         result = run.result
-        errors = [load.outcome.error for load in result.loads if result.error]
-        missed = [each.name for each in result.missed if not each.swallowed]
-        text = next(filter(None, (*reversed(errors), *missed)), None)
-        return _Obstacle(text, replace(run, steps=run.steps[-1:])) if text else None
+        errors = [x.outcome.error for x in result.loads if result.error and not x.swallowed]
+        lookups = [each.name for each in result.missed_libraries if not each.swallowed]
+        library = next(filter(None, (*reversed(errors), *lookups)), None)
+        text = library or next((each.name for each in result.missed if not each.swallowed), None)
+        return _Obstacle(text, replace(run, steps=run.steps[-1:]), bool(library)) if text else None
 
     def _nearest(self, package: str, obstacle: _Obstacle, modules: dict[str, str]) -> _Obstacle:
         """The public module that itself imports what fails is the one that people know."""
         result = obstacle.run.result
         sources = [load.source for load in result.loads if load.outcome.error == obstacle.text]
         sources += [each.source for each in result.missed if each.name == obstacle.text]
+        sources += [each.source for each in result.missed_libraries if each.name == obstacle.text]
         files = {source.file for source in sources if source}
         names = (name for name, file in modules.items() if file in files)
         nearer = filter(None, (self._obstacle(package, name) for name in names))

@@ -89,6 +89,7 @@ class _Survey:
         self._import_extension_modules()
         broken = BrokenPackages(world, self._imports, investigator)
         self._failed = broken.failed_loads(self._failed)
+        self._failed += broken.import_bindings(self._pure_python_modules())
         self._load_r_packages()
         self._start_programs()
         if environment.prefix in self._roots:
@@ -153,6 +154,15 @@ class _Survey:
         for done, module in enumerate(modules):
             self._progress("Importing", done, len(modules))
             self._record(self._imports.run(module), Reach.ENTRY)
+
+    def _pure_python_modules(self) -> list[str]:
+        compiled = {
+            self._imports.module_holding(f) for f in self._files if self._imports.extension_name(f)
+        }
+        places = self._imports.locations.items()
+        return [
+            name for name, path in places if name not in compiled and self._is_asked_about(path)
+        ]
 
     def _import_extension_modules(self) -> None:
         runtime = self._world.runtime

@@ -8,6 +8,7 @@ from types import ModuleType
 from symgraph.analysis.evidence import Evidence
 from symgraph.diagnosis.causes.hidden_copy import with_hiding_copies
 from symgraph.diagnosis.context import Context
+from symgraph.diagnosis.host_packages import with_one_command
 from symgraph.diagnosis.symptom import Symptom
 
 
@@ -15,7 +16,7 @@ def diagnose(evidence: Evidence) -> list[Symptom]:
     _modules_in("causes")  # each registers itself
     context = Context(evidence)
     found = [symptom for module in _modules_in("symptoms") for symptom in module.find(context)]
-    return with_hiding_copies(found, context)
+    return with_one_command(with_hiding_copies(found, context))
 
 
 @cache

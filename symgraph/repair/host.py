@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from importlib import resources
 
 from symgraph.model.action import Action, Caveat, CaveatKind, InstallMode
+from symgraph.model.text import version_key
 from symgraph.repair.installers.installer import Command, NoCommandError, Setup
 
 _FAMILIES = {
@@ -62,6 +63,9 @@ class Host:
         return next(tools, None) if self._setup.platform == "linux" else None
 
     def _package_with(self, library: str) -> str | None:
+        if library.endswith(".so.*"):  # any version will do, and Debian's is the best guess
+            known = (name for name in debian_packages() if name.startswith(library[:-1]))
+            library = max(known, key=version_key, default="")
         if not _LIBRARY.fullmatch(library) or self.tool is None or self._is_condas(library):
             return None
         if self.tool == "apk":

@@ -7,6 +7,7 @@ from symgraph.diagnosis.symptoms.clobbered_file import FilesClobbered
 from symgraph.diagnosis.symptoms.duplicate_provider import CodeDuplicated, CodeInterposed
 from symgraph.diagnosis.symptoms.duplicate_runtime import RuntimeDuplicated
 from symgraph.diagnosis.symptoms.executable_stack import StackRefused
+from symgraph.diagnosis.symptoms.failed_lookup import LookupFails
 from symgraph.diagnosis.symptoms.host_too_old import NewerHostNeeded
 from symgraph.diagnosis.symptoms.missing_file import ImportFails, LibrariesDeleted
 from symgraph.diagnosis.symptoms.missing_library import LibrariesMissing
@@ -35,7 +36,13 @@ RULES: dict[str, tuple[type[Symptom], ...]] = {
     "undefined-symbol": (SymbolsUndefined,),
     "missing-version": (VersionsMissing,),
     "api-mismatch": (ApiMismatch, LoggedMismatch),
-    "missing-library": (LibrariesMissing, NamedLibrariesMissing, LibrariesDeleted, ImportFails),
+    "missing-library": (
+        LibrariesMissing,
+        NamedLibrariesMissing,
+        LookupFails,
+        LibrariesDeleted,
+        ImportFails,
+    ),
     "executable-stack": (StackRefused,),
     "static-tls": (StaticTlsFull,),
     "clobbered-file": (FilesClobbered,),

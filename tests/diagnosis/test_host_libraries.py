@@ -47,3 +47,56 @@ def test_the_library_path_that_a_fix_gives_works(env):
     env.extension("runner", needs=[python], runpath="$ORIGIN")
     action = report("scan", env.root)["findings"][0]["actions"][0]
     assert problems("scan", env.root, "-e", f"{action['variable']}={action['value']}") == []
+
+
+LOOKUP = """
+import ctypes.util
+path = ctypes.util.find_library("%s")
+if not path:
+    raise ImportError("Unable to find the shared library")
+"""
+
+
+@pytest.fixture
+def host(env):
+    (env.site.parent / "ctypes.py").unlink()
+    for name in ("__init__", "util"):
+        env.module(f"../ctypes/{name}.py")
+    return env
+
+
+@pytest.mark.parametrize(
+    ("user", "expected"), [("__init__", ["error"]), ("bar", ["error"]), ("optional", [])]
+)
+def test_a_failed_lookup_is_an_error_if_the_package_cannot_work(host, user, expected):
+    for name in ("__init__", "errors", "shapes", "tables", "text"):
+        host.module(f"bar/{name}.py")
+    host.module("bar/library.py", LOOKUP % "nosuchbar")
+    host.module(f"bar/{user}.py", "from . import library")
+    assert [severity for severity, _, _ in problems("scan", host.root)] == expected
+
+
+def test_a_failed_lookup_is_explained_once_in_a_load(host):
+    host.module("bar.py", LOOKUP % "nosuchbar")
+    (finding,) = report("load", "-p", host.root, "bar")["findings"]
+    assert "ImportError: Unable to find the shared library" in finding["message"]
+    assert finding["actions"][0]["libraries"] == ["libnosuchbar.so.*"]
+
+
+def test_a_lookup_that_the_package_can_do_without_is_no_finding(host):
+    host.module("bar.py", "import ctypes.util\nfast = ctypes.util.find_library('nosuchbar')")
+    assert report("scan", host.root)["findings"] == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "try:\n    from . import _c\nexcept ImportError as e:\n    raise RuntimeError('no') from e",
+        "try:\n    from . import _c\nexcept ImportError:\n    _c = None\n"
+        "if _c is None:\n    raise ImportError('build it')",
+    ],
+)
+def test_an_import_that_raises_after_a_handler_is_an_error(env, gone, source):
+    env.module("p/__init__.py", source)
+    env.extension("p._c", needs=gone("libgone.so.1"))
+    assert problems("scan", env.root) == [("error", "missing-library", "_c.abi3.so")]

@@ -32,6 +32,7 @@ def find(context: Context) -> Iterator[Symptom]:
     yield from _deleted(context) if evidence.lost else ()
     explained = {each.run for each in evidence.wrong_abi if each.reach <= Reach.ENTRY}
     explained |= {f.run for f in evidence.failed_loads if f.effective_reach <= Reach.ENTRY}
+    explained |= {r for r in evidence.runs for m in r.result.missed_libraries if not m.swallowed}
     for run in evidence.runs if evidence.is_sequence else ():
         if run.steps and run.result.any_error and run not in explained:
             yield ImportFails(

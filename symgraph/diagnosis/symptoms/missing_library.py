@@ -2,9 +2,6 @@
 
 import os
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
-
-from msgspec import structs
 
 from symgraph.analysis.evidence import Reach
 from symgraph.diagnosis.cause import Cause, MissingLibrary, cause_of
@@ -12,6 +9,7 @@ from symgraph.diagnosis.causes.host_library import HostLibrary, comes_with
 from symgraph.diagnosis.causes.not_installed import by_similar_name
 from symgraph.diagnosis.causes.other_variant import other_variant
 from symgraph.diagnosis.context import Context, Failed, best_known_first, library_name, requesters
+from symgraph.diagnosis.host_packages import for_all
 from symgraph.diagnosis.symptom import Place, Symptom
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import LibraryNotFound
@@ -30,28 +28,6 @@ class LibrariesMissing(Symptom, frozen=True):
 
 
 def find(context: Context) -> Iterator[Symptom]:
-    """What the host lacks is one finding, so that nobody has to install and try again."""
-    symptoms = list(_symptoms(context))
-    needed = [each for each in symptoms if _needs_host_packages(each)]
-    is_error = any(each.reach <= Reach.ENTRY for each in needed)
-    causes = [each.cause for each in needed]
-    for symptom in symptoms:
-        if is_error and needed[1:] and symptom in needed:
-            cause = structs.replace(_for_all(symptom.cause, causes), key="host packages")
-            symptom = structs.replace(symptom, cause=cause)
-        yield symptom
-
-
-def _needs_host_packages(symptom: Symptom) -> bool:
-    """An entry point does, or a file that it might have reached but for an earlier failure."""
-    names = [name for action in symptom.cause.actions for name in action.libraries]
-    before = symptom.failed[0].run.before
-    is_behind = symptom.reach is Reach.OPTIONAL and before and before.result.error
-    # Without a version, it is more likely part of some program than a system's package.
-    return any(".so." in name for name in names) and bool(is_behind or symptom.reach <= Reach.ENTRY)
-
-
-def _symptoms(context: Context) -> Iterator[Symptom]:
     found = [f for f in context.failed(LibraryNotFound) if not context.skipped_file(f.failure)]
     reach = {failed: _reach(failed, context) for failed in found}
 
@@ -81,7 +57,7 @@ def _symptoms(context: Context) -> Iterator[Symptom]:
         host = (
             [cause(same[0]) for same in groups] if isinstance(cause(loads[0]), HostLibrary) else []
         )
-        yield _symptom(loads, groups, reach[loads[0]], _for_all(cause(loads[0]), host), context)
+        yield _symptom(loads, groups, reach[loads[0]], for_all(cause(loads[0]), host), context)
 
 
 def _question(failed: _Missing, context: Context) -> MissingLibrary:
@@ -122,15 +98,6 @@ def _is_host_provided(failed: _Missing, context: Context) -> bool:
     if not comes_with(missing.name) or context.ownership.lost_files(missing.name):
         return False
     return not (missing.package and missing.package.manager == "conda" and by_similar_name(missing))
-
-
-def _for_all(cause: Cause, others: list[Cause]) -> Cause:
-    """One command installs all the libraries that the host lacks."""
-    names = tuple({name: None for each in others for a in each.actions for name in a.libraries})
-    actions = tuple(
-        replace(a, libraries=names) if a.libraries and names else a for a in cause.actions
-    )
-    return structs.replace(cause, actions=actions)
 
 
 def _symptom(
