@@ -8,6 +8,7 @@ from symgraph.diagnosis.symptoms.duplicate_provider import CodeDuplicated, CodeI
 from symgraph.diagnosis.symptoms.duplicate_runtime import RuntimeDuplicated
 from symgraph.diagnosis.symptoms.executable_stack import StackRefused
 from symgraph.diagnosis.symptoms.failed_lookup import LookupFails
+from symgraph.diagnosis.symptoms.foreign_plugin import ForeignPlugin
 from symgraph.diagnosis.symptoms.host_too_old import NewerHostNeeded
 from symgraph.diagnosis.symptoms.missing_file import ImportFails, LibrariesDeleted
 from symgraph.diagnosis.symptoms.missing_library import LibrariesMissing
@@ -32,7 +33,7 @@ RULES: dict[str, tuple[type[Symptom], ...]] = {
     "platform-tag": (FalseTag,),
     "unloadable-file": (FilesRefused, ExtensionsIgnored),
     "host-too-old": (NewerHostNeeded,),
-    "shadowed-library": (LibraryShadowed, CopyInDoubt, LibrarySplit),
+    "shadowed-library": (LibraryShadowed, CopyInDoubt, LibrarySplit, ForeignPlugin),
     "undefined-symbol": (SymbolsUndefined,),
     "missing-version": (VersionsMissing,),
     "api-mismatch": (ApiMismatch, LoggedMismatch),

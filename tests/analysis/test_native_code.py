@@ -264,3 +264,19 @@ def test_a_library_stored_under_its_plain_name_is_opened_first(env):
     env.pip("games", "2.0", env.module("games/__init__.py"), main, extra)
     assert env.really_load(main, extra) == ["", ""]
     assert report("scan", env.root)["findings"] == []
+
+
+@pytest.mark.parametrize(("major", "sets_it"), [(6, True), (5, True), (6, False)])
+def test_a_package_may_lead_another_qt_to_its_own_plugins(env, major, sets_it):
+    qt(env)
+    gui = library(env.site / f"vision/lib/libQt{major}Gui-0123abcd.so.{major}")
+    folder = env.site / "vision/plugins"
+    plugin = library(folder / "platforms/libqxcb.so", needs=[gui])
+    module = env.extension("vision._C", needs=[gui], runpath="$ORIGIN/lib")
+    setting = f"os.environ['QT_QPA_PLATFORM_PLUGIN_PATH'] = {str(folder)!r}\n" * sets_it
+    start = env.module("vision/__init__.py", f"import os\n{setting}from . import _C")
+    env.pip("vision", "4.10", start, gui, plugin, module)
+    expected = [("warning", "shadowed-library", "libqxcb.so")] * (major == 6 and sets_it)
+    assert problems("scan", env.root) == expected
+    assert problems("load", "-p", env.root, "qt.Gui", "vision") == expected
+    assert problems("load", "-p", env.root, "qt.Gui") == []

@@ -21,6 +21,7 @@ class Plugin(msgspec.Struct, frozen=True):
     host: str
     files: tuple[str, ...]
     choice: Choice
+    folder_variable: str
 
     def is_host(self, file: NativeFile) -> bool:
         return fnmatchcase(os.path.basename(file.path), self.host)

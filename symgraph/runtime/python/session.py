@@ -48,6 +48,11 @@ class PythonSession:
     def has_imported(self, name: str) -> bool:
         return name in self._state.modules
 
+    def variable(self, name: str) -> str | None:
+        """What code has set an environment variable to, if that is known."""
+        value = self._state.writes.get((self._installation.environ, name))
+        return value if isinstance(value, str) else None
+
     def start_up(self) -> StepResult:
         """Run the code of `.pth` files and `sitecustomize`, whose exceptions Python survives."""
 
