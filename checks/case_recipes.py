@@ -384,8 +384,8 @@ def torch_open3d_global(case):
 
 @recipe
 def xmlsec_uwsgi(case):
-    """For a host with libxml2-dev."""
-    case.venv("3.11")
+    """For a host with libxml2-dev. uWSGI did not compile against conda's Python."""
+    case.run(sys.executable, "-m", "venv", case.env)
     case.pip("lxml==5.2.1", "xmlsec==1.3.14")
     profile = {"UWSGI_PROFILE_OVERRIDE": f"xml={case.pick('libxml2', 'false')}"}
     pip = (case.env / "bin/pip", "install", "-q", "--no-cache-dir", "--no-binary=uwsgi")
