@@ -17,6 +17,7 @@ from symgraph.runtime.loads import Load, StepResult
 from symgraph.runtime.native.cython import CythonImports
 from symgraph.runtime.python.runtime import PythonRuntime
 from symgraph.runtime.python.session import PythonSession
+from symgraph.runtime.scripts.running import run_script
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,18 +39,23 @@ class Run:
     def then(self, step: Step) -> "Run":
         session = self.session.fork() if self.session else None
         process = session.process if session else self.process.fork()
-        if not step.is_module:
+        if not (step.is_module or step.script):
             result = single_load(step.name, process.open(step.name, step.mode), step.mode)
             action = f"loading {os.path.basename(step.name)}"
         elif session:
-            result, action = session.import_module(step.name, step.mode), f"`import {step.name}`"
+            if step.script:
+                result = run_script(session, step.script, step.mode)
+                action = f"running {os.path.basename(step.name)}"
+            else:
+                result = session.import_module(step.name, step.mode)
+                action = f"`import {step.name}`"
             if self.world.cython:
                 result = self.world.cython.follow(session, result)
             process = session.process
         else:
+            other = "" if step.script else f", or write ./{step.name} for a file"
             raise SymgraphError(
-                f"{step}: there is no Python to import it. Name an environment with --prefix, "
-                f"or write ./{step.name} for a file"
+                f"{step}: there is no Python to import it. Name an environment with --prefix{other}"
             )
         steps = (*self.steps, step)
         changes: dict[str, Any] = {"process": process, "session": session, "steps": steps}

@@ -17,17 +17,20 @@ from symgraph.model.options import Options
 def command(steps: tuple[str, ...], bindings: bool, options: Options, output: Output) -> None:
     """Simulate one process that takes each STEP in turn, going on after one that fails.
 
-    A STEP is a Python module, or a library if it has a slash or a library's suffix. It is loaded
-    with RTLD_NOW and locally, unless global:, lazy: or deepbind: come before it.
+    A STEP is a Python module, a script or notebook, or a library if it has a slash or a library's
+    suffix. It is loaded with RTLD_NOW and locally, unless global:, lazy: or deepbind: come before
+    it. A script is only read: `symgraph run` is the command that runs one.
 
     \b
     Examples:
       symgraph load tensorflow triton -p .venv
+      symgraph load train.py
       symgraph load global:./libfirst.so ./libsecond.so --bindings
     """
+    from symgraph.environment.names import is_library_name
     from symgraph.queries.load import load
 
     report = load(steps, options, bindings)
-    if not any(map(os.path.dirname, steps)):
+    if not any(os.path.dirname(step) and is_library_name(step) for step in steps):
         name_default_environment(report, options)
     output.finish(report)

@@ -31,6 +31,14 @@ class Source:
 
 
 @dataclass(frozen=True)
+class CellSource(Source):
+    """A line of one cell of a notebook."""
+
+    cell: int
+    """From 1, counting cells of every kind."""
+
+
+@dataclass(frozen=True)
 class Symbol:
     """A symbol as the loader spells it and as a programmer does."""
 

@@ -19,6 +19,7 @@ from symgraph.model.text import count
 from symgraph.queries.gate import Gate
 from symgraph.queries.graph_builder import Graph, build_graph
 from symgraph.queries.load import followed
+from symgraph.queries.program_verdict import verdict_on_steps
 from symgraph.queries.reports import Verdict
 from symgraph.queries.scan import surveyed
 from symgraph.queries.why.search import symbols_named
@@ -53,11 +54,11 @@ def picture(
     """Of one process that takes `steps`, or if there are none of a scan of `paths`."""
     if steps:
         with followed(steps, options) as (_, evidence):
-            return _picture(evidence, view, gate)
+            return _picture(verdict_on_steps(evidence), view, gate)
     with surveyed(paths, options) as evidence:
         if paths and all(map(evidence.environment.filesystem.is_file, paths)) and not view.focus:
             view = replace(view, focus=[file.path for file in evidence.files])
-        return _picture(evidence, view, gate)
+        return _picture(Verdict(evidence), view, gate)
 
 
 def picture_of_run(verdict: Verdict, report: Report) -> Picture:
@@ -67,8 +68,8 @@ def picture_of_run(verdict: Verdict, report: Report) -> Picture:
     return Picture(graph, report, verdict.evidence.world.loader.describe())
 
 
-def _picture(evidence: Evidence, view: View, gate: Gate) -> Picture:
-    verdict = Verdict(evidence)
+def _picture(verdict: Verdict, view: View, gate: Gate) -> Picture:
+    evidence = verdict.evidence
     report = gate.apply(Report(**verdict.report_fields()))
     graph = build_graph(verdict, report.findings)
     if view.focus or view.depth is not None:

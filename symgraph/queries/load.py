@@ -18,7 +18,7 @@ from symgraph.loader.process import Process
 from symgraph.model.options import Options
 from symgraph.model.report import LoadReport, StepOutcome, SymbolBinding
 from symgraph.queries.graph_builder import build_graph
-from symgraph.queries.reports import Verdict
+from symgraph.queries.program_verdict import verdict_on_steps
 from symgraph.queries.sysroot import as_meant
 
 
@@ -33,15 +33,16 @@ def followed(
 ) -> Iterator[tuple[Run, Evidence]]:
     """The process after `steps`, and the evidence that it gives."""
     parsed = [replace(step, name=as_meant(step.name, options)) for step in map(Step.parse, steps)]
-    paths = [step.name for step in parsed if "/" in step.name and FileSystem().is_file(step.name)]
-    imports = any(step.is_module for step in parsed)
+    names = [step.name for step in parsed if not step.script]
+    paths = [name for name in names if "/" in name and FileSystem().is_file(name)]
+    imports = any(step.is_module or step.script for step in parsed)
     with open_world(paths, options, imports=imports, changes=changes) as world:
         yield follow(world, parsed)
 
 
 def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadReport:
     start, *stages = run.history()
-    verdict = Verdict(evidence)
+    verdict = verdict_on_steps(evidence)
     # A module's own start-up code can fail after the loader has accepted it.
     refusals = {
         failed.run: failed.failure.message

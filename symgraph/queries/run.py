@@ -3,15 +3,14 @@
 import os
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, chdir, nullcontext, suppress
+from contextlib import AbstractContextManager, chdir, nullcontext
 from dataclasses import dataclass, replace
 
+from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.opening import open_store
-from symgraph.analysis.replay.conflicts import steps_to_try
 from symgraph.analysis.replay.evidence import Ending, evidence_of
 from symgraph.analysis.replay.loads import replay
 from symgraph.analysis.replay.setting import world_of
-from symgraph.analysis.sequence import follow
 from symgraph.binary.store import Store
 from symgraph.model.errors import SymgraphError
 from symgraph.model.explanation import Conclusion, ExplainReport
@@ -19,14 +18,16 @@ from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.run import ProcessSummary, RunReport
 from symgraph.model.text import count
-from symgraph.queries.reports import Verdict, files_of
+from symgraph.queries.program_verdict import ProgramVerdict
+from symgraph.queries.reports import Verdict
 from symgraph.runtime.trace.calls import Result
 from symgraph.runtime.trace.processes import RealProcess, processes_of
 from symgraph.runtime.trace.recording import Recording
 
 MOST_PROCESSES = 100
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE)
+"""These say that somebody stopped the command, and not that it failed."""
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
-_DEPEND_ON_ORDER = ("shadowed-library", "duplicate-provider")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,8 @@ def judge_run(
             f"{command[0]}: nothing was traced, as no process ran under glibc's loader. "
             "`symgraph scan` and `symgraph explain` work without a trace"
         )
-    ending = Ending(recording.status != 0, recording.errors.decode(errors="replace"))
+    has_failed = recording.status not in (0, *(128 + number for number in _STOPS))
+    ending = Ending(has_failed, recording.errors.decode(errors="replace"))
     unchecked = set(_left_out(command[0], recording, processes))
     distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_interest)
     judged = []
@@ -63,7 +65,7 @@ def judge_run(
                 unchecked.add(Unchecked(name, f"was not replayed: {error}"))
         judged.sort(key=lambda each: min((f.severity.rank for f in each.findings), default=9))
         main = judged[0] if judged else None
-        printed = _explained(recording, main, options) if main else None
+        printed = _explained(recording, main, ending.has_failed) if main else None
         if main and printed and _is_acquitted(main, printed):
             with _in_folder(main.real):
                 judged[0] = _judge(main.real, replace(ending, has_failed=False), options, store)
@@ -103,10 +105,8 @@ def _judge(real: RealProcess, ending: Ending, options: Options, store: Store) ->
         raise SymgraphError("its program cannot be found any more")
     world = world_of(real, real.program, options, store)
     replayed = replay(world, real.trace)
-    verdict = Verdict(evidence_of(world, real.trace, replayed, ending))
-    findings = tuple(_in_fewest_steps(finding, verdict) for finding in verdict.findings)
-    if not ending.has_failed:
-        findings = tuple(map(_as_survived, findings))
+    verdict = ProgramVerdict(evidence_of(world, real.trace, replayed, ending))
+    findings = verdict.findings if ending.has_failed else tuple(map(_as_survived, verdict.findings))
     if world.runtime:
         world.runtime.save()
     return Judged(real, verdict, findings, tuple(replayed.disagreements))
@@ -118,17 +118,7 @@ def _as_survived(finding: Finding) -> Finding:
     return replace(finding, severity=Severity.WARNING) if is_risk else finding
 
 
-def _in_fewest_steps(finding: Finding, verdict: Verdict) -> Finding:
-    """The same finding from `symgraph load` names the imports at fault, and an order that works."""
-    if finding.rule in _DEPEND_ON_ORDER and finding.severity is not Severity.NOTE:
-        for steps in steps_to_try(verdict.evidence, files_of(finding)):
-            for short in Verdict(follow(verdict.evidence.world, steps)[1]).findings:
-                if (short.rule, short.path) == (finding.rule, finding.path):
-                    return replace(short, severity=finding.severity)
-    return finding
-
-
-def _explained(recording: Recording, main: Judged, options: Options) -> ExplainReport | None:
+def _explained(recording: Recording, main: Judged, has_failed: bool) -> ExplainReport | None:
     """Some faults never come to the loader, such as a module built for another Python."""
     text = recording.errors.decode(errors="replace")
     if recording.signal in _CRASHES:
@@ -136,15 +126,13 @@ def _explained(recording: Recording, main: Judged, options: Options) -> ExplainR
     errors = [finding for finding in main.findings if finding.severity is Severity.ERROR]
     if not text.strip() or any(f.loader_message and f.loader_message in text for f in errors):
         return None
-    from symgraph.queries.explain.query import explain, explain_with  # slow to import
+    from symgraph.queries.explain.query import explain_with  # slow to import
 
     report, world = explain_with(text, main.verdict), main.verdict.evidence.world
-    prefix, variables = world.environment.prefix, world.loader.machine.variables
-    is_open = report.conclusion is Conclusion.NOT_REPRODUCED and not errors
-    if recording.status and is_open and prefix:
-        with suppress(SymgraphError):
-            report = explain(text, replace(options, prefix=prefix, variables=variables))
-    is_wanted = report.conclusion is Conclusion.CAUSE or (recording.status and not errors)
+    if has_failed and report.conclusion is Conclusion.NOT_REPRODUCED and not errors:
+        # Given no process, it simulates the imports that the text shows.
+        report = explain_with(text, Verdict(Evidence(world=world, files=())))
+    is_wanted = report.conclusion is Conclusion.CAUSE or (has_failed and not errors)
     return report if is_wanted else None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from symgraph.model.audit import ArchiveFinding, AuditReport
-from symgraph.model.finding import Finding
+from symgraph.model.finding import CellSource, Finding
 from symgraph.model.report import Report
 from symgraph.model.text import printable
 from symgraph.report.rules import DESCRIPTIONS
@@ -60,6 +60,7 @@ def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
     related = [_location(each.path, each.role) for each in finding.related]
     if finding.source:
         related.append(_location(finding.source.file, "loads it"))
+    if finding.source and not isinstance(finding.source, CellSource):
         related[-1]["physicalLocation"]["region"] = {"startLine": max(finding.source.line, 1)}
     result = {
         "ruleId": finding.rule,

@@ -16,7 +16,7 @@ from string import Template
 from typing import Any
 
 from symgraph.binary.demangle import demangle
-from symgraph.model.finding import Finding
+from symgraph.model.finding import CellSource, Finding, Source
 from symgraph.model.text import printable
 from symgraph.queries.graph import Picture
 
@@ -69,11 +69,16 @@ def _finding(
         "fix": finding.fix,
         "loader": finding.loader_message,
         "steps": finding.steps,
-        "source": finding.source and f"{finding.source.file}:{finding.source.line}",
+        "source": finding.source and _place(finding.source),
         "symbols": len(finding.symbols),
         "files": [{"path": path, "role": role, "node": index.get(path)} for path, role in roles],
         "entries": [[index[key], action] for key, action in entries.items() if key in index],
     }
+
+
+def _place(source: Source) -> str:
+    cell = f":cell {source.cell}" if isinstance(source, CellSource) else ""
+    return f"{source.file}{cell}:{source.line}"
 
 
 def _symbols(picture: Picture) -> dict[str, Any]:

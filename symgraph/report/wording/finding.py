@@ -13,6 +13,7 @@ from symgraph.model.finding import (
     Part,
     Related,
     ReportedCause,
+    Source,
     Symbol,
     finding_id,
     singles,
@@ -79,6 +80,14 @@ def single_finding(judged: Judgement, words: Words) -> Finding:
         actions=actions,
         victims=_victims(symptom),
     )
+
+
+def with_script_lines(finding: Finding, lines: Sequence[Source], words: Words) -> Finding:
+    """Point at the user's own code. `lines` are in the order in which they run."""
+    if not lines:
+        return finding
+    places = printable(", then ".join(map(words.source, lines[-MOST_ITEMS:])))
+    return replace(finding, message=f"{finding.message}\nIn your code: {places}.", source=lines[-1])
 
 
 def _victims(symptom: Symptom) -> tuple[str, ...]:

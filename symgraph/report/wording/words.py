@@ -17,7 +17,7 @@ from symgraph.diagnosis.symptom import Place, Symptom
 from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Attempt
 from symgraph.model.action import Action
-from symgraph.model.finding import Source
+from symgraph.model.finding import CellSource, Source
 from symgraph.model.groups import grouped
 from symgraph.model.package import Package
 from symgraph.model.text import count, listed
@@ -122,6 +122,8 @@ class Words:
         return listed([*dict.fromkeys(map(self.who, files))], 2)
 
     def source(self, source: Source) -> str:
+        if isinstance(source, CellSource):
+            return f"cell {source.cell}, line {source.line} of {self.path(source.file)}"
         return f"{self.path(source.file)}:{source.line}"
 
     def effect(self, failed: FailedLoad) -> str:

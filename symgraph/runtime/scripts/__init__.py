@@ -1,0 +1,1 @@
+"""A user's script or notebook, as Python code."""

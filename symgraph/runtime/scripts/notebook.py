@@ -1,0 +1,110 @@
+"""The Python in a Jupyter notebook. Magics and shell lines are replaced, line for line."""
+
+import ast
+import json
+import re
+import textwrap
+import warnings
+from typing import NamedTuple
+
+import msgspec
+
+from symgraph.model.errors import SymgraphError
+
+_MOST_CELL_LINES = 10_000
+_MOST_MAGICS = 200
+
+_RUNS_PYTHON = ("time", "timeit", "prun", "capture")
+# These change what later cells import, or run Python of their own in the kernel.
+_NOT_FOLLOWED = ("run", "cd", "load", "cython", "pip", "conda", "mamba", "uv")
+_MAGIC = re.compile(
+    r"(?P<indent>\s*)(?:(?P<target>[\w, .]+)=\s*(?=[%!]))?"
+    r"(?:%(?P<name>\w+)\s*(?P<rest>.*)|[!?].*|[\w.*]+\?+\s*|(?P<bare>pip|conda|cd|ls|cat) .*)"
+)
+
+
+class Cell(NamedTuple):
+    number: int
+    """From 1, counting cells of every kind."""
+    lines: list[str]
+    left_out: list[str]
+
+
+class _SavedCell(msgspec.Struct):
+    cell_type: str
+    source: str | list[str] = ""
+
+
+class _Kernel(msgspec.Struct):
+    language: str = "python"
+
+
+class _Metadata(msgspec.Struct):
+    kernelspec: _Kernel | None = None
+
+
+class _Notebook(msgspec.Struct):
+    cells: list[_SavedCell]
+    metadata: _Metadata | None = None
+
+
+def python_cells(name: str, data: bytes) -> list[Cell]:
+    try:
+        notebook = msgspec.convert(json.loads(data), _Notebook)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise SymgraphError(f"{name}: is not a notebook of format 4: {error}") from None
+    kernel = notebook.metadata and notebook.metadata.kernelspec
+    if kernel and not kernel.language.lower().startswith("python"):
+        raise SymgraphError(f"{name}: its language is {kernel.language}, and not Python")
+    return [
+        _as_python(number, re.split(r"\r\n?|\n", textwrap.dedent("".join(cell.source))))
+        for number, cell in enumerate(notebook.cells, 1)
+        if cell.cell_type == "code"
+    ]
+
+
+def _as_python(number: int, lines: list[str]) -> Cell:
+    """Only a line that Python refuses is a magic: `% x` may be the rest of an expression."""
+    if len(lines) > _MOST_CELL_LINES:
+        return Cell(number, [], [f"it has more than {_MOST_CELL_LINES:,} lines"])
+    first = next((index for index, line in enumerate(lines) if line.strip()), 0)
+    if whole := re.match(r"%%(\w*)", lines[first]):
+        if whole[1] not in _RUNS_PYTHON:
+            return Cell(number, [], [f"{whole[0]} is not followed"] * (whole[1] in _NOT_FOLLOWED))
+        lines[first] = ""
+    left_out: list[str] = []
+    for _ in range(_MOST_MAGICS):
+        if (index := _first_error(lines)) is None:
+            return Cell(number, lines, left_out)
+        if not (magic := _MAGIC.fullmatch(lines[index])):
+            return Cell(number, [], [f"line {index + 1} cannot be read as Python"])
+        if (name := magic["name"] or magic["bare"]) in _NOT_FOLLOWED:
+            left_out.append(f"%{name} is not followed")
+        end = index
+        while lines[end].endswith("\\") and end + 1 < len(lines):
+            end += 1
+        lines[index : end + 1] = [magic["indent"] + _translated(magic), *[""] * (end - index)]
+    return Cell(number, [], [f"it has more than {_MOST_MAGICS} magics"])
+
+
+def _translated(magic: re.Match[str]) -> str:
+    name, rest = magic["name"], (magic["rest"] or "").strip()
+    if name in _RUNS_PYTHON:
+        code = re.sub(r"^(-[a-z] ?\d*\s+)*", "", rest)
+        return f"{magic['target']}= {code}" if magic["target"] else code or "pass"
+    if magic["target"]:
+        return f"{magic['target']}= input()"  # a value that cannot be known
+    if name in ("load_ext", "reload_ext") and re.fullmatch(r"\w+(\.\w+)+", rest):
+        return f"import {rest}"  # one with no dot may be IPython's own, under another name
+    if name in ("env", "set_env") and (setting := re.fullmatch(r"(\w+)[= ]\s*(.*)", rest)):
+        return f"__import__('os').environ[{setting[1]!r}] = {setting[2]!r}"
+    return "pass"
+
+
+def _first_error(lines: list[str]) -> int | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse("\n".join(lines))
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return min(getattr(error, "lineno", None) or 1, len(lines)) - 1
+    return None

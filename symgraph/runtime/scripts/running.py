@@ -1,0 +1,35 @@
+"""A script as one step of a simulated Python."""
+
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from symgraph.loader.process import Mode, Outcome
+from symgraph.model.finding import Source, Unchecked
+from symgraph.runtime.loads import StepResult
+from symgraph.runtime.python.session import PythonSession
+from symgraph.runtime.scripts.script import Script
+
+
+def run_script(session: PythonSession, script: Script, mode: Mode) -> StepResult:
+    result = session.run_script(script.path, script.code, script.folder, mode)
+    if script.cells:
+        result = _in_cells(result, script)
+    return replace(result, unchecked=(*result.unchecked, *script.unchecked))
+
+
+def _in_cells(value: Any, script: Script) -> Any:
+    """The model counts the lines of all cells together, and a user does not."""
+    if isinstance(value, Source):
+        return script.as_written(value)
+    if isinstance(value, Unchecked) and value.path == script.path:
+        line, _, reason = value.reason.removeprefix("line ").partition(": ")
+        if line.isdecimal() and 0 < int(line) <= len(script.cells):
+            place = script.cells[int(line) - 1]
+            return replace(value, reason=f"cell {place.cell}, line {place.line}: {reason}")
+    if isinstance(value, tuple):
+        return tuple(_in_cells(each, script) for each in value)
+    if is_dataclass(value) and not isinstance(value, type | Outcome):
+        return replace(
+            value, **{f.name: _in_cells(getattr(value, f.name), script) for f in fields(value)}
+        )
+    return value
