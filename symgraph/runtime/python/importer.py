@@ -1,6 +1,7 @@
 """The import system of one step: finds modules, runs or replays them, and serves their requests."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -149,7 +150,8 @@ class Importer:
         is_awaited = self.place.is_guarded or self.place.condition is not None
         if (is_awaited and is_expected) or (error.is_native and error.is_sure):
             raise error
-        if not self.running[-1][0].is_standard or error.is_sure:
+        is_unchecked = self.running[-1][0].is_standard or self._package in self.installation.skimmed
+        if error.is_sure or error.load or not is_unchecked:
             self.log.passed.append(error)
             self.state.doubted |= {self._package}
 
@@ -170,13 +172,26 @@ class Importer:
             parent = self._import(parent_name) if parent_name else None
             if name in undecided and not self.place.condition:
                 undecided.remove(name)
-                modules.pop(name, None)
+                self._confirm(name)
             if name not in modules:
                 self._import_anew(name, parent)
         module = surely(modules.get(name, UNKNOWN))
         if module is None:
             raise RaisedError(exception_kinds("ModuleNotFoundError"), "ModuleNotFoundError")
         return module
+
+    def _confirm(self, name: str) -> None:
+        """Make for sure the imports and loads of a module that had been imported in doubt."""
+        module = self.state.modules.get(name)
+        if not isinstance(module, Module) or module.file is None:
+            return
+        if module.source is None and Found(module.file).is_extension:
+            self._open_extension(module.file)
+        traces = self.installation.traces.get((name, module.file), [])
+        for request, place, _ in next((t.events for t in traces if t.module is module), []):
+            if not isinstance(request, Read | requests.Extend):
+                with suppress(RaisedError):  # the module has caught it before
+                    self.serve(request, place)
 
     def _import_anew(self, name: str, parent: Value) -> None:
         installation, modules = self.installation, self.state.modules

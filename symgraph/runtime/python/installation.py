@@ -7,6 +7,7 @@ from typing import Any
 from symgraph.binary.cache import Cache
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
+from symgraph.model.finding import Source
 from symgraph.runtime.python.finder import Finder
 from symgraph.runtime.python.search_path import read_site
 from symgraph.runtime.python.standard import fileless_modules
@@ -46,7 +47,11 @@ class Installation:
         """Values in the standard library, by dotted name."""
         self.package_steps: Counter[str] = Counter()
         self.idle_runs: Counter[int] = Counter()
-        """How often in a row a function has run and imported nothing, by the id of its code."""
+        """How many runs in a row have imported nothing, by the id of a function's definition."""
+        self.skimmed: set[str] = set()
+        """The packages that are too large to follow in full."""
+        self.first_stops: dict[tuple[str, str], Source] = {}
+        """Where the model first stopped short in a package, for each reason."""
         self.reach: dict[object, Any] = {}
         """What is known of whether a function may load something."""
 

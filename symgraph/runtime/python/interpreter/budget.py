@@ -1,8 +1,9 @@
 """Which calls are followed.
 
 In a small package, all are. A large one makes millions of calls as it is imported, mostly of a few
-decorators, so there a function is skipped once it has run twice and imported nothing. Undecided
-branches, which multiply, are limited too. If a skipped call may load something, that is reported.
+decorators. So past some steps, a function that has twice imported nothing is skipped, unless it may
+load something. Past some more steps that is too costly as well. The package is then reported as
+unchecked, and the rest of it is skimmed: its imports and tests, and the calls that are near a load.
 """
 
 from collections.abc import Iterable
@@ -25,46 +26,68 @@ from symgraph.runtime.python.values import (
 )
 
 _SMALL_PACKAGE = 10_000
-_LARGE_PACKAGE = 50_000
+_LARGE_PACKAGE = 30_000
 """Up to this many steps, a call that may load something is still followed."""
 _NEAR_A_LOADER = 20_000
 _IDLE_LOOP = 500
 _IDLE_RUNS = 2
 _CALLS_IN_DOUBT = 10
 _DEEPEST_DOUBT = 12
+_SKIMMED_DEPTH = 2
 
 
 def is_followed(machine: Machine, function: Function, arguments: list[Value]) -> bool:
     if machine.branches and _is_repeated_in_doubt(machine, function, arguments):
         return False
     if machine.module.is_standard:
-        return bool(function.code.imports)
-    spent = machine.package_steps
-    if len(machine.branches) > _DEEPEST_DOUBT:
-        spent = _LARGE_PACKAGE
-    elif spent < _SMALL_PACKAGE or machine.steps < machine.free_steps:
+        return reach.mentions_load(function)
+    is_shallow = len(machine.branches) <= _DEEPEST_DOUBT
+    if is_shallow and (
+        machine.package_steps < _SMALL_PACKAGE or _is_near_a_load(machine, function)
+    ):
         return True
-    if machine.steps < _NEAR_A_LOADER and machine.frames[-1].source.mentions_loader:
-        return True
-    is_new = machine.installation.idle_runs[id(function.code)] < _IDLE_RUNS
+    is_new = machine.installation.idle_runs[id(function.definition)] < _IDLE_RUNS
+    if machine.is_skimming:
+        is_direct = len(machine.frames) <= _SKIMMED_DEPTH and not machine.branches
+        return (is_new and is_direct) or ((is_new or is_direct) and reach.mentions_load(function))
     if is_new and (not machine.branches or machine.explored.total() < _CALLS_IN_DOUBT):
         return True
-    if reach.loads_by_name(function) and str in map(type, arguments):
+    if not reach.call_may_load(machine, function, arguments):
+        return False
+    if is_shallow and machine.package_steps < _LARGE_PACKAGE:
         return True
-    if (spent < _LARGE_PACKAGE or not machine.is_unchecked) and reach.call_may_load(
-        machine, function, arguments
-    ):
-        if spent < _LARGE_PACKAGE:
-            return True
-        reason = "the package is too large for every call to be followed"
-        machine.stop_short(reason, may_preload=False)
-    return False
+    machine.installation.skimmed.add(machine.package)
+    skim_if_large(machine)
+    return reach.mentions_load(function)
+
+
+def skim_if_large(machine: Machine) -> None:
+    if machine.package in machine.installation.skimmed and not machine.is_skimming:
+        machine.is_skimming = machine.has_skipped = True
+        machine.stop_short("the package is too large to follow every call", may_preload=False)
+
+
+def skips_definitions(machine: Machine) -> bool:
+    """Whether decorators, metaclasses, and long classes and tables are left out."""
+    return machine.is_skimming and not machine.frames[-1].source.mentions_loader
+
+
+def _is_near_a_load(machine: Machine, function: Function) -> bool:
+    if machine.steps < machine.free_steps:
+        return True
+    is_near = machine.frames[-1].source.mentions_loader
+    if machine.is_skimming:
+        is_near = machine.steps < _NEAR_A_LOADER // 4 and is_near
+        return is_near or (function.source.mentions_loader and reach.mentions_load(function))
+    return is_near and machine.steps < _NEAR_A_LOADER
 
 
 def idle_steps(machine: Machine) -> int:
     """How long a loop may run without importing or loading anything."""
     if machine.steps < _NEAR_A_LOADER and machine.frames[-1].source.mentions_loader:
-        return _NEAR_A_LOADER
+        return _NEAR_A_LOADER // 4
+    if machine.is_skimming:
+        return _IDLE_LOOP // 10
     return _SMALL_PACKAGE // 2 if machine.package_steps < _SMALL_PACKAGE else _IDLE_LOOP
 
 
@@ -79,7 +102,7 @@ def _is_repeated_in_doubt(machine: Machine, function: Function, arguments: list[
     if machine.explored[function] <= 2:
         return False
     if not any(isinstance(each, str | Function | Bound | Instance) for each in arguments):
-        return not reach.loads_by_name(function)
+        return not reach.mentions_load(function)
     entries = [frame.branches for frame in machine.frames if frame.function is function]
     return len(entries) > 1 and entries[-1] < len(machine.branches)
 
@@ -88,7 +111,13 @@ def skip(machine: Machine, function: Function, arguments: list[Value]) -> Value:
     """Forget whatever the call could have changed."""
     machine.risks.add(ANY_ERROR)
     machine.has_skipped = True
-    code, given = function.code, one_of(each for each in arguments if type(each) is Function)
+    given = one_of(each for each in arguments if type(each) is Function)
+    if machine.is_skimming or machine.module.is_standard:
+        forget(
+            [machine.module, *(a for a in arguments if isinstance(a, Instance | Sequence | Dict))]
+        )
+        return given
+    code = function.code
     for name in code.assigned_globals:
         machine.write(function.module, name, UNKNOWN)
     if not {"globals", "setattr", "__dict__"}.isdisjoint(code.words):

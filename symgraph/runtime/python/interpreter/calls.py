@@ -91,8 +91,7 @@ def _call_perhaps(
     machine: Machine, function: Value, arguments: list[Value], keywords: Mapping[Value, Value]
 ) -> None:
     machine.spend(1)
-    is_large = machine.is_unchecked and not machine.frames[-1].source.mentions_loader
-    if not is_large and may_load(machine, function):
+    if not budget.skips_definitions(machine) and may_load(machine, function):
         condition = machine.condition("this function is the one that is called")
         machine.perhaps(condition, partial(call, machine, function, arguments, keywords))
 
@@ -130,9 +129,9 @@ def _unfollowed(machine: Machine, arguments: list[Value], keywords: Mapping[Valu
 def _call_function(
     machine: Machine, function: Function, arguments: list[Value], keywords: Mapping[Value, Value]
 ) -> Value:
-    code = function.code
     if not budget.is_followed(machine, function, [*arguments, *keywords.values()]):
         return budget.skip(machine, function, arguments)
+    code = function.code
     variables = _parameters(machine, function, code, arguments, keywords)
     if not (code.is_generator or code.is_async):
         return _run(machine, function, code, variables, None)
@@ -184,14 +183,14 @@ def _run(
     frame.emit, frame.function, frame.branches = emit, function, len(machine.branches)
     idle_runs, importer = machine.installation.idle_runs, machine.importer
     before = importer.progress
-    idle_runs[id(code)] += 1
+    idle_runs[id(function.definition)] += 1
     machine.frames.append(frame)
     try:
         jump = statements.run_block(machine, code.body, frame)
     finally:
         machine.frames.pop()
         if before != importer.progress:
-            idle_runs[id(code)] = 0
+            idle_runs[id(function.definition)] = 0
     if frame.result is UNBOUND:
         return None
     return frame.result if jump else either(frame.result, None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from symgraph.runtime.python.interpreter import calls, expressions, objects, statements
+from symgraph.runtime.python.interpreter import budget, calls, expressions, objects, statements
 from symgraph.runtime.python.interpreter.machine import Frame, Machine
 from symgraph.runtime.python.syntax import nodes
 from symgraph.runtime.python.values import (
@@ -18,6 +18,7 @@ from symgraph.runtime.python.values import (
     surely,
 )
 
+_LONG_CLASS = 12
 FIELDS = "<fields>"
 """The slot of a class that has its annotated names, for a dataclass."""
 
@@ -32,6 +33,9 @@ def define(machine: Machine, node: nodes.ClassDefinition, frame: Frame) -> Class
         made.slots[FIELDS] = machine.sequence("tuple", node.fields)
     if metaclass is not None and made.metaclass is None:
         made.slots[UNKNOWN] = UNKNOWN
+    if budget.skips_definitions(machine) and len(node.body) > _LONG_CLASS:
+        made.slots[UNKNOWN] = UNKNOWN
+        return made
     closure = (Table(machine.owner, {"__class__": made}), *frame.closure)
     body = Frame(frame.module, frame.source, made, frame.closure, frame.line, closure)
     machine.frames.append(body)
@@ -41,6 +45,9 @@ def define(machine: Machine, node: nodes.ClassDefinition, frame: Frame) -> Class
         machine.frames.pop()
     if any(type(base) is External and base.name.startswith("enum.") for base in made.lineage):
         _make_members(machine, made)
+    if budget.skips_definitions(machine):
+        made.slots[UNKNOWN] = UNKNOWN
+        return made
     if made.metaclass:
         arguments = [node.name, machine.sequence("tuple", bases), Dict(made)]
         _construct(machine, made.metaclass, arguments, keywords, made)

@@ -5,6 +5,7 @@ from functools import partial, reduce
 from typing import Any
 
 from symgraph.runtime.python.interpreter import (
+    budget,
     calls,
     classes,
     loops,
@@ -16,6 +17,7 @@ from symgraph.runtime.python.interpreter.machine import Frame, Machine
 from symgraph.runtime.python.standard import BUILT_INS
 from symgraph.runtime.python.syntax import nodes
 from symgraph.runtime.python.values import (
+    MORE,
     UNBOUND,
     UNKNOWN,
     Dict,
@@ -30,6 +32,7 @@ from symgraph.runtime.python.values import (
     surely,
 )
 
+_LONG_TABLE = 8
 _BUILT_INS = {name: External(name) for name in BUILT_INS}
 _BUILT_INS |= dict.fromkeys(("IOError", "EnvironmentError"), External("OSError"))
 
@@ -115,6 +118,9 @@ def _operation(machine: Machine, node: nodes.Operation, frame: Frame) -> Value:
 
 
 def _display(machine: Machine, node: nodes.Display, frame: Frame) -> Value:
+    is_long = len(node.items) > _LONG_TABLE and type(node.items[0]) is not nodes.Constant
+    if is_long and budget.skips_definitions(machine):
+        return operators.collection(machine, node.kind, [MORE])
     if node.kind != "dict":
         return operators.collection(machine, node.kind, spread(machine, node.items, frame))
     made = machine.dictionary({})
@@ -190,10 +196,14 @@ def _definition(machine: Machine, node: nodes.Definition, frame: Frame) -> Funct
 
 def _decorated(machine: Machine, node: nodes.Decorated, frame: Frame) -> Value:
     """A decorator whose result is not known is taken to keep what the function does."""
-    decorators = spread(machine, node.decorators, frame)
+    # Those that are plain names are mostly the library's, such as `property`, and cost little.
+    is_skimmed = budget.skips_definitions(machine)
+    kept = [each for each in node.decorators if not (is_skimmed and type(each) is nodes.Call)]
+    decorators = spread(machine, kept, frame)
     value = evaluate(machine, node.definition, frame)
     for decorator in reversed(decorators):
-        result = calls.call(machine, decorator, [value])
+        is_skipped = is_skimmed and type(decorator) is not External
+        result = UNKNOWN if is_skipped else calls.call(machine, decorator, [value])
         value = value if type(result) is Unknown else result
     return value
 

@@ -244,7 +244,13 @@ def run_for(machine: Machine, node: nodes.For, frame: Frame) -> Jump | None:
         loop.turn(_any_of(machine, [item, *_listed(machine, items)]), node.items)
         return True
 
-    iterate(machine, items, turn)
+    if not isinstance(items, Generator):
+        iterate(machine, items, turn)
+        return loop.finish()
+    # If the loop may have ended, the rest of the generator may not run either.
+    iterate(machine, items, lambda item: turn(item) or loop.may_have_ended)
+    if loop.may_have_ended:
+        machine.perhaps(frame.exits[-1][1], partial(iterate, machine, items, turn))
     return loop.finish()
 
 

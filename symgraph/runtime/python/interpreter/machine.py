@@ -106,7 +106,7 @@ class Machine:
         """Up to this many steps, every call is followed, however large the package is."""
         self.counted_steps = 0
         """Those that have been added to the package's."""
-        self.is_unchecked = self.has_skipped = False
+        self.is_skimming = self.has_skipped = False
         self.explored: Counter[Function] = Counter()
         """How often each function has been called on an undecided branch."""
         self.catching: list[frozenset[str]] = []
@@ -232,9 +232,10 @@ class Machine:
     def stop_short(self, reason: str, may_preload: bool = True, is_global: bool = False) -> Value:
         """Say that code which may load something is not followed."""
         self.risks.add(ANY_ERROR)
-        self.is_unchecked = True
         if not self.module.is_standard:
             source = Source(*self.own_line) if self.own_line else self.source
+            if not may_preload:  # a large package has hundreds, and one says as much
+                source = self.installation.first_stops.setdefault((self.package, reason), source)
             self.request(StopShort(source, reason, may_preload, is_global))
         return UNKNOWN
 

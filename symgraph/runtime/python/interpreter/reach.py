@@ -34,7 +34,10 @@ _WORDS = LOADER_WORDS | {
     *("__import__", "import_module", "exec_module", "load_module", "module_from_spec"),
     *("load_dynamic", "exec", "meta_path", "addsitedir"),
 }
-_MENTION = re.compile(rb"\n[ \t]+(?:import|from) [\w.]+(?: import |[,\n]| as )|import_module|DLL")
+_MENTION = re.compile(
+    rb"\n[ \t]+(?:import|from|global) [\w.]+(?: import |[,\n]| as )|"
+    + "|".join(sorted(_WORDS - {"exec"})).encode()
+)
 _ALWAYS = ("__init__", "__new__", "__call__", "__getattr__", "__enter__", "__exit__", "__iter__")
 _WRAPPED = ("fget", "__func__")
 _LEAVES = (Function, External, Sequence, Dict)
@@ -84,18 +87,13 @@ def _method(function: Function, arguments: list[Value]) -> _Method:
     return function, kind if type(kind) is Class and function.scopes else None
 
 
-def loads_by_name(function: Function) -> bool:
-    """Whether its own body calls the loader or the import system."""
-    return not _WORDS.isdisjoint(function.code.words)
-
-
 def mentions_load(value: Value) -> bool:
     """Whether it is a function that seems to import or load, judged without parsing it."""
     if type(value) is not Function:
         return False
     if code := value.definition.code:
         return bool(code.imports) or not _WORDS.isdisjoint(code.words)
-    return _MENTION.search(value.source.text, *value.definition.span) is not None
+    return value.source.has_match(_MENTION, value.definition)
 
 
 def _any_loads(machine: Machine, values: list[Value], words: Iterable[str]) -> bool:

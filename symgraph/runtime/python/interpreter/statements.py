@@ -26,7 +26,7 @@ STEPS_PER_STATEMENT = 400_000
 _STEPS_PER_MODULE = 1_200_000
 _STEPS_PER_IMPORT = 12_000_000
 _STEPS_AFTER_THAT = 200
-_FREE_STEPS_PER_TEST = 500
+_FREE_STEPS_PER_TEST = 300
 
 
 def begin(importer: Importer, module: Module) -> Machine:
@@ -39,6 +39,7 @@ def begin(importer: Importer, module: Module) -> Machine:
 def run_module(importer: Importer, module: Module) -> Trace:
     machine = begin(importer, module)
     frame = machine.frames[0]
+    budget.skim_if_large(machine)
     for statement in frame.source.parsed.body:
         steps = machine.steps
         is_spent = steps > _STEPS_PER_MODULE or importer.steps > _STEPS_PER_IMPORT
@@ -99,9 +100,11 @@ def _assign(machine: Machine, node: nodes.Assign, frame: Frame) -> None:
 
 def _if(machine: Machine, node: nodes.If, frame: Frame) -> Jump | None:
     if frame.variables is machine.module:
-        machine.free_steps = max(machine.free_steps, machine.steps + _FREE_STEPS_PER_TEST)
+        machine.free_steps = machine.steps + _FREE_STEPS_PER_TEST
     read = len(machine.variables_read)
     holds = operators.truth(machine, expressions.evaluate(machine, node.test.value, frame))
+    if frame.variables is machine.module:
+        machine.free_steps = 0
     if len(machine.variables_read) > read and nodes.Import in map(type, node.body + node.otherwise):
         machine.installation.variables_used.update(machine.variables_read[read:])
     if holds is not None:

@@ -17,7 +17,7 @@ MAX_SOURCE_BYTES = 16 << 20
 LOADER_WORDS = frozenset(
     (
         *("CDLL", "PyDLL", "WinDLL", "OleDLL", "cdll", "pydll", "windll", "oledll", "dlopen"),
-        *("LoadLibrary", "add_dll_directory", "find_library", "setdlopenflags"),
+        *("load_library", "LoadLibrary", "add_dll_directory", "find_library", "setdlopenflags"),
     )
 )
 
@@ -26,6 +26,11 @@ class _Parsed(msgspec.Struct, array_like=True):
     body: nodes.Block
     functions: dict[int, msgspec.Raw]
     """The code of those that have been needed so far, by line."""
+    mentions_loader: bool
+
+
+def _parse(text: bytes) -> _Parsed:
+    return _Parsed(parse_module(text), {}, any(word.encode() in text for word in LOADER_WORDS))
 
 
 _DECODE_MODULE = msgspec.msgpack.Decoder(_Parsed).decode
@@ -35,13 +40,17 @@ _DECODE_FUNCTION = msgspec.msgpack.Decoder(nodes.Code).decode
 class SourceFile:
     def __init__(self, text: bytes, stored: bytes | None = None) -> None:
         self.text = text
-        self.parsed = _DECODE_MODULE(stored) if stored else _Parsed(parse_module(text), {})
+        self.parsed = _DECODE_MODULE(stored) if stored else _parse(text)
+        self.mentions_loader = self.parsed.mentions_loader
+        self._matches: dict[int, bool] = {}
         self.is_stored = stored is not None
         self._functions: dict[int, nodes.Code] = {}
 
-    @cached_property
-    def mentions_loader(self) -> bool:
-        return any(word.encode() in self.text for word in LOADER_WORDS)
+    def has_match(self, pattern: re.Pattern[bytes], definition: nodes.Definition) -> bool:
+        """Search a function that is not parsed. One pattern is used, so the answer is kept."""
+        if definition.line not in self._matches:
+            self._matches[definition.line] = bool(pattern.search(self.text, *definition.span))
+        return self._matches[definition.line]
 
     def code(self, definition: nodes.Definition) -> nodes.Code:
         if code := definition.code or self._functions.get(definition.line):
