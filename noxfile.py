@@ -38,6 +38,13 @@ def browser(session):
     session.run("pytest", "-q", "-m", "browser", *session.posargs)
 
 
+@nox.session(python="/usr/bin/python3")
+def system_python(session):
+    """Test the Python model on the system's own Python, whose answers must be the same."""
+    session.install("-e", ".", "pytest", "hypothesis")
+    session.run("pytest", "-q", "tests/runtime/python")
+
+
 @nox.session(venv_backend="none")
 def installation(session):
     """Install a built wheel, and the git URL, outside the checkout, and scan with each."""
@@ -53,14 +60,20 @@ def differential(session):
 
 
 @nox.session
+def imports(session):
+    """Compare with the real Python on 1,000 random packages."""
+    run_check(session, "random_packages")
+
+
+@nox.session
 def cases(session):
     """Build real broken and sound environments, and check what is said of them."""
     run_check(session, "cases", CASES)
     run_check(session, "explain", CASES)
     conda, cuda = CASES / "healthy_conda/env", CASES / "healthy_cuda/env"
     run_check(session, "resolution", conda)
-    science = "torch,torchvision,scipy.linalg,pandas,pyarrow,osgeo.gdal"
-    run_check(session, "imports", f"{conda}:{science}", f"{cuda}:torch,torchvision")
+    run_check(session, "imports", conda, cuda)
+    run_check(session, "sources", conda)
     run_check(session, "r_package", MATERIAL / "r")
 
 

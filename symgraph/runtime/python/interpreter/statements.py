@@ -53,6 +53,10 @@ def run_module(importer: Importer, module: Module) -> Trace:
         except OutOfStepsError:
             machine.stop_short("the statement takes too many steps to follow")
             machine.write(module, UNKNOWN, UNKNOWN)
+        except (AttributeError, LookupError, OSError, TypeError, ValueError):
+            # Code can give a model what no real program would. That must not end a scan.
+            machine.stop_short("the statement could not be followed")
+            machine.write(module, UNKNOWN, UNKNOWN)
         importer.steps += machine.steps - steps
         importer.installation.package_steps[machine.package] = machine.package_steps
         machine.counted_steps = machine.steps

@@ -82,7 +82,7 @@ class _Reader(ExpressionReader):
                     raise TooDeepError
                 if read := _READERS.get(child.type):
                     found += read(self, child, self.line(child))
-            except TooDeepError:
+            except (TooDeepError, IndexError, ValueError):  # the grammar allows more than Python
                 self.words.add("exec")  # it may do anything
                 found.append(Unparsed(self.line(child)))
         self.depth = depth
