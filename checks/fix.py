@@ -11,7 +11,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +27,7 @@ LEAST_REPAIRED = 0.9
 class FixRun:
     report: dict[str, Any]
     seconds: float
+    cpu_seconds: float
     said: str
 
     @property
@@ -40,15 +40,17 @@ class FixRun:
             for a in self.plan["actions"]
         )
         megabytes = self.plan["fetched_bytes"] / 1e6
-        return f"{self.seconds:.0f} s, {megabytes:.0f} MB: {', '.join(steps) or 'no plan'}"
+        cost = f"{self.seconds:.0f} s, {self.cpu_seconds:.0f} s of CPU, {megabytes:.0f} MB"
+        return f"{cost}: {', '.join(steps) or 'no plan'}"
 
 
 def run_fix(prefix: Path, variables: Mapping[str, str], *options: str) -> FixRun:
     settings = [f"--setenv={name}={value}" for name, value in variables.items()]
     command = [sys.executable, "-m", "symgraph", "fix", prefix, "--format=json", "-v"]
-    start = time.monotonic()
+    start = os.times()
     done = subprocess.run([*command, *settings, *options], capture_output=True, text=True)
-    return FixRun(json.loads(done.stdout or "{}"), time.monotonic() - start, done.stderr)
+    _, _, user, system, elapsed = (now - then for now, then in zip(os.times(), start, strict=True))
+    return FixRun(json.loads(done.stdout or "{}"), elapsed, user + system, done.stderr)
 
 
 def installed(prefix: Path) -> set[str]:

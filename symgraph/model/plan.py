@@ -65,7 +65,7 @@ class Plan:
     """The ids of the findings that are gone in the simulation."""
     remaining: tuple[str, ...] = ()
     alternatives: tuple[Action, ...] = ()
-    """A simulated way to do without the host's libraries. `--apply` does not take it."""
+    """Simulated ways to do without the host's libraries. `--apply` takes none of them."""
     undo: tuple[Action, ...] = ()
     trials: tuple[Trial, ...] = ()
     problems: tuple[str, ...] = ()

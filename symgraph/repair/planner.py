@@ -1,8 +1,7 @@
 """Makes one plan for all the findings of an environment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind
@@ -17,7 +16,7 @@ from symgraph.repair.trials import OutOfScansError
 
 def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
     """Each finding is searched for on top of the changes for those before it."""
-    state, alternatives, is_interrupted = start, list[Action](), False
+    state, ways, is_interrupted = start, list[list[Action]](), False
     traffic = tools.sources.catalog.traffic
     try:
         for target in targets:
@@ -25,7 +24,7 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
                 if _left_of([finding], state):
                     state = _within_budget(FindingSearch(tools, state, finding).run, tools) or state
         for finding in filter(proposals.needs_host, _left_of(targets, state)):
-            alternatives += _headless(finding, state, tools)
+            ways += _without_the_host(finding, state, tools)
     except KeyboardInterrupt:
         is_interrupted = True
         traffic.note("The search was interrupted")
@@ -40,7 +39,7 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
         proven=not for_host and bool(simulated or not left),
         resolves=tuple(finding.id for finding in reported if finding.id not in remaining),
         remaining=tuple(finding.id for finding in reported if finding.id in remaining),
-        alternatives=tuple(alternatives),
+        alternatives=tuple(replace(step, option=n) for n, way in enumerate(ways) for step in way),
         undo=tuple(undo_for(state.edit.changes, tools.commands)),
         trials=tuple(dict.fromkeys(tools.prover.trials)),
         problems=tuple(traffic.problems),
@@ -72,12 +71,9 @@ def _for_host(findings: Sequence[Finding], tools: Tools) -> list[Action]:
     return [step for step in done if step.command]
 
 
-def _headless(finding: Finding, state: State, tools: Tools) -> list[Action]:
-    """It is only offered: it has no windows, and the user may need them."""
-    other = proposals.headless_build(finding.package)
-    if other is None or finding.package is None:
-        return []
+def _without_the_host(finding: Finding, state: State, tools: Tools) -> Iterator[list[Action]]:
+    """These are only offered: a headless build has no windows, and the user may need them."""
     search = FindingSearch(tools, state, finding)
-    found = _within_budget(partial(search.replace_with, finding.package, other), tools)
-    changes = found.edit.changes[len(state.edit.changes) :] if found else ()
-    return actions_for(changes, tools.commands)
+    for way in (search.with_conda_packages, search.with_headless_build):
+        if found := _within_budget(way, tools):
+            yield actions_for(found.edit.changes[len(state.edit.changes) :], tools.commands)

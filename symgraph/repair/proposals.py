@@ -55,11 +55,6 @@ def packages_to_search(target: Finding, state: State, store: Store) -> list[Pack
         named = packages_in(target)
         is_provider_unknown = target.symbols and named == [target.package]
         found += [*(_linked_packages(target, state, store) if is_provider_unknown else ()), *named]
-    elif environment.prefix and ownership.named("python"):  # only conda installs Python
-        known = read_table(__package__, "host.toml")["conda"]
-        libraries = (name for step in target.actions for name in step.libraries)
-        names = [known[library] for library in libraries if library in known]
-        found += [Package(name, "", "conda") for name in names if not ownership.named(name)][:1]
     return [package for package in dict.fromkeys(found) if package.manager != "R"]
 
 
@@ -79,6 +74,13 @@ def mixes_releases(finding: Finding, environment: Environment) -> bool:
     installed = environment.ownership.installed
     left = installed[loser].files.keys() - installed[winner].files.keys()
     return any(tagged_suffix(path) and environment.is_there(path) for path in left)
+
+
+def conda_packages_for(finding: Finding) -> list[str]:
+    """Those that have the libraries that the host lacks. Empty unless all are known."""
+    known = read_table(__package__, "host.toml")["conda"]
+    names = [known.get(library) for step in finding.actions for library in step.libraries]
+    return list(dict.fromkeys(names)) if all(names) else []
 
 
 def headless_build(package: Package | None) -> Package | None:

@@ -65,11 +65,21 @@ class FindingSearch:
     def run(self) -> State | None:
         return next(filter(None, self._fixes()), None)
 
-    def replace_with(self, old: Package, other: Package) -> State | None:
-        """With the same version of a package of another name."""
-        release = self._guarded(partial(self._tools.sources.same_release, other))
-        edit = Edit((Change(old, None), Change(None, release)))
-        return self._finished(self._attempt(edit)[1]) if release else None
+    def with_conda_packages(self) -> State | None:
+        """In place of the libraries that the host lacks."""
+        names, tools = proposals.conda_packages_for(self._target), self._tools
+        if not names or not tools.commands.conda() or tools.sources.is_offline:
+            return None
+        changes = self._guarded(partial(self._solver.add_from_conda, names))
+        return self._finished(self._attempt(Edit(tuple(changes)))[1]) if changes else None
+
+    def with_headless_build(self) -> State | None:
+        old = self._target.package
+        other = proposals.headless_build(old)
+        release = self._guarded(partial(self._tools.sources.same_release, other)) if other else None
+        if release is None:
+            return None
+        return self._finished(self._attempt(Edit((Change(old, None), Change(None, release))))[1])
 
     def _fixes(self) -> Iterator[State | None]:
         for way in proposals.direct_ways(self._target, self._packages, self._state.environment):

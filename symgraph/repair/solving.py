@@ -74,10 +74,17 @@ class Solver:
 
     def solve(self, package: Package, release: Release) -> list[Change] | None:
         """The changes that it takes to have this version in place of `package`."""
-        is_conda = package.manager == "conda"
-        chosen = (
-            self._solve_conda(package, release) if is_conda else self._solve_pip(package, release)
-        )
+        if package.manager == "conda":
+            exact = f"{package.name} =={release.package.version}"
+            return self._as_changes(self._solve_conda(package, [exact]), package)
+        return self._as_changes(self._solve_pip(package, release), package)
+
+    def add_from_conda(self, names: Sequence[str]) -> list[Change] | None:
+        """The changes that it takes to add these packages, in any version."""
+        first = Package(names[0], "", "conda")
+        return self._as_changes(self._solve_conda(first, names), first)
+
+    def _as_changes(self, chosen: list[Release] | None, package: Package) -> list[Change] | None:
         if chosen is None:
             return None
         changes = [Change(self.installed(each.package), each) for each in chosen]
@@ -111,7 +118,7 @@ class Solver:
     def _virtual(self) -> dict[str, tuple[str, str]]:
         return _virtual_packages(self.sources.platform)
 
-    def _solve_conda(self, package: Package, release: Release) -> list[Release] | None:
+    def _solve_conda(self, package: Package, specs: Sequence[str]) -> list[Release] | None:
         import rattler
         from rattler import exceptions
 
@@ -124,11 +131,11 @@ class Solver:
                     index.version_key(other.version)
                 except ValueError:  # PackageRecord would panic
                     continue
-                builds[other.name] = (other.version, record.build)
+                builds[other.name] = (other.version, record.build or "")
                 locked += [self._as_record(other, record.build or "")] if other != package else []
         python = self.installed(Package("python", "", "conda"))
         limits = [*self.sources.user_pins(package), *(self.fixed_pins_on(python) if python else ())]
-        wanted = [f"{package.name} =={release.package.version}", *(builds.keys() - {package.name})]
+        wanted = [*specs, *(builds.keys() - {package.name})]
         virtual = [
             rattler.GenericVirtualPackage(rattler.PackageName(n), rattler.Version(v), text(build))
             for n, (v, build) in self._virtual.items()

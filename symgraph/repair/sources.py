@@ -37,7 +37,7 @@ class Sources:
         self.platform = platform
         self._commands = commands
         self._setup = commands.setup
-        self._is_offline = is_offline
+        self.is_offline = is_offline
         self._wheels: dict[str, WheelIndex] = {}
         self._channels: dict[str, tuple[ChannelIndex, ChannelSettings]] = {}
 
@@ -46,7 +46,7 @@ class Sources:
 
     def releases(self, package: Package) -> Sequence[Release]:
         """Those that may replace `package`, which need not be installed."""
-        if package.manager == "R" or self._is_offline:
+        if package.manager == "R" or self.is_offline:
             return []
         if package.manager == "conda":
             releases = self.channels(package).releases(package.name)

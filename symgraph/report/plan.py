@@ -39,7 +39,7 @@ def render(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
         *(_finding(finding, report, width, verbose) for finding in shown),
         _simulated(report),
         _block("For the host (not simulated, and --apply does not run it)", _host(report), report),
-        _block("Or, if you need no windows (simulated)", plan.alternatives, report),
+        *(_alternative(way, report) for way in grouped(plan.alternatives, lambda a: a.option)),
         (line for text in plan.problems for line in wrapped(f"{text}.", width, "note: ", "yellow")),
         _closing(report, width, verbose),
     )
@@ -97,6 +97,11 @@ def _simulated(report: FixReport) -> Iterator[Text]:
     actions = [step for step in plan.actions if step.kind is not ActionKind.HOST_INSTALL]
     fixed = _counted([finding for finding in report.findings if finding.id in plan.resolves])
     yield from _block(f"Plan (simulated: fixes {fixed}, brings no new error)", actions, report)
+
+
+def _alternative(way: Sequence[Action], report: FixReport) -> Iterator[Text]:
+    how = "from conda" if way[0].manager == "conda" else "if you need no windows"
+    return _block(f"Or, {how} (simulated, and --apply does not run it)", way, report)
 
 
 def _host(report: FixReport) -> list[Action]:

@@ -438,3 +438,28 @@ def test_a_private_channel_and_its_failures(tmp_path, server, built, trouble):
     assert [action["command"][-2:] for action in plan["actions"]] == (
         [] if trouble else [["--no-deps", "core=2.0=0"]]
     )
+
+
+def test_a_host_library_gets_a_command_and_simulated_ways_round_it(tmp_path, server):
+    env = Prefix(tmp_path / "env")
+    zbar = library(tmp_path / "libzbar.so.0")
+    module = env.extension("cv2._e", needs=[zbar])
+    env.pip("opencv_python", "4.0", module, env.module("cv2/__init__.py", "from . import _e"))
+    (env.root / ".condarc").write_text(f"channels: ['{server.url}/channel']")
+    server.add_conda(*conda_package("zbar", "1", {"lib/libzbar.so.0": zbar.read_bytes()}))
+    server.add_wheel(*wheel("opencv-python-headless", "4.0", {"cv2/__init__.py": ""}))
+    root = tmp_path / "root"
+    (root / "etc").mkdir(parents=True)
+    (root / "etc/os-release").write_text("ID=debian")
+    for name in ("libc.so.6", "ld-linux-x86-64.so.2"):
+        for folder in ("lib/x86_64-linux-gnu", "lib64"):
+            (root / folder).mkdir(parents=True, exist_ok=True)
+            shutil.copy(f"/lib/x86_64-linux-gnu/{name}", root / folder)
+    plan = report("fix", env.root, "--sysroot", root)["plan"]
+    assert [action["command"][-1].split()[-1] for action in plan["actions"]] == ["libzbar0"]
+    assert not plan["proven"]
+    assert [(a.get("option", 0), a["kind"], a["package"]) for a in plan["alternatives"]] == [
+        (0, "install", "zbar"),
+        (1, "remove", "opencv_python"),
+        (1, "install", "opencv-python-headless"),
+    ]
