@@ -153,6 +153,7 @@ def _read_slice(parsed: MachO.Binary, target: Target, offset: int, size: int) ->
             sdk=sdk,
             two_level=parsed.header.has(MachO.Header.FLAGS.TWOLEVEL),
             weak_definitions=parsed.header.has(MachO.Header.FLAGS.WEAK_DEFINES),
+            signed=parsed.has_code_signature,
             restricted=is_program and _is_restricted(parsed),
             compatibility=_version(identity.compatibility_version) if identity else (),
             needed_compatibility=tuple(_version(c.compatibility_version) for c in needed),

@@ -118,6 +118,8 @@ class MachODetails:
     two_level: bool = True
     """Not linked with `-flat_namespace`."""
     weak_definitions: bool = False
+    signed: bool = True
+    """It has a code signature, valid or not."""
     restricted: bool = False
     """A program that ignores the DYLD_ variables."""
     compatibility: tuple[int, ...] = ()

@@ -144,7 +144,9 @@ class DyldBinder:
 
     def _coalesce(self, image: Image, rows: Rows) -> tuple[list[Binding], list[UnboundGroup]]:
         imports, lookups = image.binary.imports, self.lookups
-        scope = tuple(each for each in self._visible(image) if each.binary.macho.weak_definitions)
+        # Unlike in a flat lookup, a hidden image tries its own definition last.
+        visible = (each for each in self.links if each not in self.hidden)
+        scope = tuple(each for each in visible if each.binary.macho.weak_definitions)
         if image.binary not in lookups.seeking_strong:
             lookups.seeking_strong[image.binary] = Unbound(imports, rows, _strong)
         strong, rest = lookups.seeking_strong[image.binary].bind(scope)

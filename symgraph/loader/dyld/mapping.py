@@ -88,7 +88,7 @@ class DyldMapper(PendingLoad):
         for key in (image.file, image.path, image.binary.soname):
             if key:
                 self.loaded.setdefault(key, image)
-        self._warn_of(image)
+        self._check(image)
         return image
 
     def descend(self, root: Image) -> None:
@@ -117,10 +117,11 @@ class DyldMapper(PendingLoad):
 
     def _find(self, dependency: Dependency, requester: Image | None) -> Link | FailedSearch:
         name = dependency.name
-        if name.startswith(("@rpath/", "/")) and name in self.loaded:
-            return Link(dependency, self.loaded[name], ALREADY_LOADED)
+        known_as = name if requester or "/" in name else f"@rpath/{name}"
+        if known_as.startswith(("@rpath/", "/")) and known_as in self.loaded:
+            return Link(dependency, self.loaded[known_as], ALREADY_LOADED)
         miss = FailedSearch(name)
-        for candidate in self._paths.candidates(name, self._chain(requester)):
+        for candidate in self._paths.candidates(name, self._chain(requester), bool(requester)):
             if link := self._try(candidate, dependency, requester, miss):
                 return link
         if miss.refused is None and self._machine.is_assumed(name):
@@ -164,8 +165,8 @@ class DyldMapper(PendingLoad):
         image = Image(path, file, file.binary.for_target(self._machine.target), requester)
         return Link(dependency, self.add(image), candidate.via, candidate.owner)
 
-    def _warn_of(self, image: Image) -> None:
-        """dyld maps a file that is built for a later macOS, and it may even work."""
+    def _check(self, image: Image) -> None:
+        # dyld maps a file that is built for a later macOS, and it may even work.
         needed = image.binary.macho.minimum_os
         if self._version and needed > self._version and not self._machine.is_host_file(image.file):
             self.warnings.append(
@@ -179,8 +180,9 @@ class DyldMapper(PendingLoad):
                     rows=np.empty(0, np.intp),
                 )
             )
-        if refusal := search.repeated_rpath(image.binary, self._version):
-            self.warnings.append(
+        fatal = search.invalid(image.binary, self._version)  # only a program gets here with one
+        if refusal := fatal or search.repeat(image.binary, self._version):
+            (self.failures if fatal else self.warnings).append(
                 FileRefused(
                     message=f"{self._prefix}tried: '{image.path}' ({refusal.words})",
                     requester=image.parent,

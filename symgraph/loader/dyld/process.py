@@ -72,7 +72,8 @@ class DyldProcess(Process):
         module, _, suffix = posixpath.basename(name).partition(".")
         if suffix.endswith("so") and "/" in name:
             binary = self._machine.files.binary(name)
-            if binary is None or len(binary.exports.find(f"_PyInit_{module}")):
+            entries = (f"_PyInit_{module}", f"_PyModExport_{module}")
+            if binary is None or any(len(binary.exports.find(entry)) for entry in entries):
                 return flags
         return flags | _RTLD_LOCAL
 

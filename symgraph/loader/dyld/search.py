@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from symgraph.binary.record import Binary, Defect, Format, Kind, Unreadable
@@ -25,8 +25,9 @@ _DEFAULT_FALLBACKS = {
     "LIBRARY": ("/usr/local/lib", "/usr/lib"),
     "FRAMEWORK": ("/Library/Frameworks", "/System/Library/Frameworks"),
 }
-_FIRST_SDK_WITHOUT_FALLBACKS = (13,)
-_FIRST_TO_REFUSE_REPEATED_RPATHS = (15, 4)
+_FIRST_SDK_WITHOUT_FALLBACKS = (14,)
+_FIRST_TO_REFUSE_REPEATS = (15, 4)
+_FIRST_SDK_TO_FORBID_REPEATED_LIBRARIES = (15,)
 _FIRST_TO_SPARE_OLD_SDKS = (26,)
 _FRAMEWORK = re.compile(r"(?:^|/)(([^/]+)\.framework/(?:.+/)?\2)$")
 
@@ -60,13 +61,19 @@ class DyldSearch:
     program: Image
     variables: Mapping[str, str]
 
-    def candidates(self, name: str, chain: Sequence[Image]) -> Iterator[Candidate]:
+    def candidates(self, name: str, chain: Sequence[Image], is_linked: bool) -> Iterator[Candidate]:
         """`chain` is the requester, then each image above it, the caller, and the program."""
         framework = _FRAMEWORK.search(name)
         kind = "FRAMEWORK" if framework else "LIBRARY"
         leaf = framework[1] if framework else posixpath.basename(name)
         yield from self._in_variable(f"DYLD_{kind}_PATH", leaf)
+        if not is_linked and not name.startswith("@") and not os.path.isabs(name):
+            yield from self._expansions(f"@rpath/{name}", chain)
+            if "/" not in name:
+                yield Candidate(f"/usr/lib/{name}", "system folder")
         yield from self._expansions(name, chain)
+        if not is_linked and "/" in name and not framework:
+            return
         fallback = f"DYLD_FALLBACK_{kind}_PATH"
         if fallback in self.variables:
             yield from self._in_variable(fallback, leaf)
@@ -83,9 +90,7 @@ class DyldSearch:
             path = expand(self.filesystem, name, chain[0], self.program)
             if path is not None:
                 yield Candidate(path, "install name", exact=True)
-            if name.startswith("@") or os.path.isabs(name):
-                return
-        # A relative name is also tried as if it began with @rpath.
+            return
         for owner in chain:
             for rpath in rpaths(owner.binary):
                 folder = expand(self.filesystem, rpath, owner, self.program)
@@ -131,9 +136,15 @@ def refusal_of(
     binary = file.content.for_target(machine.target)
     if binary.kind is Kind.PROGRAM:
         return DyldRefusal("cannot link against a main executable", "is a program, not a library")
-    if binary.macho.sdk >= _FIRST_TO_SPARE_OLD_SDKS:
-        return repeated_rpath(binary, version)
-    return None
+    return invalid(binary, version)
+
+
+def invalid(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
+    """Why macOS would run none of this file's code, be it a program or a library."""
+    if binary.target.machine in ("aarch64", "arm64e") and not binary.macho.signed:
+        reason = "has no code signature, which an Arm Mac requires. `codesign -s - FILE` adds one"
+        return DyldRefusal("missing code signature", reason)
+    return repeat(binary, version) if binary.macho.sdk >= _FIRST_TO_SPARE_OLD_SDKS else None
 
 
 def foreign(file: NativeFile, machine: Machine) -> DyldRefusal | None:
@@ -159,15 +170,20 @@ def foreign(file: NativeFile, machine: Machine) -> DyldRefusal | None:
     return None
 
 
-def repeated_rpath(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
-    """An LC_RPATH that appears twice, unless that version of macOS, or the latest, allows it."""
-    repeated = [folder for folder, count in Counter(rpaths(binary)).items() if count > 1]
-    version = version or _FIRST_TO_SPARE_OLD_SDKS
-    spared = (
-        version < _FIRST_TO_REFUSE_REPEATED_RPATHS
-        or binary.macho.sdk < _FIRST_TO_SPARE_OLD_SDKS <= version
-    )
-    if spared or not repeated:
+def repeat(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
+    """A library or an LC_RPATH that appears twice, if that macOS, or the latest, may mind."""
+    version, sdk = version or _FIRST_TO_SPARE_OLD_SDKS, binary.macho.sdk
+    if version < _FIRST_TO_REFUSE_REPEATS:
         return None
-    reason = f"has the LC_RPATH {repeated[0]} twice, for which macOS 15.4 or later may refuse it"
-    return DyldRefusal(f"duplicate LC_RPATH '{repeated[0]}'", reason)
+    effect = "twice, for which macOS 15.4 or later may refuse it"
+    library = _repeated(dependency.name for dependency in binary.dependencies)
+    if library and sdk >= _FIRST_SDK_TO_FORBID_REPEATED_LIBRARIES:
+        return DyldRefusal(f"duplicate linked dylib '{library}'", f"links {library} {effect}")
+    folder = _repeated(rpaths(binary))
+    if folder and not sdk < _FIRST_TO_SPARE_OLD_SDKS <= version:
+        return DyldRefusal(f"duplicate LC_RPATH '{folder}'", f"has the LC_RPATH {folder} {effect}")
+    return None
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)

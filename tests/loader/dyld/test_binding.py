@@ -140,6 +140,13 @@ def test_the_first_weak_definition_wins_unless_one_is_strong(tmp_path, form):
 
 
 @BOTH_FORMS
+def test_a_hidden_library_prefers_its_dependencys_weak_definition(tmp_path, form):
+    inner = dylib(tmp_path / "liba.dylib", WEAK_DEFINITION, form)
+    outer = dylib(tmp_path / "libb.dylib", WEAK_DEFINITION, inner, form, **HERE)
+    assert bound(start(MAC), outer) == {"_w": "liba.dylib"}
+
+
+@BOTH_FORMS
 def test_a_weak_library_or_import_may_be_absent(tmp_path, form):
     a, b = (
         dylib(tmp_path / "liba.dylib", defines("f")),

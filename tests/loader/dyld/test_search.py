@@ -17,7 +17,7 @@ from tests.foreign_toolchain import (
 )
 
 A = "@rpath/liba.dylib"
-OLD_SDK = ("macos", "11.0", "12.3")
+OLD_SDK = ("macos", "11.0", "13.3")
 
 
 def module(tmp_path, *flags, **options):
@@ -135,6 +135,54 @@ def test_a_bare_name_is_sought_along_the_rpaths(tmp_path):
     library = dylib(tmp_path / "lib/liba.dylib")
     program = mac_program(tmp_path / "bin/python", rpaths=["@loader_path/../lib/"])
     assert start(MAC, program).open("liba.dylib").root.file.path == str(library)
+
+
+def test_a_bare_install_name_is_not_sought_along_the_rpaths(tmp_path):
+    library = dylib(tmp_path / "pkg/liba.dylib", name="liba.dylib")
+    outcome = start(MAC).open(module(tmp_path, library, rpaths=["@loader_path"]))
+    assert outcome.error.endswith("tried: 'liba.dylib' (no such file)")
+
+
+def test_dlopen_of_a_leaf_name_tries_the_rpaths_then_usr_lib_then_the_working_folder(tmp_path):
+    process = start(MAC, mac_program(tmp_path / "python", rpaths=["/own"]))
+    assert process.open("libc.dylib").error is None
+    assert process.open("liba.dylib").error.endswith(
+        "tried: '/own/liba.dylib' (no such file), "
+        "'/usr/lib/liba.dylib' (no such file, not in dyld cache), 'liba.dylib' (no such file)"
+    )
+    loaded = process.open(str(dylib(tmp_path / "elsewhere/liba.dylib"))).root
+    assert process.open("liba.dylib").root is loaded
+
+
+def test_dlopen_of_a_path_falls_back_only_for_a_framework(tmp_path):
+    dylib(tmp_path / "liba.dylib")
+    dylib(tmp_path / "Kit.framework/Kit")
+    names = ("DYLD_FALLBACK_LIBRARY_PATH", "DYLD_FALLBACK_FRAMEWORK_PATH")
+    process = start(MAC, variables=dict.fromkeys(names, str(tmp_path)))
+    assert process.open("/nowhere/liba.dylib").error
+    assert process.open("/nowhere/Kit.framework/Kit").error is None
+    assert process.open("liba.dylib").error is None
+
+
+@pytest.mark.parametrize(
+    ("sdk", "system", "failures", "warnings"),
+    [("14.0", None, 0, 0), ("15.0", None, 0, 1), ("26.0", None, 1, 0), ("26.0", (15, 3), 0, 0)],
+)
+def test_a_library_linked_twice(tmp_path, sdk, system, failures, warnings):
+    both = [dylib(tmp_path / f"pkg/lib{letter}.dylib") for letter in "ab"]
+    path = module(tmp_path, *both, rpaths=["@loader_path"], platform=("macos", "11.0", sdk))
+    patch(Path(path), b"libb.dylib", b"liba.dylib")
+    outcome = start(MAC, system_version=system).open(path)
+    assert (len(outcome.failures), len(outcome.warnings)) == (failures, warnings)
+    assert all(f"linked dylib '{A}'" in f.message for f in outcome.failures + outcome.warnings)
+
+
+def test_only_arm_code_needs_a_signature(tmp_path):
+    (failure,) = start(MAC).open(module(tmp_path, "-no_adhoc_codesign")).failures
+    assert failure.reason.startswith("has no code signature")
+    for arch, starts in (("arm64", False), ("x86_64", True)):
+        program = mac_program(tmp_path / arch, "", "-no_adhoc_codesign", arch=arch)
+        assert (loader(MAC).start(str(program))[1].error is None) == starts
 
 
 def test_a_file_for_another_machine_is_passed_over(tmp_path):
