@@ -22,6 +22,12 @@ class Mode(Flag):
     LAZY = auto()
     DEEPBIND = auto()
     NOLOAD = auto()
+    # How a search on Windows differs from the one that Python asks for.
+    WITHOUT_OWN_FOLDER = auto()
+    WITHOUT_PROGRAM_FOLDER = auto()
+    WITHOUT_ADDED_FOLDERS = auto()
+    WITHOUT_SYSTEM_FOLDER = auto()
+    WITH_PATH = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +81,12 @@ class Process(ABC):
 
     def add_search_folder(self, folder: str) -> None:  # noqa: B027
         """`os.add_dll_directory`. Other loaders have no such call."""
+
+    def remove_search_folder(self, folder: str) -> None:  # noqa: B027
+        """Undo one `add_search_folder`."""
+
+    def set_search(self, path: str | None, folder: str | None) -> None:  # noqa: B027
+        """What code has made of PATH, and has given to SetDllDirectory. Only Windows minds."""
 
     def fork(self) -> Self:
         """An independent copy. Subclasses keep their state in flat lists, sets and dicts."""

@@ -4,39 +4,20 @@ import filecmp
 import os
 
 from symgraph.environment.files import Files, NativeFile
+from symgraph.environment.filesystem import FileSystem
 
 
-class WindowsDisk:
-    def __init__(self, files: Files) -> None:
-        self._files = files
-        self._filesystem = files.filesystem
+class CaseBlindDisk:
+    def __init__(self, filesystem: FileSystem) -> None:
+        self._filesystem = filesystem
         self._folded: dict[str, dict[str, list[str]]] = {}
         self._spellings: dict[str, list[str]] = {}
-        self._same: dict[tuple[NativeFile, NativeFile], bool] = {}
-
-    def find(self, folder: str, name: str = "") -> tuple[str, NativeFile] | None:
-        """The file of that name in `folder`, and its path as the disk spells it."""
-        for path in self.spellings(os.path.join(folder, name) if name else folder):
-            file = self._files.open(path)
-            if isinstance(file, NativeFile) and self._filesystem.is_file(path):
-                return path, file
-        return None
 
     def spellings(self, path: str) -> list[str]:
         """The paths that are `path` but for case. A prefix made on Linux has `Lib` and `lib`."""
         if path not in self._spellings:
             self._spellings[path] = self._walk(os.path.abspath(path.replace("\\", os.sep)))
         return self._spellings[path]
-
-    def are_same(self, one: NativeFile, other: NativeFile) -> bool:
-        """Whether two files hold the same bytes."""
-        if (one, other) not in self._same:
-            try:
-                same = one is other or filecmp.cmp(one.path, other.path, shallow=False)
-            except OSError:
-                same = False
-            self._same[one, other] = same
-        return self._same[one, other]
 
     def _walk(self, path: str) -> list[str]:
         drive, rest = os.path.splitdrive(path)
@@ -60,3 +41,28 @@ class WindowsDisk:
             return sorted(spellings, key=lambda spelling: spelling != name)
         # A folder that may not be listed can still be passed through.
         return [name] if self._filesystem.real(os.path.join(folder, name)) else []
+
+
+class WindowsDisk(CaseBlindDisk):
+    def __init__(self, files: Files) -> None:
+        super().__init__(files.filesystem)
+        self._files = files
+        self._same: dict[tuple[NativeFile, NativeFile], bool] = {}
+
+    def find(self, folder: str, name: str = "") -> tuple[str, NativeFile] | None:
+        """The file of that name in `folder`, and its path as the disk spells it."""
+        for path in self.spellings(os.path.join(folder, name) if name else folder):
+            file = self._files.open(path)
+            if isinstance(file, NativeFile) and self._filesystem.is_file(path):
+                return path, file
+        return None
+
+    def are_same(self, one: NativeFile, other: NativeFile) -> bool:
+        """Whether two files hold the same bytes."""
+        if (one, other) not in self._same:
+            try:
+                same = one is other or filecmp.cmp(one.path, other.path, shallow=False)
+            except OSError:
+                same = False
+            self._same[one, other] = same
+        return self._same[one, other]

@@ -46,6 +46,7 @@ class WindowsLoad(PendingLoad):
         program: Image,
         loaded: dict[str | NativeFile, Image],
         places: Sequence[DllFolder],
+        delayed_places: Sequence[DllFolder],
         wording: WindowsMessages,
     ) -> None:
         super().__init__(loaded)
@@ -53,6 +54,7 @@ class WindowsLoad(PendingLoad):
         self._wanted = wanted
         self._program = path_of(program)
         self._places = places
+        self._delayed_places = delayed_places
         self._wording = wording
         self._unlinked: list[Image] = []
         self._unbound: list[Image] = []
@@ -197,19 +199,29 @@ class WindowsLoad(PendingLoad):
             self.links[image] += (link,)
             wanted = self._wanted(image.binary).get(dependency.name)
             if wanted is not None and provider is not None:
-                bindings, missing = _resolve(
-                    image, wanted, provider, lambda *_: OFF_DISK, messages.delayed
-                )
+                follow = partial(self._follow_delayed, {})
+                bindings, missing = _resolve(image, wanted, provider, follow, messages.delayed)
                 self.bindings[image] += bindings if link.image else []
                 self.warnings += missing
 
-    def _seek_delayed(self, image: Image, dependency: Dependency) -> tuple[Link, Image | None]:
+    def _follow_delayed(self, known: dict[str, Scope], forwarder: Image, name: str) -> Scope:
+        """Without the DLL that it is forwarded to, it is the function that is not found."""
+        if name not in known:
+            _, target = self._seek_delayed(forwarder, Dependency(name), ErrorCode.PROC_NOT_FOUND)
+            known[name] = Scope((target,)) if target else OFF_DISK
+        return known[name]
+
+    def _seek_delayed(
+        self, image: Image, dependency: Dependency, error: ErrorCode = ErrorCode.MOD_NOT_FOUND
+    ) -> tuple[Link, Image | None]:
         if link := self._without_search(dependency):
             return link, link.image
-        result = self._search.look(dependency.name, self._search.standard_order(self._program))
+        result = self._search.look(dependency.name, self._delayed_places)
         if result.assumed or self._is_unread(result):
             return Link(dependency, None, ASSUMED), None
-        if failure := self._failure(dependency.name, image, result, messages.delayed):
+        if failure := self._failure(
+            dependency.name, image, result, lambda _, name: messages.delayed(error, name)
+        ):
             self.warnings.append(failure)
             return Link(dependency, None, NOT_FOUND), None
         assert result.found

@@ -2,6 +2,7 @@
 
 import ntpath
 from collections.abc import Callable
+from dataclasses import replace
 
 from symgraph.binary.record import Binary, Dependency
 from symgraph.environment.files import NativeFile
@@ -12,7 +13,12 @@ from symgraph.loader.process import Binding, Mode, Outcome, Process
 from symgraph.loader.two_level import ImportGroup
 from symgraph.loader.windows.load import WindowsLoad
 from symgraph.loader.windows.messages import WindowsMessages
-from symgraph.loader.windows.search import DllFolder, WindowsSearch, python_minor
+from symgraph.loader.windows.search import (
+    STANDARD_ORDER,
+    SearchSettings,
+    WindowsSearch,
+    python_minor,
+)
 
 
 class WindowsProcess(Process):
@@ -25,25 +31,26 @@ class WindowsProcess(Process):
         super().__init__(program)
         self._search = search
         self._wanted = wanted
-        self._path = path_of(program)
-        self._added = search.added_at_start(self._path, program.binary)
+        path, is_python = path_of(program), python_minor(program.binary) is not None
+        added = tuple(search.added_at_start(path, program.binary))
+        self._settings = SearchSettings(path, is_python, added)
         self._loaded: dict[str | NativeFile, Image] = {}
         self._bindings: dict[Image, list[Binding]] = {}
 
     def launch(self) -> Outcome:
         """Load the program and its DLLs, which stay even if that fails."""
-        load = self._begin(self._search.standard_order(self._path), WindowsMessages(None))
+        load = self._begin(STANDARD_ORDER, None, WindowsMessages(None))
         load.add(self.program)
         load.finish()
         return self._conclude(self.program, load)
 
     def open(self, name: str, mode: Mode = Mode.NOW, caller: Image | None = None) -> Outcome:
-        """LoadLibraryEx with Python's flags. It is the same whoever calls, and has no modes."""
+        """LoadLibraryEx, by default with Python's flags. It is the same whoever calls."""
         wording = WindowsMessages(name)
         if "." not in ntpath.basename(name):
             name += ".dll"
         path = name.replace("\\", "/") if ntpath.dirname(name) else None
-        load = self._begin(self._search.safe_order(path, self._path, self._added), wording)
+        load = self._begin(mode, path, wording)
         root = load.open_path(path) if path else load.link(Dependency(name), None).image
         if Mode.NOLOAD in mode:
             return Outcome(root=root if root in self.links else None)
@@ -60,10 +67,23 @@ class WindowsProcess(Process):
         return []
 
     def add_search_folder(self, folder: str) -> None:
-        self._added.append(folder)
+        self._settings = replace(self._settings, added=(*self._settings.added, folder))
 
-    def _begin(self, places: list[DllFolder], wording: WindowsMessages) -> WindowsLoad:
-        return WindowsLoad(self._search, self._wanted, self.program, self._loaded, places, wording)
+    def remove_search_folder(self, folder: str) -> None:
+        newest_first = [*reversed(self._settings.added)]
+        if folder in newest_first:
+            newest_first.remove(folder)
+            self._settings = replace(self._settings, added=(*reversed(newest_first),))
+
+    def set_search(self, path: str | None, folder: str | None) -> None:
+        self._settings = replace(self._settings, path=path, folder=folder)
+
+    def _begin(self, mode: Mode, opened: str | None, wording: WindowsMessages) -> WindowsLoad:
+        places = self._search.order(self._settings, mode, opened)
+        later = self._search.order(self._settings, STANDARD_ORDER, None)
+        return WindowsLoad(
+            self._search, self._wanted, self.program, self._loaded, places, later, wording
+        )
 
     def _refuse_other_python(self, module: Image, load: WindowsLoad) -> None:
         """Python checks this once the module has loaded, but it is the cause even if that fails."""

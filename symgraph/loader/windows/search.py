@@ -1,8 +1,8 @@
 """Where Windows looks for a DLL that is not loaded yet.
 
 Python asks for the safe order: the folder of the file that it opens, the program's, those added by
-`os.add_dll_directory`, and System32. A program's own DLLs, and delay-loaded ones, get the standard
-order: the program's folder, System32, and PATH.
+`os.add_dll_directory`, and System32. A program's own DLLs, delay-loaded ones, and those of a plain
+LoadLibrary get the standard order: the program's folder, System32, and PATH.
 """
 
 import os
@@ -14,7 +14,7 @@ from pathlib import PurePath
 from symgraph.binary.record import Binary
 from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Attempt, Image
-from symgraph.loader.process import Machine
+from symgraph.loader.process import Machine, Mode
 from symgraph.loader.windows import system
 from symgraph.loader.windows.disk import WindowsDisk
 
@@ -24,6 +24,22 @@ PATH = "PATH"
 PYTHON_DLL = re.compile(r"python3(\d+)t?(?:_d)?\.dll", re.IGNORECASE)
 CONDA_SWITCH = "CONDA_DLL_SEARCH_MODIFICATION_ENABLE"
 _FIRST_MINOR_WITHOUT_SWITCH = 11
+_INTEL = ("i686", "x86_64")
+STANDARD_ORDER = Mode.WITHOUT_OWN_FOLDER | Mode.WITHOUT_ADDED_FOLDERS | Mode.WITH_PATH
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """What one process brings to a search."""
+
+    program: str | None
+    is_python: bool
+    added: tuple[str, ...]
+    """Oldest first."""
+    path: str | None = None
+    """PATH, or None for the machine's."""
+    folder: str | None = None
+    """That of SetDllDirectory."""
 
 
 @dataclass(frozen=True)
@@ -62,24 +78,37 @@ class WindowsSearch:
         self._variables = {name.upper(): value for name, value in machine.variables.items()}
         self._system32 = DllFolder(SYSTEM32, self._system_folder())
 
-    def safe_order(
-        self, opened: str | None, program: str | None, added: Sequence[str]
-    ) -> list[DllFolder]:
+    def order(self, settings: SearchSettings, mode: Mode, opened: str | None) -> list[DllFolder]:
         """`opened` is the path that LoadLibraryEx was given. The newest added folder is first."""
-        own = [DllFolder("folder of the opened file", os.path.dirname(opened))] if opened else []
-        newest_first = [DllFolder(ADDED, folder) for folder in reversed(added)]
-        return [*own, *self._beside(program), *newest_first, self._system32]
+        places = []
+        if opened and Mode.WITHOUT_OWN_FOLDER not in mode:
+            places.append(DllFolder("folder of the opened file", os.path.dirname(opened)))
+        if settings.program and Mode.WITHOUT_PROGRAM_FOLDER not in mode:
+            places.append(DllFolder("program's folder", os.path.dirname(settings.program)))
+        if Mode.WITHOUT_ADDED_FOLDERS not in mode:
+            places += (DllFolder(ADDED, folder) for folder in reversed(settings.added))
+        if settings.folder and Mode.WITH_PATH in mode:
+            places.append(DllFolder("SetDllDirectory", settings.folder))
+        elif settings.folder and Mode.WITHOUT_ADDED_FOLDERS not in mode:
+            places.append(DllFolder(ADDED, settings.folder))
+        if Mode.WITHOUT_SYSTEM_FOLDER not in mode:
+            places.append(self._system32)
+        if Mode.WITH_PATH in mode:
+            places += self._on_path(settings)
+        return places
 
-    def standard_order(self, program: str | None) -> list[DllFolder]:
-        """A program in a conda prefix is taken to run with that prefix activated."""
-        prefix = self._conda_prefix(program)
-        activated = [prefix, *self._conda_folders(prefix)] if prefix else []
-        return [
-            *self._beside(program),
-            self._system32,
-            *(DllFolder("activated conda prefix", folder) for folder in activated),
-            *(DllFolder(PATH, folder) for folder in self._path()),
-        ]
+    def _on_path(self, settings: SearchSettings) -> list[DllFolder]:
+        """Activation is assumed, unless Python is known to run with the PATH that was given."""
+        places = [DllFolder(PATH, folder) for folder in self._path(settings.path)]
+        prefix = self._conda_prefix(settings.program)
+        if prefix is None or (settings.is_python and ";" in self._variables.get(PATH, "")):
+            return places
+        activated = [prefix, *self._conda_folders(prefix)]
+        # Code that has put folders on PATH did so after activation.
+        given = self._path()
+        first = next((at for at, place in enumerate(places) if place.folder in given), len(places))
+        places[first:first] = (DllFolder("activated conda prefix", each) for each in activated)
+        return places
 
     def added_at_start(self, program: str | None, binary: Binary) -> list[str]:
         """The folders that conda's Python adds for itself, oldest first."""
@@ -127,7 +156,10 @@ class WindowsSearch:
                 yield hit[1]
 
     def _is_for_another_machine(self, file: NativeFile) -> bool:
-        return file.content.target not in (None, self.machine.target)
+        """One that another process there could load is passed over. Any other ends the search."""
+        target, own = file.content.target, self.machine.target
+        is_known = target and (target.machine in _INTEL or own.machine not in _INTEL)
+        return bool(is_known) and target != own
 
     def _is_in_system32(self, name: str) -> bool:
         unseen = self._system32.folder is None
@@ -146,9 +178,6 @@ class WindowsSearch:
         folders = (self.disk.spellings(os.path.join(windows, name)) for name in names)
         return next((spellings[0] for spellings in folders if spellings), None)
 
-    def _beside(self, program: str | None) -> list[DllFolder]:
-        return [DllFolder("program's folder", os.path.dirname(program))] if program else []
-
     def _conda_prefix(self, program: str | None) -> str | None:
         is_dir = self.machine.files.filesystem.is_dir
         parents = PurePath(program).parents if program else ()
@@ -157,8 +186,9 @@ class WindowsSearch:
     def _conda_folders(self, prefix: str) -> list[str]:
         return [os.path.join(prefix, *folder.split("/")) for folder in system.CONDA_FOLDERS]
 
-    def _path(self) -> list[str]:
-        folders = self._variables.get(PATH, "").replace(";", os.pathsep).split(os.pathsep)
+    def _path(self, text: str | None = None) -> list[str]:
+        text = self._variables.get(PATH, "") if text is None else text
+        folders = text.replace(";", os.pathsep).split(os.pathsep)
         return [self.machine.files.filesystem.locate(folder) for folder in folders if folder]
 
     def _use(self, *names: str) -> None:

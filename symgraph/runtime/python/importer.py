@@ -12,7 +12,7 @@ from symgraph.runtime.loads import MissedLibrary, MissedModule
 from symgraph.runtime.python import requests
 from symgraph.runtime.python.dlopen_flags import mode_of
 from symgraph.runtime.python.finder import Found
-from symgraph.runtime.python.installation import FLAGS, FLAGS_SOURCE, Installation
+from symgraph.runtime.python.installation import DLL_FOLDER, FLAGS, FLAGS_SOURCE, Installation
 from symgraph.runtime.python.requests import Place, RaisedError, Read, Request, Write
 from symgraph.runtime.python.standard import MODULES, READY, exception_kinds
 from symgraph.runtime.python.state import State
@@ -119,8 +119,10 @@ class Importer:
                 self._open_extension(path)
             case requests.OpenLibrary(name, mode, mode_source):
                 self._open(name, mode, mode_source, "OSError")
-            case requests.AddSearchFolder(folder):
-                self.log.add_search_folder(folder)
+            case requests.AddSearchFolder():
+                self.log.add_search_folder(request)
+            case requests.RemoveSearchFolder(added):
+                self.log.remove_search_folder(added)
             case requests.MissLibrary(name):
                 self.log.missed_libraries[MissedLibrary(name, as_source(self.place))] = None
             case requests.MissExtension(name, folders):
@@ -348,6 +350,8 @@ class Importer:
     def _open(self, name: str, mode: Mode, mode_source: Source | None, kind: str) -> None:
         caller = self._ctypes_image() if kind == "OSError" else None
         is_doubted = self._package in self.state.doubted
+        if self.installation.is_windows:
+            is_doubted |= not self._set_dll_search() and Mode.WITH_PATH in mode
         load = self.log.open(
             name, mode, mode_source, self.place, kind == "OSError", caller, is_doubted
         )
@@ -356,6 +360,13 @@ class Importer:
             raise RaisedError(
                 exception_kinds(kind), kind, load.outcome.error, load=load, is_sure=is_sure
             )
+
+    def _set_dll_search(self) -> bool:
+        """Tell the process what code has made of PATH and SetDllDirectory, if that is known."""
+        path = surely(self.installation.environ.slots.get("PATH", ""))
+        folder = surely(self.installation.sys.slots.get(DLL_FOLDER, ""))
+        self.log.set_search(*(each if isinstance(each, str) else None for each in (path, folder)))
+        return isinstance(path, str) and isinstance(folder, str)
 
     def _ctypes_image(self) -> Image | None:
         """ctypes calls the loader from its extension module, whose search path then applies."""

@@ -16,6 +16,7 @@ from symgraph.runtime.python.traces import Trace
 from symgraph.runtime.python.values import MORE, Dict, Module, Owner, Sequence, Table, Value
 
 FLAGS, FLAGS_SOURCE = "<dlopen flags>", "<who set them>"
+DLL_FOLDER, DLL_FLAGS = "<SetDllDirectory>", "<SetDefaultDllDirectories>"
 """Slots of `sys`."""
 RTLD_NOW = 2
 
@@ -31,6 +32,8 @@ class Installation:
     ) -> None:
         self.python = python
         self.filesystem = filesystem
+        if self.is_windows:  # where `os.environ` has its names in capitals, and always a PATH
+            variables = {"PATH": ""} | {name.upper(): value for name, value in variables.items()}
         self.variables = variables
         self.variables_used: set[str] = {"PYTHONPATH"}
         """Those that the code read on its way to a load."""

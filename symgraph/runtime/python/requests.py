@@ -62,6 +62,12 @@ class OpenLibrary(NamedTuple):
 
 class AddSearchFolder(NamedTuple):
     folder: str
+    call: tuple[str, int]
+    """The module and its count of requests so far. A replay that is given up may have made it."""
+
+
+class RemoveSearchFolder(NamedTuple):
+    added: AddSearchFolder
 
 
 class MissLibrary(NamedTuple):
@@ -118,6 +124,7 @@ Request: TypeAlias = (
     | OpenExtension
     | OpenLibrary
     | AddSearchFolder
+    | RemoveSearchFolder
     | MissLibrary
     | MissExtension
     | StopShort

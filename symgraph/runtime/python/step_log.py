@@ -1,6 +1,7 @@
 """Makes the loads of one step, and gathers its result."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 
 from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
@@ -8,13 +9,15 @@ from symgraph.loader.image import Image
 from symgraph.loader.process import Mode, Outcome, Process
 from symgraph.model.finding import Source, Unchecked
 from symgraph.runtime.loads import Load, MissedLibrary, MissedModule, StepResult
-from symgraph.runtime.python.requests import Place, RaisedError
+from symgraph.runtime.python.requests import AddSearchFolder, Place, RaisedError
 
 
 class StepLog:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._latest: dict[tuple[str, Mode, bool], tuple[Load, int]] = {}
+        self._added: set[AddSearchFolder] = set()
+        self._search: tuple[str | None, str | None] | None = None
         self.without_preloads: Process | None = None
         """The process as it would be if no preload on an undecided path had happened."""
         self.loads: list[Load] = []
@@ -67,9 +70,23 @@ class StepLog:
         self._latest[key] = load, self.progress
         return load
 
-    def add_search_folder(self, folder: str) -> None:
+    def add_search_folder(self, request: AddSearchFolder) -> None:
+        if request not in self._added:
+            self._added.add(request)
+            self._change_search(lambda process: process.add_search_folder(request.folder))
+
+    def remove_search_folder(self, added: AddSearchFolder) -> None:
+        self._added.discard(added)
+        self._change_search(lambda process: process.remove_search_folder(added.folder))
+
+    def set_search(self, path: str | None, folder: str | None) -> None:
+        if self._search != (path, folder):
+            self._search = path, folder
+            self._change_search(lambda process: process.set_search(path, folder))
+
+    def _change_search(self, change: Callable[[Process], None]) -> None:
         for process in filter(None, (self._process, self.without_preloads)):
-            process.add_search_folder(folder)
+            change(process)
         self.progress += 1
 
     def add_unchecked(self, source: Source, reason: str) -> None:

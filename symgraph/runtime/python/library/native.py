@@ -1,29 +1,51 @@
 """Calls that reach the loader: ctypes, cffi, `sys.setdlopenflags` and Windows' own."""
 
+import ntpath
 import os
 import re
 
 from symgraph.loader.process import Mode
+from symgraph.loader.windows.disk import CaseBlindDisk
 from symgraph.runtime.python.dlopen_flags import NAMES, flags_of, mode_of
-from symgraph.runtime.python.installation import FLAGS, FLAGS_SOURCE
+from symgraph.runtime.python.installation import DLL_FLAGS, DLL_FOLDER, FLAGS, FLAGS_SOURCE
 from symgraph.runtime.python.interpreter import exceptions, operators
 from symgraph.runtime.python.interpreter.machine import Machine
 from symgraph.runtime.python.interpreter.models import Call, model
 from symgraph.runtime.python.library.constants import LIBRARY_LOADER
 from symgraph.runtime.python.library.paths import names_in, on_disk, path_text
-from symgraph.runtime.python.requests import AddSearchFolder, MissLibrary, OpenLibrary, RaisedError
+from symgraph.runtime.python.requests import (
+    AddSearchFolder,
+    MissLibrary,
+    OpenLibrary,
+    RaisedError,
+    RemoveSearchFolder,
+)
 from symgraph.runtime.python.values import UNBOUND, UNKNOWN, Dict, Instance, Value, surely
 
 _LIBRARY = "ctypes.CDLL"
 _SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib")
 _STEPS_PER_LOAD = 200
+_ADDED_FOLDER, _REQUEST = "os._AddedDllDirectory", "<request>"
+# LoadLibraryEx's flags. LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, 0x1000, stands for three of the others.
+_ALTERED_SEARCH, _OWN_FOLDER, _SEARCH_FLAGS = 0x8, 0x100, 0x1F00
+_SEARCHED_BY = {
+    _OWN_FOLDER: Mode.WITHOUT_OWN_FOLDER,
+    0x1200: Mode.WITHOUT_PROGRAM_FOLDER,
+    0x1400: Mode.WITHOUT_ADDED_FOLDERS,
+    0x1800: Mode.WITHOUT_SYSTEM_FOLDER,
+}
 
 
-def open_library(machine: Machine, name: Value, flags: Value = 0) -> Value:
-    """dlopen. ctypes and cffi add RTLD_NOW, with which glibc still binds lazily if asked to."""
-    python = machine.installation.python
-    mode = mode_of(flags, python) if isinstance(flags, int) else Mode.NOW
+def open_library(machine: Machine, name: Value, flags: Value = 0, winmode: Value = None) -> Value:
+    """dlopen. ctypes and cffi add RTLD_NOW, with which glibc still binds lazily if asked to.
+
+    On Windows it is LoadLibraryEx, with the flags in `winmode`, or for None those of Python.
+    """
     path = "" if name is None else path_text(machine, name)  # an empty name is the program itself
+    if machine.installation.is_windows:
+        flags, mode = _windows_mode(machine, winmode, path or "")
+    else:
+        mode = mode_of(flags, machine.installation.python) if isinstance(flags, int) else Mode.NOW
     if path is None:
         reason = "a library is loaded whose name is not known without running the code"
         return machine.stop_short(reason, is_global=Mode.GLOBAL in mode)
@@ -35,13 +57,32 @@ def open_library(machine: Machine, name: Value, flags: Value = 0) -> Value:
     return machine.instance(_LIBRARY, _name=path or None)
 
 
+def _windows_mode(machine: Machine, flags: Value, path: str) -> tuple[Value, Mode]:
+    """The flags that count, and the search that they choose."""
+    if flags is None:
+        return 0, Mode.NOW
+    if isinstance(flags, int) and not flags & _SEARCH_FLAGS:
+        default = surely(machine.read(machine.installation.sys, DLL_FLAGS))
+        if default is not UNBOUND:
+            own = _OWN_FOLDER if flags & _ALTERED_SEARCH else 0
+            flags = default | own if isinstance(default, int) else UNKNOWN
+        elif flags & _ALTERED_SEARCH and ntpath.dirname(path):
+            return flags, Mode.WITH_PATH | Mode.WITHOUT_ADDED_FOLDERS | Mode.WITHOUT_PROGRAM_FOLDER
+        else:
+            return flags, Mode.WITH_PATH | Mode.WITHOUT_ADDED_FOLDERS | Mode.WITHOUT_OWN_FOLDER
+    mode = Mode.NOW
+    for bits, without in _SEARCHED_BY.items() if isinstance(flags, int) else ():
+        mode |= Mode.NOW if flags & bits else without
+    return flags, mode
+
+
 @model(_LIBRARY, "__init__")
 def _ctypes_library(call: Call) -> None:
     machine, made, name = call.machine, call.get(0), call.get(1, "name")
     if isinstance(made, Instance):
         made.slots["_name"] = name
     if call.get(3, "handle", None) is None or UNKNOWN in call.keywords:
-        open_library(machine, name, call.get(2, "mode", 0))
+        open_library(machine, name, call.get(2, "mode", 0), call.get(6, "winmode", None))
 
 
 @model("_ctypes", "dlopen")
@@ -69,7 +110,9 @@ def _cffi_dlopen(call: Call) -> Value:
     machine, name = call.machine, call.get(1, "name")
     if isinstance(name, str) and re.fullmatch(r"[\w+-]{1,200}", name):
         name = _find_library(call._replace(arguments=[name])) or name
-    open_library(machine, name, call.get(2, "flags", 0))
+    flags = call.get(2, "flags", 0)
+    has_folder = ntpath.dirname(path_text(machine, name) or "")
+    open_library(machine, name, flags, None if has_folder and flags == 0 else flags)
     return UNKNOWN
 
 
@@ -91,14 +134,60 @@ def _set_flags(call: Call) -> None:
 
 
 @model("os", "add_dll_directory")
-@model(_LIBRARY, "AddDllDirectory SetDllDirectoryW")
+@model(_LIBRARY, "AddDllDirectory")
 def _add_folder(call: Call) -> Value:
-    machine = call.machine
-    folder = path_text(machine, call.get(call.name.startswith(_LIBRARY)))
-    if folder is None:
+    machine, is_pythons = call.machine, call.name.startswith("os.")
+    written = path_text(machine, call.get(0, "path") if is_pythons else call.get(1))
+    if written is None:
         return machine.stop_short("a folder is added to the DLL search that is not known")
-    machine.request(AddSearchFolder(on_disk(machine, folder)))
-    return machine.instance("os._AddedDllDirectory")
+    folder = on_disk(machine, written)
+    if not (ntpath.splitdrive(written)[0] or os.path.isabs(folder)):
+        error = machine.error("OSError", f"[WinError 87] The parameter is incorrect: {written!r}")
+    elif _is_absent(machine, folder):
+        reason = f"[WinError 2] The system cannot find the file specified: {written!r}"
+        error = machine.error("FileNotFoundError", reason)
+    else:
+        added = AddSearchFolder(folder, (machine.module.name, len(machine.trace.events)))
+        machine.request(added)
+        return machine.instance(_ADDED_FOLDER, path=written, **{_REQUEST: added})
+    if is_pythons:
+        raise error
+    return None
+
+
+def _is_absent(machine: Machine, folder: str) -> bool:
+    """Whether it is missing in any case of letters. One on another machine's drive may be there."""
+    disk = CaseBlindDisk(machine.installation.filesystem)
+    return os.path.isabs(folder) and not disk.spellings(folder)
+
+
+@model(_ADDED_FOLDER, "__enter__")
+def _enter_folder(call: Call) -> Value:
+    return call.get(0)
+
+
+@model(_ADDED_FOLDER, "__exit__ close")
+def _remove_folder(call: Call) -> None:
+    if isinstance(made := call.get(0), Instance) and isinstance(
+        added := made.slots.get(_REQUEST), AddSearchFolder
+    ):
+        call.machine.request(RemoveSearchFolder(added))
+
+
+@model(_LIBRARY, "SetDllDirectoryW SetDllDirectoryA")
+def _set_folder(call: Call) -> Value:
+    machine = call.machine
+    written = "" if call.get(1) is None else path_text(machine, call.get(1))
+    if written is None:
+        return machine.stop_short("a folder is added to the DLL search that is not known")
+    machine.write(machine.installation.sys, DLL_FOLDER, written and on_disk(machine, written))
+    return 1
+
+
+@model(_LIBRARY, "SetDefaultDllDirectories")
+def _set_default_flags(call: Call) -> Value:
+    call.machine.write(call.machine.installation.sys, DLL_FLAGS, call.get(1))
+    return 1
 
 
 @model(_LIBRARY, "LoadLibraryW LoadLibraryA LoadLibraryExW LoadLibraryExA")
@@ -106,7 +195,7 @@ def _load_library(call: Call) -> Value:
     """kernel32's own call, which gives a null pointer in place of raising."""
     call.machine.last_error = None
     try:
-        return open_library(call.machine, call.get(1))
+        return open_library(call.machine, call.get(1), winmode=call.get(3, default=0))
     except RaisedError as error:
         call.machine.last_error = error
         return None
