@@ -100,7 +100,9 @@ class _Reader(ExpressionReader):
         if function.type == "lambda":
             code.body = [nodes.Keyword(self.line(body), "return", [self.expression(body)])]
         else:
+            runs_annotations, self._runs_annotations = self._runs_annotations, False
             code.body = self.block(body)
+            self._runs_annotations = runs_annotations
         declared = (s for s in code.body if isinstance(s, nodes.Keyword) and s.word == "global")
         code.assigned_globals = [
             n.name for s in declared for n in s.operands if isinstance(n, Name)
