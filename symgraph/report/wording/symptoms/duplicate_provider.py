@@ -45,9 +45,11 @@ def _interposed(symptom: CodeInterposed, words: Words) -> Wording:
     return Wording(
         [
             f"{loser} runs {winner}'s copy of its code",
-            f"{sentence(_by_namespace(names, 'binding'))} meant for {words.file(lead.loser)} "
-            f"{'goes' if len(names) == 1 else 'go'} to {words.file(lead.winner)}."
-            + (f" The definitions of {lead.differing:,} differ in size." if lead.differing else ""),
+            f"{sentence(_by_namespace(names, 'symbol'))} {'is' if len(names) == 1 else 'are'} "
+            f"taken from {words.file(lead.winner)} in place of {words.file(lead.loser)}.",
+            f"For {lead.differing:,} of them, the two copies differ in size."
+            if lead.differing
+            else None,
             "The two were built with different std::string ABIs, so a std::regex will crash."
             if lead.has_other_layout
             else None,
@@ -85,7 +87,7 @@ def _duplicated(symptom: CodeDuplicated, words: Words) -> Wording:
 
 
 def _by_namespace(names: Sequence[str], noun: str) -> str:
-    """ "480 c10:: and 14 other bindings"."""
+    """ "480 c10:: and 14 other symbols"."""
     if len(names) == 1:
         return f"the {noun} {demangle(names[0])}"
     spaces = Counter(

@@ -17,7 +17,7 @@ def _undeclared(symptom: DependencyUndeclared, words: Words) -> Wording:
     where = "run requirements" if package.manager == "conda" else "dependencies"
     return Wording(
         [
-            f"{package.name} uses {provider.name}, and does not require it",
+            f"{package.name} uses {provider.name}, but does not list it as a dependency",
             f"{words.files(files, 'need')} {names} of {provider}.",
             "Another dependency may install it, but in any version, and may stop doing so."
             if found.may_arrive
@@ -54,7 +54,7 @@ def _leaked(symptom: SymbolsLeaked, words: Words) -> Wording:
             f"{words.file(lead.file)} exports {count(len(lead.symbols), 'symbol')} of it:",
             *symbol_lines(lead.symbols),
             f"The same goes for {words.files(others)}." if others else None,
-            "Another copy in the same process can bind to these, or these to it.",
+            "If a process has another copy too, the code of the two can get mixed up.",
         ],
         "link with `-Wl,--exclude-libs,ALL`, or with a version script that exports only your own "
         "symbols",

@@ -37,7 +37,7 @@ def _wrong_machine(symptom: WrongMachine, words: Words) -> Wording:
     return Wording(
         [
             f"{_package(symptom).name} is tagged {tag}, and built for something else",
-            f"{words.file(file)} {reason}.",
+            f"{words.file(file)} {reason.replace('the process is', 'the tag means')}.",
             f"The same goes for {words.files([other for other, _ in rest])}." if rest else None,
         ],
         f"build it with a compiler for {tag}, or tag it for what it is built for",
@@ -88,7 +88,7 @@ def _outside(symptom: NeedsOutsideLibraries, words: Words) -> Wording:
     them, tag = "them" if names[1:] else "it", fit.platform.tag
     return Wording(
         [
-            f"{_package(symptom).name} needs {listed(names)}, which {tag} does not promise",
+            f"{_package(symptom).name} needs {listed(names)}, which a {tag} system may lack",
             f"{words.files(files, 'need')} {them}, and neither the wheel nor a declared "
             f"dependency has {them}.",
             "No import is known to fail because of this."

@@ -7,7 +7,7 @@ def _(symptom: LibrarySplit, words: Words) -> Wording:
     split = symptom.split
     first, second = words.who(split.winner), words.who(split.loser)
     fixes = [words.reorder(split.working_run)] if split.working_run else []
-    advice = "install releases that do not share that name, which the newest may be"
+    advice = "try newer releases, which may not share that name"
     upgrades = [words.by(advice, action) for action in symptom.cause.actions if action.package]
     moved = split.harmed_in_reverse
     return Wording(
