@@ -85,6 +85,7 @@ def _options(
         prefix=None if prefix is None else os.fspath(prefix),
         exe=None if exe is None else os.fspath(exe),
         variables=dict(os.environ if variables is None else variables),
+        set_variables=dict(variables or {}),
         sysroot=None if sysroot is None else os.fspath(sysroot),
         glibc=_parse_glibc(glibc),
         cache=cache,

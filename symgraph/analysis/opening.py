@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from symgraph.analysis.embedders import embeds_python
+from symgraph.analysis.frozen import FrozenWorld
 from symgraph.analysis.r_packages import adopt, find_r, package_holding
 from symgraph.analysis.world import World
 from symgraph.binary.cache import users_cache
@@ -46,9 +47,20 @@ def open_world(
         activation = Activation(dict(options.variables))
         if location.prefix and not location.is_guess:
             activation = activate(location.prefix, location.files.filesystem, options.variables)
+        if app := location.app:
+            inherited = activation.variables.get("LD_LIBRARY_PATH")
+            folders = ":".join(filter(None, (app.libraries, inherited)))
+            activation.variables["LD_LIBRARY_PATH"] = folders
+            activation.set_by["LD_LIBRARY_PATH"] = app.program
         options = replace(options, variables=activation.variables)
         environment, target = identify(location, options, imports)
         environment.activation = activation
+        if app:
+            world = build_world(environment, target, options, program=app.program, python=None)
+            yield FrozenWorld(
+                environment=environment, loader=world.loader, program=app.program, app=app
+            )
+            return
         python, real = environment.python, environment.filesystem.real
         executable = python.executable if python else None
         program = os.path.abspath(options.exe) if options.exe else executable

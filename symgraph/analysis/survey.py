@@ -13,6 +13,7 @@ from symgraph.analysis.broken_packages import BrokenPackages
 from symgraph.analysis.conflicts import find_conflicts
 from symgraph.analysis.embedders import taken_by_embedders
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach, WrongAbiExtension, first_loads
+from symgraph.analysis.frozen import FrozenWorld
 from symgraph.analysis.hidden_copies import find_hiding
 from symgraph.analysis.host_programs import shadowed_in_host_programs
 from symgraph.analysis.imports import Imports
@@ -90,6 +91,7 @@ class _Survey:
         broken = BrokenPackages(world, self._imports, investigator)
         self._failed = broken.failed_loads(self._failed)
         self._failed += broken.import_bindings(self._pure_python_modules())
+        self._open_frozen_modules()
         self._load_r_packages()
         self._start_programs()
         if environment.prefix in self._roots:
@@ -206,6 +208,14 @@ class _Survey:
         asked_for = [m for m in wrong_abi_extensions(self._after_package(file)) if m.file is file]
         found = [*asked_for, WrongAbiExtension(file, module, reach, None, None)]
         self._wrong_abi.append(min(found, key=lambda each: each.reach))
+
+    def _open_frozen_modules(self) -> None:
+        if isinstance(world := self._world, FrozenWorld):
+            self._plain_folders = []
+            if world.start.result.error:  # every module would lack Python's symbols
+                self._untried.clear()
+            for file in filter(world.is_module, self._pending()):
+                self._open(file, world.start, self._reach(file, Reach.ENTRY))
 
     def _load_r_packages(self) -> None:
         if self._r:

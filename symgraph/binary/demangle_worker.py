@@ -8,7 +8,20 @@ import json
 import sys
 from contextlib import suppress
 
-import pycxxfilt
+try:
+    from pycxxfilt import demangle
+except ImportError:  # it has no build for old hosts
+    from cxxfilt import Error  # type: ignore[import-not-found]
+    from cxxfilt import demangle as demangle_with_host
+
+    def demangle(name: str) -> str | None:  # type: ignore[misc]
+        """Through the C++ runtime, which does not know MSVC's or Rust's names."""
+        try:
+            text: str = demangle_with_host(name)
+        except Error:
+            return None
+        return text
+
 
 READY = "symgraph is ready"
 MAX_RESULT_LENGTH = 1 << 20
@@ -18,7 +31,7 @@ MAX_MEMORY_BYTES = 256 << 20
 
 def demangle_unguarded(name: str) -> str | None:
     try:
-        text = pycxxfilt.demangle(name)
+        text = demangle(name)
     except ValueError:
         return None
     return text if text and len(text) <= MAX_RESULT_LENGTH else None

@@ -1,5 +1,6 @@
 """symgraph explain"""
 
+from dataclasses import replace
 from importlib import import_module
 from typing import BinaryIO
 
@@ -27,6 +28,7 @@ def command(log: BinaryIO, options: Options, output: Output) -> None:
     """
     from symgraph.queries.explain.log import read_log
     from symgraph.queries.explain.query import explain
+    from symgraph.queries.sysroot import entered
 
     import_module("symgraph.report.explanation")
     name = getattr(log, "name", "<stdin>")
@@ -34,4 +36,5 @@ def command(log: BinaryIO, options: Options, output: Output) -> None:
         if log.isatty():
             click.echo("Paste the log, then end it with Ctrl-D (on Windows, Ctrl-Z).", err=True)
         text = read_log(log, "standard input" if name == "<stdin>" else name)
-    output.finish(explain(text, options))
+    with entered([], options) as (zips, options):
+        output.finish(explain(text, replace(options, prefix=zips[0]) if zips else options))

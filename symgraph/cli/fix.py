@@ -49,6 +49,7 @@ def command(
       symgraph fix $CONDA_PREFIX --load torch --load open3d --apply
     """
     from symgraph.queries.fix import FixRequest, Repair
+    from symgraph.queries.sysroot import entered
     from symgraph.repair.apply import commands_of, require_changeable
 
     import_module("symgraph.report.plan")
@@ -56,8 +57,10 @@ def command(
         raise click.UsageError("--yes has a meaning only with --apply")
     if apply and not yes and not sys.stdin.isatty():
         raise SymgraphError("there is no terminal to ask on: add --yes to apply the plan unasked")
+    opened = entered([path] if path else [], options)
+    paths, options = click.get_current_context().with_resource(opened)
     request = FixRequest(
-        path=path,
+        path=paths[0] if paths else None,
         steps=steps,
         log=_read(log) if log else None,
         is_offline=offline,

@@ -32,7 +32,6 @@ def complete_rule(_: click.Context, __: click.Parameter, start: str) -> list[str
     return sorted(name for name in RULES if name.startswith(start))
 
 
-_FOLDER = click.Path(exists=True, file_okay=False)
 _PARSING = (
     click.option("--no-cache", is_flag=True, help="Neither read nor write the parse cache."),
     click.option(
@@ -47,9 +46,12 @@ _SIMULATION = (
     click.option(
         "-p",
         "--prefix",
-        type=_FOLDER,
+        type=click.Path(),
         metavar="DIR",
         help="The environment. By default the one that holds the file named, else the active one.",
+    ),
+    click.option(
+        "-n", "--name", "conda_name", metavar="NAME", help="A conda environment, by name."
     ),
     click.option(
         "--exe",
@@ -68,9 +70,9 @@ _SIMULATION = (
     click.option("--clean-env", is_flag=True, help="Leave out the shell's variables."),
     click.option(
         "--sysroot",
-        type=_FOLDER,
+        type=click.Path(),
         metavar="DIR",
-        help="Take the host's libraries and loader from DIR.",
+        help="Take the host's libraries and loader from DIR, or from a container image.",
     ),
     click.option("--glibc", metavar="X.Y", help="Judge as if the host had this glibc."),
     *_PARSING,
@@ -113,10 +115,17 @@ def simulation_options(command: Command) -> Command:
     @wraps(command)
     def collect(*, setenv: dict[str, str], clean_env: bool, no_cache: bool, **rest: Any) -> None:
         same_names = {name: rest.pop(name) for name in ("prefix", "exe", "sysroot", "jobs")}
+        if (name := rest.pop("conda_name")) is not None:
+            if same_names["prefix"]:
+                raise click.UsageError("give --name or --prefix, not both")
+            from symgraph.environment.projects import named_environment
+
+            same_names["prefix"] = named_environment(name, os.environ)
         variables = ({} if clean_env else dict(os.environ)) | setenv
         options = Options(
             glibc=parse_glibc(rest.pop("glibc")),
             variables=variables,
+            set_variables=setenv,
             cache=not no_cache,
             progress=progress_bar(),
             **same_names,

@@ -89,8 +89,12 @@ def remark(text: str) -> None:
 
 def name_default_environment(report: Report, options: Options) -> None:
     """For a command that was given no file. An answer about the wrong environment misleads."""
-    if report.prefix and not (options.prefix or options.exe):
-        remark(f"The active environment is {report.prefix}.")
+    from symgraph.environment.projects import current_project_environment
+
+    is_said = report.image or report.environments
+    if report.prefix and not (options.prefix or options.exe or is_said):
+        whose = "project's" if report.prefix == current_project_environment() else "active"
+        remark(f"The {whose} environment is {report.prefix}.")
 
 
 def show(lines: Callable[[int], Iterable["Text"]], stream: TextIO) -> None:

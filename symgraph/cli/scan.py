@@ -14,13 +14,15 @@ from symgraph.model.options import Options
 def command(paths: tuple[str, ...], options: Options, output: Output) -> None:
     """Find the libraries that will not load, or will load the wrong code.
 
-    PATH is a conda prefix, a virtual environment, a folder or a binary. By default it is
-    $VIRTUAL_ENV, $CONDA_PREFIX, or the environment of python3 on PATH.
+    PATH is a conda prefix, a virtual environment, a project, a folder, a binary, a zip of
+    packages, a PyInstaller folder, or a container image (- for standard input). By default it is
+    $VIRTUAL_ENV, $CONDA_PREFIX, the project's environment, or that of python3 on PATH.
 
     \b
     Examples:
       symgraph scan $CONDA_PREFIX
       symgraph scan .venv --glibc 2.17 -o report.json
+      docker save myapp | symgraph scan -
     """
     from symgraph.queries.scan import scan
 

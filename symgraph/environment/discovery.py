@@ -10,20 +10,24 @@ from symgraph.binary.store import Store
 from symgraph.environment.environment import Environment, as_root
 from symgraph.environment.files import Files
 from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.environment.frozen import FrozenApp, frozen_app
 from symgraph.environment.interpreter import (
     PLATFORMS,
     base_prefix,
     find_python,
     implied_python,
 )
+from symgraph.environment.mounted import contents_of, disk_of, has_bundle, in_image
 from symgraph.environment.names import tagged_suffix
 from symgraph.environment.overlay import Changes, Overlay
 from symgraph.environment.prefix import (
-    active_prefix,
+    activated_prefix,
     is_managed_prefix,
     prefix_holding,
     prefix_of_interpreter,
+    prefix_on_path,
 )
+from symgraph.environment.projects import current_project_environment
 from symgraph.environment.python import Python
 from symgraph.environment.target import (
     commonest_target,
@@ -47,18 +51,23 @@ class Location(NamedTuple):
     is_guess: bool
     """The prefix is only the active one, and may have nothing to do with `paths`."""
     roots: list[str]
+    app: FrozenApp | None = None
 
 
 def locate(
     typed: Sequence[str], options: Options, store: Store, changes: Changes | None = None
 ) -> Location:
     """With `changes`, the files are seen as they would be after those."""
-    this_disk = FileSystem()
-    for path in (options.prefix, options.sysroot):
-        if path is not None and not this_disk.is_dir(path):
-            raise SymgraphError(f"{path}: no such folder")
-    disk = FileSystem(options.sysroot)
+    this_disk, disk = FileSystem(), disk_of(options)
+    for path in (options.sysroot, options.prefix):
+        if path is not None and not disk.is_dir(path):
+            raise SymgraphError(f"{path}: no such folder{in_image(disk)}")
     paths = [as_root(path, disk) for path in typed]
+    apps = (frozen_app(path, disk) for path in paths if not (options.prefix or options.exe))
+    if app := next(filter(None, apps), None):
+        roots = [app.folder, *(path for path in paths if not is_under(path, app.folder))]
+        files = Files(disk_of(options, roots), store)
+        return Location(files, paths, None, False, roots, app)
     prefix, is_guess = _choose_prefix(paths, options, disk)
     roots = paths
     if prefix and (not is_guess or is_managed_prefix(prefix, disk)):
@@ -66,10 +75,11 @@ def locate(
 
     # What the user named, and the Python behind it, keep their paths in spite of a sysroot.
     mounts = [*roots, *map(os.path.abspath, typed), *filter(None, [options.exe])]
-    mounts += [base_prefix(prefix, this_disk)] if prefix else []
+    if prefix and not (disk.sysroot and is_under(prefix, disk.sysroot)):
+        mounts.append(base_prefix(prefix, this_disk))
     folders = map(os.path.dirname, filter(disk.is_file, paths))
     mounts += [folder for folder in folders if not disk.is_dir(disk.locate(folder))]
-    filesystem = FileSystem(options.sysroot, [m for m in mounts if m not in ("/", "/usr")])
+    filesystem = disk_of(options, [m for m in mounts if m not in ("/", "/usr")])
     if changes:
         filesystem = Overlay(filesystem, changes)
     return Location(Files(filesystem, store), paths, prefix, is_guess, roots)
@@ -82,7 +92,7 @@ def identify(
 
     With `imports`, the command is sure to need a Python.
     """
-    files, paths, prefix, is_guess, roots = location
+    files, paths, prefix, is_guess, roots, app = location
 
     def python_for(target: Target) -> Python | None:
         if prefix is None:
@@ -92,18 +102,19 @@ def identify(
     python = python_for(this_machine())
     if python and is_guess and not imports and not _could_be_for(python, files, paths):
         prefix, python, roots = None, None, paths
-    if program := options.exe or (python.executable if python else None):
+    if program := app.program if app else options.exe or (python.executable if python else None):
         target = target_of_program(program, files, roots)
     else:
-        target = target_of_files(
-            files, paths or roots, is_installed=bool(options.sysroot or prefix)
-        )
+        is_installed = bool(options.sysroot or prefix or has_bundle(options))
+        target = target_of_files(files, paths or roots, is_installed)
 
     if python and target != this_machine():
         # A universal interpreter, or one that is not there, does not show what it runs as.
         python = python_for(target)
-    elif not (python or options.exe) and target.format is not this_machine().format:
-        # The active Python cannot load another system's files, so infer one from their names.
+    elif not (python or options.exe or app) and (
+        has_bundle(options) or target.format is not this_machine().format
+    ):
+        # The active Python is not the one for these files, so infer one from their names.
         modules = [path for root in roots for path in files.listing(root).files]
         python = implied_python(roots[0], modules, target)
     return Environment(files, prefix, python, roots), target
@@ -124,9 +135,11 @@ def _choose_prefix(paths: list[str], options: Options, disk: FileSystem) -> tupl
     for path in filter(None, (*paths, exe)):
         if prefix := prefix_holding(path, disk) or prefix_holding(disk.real(path) or path, disk):
             return disk.real(prefix), False
-    if paths and (exe or options.sysroot):
+    if (contents := contents_of(options)) and not exe:
+        return next(iter(contents.environments), None), bool(paths)
+    if contents or (paths and (exe or options.sysroot or has_bundle(options))):
         return None, False
-    prefix = active_prefix(disk)
+    prefix = activated_prefix() or current_project_environment(paths) or prefix_on_path(disk)
     if prefix and not disk.is_dir(prefix) and not paths:
         raise SymgraphError(f"{prefix}: the active environment is no longer there")
     if prefix and options.sysroot and not is_managed_prefix(prefix, disk):

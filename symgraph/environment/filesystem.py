@@ -47,6 +47,10 @@ class FileSystem:
         """`mounts` are the folders that keep their own paths in spite of the sysroot."""
         self.sysroot = os.path.realpath(sysroot) if sysroot else None
         self.mounts = [path for mount in mounts for path in (mount, os.path.realpath(mount))]
+        self.image: str | None = None
+        """The image or root folder that this is the inside of, as the user named it."""
+        self.is_packed = False
+        """Whether that is an image, which only a new build can change."""
         self._real: dict[str, str | int] = {}
         self._listings: dict[str, Mapping[str, DirEntry]] = {}
 

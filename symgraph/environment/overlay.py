@@ -35,6 +35,7 @@ class Overlay(FileSystem):
 
     def __init__(self, base: FileSystem, changes: Changes) -> None:
         super().__init__(base.sysroot, base.mounts)
+        self.image, self.is_packed = base.image, base.is_packed
         self._base = base
         self._hidden: set[str] = set()
         """The paths of `base` that are gone, with all that is under them."""

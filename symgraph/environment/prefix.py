@@ -53,11 +53,12 @@ def prefix_of_interpreter(executable: str, filesystem: FileSystem) -> str | None
     return None
 
 
-def active_prefix(filesystem: FileSystem) -> str | None:
-    """The shell's environment: $VIRTUAL_ENV, $CONDA_PREFIX, or that of `python3` on PATH."""
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if prefix := os.environ.get(variable):
-            return prefix
+def activated_prefix() -> str | None:
+    return os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or None
+
+
+def prefix_on_path(filesystem: FileSystem) -> str | None:
+    """The environment of `python3` on PATH."""
     # A version manager's shim is a script with no environment, and may not be run to ask it.
     for folder in os.get_exec_path():
         for name in ("python3", "python.exe"):

@@ -43,6 +43,8 @@ class CaveatKind(StrEnum):
     """The command needs an administrator's rights."""
     INSIDE_ROOT = "inside-root"
     """The command is to be run inside the system at `detail`, not on this machine."""
+    IN_DOCKERFILE = "in-dockerfile"
+    """The command is for the build of the image `detail`."""
     UNKNOWN_LIBRARY = "unknown-library"
     """No package is known to have the library `detail`, so the command leaves it out."""
 

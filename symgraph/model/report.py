@@ -23,6 +23,10 @@ class Report:
     findings: tuple[Finding, ...]
     unchecked: tuple[Unchecked, ...] = ()
     prefix: str | None = None
+    image: str | None = None
+    """The image or root folder that all its paths are inside."""
+    environments: tuple[str, ...] = ()
+    """Those that were judged, if there are several or they are of an image or a project."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """The environment variables that affected the result."""
     variable_files: Mapping[str, str] = field(default_factory=dict)

@@ -12,14 +12,14 @@ from symgraph.analysis.sequence import follow
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run
 from symgraph.diagnosis.symptoms.api_mismatch import ApiRefused
-from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.mounted import disk_of
 from symgraph.environment.overlay import Changes
 from symgraph.loader.process import Process
 from symgraph.model.options import Options
 from symgraph.model.report import LoadReport, StepOutcome, SymbolBinding
 from symgraph.queries.graph_builder import build_graph
 from symgraph.queries.program_verdict import verdict_on_steps
-from symgraph.queries.sysroot import as_meant
+from symgraph.queries.sysroot import entered
 
 
 def load(steps: Sequence[str], options: Options, bindings: bool = False) -> LoadReport:
@@ -32,12 +32,16 @@ def followed(
     steps: Sequence[str], options: Options, changes: Changes | None = None
 ) -> Iterator[tuple[Run, Evidence]]:
     """The process after `steps`, and the evidence that it gives."""
-    parsed = [replace(step, name=as_meant(step.name, options)) for step in map(Step.parse, steps)]
-    names = [step.name for step in parsed if not step.script]
-    paths = [name for name in names if "/" in name and FileSystem().is_file(name)]
-    imports = any(step.is_module or step.script for step in parsed)
-    with open_world(paths, options, imports=imports, changes=changes) as world:
-        yield follow(world, parsed)
+    parsed = list(map(Step.parse, steps))
+    typed = [step.name for step in parsed if "/" in step.name and not step.script]
+    with entered(typed, options) as (inside, options):
+        meant = dict(zip(typed, inside, strict=False))
+        parsed = [replace(step, name=meant.get(step.name, step.name)) for step in parsed]
+        zips = inside[len(typed) :]  # one given as the prefix
+        paths = [*filter(disk_of(options).is_file, inside), *zips]
+        imports = any(step.is_module or step.script for step in parsed)
+        with open_world(paths, options, imports=imports, changes=changes) as world:
+            yield follow(world, parsed)
 
 
 def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadReport:

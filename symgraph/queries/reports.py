@@ -21,6 +21,7 @@ class ReportFields(TypedDict):
     findings: tuple[Finding, ...]
     unchecked: tuple[Unchecked, ...]
     prefix: str | None
+    image: str | None
     variables: dict[str, str]
     variable_files: dict[str, str]
 
@@ -63,6 +64,7 @@ class Verdict:
             findings=self.findings,
             unchecked=tuple(sorted(self.evidence.unchecked)),
             prefix=self.evidence.environment.prefix,
+            image=self.evidence.environment.filesystem.image,
             variables=variables,
             variable_files={name: set_by[name] for name in variables if name in set_by},
         )

@@ -2,35 +2,51 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import survey
-from symgraph.environment.environment import as_root
-from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.mounted import contents_of, disk_of
 from symgraph.environment.overlay import Changes
-from symgraph.environment.prefix import prefix_holding
+from symgraph.environment.projects import current_project_environment
 from symgraph.model.errors import SymgraphError
+from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.report import Library, Resolution, ScanReport
-from symgraph.model.text import dotted
+from symgraph.model.text import dotted, printable
 from symgraph.queries.graph_builder import build_graph
+from symgraph.queries.places import Place, places, with_project
 from symgraph.queries.reports import Verdict
-from symgraph.queries.sysroot import as_meant
+from symgraph.queries.sysroot import entered, require_path
+
+_SYSTEM_LEFT_OUT = (
+    "was scanned only as far as the rest needs it. For all of it, use `--sysroot IMAGE /usr`"
+)
 
 
 def scan(paths: Sequence[str], options: Options) -> ScanReport:
-    """Paths in different environments are each judged in their own."""
-    disk = FileSystem(options.sysroot)
-    paths = [as_meant(path, options) for path in paths]
-    homes = {path: options.prefix or prefix_holding(as_root(path, disk), disk) for path in paths}
-    prefixes = list(dict.fromkeys(filter(None, homes.values())))
-    if len(prefixes) > 1:
-        groups = ([p for p in paths if (homes[p] or prefixes[0]) == home] for home in prefixes)
-        return _merged([scan(group, options) for group in groups])
-    with surveyed(paths, options) as evidence:
+    with entered(paths, options) as (inside, options):
+        meant = with_project(inside, options)
+        found = places(meant, options)
+        reports = [_scan(place, options) for place in found]
+        report = _merged(reports) if len(reports) > 1 else reports[0]
+        judged = tuple(dict.fromkeys(each.prefix for each in reports if each.prefix))
+        # A folder that holds an environment leaves it out, unless it is scanned too.
+        unchecked = [each for each in report.unchecked if each.path not in judged]
+        if contents_of(options) and not inside and found[0].paths != [os.sep]:
+            unchecked.append(Unchecked("/usr", _SYSTEM_LEFT_OUT))
+        is_project = meant != inside or (
+            not (inside or options.prefix) and judged == (current_project_environment(),)
+        )
+        is_plain = len(judged) < 2 and not (report.image or is_project)
+        return replace(report, unchecked=tuple(unchecked), environments=() if is_plain else judged)
+
+
+def _scan(place: Place, options: Options) -> ScanReport:
+    with surveyed(place.paths, replace(options, prefix=place.prefix)) as evidence:
         return scan_report(evidence)
 
 
@@ -40,8 +56,21 @@ def _merged(reports: list[ScanReport]) -> ScanReport:
 
         return networkx.compose_all(report.graph for report in reports)
 
-    findings = (finding for report in reports for finding in report.findings)
+    prefixes = {report.prefix for report in reports} - {None}
+    in_use = {report.prefix for report in reports if report.packages or report.findings}
+
+    def placed(finding: Finding, report: ScanReport) -> Finding:
+        """Its paths are from the top of its environment, and there may be several of those."""
+        where = f"\nIn {printable(report.prefix)}" if report.prefix and len(in_use) > 1 else ""
+        return replace(finding, message=finding.message + where)
+
+    # Two scans of one environment both find what is wrong with its Python.
+    findings = {
+        (f.id, f.path, r.prefix): placed(f, r) for r in reports for f in r.findings
+    }.values()
     return ScanReport(
+        image=reports[0].image,
+        prefix=next(iter(prefixes)) if len(prefixes) == 1 else None,
         binaries=sum(report.binaries for report in reports),
         findings=tuple(sorted(findings, key=lambda finding: finding.severity.rank)),
         unchecked=tuple(sorted({each for report in reports for each in report.unchecked})),
@@ -54,25 +83,21 @@ def _merged(reports: list[ScanReport]) -> ScanReport:
     )
 
 
-def require_path(path: str) -> None:
-    try:
-        os.lstat(path)
-    except FileNotFoundError:
-        raise SymgraphError(f"{path}: no such file or folder") from None
-    except OSError as error:
-        raise SymgraphError(f"{path}: {error.strerror}") from None
-
-
 @contextmanager
 def surveyed(
     paths: Sequence[str], options: Options, changes: Changes | None = None
 ) -> Iterator[Evidence]:
     """The evidence of a scan of `paths`, or of the whole environment if there are none."""
-    for path in paths:
-        require_path(path)
-    with open_world(paths, options, changes=changes) as world:
+    with ExitStack() as stack:
+        paths, options = stack.enter_context(entered(paths, options))
+        paths = with_project(paths, options)
+        for path in paths:
+            require_path(path, disk_of(options))
+        world = stack.enter_context(open_world(paths, options, changes=changes))
         environment = world.environment
         roots = [environment.root_for(path) for path in paths] or environment.roots[:1]
+        if not roots and (image := environment.filesystem.image):
+            raise SymgraphError(f"{image}: has no Python. Name a path: `--sysroot {image} PATH`")
         if not roots:
             raise SymgraphError("no environment is active: name one, as in `symgraph scan PATH`")
         evidence = survey(world, roots, options.progress)

@@ -8,7 +8,7 @@ from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import survey
 from symgraph.environment.files import NativeFile
-from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.mounted import disk_of
 from symgraph.loader.failures import FileRefused, LibraryNotFound
 from symgraph.loader.image import ALREADY_LOADED, Image, Link
 from symgraph.loader.process import breadth_first
@@ -17,16 +17,21 @@ from symgraph.model.options import Options
 from symgraph.model.report import TreeNode, TreeReport
 from symgraph.queries.names import refused_as
 from symgraph.queries.reports import Verdict
-from symgraph.queries.scan import require_path
-from symgraph.queries.sysroot import as_meant
+from symgraph.queries.sysroot import entered, require_path
 from symgraph.report.wording.words import places_tried
 
 
 def tree(path: str, options: Options) -> TreeReport:
     """The dependencies of a file in the process that would load it."""
-    path = as_meant(path, options)
-    require_path(path)
-    if FileSystem().is_dir(path):
+    with entered([path], options) as (paths, options):
+        if not paths:
+            raise SymgraphError(f"{path}: is an image. Name a file in it: `--sysroot {path} FILE`")
+        return _tree(paths[0], options)
+
+
+def _tree(path: str, options: Options) -> TreeReport:
+    require_path(path, disk := disk_of(options))
+    if disk.is_dir(path):
         raise SymgraphError(f"{path}: is a folder, and tree takes one library or program")
     with open_world([path], options) as world:
         root = world.environment.root_for(path)

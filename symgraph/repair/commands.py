@@ -54,7 +54,7 @@ class Commands:
         except NoCommandError as error:
             return [replace(action, caveats=(error.caveat,)) for action in actions]
         if self.setup.root and actions[0].kind is not ActionKind.HOST_INSTALL:
-            caveats = [*caveats, Caveat(CaveatKind.INSIDE_ROOT, self.setup.root)]
+            caveats = [*caveats, self.setup.elsewhere]
         return [
             replace(a, command=tuple(arguments), caveats=(*caveats, *self._broken_pins(a, actions)))
             for a in actions
@@ -65,7 +65,12 @@ class Commands:
         if action.variable:
             current = self.setup.variables.get(action.variable)
             return variable_line(action, self.setup.platform, current)
-        return shell_line(action.command, self.setup.platform) if action.command else None
+        if not action.command:
+            return None
+        line = shell_line(action.command, self.setup.platform)
+        if line and any(each.kind is CaveatKind.IN_DOCKERFILE for each in action.caveats):
+            return f"RUN {action.command[2] if action.command[:2] == ('sh', '-c') else line}"
+        return line
 
     def conda(self, prefix: str | None = None) -> Conda | None:
         """For `prefix`, or else the environment's own, if that is a conda prefix."""

@@ -92,8 +92,7 @@ class Host:
 
     @property
     def _caveats(self) -> list[Caveat]:
-        root = self._filesystem.sysroot
-        inside = [Caveat(CaveatKind.INSIDE_ROOT, root)] if root else []
+        inside = [self._setup.elsewhere] if self._filesystem.sysroot else []
         return [Caveat(CaveatKind.NEEDS_ROOT), *inside]
 
     @cached_property

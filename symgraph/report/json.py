@@ -19,6 +19,7 @@ def render(report: Report) -> str:
     }
     body = _as_object(report)
     del body["binaries"]
+    body = {key: each for key, each in body.items() if each or key not in ("image", "environments")}
     if body.get("bindings", ()) is None:
         del body["bindings"]
     # msgspec cannot write the lone surrogates that stand for bytes of a path that are not UTF-8.

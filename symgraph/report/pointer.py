@@ -17,7 +17,10 @@ def pointer_to_fix(report: Report) -> Iterator[Text]:
     if not report.prefix or not (is_explained or isinstance(report, ScanReport)):
         return
     if any(map(_could_help, report.findings)):
-        command = f"symgraph fix {shlex.quote(report.prefix)}{' --log FILE' * is_explained}"
+        image = ["--sysroot", report.image] if report.image else []
+        command = (
+            shlex.join(["symgraph", "fix", *image, report.prefix]) + " --log FILE" * is_explained
+        )
         yield Text(printable(f"To search for a fix and test it, run `{command}`."), "dim")
 
 

@@ -123,6 +123,10 @@ def _unchecked_lines(report: Report, width: int) -> Iterator[Text]:
 
 
 def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
+    judged = report.environments or ([report.prefix] if report.image and report.prefix else [])
+    if judged or report.image:
+        where = " in ".join(filter(None, (", ".join(judged), report.image)))
+        yield plain(f"Judged {where}", "dim")
     for name, value in report.variables.items():
         file = report.variable_files.get(name)
         yield plain(f"With {name}={value}" + (f", which {file} sets" if file else ""), "dim")

@@ -58,6 +58,7 @@ def test_a_job_that_cannot_be_done_says_why(env, monkeypatch, arguments, message
 
 
 def test_the_active_environment_is_the_default(env, monkeypatch):
+    monkeypatch.chdir(env.root.parent)  # outside any project
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     monkeypatch.setenv("CONDA_PREFIX", str(env.root))
     assert report("scan")["prefix"] == str(env.root)

@@ -6,7 +6,6 @@ only the dynamic table and the tables that it points to.
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import lief
 
@@ -22,10 +21,10 @@ from symgraph.binary.record import (
 )
 from symgraph.binary.symbols import decode
 
-_NEEDS = {
-    lief.ELF.DynamicEntryLibrary: Need.REQUIRED,
-    lief.ELF.DynamicEntryFilter: Need.FILTER,
-    lief.ELF.DynamicEntryAuxiliary: Need.AUXILIARY,
+_NEEDS: dict[int, Need] = {
+    DT.NEEDED: Need.REQUIRED,
+    DT.FILTER: Need.FILTER,
+    DT.AUXILIARY: Need.AUXILIARY,
 }
 _TEXT_TAGS = {DT.NEEDED, DT.FILTER, DT.AUXILIARY, DT.SONAME, DT.RPATH, DT.RUNPATH}
 _KEPT_TAGS = {*_TEXT_TAGS, DT.FLAGS, DT.FLAGS_1, DT.STRSZ, DT.VERDEFNUM, DT.VERNEEDNUM}
@@ -52,7 +51,7 @@ def read_dynamic(layout: ElfFile, strings: bytes) -> Dynamic:
     if image is None:
         raise corrupt("its dynamic table cannot be parsed")
     try:
-        return _decoded(image, layout)
+        return _decoded(image, layout, strings)
     except UnicodeDecodeError:
         # LIEF gives most such names as bytes, and raises for the rest.
         raise UnreadableError(Defect.UNREAD, "has a version entry that is not UTF-8") from None
@@ -67,7 +66,7 @@ def _lean_config() -> lief.ELF.ParserConfig:
     return config
 
 
-def _decoded(image: lief.ELF.Binary, layout: ElfFile) -> Dynamic:
+def _decoded(image: lief.ELF.Binary, layout: ElfFile, strings: bytes) -> Dynamic:
     entries = list(image.dynamic_entries)
     needs, definitions = _version_needs(image), _version_definitions(image)
     if len(definitions) < layout.tags.get(DT.VERDEFNUM, 0) or (
@@ -77,7 +76,7 @@ def _decoded(image: lief.ELF.Binary, layout: ElfFile) -> Dynamic:
     sonames = [_text(e.name) for e in entries if isinstance(e, lief.ELF.DynamicSharedObject)]
     return Dynamic(
         soname=sonames[-1] if sonames else None,
-        dependencies=_dependencies(entries),
+        dependencies=_dependencies(layout, strings),
         search_paths=_search_paths(entries),
         flags=_flags(entries, layout),
         version_needs=tuple(needs.values()),
@@ -118,9 +117,13 @@ def _compact_image(layout: ElfFile, strings: bytes) -> bytes:
     )
 
 
-def _dependencies(entries: list[lief.ELF.DynamicEntry]) -> tuple[Dependency, ...]:
-    needs: list[Any] = [entry for entry in entries if type(entry) in _NEEDS]
-    return tuple(Dependency(_text(entry.name), _NEEDS[type(entry)]) for entry in needs)
+def _dependencies(layout: ElfFile, strings: bytes) -> tuple[Dependency, ...]:
+    """LIEF 0.17, the newest for old hosts, does not give the names of filters."""
+    needs = [(at, strings.find(b"\0", at), tag) for tag, at in layout.entries if tag in _NEEDS]
+    return tuple(
+        Dependency(decode(strings[start : end if end >= 0 else None]), _NEEDS[tag])
+        for start, end, tag in needs
+    )
 
 
 def _search_paths(entries: list[lief.ELF.DynamicEntry]) -> tuple[SearchPath, ...]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
+from symgraph.environment.mounted import disk_of
 from symgraph.model.comparison import Change, DiffReport, ResolutionChange
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.options import Options
@@ -13,12 +14,12 @@ from symgraph.queries.baseline import known_ids, rejoined
 from symgraph.queries.diff.sides import HOST, Side, open_side
 from symgraph.queries.diff.symbols import lost_symbols
 from symgraph.queries.gate import Gate
-from symgraph.queries.scan import require_path
+from symgraph.queries.sysroot import require_path
 
 
 def diff(old: str, new: str, options: Options) -> DiffReport:
     for path in (old, new):  # before either is scanned
-        require_path(path)
+        require_path(path, disk_of(options))
     with open_side(old, options) as before, open_side(new, options) as after:
         was, now = before.report, after.report
         came, gone = _only_in(now.findings, was.findings), _only_in(was.findings, now.findings)

@@ -10,7 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from symgraph.analysis.evidence import Evidence
+from symgraph.environment.bundle import is_bundle
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.images.reading import is_image
 from symgraph.environment.names import untagged
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
@@ -76,7 +78,7 @@ def _lasting_name(library: Library) -> str:
 @contextmanager
 def open_side(path: str, options: Options) -> Iterator[Side]:
     disk = FileSystem()
-    if disk.is_file(path):
+    if disk.is_file(path) and not (is_image(path) or is_bundle(path)):
         yield Side(_saved_scan(path))
         return
     is_own_prefix = any(disk.real(os.path.join(path, n)) for n in ("conda-meta", "pyvenv.cfg"))

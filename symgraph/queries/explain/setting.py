@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from symgraph.analysis.opening import open_world
 from symgraph.analysis.world import World
 from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.environment.mounted import disk_of
 from symgraph.environment.prefix import is_managed_prefix, prefix_holding
 from symgraph.model.explanation import LogMessage
 from symgraph.model.options import Options
@@ -40,8 +41,9 @@ def setting_for(
 
 
 def _place(messages: Sequence[LogMessage], trail: Trail, options: Options) -> LogSetting | None:
+    disk = disk_of(options)
     if options.prefix:
-        if prefix_holding(os.path.abspath(options.prefix), FileSystem()):
+        if prefix_holding(os.path.abspath(options.prefix), disk):
             return LogSetting((), options)
         # A folder of packages, as `pip install --target` makes, is imported only if it is a path.
         return LogSetting((options.prefix,), replace(options, prefix=None))
@@ -49,15 +51,17 @@ def _place(messages: Sequence[LogMessage], trail: Trail, options: Options) -> Lo
         with open_world([], options) as world:
             is_python = world.runtime is not None
         return LogSetting(() if is_python else (options.exe,), options)
-    if prefix := _prefix_in(trail):
+    if prefix := _prefix_in(trail, disk):
         return LogSetting(
             (), replace(options, prefix=prefix), (f"The log's paths lead to {prefix}.",)
         )
     unloaded = (m.library for m in messages if role_of(m) is Role.UNLOADED)
     paths = (*(m.file for m in messages), *(p for p in unloaded if p and "/" in p), *trail.programs)
     named = dict.fromkeys(path for path in paths if path and _is_local(path))
-    if files := [path for path in named if FileSystem().is_file(path)][:_MOST_FILES]:
+    if files := [path for path in named if disk.is_file(path)][:_MOST_FILES]:
         return LogSetting(tuple(files), options)
+    if disk.image:
+        return LogSetting((), options)
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     if active and FileSystem().is_dir(active):
         options = replace(options, prefix=active)
@@ -73,9 +77,8 @@ def installed(trail: Trail, world: World) -> set[str]:
     return {name for name in trail.packages if world.runtime and world.runtime.find_module(name)}
 
 
-def _prefix_in(trail: Trail) -> str | None:
+def _prefix_in(trail: Trail, disk: FileSystem) -> str | None:
     """A virtual environment goes before the Python that it was made from, which is named too."""
-    disk = FileSystem()
     local = (os.path.abspath(os.path.expanduser(p)) for p in trail.paths if _is_local(p))
     votes: Counter[str] = Counter()
     for path in filter(disk.real, local):

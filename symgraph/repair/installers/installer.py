@@ -52,10 +52,19 @@ class Setup:
         root, prefix = self.environment.filesystem.sysroot, self.environment.prefix
         return root if root and prefix and is_under(prefix, root) else None
 
+    @property
+    def elsewhere(self) -> Caveat:
+        """Where a command for another system is to run."""
+        disk = self.environment.filesystem
+        kind = CaveatKind.IN_DOCKERFILE if disk.is_packed else CaveatKind.INSIDE_ROOT
+        return Caveat(kind, disk.image or disk.sysroot or "")
+
     def inside(self, path: str) -> str:
         """A path as the command will see it."""
         root = self.root
-        return (path.removeprefix(root) or "/") if root and is_under(path, root) else path
+        return (
+            (path.removeprefix(root.rstrip("/")) or "/") if root and is_under(path, root) else path
+        )
 
     def has_program(self, name: str) -> bool:
         return not self.root and bool(shutil.which(name, path=self.variables.get("PATH", "")))

@@ -43,7 +43,12 @@ def dot(picture: Picture) -> str:
 
 def svg(picture: Picture) -> str:
     """One arrow for each pair of nodes: that of its fault, or else of its dependency."""
-    import pygraphviz  # type: ignore[import-untyped]
+    try:
+        import pygraphviz  # type: ignore[import-untyped]
+    except ImportError as error:
+        raise SymgraphError(
+            f"an SVG needs pygraphviz, which cannot be imported ({error}): write HTML or DOT"
+        ) from error
 
     graph = flattened(picture)
     pairs = list(dict.fromkeys(graph.edges()))

@@ -1,0 +1,50 @@
+"""A folder that PyInstaller made: a program, with its Python and its libraries beside it."""
+
+import os
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from symgraph.environment.filesystem import FileSystem
+
+_STANDARD_LIBRARY = "base_library.zip"
+# The end of the archive inside the program: a mark, four numbers, and the name of Python's library.
+_COOKIE = re.compile(rb"MEI\x0c\x0b\x0a\x0b\x0e.{16}([\w.+-]{1,63})\0", re.DOTALL)
+_TAIL_BYTES = 1 << 20
+_MOST_DEPTH = 12
+
+
+class FrozenApp(NamedTuple):
+    folder: str
+    program: str
+    libraries: str
+    """The folder that the program puts on the library search path."""
+    python_library: str
+    """What the program opens first. It may be missing."""
+
+
+def frozen_app(path: str, disk: FileSystem) -> FrozenApp | None:
+    """The app whose folder is `path`, or that `path` is the program or another part of."""
+    folder = path if disk.is_dir(path) else os.path.dirname(path)
+    inner = (os.path.join(folder, name) for name in disk.entries(folder))
+    above = [folder]
+    while len(above) < _MOST_DEPTH and (parent := os.path.dirname(above[-1])) != above[-1]:
+        above.append(parent)
+    for libraries in (*inner, *above):
+        if disk.is_file(os.path.join(libraries, _STANDARD_LIBRARY)):
+            # Before PyInstaller 6 the program lay among its libraries.
+            for home in (os.path.dirname(libraries), libraries):
+                if home in above and (app := _app_in(home, libraries, path, disk)):
+                    return app
+    return None
+
+
+def _app_in(folder: str, libraries: str, named: str, disk: FileSystem) -> FrozenApp | None:
+    paths = (os.path.join(folder, name) for name in disk.entries(folder))
+    for program in sorted(paths, key=lambda path: path != named):
+        with suppress(OSError), disk.open(program) as file:
+            file.seek(max(0, disk.size(program) - _TAIL_BYTES))
+            if names := _COOKIE.findall(file.readall()):
+                library = os.path.join(libraries, names[-1].decode())
+                return FrozenApp(folder, program, libraries, library)
+    return None

@@ -1,0 +1,1 @@
+"""Container images and root folders: another machine's whole disk."""

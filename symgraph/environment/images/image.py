@@ -1,0 +1,103 @@
+"""Another machine's disk, seen from inside: every path is the one that its own programs use."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from symgraph.environment.filesystem import DirEntry, FileSystem
+
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SIGNS_OF_A_SYSTEM = ("etc/os-release", "usr/lib/os-release", "etc/passwd")
+
+
+class Entry(NamedTuple):
+    """A folder's entry. `FileSystem` follows links itself, so this one never does."""
+
+    name: str
+    path: str
+    kind: str
+    """`file`, `folder`, `link` or `other`."""
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return self.kind == "folder"
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return self.kind == "file"
+
+    def is_symlink(self) -> bool:
+        return self.kind == "link"
+
+
+class RootFolder(FileSystem):
+    """As after `chroot`. Neither a link nor `..` can lead out of it."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__(os.sep)
+        self._folder = os.path.realpath(folder).rstrip(os.sep)
+
+    def stored_at(self, path: str) -> str:
+        return self._folder + path
+
+    def list_folder(self, folder: str) -> Iterable[DirEntry]:
+        found = os.scandir(self.stored_at(folder))
+        return [Entry(each.name, os.path.join(folder, each.name), _kind(each)) for each in found]
+
+
+def _kind(entry: DirEntry) -> str:
+    if entry.is_symlink():
+        return "link"
+    return "folder" if entry.is_dir() else "file" if entry.is_file() else "other"
+
+
+@dataclass(frozen=True)
+class Image:
+    """A disk, and how its container starts. A root folder does not tell that."""
+
+    filesystem: FileSystem
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """What the Dockerfile sets with ENV."""
+    command: tuple[str, ...] = ()
+    working_folder: str = "/"
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        variables = {"PATH": DEFAULT_PATH, "HOME": "/root", **self.settings}
+        if entries := variables.get("PYTHONPATH"):
+            variables["PYTHONPATH"] = ":".join(map(self.absolute, entries.split(":")))
+        return variables
+
+    def absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.working_folder, path))
+
+    def which(self, name: str) -> str | None:
+        """The file that a command's name starts."""
+        folders = [""] if "/" in name else self.variables["PATH"].split(":")
+        paths = (self.absolute(os.path.join(folder, name)) for folder in folders)
+        return next(filter(self.filesystem.is_file, paths), None)
+
+
+def root_holding(path: str) -> str | None:
+    """The nearest root folder of another system that `path` is, or lies in."""
+    disk = FileSystem()
+    parent, name = os.path.split(os.path.abspath(path))
+    # A link inside a root may lead to this machine's files, so the path as typed goes first.
+    for folder in (os.path.join(parent, name), disk.real(path) or os.sep):
+        while (above := os.path.dirname(folder)) != folder:
+            if _is_root(folder, disk) and not os.path.samefile(folder, os.sep):
+                return folder
+            folder = above
+    return None
+
+
+def _is_root(folder: str, disk: FileSystem) -> bool:
+    """A toolchain's sysroot has a loader too, and a folder of dotfiles may have etc/passwd."""
+    if not disk.is_dir(os.path.join(folder, "etc")):
+        return False
+    inside = RootFolder(folder)
+    libraries = (name for lib in ("/lib", "/lib64", "/usr/lib") for name in inside.entries(lib))
+    return any(inside.is_file(f"/{sign}") for sign in _SIGNS_OF_A_SYSTEM) and any(
+        name.startswith("ld-") or name.endswith(("-linux-gnu", "-linux-gnueabihf"))
+        for name in libraries
+    )

@@ -1,0 +1,38 @@
+"""The options of a command whose files are in an image, a root folder or a zip."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.images.contents import ImageContents
+from symgraph.environment.images.image import Image
+from symgraph.environment.overlay import Changes, Overlay
+from symgraph.model.options import Options
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mounted(Options):
+    image: Image | None = None
+    contents: ImageContents | None = None
+    bundle: Changes | None = None
+
+
+def disk_of(options: Options, mounts: Iterable[str] = ()) -> FileSystem:
+    """The files that a command with these options sees. `mounts` matter only with a sysroot."""
+    if not isinstance(options, Mounted):
+        return FileSystem(options.sysroot, mounts)
+    disk = options.image.filesystem if options.image else FileSystem(options.sysroot, mounts)
+    return Overlay(disk, options.bundle) if options.bundle else disk
+
+
+def contents_of(options: Options) -> ImageContents | None:
+    return options.contents if isinstance(options, Mounted) else None
+
+
+def has_bundle(options: Options) -> bool:
+    return isinstance(options, Mounted) and options.bundle is not None
+
+
+def in_image(disk: FileSystem) -> str:
+    """To end a message about a path."""
+    return f" in {disk.image}" if disk.image else ""

@@ -1,0 +1,10 @@
+from symgraph.diagnosis.causes.not_bundled import NotBundled
+from symgraph.report.wording.words import Wording, Words, describe
+
+
+@describe.register
+def _(cause: NotBundled, words: Words) -> Wording:
+    return Wording(
+        [f"The app must carry its libraries in {words.shown(cause.folder)}."],
+        "build the app again. If PyInstaller leaves a library out, name it with `--add-binary`",
+    )

@@ -1,0 +1,252 @@
+"""Images are made here with tarfile. checks/images.py has those of real tools, and real imports."""
+
+import gzip
+import hashlib
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import symgraph
+from symgraph.environment.archives import unpack
+from symgraph.environment.images.reading import ZstdFile, read_image
+from symgraph.environment.images.storage import Storage
+from tests.environments import Prefix, report, run
+from tests.toolchain import library
+
+SITE = "/opt/env/lib/python3.12/site-packages"
+
+
+def tar(members):
+    """Each value is a file's bytes, None for a folder, or a type and a link's target."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(content, bytes):
+                info.size = len(content)
+            else:
+                info.type, info.linkname = content or (tarfile.DIRTYPE, "")
+            archive.addfile(info, io.BytesIO(content) if info.isfile() else None)
+    return buffer.getvalue()
+
+
+def link(target):
+    return tarfile.SYMTYPE, str(target)
+
+
+def zstd(data):
+    with ZstdFile(buffer := io.BytesIO(), "w") as file:
+        file.write(data)
+    return buffer.getvalue()
+
+
+def saved(*layers, **start):
+    """The members of an archive from `docker save`."""
+    members = {f"{index}/layer.tar": layer for index, layer in enumerate(layers)}
+    manifest = [{"Config": "c.json", "Layers": list(members)}]
+    config = {"os": "linux", "config": start}
+    return members | {"c.json": as_json(config), "manifest.json": as_json(manifest)}
+
+
+def oci(*layers):
+    members = {"oci-layout": b"{}"}
+
+    def blob(data):
+        members[f"blobs/sha256/{(digest := hashlib.sha256(data).hexdigest())}"] = data
+        return {"digest": f"sha256:{digest}"}
+
+    def manifest(system, layers):
+        config = blob(as_json({"os": system}))
+        return blob(as_json({"config": config, "layers": list(map(blob, layers))}))
+
+    builds = [manifest("unknown", [b"{}"]), manifest("linux", layers), {"digest": "sha256:0"}]
+    index = as_json({"manifests": [blob(as_json({"manifests": builds}))]})
+    return members | {"index.json": index}
+
+
+def as_json(value):
+    return json.dumps(value).encode()
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    """Nothing is left behind, however a command ends."""
+    (folder := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.chdir(tmp_path)
+    yield
+    assert not list(folder.glob("symgraph-*"))
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """A system whose `import viewer` works. It needs a libz.so.1, which this machine has too."""
+    root = tmp_path_factory.mktemp("root")
+    env = Prefix(root / "opt/env")
+    libz = library(root / "usr/lib/libz.so.1")
+    env.pip("viewer", "1.0", env.extension("viewer", needs=[libz]))
+    for word in subprocess.check_output(["ldd", env.python], text=True).split():
+        if word.startswith("/") and not word.startswith(str(root)):
+            (root / word[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(word, root / word[1:])
+    (root / "etc").mkdir()
+    (root / "etc/os-release").write_text("ID=debian\n")
+    return root
+
+
+@pytest.fixture(scope="module")
+def base(root):
+    return subprocess.check_output(["tar", "-C", root, "-c", "."])
+
+
+@pytest.fixture(scope="module")
+def broken(root, tmp_path_factory):
+    copy = shutil.copytree(root, tmp_path_factory.mktemp("broken") / "root", symlinks=True)
+    (copy / "usr/lib/libz.so.1").unlink()
+    return copy
+
+
+def write(members, name="image.tar"):
+    Path(name).write_bytes(tar(members))
+    return name
+
+
+def disk(*layers):
+    (folder := Path("stored").absolute()).mkdir()
+    return read_image(write(saved(*map(tar, layers))), Storage(folder)).filesystem
+
+
+def errors(*arguments):
+    found = report(*arguments)["findings"]
+    return [(each["rule"], each["path"]) for each in found if each["severity"] != "note"]
+
+
+LACKS_LIBZ = [("missing-library", f"{SITE}/viewer.abi3.so")]
+NO_LIBZ = tar({"usr/lib/.wh.libz.so.1": b""})
+
+
+@pytest.mark.parametrize(
+    ("layout", "compress"), [(saved, bytes), (oci, gzip.compress), (oci, zstd)]
+)
+def test_a_library_deleted_in_a_later_layer_is_missing(base, layout, compress):
+    assert errors("scan", write(layout(compress(base)))) == []
+    assert errors("scan", write(layout(compress(base), compress(NO_LIBZ)))) == LACKS_LIBZ
+
+
+def test_an_oci_folder_and_an_exported_root(base):
+    for name, data in oci(base, NO_LIBZ).items():
+        Path("oci", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("oci", name).write_bytes(data)
+    assert errors("scan", "oci") == LACKS_LIBZ
+    Path("root.tar").write_bytes(base)
+    assert report("scan", "root.tar")["environments"] == ["/opt/env"]
+
+
+def test_a_compressed_archive_through_a_pipe_gives_a_dockerfile_line(base):
+    packed = gzip.compress(tar(saved(base, NO_LIBZ)), 1)
+    command = [sys.executable, "-m", "symgraph", "scan", "-", "-j0"]
+    source = {**os.environ, "PYTHONPATH": str(Path(symgraph.__file__).parents[1])}
+    done = subprocess.run(command, input=packed, capture_output=True, env=source)
+    assert b"`RUN apt-get update && apt-get install -y zlib1g`" in done.stdout
+    assert b"Judged /opt/env in standard input" in done.stdout
+
+
+def test_variables_are_the_images_and_not_the_shells(base, root):
+    moved = tar({"extra/libz.so.1": (root / "usr/lib/libz.so.1").read_bytes()})
+    with_variable = write(saved(base, NO_LIBZ, moved, Env=["LD_LIBRARY_PATH=/extra"]), "with.tar")
+    assert errors("scan", with_variable) == []
+    image = write(saved(base, NO_LIBZ, moved))
+    assert errors("scan", image, "-e", "LD_LIBRARY_PATH=/extra") == []
+    with pytest.MonkeyPatch.context() as shell:
+        shell.setenv("LD_LIBRARY_PATH", "/extra")
+        result = symgraph.scan(image, jobs=0)
+    assert len(result.errors) == 1
+    assert f"{SITE}/viewer.abi3.so" in result.graph
+
+
+def test_the_other_commands_take_an_image(base):
+    sound, image = write(saved(base), "sound.tar"), write(saved(base, NO_LIBZ))
+    assert errors("load", "viewer", "-p", image) == LACKS_LIBZ
+    assert errors("tree", f"{SITE}/viewer.abi3.so", "--sysroot", image) == LACKS_LIBZ
+    assert errors("why", "libz.so.1", "--sysroot", image) == LACKS_LIBZ
+    assert errors("diff", sound, image) == LACKS_LIBZ
+    assert errors("fix", image, "--offline") == LACKS_LIBZ
+    assert "/usr/lib/libz.so.1" in run("graph", sound, "--format", "dot").stdout
+    Path("log").write_text("ImportError: libz.so.1: cannot open shared object file: No such file")
+    assert errors("explain", "log", "--sysroot", image) == LACKS_LIBZ
+    assert "is of another system" in run("fix", image, "--apply", "-y").stderr
+
+
+def test_a_root_folder_never_borrows_this_machines_libraries(root, broken):
+    assert errors("scan", root) == []
+    for arguments in ([broken], [broken / "opt/env"], ["--sysroot", broken, broken]):
+        assert errors("scan", *arguments) == LACKS_LIBZ
+    assert errors("load", "viewer", "-p", broken / "opt/env") == LACKS_LIBZ
+    assert errors("scan", broken / "opt/env", "--sysroot", "/") == []
+
+
+def test_an_absolute_folder_is_the_sysroots(root, broken):
+    [(_, path)] = errors("scan", "--sysroot", broken, "/opt/env")
+    assert path == f"{broken}{SITE}/viewer.abi3.so"
+    scanned = report("scan", "--sysroot", root, "/usr")["libraries"]
+    assert all(each["path"].startswith(str(root)) for each in scanned)
+
+
+def test_whiteouts_hide_only_lower_layers():
+    lower = {"a/old": b"", "b/deep/old": b"", "c/kept": b"", "d/old": b"", "e": b""}
+    upper = {"a/new": b"", "a/.wh..wh..opq": b"", "b/deep/new": b"", ".wh.b": b""}
+    files = disk(lower, upper | {"c": None, "d": b"file", "e/new": b""})
+    listed = [list(files.entries(folder)) for folder in ("/a", "/b/deep", "/c", "/e")]
+    assert listed == [["new"], ["new"], ["kept"], ["new"]]
+    assert files.read_bytes("/d") == b"file"
+    assert not files.real("/d/old")
+
+
+def test_a_hard_link_outlives_its_original():
+    files = disk({"a": b"data", "b": (tarfile.LNKTYPE, "a")}, {".wh.a": b""})
+    assert (files.real("/a"), files.read_bytes("/b")) == (None, b"data")
+
+
+def test_a_link_that_leads_out_stays_inside(tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "kept").write_text("of this machine")
+    links = {"absolute": link(outside), "relative": link("../" * 30 + str(outside))}
+    files = disk(links, {"absolute/one": b"1", "relative/two": b"2", "absolute/.wh.kept": b""})
+    assert [each.name for each in outside.iterdir()] == ["kept"]
+    assert list(files.entries("/absolute")) == list(files.entries("/relative")) == ["one", "two"]
+    assert not files.real("/absolute/kept")
+
+
+TWO = [{"Config": name, "Layers": []} for name in ("c.json", "d.json")]
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        (saved(tar({"../x": b""})), "has a path that leads out of it: ../x"),
+        (saved(tar({"x": (tarfile.LNKTYPE, "/etc/passwd")})), "has a hard link to no file"),
+        (saved(tar({"x": link("x"), "x/y": b""})), "has a loop of links"),
+        (saved(gzip.compress(tar({"x": b"1"}))[:-8]), "cannot be unpacked"),
+        (saved(tar({"x": b""})[:512] + b"damage" * 9000), "cannot be unpacked: it has a damaged"),
+        (saved(b"text"), "lacks a layer"),
+        (saved(tar(dict.fromkeys("abcdefghijk", b""))), "has more than the limit of 10 members"),
+        (saved() | {"c.json": b"["}, "has a damaged c.json"),
+        (saved() | {"c.json": b'{"os": "windows"}'}, "holds no image for Linux"),
+        (saved() | {"d.json": b"{}", "manifest.json": as_json(TWO)}, "holds 2 images"),
+        ({"notes.txt": b""}, "is not a container image"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_image_is_refused(members, message, monkeypatch):
+    monkeypatch.setattr(unpack, "MAX_MEMBERS", 10)
+    result = run("scan", write(members))
+    assert result.exit_code == 2
+    assert f"image.tar: {message}" in result.stderr

@@ -1,0 +1,36 @@
+import pytest
+
+from tests.environments import Prefix, report, run
+
+
+@pytest.fixture(autouse=True)
+def no_environment(monkeypatch, tmp_path):
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_EXE", "MAMBA_ROOT_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("file", "folder"), [("pyproject.toml", ".venv"), ("pixi.toml", ".pixi/envs/default")]
+)
+def test_a_project_stands_for_its_environment(tmp_path, monkeypatch, file, folder):
+    env = Prefix(tmp_path / folder)
+    (tmp_path / file).touch()
+    (tmp_path / "src").mkdir()
+    monkeypatch.chdir(tmp_path / "src")
+    for arguments in ([], [".."]):
+        assert f"Judged {env.root}\n" in run("scan", *arguments).stdout
+    assert f"The project's environment is {env.root}" in run("why", "main").stderr
+    active = Prefix(tmp_path / "active")
+    monkeypatch.setenv("CONDA_PREFIX", str(active.root))
+    assert report("scan")["prefix"] == str(active.root)
+
+
+def test_a_conda_environment_by_name(tmp_path, monkeypatch):
+    env, listed = Prefix(tmp_path / "mamba/envs/study"), Prefix(tmp_path / "elsewhere/old")
+    monkeypatch.setenv("MAMBA_ROOT_PREFIX", str(tmp_path / "mamba"))
+    (tmp_path / ".conda").mkdir()
+    (tmp_path / ".conda/environments.txt").write_text(f"{listed.root}\n{tmp_path}/gone\n")
+    assert report("scan", "-n", "study")["prefix"] == str(env.root)
+    assert report("scan", "-n", "old")["prefix"] == str(listed.root)
+    assert "named gone. The known ones are old and study" in run("scan", "-n", "gone").stderr
