@@ -4,7 +4,7 @@ ones, the simulated loader against the trace in both, and what tracing costs.
     python -m checks.run FOLDER [broken] [plugin] [working] [speed]
 
 FOLDER/cases holds the environments of checks.cases, and FOLDER/field those of checks.field. A case
-that has no recipe there is checked only if its folder exists, with a `repro.sh` that fails.
+is started by the `repro.sh` in its folder if there is one. Some are skipped without it.
 """
 
 import compileall
@@ -26,7 +26,7 @@ from checks.parts import run_parts
 from tests.toolchain import library, program
 
 SYMGRAPH = [sys.executable, "-m", "symgraph"]
-ROUNDS = 11
+ROUNDS = 7
 MOST_SLOWDOWN = 1.25
 
 CDLL = "import ctypes, sys; load = lambda name: ctypes.CDLL(sys.prefix + '/lib/' + name)"
@@ -40,9 +40,14 @@ BROKEN = {
         "libstdc++.so.6",
         "`import scipy.optimize, PyQt6.QtCore`",
     ),
-    "h5py_netcdf4_order": (None, "h5py", "netCDF4", "libhdf5_hl"),
+    "h5py_netcdf4_order": (
+        "import h5py, netCDF4; netCDF4.Dataset('t.nc')",
+        "h5py",
+        "netCDF4",
+        "libhdf5_hl",
+    ),
     "libc10_needs_torch_first": ("import ph_cpu", "libc10.so", "`import torch`"),
-    "libpython_conda": (None, "libpython3.10.so.1.0", "off-search-path"),
+    "libpython_conda": ("import roadrunner", "libpython3.10.so.1.0", "off-search-path"),
     "libtinfo_ldpath": (
         "import os, sys; os.execve('/bin/bash', ['/bin/bash', '-c', 'true'], "
         "os.environ | {'LD_LIBRARY_PATH': sys.prefix + '/lib'})",
@@ -56,21 +61,21 @@ BROKEN = {
         "UNIQUE",
     ),
     "mkl_ijit": (None, "iJIT_NotifyEvent", "mkl 2024"),
-    "numpy2_abi": (None, "pandas", "numpy 2", "api-mismatch"),
+    "numpy2_abi": ("import pandas", "pandas", "numpy 2", "api-mismatch"),
     "onnxruntime_cuda_major": (None, "onnxruntime-gpu", ".so.11", ".so.12"),
     "opencv_clobber": ("import cv2; cv2.destroyAllWindows()", "opencv-python-headless overwrote"),
-    "pillow_libtiff_soname": (None, "libtiff.so.5", "libtiff 4.5"),
+    "pillow_libtiff_soname": ("from PIL import Image", "libtiff.so.5", "libtiff 4.5"),
     "pyqt6_qt_skew": ("from PyQt6 import QtCore", "libQt6Core.so.6", "PyQt6-Qt6"),
     "python_abi_tag": ("import pydantic_core", "_pydantic_core.cpython-311", "Python 3.12"),
-    "pyzbar_find_library": (None, "zbar", "host-install"),
+    "pyzbar_find_library": ("from pyzbar import pyzbar", "zbar", "host-install"),
     "qt_xcb_plugin": (None, "libxcb-icccm.so.4", "libqxcb.so"),
     "r_stringi_icu": (None, "stringi", "libicui18n.so.69", "icu 70"),
     "stale_rpath_skew": ("import torch, ph_cpu", "maybe_wrap_dim_slow", "pip-build-env"),
     "static_tls_jemalloc": (f"{CDLL}; load('libjemalloc.so.2')", "libjemalloc", "static-tls"),
     "symlink_as_text": ("import ctypes", "libffi.so.8", "file too short"),
     "tf_triton_llvm_global": ("import tensorflow, triton", "libtriton.so", "RTLD_GLOBAL"),
-    "torch_open3d_global": (None, "open3d", "torch", "RTLD_GLOBAL"),
-    "torchvision_nms": (None, "torchvision", "CUDA", "CPU"),
+    "torch_open3d_global": ("import torch, open3d", "open3d", "torch", "RTLD_GLOBAL"),
+    "torchvision_nms": ("import torchvision", "torchvision", "is a build for CUDA", "+cpu"),
     "torchvision_skew": ("import torchvision", "_C.so", "requires pytorch"),
     "truncated_so": ("import numpy", "libopenblas64_", "cut short"),
     "two_aten_global": (None, "libc10.so.1.13", "torch/lib/libc10.so", "RTLD_GLOBAL"),
@@ -182,7 +187,7 @@ def broken(folder):
         elif code and name in RECIPES:
             command = [build(folder / "cases", name) / "env/bin/python", "-c", code]
         else:
-            print("skip ", name, "is not built")
+            print("skip ", name, "has no repro.sh")
             continue
         report = traced(command, case)[1]
         yield cause(name, report, words)

@@ -30,3 +30,12 @@ class RunReport(Report):
     """The library whose initialisers were running when a failed command's trace ended."""
     last_not_found: str | None
     """What a failed command's last dlopen asked for, if the loader did not find it."""
+
+    @property
+    def has_failed(self) -> bool:
+        return is_failure(self.status)
+
+
+def is_failure(status: int) -> bool:
+    """SIGHUP, SIGINT, SIGPIPE and SIGTERM say that somebody stopped the command."""
+    return status not in (0, 129, 130, 141, 143)

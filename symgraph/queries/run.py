@@ -16,7 +16,7 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.explanation import Conclusion, ExplainReport
 from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
-from symgraph.model.run import ProcessSummary, RunReport
+from symgraph.model.run import ProcessSummary, RunReport, is_failure
 from symgraph.model.text import count
 from symgraph.queries.program_verdict import ProgramVerdict
 from symgraph.queries.reports import Verdict
@@ -25,8 +25,6 @@ from symgraph.runtime.trace.processes import RealProcess, processes_of
 from symgraph.runtime.trace.recording import Recording
 
 MOST_PROCESSES = 100
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE)
-"""These say that somebody stopped the command, and not that it failed."""
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
 
 
@@ -48,8 +46,7 @@ def judge_run(
             f"{command[0]}: nothing was traced, as no process ran under glibc's loader. "
             "`symgraph scan` and `symgraph explain` work without a trace"
         )
-    has_failed = recording.status not in (0, *(128 + number for number in _STOPS))
-    ending = Ending(has_failed, recording.errors.decode(errors="replace"))
+    ending = Ending(is_failure(recording.status), recording.errors.decode(errors="replace"))
     unchecked = set(_left_out(command[0], recording, processes))
     distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_interest)
     judged = []

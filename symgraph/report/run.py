@@ -22,7 +22,7 @@ def _run_lines(report: RunReport, width: int, verbose: bool) -> Iterator[Text]:
         yield from wrapped(f"It ended while it initialised {report.interrupted_load}.", width)
     if report.is_guess:
         yield from wrapped("The trace does not show why. These findings could be the cause.", width)
-    elif report.status and not report.errors:
+    elif report.has_failed and not report.errors:
         if report.last_not_found:
             yield from wrapped(
                 f"The last library that it asked for, {report.last_not_found}, was not found. "

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 
+from symgraph.analysis.embedders import embeds_python
 from symgraph.analysis.opening import build_world
 from symgraph.analysis.world import World
 from symgraph.binary.store import Store
@@ -27,7 +28,8 @@ def world_of(real: RealProcess, program: str, options: Options, store: Store) ->
     location.files.under([os.path.abspath(path) for path in present])  # parses them side by side
     options = replace(options, variables=_variables(real, program, location.files))
     environment, target = identify(location, options)
-    python = environment.python if is_python else None
+    has_python = is_python or embeds_python(program, location.files.binary(program))
+    python = environment.python if has_python else None
     return build_world(environment, target, options, program=program, python=python)
 
 
