@@ -21,6 +21,10 @@ class RealProcess:
     has_own_variables: bool
     """If not, they are inherited ones, and the trace must supply those of the loader."""
 
+    @property
+    def name(self) -> str:
+        return self.program or self.trace.start.name
+
 
 def processes_of(recording: Recording) -> Iterator[RealProcess]:
     """In the order in which they started."""

@@ -145,6 +145,7 @@ USER = ("undefined-symbol", "libuser.so")
         ("n:./libplugin.so x:3", 3, [("error", *PLUGIN)]),
         ("n:./libplugin.so", 0, [("warning", *PLUGIN)]),
         ("n:./libplugin.so n:./libplain.so x:3", 3, [("warning", *PLUGIN)]),
+        ("n:./libplugin.so x:130", 130, [("warning", *PLUGIN)]),
         ("f: n:./libplugin.so", 0, [("warning", *PLUGIN)]),
         ("n:./libplugin.so n:sub/libhelper.so n:./libplugin.so", 0, []),
         ("n:libnone.so p: x:3", 3, [("error", "missing-library", "libnone.so")]),
@@ -209,6 +210,24 @@ def test_a_conflict_is_cut_down_to_the_imports_that_cause_it(tmp_path):
     assert report["prefix"] == str(prefix.root)
     assert report["findings"][0]["steps"] == ["first", "second"]
     assert "`import second, first`" in report["findings"][0]["fix"]
+
+
+def test_what_the_command_printed_names_a_cause_that_the_loader_never_saw(tmp_path):
+    prefix = Prefix(tmp_path / "env")
+    module = prefix.extension("demo._ext", suffix=".cpython-39-x86_64-linux-gnu.so")
+    source = prefix.module("demo/__init__.py", "import demo._ext")
+    Path("log").write_text(
+        f'Traceback (most recent call last):\n  File "{source}", line 1, in <module>\n'
+        "    import demo._ext\nModuleNotFoundError: No module named 'demo._ext'\n"
+    )
+    script = f"{prefix.python} {prefix.extension('other')} ./libplain.so; cat log >&2; exit 1"
+    assert problems("sh", "-c", script) == (1, [("error", "unloadable-file", module.name)])
+
+
+def test_a_message_of_an_untraced_process_is_unchecked():
+    status, report = run("env", "-i", "./needy")
+    assert status == 127
+    assert "libhelper.so" in str(report["unchecked"]) + str(report["findings"])
 
 
 def test_the_page_shows_the_process():
