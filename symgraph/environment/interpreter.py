@@ -17,6 +17,7 @@ from symgraph.environment.prefix import (
     standard_libraries,
 )
 from symgraph.environment.python import Python
+from symgraph.environment.site_folders import listed_folders, path_file, site_folders, user_site
 
 PLATFORMS = {Format.ELF: "linux", Format.MACHO: "darwin", Format.PE: "win32"}
 _EXECUTABLES = ("bin/python3", "bin/python", "bin/pypy3", "python.exe", "Scripts/python.exe")
@@ -63,15 +64,22 @@ def find_python(
         # A virtual environment's python.exe only launches the base's.
         has_base = name[0] in filesystem.entries(base)
         executable = find_executable(base, filesystem) if has_base else None
-        libraries = [os.path.join(base, "DLLs"), os.path.join(base, "Lib")]
-    else:
-        roots = [os.path.join(base, lib, name[0]) for lib in ("lib", "lib64")]
-        libraries = [*roots, *(os.path.join(root, "lib-dynload") for root in roots)]
-    sites = _site_folders(prefix, name[0]) if base != prefix else []
-    user_site = _user_site(name[0], variables, filesystem) if shares_base else None
+    embedded = path_file(base, filesystem)
+    home = "" if embedded or not binary else variables.get("PYTHONHOME", "")
+    moved = filesystem.locate(home if name.re is _WINDOWS_RUNTIME else home.partition(":")[0])
+    is_moved = bool(home) and _has_standard_library(moved, name, filesystem)
+    sites = site_folders(prefix, name[0], filesystem) if base != prefix else []
+    base = (filesystem.real(moved) or base) if is_moved else base
+    own = user_site(base, name[0], target.machine, variables, filesystem) if shares_base else None
     if shares_base:
-        sites += [*filter(None, [user_site]), *_site_folders(base, name[0])]
-    library_folders = _existing(libraries, filesystem)
+        sites += [*filter(None, [own]), *site_folders(base, name[0], filesystem)]
+    if embedded:
+        listed, imports_site = listed_folders(embedded, filesystem)
+        sites, own = ([*listed, *sites], own) if imports_site else (listed, None)
+    library_folders = _existing(_library_folders(base, name), filesystem)
+    suffixes = extension_suffixes(
+        version, target, name[3], _own_suffix(library_folders, filesystem)
+    )
     return Python(
         executable=executable if binary else None,
         version=version,
@@ -81,10 +89,10 @@ def find_python(
         base_prefix=base,
         library_folders=library_folders,
         site_folders=_existing(sites, filesystem),
-        user_site=user_site,
-        extension_suffixes=extension_suffixes(
-            version, target, name[3], _own_suffix(library_folders, filesystem)
-        ),
+        user_site=own,
+        extension_suffixes=suffixes,
+        is_isolated=embedded is not None,
+        empty_home=home if home and not is_moved else None,
     )
 
 
@@ -127,12 +135,22 @@ def extension_suffixes(
     if target.format is Format.PE:
         return (f".cp{tag.rstrip('m')}-{_WINDOWS_MACHINES.get(target.machine)}.pyd", ".pyd")
     system = "darwin" if target.format is Format.MACHO else f"{target.machine}-linux-gnu"
-    return (own or f".cpython-{tag}-{system}.so", ".abi3.so", ".so")
+    own = own or f".cpython-{tag}-{system}.so"
+    if own.startswith(".pypy"):
+        return (own,)
+    if version < (3, 15):
+        return (own, ".abi3.so", ".so")
+    platform = own.split("-", 2)[-1]
+    stable = ["abi3t"] if threading else ["abi3", "abi3t"]
+    return (own, *(end for abi in stable for end in (f".{abi}-{platform}", f".{abi}.so")), ".so")
 
 
 def broken_interpreter(python: Python, files: Files) -> NativeFile | None:
-    """The environment's Python, if it is damaged or is a link to nothing."""
+    """The environment's Python, if it is damaged, is a link to nothing, or has a wrong home."""
     filesystem = files.filesystem
+    if python.empty_home and python.executable:
+        reason = f"finds no standard library in {python.empty_home}, which PYTHONHOME names"
+        return NativeFile(python.executable, Unreadable(Defect.NOT_BINARY, reason))
     executable = find_executable(python.prefix, filesystem)
     if executable is None or python.executable or _is_script(executable, filesystem):
         return None
@@ -141,7 +159,7 @@ def broken_interpreter(python: Python, files: Files) -> NativeFile | None:
         is_damaged = isinstance(file.content, Unreadable) and file.content.defect in DAMAGE
         return file if is_damaged else None
     # An environment from another machine has its base interpreter there.
-    if filesystem.sysroot or python.platform != sys.platform:
+    if (filesystem.sysroot and not filesystem.image) or python.platform != sys.platform:
         return None
     target = filesystem.end_of_links(executable)
     reason = f"is a link to {target}, which is gone. Install it, or recreate the environment"
@@ -180,24 +198,20 @@ def _versioned_name(
     return max(candidates, key=lambda m: (m[0] in whole, int(m[1]), int(m[2])), default=None)
 
 
-def _user_site(name: str, variables: Mapping[str, str], filesystem: FileSystem) -> str | None:
-    home = variables.get("HOME")
-    base = variables.get("PYTHONUSERBASE") or (home and os.path.join(home, ".local"))
-    if not base or variables.get("PYTHONNOUSERSITE", "0") not in ("", "0"):
-        return None
-    return filesystem.real(os.path.join(filesystem.locate(base), "lib", name, "site-packages"))
+def _library_folders(base: str, name: re.Match[str]) -> list[str]:
+    if name.re is _WINDOWS_RUNTIME:
+        layouts = ("DLLs", "Lib", "lib/python", "lib/python/lib-dynload")
+        return [os.path.join(base, *layout.split("/")) for layout in layouts]
+    roots = [os.path.join(base, lib, name[0]) for lib in ("lib", "lib64")]
+    return [*roots, *(os.path.join(root, "lib-dynload") for root in roots)]
 
 
-def _site_folders(prefix: str, name: str) -> list[str]:
-    layouts = (
-        ("lib64", name, "site-packages"),
-        ("lib", name, "site-packages"),
-        ("Lib", "site-packages"),
-        # Debian's.
-        ("local", "lib", name, "dist-packages"),
-        ("lib", "python3", "dist-packages"),
-    )
-    return [os.path.join(prefix, *layout) for layout in layouts]
+def _has_standard_library(home: str, name: re.Match[str], filesystem: FileSystem) -> bool:
+    """Python needs `encodings` to start, in a folder or in an archive."""
+    archive = f"python{name[1]}{name[2]}{name[3]}.zip"
+    paths = [os.path.join(folder, "encodings") for folder in _library_folders(home, name)]
+    paths += [os.path.join(home, archive), os.path.join(home, "lib", archive)]
+    return any(map(filesystem.real, paths))
 
 
 def _existing(folders: list[str], filesystem: FileSystem) -> tuple[str, ...]:

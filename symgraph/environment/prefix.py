@@ -5,6 +5,7 @@ import re
 from pathlib import PurePath
 
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.site_folders import path_file
 
 STANDARD_LIBRARY = re.compile(r"(?:python|pypy)(\d)\.(\d+)(t?)")
 _IN_PYTHON_FOLDER = re.compile(r"lib(64)?/(python|pypy)\d|Lib/|DLLs/")
@@ -31,7 +32,7 @@ def prefix_holding(path: str, filesystem: FileSystem) -> str | None:
     """The nearest environment that `path` is, or lies in."""
     for folder in map(str, (PurePath(path), *PurePath(path).parents)):
         markers = (os.path.join(folder, name) for name in ("conda-meta", "pyvenv.cfg"))
-        if any(map(filesystem.real, markers)):
+        if any(map(filesystem.real, markers)) or _is_embedded(folder, filesystem):
             return folder
         # /usr holds a Python, and much that has nothing to do with it.
         inside = PurePath(path).relative_to(folder).as_posix()
@@ -46,11 +47,18 @@ def prefix_of_interpreter(executable: str, filesystem: FileSystem) -> str | None
     for path in filter(None, (executable, filesystem.real(executable))):
         for folder in map(str, PurePath(path).parents[:2]):
             is_venv = filesystem.is_file(os.path.join(folder, "pyvenv.cfg"))
-            if is_venv or (
-                path == filesystem.real(path) and standard_libraries(folder, filesystem)
+            if (
+                is_venv
+                or _is_embedded(folder, filesystem)
+                or (path == filesystem.real(path) and standard_libraries(folder, filesystem))
             ):
                 return folder
     return None
+
+
+def _is_embedded(folder: str, filesystem: FileSystem) -> bool:
+    is_python = filesystem.is_file(os.path.join(folder, "python.exe"))
+    return is_python and path_file(folder, filesystem) is not None
 
 
 def activated_prefix() -> str | None:

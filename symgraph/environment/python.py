@@ -22,3 +22,7 @@ class Python:
     extension_suffixes: tuple[str, ...]
     user_site: str | None = None
     """The one among them that is in the user's home folder."""
+    is_isolated: bool = False
+    """A `._pth` file makes it ignore PYTHONPATH and PYTHONHOME."""
+    empty_home: str | None = None
+    """PYTHONHOME, if that has no standard library for it, so that it cannot start."""

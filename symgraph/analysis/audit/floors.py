@@ -53,7 +53,8 @@ def is_extension(file: NativeFile) -> bool:
     if file.binary is None or file.binary.kind is Kind.PROGRAM:
         return False
     module, exports = os.path.basename(file.path).partition(".")[0], file.binary.exports
-    return any(len(exports.find(f"{start}{module}")) for start in ("PyInit_", "_PyInit_"))
+    starts = ("PyInit_", "_PyInit_", "PyModExport_", "_PyModExport_")
+    return any(len(exports.find(start + module)) for start in starts)
 
 
 def _demands(file: NativeFile, platform: Platform, is_wheel: bool) -> Iterator[Demand]:

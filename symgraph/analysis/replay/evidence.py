@@ -108,7 +108,8 @@ def _step(load: Replayed, world: World) -> tuple[Step, str]:
     module = runtime.module_name(path) if runtime and path else None
     found = runtime.find_module(module) if runtime and module else None
     root, leaf = load.outcome.root, (module or "").rpartition(".")[2]
-    is_extension = root is None or len(root.binary.exports.find(f"PyInit_{leaf}"))
+    entries = (f"PyInit_{leaf}", f"PyModExport_{leaf}")
+    is_extension = root is None or any(len(root.binary.exports.find(each)) for each in entries)
     if module and found and real(found) == path and is_extension:
         return Step(module, is_module=True), found
     name = os.path.abspath(root.path if root else call.name) if root or path else call.name

@@ -73,7 +73,10 @@ def _refused(group: list[_Refusal], context: Context) -> Symptom:
     reasons = {same[0].file: same[0].reason for same in grouped(group, lambda each: each.file)}
     is_no_library = file.binary is None or file.binary.kind is Kind.PROGRAM
     actions = restore(owner, file.path)
-    if _is_damaged(file):
+    python = context.environment.python
+    if python and python.empty_home and file.path == python.executable:
+        cause = Cause(kind="variable", actions=(unset_variable("PYTHONHOME"),))
+    elif _is_damaged(file):
         cause = Cause(kind="damaged-file", package=owner, actions=actions, key=files_key(owner))
     elif is_no_library and not (group[0].failed.failure.requester or context.loader.foreign(file)):
         cause = Cause(
@@ -84,7 +87,7 @@ def _refused(group: list[_Refusal], context: Context) -> Symptom:
         cause = first_overwritten([file.path], context) or cause
     return FilesRefused(
         reasons,
-        _is_damaged(file),
+        cause.kind == "damaged-file",
         subject=file,
         reach=group[0].reach,
         cause=cause,

@@ -28,7 +28,7 @@ from symgraph.queries.reports import Verdict, files_of
 # These let a process run on with the wrong code.
 SILENT_RULES = ("duplicate-provider", "shadowed-library", "duplicate-runtime", "clobbered-file")
 _HARMLESS_RULES = ("stale-rpath",)
-_VERSION_AND_SUFFIX = re.compile(r"(?:-[0-9a-f]{8}|[-.]\d|\.(?:so|dylib|dll|pyd|abi3)\b).*")
+_VERSION_AND_SUFFIX = re.compile(r"(?:-[0-9a-f]{8}|[-.]\d|\.(?:so|dylib|dll|pyd|abi3t?)\b).*")
 _DEEPEST = 4
 
 

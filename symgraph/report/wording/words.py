@@ -26,7 +26,7 @@ from symgraph.repair.shell import shell_line
 from symgraph.report.wording.actions import in_words
 
 MOST_ITEMS = 5
-_PYTHON_SUFFIX = re.compile(r"\.(cpython-|cp\d|abi3\.).*")
+_PYTHON_SUFFIX = re.compile(r"\.(cpython-|cp\d|abi3t?[.-]).*")
 
 
 class Wording(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from symgraph.environment.filesystem import DirEntry, FileSystem, is_under
 from symgraph.environment.python import Python
 
-_EXTENSION = re.compile(r"(\w+)(?:\.(?:abi3|(?:cpython-|cp\d|pypy|graalpy)[\w-]*))?\.(?:so|pyd)")
+_EXTENSION = re.compile(r"(\w+)(?:\.(?:abi3|cpython-|cp\d|pypy|graalpy)[\w-]*)?\.(?:so|pyd)")
 _MAX_NAMESPACE_DEPTH = 3
 _MAX_NAME = 1000
 

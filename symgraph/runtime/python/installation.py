@@ -35,9 +35,10 @@ class Installation:
         if self.is_windows:  # where `os.environ` has its names in capitals, and always a PATH
             variables = {"PATH": ""} | {name.upper(): value for name, value in variables.items()}
         self.variables = variables
-        self.variables_used: set[str] = {"PYTHONPATH"}
+        self.variables_used: set[str] = {"PYTHONPATH", "PYTHONHOME"}
         """Those that the code read on its way to a load."""
-        listed = variables.get("PYTHONPATH", "").split(";" if self.is_windows else ":")
+        written = "" if python.is_isolated else variables.get("PYTHONPATH", "")
+        listed = written.split(";" if self.is_windows else ":")
         self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
         self.site = read_site(python, filesystem, self.leading)
         self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)

@@ -17,6 +17,8 @@ def _refused(symptom: FilesRefused, words: Words) -> Wording:
     user = failed.failure.requester.file if failed.failure.requester else None
     if symptom.is_damaged:
         headline, fix = f"{name} is damaged", None
+    elif symptom.cause.kind == "variable":
+        headline, fix = "Python cannot start", words.do(symptom.cause.actions[0])
     elif symptom.cause.kind == "not-a-library":
         headline, fix = f"{name} is not a library", "name a shared library"
     else:

@@ -8,6 +8,7 @@ from symgraph.runtime.python.interpreter import (
     budget,
     calls,
     classes,
+    lazy,
     loops,
     objects,
     operators,
@@ -53,7 +54,7 @@ def _name(machine: Machine, node: nodes.Name, frame: Frame) -> Value:
     if name in _BUILT_INS and name not in frame.module.slots:
         return _BUILT_INS[name]
     if (value := machine.read(frame.module, name)) is not UNBOUND:
-        return value.value if type(value) is Maybe else value
+        return lazy.used(machine, value.value if type(value) is Maybe else value)
     return _missing_name(machine, name, frame)
 
 

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from symgraph.runtime.python.finder import absolute_name
-from symgraph.runtime.python.interpreter import calls, loops, objects
+from symgraph.runtime.python.interpreter import calls, lazy, loops, objects
 from symgraph.runtime.python.interpreter.machine import Frame, Machine
 from symgraph.runtime.python.interpreter.models import CLASSES, MODELS
 from symgraph.runtime.python.library.constants import ALIASES, constants
@@ -35,6 +35,8 @@ def import_module(machine: Machine, name: str, package: str = "") -> Value:
 
 
 def run_import(machine: Machine, node: nodes.Import, frame: Frame) -> None:
+    if lazy.defer(machine, node, frame):
+        return
     module = import_module(machine, node.module, frame.module.package)
     if not node.names:
         top = node.module.partition(".")[0]
@@ -53,7 +55,7 @@ def import_from(machine: Machine, module: Value, name: str, must_exist: bool = T
         value = objects.attribute(machine, module, name)
         return UNKNOWN if value is UNBOUND else value
     if name in module.slots and not module.is_standard:
-        return surely(machine.read(module, name))
+        return lazy.used(machine, surely(machine.read(module, name)))
     importer, dotted = machine.importer, f"{module.name}.{name}"
     finder, folders = machine.installation.finder, importer.folders(module)
     known = [folder for folder in folders if isinstance(folder, str)]
@@ -102,7 +104,7 @@ def attribute(machine: Machine, module: Module, name: str) -> Value:
     if module.is_standard:
         return _of_standard(machine, module, name)
     if (value := machine.read(module, name)) is not UNBOUND:
-        return surely(value)
+        return lazy.used(machine, surely(value))
     if name == "__dict__":
         return Dict(module)
     dotted, modules = f"{module.name}.{name}", machine.installation.modules

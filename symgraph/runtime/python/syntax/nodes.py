@@ -143,6 +143,7 @@ class Import(Node):
     alias: str | None = None
     names: list[tuple[str, str]] = []
     """Of a `from` import: each name with its alias."""
+    is_lazy: bool = False
 
 
 class If(Node):

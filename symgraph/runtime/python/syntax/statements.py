@@ -25,6 +25,7 @@ _DEFINITIONS = ("function_definition", "class_definition", "decorated_definition
 _KEYWORDS = ("return", "raise", "break", "continue", "delete", "global", "nonlocal")
 _CHANGE = re.compile(rb"environ(?!\.get\b|\.copy|ment|[ :)\n])|sys\.path(?:\.| ?\+?=[^=]|\[)")
 _STORE = re.compile(rb"\] ?=[^=]|[+|]=|\.(?:a(?:dd|ppend)|extend|insert|setdefault|update)\(")
+_LAZY_IMPORT = re.compile(rb"((?:^|[;:])[ \t]*)(lazy[ \t]+)(import|from)\b", re.M)
 _SUBJECT = Name("<subject>")
 
 
@@ -57,7 +58,10 @@ def _language() -> tree_sitter.Language:
 
 def _tree(source: bytes) -> tuple[Tree, bytes]:
     source = without_comment_lines(source)
-    return tree_sitter.Parser(_language()).parse(source).root_node, source
+    known = source
+    if b"lazy " in source:  # the grammar lacks this word, so the next one takes its place
+        known = _LAZY_IMPORT.sub(lambda m: m[1] + m[3] + b" " * len(m[2]), source)
+    return tree_sitter.Parser(_language()).parse(known).root_node, source
 
 
 class _Reader(ExpressionReader):
@@ -197,14 +201,18 @@ class _Reader(ExpressionReader):
             (self._dotted(field(part, "name")), part.child_by_field_name("alias"))
             for part in tree.children_by_field_name("name")
         ]
+        is_lazy = self.source.startswith(b"lazy", tree.start_byte)
         if tree.type == "import_statement":
             self._imports += [name for name, _ in named]
-            return [nodes.Import(line, name, alias and self.text(alias)) for name, alias in named]
+            return [
+                nodes.Import(line, name, alias and self.text(alias), [], is_lazy)
+                for name, alias in named
+            ]
         module = self._dotted(field(tree, "module_name"))
         names = [(name, self.text(alias) if alias else name) for name, alias in named]
         package = module if module.endswith(".") else f"{module}."
         self._imports += [package + name for name, _ in names]
-        return [nodes.Import(line, module, None, names or [("*", "*")])]
+        return [nodes.Import(line, module, None, names or [("*", "*")], is_lazy)]
 
     def _dotted(self, tree: Tree) -> str:
         return "".join(self.text(tree).replace("\\", "").split())

@@ -1,0 +1,83 @@
+"""Where each kind of Python installation keeps its packages."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from symgraph.environment.filesystem import FileSystem
+
+_CONDA_RECORD = re.compile(r"python-\d.*\.json")
+_DECLARED_SITE = re.compile(r'"python_site_packages_path":\s*"([^"\\]+)"')
+_FRAMEWORK = re.compile(r"\.framework/Versions/(\d+\.\d+)$")
+_WINDOWS_VARIANTS = {"aarch64": "-arm64", "i686": "-32"}
+
+
+def site_folders(prefix: str, name: str, filesystem: FileSystem) -> list[str]:
+    """Those that it may have. `name` is that of the standard library's folder."""
+    layouts = [
+        f"lib64/{name}/site-packages",
+        f"lib/{name}/site-packages",
+        "Lib/site-packages",
+        # Debian's.
+        f"local/lib/{name}/dist-packages",
+        "lib/python3/dist-packages",
+    ]
+    if _is_fedoras(prefix, name, filesystem):
+        layouts[:0] = (f"local/{layout}" for layout in layouts[:2])
+    layouts[:0] = _declared_to_conda(prefix, filesystem)
+    return [os.path.join(prefix, *layout.split("/")) for layout in layouts]
+
+
+def user_site(
+    base: str, name: str, machine: str, variables: Mapping[str, str], filesystem: FileSystem
+) -> str | None:
+    """`name` is that of the standard library's folder, or on Windows of the runtime's DLL."""
+    if variables.get("PYTHONNOUSERSITE", "0") not in ("", "0"):
+        return None
+    if name.endswith(".dll"):
+        version = name.removesuffix(".dll").capitalize() + _WINDOWS_VARIANTS.get(machine, "")
+        variable, outer, inner = "APPDATA", "Python", version
+    elif framework := _FRAMEWORK.search(base):
+        variable, outer, inner = "HOME", f"Library/Python/{framework[1]}", "lib/python"
+    else:
+        variable, outer, inner = "HOME", ".local", f"lib/{name}"
+    home = variables.get(variable)
+    top = variables.get("PYTHONUSERBASE") or (home and os.path.join(home, outer))
+    if not top:
+        return None
+    return filesystem.real(os.path.join(filesystem.locate(top), inner, "site-packages"))
+
+
+def path_file(prefix: str, filesystem: FileSystem) -> str | None:
+    """The `._pth` file of an embedded Python, which replaces its whole search path."""
+    names = (name for name in filesystem.entries(prefix) if name.endswith("._pth"))
+    # The one named after the DLL goes before the one named after the program.
+    found = max((name for name in names if name.startswith("python")), key=len, default=None)
+    return found and os.path.join(prefix, found)
+
+
+def listed_folders(file: str, filesystem: FileSystem) -> tuple[list[str], bool]:
+    """The entries of a `._pth` file, and whether it asks for the usual site folders too."""
+    lines = [
+        line.partition("#")[0].strip() for line in filesystem.text_or_nothing(file).split("\n")
+    ]
+    written = (line.replace("\\", "/") for line in lines if line and not line.startswith("import "))
+    folders = (os.path.join(os.path.dirname(file), filesystem.locate(each)) for each in written)
+    return [*filter(filesystem.is_dir, folders)], "import site" in lines
+
+
+def _is_fedoras(prefix: str, name: str, filesystem: FileSystem) -> bool:
+    """Its `site` adds /usr/local, except while a package is being built."""
+    if os.path.basename(prefix) != "usr":
+        return False
+    files = (os.path.join(prefix, lib, name, "site.py") for lib in ("lib64", "lib"))
+    return any("RPM_BUILD_ROOT" in filesystem.text_or_nothing(file) for file in files)
+
+
+def _declared_to_conda(prefix: str, filesystem: FileSystem) -> list[str]:
+    """By CEP 17, Python's record may name the folder. It must lie inside the prefix."""
+    folder = os.path.join(prefix, "conda-meta")
+    records = filter(_CONDA_RECORD.fullmatch, filesystem.entries(folder))
+    texts = (filesystem.text_or_nothing(os.path.join(folder, name)) for name in records)
+    found = [path for text in texts for path in _DECLARED_SITE.findall(text)]
+    return [path for path in found if not (path.startswith("/") or ".." in path or ":" in path)]
