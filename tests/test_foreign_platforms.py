@@ -143,3 +143,59 @@ def test_load_gives_the_loaders_own_text(windows):
     dll(windows / "Library/bin/b.dll", ["other"])
     (step,) = report("load", "pkg", "--prefix", windows)["steps"]
     assert step["error"].endswith("importing m: The specified procedure could not be found.")
+
+
+def step_error(prefix, source, *options):
+    write(prefix / "Lib/site-packages/pkg/__init__.py", f"import ctypes, os\n{source}")
+    return report("load", "pkg", "--prefix", prefix, *options)["steps"][0]["error"]
+
+
+def test_each_call_searches_as_its_flags_say(windows):
+    folder = f"{str(windows / 'Lib/site-packages/pkg.libs')!r}"
+    added, on_path = f"os.add_dll_directory({folder})", f"os.environ['PATH'] += ';' + {folder}"
+    safe, standard = "ctypes.CDLL('a')", "ctypes.CDLL('a', winmode=0)"
+    loads = {
+        f"{added}; {safe}": True,
+        f"{added}; {standard}": False,
+        f"{on_path}; {safe}": False,
+        f"{on_path}; {standard}": True,
+        f"with {added}: {safe}": True,
+        f"with {added}: pass\n{safe}": False,
+        f"ctypes.windll.kernel32.SetDllDirectoryW({folder}); {standard}": True,
+        f"try: os.add_dll_directory('/absent')\nexcept FileNotFoundError: {added}\n{safe}": True,
+        f"try: os.add_dll_directory('.')\nexcept OSError: {added}\n{safe}": True,
+    }
+    assert {source: step_error(windows, source) is None for source in loads} == loads
+
+
+def test_a_forwarder_behind_a_delay_load_needs_activation(windows):
+    folder = windows / "Library/bin"
+    dll(folder / "b.dll", ["g=mkl_rt.g"])
+    dll(folder / "mkl_rt.dll", ["g"])
+    dll(folder / "mkl_intel_thread.dll", imports={"iomp.dll": ["h"]}, delayed=["iomp.dll"])
+    dll(folder / "iomp.dll", ["h=omp.h"])
+    dll(folder / "omp.dll", ["h"])
+    assumed = report("scan", windows)
+    assert not assumed["findings"]
+    assert any("activated" in each["reason"] for each in assumed["unchecked"])
+    assert not problems("scan", windows, "-e", f"PATH={folder};C:\\Windows")
+    (finding,) = problems("scan", windows, "-e", "PATH=C:\\Windows")
+    assert (finding["severity"], finding["cause"]["kind"]) == ("warning", "not-activated")
+    assert "0xc06d007f (omp.dll)" in finding["loader_message"]
+
+
+def test_windows_has_a_user_site_under_appdata(windows, tmp_path):
+    write(tmp_path / "Python/Python311/site-packages/mine.py")
+    found = report("load", "mine", "--prefix", windows, "-e", f"APPDATA={tmp_path}")
+    assert found["steps"][0]["error"] is None
+
+
+def test_an_embedded_python_searches_only_what_it_lists(windows):
+    (windows / "conda-meta").rename(windows / "other")
+    site = (windows / "Lib/site-packages").rename(windows / "packages")
+    (windows / "Library/bin/b.dll").rename(windows / "b.dll")
+    command = ("load", "pkg", "--exe", windows / "python.exe", "-e", f"PYTHONPATH={site}")
+    write(windows / "python311._pth", "python311.zip\n.\n#import site\n")
+    assert report(*command)["steps"][0]["error"] == "No module named 'pkg'"
+    write(windows / "python311._pth", "python311.zip\r\n.\\packages\r\n")
+    assert report(*command)["steps"][0]["error"] is None

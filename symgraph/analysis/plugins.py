@@ -34,6 +34,7 @@ class Hosts:
                 # Its host is the copy that it is linked to, and of several the nearest.
                 names = _needed(file)
                 linked = [host for host in hosts if host.binary and host.binary.soname in names]
+                linked = linked if plugin.is_linked else hosts
                 if host := max(linked, key=lambda h: _nearness(h, file), default=None):
                     run = self._open(file, self._runs[host][0])
                     yield replace(run, action=plugin.task)

@@ -13,6 +13,7 @@ _HARMLESS_RULES = ("clobbered-file", "duplicate-runtime", "needs-preload", "stal
 _HARMLESS_CAUSES = (
     "host-library",
     "import-order",
+    "not-activated",
     "not-installed",
     "not-linked",
     "off-search-path",

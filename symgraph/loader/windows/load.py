@@ -25,6 +25,7 @@ from symgraph.loader.two_level import OFF_DISK, ImportGroup, PendingLoad, Scope,
 from symgraph.loader.windows import messages, system
 from symgraph.loader.windows.messages import ErrorCode, WindowsMessages
 from symgraph.loader.windows.search import (
+    ACTIVATED,
     PYTHON_DLL,
     DllFolder,
     DllSearchResult,
@@ -135,8 +136,13 @@ class WindowsLoad(PendingLoad):
             self.failures.append(failure)
             return Link(dependency, None, NOT_FOUND)
         assert result.found
+        self._note_activation(result.found)
         image = self.loaded.get(result.found.file) or self.add(result.found.image(requester))
         return Link(dependency, image, result.found.place.via)
+
+    def _note_activation(self, found: FoundDll) -> None:
+        if found.place.via == ACTIVATED and self._wording.opened is not None:
+            self.unchecked.append((found.file, "is found only if the environment is activated"))
 
     def _is_unread(self, result: DllSearchResult) -> bool:
         """Mark as unchecked a file that could not be read, and that may be fine."""
@@ -199,15 +205,19 @@ class WindowsLoad(PendingLoad):
             self.links[image] += (link,)
             wanted = self._wanted(image.binary).get(dependency.name)
             if wanted is not None and provider is not None:
-                follow = partial(self._follow_delayed, {})
+                follow = partial(self._follow_delayed, image, {})
                 bindings, missing = _resolve(image, wanted, provider, follow, messages.delayed)
                 self.bindings[image] += bindings if link.image else []
                 self.warnings += missing
 
-    def _follow_delayed(self, known: dict[str, Scope], forwarder: Image, name: str) -> Scope:
+    def _follow_delayed(
+        self, importer: Image, known: dict[str, Scope], forwarder: Image, name: str
+    ) -> Scope:
         """Without the DLL that it is forwarded to, it is the function that is not found."""
         if name not in known:
-            _, target = self._seek_delayed(forwarder, Dependency(name), ErrorCode.PROC_NOT_FOUND)
+            dependency = Dependency(name, Need.DELAYED)
+            link, target = self._seek_delayed(forwarder, dependency, ErrorCode.PROC_NOT_FOUND)
+            self.links[importer] += (link,)
             known[name] = Scope((target,)) if target else OFF_DISK
         return known[name]
 
@@ -216,7 +226,10 @@ class WindowsLoad(PendingLoad):
     ) -> tuple[Link, Image | None]:
         if link := self._without_search(dependency):
             return link, link.image
-        result = self._search.look(dependency.name, self._delayed_places)
+        places = self._delayed_places
+        if system.OWN_FOLDER_FIRST.match(ntpath.basename(image.path).lower()):
+            places = [DllFolder("its own folder", ntpath.dirname(image.path)), *places]
+        result = self._search.look(dependency.name, places)
         if result.assumed or self._is_unread(result):
             return Link(dependency, None, ASSUMED), None
         if failure := self._failure(
@@ -225,6 +238,7 @@ class WindowsLoad(PendingLoad):
             self.warnings.append(failure)
             return Link(dependency, None, NOT_FOUND), None
         assert result.found
+        self._note_activation(result.found)
         return Link(dependency, None, AT_FIRST_CALL), result.found.image(image)
 
     def _warn_of_other_copies(self, requester: Image, name: str, winner: FoundDll) -> None:

@@ -50,6 +50,8 @@ class WindowsProcess(Process):
         if "." not in ntpath.basename(name):
             name += ".dll"
         path = name.replace("\\", "/") if ntpath.dirname(name) else None
+        if wording.module is not None and "python3.dll" not in self._loaded:
+            self._open_stable_abi()
         load = self._begin(mode, path, wording)
         root = load.open_path(path) if path else load.link(Dependency(name), None).image
         if Mode.NOLOAD in mode:
@@ -84,6 +86,12 @@ class WindowsProcess(Process):
         return WindowsLoad(
             self._search, self._wanted, self.program, self._loaded, places, later, wording
         )
+
+    def _open_stable_abi(self) -> None:
+        """Python loads its own python3.dll before any extension can bring another."""
+        folder = ntpath.dirname(self._settings.program or "")
+        if self._settings.is_python and (hit := self._search.disk.find(folder, "python3.dll")):
+            self.open(hit[0])
 
     def _refuse_other_python(self, module: Image, load: WindowsLoad) -> None:
         """Python checks this once the module has loaded, but it is the cause even if that fails."""

@@ -21,9 +21,12 @@ from symgraph.loader.windows.disk import WindowsDisk
 ADDED = "added DLL folder"
 SYSTEM32 = "System32"
 PATH = "PATH"
+ACTIVATED = "activated conda prefix"
 PYTHON_DLL = re.compile(r"python3(\d+)t?(?:_d)?\.dll", re.IGNORECASE)
 CONDA_SWITCH = "CONDA_DLL_SEARCH_MODIFICATION_ENABLE"
 _FIRST_MINOR_WITHOUT_SWITCH = 11
+# On another host, PATH may also have that host's colons. One after a drive's letter stays.
+_PATH_SEPARATOR = re.compile(r";|(?<!^[A-Za-z])(?<!;[A-Za-z]):")
 _INTEL = ("i686", "x86_64")
 STANDARD_ORDER = Mode.WITHOUT_OWN_FOLDER | Mode.WITHOUT_ADDED_FOLDERS | Mode.WITH_PATH
 
@@ -76,6 +79,7 @@ class WindowsSearch:
         self.disk = WindowsDisk(machine.files)
         self.variables_used: dict[str, str] = {}
         self._variables = {name.upper(): value for name, value in machine.variables.items()}
+        self._has_own_path = bool(re.search(r"[;\\]", self._variables.get(PATH, "")))
         self._system32 = DllFolder(SYSTEM32, self._system_folder())
 
     def order(self, settings: SearchSettings, mode: Mode, opened: str | None) -> list[DllFolder]:
@@ -98,16 +102,16 @@ class WindowsSearch:
         return places
 
     def _on_path(self, settings: SearchSettings) -> list[DllFolder]:
-        """Activation is assumed, unless Python is known to run with the PATH that was given."""
+        """Activation is assumed, except for a Python whose PATH is one of Windows."""
         places = [DllFolder(PATH, folder) for folder in self._path(settings.path)]
         prefix = self._conda_prefix(settings.program)
-        if prefix is None or (settings.is_python and ";" in self._variables.get(PATH, "")):
+        if prefix is None or (settings.is_python and self._has_own_path):
             return places
-        activated = [prefix, *self._conda_folders(prefix)]
+        activated = [prefix, *conda_folders(prefix)]
         # Code that has put folders on PATH did so after activation.
         given = self._path()
         first = next((at for at, place in enumerate(places) if place.folder in given), len(places))
-        places[first:first] = (DllFolder("activated conda prefix", each) for each in activated)
+        places[first:first] = (DllFolder(ACTIVATED, each) for each in activated)
         return places
 
     def added_at_start(self, program: str | None, binary: Binary) -> list[str]:
@@ -116,7 +120,7 @@ class WindowsSearch:
         prefix = self._conda_prefix(program)
         if minor is None or prefix is None or prefix != os.path.dirname(program or ""):
             return []
-        folders = self._conda_folders(prefix)
+        folders = conda_folders(prefix)
         if minor < _FIRST_MINOR_WITHOUT_SWITCH and self._variables.get(CONDA_SWITCH):
             self._use(CONDA_SWITCH, PATH)
             folders += self._path()
@@ -183,16 +187,17 @@ class WindowsSearch:
         parents = PurePath(program).parents if program else ()
         return next((str(each) for each in parents if is_dir(str(each / "conda-meta"))), None)
 
-    def _conda_folders(self, prefix: str) -> list[str]:
-        return [os.path.join(prefix, *folder.split("/")) for folder in system.CONDA_FOLDERS]
-
     def _path(self, text: str | None = None) -> list[str]:
         text = self._variables.get(PATH, "") if text is None else text
-        folders = text.replace(";", os.pathsep).split(os.pathsep)
+        folders = _PATH_SEPARATOR.split(text)
         return [self.machine.files.filesystem.locate(folder) for folder in folders if folder]
 
     def _use(self, *names: str) -> None:
         self.variables_used |= {name: self._variables.get(name, "") for name in names}
+
+
+def conda_folders(prefix: str) -> list[str]:
+    return [os.path.join(prefix, *folder.split("/")) for folder in system.CONDA_FOLDERS]
 
 
 def python_minor(binary: Binary) -> int | None:

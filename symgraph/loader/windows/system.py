@@ -19,6 +19,7 @@ API_SETS = any_of(_KNOWN["api_sets"]["names"])
 KNOWN_DLLS = _dlls("known")
 PART_OF_WINDOWS = _dlls("windows")
 OFTEN_INSTALLED = _dlls("redistributable", "drivers")
+OWN_FOLDER_FIRST = any_of(_KNOWN["own_folder_first"]["names"])
 CONDA_FOLDERS: tuple[str, ...] = tuple(_KNOWN["conda"]["names"])
 
 

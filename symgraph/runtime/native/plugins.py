@@ -21,7 +21,9 @@ class Plugin(msgspec.Struct, frozen=True):
     host: str
     files: tuple[str, ...]
     choice: Choice
-    folder_variable: str
+    folder_variable: str = ""
+    is_linked: bool = True
+    """The plugin names its host as a dependency."""
 
     def is_host(self, file: NativeFile) -> bool:
         return fnmatchcase(os.path.basename(file.path), self.host)
@@ -29,7 +31,7 @@ class Plugin(msgspec.Struct, frozen=True):
     def among(self, files: Iterable[NativeFile], variables: Mapping[str, str]) -> list[NativeFile]:
         # Options may follow the name. Of a list, the last is the one that has to work.
         chosen = variables.get(self.choice.variable) or self.choice.default
-        name = chosen.rpartition(";")[2].partition(":")[0]
+        name = chosen.rpartition(";")[2].partition(":")[0].lower()
         globs = [glob.replace("{choice}", name) for glob in self.files]
         return [file for file in files if any(fnmatchcase(file.path, glob) for glob in globs)]
 
