@@ -122,6 +122,19 @@ def fix(session):
 
 
 @nox.session
+def images(session):
+    """Scan real images and bundles, beside what really happens in them. It needs root."""
+    run_check(session, "images", MATERIAL / "images", *session.posargs)
+    run_check(session, "bundles", MATERIAL / "bundles")
+
+
+@nox.session
+def old_host(session):
+    """Install and run symgraph under the real glibc 2.17. It needs root."""
+    run_check(session, "old_host", MATERIAL / "old_host", *session.posargs)
+
+
+@nox.session
 def reports(session):
     """Rebuild public bug reports, and check that scan or explain names each cause."""
     run_check(session, "reports", MATERIAL / "reports", *session.posargs)

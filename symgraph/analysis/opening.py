@@ -1,6 +1,7 @@
 """From what a command was given to the world in which it simulates processes."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -16,8 +17,10 @@ from symgraph.environment.activation import Activation, activate
 from symgraph.environment.discovery import identify, locate
 from symgraph.environment.environment import Environment
 from symgraph.environment.filesystem import is_under
+from symgraph.environment.mounted import has_bundle
 from symgraph.environment.overlay import Changes
 from symgraph.environment.python import Python
+from symgraph.loader.linux import libc_of
 from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
@@ -78,6 +81,7 @@ def open_world(
             program=program,
             python=python if is_python else None,
             import_folders=_import_folders(environment) if paths and python and is_python else (),
+            libc=_usual_libc(environment) if has_bundle(options) and not options.sysroot else None,
         )
         _borrow_r_libraries(environment, options)
         yield world
@@ -116,6 +120,13 @@ def build_world(
     )
     loader = loader_for(machine, files.binary(program) if program else None, libc)
     return World(environment=environment, loader=loader, program=program, runtime=runtime)
+
+
+def _usual_libc(environment: Environment) -> str | None:
+    """The C library that most of its files are for."""
+    binaries = filter(None, (file.binary for file in environment.files.under(environment.roots)))
+    votes = Counter(filter(None, map(libc_of, binaries)))
+    return next((libc for libc, _ in votes.most_common(1)), None)
 
 
 def _r_that_loads(paths: list[str], environment: Environment, options: Options) -> RRuntime | None:

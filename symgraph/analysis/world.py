@@ -19,6 +19,9 @@ from symgraph.runtime.python.runtime import PythonRuntime
 from symgraph.runtime.python.session import PythonSession
 from symgraph.runtime.scripts.running import run_script
 
+# Every Python for glibc has these, and extension modules use them without linking to them.
+_LINKED_BY_PYTHON = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Run:
@@ -100,6 +103,9 @@ class World:
             outcome = replace(outcome, failures=(refusal,))
         result, session = single_load(self.program or "", outcome), None
         if self.runtime:
+            if self.program is None and self.loader.describe()["loader"] == "glibc":
+                for library in _LINKED_BY_PYTHON:
+                    process.open(library, Mode.NOW | Mode.GLOBAL)
             session, site = self.runtime.start(process)
             process = session.process
             result = replace(site, loads=result.loads + site.loads, error=result.error)

@@ -10,17 +10,17 @@ from contextlib import suppress
 
 try:
     from pycxxfilt import demangle
-except ImportError:  # it has no build for old hosts
-    from cxxfilt import Error  # type: ignore[import-not-found]
-    from cxxfilt import demangle as demangle_with_host
+except ImportError:  # it has no build for old Linux hosts
+    import cxxfilt  # type: ignore[import-not-found]
+
+    # By name, as cxxfilt's own search needs ldconfig or a compiler.
+    _RUNTIME = cxxfilt.Demangler("libc.so.6", "libstdc++.so.6")
 
     def demangle(name: str) -> str | None:  # type: ignore[misc]
-        """Through the C++ runtime, which does not know MSVC's or Rust's names."""
-        try:
-            text: str = demangle_with_host(name)
-        except Error:
-            return None
-        return text
+        """The C++ runtime does not know MSVC's or Rust's names."""
+        with suppress(cxxfilt.Error):
+            return str(_RUNTIME.demangle(name))
+        return None
 
 
 READY = "symgraph is ready"

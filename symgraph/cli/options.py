@@ -70,7 +70,7 @@ _SIMULATION = (
     click.option("--clean-env", is_flag=True, help="Leave out the shell's variables."),
     click.option(
         "--sysroot",
-        type=click.Path(),
+        type=click.Path(exists=True, allow_dash=True),
         metavar="DIR",
         help="Take the host's libraries and loader from DIR, or from a container image.",
     ),

@@ -12,6 +12,8 @@ _STANDARD_LIBRARY = "base_library.zip"
 _COOKIE = re.compile(rb"MEI\x0c\x0b\x0a\x0b\x0e.{16}([\w.+-]{1,63})\0", re.DOTALL)
 _TAIL_BYTES = 1 << 20
 _MOST_DEPTH = 12
+_MOST_ENTRIES = 50
+"""An app's folder has few. Each file of a large folder may be named, and is asked about."""
 
 
 class FrozenApp(NamedTuple):
@@ -26,7 +28,8 @@ class FrozenApp(NamedTuple):
 def frozen_app(path: str, disk: FileSystem) -> FrozenApp | None:
     """The app whose folder is `path`, or that `path` is the program or another part of."""
     folder = path if disk.is_dir(path) else os.path.dirname(path)
-    inner = (os.path.join(folder, name) for name in disk.entries(folder))
+    names = disk.entries(folder)
+    inner = [os.path.join(folder, name) for name in names] if len(names) <= _MOST_ENTRIES else []
     above = [folder]
     while len(above) < _MOST_DEPTH and (parent := os.path.dirname(above[-1])) != above[-1]:
         above.append(parent)

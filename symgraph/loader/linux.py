@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -22,6 +23,7 @@ GLIBC = "glibc"
 MUSL = "musl"
 PATH = "path"
 """The only step of the search for a name with a slash."""
+_HASHED = re.compile(r"-[0-9a-f]{8}\.")
 BUS_ERROR = "Bus error (the loader dies of SIGBUS, reading past the end of the file)"
 
 
@@ -58,6 +60,11 @@ def libc_of(binary: Binary) -> str | None:
     if any(name.startswith(("ld-linux", "ld64.so.", "libc.so.6")) for name in names):
         return GLIBC
     return None
+
+
+def may_be_of_a_host(name: str) -> bool:
+    """No host has a library that a wheel bundles, whose name has a hash in it."""
+    return "/" not in name and not _HASHED.search(name)
 
 
 def find_interpreter(machine: Machine, name: str) -> Image | None:

@@ -43,6 +43,8 @@ class CaveatKind(StrEnum):
     """The command needs an administrator's rights."""
     INSIDE_ROOT = "inside-root"
     """The command is to be run inside the system at `detail`, not on this machine."""
+    IN_ZIP = "in-zip"
+    """The package is in the zip `detail`, which no installer can change."""
     IN_DOCKERFILE = "in-dockerfile"
     """The command is for the build of the image `detail`."""
     UNKNOWN_LIBRARY = "unknown-library"

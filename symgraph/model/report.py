@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from networkx import MultiDiGraph
 
 SCHEMA_VERSION = 1
+STANDARD_INPUT = "standard input"
+"""The name of an image that came through a pipe."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +96,8 @@ class ScanReport(Report):
     host: Mapping[str, str]
     packages: tuple[Package, ...]
     libraries: tuple[Library, ...]
+    _is_host_implied: bool = field(default=False, repr=False, compare=False)
+    """Whether `host` was worked out from the files, which may not be what the user deploys to."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from symgraph.environment.environment import as_root
+from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.frozen import frozen_app
 from symgraph.environment.images.contents import ImageContents
 from symgraph.environment.mounted import contents_of, disk_of
@@ -26,16 +27,8 @@ def places(paths: Sequence[str], options: Options) -> list[Place]:
         return [Place(list(paths), options.prefix)]
     if contents and not paths:
         return _in_image(contents, options)
-    apps = [frozen_app(as_root(path, disk), disk) for path in paths]
-    # An app's program stands for all that it carries.
-    paths = [
-        app.folder if app and app.program == as_root(path, disk) else path
-        for path, app in zip(paths, apps, strict=True)
-    ]
-    homes = {
-        path: app.folder if app else prefix_holding(as_root(path, disk), disk)
-        for path, app in zip(paths, apps, strict=True)
-    }
+    paths = [_whole(path, disk) for path in paths]
+    homes = {path: _home(as_root(path, disk), disk) for path in paths}
     prefixes = list(dict.fromkeys(filter(None, homes.values())))
     if len(prefixes) < 2:
         return [Place(list(paths), None)]
@@ -45,10 +38,22 @@ def places(paths: Sequence[str], options: Options) -> list[Place]:
     ]
 
 
+def _whole(path: str, disk: FileSystem) -> str:
+    """The program of a frozen app stands for all that it carries."""
+    app = frozen_app(root := as_root(path, disk), disk)
+    return app.folder if app and app.program == root else path
+
+
+def _home(path: str, disk: FileSystem) -> str | None:
+    app = frozen_app(path, disk)
+    return app.folder if app else prefix_holding(path, disk)
+
+
 def _in_image(contents: ImageContents, options: Options) -> list[Place]:
     found = [Place(contents.folders_of(prefix), prefix) for prefix in contents.environments]
     disk = disk_of(options)
-    listings = {path: walk(path, disk) for path in contents.other_paths()}
+    others = [_whole(disk.real(path) or path, disk) for path in contents.other_paths()]
+    listings = {path: walk(path, disk) for path in others}
     # One at a time: each may be a program of its own, or a folder for the image's Python.
     found += (Place([path], None) for path, listing in listings.items() if listing.files)
     return [place for place in found if place.paths] or [Place([os.sep], None)]

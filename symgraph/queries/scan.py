@@ -9,7 +9,7 @@ from functools import partial
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import survey
-from symgraph.environment.mounted import contents_of, disk_of
+from symgraph.environment.mounted import contents_of, disk_of, has_bundle
 from symgraph.environment.overlay import Changes
 from symgraph.environment.projects import current_project_environment
 from symgraph.model.errors import SymgraphError
@@ -42,7 +42,12 @@ def scan(paths: Sequence[str], options: Options) -> ScanReport:
             not (inside or options.prefix) and judged == (current_project_environment(),)
         )
         is_plain = len(judged) < 2 and not (report.image or is_project)
-        return replace(report, unchecked=tuple(unchecked), environments=() if is_plain else judged)
+        return replace(
+            report,
+            unchecked=tuple(unchecked),
+            environments=() if is_plain else judged,
+            _is_host_implied=has_bundle(options),
+        )
 
 
 def _scan(place: Place, options: Options) -> ScanReport:

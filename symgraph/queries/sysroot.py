@@ -17,6 +17,7 @@ from symgraph.environment.mounted import Mounted, disk_of, in_image
 from symgraph.environment.temporary import temporary_folder
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
+from symgraph.model.report import STANDARD_INPUT
 
 
 def as_meant(path: str, options: Options) -> str:
@@ -49,7 +50,7 @@ def entered(paths: Sequence[str], options: Options) -> Iterator[tuple[list[str],
         if source := _image_among([each for each in named if each not in bundles], options):
             if sys.platform == "win32":
                 raise SymgraphError(f"{source}: an image is scanned on Linux or macOS")
-            name = "standard input" if source == "-" else source
+            name = STANDARD_INPUT if source == "-" else source
             with refusing(name):
                 is_packed = is_image(source)
                 image = (

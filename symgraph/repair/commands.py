@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from symgraph.environment.bundle import is_bundle
 from symgraph.environment.environment import Environment
 from symgraph.environment.filesystem import is_under
 from symgraph.environment.python import Python
@@ -142,6 +143,9 @@ class Commands:
         wrong += [text for text in releases if not _RELEASE.fullmatch(text)]
         if wrong:
             raise NoCommandError(CaveatKind.BAD_NAME, wrong[0])
+        for root in self.setup.environment.roots:
+            if is_bundle(root):
+                raise NoCommandError(CaveatKind.IN_ZIP, root)
         installer = self.installer(first)
         is_removal = first.kind is ActionKind.REMOVE
         return installer.remove(actions) if is_removal else installer.install(actions)

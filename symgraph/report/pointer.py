@@ -8,7 +8,7 @@ from rich.text import Text
 from symgraph.model.explanation import ExplainReport
 from symgraph.model.finding import Finding
 from symgraph.model.plan import needs_fixing
-from symgraph.model.report import Report, ScanReport
+from symgraph.model.report import STANDARD_INPUT, Report, ScanReport
 from symgraph.model.text import printable
 
 
@@ -17,7 +17,8 @@ def pointer_to_fix(report: Report) -> Iterator[Text]:
     if not report.prefix or not (is_explained or isinstance(report, ScanReport)):
         return
     if any(map(_could_help, report.findings)):
-        image = ["--sysroot", report.image] if report.image else []
+        name = "-" if report.image == STANDARD_INPUT else report.image
+        image = ["--sysroot", name] if name else []
         command = (
             shlex.join(["symgraph", "fix", *image, report.prefix]) + " --log FILE" * is_explained
         )

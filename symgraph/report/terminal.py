@@ -12,7 +12,7 @@ from functools import singledispatch
 from rich.text import Text
 
 from symgraph.model.finding import Finding, Severity
-from symgraph.model.report import Answer, LoadReport, Report, TreeNode, TreeReport
+from symgraph.model.report import Answer, LoadReport, Report, ScanReport, TreeNode, TreeReport
 from symgraph.model.text import count, printable
 from symgraph.report.places import place
 from symgraph.report.pointer import pointer_to_fix
@@ -127,6 +127,11 @@ def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
     if judged or report.image:
         where = " in ".join(filter(None, (", ".join(judged), report.image)))
         yield plain(f"Judged {where}", "dim")
+    if isinstance(report, ScanReport) and report._is_host_implied:
+        host = report.host
+        python = f"Python {host['python']} on " if "python" in host else ""
+        system = {"dyld": "macOS", "Windows": "Windows"}.get(loader := host["loader"])
+        yield plain(f"Judged for {python}{host['machine']} {system or f'Linux with {loader}'}")
     for name, value in report.variables.items():
         file = report.variable_files.get(name)
         yield plain(f"With {name}={value}" + (f", which {file} sets" if file else ""), "dim")

@@ -9,6 +9,7 @@ from tests.environments import distribution, problems, report, run
 from tests.toolchain import library, program
 
 MODULE = "void PyLong_FromLong(void); void PyInit_fast(void) { PyLong_FromLong(); }"
+USES_LIBM = "double j0(double); double bessel(double x) { return j0(x); }"
 AARCH64 = 183
 
 
@@ -24,7 +25,9 @@ def target(tmp_path):
     folder = tmp_path / "target"
     core = library(folder / "pkg.libs/libcore.so", "", "-nostdlib")
     options = {"needs": [core], "rpath": "$ORIGIN/../pkg.libs", "soname": ""}
-    module = library(folder / "pkg/fast.cpython-39-x86_64-linux-gnu.so", MODULE, **options)
+    module = library(
+        folder / "pkg/fast.cpython-39-x86_64-linux-gnu.so", MODULE + USES_LIBM, **options
+    )
     (folder / "pkg/__init__.py").write_text("from . import fast\n")
     distribution(folder, "pkg", "1.0", core, module)
     return folder
@@ -37,6 +40,7 @@ def zipped(folder):
 def test_a_zip_is_judged_for_its_own_python(target):
     sound = report("scan", zipped(target))
     assert (sound["host"]["python"], sound["findings"]) == ("3.9", [])
+    assert "Judged for Python 3.9 on x86_64 Linux with glibc" in run("scan", zipped(target)).stdout
     (target / "pkg.libs/libcore.so").unlink()
     for command in (["scan", zipped(target)], ["load", "pkg", "-p", zipped(target)]):
         [finding] = [each for each in report(*command)["findings"] if each["severity"] != "note"]
@@ -49,6 +53,18 @@ def test_a_library_in_a_zip_for_another_processor(target):
     [finding] = report("scan", zipped(target))["findings"]
     assert finding["severity"] == "error"
     assert "aarch64" in finding["message"]
+
+
+def test_a_zip_for_another_processor_needs_all_that_its_wheels_bundle(tmp_path):
+    folder = tmp_path / "target"
+    bundled = library(folder / "libcore-0123abcd.so")
+    needs = [bundled, library(tmp_path / "libofthehost.so")]
+    module = library(folder / "fast.abi3.so", MODULE, needs=needs, rpath="$ORIGIN")
+    for file in (bundled, module):
+        make_arm(file)
+    assert problems("scan", zipped(folder)) == []
+    bundled.unlink()
+    assert problems("scan", zipped(folder)) == [("error", "missing-library", module.name)]
 
 
 @pytest.mark.parametrize(

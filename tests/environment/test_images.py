@@ -185,6 +185,15 @@ def test_the_other_commands_take_an_image(base):
     assert "is of another system" in run("fix", image, "--apply", "-y").stderr
 
 
+def test_a_zip_on_the_image_that_it_will_run_on(base, root):
+    Path("target").mkdir()
+    shutil.copy(f"{root}{SITE}/viewer.abi3.so", "target")
+    bundle = shutil.make_archive("function", "zip", "target")
+    assert errors("scan", bundle, "--sysroot", write(saved(base))) == []
+    found = errors("scan", bundle, "--sysroot", write(saved(base, NO_LIBZ)))
+    assert found == [("missing-library", f"{bundle}/viewer.abi3.so")]
+
+
 def test_a_root_folder_never_borrows_this_machines_libraries(root, broken):
     assert errors("scan", root) == []
     for arguments in ([broken], [broken / "opt/env"], ["--sysroot", broken, broken]):
@@ -215,6 +224,13 @@ def test_a_hard_link_outlives_its_original():
     assert (files.real("/a"), files.read_bytes("/b")) == (None, b"data")
 
 
+def test_a_layer_may_end_with_its_last_byte_of_data():
+    layer = tar({"a": b"data"})[:516]
+    assert (
+        read_image(write(saved(layer)), Storage(Path.cwd())).filesystem.read_bytes("/a") == b"data"
+    )
+
+
 def test_a_link_that_leads_out_stays_inside(tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "kept").write_text("of this machine")
@@ -236,6 +252,7 @@ TWO = [{"Config": name, "Layers": []} for name in ("c.json", "d.json")]
         (saved(tar({"x": link("x"), "x/y": b""})), "has a loop of links"),
         (saved(gzip.compress(tar({"x": b"1"}))[:-8]), "cannot be unpacked"),
         (saved(tar({"x": b""})[:512] + b"damage" * 9000), "cannot be unpacked: it has a damaged"),
+        (saved(tar({"x": b"data"})[:514]), "cannot be unpacked: it is cut short"),
         (saved(b"text"), "lacks a layer"),
         (saved(tar(dict.fromkeys("abcdefghijk", b""))), "has more than the limit of 10 members"),
         (saved() | {"c.json": b"["}, "has a damaged c.json"),

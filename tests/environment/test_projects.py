@@ -1,3 +1,6 @@
+import base64
+import hashlib
+
 import pytest
 
 from tests.environments import Prefix, report, run
@@ -24,6 +27,17 @@ def test_a_project_stands_for_its_environment(tmp_path, monkeypatch, file, folde
     active = Prefix(tmp_path / "active")
     monkeypatch.setenv("CONDA_PREFIX", str(active.root))
     assert report("scan")["prefix"] == str(active.root)
+
+
+def test_the_environment_that_poetry_uses(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "pyproject.toml").touch()
+    (project / "poetry.toml").write_text(f'virtualenvs.path = "{tmp_path}/kept"')
+    stem = "app-" + base64.urlsafe_b64encode(hashlib.sha256(bytes(project)).digest()).decode()[:8]
+    (tmp_path / f"kept/{stem}-py3.11/conda-meta").mkdir(parents=True)
+    used = Prefix(tmp_path / f"kept/{stem}-py3.12")
+    (tmp_path / "kept/envs.toml").write_text(f'[{stem}]\nminor = "3.12"')
+    assert report("scan", project)["environments"] == [str(used.root)]
 
 
 def test_a_conda_environment_by_name(tmp_path, monkeypatch):

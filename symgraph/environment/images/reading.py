@@ -29,6 +29,7 @@ else:
 
 _SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.zst", ".tzst", ".oci")
 MAX_JSON_BYTES = 16 << 20
+_BUFFER_BYTES = 256 << 10
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BLOCK, _TAR_MARK = 512, slice(257, 262)
 _BLOB = re.compile(r"/blobs/\w+/\w+|/[^/]+/layer\.tar|/[0-9a-f]{64}\.tar(\.gz)?")
@@ -115,8 +116,10 @@ def _read_tar(
     packed: io.BufferedReader, storage: Storage, layers: dict[str, Layer] | None = None
 ) -> Layer:
     """With `layers`, the members that are layers are read too, and go there."""
-    stream, members = _decompressed(packed), []
+    raw = _Source(_decompressed(packed).read, is_padded=True)
+    stream, members, end = io.BufferedReader(raw, _BUFFER_BYTES), [], 0
     for member, source in tar_members(stream):
+        end = member.offset_data + member.size
         if layers is not None and source and _BLOB.fullmatch(path := inside_path(member.name)):
             source = blob = _buffered(source)
             if _is_tar(blob.peek(_BLOCK)):
@@ -130,6 +133,8 @@ def _read_tar(
         storage.count(0, len(rest))
         if rest.strip(b"\0"):
             raise RefusedError("cannot be unpacked: it has a damaged header")
+    if raw.done % _BLOCK and raw.done != end:
+        raise RefusedError("cannot be unpacked: it is cut short")
     return members
 
 
@@ -139,31 +144,38 @@ def _is_tar(start: bytes) -> bool:
     return start.startswith((_GZIP, _ZSTD)) or start[_TAR_MARK] == b"ustar" or is_empty
 
 
-def _decompressed(packed: io.BufferedReader) -> io.BufferedReader:
+def _decompressed(packed: io.BufferedReader) -> io.BufferedIOBase:
     start = packed.peek(len(_ZSTD))
     if start.startswith(_GZIP):
-        return _buffered(gzip.GzipFile(fileobj=packed))
-    return _buffered(ZstdFile(packed)) if start.startswith(_ZSTD) else packed
+        return gzip.GzipFile(fileobj=packed)
+    return ZstdFile(packed) if start.startswith(_ZSTD) else packed
 
 
-def _buffered(
-    source: IO[bytes] | io.BufferedIOBase, on_read: Callable[[int], None] | None = None
-) -> io.BufferedReader:
+def _buffered(source: IO[bytes], on_read: Callable[[int], None] | None = None) -> io.BufferedReader:
     """tarfile asks for 10 kB at a time, which is slow through a decompressor or another tar."""
-    return io.BufferedReader(_Source(source.read, on_read), CHUNK_BYTES // 4)
+    return io.BufferedReader(_Source(source.read, on_read), _BUFFER_BYTES)
 
 
 class _Source(io.RawIOBase):
-    def __init__(self, read: Callable[[int], bytes], on_read: Callable[[int], None] | None) -> None:
-        self._read, self._on_read, self._done = read, on_read, 0
+    def __init__(
+        self,
+        read: Callable[[int], bytes],
+        on_read: Callable[[int], None] | None = None,
+        is_padded: bool = False,
+    ) -> None:
+        """`is_padded` fills up the last block: umoci ends a layer at its last file's last byte."""
+        self._read, self._on_read, self._is_padded = read, on_read, is_padded
+        self.done = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         chunk = self._read(len(buffer))
-        buffer[: len(chunk)] = chunk
-        self._done += len(chunk)
+        self.done += len(chunk)
         if self._on_read:
-            self._on_read(self._done)
+            self._on_read(self.done)
+        if self._is_padded and not chunk:
+            chunk, self._is_padded = bytes(min(-self.done % _BLOCK, len(buffer))), False
+        buffer[: len(chunk)] = chunk
         return len(chunk)
