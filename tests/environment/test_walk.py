@@ -126,6 +126,7 @@ def test_a_search_path_of_a_thousand_folders_is_only_stale(env):
     assert [finding["rule"] for finding in report("scan", env.root)["findings"]] == ["stale-rpath"]
 
 
-def test_a_name_that_no_file_can_have_is_only_missing(env):
+def test_a_name_that_no_file_can_have_is_unchecked(env):
     env.module("app.py", r'import ctypes; ctypes.CDLL("/a\ud800.so")')
-    assert report("scan", env.root)["findings"][0]["rule"] == "missing-library"
+    (entry,) = report("scan", env.root)["unchecked"]
+    assert entry["reason"].startswith("line 1: a library is loaded whose name is not known")
