@@ -199,3 +199,8 @@ def test_an_embedded_python_searches_only_what_it_lists(windows):
     assert report(*command)["steps"][0]["error"] == "No module named 'pkg'"
     write(windows / "python311._pth", "python311.zip\r\n.\\packages\r\n")
     assert report(*command)["steps"][0]["error"] is None
+
+
+def test_a_glibc_version_says_nothing_about_macos(mac):
+    dylib(mac / "lib/liba.dylib", defines("_ZN1a1fEx"), platform=("macos", "13.0", "14.0"))
+    assert problems("scan", mac, "--glibc", "2.17") == []

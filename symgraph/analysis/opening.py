@@ -11,7 +11,7 @@ from symgraph.analysis.frozen import FrozenWorld
 from symgraph.analysis.r_packages import adopt, find_r, package_holding
 from symgraph.analysis.world import World
 from symgraph.binary.cache import users_cache
-from symgraph.binary.record import Target
+from symgraph.binary.record import Format, Target
 from symgraph.binary.store import Store
 from symgraph.environment.activation import Activation, activate
 from symgraph.environment.discovery import identify, locate
@@ -114,7 +114,7 @@ def build_world(
         files=files,
         target=target,
         variables=options.variables,
-        system_version=options.glibc,
+        system_version=options.glibc if target.format is Format.ELF else None,
         is_host_file=environment.is_host_file,
         is_assumed=is_assumed,
     )

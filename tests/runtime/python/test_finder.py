@@ -60,3 +60,9 @@ def test_only_this_platforms_built_in_modules_are_assumed(site):
 def test_a_path_file_on_windows_has_backslashes(site):
     site.write({"pywin32.pth": "win32\\lib", "win32/lib/win32con.py": ""})
     assert str(site.folder / "win32/lib") in site.runtime(platform="win32").search_path
+
+
+def test_a_star_import_from_the_library_leaves_its_submodules_alone(site):
+    files = {"lib/ctypes/__init__.py": "", "lib/ctypes/util.py": "import far", "far.so": "sound"}
+    site.write(files | {"pkg.py": "from ctypes import *"})
+    assert site.run(library_folders=(str(site.folder / "lib"),)).loads == ()

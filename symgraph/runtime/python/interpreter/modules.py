@@ -91,7 +91,9 @@ def _import_all(machine: Machine, module: Value, frame: Frame) -> None:
         if module.is_standard:
             start = f"{module.name}."
             modelled = (*MODELS, *CLASSES, *constants(machine.installation))
-            names += [n[len(start) :].partition(".")[0] for n in modelled if n.startswith(start)]
+            inner = {n[len(start) :].partition(".")[0] for n in modelled if n.startswith(start)}
+            # A submodule, such as `ctypes.util`, is not imported for a star.
+            names += [n for n in sorted(inner) if not machine.installation.finder.locate(start + n)]
     for name in dict.fromkeys(names):
         if isinstance(name, str):
             value = import_from(machine, module, name, must_exist=False)
