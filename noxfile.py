@@ -108,6 +108,18 @@ def foreign(session):
 
 
 @nox.session
+def wine(session):
+    """Compare the Windows model with a Windows Python under Wine, and scan with that Python."""
+    run_check(session, "wine", MATERIAL / "wine", *session.posargs)
+
+
+@nox.session
+def python315(session):
+    """Compare with a real Python 3.15: its suffixes, entry points and lazy imports."""
+    run_check(session, "python315", MATERIAL / "python315", *session.posargs)
+
+
+@nox.session
 def field(session):
     """Compare scans of large environments, sound and broken, with what really happens."""
     run_check(session, "field", MATERIAL / "field", *session.posargs)

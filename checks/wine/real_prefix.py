@@ -1,0 +1,89 @@
+"""The real prefix: what `import numpy` loads, and symgraph itself under its Python."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from fnmatch import fnmatch
+from pathlib import Path
+
+from checks.wine.windows import WindowsPython, off_drive, on_drive
+from symgraph.analysis.opening import open_world
+from symgraph.analysis.steps import Step
+from symgraph.loader.windows.load import AT_FIRST_CALL
+from symgraph.model.options import Options
+
+PROJECT = Path(__file__).parents[2]
+_LOADED = re.compile(r'Loaded L"(.*)" at \w+: \w+')
+_CRASH = "0xc06d007f"
+# What no model of the loader could list, and why.
+_LEFT_OUT = {
+    "ucrtbase.dll": "Windows takes its own",
+    "zlib1.dll": "needed by Wine's user32.dll",
+    **dict.fromkeys(
+        ("mkl_def.*", "mkl_avx*", "mkl_mc*", "mkl_vml_*", "libimalloc.dll"),
+        "opened by MKL's own code",
+    ),
+}
+
+
+def check_numpy(folder):
+    python = WindowsPython(folder)
+    for state, path in (("activated", python.activated), ("not activated", [])):
+        done = python.run("-c", "import numpy", path=path, debug="-all,+loaddll")
+        real = {*filter(None, map(off_drive, _LOADED.findall(done.stderr)))}
+        left_out = {
+            name: why
+            for name in sorted(map(os.path.basename, real))
+            for glob, why in _LEFT_OUT.items()
+            if fnmatch(name, glob)
+        }
+        real = {file for file in real if os.path.basename(file) not in left_out}
+        files, messages = _modelled(python.prefix, ";".join([*map(str, path), "C:\\Windows"]))
+        difference = f"; only Wine {real - files}, only the model {files - real}" * (real != files)
+        yield real == files, f"{state}: {len(real)} files{difference}. Left out: {left_out}"
+        crashes = _CRASH in done.stderr
+        agrees = crashes == any(_CRASH in each for each in messages) == bool(done.returncode)
+        yield agrees, f"{state}: Python {'dies with ' + _CRASH if crashes else 'works'}"
+
+
+def _modelled(prefix, path):
+    """After the import, MKL's threading layer is loaded, as a scan does, and is called."""
+    options = Options(prefix=str(prefix), variables={"PATH": path}, jobs=0)
+    with open_world([], options, imports=True) as world:
+        named = world.environment.paths_named
+        (layer,) = (prefix / "Library/bin").glob("mkl_intel_thread.*dll")
+        run = world.start.then(Step("numpy", is_module=True)).then(Step(str(layer)))
+        links = [link for each in run.process.links.values() for link in each]
+        later = [named(link.dependency.name)[0] for link in links if link.via == AT_FIRST_CALL]
+        files = {each.lower() for each in (*(image.path for image in run.process.links), *later)}
+        return files, [warning.message for warning in run.result.loads[0].outcome.warnings]
+
+
+def check_scan(folder):
+    python = WindowsPython(folder)
+    # symgraph's own numpy is a wheel, so that it starts whether or not the prefix is activated.
+    site = (PROJECT, _dependencies(folder))
+    for path, expected in ((python.activated, []), ([], ["not-activated"])):
+        scan = ("scan", on_drive(python.prefix), "--format", "json", "--fail-on", "never")
+        done = python.run("-m", "symgraph", *scan, "-e", "PYTHONPATH=", path=path, site=site)
+        if done.returncode:
+            yield False, f"the scan fails:\n{done.stderr[-3000:]}"
+            return
+        findings = json.loads(done.stdout)["findings"]
+        problems = [each for each in findings if each["severity"] != "note"]
+        causes = [each["cause"]["kind"] for each in problems]
+        said = [each["message"] for each in problems] or "no problems"
+        yield causes == expected, f"{'activated' if path else 'not activated'}: {said}"
+
+
+def _dependencies(folder):
+    home = folder / "deps"
+    if not home.exists():
+        needed = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
+        target = ("--platform", "win_amd64", "--python-version", "3.11", "--target", home)
+        install = [sys.executable, "-m", "pip", "install", "-q", "--only-binary", ":all:", *target]
+        subprocess.run([*install, *(n.partition(";")[0] for n in needed), "colorama"], check=True)
+    return home
