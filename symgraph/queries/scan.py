@@ -9,6 +9,7 @@ from functools import partial
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import survey
+from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.mounted import contents_of, disk_of, has_bundle
 from symgraph.environment.overlay import Changes
 from symgraph.environment.projects import current_project_environment
@@ -22,13 +23,17 @@ from symgraph.queries.places import Place, places, with_project
 from symgraph.queries.reports import Verdict
 from symgraph.queries.sysroot import entered, require_path
 
+_ARCHIVES = (".tar.gz", ".tgz", ".zip")
 _SYSTEM_LEFT_OUT = (
     "was scanned only as far as the rest needs it. For all of it, use `--sysroot IMAGE /usr`"
 )
 
 
 def scan(paths: Sequence[str], options: Options) -> ScanReport:
-    with entered(paths, options) as (inside, options):
+    # A glob such as dist/* may match source archives too.
+    archives = [p for p in paths if p.endswith(_ARCHIVES) and FileSystem().is_file(p)]
+    archives = archives if len(archives) < len(paths) else []
+    with entered([path for path in paths if path not in archives], options) as (inside, options):
         meant = with_project(inside, options)
         found = places(meant, options)
         reports = [_scan(place, options) for place in found]
@@ -36,6 +41,7 @@ def scan(paths: Sequence[str], options: Options) -> ScanReport:
         judged = tuple(dict.fromkeys(each.prefix for each in reports if each.prefix))
         # A folder that holds an environment leaves it out, unless it is scanned too.
         unchecked = [each for each in report.unchecked if each.path not in judged]
+        unchecked += (Unchecked(path, "is an archive: scan it by itself") for path in archives)
         if contents_of(options) and not inside and found[0].paths != [os.sep]:
             unchecked.append(Unchecked("/usr", _SYSTEM_LEFT_OUT))
         is_project = meant != inside or (

@@ -194,6 +194,18 @@ def test_a_zip_on_the_image_that_it_will_run_on(base, root):
     assert found == [("missing-library", f"{bundle}/viewer.abi3.so")]
 
 
+def test_an_environment_that_was_copied_without_its_python(base):
+    dead = tar({"opt/env/bin/python3": link("/usr/local/bin/python3.12")})
+    [finding] = report("scan", write(saved(base, dead)))["findings"]
+    assert "is a link to /usr/local/bin/python3.12, which is gone" in finding["message"]
+
+
+def test_a_source_archive_beside_binaries_is_only_listed():
+    Path("source.tar.gz").write_bytes(gzip.compress(tar({"setup.py": b""})))
+    result = report("scan", "source.tar.gz", library(Path("liba.so").absolute()))
+    assert [each["path"] for each in result["unchecked"]] == ["source.tar.gz"]
+
+
 def test_a_root_folder_never_borrows_this_machines_libraries(root, broken):
     assert errors("scan", root) == []
     for arguments in ([broken], [broken / "opt/env"], ["--sysroot", broken, broken]):

@@ -35,7 +35,8 @@ class RootFolder(FileSystem):
 
     def __init__(self, folder: str) -> None:
         super().__init__(os.sep)
-        self._folder = os.path.realpath(folder).rstrip(os.sep)
+        # Not the real path: that of a container's /proc/PID/root is this machine's own root.
+        self._folder = os.path.abspath(folder).rstrip(os.sep)
 
     def stored_at(self, path: str) -> str:
         return self._folder + path
