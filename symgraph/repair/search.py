@@ -183,6 +183,7 @@ class FindingSearch:
             return rule_out(TrialResult.NO_SOLUTION)
         if pin := self._solver.broken_by(changes):
             return rule_out(TrialResult.BREAKS_PIN, f"{pin.requirer} requires {pin}")
+        changes = [*changes, *self._restoring(changes)]
         edit = Edit(tuple(changes))
         if len(changes) == 1 and edit not in self._tried and edit not in self._promising:
             seems = self._preview.result(package, release)
@@ -191,6 +192,16 @@ class FindingSearch:
             elif seems:
                 self._tried[edit] = (rule_out(seems), None)
         return edit
+
+    def _restoring(self, changes: Sequence[Change]) -> Iterator[Change]:
+        """Replacing a package deletes the files that it shares, so their owners are reinstalled."""
+        ownership, edit = self._state.environment.ownership, Edit(tuple(changes))
+        paths = (path for old, _ in changes if old for path in ownership.installed[old].files)
+        owners = (owner for clash in ownership.clashes(paths) for owner in clash.claims)
+        for owner in dict.fromkeys(owners):
+            is_free = not edit.touches(owner) and self._may_change(owner)
+            if is_free and (release := self._tools.sources.same_release(owner)):
+                yield Change(owner, release)
 
     def _attempt_release(self, edit: Edit) -> TrialResult:
         if edit in self._tried:

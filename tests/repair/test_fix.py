@@ -463,3 +463,23 @@ def test_a_host_library_gets_a_command_and_simulated_ways_round_it(tmp_path, ser
         (1, "remove", "opencv_python"),
         (1, "install", "opencv-python-headless"),
     ]
+
+
+def test_the_owner_of_a_shared_file_is_reinstalled_when_the_other_is_replaced(
+    tmp_path, server, built
+):
+    env = Prefix(tmp_path / "env")
+    core, app = env.lib / "libcore.so", env.root / "bin/app"
+    app.write_bytes(built["fresh"]["app"])
+    for name, version, symbol in (("core", "3.0", "fresh"), ("core-ng", "1.0", "stale")):
+        core.write_bytes(built[symbol]["core"])
+        env.conda(name, version, core)
+    env.conda("app", "1.0", app, depends=["core-ng >=3"])
+    (env.root / ".condarc").write_text(f"channels: ['{server.url}/channel']")
+    server.add_conda(*conda_package("core", "3.0", {"lib/libcore.so": built["fresh"]["core"]}))
+    server.add_conda(*conda_package("core-ng", "3.0", {}, ["core ==3.0"]))
+    actions = report("fix", env.root)["plan"]["actions"]
+    assert sorted((a["package"], a["version"]) for a in actions) == [
+        ("core", "3.0"),
+        ("core-ng", "3.0"),
+    ]
