@@ -24,7 +24,7 @@ from symgraph.queries.sysroot import as_meant
 from symgraph.repair.commands import Commands
 from symgraph.repair.proposals import mixes_releases
 from symgraph.repair.shell import changed_variables
-from symgraph.repair.state import Edit, Examination, State, main_symptoms, symptoms_of
+from symgraph.repair.state import Edit, Examination, State, symptoms_of
 
 MAX_FETCHED_BYTES = 3 << 30
 _SYSTEMS = {"dyld": System.MACOS, "Windows": System.WINDOWS, "musl": System.MUSL}
@@ -98,7 +98,7 @@ class Repair:
         before = State(Edit(), *self._start[:2])
         now = State(Edit(), *self._examine(None, self._options.variables)[:2])
         promised = (f for f in before.report.findings if f.id in plan.resolves)
-        wrong = now.still_has(symptom for f in promised for symptom in main_symptoms(f))
+        wrong = [left for finding in promised for left in now.remains_of(finding)]
         wrong += filter(needs_fixing, now.worse_than(before))
         unexpected = tuple(finding.id for finding in now.findings_with(wrong))
         return replace(self._report(now.report, plan), applied=is_complete, unexpected=unexpected)

@@ -9,7 +9,7 @@ from symgraph.model.finding import Finding, Severity
 from symgraph.model.plan import Plan
 from symgraph.repair import proposals
 from symgraph.repair.search import FindingSearch, Tools
-from symgraph.repair.state import State, main_symptoms
+from symgraph.repair.state import State
 from symgraph.repair.steps import actions_for, undo_for
 from symgraph.repair.trials import OutOfScansError
 
@@ -33,7 +33,7 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
     left = _left_of(targets, state)
     for_host = _for_host(left, tools)
     reported = [f for f in start.report.findings if f.severity is not Severity.NOTE or f in targets]
-    remaining = {f.id for f in reported if state.still_has(main_symptoms(f))}
+    remaining = {f.id for f in reported if state.remains_of(f)}
     return Plan(
         actions=tuple(replace(step, option=0) for step in (*simulated, *for_host)),
         proven=not for_host and bool(simulated or not left),
@@ -58,8 +58,7 @@ def _within_budget(search: Callable[[], State | None], tools: Tools) -> State | 
 
 
 def _left_of(targets: Sequence[Finding], state: State) -> list[Finding]:
-    symptoms = [symptom for target in targets for symptom in main_symptoms(target)]
-    return state.findings_with(state.still_has(symptoms))
+    return state.findings_with([left for target in targets for left in state.remains_of(target)])
 
 
 def _for_host(findings: Sequence[Finding], tools: Tools) -> list[Action]:

@@ -90,6 +90,18 @@ class State:
             if any(now.severity.rank <= limits.get(mark, -1) for mark in _marks(now))
         ]
 
+    def remains_of(self, finding: Finding) -> list[Finding]:
+        """Its symptoms that show that `finding` is not fixed.
+
+        A broken pin is also blamed for optional modules that never loaded. Those stay, as harmless
+        warnings, when the rest has gone.
+        """
+        symptoms = _main_symptoms(finding)
+        left = self.still_has(symptoms)
+        marks = {mark for now in left for mark in _marks(now)}
+        has_improved = needs_fixing(finding) and any(marks.isdisjoint(_marks(s)) for s in symptoms)
+        return [now for now in left if needs_fixing(now) or not has_improved]
+
     def worse_than(self, before: "State") -> list[Finding]:
         """Its errors and warnings that `before` lacks or has less badly."""
         known: dict[object, int] = {}
@@ -112,7 +124,7 @@ def left_to_fix(target: Finding, before: State, after: State) -> list[Finding]:
     # A warning must not be traded for another of its kind.
     kind = target.rule if target.severity is not Severity.ERROR else None
     new = [each for each in after.worse_than(before) if needs_fixing(each) or each.rule == kind]
-    return [*after.still_has(main_symptoms(target)), *new]
+    return [*after.remains_of(target), *new]
 
 
 def result_of(target: Finding, before: State, after: State) -> TrialResult:
@@ -125,7 +137,7 @@ def result_of(target: Finding, before: State, after: State) -> TrialResult:
     return TrialResult.OTHER_PROBLEM
 
 
-def main_symptoms(finding: Finding) -> list[Finding]:
+def _main_symptoms(finding: Finding) -> list[Finding]:
     """Those that must go for the finding to be fixed."""
     lead, *rest = symptoms_of(finding)
     return [lead, *(s for s in rest if needs_fixing(s) or s.severity is lead.severity)]

@@ -483,3 +483,19 @@ def test_the_owner_of_a_shared_file_is_reinstalled_when_the_other_is_replaced(
         ("core", "3.0"),
         ("core-ng", "3.0"),
     ]
+
+
+def test_an_optional_module_that_never_loaded_does_not_block_the_fix(tmp_path, server, built):
+    env = Prefix(tmp_path / "env")
+    core, app = env.lib / "libcore.so", env.root / "bin/app"
+    core.write_bytes(built["fresh"]["core"])
+    app.write_bytes(built["stale"]["app"])
+    optional = env.extension("app._charts", needs=[library(tmp_path / "libcorecharts.so")])
+    files = (app, optional, env.extension("app._plain"), env.module("app/__init__.py"))
+    env.conda("core", "3.0", core)
+    env.conda("app", "1.0", *files, depends=["core <3"])
+    (env.root / ".condarc").write_text(f"channels: ['{server.url}/channel']")
+    server.add_conda(*conda_package("core", "2.0", {"lib/libcore.so": built["stale"]["core"]}))
+    found = report("fix", env.root)
+    assert "libcorecharts" in found["findings"][0]["message"]
+    assert [action["version"] for action in found["plan"]["actions"]] == ["2.0"]
