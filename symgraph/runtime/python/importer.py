@@ -145,7 +145,7 @@ class Importer:
         """
         error.script_source = error.script_source or self.place.script_source
         if error.source and error.is_sure and not (error.is_native or error.missed):
-            cause = self._likely_cause()
+            cause = self.likely_cause()
             is_doubtful |= not error.kinds.isdisjoint(_SLIPS)
             error = replace(error, load=cause, is_sure=cause is not None or not is_doubtful)
         is_expected = error.is_sure or "ImportError" in error.kinds or error.is_native
@@ -157,11 +157,11 @@ class Importer:
             self.log.passed.append(error)
             self.state.doubted |= {self._package}
 
-    def _likely_cause(self) -> Value:
+    def likely_cause(self) -> Value:
         """A package may catch a failed load, note it, and raise later."""
         package = self._package
         starts = [first for module, first in self.running if module.name.split(".")[0] == package]
-        return self.log.nearest_failure(starts[-1]) or self.log.nearest_failure(starts[0])
+        return next(filter(None, map(self.log.nearest_failure, starts[-1:] + starts[:1])), None)
 
     @property
     def _package(self) -> str:

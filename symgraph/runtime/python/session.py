@@ -29,7 +29,7 @@ from symgraph.runtime.python.values import Module, Sequence
 
 _LIBRARY = (built_ins, containers, metadata, native, system, text)  # importing enters the models
 _INTERPRETER = Interpreter(run_module, importing.ask_hooks)
-_ROOM_TO_RECURSE = 500_000  # the model's own limits on depth stay below this
+_ROOM_TO_RECURSE = 12_000  # much more could overflow the C stack
 
 
 class PythonSession:

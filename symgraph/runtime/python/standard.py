@@ -11,6 +11,7 @@ MODULES = frozenset(_TABLE["modules"].split())
 READY = frozenset(_TABLE["ready"].split())
 NOT_IN_SYS = _TABLE["not_in_sys"].split()
 HARMLESS = any_of(_TABLE["harmless"].split())
+MAKES_FILES = any_of(_TABLE["make_files"].split())
 RUNS_CODE = any_of(_TABLE["run_code"].split())
 
 

@@ -18,6 +18,8 @@ Emit: TypeAlias = Callable[[Value], None]
 MAX_TEXT = 200_000
 MAX_ITEMS = 20_000
 MAX_INT = 1 << 64
+_MAX_TEXT_IN_SEQUENCE = 4096
+_MAX_BASES = 50
 ITEMS = "items"
 """The one slot of a Sequence."""
 UNBOUND = object()
@@ -89,7 +91,7 @@ class Sequence(Table):
 
     def __init__(self, owner: Owner, kind: str, items: Iterable[Value]) -> None:
         """`kind` is `list`, `tuple` or `set`."""
-        super().__init__(owner, {ITEMS: bounded(tuple(items))})
+        super().__init__(owner, {ITEMS: bounded(short(items))})
         self.kind = kind
 
 
@@ -131,7 +133,8 @@ class Class(Table):
 
     def __init__(self, owner: Owner, bases: Iterable[Value], metaclass: "Class | None") -> None:
         super().__init__(owner)
-        lines = [base.lineage if isinstance(base, Class) else (base,) for base in bases]
+        few = bounded(tuple(bases), _MAX_BASES)
+        lines = [base.lineage if isinstance(base, Class) else (base,) for base in few]
         # Keeping the last mention of a shared ancestor gives Python's order for usual diamonds.
         ancestors = dict.fromkeys(reversed([ancestor for line in lines for ancestor in line]))
         ancestors.pop(External("object"), None)
@@ -163,6 +166,12 @@ PATH = External("pathlib.Path")
 
 def bounded(items: tuple[Value, ...], most: int = MAX_ITEMS) -> tuple[Value, ...]:
     return items if len(items) <= most else (*items[: most - 1], MORE)
+
+
+def short(items: Iterable[Value]) -> tuple[Value, ...]:
+    """Items without long texts, so that searching or sorting them costs little for each."""
+    texts, most = (str, bytes), _MAX_TEXT_IN_SEQUENCE
+    return tuple([UNKNOWN if type(i) in texts and len(i) > most else i for i in items])
 
 
 def plain(value: Value) -> Value:

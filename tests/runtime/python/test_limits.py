@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from symgraph.binary.cache import Cache
 from symgraph.runtime.python.syntax import sources
 from tests.runtime.python.cutting import differences
 from tests.runtime.python.sites import loaded
@@ -38,6 +39,44 @@ AWKWARD = {
 def test_awkward_code_does_not_stop_the_import(site, name):
     site.write({"pkg.py": f"import ctypes, os\n{AWKWARD[name]}\nimport ext", "ext.so": "sound"})
     assert loaded(site.run())[-1] == "ext"
+
+
+TOO_MUCH = {
+    "tests": "if os.x: pass\n" + "elif os.x: pass\n" * 1000,
+    "indents": "".join(" " * level + "if 1:\n" for level in range(600)) + " " * 600 + "x = 'a'",
+    "backslashes": "if 1:\n pass\n" + "\\\n" * 200 + " pass",
+    "tokens": "a;" * 600_000,
+    "frames": "def f():\n"
+    + "".join(" " * n + "with os:\n" for n in range(1, 25))
+    + " " * 25
+    + "f()\nf()",
+}
+
+
+@pytest.mark.parametrize("name", TOO_MUCH)
+def test_code_that_would_overflow_the_parser_or_the_stack_is_unchecked(site, name):
+    assert site.write({"pkg.py": f"import os\n{TOO_MUCH[name]}"}).run().unchecked
+
+
+def test_the_longest_chain_of_tests_can_be_cached(site, tmp_path):
+    code = "if 0: pass\n" + "elif 0: pass\n" * 270 + "else: import ext"
+    site.write({"pkg.py": code, "ext.so": "sound"})
+    for _ in ("written", "read"):
+        session = site.session(cache=Cache(tmp_path / "cache"))
+        assert loaded(session.import_module("pkg")) == ["ext"]
+        session._installation.sources.save()
+
+
+@pytest.mark.parametrize("value", ["'x' * 199_999", "s.upper()", "s.split(',')", "s[1:]"])
+def test_long_texts_use_up_the_budget_before_the_memory(site, value):
+    site.write(
+        {
+            "pkg.py": "import ctypes\ns = 'ab,' * 60_000\nheld = {"
+            + "".join(f"{n}: {value}, " for n in range(8)) * 40
+            + "}\nctypes.CDLL"
+        }
+    )
+    assert "too many steps" in site.run().unchecked[0].reason
 
 
 def test_syntax_of_a_later_python_is_followed(site):

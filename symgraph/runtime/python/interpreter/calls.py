@@ -6,15 +6,17 @@ from functools import partial
 from symgraph.runtime.python.interpreter import (
     budget,
     classes,
+    exceptions,
     expressions,
     loops,
     objects,
     statements,
 )
+from symgraph.runtime.python.interpreter.handover import hand_over
 from symgraph.runtime.python.interpreter.machine import ANY_ERROR, Frame, Machine
 from symgraph.runtime.python.interpreter.models import CLASSES, MODELS, Call
 from symgraph.runtime.python.interpreter.reach import may_load
-from symgraph.runtime.python.standard import EXCEPTIONS, HARMLESS, RUNS_CODE
+from symgraph.runtime.python.standard import EXCEPTIONS, HARMLESS, MAKES_FILES, RUNS_CODE
 from symgraph.runtime.python.syntax.nodes import Code
 from symgraph.runtime.python.values import (
     MORE,
@@ -69,8 +71,10 @@ def call(
         arguments = [*function.arguments, *arguments]
         keywords = {**function.keywords, **keywords} if function.keywords else keywords
         function = function.function
+    if function is None:
+        return exceptions.misuse(machine, "TypeError")
     if function is UNKNOWN:
-        return _unfollowed(machine, arguments, keywords)
+        return _unfollowed(machine, [*arguments, *keywords.values()])
     with Nested(machine) as is_allowed:
         if not is_allowed:
             return UNKNOWN
@@ -84,7 +88,8 @@ def call(
             return call(machine, method, arguments, keywords)
         for option in function.options if type(function) is Unknown else ():
             _call_perhaps(machine, option, arguments, keywords)
-    return _unfollowed(machine, arguments, keywords)
+    hand_over(machine, [function] * (type(function) is not Unknown))
+    return _unfollowed(machine, [*arguments, *keywords.values()])
 
 
 def _call_perhaps(
@@ -99,25 +104,32 @@ def _call_perhaps(
 def _call_external(request: Call) -> Value:
     machine, name, arguments, keywords = request
     if found := MODELS.get(name):
-        return found(request)
+        return machine.pay_for(found(request))
     if name in CLASSES or name in EXCEPTIONS:
         return classes.construct(machine, External(name), arguments, keywords)
     if RUNS_CODE.match(name):
         return machine.stop_short(f"{name} runs code that is not followed")
+    given = [*arguments, *keywords.values()]
+    others = [each for each in given if not isinstance(each, Function | Bound)]
     if HARMLESS.match(name):
-        return one_of(each for each in arguments if type(each) is Function)
-    for argument in (*arguments, *keywords.values()):
-        if isinstance(argument, Function | Bound):  # as with `threading.Thread(target=...)`
-            _call_perhaps(machine, argument, [MORE], _NO_KEYWORDS)
-    if name.partition(".")[0] in ("list", "set", "dict"):
-        budget.forget(arguments[:1])
-    return _unfollowed(machine, arguments, keywords)
+        hand_over(machine, others)
+    else:
+        machine.may_have_made_files |= bool(MAKES_FILES.match(name))
+        machine.has_changed_folder |= name.endswith(".chdir")
+        for argument in given:
+            if isinstance(argument, Function | Bound):  # as with `threading.Thread(target=...)`
+                _call_perhaps(machine, argument, [MORE], _NO_KEYWORDS)
+        if name.partition(".")[0] in ("list", "set", "dict"):
+            budget.forget(arguments[:1])
+        _unfollowed(machine, others)
+    return one_of(each for each in arguments if type(each) is Function)
 
 
-def _unfollowed(machine: Machine, arguments: list[Value], keywords: Mapping[Value, Value]) -> Value:
-    """Native code may raise, use up a generator or fill a module. It is taken not to call back."""
+def _unfollowed(machine: Machine, arguments: list[Value]) -> Value:
+    """Code that is not known may raise, use up a generator, fill a module or call back."""
     machine.risks.add(ANY_ERROR)
-    for argument in (*arguments, *keywords.values()):
+    hand_over(machine, arguments)
+    for argument in arguments:
         if type(argument) is loops.Generator:
             consume = partial(loops.all_items, machine, argument)
             machine.perhaps(machine.condition("the generator is used"), consume)

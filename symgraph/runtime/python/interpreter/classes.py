@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from symgraph.runtime.python.interpreter import budget, calls, expressions, objects, statements
+from symgraph.runtime.python.interpreter.handover import hand_over
 from symgraph.runtime.python.interpreter.machine import Frame, Machine
 from symgraph.runtime.python.syntax import nodes
 from symgraph.runtime.python.values import (
@@ -19,6 +20,8 @@ from symgraph.runtime.python.values import (
 )
 
 _LONG_CLASS = 12
+_NEVER_CALLED = ("__getattribute__", "__missing__", "__next__", "__class_getitem__", "__prepare__")
+"""Python calls these methods by itself, and the model does not."""
 FIELDS = "<fields>"
 """The slot of a class that has its annotated names, for a dataclass."""
 
@@ -44,7 +47,9 @@ def define(machine: Machine, node: nodes.ClassDefinition, frame: Frame) -> Class
     finally:
         machine.frames.pop()
     if any(type(base) is External and base.name.startswith("enum.") for base in made.lineage):
+        hand_over(machine, [made])
         _make_members(machine, made)
+    hand_over(machine, [made.slots.get(name) for name in _NEVER_CALLED])
     if budget.skips_definitions(machine):
         made.slots[UNKNOWN] = UNKNOWN
         return made

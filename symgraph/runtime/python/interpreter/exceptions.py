@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from symgraph.runtime.python.interpreter import (
+    budget,
     calls,
     expressions,
     loops,
@@ -12,6 +13,7 @@ from symgraph.runtime.python.interpreter import (
     operators,
     statements,
 )
+from symgraph.runtime.python.interpreter.handover import hand_over
 from symgraph.runtime.python.interpreter.machine import ANY_ERROR, Frame, Jump, Machine
 from symgraph.runtime.python.requests import RaisedError
 from symgraph.runtime.python.standard import EXCEPTIONS, exception_kinds
@@ -24,6 +26,7 @@ from symgraph.runtime.python.values import (
     External,
     Instance,
     Sequence,
+    Unknown,
     Value,
     either,
     is_instance_of,
@@ -52,6 +55,20 @@ def run_raise(machine: Machine, node: nodes.Keyword, frame: Frame) -> None:
     if cause := next(filter(None, map(_error_in, causes)), handled):
         error = replace(error, load=cause.load, missed=cause.missed, is_sure=cause.is_sure)
     raise error
+
+
+def misuse(machine: Machine, kind: str, is_plain: bool = True) -> Value:
+    """The code uses a name or a value that is not there.
+
+    That is mostly a gap in the model. But it is also what follows when a failed load is caught, and
+    its result is used anyway. `is_plain` means that nothing unknown could have supplied it.
+    """
+    machine.fail(kind)
+    if machine.is_skimming or not machine.importer.likely_cause():
+        return UNKNOWN
+    if is_plain and not machine.branches and budget.is_exact(machine):
+        raise machine.error(kind)
+    return machine.stop_short(f"this may raise {kind}, as a load has failed", may_preload=False)
 
 
 def exception_object(machine: Machine, error: RaisedError) -> Instance:
@@ -89,6 +106,12 @@ def caught_names(kind: Value) -> frozenset[str]:
     flat = [k for each in kinds for k in (each.slots[ITEMS] if type(each) is Sequence else [each])]
     known = all(isinstance(each, Class | External) for each in flat)
     return frozenset(map(_name, flat)) if known else _EVERYTHING
+
+
+def _catches(machine: Machine, names: frozenset[str], error: RaisedError) -> bool:
+    if names is _EVERYTHING and error.is_native:
+        machine.stop_short("it is not known whether a failed load is caught", may_preload=False)
+    return bool(names & error.kinds)
 
 
 def _written_names(handler: nodes.Handler) -> frozenset[str]:
@@ -138,7 +161,7 @@ def _run_guarded(machine: Machine, node: nodes.Try, frame: Frame) -> Jump | None
         jump = _guarded(machine, frozenset().union(*map(_written_names, node.handlers)), body)
     except RaisedError as error:
         machine.risks |= outer_risks
-        if handler := _handler_for(machine, node, error.kinds, frame):
+        if handler := _handler_for(machine, node, error, frame):
             del possible[first_possible:]
             return _run_handler(machine, handler, error, frame)
         raise
@@ -177,7 +200,7 @@ def _possible_handlers(
     """The handlers that may run though the body reached its end, by number."""
     possible, found = machine.importer.log.possible, {}
     for error in possible[first:]:
-        if handler := _handler_for(machine, node, error.kinds, frame):
+        if handler := _handler_for(machine, node, error, frame):
             possible.remove(error)
             found[node.handlers.index(handler)] = error
     for index, handler in enumerate(node.handlers if risks else ()):
@@ -190,10 +213,11 @@ def _possible_handlers(
 
 
 def _handler_for(
-    machine: Machine, node: nodes.Try, kinds: frozenset[str], frame: Frame
+    machine: Machine, node: nodes.Try, error: RaisedError, frame: Frame
 ) -> nodes.Handler | None:
     for handler in node.handlers:
-        if kinds & caught_names(expressions.evaluate(machine, handler.kind, frame)):
+        names = caught_names(expressions.evaluate(machine, handler.kind, frame))
+        if _catches(machine, names, error):
             return handler
     return None
 
@@ -224,6 +248,10 @@ def manage(machine: Machine, manager: Value, body: Body) -> Jump | None:
         return _in_generator(machine, manager.slots["generator"], body)
     if is_instance_of(manager, "contextlib.suppress"):
         return _suppressing(machine, caught_names(manager.slots["kinds"]), body)
+    if type(manager) is Unknown and manager.options:
+        hand_over(machine, [manager])
+        if any(is_instance_of(each, "contextlib.suppress") for each in manager.options):
+            return _suppressing(machine, _EVERYTHING, body)
     enter = objects.special(machine, manager, "__enter__")
     value = UNKNOWN if enter is UNBOUND else calls.call(machine, enter, [])
     leave = objects.special(machine, manager, "__exit__")
@@ -233,7 +261,8 @@ def manage(machine: Machine, manager: Value, body: Body) -> Jump | None:
         jump = body(value)
     except RaisedError as error:
         raised = exception_object(machine, error)
-        if operators.truth(machine, calls.call(machine, leave, [raised.type, raised, UNKNOWN])):
+        ends = operators.truth(machine, calls.call(machine, leave, [raised.type, raised, UNKNOWN]))
+        if ends or (ends is None and error.is_native and _catches(machine, _EVERYTHING, error)):
             return None
         raise
     calls.call(machine, leave, [None, None, None])
@@ -246,7 +275,7 @@ def _suppressing(machine: Machine, names: frozenset[str], body: Body) -> Jump | 
     try:
         return _guarded(machine, names, partial(body, None))
     except RaisedError as error:
-        if not error.kinds & names:
+        if not _catches(machine, names, error):
             raise
         return None
     finally:

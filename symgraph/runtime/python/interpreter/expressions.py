@@ -8,6 +8,7 @@ from symgraph.runtime.python.interpreter import (
     budget,
     calls,
     classes,
+    exceptions,
     lazy,
     loops,
     objects,
@@ -65,12 +66,14 @@ def _missing_name(machine: Machine, name: str, frame: Frame) -> Value:
         return surely(value)
     tables = (frame.variables, frame.module)
     unknown = [surely(table.slots[UNKNOWN]) for table in tables if UNKNOWN in table.slots]
-    return unknown[0] if unknown else machine.fail("NameError")
+    return unknown[0] if unknown else exceptions.misuse(machine, "NameError")
 
 
 def _attribute(machine: Machine, node: nodes.Attribute, frame: Frame) -> Value:
-    value = objects.attribute(machine, evaluate(machine, node.value, frame), node.name)
-    return machine.fail("AttributeError") if value is UNBOUND else value
+    owner = evaluate(machine, node.value, frame)
+    if (value := objects.attribute(machine, owner, node.name)) is not UNBOUND:
+        return value
+    return exceptions.misuse(machine, "AttributeError", is_plain=owner is None)
 
 
 def spread(machine: Machine, items: list[nodes.Expression], frame: Frame) -> list[Value]:
@@ -110,7 +113,7 @@ def _call(machine: Machine, node: nodes.Call, frame: Frame) -> Value:
 def _operation(machine: Machine, node: nodes.Operation, frame: Frame) -> Value:
     operands = [evaluate(machine, operand, frame) for operand in node.operands]
     if not node.operator.startswith("yield"):
-        return operators.operate(machine, node.operator, operands)
+        return machine.pay_for(operators.operate(machine, node.operator, operands))
     if frame.emit and node.operator == "yield":
         frame.emit(operands[0])
     elif frame.emit:
@@ -203,7 +206,7 @@ def _decorated(machine: Machine, node: nodes.Decorated, frame: Frame) -> Value:
     decorators = spread(machine, kept, frame)
     value = evaluate(machine, node.definition, frame)
     for decorator in reversed(decorators):
-        is_skipped = is_skimmed and type(decorator) is not External
+        is_skipped = decorator is UNKNOWN or (is_skimmed and type(decorator) is not External)
         result = UNKNOWN if is_skipped else calls.call(machine, decorator, [value])
         value = value if type(result) is Unknown else result
     return value

@@ -45,12 +45,14 @@ from symgraph.runtime.python.values import (
     bounded,
     either,
     is_same,
+    short,
 )
 
 T = TypeVar("T")
 ANY_ERROR = frozenset(["*"])
 """What a call that is not followed may raise: anything but ImportError."""
 _NOWHERE = Place()
+_FREE_TEXT = 1000
 
 
 class OutOfStepsError(Exception):
@@ -107,6 +109,7 @@ class Machine:
         self.counted_steps = 0
         """Those that have been added to the package's."""
         self.is_skimming = self.has_skipped = False
+        self.may_have_made_files = self.has_changed_folder = False
         self.explored: Counter[Function] = Counter()
         """How often each function has been called on an undecided branch."""
         self.catching: list[frozenset[str]] = []
@@ -129,6 +132,12 @@ class Machine:
         self.steps += steps
         if self.steps > self.most_steps:
             raise OutOfStepsError
+
+    def pay_for(self, result: Value) -> Value:
+        """A long text costs steps, so that the budget limits memory too."""
+        if type(result) in (str, bytes) and len(result) > _FREE_TEXT:
+            self.spend(len(result) >> 5)
+        return result
 
     def sequence(self, kind: str, items: Iterable[Value]) -> Sequence:
         made = Sequence(self.owner, kind, items)
@@ -181,6 +190,7 @@ class Machine:
 
     def extend(self, sequence: Sequence, items: tuple[Value, ...]) -> None:
         self.spend((len(sequence.slots[ITEMS]) + len(items)) >> 7)
+        items = short(items)
         if self._is_shared(sequence, ITEMS):
             self.request(Extend(sequence, items))
         else:

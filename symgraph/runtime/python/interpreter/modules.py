@@ -18,6 +18,7 @@ from symgraph.runtime.python.values import (
     Dict,
     External,
     Instance,
+    Maybe,
     Module,
     Value,
     one_of,
@@ -54,8 +55,8 @@ def import_from(machine: Machine, module: Value, name: str, must_exist: bool = T
     if not isinstance(module, Module):
         value = objects.attribute(machine, module, name)
         return UNKNOWN if value is UNBOUND else value
-    if name in module.slots and not module.is_standard:
-        return lazy.used(machine, surely(machine.read(module, name)))
+    if name in module.slots and type(module.slots[name]) is not Maybe and not module.is_standard:
+        return lazy.used(machine, machine.read(module, name))
     importer, dotted = machine.importer, f"{module.name}.{name}"
     finder, folders = machine.installation.finder, importer.folders(module)
     known = [folder for folder in folders if isinstance(folder, str)]

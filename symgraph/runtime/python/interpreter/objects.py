@@ -3,6 +3,7 @@
 from functools import partial
 
 from symgraph.runtime.python.interpreter import calls, expressions, loops, modules, operators
+from symgraph.runtime.python.interpreter.handover import hand_over
 from symgraph.runtime.python.interpreter.machine import Frame, Machine
 from symgraph.runtime.python.interpreter.models import MODELS, PROPERTIES
 from symgraph.runtime.python.standard import EXCEPTIONS
@@ -94,11 +95,8 @@ def attribute(machine: Machine, value: Value, name: str) -> Value:
         return _of_instance(machine, value, name)
     if type(value) is Class:
         return _of_class(machine, value, name)
-    if type(value) is Function:
-        usual = {"__name__": value.definition.name, "__module__": value.module.name}
-        return surely(
-            value.slots.get(name, value if name == "__call__" else usual.get(name, UNKNOWN))
-        )
+    if isinstance(value, Function | Bound | loops.Generator):
+        return _of_code(value, name)
     if value is None:
         return UNKNOWN if name.startswith("__") else UNBOUND
     kind = kind_of(value)
@@ -114,6 +112,16 @@ def implicit(machine: Machine, module: Module, name: str) -> Value:
     if name == "__spec__":
         return modules.spec(machine, module.name, module.file, module.slots.get("__path__"))
     return UNKNOWN if name in ("__loader__", "__builtins__", "__cached__") else UNBOUND
+
+
+def _of_code(value: "Function | Bound | loops.Generator", name: str) -> Value:
+    if isinstance(value, Bound):
+        return value.function if name in ("__func__", "func") else UNKNOWN
+    if not isinstance(value, Function):
+        return Bound(UNKNOWN, (value,)) if name in ("send", "__next__") else UNKNOWN
+    usual = {"__name__": value.definition.name, "__module__": value.module.name}
+    is_itself = name in ("__call__", "__wrapped__")
+    return surely(value.slots.get(name, value if is_itself else usual.get(name, UNKNOWN)))
 
 
 def _of_unknown(machine: Machine, value: Unknown, name: str) -> Value:
@@ -150,6 +158,7 @@ def _of_instance(machine: Machine, value: Instance, name: str) -> Value:
     ):
         return modules.ask(machine, method, name)
     if UNKNOWN in value.slots or is_opaque(ancestors) or name.startswith("__"):
+        hand_over(machine, [value] * is_opaque(ancestors))  # an inherited method may call its own
         return _of_unknown(machine, one_of([value.slots.get(UNKNOWN)]), name)
     return UNBOUND
 
@@ -161,6 +170,8 @@ def _of_class(machine: Machine, value: Class, name: str) -> Value:
         return _bound(machine, found, value, value.metaclass, name)
     if (method := special(machine, value, "__getattr__")) is not UNBOUND:
         return modules.ask(machine, method, name)
+    if name in ("__subclasses__", "__mro__", "mro", "__bases__"):
+        hand_over(machine, [value, machine.frames[-1].module])
     is_closed = not (is_opaque(value.lineage) or value.metaclass or name.startswith("__"))
     return UNBOUND if is_closed and name != "mro" else UNKNOWN
 
@@ -203,6 +214,8 @@ def set_attribute(machine: Machine, target: Value, name: Value, value: Value) ->
             return
     if isinstance(target, Module | Instance | Class | Function):
         operators.set_item(machine, Dict(target), name if isinstance(name, str) else UNKNOWN, value)
+    else:
+        hand_over(machine, [value])
 
 
 def bind(machine: Machine, name: str, value: Value, frame: Frame) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from symgraph.runtime.python.interpreter import calls, loops, objects
+from symgraph.runtime.python.interpreter.handover import hand_over
 from symgraph.runtime.python.interpreter.machine import Machine
 from symgraph.runtime.python.interpreter.models import CLASSES, MODELS
 from symgraph.runtime.python.standard import BUILT_INS
@@ -316,6 +317,8 @@ def set_item(machine: Machine, container: Value, key: Value, value: Value) -> No
         name = "__delitem__" if value is UNBOUND else "__setitem__"
         if (method := objects.special(machine, container, name)) is not UNBOUND:
             calls.call(machine, method, [key] if value is UNBOUND else [key, value])
+        else:
+            hand_over(machine, [value])
 
 
 def _set_in_sequence(machine: Machine, sequence: Sequence, key: Value, value: Value) -> None:

@@ -174,12 +174,12 @@ def _own_reach(machine: Machine, method: _Method, found: list[_Method]) -> _Reac
     if any(_is_loader(each) for each, _ in reached):
         return _Reach(_Level.LOADS, {})
     for table in named.values() if not is_direct else ():
-        found += [(each, None) for each in _held(table) if type(each) is Function]
+        found += [(each, None) for each in held_by(table) if type(each) is Function]
     level = _Level.NOTHING if is_direct else _Level.CALLS_ARGUMENTS
     return _Reach(level, imports, tuple(changed) if code.stores else ())
 
 
-def _held(value: Value) -> Iterable[Value]:
+def held_by(value: Value) -> Iterable[Value]:
     if isinstance(value, Dict):
         return map(surely, value.table.slots.values())
     return map(surely, value.slots[ITEMS]) if isinstance(value, Sequence) else ()

@@ -53,7 +53,7 @@ def run_module(importer: Importer, module: Module) -> Trace:
         except OutOfStepsError:
             machine.stop_short("the statement takes too many steps to follow")
             machine.write(module, UNKNOWN, UNKNOWN)
-        except (AttributeError, LookupError, OSError, TypeError, ValueError):
+        except (AttributeError, LookupError, OSError, RecursionError, TypeError, ValueError):
             # Code can give a model what no real program would. That must not end a scan.
             machine.stop_short("the statement could not be followed")
             machine.write(module, UNKNOWN, UNKNOWN)

@@ -10,6 +10,7 @@ from symgraph.runtime.python.interpreter import (
     operators,
     statements,
 )
+from symgraph.runtime.python.interpreter.handover import hand_over
 from symgraph.runtime.python.interpreter.machine import Frame
 from symgraph.runtime.python.interpreter.models import Call, model
 from symgraph.runtime.python.standard import BUILT_INS, EXCEPTIONS, exception_kinds
@@ -95,6 +96,7 @@ def _get_attribute(call: Call) -> Value:
     if not isinstance(name, str):
         members = owner.slots.values() if isinstance(owner, Instance | Class) else ()
         machine.spend(len(members) >> 3)
+        hand_over(machine, [owner] * (type(owner) is Module and call.name == "getattr"))
         return UNKNOWN if call.name == "hasattr" else one_of([*members, default])
     value = objects.attribute(machine, owner, name)
     held = owner.slots.get(name) if isinstance(owner, Module | Instance | Class) else None

@@ -22,7 +22,7 @@ ALIASES = {
     "collections.OrderedDict": "dict",
     "importlib.machinery.ExtensionFileLoader": "importlib.machinery.SourceFileLoader",
     "io.open": "open",
-    "os.error": "OSError",
+    **{f"{module}.error": "OSError" for module in ("os", "select", "socket")},
 }
 _WINDOWS_ONLY = (
     *("os.add_dll_directory", "sys.getwindowsversion", "sys.winver"),

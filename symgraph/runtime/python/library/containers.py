@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from symgraph.runtime.python.interpreter import loops, operators
+from symgraph.runtime.python.interpreter.handover import hand_over
 from symgraph.runtime.python.interpreter.models import Call, model
 from symgraph.runtime.python.library.iteration import in_order
 from symgraph.runtime.python.values import (
@@ -29,7 +30,10 @@ def _method(kinds: str, names: str) -> Callable[[_Method], _Method]:
     def enter(function: _Method) -> _Method:
         def checked(call: Call) -> Value:
             wanted = Dict if call.name.startswith("dict.") else Sequence
-            return function(call, call.get(0)) if isinstance(call.get(0), wanted) else UNKNOWN
+            if isinstance(call.get(0), wanted):
+                return function(call, call.get(0))
+            hand_over(call.machine, [*call.arguments, *call.keywords.values()])
+            return UNKNOWN
 
         for kind in kinds.split():
             model(kind, names)(checked)

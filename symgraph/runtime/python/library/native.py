@@ -46,15 +46,26 @@ def open_library(machine: Machine, name: Value, flags: Value = 0, winmode: Value
         flags, mode = _windows_mode(machine, winmode, path or "")
     else:
         mode = mode_of(flags, machine.installation.python) if isinstance(flags, int) else Mode.NOW
-    if path is None:
+    is_relative = path and os.sep in path and not os.path.isabs(path)
+    if path is None or (is_relative and machine.has_changed_folder):
         reason = "a library is loaded whose name is not known without running the code"
         return machine.stop_short(reason, is_global=Mode.GLOBAL in mode)
     if path and not isinstance(flags, int):
         machine.stop_short(f"the flags with which {os.path.basename(path)} is loaded are not known")
     if path:
         machine.spend(_STEPS_PER_LOAD)
-        machine.request(OpenLibrary(on_disk(machine, path), mode, machine.source))
+        _open(machine, OpenLibrary(on_disk(machine, path), mode, machine.source))
     return machine.instance(_LIBRARY, _name=path or None)
+
+
+def _open(machine: Machine, request: OpenLibrary) -> None:
+    path, filesystem = request.name, machine.installation.filesystem
+    may_be_made = machine.may_have_made_files and os.path.isabs(path) and not machine.catching
+    if may_be_made and filesystem.real(path) is None:
+        condition = machine.condition("the code before it does not make the file")
+        machine.perhaps(condition, lambda: machine.request(request))
+    else:
+        machine.request(request)
 
 
 def _windows_mode(machine: Machine, flags: Value, path: str) -> tuple[Value, Mode]:
@@ -190,12 +201,12 @@ def _set_default_flags(call: Call) -> Value:
     return 1
 
 
-@model(_LIBRARY, "LoadLibraryW LoadLibraryA LoadLibraryExW LoadLibraryExA")
+@model(_LIBRARY, "LoadLibraryW LoadLibraryA LoadLibraryExW LoadLibraryExA dlopen")
 def _load_library(call: Call) -> Value:
-    """kernel32's own call, which gives a null pointer in place of raising."""
+    """kernel32's or libc's own call, which gives a null pointer in place of raising."""
     call.machine.last_error = None
     try:
-        return open_library(call.machine, call.get(1), winmode=call.get(3, default=0))
+        return open_library(call.machine, call.get(1), call.get(2), call.get(3, default=0))
     except RaisedError as error:
         call.machine.last_error = error
         return None

@@ -132,6 +132,8 @@ def _as_it_is(call: Call, path: str) -> Value:
 
 def _real(machine: Machine, path: str) -> Value:
     """None if it is not there. The working directory of the real process is not this one's."""
+    if machine.has_changed_folder and not os.path.isabs(path):
+        return UNKNOWN
     path = on_disk(machine, path)
     real = machine.installation.filesystem.real(path) if os.path.isabs(path) else None
     places = (os.path.normpath(path), real or path)
@@ -141,6 +143,8 @@ def _real(machine: Machine, path: str) -> Value:
 @_of_path("os.path", "abspath realpath")
 @_of_path(PATH.name, "absolute resolve")
 def _absolute(call: Call, path: str) -> Value:
+    if call.machine.has_changed_folder and not os.path.isabs(path):
+        return UNKNOWN
     real = _real(call.machine, path) if call.name.endswith(("realpath", "resolve")) else None
     return _like(call, real or os.path.normpath(path))
 

@@ -67,6 +67,8 @@ def _frame(call: Call) -> Value:
 
 
 @model("sys", "exit")
+@model("os", "_exit abort")
+@model("", "exit quit")
 def _exit(call: Call) -> Value:
     raise call.machine.error("SystemExit")
 

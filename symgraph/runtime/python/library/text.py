@@ -39,14 +39,16 @@ def _simple(call: Call) -> Value:
         return UNKNOWN
     # Searching and stripping may compare each character with each of the argument's.
     widest = max((len(each) for each in given[1:] if isinstance(each, str)), default=0)
-    machine.spend(len(given[0]) * (1 + widest // 64) >> 9)
+    machine.spend(len(given[0]) * (4 + widest) >> 11)
     with suppress(TypeError, OverflowError):
         try:
             result = getattr(str, call.name[4:])(*call.arguments, **call.keywords)
         except ValueError:
             return machine.fail("ValueError")
-        is_many = isinstance(result, list | tuple)
-        return machine.sequence(type(result).__name__, result) if is_many else plain(result)
+        if not isinstance(result, list | tuple):
+            return plain(result)
+        machine.spend((len(result) >> 1) + (len(given[0]) >> 6))
+        return machine.sequence(type(result).__name__, result)
     return UNKNOWN
 
 

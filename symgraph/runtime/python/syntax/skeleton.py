@@ -24,6 +24,9 @@ _RUNS_IN_HEADER = re.compile(
     rb"""= ?(?! |None\b|True\b|False\b|\.\.\.|\(\)|%s)|\w\.\w{1,99}\.""" % _LITERAL
 )
 _STRING_OR_COMMENT_LINE = re.compile(rb"(%s)|(\n)[ \t]*#.*|(#.*)" % _STRING)
+_INDENT = re.compile(rb"\n[ \t\f]*(?:\\\n[ \t\f]*){0,100}")
+_MOST_INDENTS = 300
+_MOST_BYTES = 1 << 20
 
 Spans = dict[int, tuple[int, int]]
 """Where each function lies in the source, by the line of its `def`."""
@@ -51,6 +54,18 @@ def cut_bodies(source: bytes) -> tuple[bytes, Spans]:
         pieces += [gap[0], stub, b"\n" * (lines - stub.count(b"\n"))]
         position, line = end, line + lines
     return b"".join([*pieces, text[position:]])[1:], spans
+
+
+def is_too_much_to_parse(source: bytes) -> bool:
+    """Whether the parser would use much memory or time, or crash.
+
+    It needs up to 500 bytes for each one that it is given. It crashes past some 380 levels of
+    indentation, and its time grows with the square of a run of lines with only a backslash.
+    """
+    if len(source) - source.count(b" ") - source.count(b"\n") > _MOST_BYTES:
+        return True
+    indents = set(_INDENT.findall(source))
+    return len(indents) > _MOST_INDENTS or any(each.count(b"\n") > 100 for each in indents)
 
 
 def without_comment_lines(source: bytes) -> bytes:

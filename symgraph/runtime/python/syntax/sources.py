@@ -13,7 +13,7 @@ from symgraph.environment.filesystem import FileSystem
 from symgraph.runtime.python.syntax import nodes
 from symgraph.runtime.python.syntax.statements import parse_function, parse_module
 
-MAX_SOURCE_BYTES = 16 << 20
+MAX_SOURCE_BYTES = 4 << 20
 LOADER_WORDS = frozenset(
     (
         *("CDLL", "PyDLL", "WinDLL", "OleDLL", "cdll", "pydll", "windll", "oledll", "dlopen"),

@@ -19,7 +19,12 @@ from symgraph.runtime.python.syntax.expressions import (
 )
 from symgraph.runtime.python.syntax.nodes import Assign, Block, Expression, Name, Unparsed
 from symgraph.runtime.python.syntax.patterns import PatternReader
-from symgraph.runtime.python.syntax.skeleton import Spans, cut_bodies, without_comment_lines
+from symgraph.runtime.python.syntax.skeleton import (
+    Spans,
+    cut_bodies,
+    is_too_much_to_parse,
+    without_comment_lines,
+)
 
 _DEFINITIONS = ("function_definition", "class_definition", "decorated_definition")
 _KEYWORDS = ("return", "raise", "break", "continue", "delete", "global", "nonlocal")
@@ -27,6 +32,7 @@ _CHANGE = re.compile(rb"environ(?!\.get\b|\.copy|ment|[ :)\n])|sys\.path(?:\.| ?
 _STORE = re.compile(rb"\] ?=[^=]|[+|]=|\.(?:a(?:dd|ppend)|extend|insert|setdefault|update)\(")
 _LAZY_IMPORT = re.compile(rb"((?:^|[;:])[ \t]*)(lazy[ \t]+)(import|from)\b", re.M)
 _SUBJECT = Name("<subject>")
+_CLAUSES_PER_LEVEL = 5
 
 
 def parse(source: bytes, first_line: int = 1) -> Block:
@@ -58,6 +64,8 @@ def _language() -> tree_sitter.Language:
 
 def _tree(source: bytes) -> tuple[Tree, bytes]:
     source = without_comment_lines(source)
+    if is_too_much_to_parse(source):
+        source = b"?"  # an error, so that the code is unchecked
     known = source
     if b"lazy " in source:  # the grammar lacks this word, so the next one takes its place
         known = _LAZY_IMPORT.sub(lambda m: m[1] + m[3] + b" " * len(m[2]), source)
@@ -221,9 +229,16 @@ class _Reader(ExpressionReader):
         self._runs_annotations &= "annotations" not in self.text(tree)
         return []
 
+    def _chain(self, clauses: list[Tree]) -> list[Tree]:
+        """The clauses from the last to the first. Each is put inside the one before it."""
+        self.depth += len(clauses) // _CLAUSES_PER_LEVEL
+        if self.depth > MAX_DEPTH:
+            raise TooDeepError
+        return clauses[::-1]
+
     def _if(self, tree: Tree, _: int) -> Block:
         found: Block = []
-        for clause in reversed([tree, *tree.children_by_field_name("alternative")]):
+        for clause in self._chain([tree, *tree.children_by_field_name("alternative")]):
             if clause.type == "else_clause":
                 found = self.block(clause)
             else:
@@ -235,7 +250,7 @@ class _Reader(ExpressionReader):
         subjects = self.expressions(tree.children_by_field_name("subject"))
         subject = subjects[0] if len(subjects) == 1 else nodes.Display("tuple", subjects)
         found: Block = []
-        for clause in reversed(parts(field(tree, "body"))):
+        for clause in self._chain(parts(field(tree, "body"))):
             tests = [PatternReader(self).case(clause, _SUBJECT)]
             if guard := clause.child_by_field_name("guard"):
                 tests.append(self.expression(parts(guard)[0]))
@@ -269,7 +284,7 @@ class _Reader(ExpressionReader):
 
     def _with(self, tree: Tree, line: int) -> Block:
         body = self.block(field(tree, "body"))
-        for item in reversed(parts(parts(tree)[0])):
+        for item in self._chain(parts(parts(tree)[0])):
             body = [nodes.With(line, *self._as(field(item, "value")), body)]
         return body
 

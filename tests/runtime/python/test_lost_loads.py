@@ -1,0 +1,79 @@
+"""Code that the model cannot follow exactly gets neither a false all-clear nor a false error."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+HEADER = """
+import collections, contextlib, ctypes, os, time
+HERE = os.path.dirname(__file__)
+def load(*_): return ctypes.CDLL(HERE + "/libbroken.so")
+def tried():
+    with contextlib.suppress(OSError): return load()
+"""
+FAILS_OUT_OF_SIGHT = {
+    "dict subclass": "class R(dict): pass\nr = R(); r['a'] = load; r['a']()",
+    "defaultdict": "d = collections.defaultdict(list); d[0].append(load); d[0][0]()",
+    "namedtuple": "collections.namedtuple('B', 'f')(f=load).f()",
+    "attribute of an unknown": "import threading\ns = threading.local(); s.f = load; s.f()",
+    "inside a container": "import itertools\nfor f in itertools.islice([load], 1): f()",
+    "method that Python calls": "class D(dict):\n def __missing__(s, k): load()\nD()[0]",
+    "inherited method": "class D(collections.UserDict):\n def update(s, *a): load()\nD().copy()",
+    "enum": "import enum\nclass B(enum.Enum):\n A = 1\n def f(s): load()\nfor b in B: b.f()",
+    "subclasses": "class A: pass\nclass B(A):\n def __init__(s): load()\nA.__subclasses__()[0]()",
+    "computed name": "import pkg\ngetattr(pkg, 'load' * bool(time.time()))()",
+    "unknown handler": "try: load()\nexcept (time.time() and KeyError): pass",
+    "misuse in doubt": "lib = tried()\nif time.time(): lib.f",
+}
+FAILS_AFTER_A_CAUGHT_LOAD = {
+    "attribute of None": "tried().f.restype = None",
+    "call of None": "tried()()",
+    "unbound name": "try: from .libbroken import Base\nexcept ImportError: pass\nclass A(Base): 0",
+    "exit": "tried() or os._exit(1)",
+    "import made in doubt before": "if not time.time(): libbroken = 0\nfrom . import libbroken",
+}
+WORKS = {
+    "alias of OSError": "import socket\ntry: load()\nexcept socket.error: pass",
+    "unknown exit": "class Q:\n __enter__ = __exit__ = lambda *_: time.time()\nwith Q(): load()",
+    "one of two managers": "with contextlib.suppress(OSError) if time.time() else 0: load()",
+    "chdir": "os.chdir(HERE); ctypes.CDLL('./libsound.so')",
+    "made first": "os.link(HERE + '/libsound.so', HERE + '/n'); ctypes.CDLL(HERE + '/n')",
+    "dlopen of libc": "ctypes.CDLL(None).dlopen(HERE.encode() + b'/libbroken.so', 2)",
+}
+
+
+def run_both(site, code):
+    """The model's result, and whether the real import works."""
+    files = {"pkg/libbroken.so": "broken", "pkg/libsound.so": "sound"}
+    result = site.write(files | {"pkg/__init__.py": HEADER + textwrap.dedent(code)}).run()
+    command = [sys.executable, "-BSc", "import pkg"]
+    return result, not subprocess.run(command, cwd=site.folder, capture_output=True).returncode
+
+
+@pytest.mark.parametrize("name", FAILS_OUT_OF_SIGHT)
+def test_a_load_that_is_lost_from_sight_is_unchecked(site, name):
+    result, works = run_both(site, FAILS_OUT_OF_SIGHT[name])
+    assert not works
+    assert result.unchecked
+
+
+@pytest.mark.parametrize("name", FAILS_AFTER_A_CAUGHT_LOAD)
+def test_a_caught_load_is_the_cause_when_its_result_is_used(site, name):
+    result, works = run_both(site, FAILS_AFTER_A_CAUGHT_LOAD[name])
+    assert not works
+    assert "undefined symbol: gone" in result.error
+
+
+@pytest.mark.parametrize("name", WORKS)
+def test_a_package_that_works_gets_no_error(site, name):
+    result, works = run_both(site, WORKS[name])
+    assert works
+    assert result.any_error is None
+
+
+def test_a_function_that_loads_nothing_is_handed_over_in_silence(site):
+    result, works = run_both(site, "collections.defaultdict(list)[0].append(lambda: len(HERE))")
+    assert works
+    assert not result.unchecked
