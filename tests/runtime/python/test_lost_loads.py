@@ -38,6 +38,7 @@ WORKS = {
     "alias of OSError": "import socket\ntry: load()\nexcept socket.error: pass",
     "unknown exit": "class Q:\n __enter__ = __exit__ = lambda *_: time.time()\nwith Q(): load()",
     "one of two managers": "with contextlib.suppress(OSError) if time.time() else 0: load()",
+    "name put in builtins": "import gettext\ntried(); gettext.install('x'); _('text')",
     "chdir": "os.chdir(HERE); ctypes.CDLL('./libsound.so')",
     "made first": "os.link(HERE + '/libsound.so', HERE + '/n'); ctypes.CDLL(HERE + '/n')",
     "dlopen of libc": "ctypes.CDLL(None).dlopen(HERE.encode() + b'/libbroken.so', 2)",

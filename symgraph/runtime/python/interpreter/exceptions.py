@@ -1,6 +1,6 @@
 """`raise`, `try` and `with`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -163,6 +163,7 @@ def _run_guarded(machine: Machine, node: nodes.Try, frame: Frame) -> Jump | None
         machine.risks |= outer_risks
         if handler := _handler_for(machine, node, error, frame):
             del possible[first_possible:]
+            machine.left_unbound.update(_bound_names(node.body) if error.is_native else ())
             return _run_handler(machine, handler, error, frame)
         raise
     risks, machine.risks = machine.risks, machine.risks | outer_risks
@@ -192,6 +193,14 @@ def _run_guarded(machine: Machine, node: nodes.Try, frame: Frame) -> Jump | None
     ]
     usual = machine.condition("the `try` block does not raise")
     return statements.run_branches(machine, frame, (usual, otherwise), *arms)
+
+
+def _bound_names(block: nodes.Block) -> Iterator[str]:
+    for node in block:
+        if isinstance(node, nodes.Import):
+            yield from [alias for _, alias in node.names] or [node.alias or node.module]
+        elif isinstance(node, nodes.Assign):
+            yield from (target.name for target in node.targets if isinstance(target, nodes.Name))
 
 
 def _possible_handlers(

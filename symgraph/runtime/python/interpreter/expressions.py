@@ -66,7 +66,9 @@ def _missing_name(machine: Machine, name: str, frame: Frame) -> Value:
         return surely(value)
     tables = (frame.variables, frame.module)
     unknown = [surely(table.slots[UNKNOWN]) for table in tables if UNKNOWN in table.slots]
-    return unknown[0] if unknown else exceptions.misuse(machine, "NameError")
+    if unknown:
+        return unknown[0]
+    return exceptions.misuse(machine, "NameError", is_plain=name in machine.left_unbound)
 
 
 def _attribute(machine: Machine, node: nodes.Attribute, frame: Frame) -> Value:

@@ -115,6 +115,8 @@ class Machine:
         self.catching: list[frozenset[str]] = []
         """For each open `try`, the names of the classes that its handlers catch."""
         self.handling: list[RaisedError] = []
+        self.left_unbound: set[str] = set()
+        """The names that a `try` block would have bound, if a load had not failed in it."""
         self.risks: set[frozenset[str]] = set()
         """The kinds of each exception that may have been raised in the innermost `try`."""
         self.last_error: RaisedError | None = None
