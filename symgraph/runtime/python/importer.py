@@ -60,7 +60,7 @@ class Importer:
         """Each module that has begun, with the number of loads made before it."""
         self.journal: dict[Cell, Value] | None = None
         """That of the innermost undecided branch of any running module."""
-        self.steps = self.calls = self.possible_failures = 0
+        self.steps = self.calls = self.branches = self.possible_failures = 0
         self._interpreter = interpreter
         self._failed: dict[str, tuple[RaisedError, object]] = {}
 

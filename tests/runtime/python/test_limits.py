@@ -31,6 +31,8 @@ AWKWARD = {
     "long chain of tests": "if not os:\n    pass\n" + "elif os.x:\n    pass\n" * 3000,
     "endless generators": "def g():\n    yield from g()\nlist(g())",
     "endless attributes": "class A:\n    def __getattr__(s, n): return s.x\nA().y",
+    "module in itself": "import pkg\nglobals()[os.x] = pkg\npkg.y",
+    "branches in calls": "def f():\n if os.x: f()\n" + " elif os.x: f()\n" * 200 + "f()",
     "syntax of the future": "if ctypes.CDLL ?? None:\n    pass",
 }
 

@@ -53,6 +53,8 @@ ANY_ERROR = frozenset(["*"])
 """What a call that is not followed may raise: anything but ImportError."""
 _NOWHERE = Place()
 _FREE_TEXT = 1000
+_MOST_BRANCHES = 1000
+"""Open at once, in all running modules."""
 
 
 class OutOfStepsError(Exception):
@@ -307,6 +309,9 @@ class Machine:
 
     def _undone(self, condition: Condition, arm: Callable[[], T], change: dict[Cell, Value]) -> T:
         """Run an arm, move what it wrote to `change`, and put back what was there."""
+        if self.importer.branches >= _MOST_BRANCHES:
+            raise OutOfStepsError
+        self.importer.branches += 1
         owner, outer = self.owner, self.importer.journal
         self._branch_count += 1
         self.owner = Owner(self.module, self._branch_count)
@@ -316,6 +321,7 @@ class Machine:
         try:
             return arm()
         finally:
+            self.importer.branches -= 1
             for (table, key), before in list(journal.items()):
                 change[table, key] = table.slots.get(key, UNBOUND)
                 self.write(table, key, before)
