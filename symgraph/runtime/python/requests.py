@@ -25,6 +25,8 @@ class RaisedError(Exception):
     source: Source | None = None
     """The `raise` statement."""
     script_source: Source | None = None
+    condition: Condition | None = None
+    """The test of the undecided branch that it has ended."""
     is_sure: bool = True
     """False if code that was not followed may have prevented it."""
 

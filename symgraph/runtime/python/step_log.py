@@ -112,7 +112,7 @@ class StepLog:
         ending = ending or next((each for each in errors[:1] if each.is_sure), None)
         is_raised = ending is not None and not ending.load and not ending.missed
         return StepResult(
-            loads=self._judged_loads(uncaught),
+            loads=self._judged_loads(uncaught, errors),
             error=_text(ending) if ending and ending is error else None,
             passed_error=_text(ending) if ending and ending is not error else None,
             script_source=ending.script_source if ending else None,
@@ -126,7 +126,10 @@ class StepLog:
             unfollowed_global=tuple(self.unfollowed_global),
         )
 
-    def _judged_loads(self, uncaught: list[Load]) -> tuple[Load, ...]:
+    def _judged_loads(self, uncaught: list[Load], errors: list[RaisedError]) -> tuple[Load, ...]:
+        ending = [error.load for error in errors]
+        # A load that surely fails may be caught, and raised again only under an undecided test.
+        tests = [(e.load, e.condition) for e in self.possible if e.load not in ending]
         fatal = {(load.name, load.outcome.error) for load in uncaught if load.certain}
         loads = []
         later: set[str] = set()
@@ -137,6 +140,8 @@ class StepLog:
                 continue  # another try of the load that ended the step
             elif load not in uncaught:
                 load = replace(load, swallowed=True, recovered=_stem(load.name) in later)
+            elif load.certain and (test := next((t for each, t in tests if each is load), None)):
+                load = replace(load, certain=False, condition=test)
             loads.append(load)
         return tuple(reversed(loads))
 

@@ -74,6 +74,14 @@ def test_a_package_that_works_gets_no_error(site, name):
     assert result.any_error is None
 
 
+def test_a_load_that_is_raised_again_in_doubt_only_may_fail(site):
+    result, works = run_both(site, "try: load()\nexcept OSError:\n if not time.time(): raise")
+    [load] = result.loads
+    assert works
+    assert (load.certain, load.swallowed) == (False, False)
+    assert "not time.time()" in repr(load.condition)
+
+
 def test_a_function_that_loads_nothing_is_handed_over_in_silence(site):
     result, works = run_both(site, "collections.defaultdict(list)[0].append(lambda: len(HERE))")
     assert works

@@ -279,6 +279,7 @@ class Machine:
                 results.append(self._undone(condition, arm, change))
                 changes.append(change)
             except RaisedError as error:
+                error.condition = condition
                 errors.append(error)
         for cell in dict.fromkeys(cell for change in changes for cell in change):
             before = cell[0].slots.get(cell[1], UNBOUND)
