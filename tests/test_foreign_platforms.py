@@ -183,6 +183,12 @@ def test_a_forwarder_behind_a_delay_load_needs_activation(windows):
     assert (finding["severity"], finding["cause"]["kind"]) == ("warning", "not-activated")
     assert "0xc06d007f (omp.dll)" in finding["loader_message"]
 
+    dll(folder / "unused.dll", imports={"absent.dll": ["f"]})
+    write(log := windows / "log", "Windows fatal exception: code 0xc06d007f")
+    for path, causes in (("/bin", ["not-activated"]), (f"{folder};", [])):
+        explained = problems("explain", log, "--prefix", windows, "-e", f"PATH={path}")
+        assert [each["cause"]["kind"] for each in explained] == causes
+
 
 def test_windows_has_a_user_site_under_appdata(windows, tmp_path):
     write(tmp_path / "Python/Python311/site-packages/mine.py")

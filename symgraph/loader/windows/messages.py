@@ -4,6 +4,9 @@ import ntpath
 from dataclasses import dataclass
 from enum import IntEnum
 
+DELAY_LOAD_CODE = "0xc06d007"
+"""How the code of each exception from a failed delay load begins."""
+
 
 class ErrorCode(IntEnum):
     MOD_NOT_FOUND = 126

@@ -7,7 +7,7 @@ LoadLibrary get the standard order: the program's folder, System32, and PATH.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
@@ -79,7 +79,7 @@ class WindowsSearch:
         self.disk = WindowsDisk(machine.files)
         self.variables_used: dict[str, str] = {}
         self._variables = {name.upper(): value for name, value in machine.variables.items()}
-        self._has_own_path = bool(re.search(r"[;\\]", self._variables.get(PATH, "")))
+        self._has_own_path = has_windows_path(machine.variables)
         self._system32 = DllFolder(SYSTEM32, self._system_folder())
 
     def order(self, settings: SearchSettings, mode: Mode, opened: str | None) -> list[DllFolder]:
@@ -194,6 +194,12 @@ class WindowsSearch:
 
     def _use(self, *names: str) -> None:
         self.variables_used |= {name: self._variables.get(name, "") for name in names}
+
+
+def has_windows_path(variables: Mapping[str, str]) -> bool:
+    """Whether PATH is that of a Windows machine, and not of the host that judges one."""
+    paths = (value for name, value in variables.items() if name.upper() == PATH)
+    return any(";" in path or "\\" in path for path in paths)
 
 
 def conda_folders(prefix: str) -> list[str]:

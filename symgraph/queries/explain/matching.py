@@ -21,6 +21,7 @@ from symgraph.loader.failures import (
     SymbolsNotFound,
     VersionNotFound,
 )
+from symgraph.loader.windows.messages import DELAY_LOAD_CODE
 from symgraph.model.explanation import LogMessage
 from symgraph.model.text import version_key
 from symgraph.queries.explain.inquiry import Inquiry
@@ -76,6 +77,8 @@ class _Simulated:
         failure = self.failed.failure
         if isinstance(failure, HostTooOld) and (message.version or "").startswith("GLIBC_2"):
             return version_key(message.version or "") <= failure.needed
+        if (DELAY_LOAD_CODE in message.text) != (DELAY_LOAD_CODE in failure.message):
+            return False
         if message.kind == "dll-load-failed" and message.library:
             return file_name(message.library) in self.file_names and self.failed.is_fatal
         return any(_are_alike(message, own) for own in self.messages)

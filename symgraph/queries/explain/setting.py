@@ -10,6 +10,8 @@ from symgraph.analysis.world import World
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.mounted import disk_of
 from symgraph.environment.prefix import is_managed_prefix, prefix_holding
+from symgraph.loader.windows.messages import DELAY_LOAD_CODE
+from symgraph.loader.windows.search import has_windows_path
 from symgraph.model.explanation import LogMessage
 from symgraph.model.options import Options
 from symgraph.model.text import dotted, version_key
@@ -112,6 +114,12 @@ def _with_variables(
                 variables["LD_LIBRARY_PATH"] = os.path.dirname(library)
                 said.append(f"{file} took a library of the environment: LD_LIBRARY_PATH was set.")
             break
+    is_conda = prefix and world.environment.is_there(os.path.join(prefix, "conda-meta"))
+    is_delayed = any(DELAY_LOAD_CODE in message.text for message in messages)
+    is_windows = world.loader.describe()["loader"] == "Windows"
+    if is_windows and is_conda and is_delayed and not has_windows_path(variables):
+        variables["PATH"] = "C:\\Windows"
+        said.append("A DLL was not found on PATH, so the environment is taken to be not activated.")
     options = replace(setting.options, variables=variables)
     return replace(setting, options=options, assumptions=tuple(said))
 
