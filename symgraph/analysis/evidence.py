@@ -103,6 +103,8 @@ class WrongAbiExtension:
     reach: Reach
     run: Run | None
     source: Source | None
+    substitute: NativeFile | None = None
+    """The module of another release that Python finds in its place."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -139,11 +139,13 @@ class Investigator:
         failure = failed.failure
         if not isinstance(failure, VersionNotFound | SymbolsNotFound):
             return None
+        needed = failed.links.get(failure.requester, ())
         if failed.reach is Reach.UNREACHED:
-            return None  # there is no process of its own to compare with
-        taken = {
-            link.dependency.name: link.image for link in failed.links.get(failure.requester, ())
-        }
+            # It has no process of its own to compare with, but a variable reaches every process.
+            needed = tuple(x for x in needed if x.via in self._world.loader.variables_used())
+        taken = {link.dependency.name: link.image for link in needed}
+        if not taken:
+            return None
         root = failed.load.outcome.root or failure.requester
         # The program itself may be what holds the name, so the last try is without it.
         tries = [(failed.run.world.program, root), (failed.run.world.program, failure.requester)]

@@ -24,7 +24,7 @@ from symgraph.analysis.r_packages import RProcess
 from symgraph.analysis.search_paths import stale_paths
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World, single_load
-from symgraph.analysis.wrong_abi import wrong_abi_extensions
+from symgraph.analysis.wrong_abi import mixed_releases, wrong_abi_extensions
 from symgraph.binary.record import Defect, Kind, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import is_under
@@ -174,7 +174,10 @@ class _Survey:
                 continue
             reach = self._reach(file, Reach.OPTIONAL if "." in module else Reach.ENTRY)
             chosen = runtime.find_module(module)
-            if self._is_hidden(file, module):
+            if mixed := mixed_releases(file, module, self._world, self._imports):
+                del self._untried[file]
+                self._wrong_abi.append(mixed)
+            elif self._is_hidden(file, module):
                 self._import_in_its_place(file, module)
             elif chosen is None:
                 self._record_wrong_abi(file, module, reach)

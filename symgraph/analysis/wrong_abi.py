@@ -1,7 +1,11 @@
 """Extension modules that an import passes over, as their names are tagged for another Python."""
 
+import os
+
 from symgraph.analysis.evidence import Reach, WrongAbiExtension
-from symgraph.analysis.world import Run
+from symgraph.analysis.imports import Imports
+from symgraph.analysis.world import Run, World
+from symgraph.environment.files import NativeFile
 
 
 def wrong_abi_extensions(run: Run) -> list[WrongAbiExtension]:
@@ -13,3 +17,23 @@ def wrong_abi_extensions(run: Run) -> list[WrongAbiExtension]:
         for file in run.world.environment.natives([missed.other_abi])
         for reach in [Reach.CONDITIONAL if missed.swallowed else Reach.ENTRY]
     ]
+
+
+def mixed_releases(
+    file: NativeFile, module: str, world: World, imports: Imports
+) -> WrongAbiExtension | None:
+    """A package's Python code is in use, and gets another release's module in place of `file`."""
+    runtime, environment = world.runtime, world.environment
+    suffix = "." + os.path.basename(file.path).partition(".")[2]
+    if runtime is None or suffix in runtime.python.extension_suffixes:
+        return None
+    path = runtime.find_module(module)
+    other = environment.files.open(path) if path else None
+    if not isinstance(other, NativeFile) or not imports.modules_for(file):
+        return None
+    own, others = environment.owner(file), environment.owner(other)
+    if own is None or others is None or own.version == others.version:
+        return None
+    is_apart = os.path.dirname(file.path) != os.path.dirname(other.path)
+    mixed = WrongAbiExtension(file, module, Reach.CONDITIONAL, None, None, substitute=other)
+    return mixed if is_apart else None

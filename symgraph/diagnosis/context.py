@@ -12,6 +12,7 @@ from symgraph.binary.symbols import encode, keys_of
 from symgraph.environment.files import NativeFile
 from symgraph.environment.requirements import Requirements
 from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
+from symgraph.model.groups import grouped
 from symgraph.model.package import Package
 
 F = TypeVar("F", bound=Failure)
@@ -82,6 +83,15 @@ class Context:
         return requirers
 
     @cached_property
+    def packages_that_cannot_load(self) -> set[Package | None]:
+        """In a scan, those that have an extension module, and no binary that loads."""
+        loads = (load.outcome for run in self.evidence.runs for load in run.result.loads)
+        loaded = {image.file for each in loads if not each.failures for image in each.links}
+        files = () if self.evidence.is_sequence else self.evidence.files
+        dead = (same for same in grouped(files, self.owner) if loaded.isdisjoint(same))
+        return {self.owner(same[0]) for same in dead if any(map(_is_extension, same))}
+
+    @cached_property
     def _names_by_stem(self) -> dict[str, list[str]]:
         names = defaultdict(list)
         for name in sorted(self.environment.library_names()):
@@ -99,6 +109,11 @@ class Context:
                 for name in file.binary.exports.names(file.binary.exports.join(keys)[1]):
                     files[name].append(file)
         return files
+
+
+def _is_extension(file: NativeFile) -> bool:
+    name = os.path.basename(file.path).partition(".")[0]
+    return file.binary is not None and len(file.binary.exports.find(f"PyInit_{name}")) > 0
 
 
 def requesters(loads: Iterable[FailedLoad]) -> tuple[NativeFile, ...]:

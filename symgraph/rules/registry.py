@@ -3,6 +3,7 @@
 from symgraph.diagnosis.logged_mismatch import LoggedMismatch
 from symgraph.diagnosis.symptom import Symptom
 from symgraph.diagnosis.symptoms.api_mismatch import ApiMismatch
+from symgraph.diagnosis.symptoms.checked_version import VersionChecked
 from symgraph.diagnosis.symptoms.clobbered_file import FilesClobbered
 from symgraph.diagnosis.symptoms.duplicate_provider import CodeDuplicated, CodeInterposed
 from symgraph.diagnosis.symptoms.duplicate_runtime import RuntimeDuplicated
@@ -33,7 +34,7 @@ RULES: dict[str, tuple[type[Symptom], ...]] = {
     "platform-tag": (FalseTag,),
     "unloadable-file": (FilesRefused, ExtensionsIgnored),
     "host-too-old": (NewerHostNeeded,),
-    "shadowed-library": (LibraryShadowed, CopyInDoubt, LibrarySplit, ForeignPlugin),
+    "shadowed-library": (LibraryShadowed, CopyInDoubt, LibrarySplit, ForeignPlugin, VersionChecked),
     "undefined-symbol": (SymbolsUndefined,),
     "missing-version": (VersionsMissing,),
     "api-mismatch": (ApiMismatch, LoggedMismatch),

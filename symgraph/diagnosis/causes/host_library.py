@@ -4,11 +4,13 @@ import os
 from fnmatch import fnmatch
 
 from symgraph.diagnosis.cause import Cause, MissingLibrary, either, explains
+from symgraph.diagnosis.context import Context
 from symgraph.environment.files import NativeFile
 from symgraph.model.action import host_install, manual, upgrade
 from symgraph.model.known import read_table
 
-_OPTIONAL: dict[str, list[str]] = read_table("symgraph.diagnosis", "host_libraries.toml")
+_TABLE: dict[str, dict[str, list[str]]] = read_table("symgraph.diagnosis", "host_libraries.toml")
+_OPTIONAL = _TABLE["hardware"] | _TABLE["software"]
 
 
 class HostLibrary(Cause, frozen=True):
@@ -17,6 +19,8 @@ class HostLibrary(Cause, frozen=True):
     """The driver or the cluster software that has it, if working machines may lack it."""
     other: NativeFile | None = None
     """The version that the host has in its place."""
+    is_essential: bool = False
+    """It is one that machines may lack, and its user's package can do nothing without it."""
 
 
 def comes_with(name: str) -> str | None:
@@ -25,6 +29,14 @@ def comes_with(name: str) -> str | None:
         who for who, globs in _OPTIONAL.items() if any(fnmatch(name, g.lower()) for g in globs)
     )
     return next(found, None)
+
+
+def is_essential(name: str, user: NativeFile | None, context: Context) -> bool:
+    """Whether any machine can have the library, and no binary of `user`'s package loads."""
+    package = context.owner(user) if user else None
+    if package is None or comes_with(name) not in _TABLE["software"]:
+        return False
+    return package in context.packages_that_cannot_load
 
 
 def version_on_host(missing: MissingLibrary) -> NativeFile | None:
@@ -45,7 +57,11 @@ def version_on_host(missing: MissingLibrary) -> NativeFile | None:
 def _optional(missing: MissingLibrary) -> Cause | None:
     if supplier := comes_with(missing.name):
         return HostLibrary(
-            missing.name, supplier, kind="host-library", actions=(manual("install-driver"),)
+            missing.name,
+            supplier,
+            is_essential=is_essential(missing.name, missing.user, missing.context),
+            kind="host-library",
+            actions=(manual("install-driver"),),
         )
     return None
 

@@ -17,6 +17,8 @@ class OffSearchPath(Cause, frozen=True):
     user: NativeFile | None
     is_replaced: bool
     """The loader took another copy in its place."""
+    entry: str | None = None
+    """The folder of LD_LIBRARY_PATH that has that copy."""
 
 
 def _cause(copies: list[NativeFile], user: NativeFile | None, is_replaced: bool) -> Cause | None:
@@ -57,4 +59,19 @@ def _replaced(mismatch: Mismatch) -> Cause | None:
     better = [
         copy for copy in copies if copy is not mismatch.provider and mismatch.would_work(copy)
     ]
-    return _cause(better[:1], mismatch.user, True)
+    cause = _cause(better[:1], mismatch.user, True)
+    entry = _entry_with(mismatch)
+    if cause is None or entry is None:
+        return cause
+    # Without that folder the loader may find neither copy, so the right one's goes before it.
+    listed = mismatch.context.loader.machine.variables[_LIBRARY_PATH]
+    action = set_variable(_LIBRARY_PATH, f"{os.path.dirname(better[0].path)}:{listed}")
+    return structs.replace(cause, entry=entry, actions=either(action, cause.actions))
+
+
+def _entry_with(mismatch: Mismatch) -> str | None:
+    """The folder of the library path from which the user took the provider."""
+    _, links, _ = mismatch.context.evidence.first_loads.get(mismatch.user, (None, (), None))
+    images = (link.image for link in links if link.via == _LIBRARY_PATH)
+    taken = (image for image in images if image and image.file is mismatch.provider)
+    return next((os.path.dirname(image.path) for image in taken), None)

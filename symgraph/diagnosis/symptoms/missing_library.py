@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from symgraph.analysis.evidence import Reach
 from symgraph.diagnosis.cause import Cause, MissingLibrary, cause_of
-from symgraph.diagnosis.causes.host_library import HostLibrary, comes_with
+from symgraph.diagnosis.causes.host_library import HostLibrary, comes_with, is_essential
 from symgraph.diagnosis.causes.not_installed import by_similar_name
 from symgraph.diagnosis.causes.other_variant import other_variant
 from symgraph.diagnosis.context import Context, Failed, best_known_first, library_name, requesters
@@ -70,7 +70,8 @@ def _question(failed: _Missing, context: Context) -> MissingLibrary:
 def _reach(failed: _Missing, context: Context) -> Reach:
     name, load, reach = failed.failure.name, failed.load, failed.effective_reach
     if failed.reach is not Reach.NAMED and _is_host_provided(failed, context):
-        return Reach.UNREACHED
+        user = _question(failed, context).user
+        return Reach.OPTIONAL if is_essential(name, user, context) else Reach.UNREACHED
     if reach is Reach.CAUGHT and other_variant(_question(failed, context)):
         return Reach.ENTRY  # the provider is there, and is the wrong one
     # Code often tries several names, and expects some to be missing.

@@ -4,6 +4,9 @@ from symgraph.report.wording.words import Wording, Words, describe
 
 @describe.register
 def _(cause: HostLibrary, words: Words) -> Wording:
+    if cause.is_essential:
+        fix = f"install {cause.comes_with}, or on a cluster load its module"
+        return Wording([f"It comes with {cause.comes_with}."], fix)
     if supplier := cause.comes_with:
         fix = f"none, unless you need it: then install {supplier}"
         return Wording([f"It comes with {supplier}."], fix)

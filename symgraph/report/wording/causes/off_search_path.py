@@ -9,6 +9,13 @@ from symgraph.report.wording.words import Wording, Words, describe, roles
 def _(cause: OffSearchPath, words: Words) -> Wording:
     copy, user = cause.copies[0], cause.user
     first = f"load {words.path(copy)} first"
+    if cause.entry:
+        way = cause.actions[0]
+        return Wording(
+            [f"{words.file(copy)} would work, but {way.variable} leads to {cause.entry} first."],
+            f"{words.do(way)} for this program only, or {first}",
+            [(copy, "would work")],
+        )
     if cause.is_replaced:
         return Wording(
             [f"{words.file(copy)} would work, but the loader does not pick it."],

@@ -1,3 +1,4 @@
+from symgraph.diagnosis.causes.host_library import HostLibrary
 from symgraph.diagnosis.symptoms.missing_library import LibrariesMissing
 from symgraph.loader.image import Attempt
 from symgraph.model.text import listed
@@ -15,6 +16,8 @@ def _(symptom: LibrariesMissing, words: Words) -> Wording:
     users = {words.path(name): files for name, files in symptom.users.items()}
     files = list({file: None for some in users.values() for file in some})
     names, effect = listed([*users], 2), words.effect(symptom.failed[0])
+    if isinstance(symptom.cause, HostLibrary) and symptom.cause.is_essential:
+        effect = "None of the package's extension modules loads."
     who = words.whos(next(iter(users.values())) or files)
     lines = [f"{who} cannot find {names}" if files else f"{names} cannot be found"]
     if files and (len(files) == 1 or len(users) == 1):

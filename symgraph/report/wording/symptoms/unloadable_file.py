@@ -1,10 +1,13 @@
 import os
+import re
 
 from symgraph.analysis.evidence import Reach
 from symgraph.diagnosis.symptoms.unloadable_file import ExtensionsIgnored, FilesRefused
 from symgraph.loader.failures import LibraryNotFound
 from symgraph.model.text import count, dotted
 from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
+
+_VERSION_IN_TAG = re.compile(r"(?:cpython-|cp)(\d)(\d{1,2})")
 
 
 @describe.register
@@ -51,15 +54,28 @@ def _ignored(symptom: ExtensionsIgnored, words: Words) -> Wording:
     advice = "install it again with this environment's Python"
     if symptom.path_entry:
         advice = f"take {symptom.path_entry} out of PYTHONPATH"
+    effect = f"{action} fails with: No module named '{lead.module}'."
+    if lead.substitute:
+        effect = (
+            f"So the Python code of {words.owner(lead.file)} gets {words.file(lead.substitute)} "
+            "in its place. The two versions may not work together."
+        )
+    version = None if foreign else _VERSION_IN_TAG.match(symptom.tag)
+    tag = symptom.tag + (f", for Python {version[1]}.{version[2]}" if version else "")
+    if version and (int(version[1]), int(version[2])) == python.version[:2]:
+        tag = symptom.tag
     return Wording(
         [
             f"{words.who(lead.file)} was built for another {'machine' if foreign else 'Python'}",
             f"{words.path(lead.file)} {foreign}." if foreign else None,
-            f"{words.files(files)} {'are' if files[1:] else 'is'} tagged {symptom.tag}. This is "
+            f"{words.files(files)} {'are' if files[1:] else 'is'} tagged {tag}. This is "
             f"Python {dotted(python.version)}, which looks for {python.extension_suffixes[0]}.",
             "PYTHONPATH leads to it." if symptom.path_entry else None,
-            f"{action} fails with: No module named '{lead.module}'.",
+            effect,
         ],
         words.by(advice, *symptom.cause.actions),
-        roles(files[1:], "is built for another Python too"),
+        [
+            *roles(files[1:], "is built for another Python too"),
+            *roles([lead.substitute], "is taken in its place"),
+        ],
     )

@@ -141,6 +141,9 @@ def _unfollowed(machine: Machine, arguments: list[Value]) -> Value:
 def _call_function(
     machine: Machine, function: Function, arguments: list[Value], keywords: Mapping[Value, Value]
 ) -> Value:
+    if function.definition.name == "dlopen" and function.module.name == "cffi.api":
+        # It ends in compiled code, so it is modelled like the method of a compiled `ffi`.
+        return MODELS["?.dlopen"](Call(machine, "?.dlopen", arguments, keywords))
     if not budget.is_followed(machine, function, [*arguments, *keywords.values()]):
         return budget.skip(machine, function, arguments)
     code = function.code
