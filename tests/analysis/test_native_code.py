@@ -122,6 +122,8 @@ def test_a_gpu_build_beside_a_cpu_build_is_one_error(env, tmp_path):
         (["libcudnn.so.7", "libcudnn.so.8"], [], False),
         (["libcudnn.so.8"], ["cudnn"], False),
         (["libunrelated.so.8"], [], False),
+        (["libcudnn.so.1.0.0", "libcudnn.so.1.1"], [], False),
+        (["libcudnn.so.8", "libcudnn.so.8.2"], [], True),
     ],
 )
 def test_a_named_library_counts_if_another_major_version_is_there(env, names, requires, is_found):

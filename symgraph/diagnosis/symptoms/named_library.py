@@ -40,10 +40,14 @@ def find(context: Context) -> Iterator[Symptom]:
         installed = _by_family(context) if installed is None else installed
         for same in grouped(names, _family):
             others = installed.get(_family(same[0]), [])
-            # Code that tries several versions is ready to find none.
-            majors = {*map(_major, same)}
-            if others and len(majors) == 1 and majors.isdisjoint(map(_major, others)):
+            if others and not _is_probing(same) and _major(same[0]) not in map(_major, others):
                 yield from _symptoms(file, same, others, (image, run), context)
+
+
+def _is_probing(names: list[str]) -> bool:
+    """Code that tries several versions, such as 1.0.0 and 1.1, is ready to find none."""
+    versions = sorted((f"{name.partition('.so.')[2]}." for name in names), key=len)
+    return not all(versions[-1].startswith(version) for version in versions)
 
 
 def _is_in_use(image: Image, run: Run, context: Context) -> bool:

@@ -43,6 +43,10 @@ def suspects_of_version_check(message: LogMessage, inquiry: Inquiry) -> list[Lea
     if role_of(message) is not Role.VERSION_CHECK:
         return []
     environment = inquiry.environment
+    # The package's own Python code may be what the compiled module is compared with.
+    own = (e for e in inquiry.leads() if message.module and e.involves({message.module}))
+    if mixed := [e for e in own if e.finding.rule == "unloadable-file" and not e.is_note]:
+        return mixed
     packages = inquiry.trail.packages | set(re.findall(r"\w+", message.text))
     loads = (inquiry.replay or inquiry.scan).evidence.first_loads
     for user, (_, links, _) in loads.items():
