@@ -45,7 +45,7 @@ def test_a_dead_link_is_laid_to_the_package_that_held_its_target(prefix):
     assert finding["fix"] == prefix.conda_command("libfastmath")
 
 
-@pytest.mark.parametrize(("depends", "severities"), [(["openmpi"], ["error"]), ([], [])])
+@pytest.mark.parametrize(("depends", "severities"), [(["openmpi"], ["error"]), ([], ["warning"])])
 def test_mpi_is_the_machines_only_if_no_package_was_to_bring_it(prefix, depends, severities):
     gone = library(prefix.lib / "libmpi.so.999")
     user_of(prefix, "app", gone, depends=depends)
