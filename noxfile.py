@@ -97,8 +97,9 @@ def fuzz(session):
 
 @nox.session
 def audit(session):
-    """Audit published wheels and conda packages, beside auditwheel."""
-    run_check(session, "audit", MATERIAL / "audit")
+    """Audit published wheels and conda packages, beside auditwheel and real imports."""
+    session.install("uv")
+    run_check(session, "audit", MATERIAL / "audit", *session.posargs)
 
 
 @nox.session

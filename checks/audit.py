@@ -1,13 +1,20 @@
 """Checks `symgraph audit` on published wheels and conda packages.
 
-    python -m checks.audit FOLDER [floors] [retagged] [skew] [conda]
+    python -m checks.audit FOLDER [PART]...
 
 floors    sound wheels get no error, and the best tag is the one that `auditwheel show` gives
 retagged  a wheel that is renamed to an older tag is caught, with its symbols
 skew      torchvision fails with the wrong torch and passes with the right one
 conda     conda-forge packages get no error, alone or in the prefix that they make up
+policy    what each tag allows is what the newest auditwheel allows
+workflow  actionlint accepts the documented workflow
+qt, arrow, pair
+          the table of `--with SPEC` agrees with real imports, for two wheels and a conda package
+popular   over 300 popular wheels: those with an error, and 30 others, are really imported
+dask      a cluster gives the report of one process, also if a worker is killed
+growth    ten times the wheels take at most twelve times the time, and twice the memory
 
-Needs pip, micromamba and 3 GB in FOLDER, which is reused. auditwheel is installed there.
+Needs pip, uv, micromamba, g++ and 5 GB in FOLDER, which is reused. auditwheel is installed there.
 """
 
 import json
@@ -19,6 +26,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from checks.audit_folders import check_dask, check_growth
+from checks.audit_policy import check_policy, check_workflow
+from checks.audit_ranges import check_arrow, check_conda_pair, check_qt
+from checks.audit_wheels import check_popular
 from checks.parts import run_parts
 
 Verdict = tuple[bool, str]
@@ -129,6 +140,9 @@ def check_conda(folder: Path) -> Iterator[Verdict]:
 def main(arguments: list[str]) -> int:
     checks = {"floors": check_floors, "retagged": check_retagged}
     checks |= {"skew": check_skew, "conda": check_conda}
+    checks |= {"policy": check_policy, "workflow": check_workflow}
+    checks |= {"qt": check_qt, "arrow": check_arrow, "pair": check_conda_pair}
+    checks |= {"popular": check_popular, "dask": check_dask, "growth": check_growth}
     return run_parts(checks, arguments, __doc__)
 
 

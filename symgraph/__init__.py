@@ -4,6 +4,7 @@ The names in `__all__` are the whole public API. Everything else is private.
 """
 
 __all__ = [
+    "AuditReport",
     "Finding",
     "LoadReport",
     "Package",
@@ -11,6 +12,7 @@ __all__ = [
     "ScanReport",
     "Severity",
     "SymgraphError",
+    "audit",
     "load",
     "scan",
 ]
@@ -19,7 +21,8 @@ __all__ = [
 # every worker, so it imports nothing, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from symgraph._api import load, scan
+    from symgraph._api import audit, load, scan
+    from symgraph.model.audit import AuditReport
     from symgraph.model.errors import SymgraphError
     from symgraph.model.finding import Finding, Severity
     from symgraph.model.package import Package

@@ -1,8 +1,9 @@
 """The public API. Each name here is also listed in `__init__.py`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from symgraph.model.audit import AuditReport
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.options import Options as _Options
@@ -11,6 +12,7 @@ from symgraph.model.package import Package
 from symgraph.model.report import LoadReport, Report, ScanReport
 
 __all__ = [
+    "AuditReport",
     "Finding",
     "LoadReport",
     "Package",
@@ -18,6 +20,7 @@ __all__ = [
     "ScanReport",
     "Severity",
     "SymgraphError",
+    "audit",
     "load",
     "scan",
 ]
@@ -68,6 +71,33 @@ def load(
         raise SymgraphError("load needs at least one step: a module or a library")
     options = _options(prefix, exe, variables, sysroot, glibc, cache, jobs)
     return load([s if isinstance(s, str) else os.path.abspath(s) for s in steps], options, bindings)
+
+
+def audit(
+    *archives: _Path,
+    companions: Sequence[_Path] = (),
+    prefix: _Path | None = None,
+    variables: Mapping[str, str] | None = None,
+    sysroot: _Path | None = None,
+    glibc: str | None = None,
+    cache: bool = True,
+    jobs: int | None = None,
+    dask: str | None = None,
+) -> AuditReport:
+    """Judge wheels and conda packages, or folders of them, as `symgraph audit` does.
+
+    `companions` are what `--with` takes: archives, or requirements such as "torch>=2.4". By default
+    the simulated process has no `variables`. An archive that cannot be audited raises nothing: its
+    entry in the report's `archives` says why it was `refused`.
+    """
+    from symgraph.queries.audit.query import audit
+
+    if not archives:
+        raise SymgraphError("audit needs at least one archive or folder")
+    named = [companions] if isinstance(companions, str | os.PathLike) else companions
+    company = [each if isinstance(each, str) else os.path.abspath(each) for each in named]
+    options = _options(prefix, None, variables or {}, sysroot, glibc, cache, jobs)
+    return audit([os.fspath(path) for path in archives], options, company, dask=dask)
 
 
 def _options(

@@ -26,7 +26,7 @@ class Store:
         """`jobs` is the most worker processes. With 0, files are parsed in this process."""
         self.cache = cache
         if jobs is None:
-            jobs = min(_cores(), _MOST_DEFAULT_JOBS)
+            jobs = default_jobs()
         self._pool = Pool(jobs) if jobs else None
 
     def read(self, files: Fingerprints, progress: OnProgress | None = None) -> dict[str, Content]:
@@ -64,9 +64,10 @@ def _parser_stamp() -> str:
     return f"{code_stamp(__file__)}:{installed}"
 
 
-def _cores() -> int:
+def default_jobs() -> int:
     """A job on a cluster may use only a few of the machine's."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, _MOST_DEFAULT_JOBS)
 
 
 def _parse_here(path: str) -> tuple[str, bytes]:

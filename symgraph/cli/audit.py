@@ -1,26 +1,61 @@
 """symgraph audit"""
 
+import os
+from collections import Counter
 from dataclasses import replace
 from importlib import import_module
 
 import click
 
 from symgraph.cli.options import report_options, simulation_options
-from symgraph.cli.output import Output
+from symgraph.cli.output import Output, remark
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
-from symgraph.model.text import printable
+from symgraph.model.text import count, printable
 
 
-@click.command("audit", short_help="Check wheels and conda packages before release.")
+class _Audit(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The shell turns `--with deps/*.whl` into many files, of which click would take one."""
+        rest = super().parse_args(ctx, list(args))
+        archives = ctx.params.get("archives") or ()
+        following = [path for path in _after_a_companion(args) if path in archives]
+        others = Counter(archives) - Counter(following)
+        if following and others:
+            ctx.params["archives"] = tuple(others)
+            ctx.params["companions"] = (*ctx.params["companions"], *following)
+            remark(f"--with also takes the {count(len(following), 'file')} after its first.")
+        elif following[1:]:
+            remark("--with takes only the first file here. Name the ARCHIVE before --with.")
+        return rest
+
+
+def _after_a_companion(args: list[str]) -> list[str]:
+    """The arguments that follow `--with FILE` directly, and are in that file's folder."""
+    found, folder = [], None
+    for before, argument in zip(["", *args], args, strict=False):
+        if before == "--with":
+            folder = os.path.dirname(argument) if os.path.isfile(argument) else None
+        elif os.path.isfile(argument) and os.path.dirname(argument) == folder:
+            found.append(argument)
+        else:
+            folder = None
+    return found
+
+
+@click.command("audit", cls=_Audit, short_help="Check wheels and conda packages before release.")
 @click.argument("archives", nargs=-1, type=click.Path(), metavar="ARCHIVE...")
 @click.option(
     "--with",
     "companions",
     multiple=True,
     type=click.Path(),
-    metavar="ARCHIVE",
-    help="Judge as if this were installed too. Its own faults are not reported.",
+    metavar="ARCHIVE|SPEC",
+    help="Judge as if this were installed too. Its own faults are not reported. With a "
+    "requirement such as 'torch>=2.4', fetch and try each published release.",
+)
+@click.option(
+    "--dask", metavar="ADDRESS", help="Share the archives among a Dask cluster's workers."
 )
 @click.option(
     "--package",
@@ -35,30 +70,33 @@ def command(
     archives: tuple[str, ...],
     companions: tuple[str, ...],
     packages: tuple[str, ...],
+    dask: str | None,
     options: Options,
     output: Output,
 ) -> None:
     """Say whether each ARCHIVE will load wherever its platform tag claims that it does.
 
-    An ARCHIVE is a .whl, .conda or .tar.bz2 file. It is judged alone and without this machine's
-    libraries or the shell's variables, unless --with or --prefix give it company. Only --package
-    takes the active environment by default, and --exe does not apply.
+    An ARCHIVE is a .whl, .conda or .tar.bz2 file, or a folder of them. It is judged alone and
+    without this machine's libraries or the shell's variables, unless --with or --prefix give it
+    company. Only --package takes the active environment by default, and --exe does not apply.
 
     \b
     Examples:
       symgraph audit dist/*.whl
       symgraph audit torchvision-*.whl --with torch-*.whl
+      symgraph audit myext-*.whl --with 'pyarrow>=15'
+      symgraph audit wheelhouse/
       symgraph audit --package scipy --prefix $CONDA_PREFIX
     """
     if not archives and (companions or not packages):
         raise click.UsageError("name an ARCHIVE, or an installed package with --package")
     if options.exe:
         raise click.UsageError("audit takes its Python from the archive or --prefix, not --exe")
-    from symgraph.queries.audit import audit
+    from symgraph.queries.audit.query import audit
 
     import_module("symgraph.report.audit")
     variables = click.get_current_context().params["setenv"]
-    report = audit(archives, replace(options, variables=variables), companions, packages)
+    report = audit(archives, replace(options, variables=variables), companions, packages, dask)
     refusals = "\n".join(
         printable(f"{each.path} {each.refused}") for each in report.archives if each.refused
     )

@@ -34,8 +34,39 @@ class ArchiveResult:
     """The widest claim that would be true. For a conda package, a requirement."""
     refused: str | None = None
     """Completes "The archive ..." if it could not be audited."""
+    fully_checked: bool = False
+    """False if any of its files has an entry in the report's `unchecked`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compatibility:
+    """An archive, tried with one release of another package."""
+
+    archive: str
+    package: str
+    version: str
+    build: str | None = None
+    loads: bool | None
+    """None if that could not be told."""
+    reason: str | None = None
+    """Why it does not load, or why that could not be told."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Range:
+    """What an archive should require of another package."""
+
+    archive: str
+    package: str
+    declared: str | None
+    requirement: str | None
+    """None if no release that was tried loads."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AuditReport(Report):
+    """A report on wheels and conda packages."""
+
     archives: tuple[ArchiveResult, ...]
+    compatibility: tuple[Compatibility, ...] = ()
+    ranges: tuple[Range, ...] = ()

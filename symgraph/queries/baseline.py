@@ -1,11 +1,13 @@
 """Which of today's findings a saved report had, however its release joined them."""
 
 import ntpath
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from symgraph.environment.names import untagged
+from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Part, finding_id, singles
 from symgraph.queries.saved import read_report, typed
 
@@ -29,6 +31,9 @@ SavedFinding = Finding | _Entry
 
 
 def read_baseline(path: str) -> Sequence[SavedFinding]:
+    if not os.path.lexists(path):
+        how = f"To make this baseline, run the same command with `-o {path}`"
+        raise SymgraphError(f"{path}: cannot be read: it does not exist. {how}")
     problem = f"{path}: has a finding with no valid id or severity"
     return typed(read_report(path)["findings"], list[_Entry], problem)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from symgraph.model.audit import ArchiveFinding, AuditReport
 from symgraph.model.finding import CellSource, Finding
 from symgraph.model.report import Report
 from symgraph.model.text import printable
+from symgraph.report.manifests import Manifests
 from symgraph.report.rules import DESCRIPTIONS
 
 _SCHEMA = (
@@ -36,10 +38,14 @@ def render(report: Report) -> str:
         "rules": list(map(_rule, names)),
     }
     invocation = {"executionSuccessful": not refused, "toolExecutionNotifications": notifications}
+    manifests, seen, results = Manifests(), Counter[str](), []
+    for finding in report.findings:
+        seen[finding.id] += 1  # two builds of a package can have the same fault
+        results.append(_result(finding, names.index(finding.rule), manifests, seen[finding.id]))
     run = {
         "tool": {"driver": driver},
         "invocations": [invocation],
-        "results": [_result(finding, names.index(finding.rule)) for finding in report.findings],
+        "results": results,
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
@@ -56,28 +62,35 @@ def _rule(name: str) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
+def _result(finding: Finding, rule_index: int, manifests: Manifests, repeat: int) -> dict[str, Any]:
     related = [_location(each.path, each.role) for each in finding.related]
     if finding.source:
-        related.append(_location(finding.source.file, "loads it"))
-    if finding.source and not isinstance(finding.source, CellSource):
-        related[-1]["physicalLocation"]["region"] = {"startLine": max(finding.source.line, 1)}
+        line = 1 if isinstance(finding.source, CellSource) else finding.source.line
+        related.append(_location(finding.source.file, "loads it", line))
+    place = _location(finding.path)
+    if declared := manifests.line_of(finding):
+        place = _location(declared.file, line=declared.line)
+        related.insert(0, _location(finding.path, "has the fault"))
     result = {
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": str(finding.severity),
         "message": _message(finding.message + (f"\nfix: {finding.fix}" if finding.fix else "")),
-        "locations": [_location(finding.path)],
+        "locations": [place],
         "relatedLocations": [{"id": index, **each} for index, each in enumerate(related)],
-        "partialFingerprints": {"symgraphId/v1": finding.id},
+        "partialFingerprints": {
+            "symgraphId/v1": finding.id,
+            "primaryLocationLineHash": f"{finding.id}:{repeat}",  # the only one that GitHub reads
+        },
     }
     if isinstance(finding, ArchiveFinding):
         result["analysisTarget"] = {"uri": _uri(finding.archive)}
     return result
 
 
-def _location(path: str, role: str | None = None) -> dict[str, Any]:
-    place = {"physicalLocation": {"artifactLocation": {"uri": _uri(path)}}}
+def _location(path: str, role: str | None = None, line: int = 1) -> dict[str, Any]:
+    region = {"startLine": max(line, 1), "endLine": max(line, 1)}
+    place = {"physicalLocation": {"artifactLocation": {"uri": _uri(path)}, "region": region}}
     return {**place, "message": _message(printable(role))} if role else place
 
 

@@ -19,6 +19,7 @@ from symgraph.diagnosis.symptoms.needs_preload import PreloadNeeded
 from symgraph.diagnosis.symptoms.packaging import (
     DependencyUndeclared,
     DependencyUnused,
+    RangeTooLoose,
     SymbolsLeaked,
 )
 from symgraph.diagnosis.symptoms.platform_tag import FalseTag
@@ -52,6 +53,7 @@ RULES: dict[str, tuple[type[Symptom], ...]] = {
     "needs-preload": (PreloadNeeded,),
     "duplicate-runtime": (RuntimeDuplicated,),
     "undeclared-dependency": (DependencyUndeclared,),
+    "loose-requirement": (RangeTooLoose,),
     "leaked-symbols": (SymbolsLeaked,),
     "unused-dependency": (DependencyUnused,),
     "stale-rpath": (SearchPathStale,),

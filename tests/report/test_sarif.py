@@ -39,7 +39,7 @@ def test_each_command_writes_its_findings(env, command):
     (result,) = log["results"]
     assert (result["ruleId"], result["level"]) == ("missing-library", "error")
     assert log["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == "missing-library"
-    assert list(result["partialFingerprints"].values()) == [finding["id"]]
+    assert list(result["partialFingerprints"].values()) == [finding["id"], finding["id"] + ":1"]
     assert uri(result["locations"][0]) == (env.site / "demo/_ext.abi3.so").as_uri()
     assert r"lib\[a\](b){{0}}.so" in result["message"]["text"]
 

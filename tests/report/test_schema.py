@@ -49,7 +49,7 @@ def reports(tmp_path_factory):
         *(["why", name, "-p", old.root] for name in ("fresh", "libcore.so", "GLIBC_2.34")),
         ["diff", old.root, new.root],
         ["diff", new.root, old.root],
-        ["audit", demo.wheel()],
+        ["audit", demo.wheel(), "--with", *(Project(home, "core", v).wheel() for v in "12")],
     )
     real = ["run", "--no-cache", "--jobs=0", "-o", home / "run.json", new.python, module]
     CliRunner().invoke(main, map(str, real), catch_exceptions=False)

@@ -89,6 +89,7 @@ class _Auditor:
             self._with_audit_reach(failed) for failed, excuse in excuses.items() if not excuse
         ]
         strays, outside = self._for_other_machines(failures), self._outside()
+        doubtful = {name: stage.suppliers.of(name) for name in outside if self._is_doubtful(name)}
         vital = {
             failed.failure.name
             for failed in failures
@@ -102,13 +103,16 @@ class _Auditor:
             and not (isinstance(failed.failure, LibraryNotFound) and failed.failure.name in outside)
         ]
         usage = Usage(stage.environment, package, self._fitting, stage.is_hosts)
+        meant = {file for name in self._needs() for file in stage.suppliers.other_versions(name)}
         audit = Audit(
             package=package,
             fit=floors.fit(stage.archive, stage.platform, self._fitting, outside, strays),
             undeclared=tuple(usage.undeclared()),
-            unused=tuple(usage.unused(_used_unseen(evidence.runs, failures))),
+            unused=tuple(usage.unused(meant | _used_unseen(evidence.runs, failures))),
             leaks=tuple(leaks(self._fitting)),
-            vital=frozenset(vital | self._found_on_host(outside)),
+            vital=frozenset(vital | self._used_by_entry_points(outside)).difference(doubtful),
+            doubtful=doubtful,
+            awaited=frozenset(self._awaited(outside)),
         )
         concerns, unchecked = self._concerns, filter(None, excuses.values())
         return replace(
@@ -122,7 +126,7 @@ class _Auditor:
             interpositions=tuple(i for i in evidence.interpositions if concerns(i.winner, i.loser)),
             runtimes=tuple(each for each in evidence.runtimes if concerns(*each.copies)),
             clashes=tuple(clash for clash in evidence.clashes if package in clash.claims),
-            unchecked=frozenset((*self._own_unchecked(), *unchecked, *self._assumptions())),
+            unchecked=frozenset((*self._own_unchecked(), *unchecked, *self._assumptions(outside))),
         )
 
     def _concerns(self, *files: NativeFile) -> bool:
@@ -147,7 +151,7 @@ class _Auditor:
     def _excuse(self, failed: FailedLoad) -> Unchecked | None:
         """A dependency that is not here may have made the symbols global when it was imported."""
         failure = failed.failure
-        if not isinstance(failure, SymbolsNotFound) or not self._stage.absent_dependencies:
+        if not isinstance(failure, SymbolsNotFound) or not self._stage.suppliers.required:
             return None
         missed = [each.name for run in failed.run.history() for each in run.result.missed]
         absent = [name for name in missed if self._may_be_a_dependency(name)]
@@ -157,7 +161,7 @@ class _Auditor:
         return Unchecked(failure.requester.file.path, reason)
 
     def _may_be_a_dependency(self, module: str) -> bool:
-        names = (name.lower().replace("-", "_") for name in self._stage.absent_dependencies)
+        names = (name.lower().replace("-", "_") for name in self._stage.suppliers.required)
         return "." not in module and any(module.lower() in name for name in names)
 
     def _links_another_package(self, failed: FailedLoad) -> bool:
@@ -210,13 +214,26 @@ class _Auditor:
         stage = self._stage
         if not stage.platform.is_linux or not stage.archive.is_wheel:
             return {}
-        needs = self._needs().items()
-        return {
-            n: files for n, files in needs if stage.promises_nothing or not stage.may_be_supplied(n)
-        }
+        return {name: files for name, files in self._needs().items() if self._is_outside(name)}
 
-    def _found_on_host(self, outside: dict[str, list[NativeFile]]) -> set[str]:
-        """Those that an import or a program needs, and that this host happens to have."""
+    def _is_outside(self, library: str) -> bool:
+        stage, suppliers = self._stage, self._stage.suppliers
+        if suppliers.likely(library) and not library.startswith("/"):
+            return stage.promises_nothing
+        if suppliers.extras(library):  # a plain install must load without it
+            return stage.promises_nothing or bool(self._used_by_entry_points([library]))
+        if suppliers.other_versions(library) and not stage.promises_nothing:
+            return False  # the remedy is a pin, which the missing library's finding gives
+        is_supplied = stage.may_be_supplied(library) and not self._is_doubtful(library)
+        return stage.promises_nothing or not is_supplied
+
+    def _is_doubtful(self, library: str) -> bool:
+        stage = self._stage
+        is_open = stage.may_be_supplied(library) and bool(stage.suppliers.of(library))
+        return is_open and stage.suppliers.is_doubtful(library)
+
+    def _used_by_entry_points(self, outside: Collection[str]) -> set[str]:
+        """Those that an import or a program needs, and that were found or stood in for."""
         return {
             link.dependency.name
             for run in self._evidence.runs
@@ -228,16 +245,26 @@ class _Auditor:
             if link.image and link.dependency.name in outside
         }
 
-    def _assumptions(self) -> Iterator[Unchecked]:
+    def _awaited(self, outside: Collection[str]) -> dict[str, list[NativeFile]]:
+        stage = self._stage
+        return {
+            name: files
+            for name, files in self._needs().items()
+            # On Linux the tag lists the system's libraries. Elsewhere only the loader knows.
+            if stage.platform.is_linux or name in stage.assumed
+            if stage.may_be_supplied(name) and stage.suppliers.of(name)
+            if name not in outside or stage.promises_nothing or self._is_doubtful(name)
+        }
+
+    def _assumptions(self, outside: Collection[str]) -> Iterator[Unchecked]:
         stage = self._stage
         awaited: dict[NativeFile, list[str]] = defaultdict(list)
-        for name, files in self._needs().items() if stage.absent_dependencies else ():
-            # On Linux the tag lists the system's libraries. Elsewhere only the loader knows.
-            if (stage.platform.is_linux or name in stage.assumed) and stage.may_be_supplied(name):
-                for file in files:
-                    awaited[file].append(name)
+        for name, files in self._awaited(outside).items():
+            for file in files:
+                awaited[file].append(name)
         for file, names in awaited.items():
-            what, whom = listed(names, len(names)), listed(stage.absent_dependencies)
+            whom = listed(list({each: None for name in names for each in stage.suppliers.of(name)}))
+            what = listed(names, len(names))
             reason = f"needs {what}, which a declared dependency may supply: {whom}"
             yield Unchecked(file.path, reason)
         is_on_paper = stage.environment.filesystem.sysroot == stage.empty_host

@@ -4,7 +4,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 from packaging.metadata import parse_email
@@ -16,36 +15,51 @@ from symgraph.binary.symbols import Trait
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
 from symgraph.environment.names import is_library_name
+from symgraph.environment.requirements import Markers, Requirements, python_pins
 from symgraph.model.known import any_of, read_table
 from symgraph.model.package import Package
 
 _IMPLIED = any_of(read_table(__package__, "dependencies.toml")["implied"])
 _SYSTEM_FOLDERS = ("/usr/", "/lib", "/System/")
 _NAME = re.compile(r"[\w.-]*")
+_EXTRA = re.compile(r"""extra *== *["']([^"']+)""")
 
 
 class Declarations:
     """The requirements of the packages in an environment, by name."""
 
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, markers: Markers = ()) -> None:
+        """With `markers`, a wheel's requirements are those that apply there."""
         self._environment = environment
+        self._markers = markers
+        self._requirements = Requirements(environment)
         self._installed = environment.ownership.installed
 
     def names(self, package: Package) -> list[str]:
         """Virtual packages such as `__glibc` are the host, and not dependencies."""
+        if self._markers and package.manager != "conda" and (text := self._metadata(package)):
+            return self._applying(package, text, "")
         requirements = self._installed[package].requirements() if package in self._installed else []
         return [each.name for each in requirements if not each.name.startswith("__")]
 
     def with_extras(self, package: Package) -> list[str]:
         names = self.names(package)
-        paths = self._installed[package].files if package.manager != "conda" else ()
-        if records := [path for path in paths if path.endswith(f".dist-info{os.sep}METADATA")]:
-            own = min(records, key=lambda path: path.count(os.sep))  # the rest are vendored
-            with suppress(OSError):
-                fields, _ = parse_email(self._environment.filesystem.read_bytes(own))
-                lines = fields.get("requires_dist", ())
-                names += [found[0] for found in map(_NAME.match, lines) if found]
+        text = self._metadata(package) if package.manager != "conda" else ""
+        lines = parse_email(text)[0].get("requires_dist", ())
+        if self._markers:
+            extras = dict.fromkeys(_EXTRA.findall("\n".join(lines)))
+            names += [name for extra in extras for name in self._applying(package, text, extra)]
+        else:
+            names += [found[0] for found in map(_NAME.match, lines) if found]
         return list(dict.fromkeys(names))
+
+    def _applying(self, package: Package, metadata: str, extra: str) -> list[str]:
+        each = ([{**markers, "extra": extra}] for markers in self._markers)
+        return [pin.name for markers in each for pin in python_pins(package, metadata, markers)]
+
+    def _metadata(self, package: Package) -> str:
+        """Its headers. The description after them can be long."""
+        return self._requirements.record_text(package, "METADATA").partition("\n\n")[0]
 
     def package(self, name: str) -> Package | None:
         return self._by_name.get(canonicalize_name(name))

@@ -1,7 +1,7 @@
 """What an audit learns of one package, beyond what a scan of it would."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from symgraph.environment.archives.platforms import Platform, Version
 from symgraph.environment.files import NativeFile
@@ -27,6 +27,17 @@ class Demand:
         return f"{self.family}{'_' if self.family.isupper() else ' '}{dotted(self.version)}"
 
 
+@dataclass(frozen=True)
+class Forbidden:
+    """A symbol of a promised library that only some of a tag's systems export."""
+
+    file: NativeFile
+    library: str
+    symbol: str
+    until: Version | None
+    """The first glibc whose tag allows it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fit:
     """How an archive's files compare with one platform that it claims."""
@@ -38,6 +49,7 @@ class Fit:
     allowed: Mapping[str, Version]
     excess: tuple[Demand, ...]
     """The demands above what is allowed, the highest of each family first."""
+    forbidden: tuple[Forbidden, ...]
     outside: Mapping[str, list[NativeFile]]
     """Libraries that nothing promises, and the files that need each."""
     strays: Mapping[NativeFile, str]
@@ -52,7 +64,8 @@ class Fit:
         """The widest claim that is true, if one for this processor is."""
         if self.strays:
             return None
-        return f"linux_{self.platform.machine}" if self.outside else self.oldest_tag
+        is_local = self.outside or any(each.until is None for each in self.forbidden)
+        return f"linux_{self.platform.machine}" if is_local else self.oldest_tag
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,19 @@ class Leak:
     symbols: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class LooseRange:
+    """A requirement that admits releases with which the package does not load."""
+
+    declared: str
+    failing: tuple[Package, ...]
+    """Oldest first."""
+    reason: str
+    """Why the last of them fails."""
+    requirement: str
+    """What to declare."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Audit:
     package: Package
@@ -90,3 +116,8 @@ class Audit:
     leaks: tuple[Leak, ...]
     vital: frozenset[str] = frozenset()
     """Of the outside libraries, those without which an entry point fails."""
+    doubtful: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Of the outside libraries, those that these absent dependencies might have after all."""
+    awaited: frozenset[str] = frozenset()
+    """The libraries that are left to dependencies that are not at hand."""
+    loose: tuple[LooseRange, ...] = ()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from symgraph.analysis.audit import policy
-from symgraph.analysis.audit.facts import Demand, Fit
+from symgraph.analysis.audit.facts import Demand, Fit, Forbidden
 from symgraph.binary.record import Binary, Kind
 from symgraph.binary.symbols import Trait
 from symgraph.environment.archives.archive import Archive
@@ -32,15 +32,25 @@ def fit(
     demands.sort(key=lambda demand: (demand.version, len(demand.symbols)), reverse=True)
     floors = {each.family: each.version for each in reversed(demands) if not each.library}
     allowed = _allowed(platform, archive.is_wheel)
+    excess = tuple(
+        each
+        for each in demands
+        if each.family in allowed and policy.exceeds(each.version, allowed[each.family])
+    )
+    private = [each for file in files if archive.is_wheel for each in _forbidden(file, platform)]
+    demands += [Demand("GLIBC", f.until, f.file, library=f.library) for f in private if f.until]
+    too_new = {name for each in excess for name in each.symbols}
     return Fit(
         platform=platform,
         is_claimed=bool(archive.platforms),
         floors=dict(sorted(floors.items())),
         allowed=allowed,
-        excess=tuple(
+        excess=excess,
+        forbidden=tuple(
             each
-            for each in demands
-            if each.family in allowed and policy.exceeds(each.version, allowed[each.family])
+            for each in private
+            if platform.version and each.symbol not in too_new
+            if each.until is None or platform.version < each.until
         ),
         outside=outside,
         strays=strays,
@@ -72,6 +82,16 @@ def _demands(file: NativeFile, platform: Platform, is_wheel: bool) -> Iterator[D
         yield from _versions_needed(file, binary, platform, is_wheel)
         for name in (dependency.name for dependency in binary.dependencies if is_wheel):
             yield Demand("GLIBC", policy.first_glibc_with(name), file, library=name)
+
+
+def _forbidden(file: NativeFile, platform: Platform) -> Iterator[Forbidden]:
+    assert file.binary
+    imports = file.binary.imports
+    for library in (each.name for each in file.binary.dependencies if platform.is_linux):
+        for symbol, until in policy.forbidden(library, platform.system).items():
+            rows = imports.find(symbol)
+            if len(rows) and not imports.has(Trait.WEAK | Trait.OWN)[rows].all():
+                yield Forbidden(file, library, symbol, until)
 
 
 def _versions_needed(

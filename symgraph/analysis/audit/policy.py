@@ -34,6 +34,17 @@ def first_glibc_with(library: str) -> Version:
     return version_key(_KNOWN["manylinux"].get(library, "0"))
 
 
+def forbidden(library: str, system: System) -> dict[str, Version | None]:
+    """The symbols that a wheel may not take from it, each with the first glibc that allows it."""
+    is_musl = system is System.MUSL
+    return {
+        symbol: None if is_musl else version_key(row.get("until", "")) or None
+        for row in _KNOWN["forbidden"]
+        if library in row["libraries"] and (not is_musl or row.get("musl"))
+        for symbol in row["symbols"].split()
+    }
+
+
 def exports_of(library: str) -> re.Pattern[str] | None:
     """What the names that a well-known library exports look like."""
     patterns = (text for glob, text in _KNOWN["exports"].items() if fnmatchcase(library, glob))

@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name
 from symgraph.analysis.audit import policy
 from symgraph.analysis.audit.dependencies import Declarations
 from symgraph.analysis.audit.stand_ins import HOST_FOLDERS, FilesWithStandIns, StandIns
+from symgraph.analysis.audit.suppliers import Suppliers
 from symgraph.analysis.opening import build_world
 from symgraph.analysis.world import World
 from symgraph.binary.store import Store
@@ -31,12 +32,14 @@ from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.interpreter import PLATFORMS, extension_suffixes
 from symgraph.environment.overlay import Changes, Overlay, files_to_add
 from symgraph.environment.python import Python
+from symgraph.environment.requirements import markers_for
 from symgraph.loader.linux import architecture
 from symgraph.model.options import Options
 from symgraph.model.text import dotted
 
 _PYTHON_DLL = re.compile(r"(python3\d*t?|libpypy3.*)\.dll", re.IGNORECASE)
 _ANY_PYTHON = Abi((3, 12), is_exact=False)
+_FUTURE_PYTHON = (3, 99)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,12 +102,14 @@ class Stage:
         )
 
     @cached_property
-    def absent_dependencies(self) -> list[str]:
-        """What the archive declares, directly or not, that is not at hand."""
-        declarations, package = Declarations(self.environment), self.archive.package
-        # In a prefix, what only an extra asks for is not expected to be there.
-        names = declarations.names if self._setting.base else declarations.with_extras
-        return declarations.closure(names(package))[1]
+    def suppliers(self) -> Suppliers:
+        platform, abi = self.platform, self._abi or _ANY_PYTHON
+        versions = [abi.version] if abi.is_exact else [abi.version, _FUTURE_PYTHON]
+        system = PLATFORMS[platform.target.format]
+        markers = [m for each in versions for m in markers_for(each, system, platform.machine)]
+        own = [file for file in self._staged if file.path in self.members]
+        declarations = Declarations(self.environment, markers)
+        return Suppliers(self.environment, declarations, self.archive.package, own)
 
     def is_stand_in(self, file: NativeFile) -> bool:
         return file in self._files.standing_in
@@ -123,7 +128,7 @@ class Stage:
         if library.startswith("/") or self.is_at_hand(library):
             return False
         is_others = library not in self._needed_by_archive and library in self._needed_by_others
-        return is_others or bool(self.absent_dependencies) or self.promises_nothing
+        return is_others or self.promises_nothing or bool(self.suppliers.of(library))
 
     @property
     def promises_nothing(self) -> bool:

@@ -114,7 +114,9 @@ class StandIns:
         if policy.is_c_library(library, System.MUSL):
             return filter(_NOT_CXX.match, self._unversioned)
         if pattern := policy.exports_of(library):
-            return filter(pattern.match, self._unversioned)
+            # The platform tag's finding covers those that only some systems have.
+            private = policy.forbidden(library, self._platform.system)
+            return (name for name in self._unversioned if pattern.match(name) or name in private)
         if policy.host_has(library, self._platform, is_wheel=True):
             return ()
         # Nothing is known of it. C code often leans on a library that only its dependency links.

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from symgraph.analysis.audit.facts import Audit, Leak, Undeclared, Unused
+from symgraph.analysis.audit.facts import Audit, Leak, LooseRange, Undeclared, Unused
 from symgraph.analysis.evidence import Reach
 from symgraph.diagnosis.cause import Cause
 from symgraph.diagnosis.context import Context
 from symgraph.diagnosis.symptom import Symptom
 from symgraph.model.action import manual
 from symgraph.model.groups import grouped
+from symgraph.model.package import Package
 
 _MOST_SYMBOLS = 100
 """A leak of LLVM has tens of thousands, and a sample tells as much."""
@@ -22,6 +23,11 @@ class DependencyUnused(Symptom, frozen=True):
     found: Unused
 
 
+class RangeTooLoose(Symptom, frozen=True):
+    found: LooseRange
+    package: Package
+
+
 class SymbolsLeaked(Symptom, frozen=True):
     leaks: tuple[Leak, ...]
 
@@ -33,6 +39,17 @@ def packaging(audit: Audit, advice: str) -> Cause:
 def find(context: Context) -> Iterator[Symptom]:
     if (audit := context.evidence.audit) is None:
         return
+    for loose in audit.loose:
+        yield RangeTooLoose(
+            loose,
+            audit.package,
+            subject=context.evidence.files[0],
+            reach=Reach.ENTRY,
+            cause=Cause(
+                kind="packaging", package=loose.failing[-1], actions=(manual("add-requirement"),)
+            ),
+            identity=(loose.failing[-1].name,),
+        )
     for found in audit.undeclared:
         yield DependencyUndeclared(
             found,

@@ -30,6 +30,12 @@ class TooNew(FalseTag, frozen=True):
 class NeedsOutsideLibraries(FalseTag, frozen=True):
     """Its `identity` is their names."""
 
+    unlikely_suppliers: tuple[str, ...]
+
+
+class UsesForbiddenSymbols(FalseTag, frozen=True):
+    """Of a library that the tag promises."""
+
 
 def find(context: Context) -> Iterator[Symptom]:
     audit = context.evidence.audit
@@ -61,9 +67,20 @@ def find(context: Context) -> Iterator[Symptom]:
             identity=tuple(demands[0].library or demands[0].label for demands in families),
             symbols=tuple(name for some in families for each in some for name in each.symbols),
         )
-    for names in grouped(fit.outside, lambda name: _reach(name, audit, fit)):
+    for first in fit.forbidden[:1]:
+        symbols = tuple(sorted({each.symbol for each in fit.forbidden}))
+        yield UsesForbiddenSymbols(
+            fit,
+            subject=first.file,
+            reach=Reach.ENTRY,
+            cause=packaging(audit, "bundle-libraries"),
+            identity=symbols,
+            symbols=symbols,
+        )
+    for names in grouped(fit.outside, lambda n: (_reach(n, audit, fit), n in audit.doubtful)):
         yield NeedsOutsideLibraries(
             fit,
+            tuple(audit.doubtful.get(names[0], ())),
             subject=fit.outside[names[0]][0],
             reach=_reach(names[0], audit, fit),
             cause=packaging(audit, "bundle-libraries"),

@@ -80,6 +80,11 @@ class Downloads:
             self._whole[release] = str(self._on_disk(release) or self._download(release))
         return self._whole[release]
 
+    def discard(self, release: Release) -> None:
+        """Free the disk of a file that `whole` fetched."""
+        self._whole.pop(release, None)
+        self._shelf.path(_key(release, self._shelf), release.filename).unlink(missing_ok=True)
+
     def part(self, release: Release, is_wanted: Callable[[str], bool]) -> str:
         """The path of a wheel with only its records and the wanted members.
 

@@ -181,3 +181,11 @@ def test_the_prefixs_own_modules_find_what_an_archive_adds_to_their_package(tmp_
     assert (finding["severity"], finding["path"]) == ("error", "host/plugin/_ext.abi3.so")
     assert finding["source"]["file"] == str(env.site / "host/__init__.py")
     assert finding["loader_message"].startswith("host/plugin/_ext.abi3.so: undefined symbol")
+
+
+def test_a_module_that_holds_itself_under_an_unknown_name(tmp_path):
+    demo = Project(tmp_path, "demo")
+    source = "import sys\nme = sys.modules[__name__]\nglobals()[input()] = me\nme.other\n"
+    demo.file("demo/__init__.py", source + "from . import _ext")
+    demo.extension("demo._ext", USES_CORE)
+    assert problems("audit", demo.wheel()) == [("error", "undefined-symbol", "_ext.abi3.so")]

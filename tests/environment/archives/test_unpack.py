@@ -1,8 +1,10 @@
 import bz2
 import json
+import os
 import tarfile
 import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -165,7 +167,7 @@ def test_a_broken_record_is_refused(project, name, text, cause):
 
 def test_what_is_no_package_is_refused(project):
     assert "does not exist" in refusal(project.home / "absent.whl")
-    assert "is not a file" in refusal(project.root)
+    assert "is not a file" in refusal(Path(os.devnull))
     assert "is not a wheel or conda package" in refusal(project.file("demo.tar.gz"))
     assert "is not named as a wheel" in refusal(project.wheel().rename(project.home / "a.whl"))
     assert "it has 2 .dist-info" in refusal(project.wheel(extra=[("b-1.dist-info/METADATA", "")]))

@@ -2,10 +2,25 @@ from symgraph.diagnosis.context import library_name
 from symgraph.diagnosis.symptoms.packaging import (
     DependencyUndeclared,
     DependencyUnused,
+    RangeTooLoose,
     SymbolsLeaked,
 )
 from symgraph.model.text import count, listed
 from symgraph.report.wording.words import Wording, Words, describe, roles, symbol_lines
+
+
+@describe.register
+def _loose(symptom: RangeTooLoose, words: Words) -> Wording:
+    found, name = symptom.found, symptom.package.name
+    versions = listed([each.version for each in found.failing], 6)
+    return Wording(
+        [
+            f"{name} accepts releases of {found.failing[0].name} with which it does not load",
+            f"It requires {found.declared}, and fails with {versions}.",
+            f"With {found.failing[-1].version}: {found.reason}",
+        ],
+        f"require {found.requirement}",
+    )
 
 
 @describe.register

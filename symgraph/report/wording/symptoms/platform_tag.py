@@ -6,6 +6,7 @@ from symgraph.diagnosis.symptoms.platform_tag import (
     NeedsOutsideLibraries,
     NotPortable,
     TooNew,
+    UsesForbiddenSymbols,
     WrongMachine,
 )
 from symgraph.model.package import Package
@@ -86,9 +87,22 @@ def _outside(symptom: NeedsOutsideLibraries, words: Words) -> Wording:
     fit, names = symptom.fit, symptom.identity
     files = list({file: None for name in names for file in fit.outside[name]})
     them, tag = "them" if names[1:] else "it", fit.platform.tag
+    headline = f"{_package(symptom).name} needs {listed(names)}, which a {tag} system may lack"
+    related = roles(files[1:], "also needs a library from outside")
+    if others := listed(symptom.unlikely_suppliers):
+        return Wording(
+            [
+                headline,
+                f"{words.files(files, 'need')} {them}. Nothing suggests that {others} would "
+                f"supply {them}.",
+            ],
+            f"bundle {them} with `auditwheel repair`, or name the dependency that has {them} "
+            "with --with",
+            related,
+        )
     return Wording(
         [
-            f"{_package(symptom).name} needs {listed(names)}, which a {tag} system may lack",
+            headline,
             f"{words.files(files, 'need')} {them}, and neither the wheel nor a declared "
             f"dependency has {them}.",
             "No import is known to fail because of this."
@@ -96,5 +110,23 @@ def _outside(symptom: NeedsOutsideLibraries, words: Words) -> Wording:
             else None,
         ],
         f"bundle {them} with `auditwheel repair`, or require the package that has {them}",
-        roles(files[1:], "also needs a library from outside"),
+        related,
+    )
+
+
+@describe.register
+def _forbidden(symptom: UsesForbiddenSymbols, words: Words) -> Wording:
+    fit = symptom.fit
+    files = list(dict.fromkeys(each.file for each in fit.forbidden))
+    libraries = listed(list(dict.fromkeys(each.library for each in fit.forbidden)))
+    untils = [each.until for each in fit.forbidden]
+    return Wording(
+        [
+            f"{_package(symptom).name} uses symbols that a {fit.platform.tag} system may lack",
+            f"{words.files(files, 'need')} these of {libraries}, which only some systems export:",
+            *items(symptom.symbols),
+        ],
+        "do without them, or "
+        + (f"tag it {fit.oldest_tag}" if all(untils) else "link the library statically"),
+        roles(files[1:], "uses them too"),
     )

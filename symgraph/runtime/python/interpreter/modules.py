@@ -120,7 +120,10 @@ def attribute(machine: Machine, module: Module, name: str) -> Value:
         if (value := find(machine, module, name)) is not UNBOUND:
             return value
     if UNKNOWN in module.slots:
-        return objects.attribute(machine, one_of([module.slots[UNKNOWN]]), name)
+        # A module that is open too may be this one, or lead back to it.
+        options = one_of([module.slots[UNKNOWN]]).options
+        closed = (each for each in options if type(each) is not Module or UNKNOWN not in each.slots)
+        return objects.attribute(machine, one_of(closed), name)
     return UNBOUND
 
 

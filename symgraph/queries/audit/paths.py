@@ -7,13 +7,12 @@ from dataclasses import replace
 from symgraph.analysis.audit.stage import Stage
 from symgraph.model.audit import ArchiveFinding, ArchiveUnchecked
 from symgraph.model.finding import Finding, Unchecked
-from symgraph.model.text import printable
+from symgraph.report.wording.packager import packagers_fix
 
 
 class ArchivePaths:
-    def __init__(self, stage: Stage, names_the_archive: bool) -> None:
-        self._archive = stage.archive.path
-        self._where = f"\nIn {printable(self._archive)}" if names_the_archive else ""
+    def __init__(self, stage: Stage) -> None:
+        self._archive, self._package = stage.archive.path, stage.archive.package
         self._members = {
             path: member
             for archive in stage.archives
@@ -31,7 +30,7 @@ class ArchivePaths:
         source = found.source
         moved = replace(
             found,
-            message=found.message + self._where,
+            fix=packagers_fix(found, self._package) or found.fix,
             path=self._member(found.path),
             loader_message=found.loader_message and self.shown(found.loader_message),
             steps=tuple(map(self.shown, found.steps)),

@@ -1,0 +1,1 @@
+"""Will this wheel or conda package load wherever it claims to, and with which releases?"""

@@ -1,0 +1,90 @@
+"""The audit of one archive with one set of companions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PureWindowsPath
+from typing import NamedTuple
+
+from symgraph.analysis.audit.choice import platforms_for
+from symgraph.analysis.audit.conduct import audit_archive
+from symgraph.analysis.audit.facts import Fit, LooseRange
+from symgraph.analysis.audit.stage import Setting, Stage
+from symgraph.diagnosis.symptoms.packaging import DependencyUndeclared
+from symgraph.diagnosis.symptoms.platform_tag import FalseTag, NeedsOutsideLibraries
+from symgraph.environment.archives.archive import Archive
+from symgraph.environment.temporary import temporary_folder
+from symgraph.model.audit import ArchiveResult, AuditReport
+from symgraph.model.finding import Finding, Severity, Unchecked
+from symgraph.model.text import dotted, version_key
+from symgraph.queries.audit.paths import ArchivePaths
+from symgraph.queries.reports import Verdict
+
+
+class Outcome(NamedTuple):
+    report: AuditReport
+    failures: list[Finding]
+    """The errors that stop it from loading, even on a new system."""
+    awaited: set[str]
+    """The libraries that are left to dependencies that are not at hand."""
+
+
+def judge_archive(archive: Archive, setting: Setting, loose: Sequence[LooseRange] = ()) -> Outcome:
+    findings: dict[str, Finding] = {}
+    unchecked: set[Unchecked] = set()
+    variables: dict[str, str] = {}
+    fits, failures, awaited, binaries = [], [], set[str](), 0
+    for platform in platforms_for(archive, setting):
+        with temporary_folder() as folder:
+            (folder / "stage").mkdir()  # `ArchivePaths` hides two folders above the prefix
+            stage = Stage(archive, platform, setting, folder / "stage")
+            evidence = audit_archive(stage, setting.options.progress)
+            assert evidence.audit and evidence.audit.fit
+            fits.append(evidence.audit.fit)
+            awaited |= evidence.audit.awaited
+            evidence = replace(evidence, audit=replace(evidence.audit, loose=tuple(loose)))
+            paths = ArchivePaths(stage)
+            verdict = Verdict(evidence, paths.shown)
+            for finding in verdict.findings:
+                moved = findings.setdefault(finding.id, paths.finding(finding))
+                failures += [moved] if _stops_loading(finding, verdict) else []
+            unchecked.update(map(paths.unchecked, evidence.unchecked))
+            binaries = len(evidence.files)
+            variables |= stage.world.variables_used()
+    report = AuditReport(
+        binaries=binaries,
+        findings=tuple(findings.values()),
+        unchecked=tuple(sorted(unchecked)),
+        prefix=setting.base.prefix if setting.base else None,
+        variables=variables,
+        archives=(_result(archive, binaries, fits, unchecked),),
+    )
+    return Outcome(report, failures, awaited)
+
+
+def refused(path: str, reason: str) -> AuditReport:
+    result, unchecked = ArchiveResult(path=path, refused=reason), Unchecked(path, reason)
+    return AuditReport(binaries=0, findings=(), unchecked=(unchecked,), archives=(result,))
+
+
+def _stops_loading(finding: Finding, verdict: Verdict) -> bool:
+    symptom = verdict.behind(finding)[0].symptom
+    is_a_claim = isinstance(symptom, FalseTag | DependencyUndeclared)
+    is_error = finding.severity is Severity.ERROR
+    return is_error and (not is_a_claim or isinstance(symptom, NeedsOutsideLibraries))
+
+
+def _result(
+    archive: Archive, binaries: int, fits: list[Fit], unchecked: set[Unchecked]
+) -> ArchiveResult:
+    floors = sorted(pair for fit in fits for pair in fit.floors.items())
+    tags = [fit.best_tag for fit in fits if binaries and (fit.is_claimed or fit.extensions)]
+    return ArchiveResult(
+        path=archive.path,
+        package=archive.package,
+        binaries=binaries,
+        tags=tuple(dict.fromkeys(platform.tag for platform in archive.platforms)),
+        floor={family: dotted(version) for family, version in floors},
+        best_tag=max(filter(None, tags), key=version_key, default=None) if all(tags) else None,
+        # An absolute path is the host's, which is never there to check.
+        fully_checked=all(PureWindowsPath(each.path).root for each in unchecked),
+    )

@@ -1,0 +1,157 @@
+"""The releases of one package to try an archive with: from an index, or the user's own files."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
+
+from symgraph.analysis.audit.choice import platforms_for
+from symgraph.analysis.audit.stage import Setting
+from symgraph.analysis.audit.suppliers import resemble
+from symgraph.environment.archives.archive import METADATA, Abi, Archive
+from symgraph.environment.archives.refusal import RefusedError
+from symgraph.environment.interpreter import PLATFORMS
+from symgraph.environment.records import canonical
+from symgraph.environment.requirements import Pin, conda_pin, markers_for, python_pins
+from symgraph.model.errors import SymgraphError
+from symgraph.model.groups import grouped
+from symgraph.model.text import dotted, printable
+from symgraph.repair.indexes.catalog import Catalog
+from symgraph.repair.indexes.condarc import channel_settings
+from symgraph.repair.indexes.release import Index, Release
+from symgraph.repair.indexes.settings import wheel_settings
+
+MAX_RELEASES = 60
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    releases: Sequence[Release | str]
+    """A string is a file's path."""
+    others: Sequence[Release] = ()
+    """The published releases that were not asked for."""
+
+
+class Releases:
+    """As seen from one archive: for its manager, platform and Python."""
+
+    def __init__(self, archive: Archive, setting: Setting, catalog: Catalog) -> None:
+        self._archive, self._catalog = archive, catalog
+        self.platforms = platforms_for(archive, setting)
+        if not self.platforms:
+            raise RefusedError("has no binaries to try with other releases")
+        self._python = _python_of(archive, setting)
+        system = PLATFORMS[self.platforms[0].target.format]
+        self._markers = markers_for(self._python.version, system, self.platforms[0].machine)
+        self._indexes: dict[str, Index] = {}
+        self._origins: dict[Release, Index] = {}
+
+    def series(self, spec: str) -> Series:
+        pin, channel = self._pin(spec), spec.rpartition("::")[0]
+        index = self._index(channel)
+        chosen = self._allowed(index, [pin])
+        if not chosen:
+            where = f"Python {dotted(self._python.version)} on {self.platforms[0].tag}"
+            problems = "".join(f". {each}" for each in self._catalog.traffic.problems)
+            raise RefusedError(f"has no release of {spec} to try, for {where}{problems}")
+        if len(chosen) > MAX_RELEASES:
+            limit = f"the limit is {MAX_RELEASES}. Give a narrower range"
+            raise SymgraphError(printable(f"--with {spec}: has {len(chosen)} releases; {limit}"))
+        versions = {each.package.version for each in chosen}
+        every = self._allowed(index, [replace(pin, specifier="")])
+        return Series(pin.name, chosen, [r for r in every if r.package.version not in versions])
+
+    def fetch(self, release: Release) -> str:
+        return self._origins[release].downloads.whole(release)
+
+    def forget(self, release: Release) -> None:
+        self._origins[release].downloads.discard(release)
+
+    def helpers(self, release: Release, libraries: set[str], taken: set[str]) -> Iterator[Release]:
+        """What `release` requires and is named like one of `libraries`. Adds to `taken`."""
+        index = self._origins[release]
+        for pins in grouped(index.pins(release), lambda pin: canonical(pin.name)):
+            name = canonical(pins[0].name)
+            is_wanted = any(resemble(library, name) for library in libraries)
+            if is_wanted and name not in taken and not all(pin.is_constraint for pin in pins):
+                taken.add(name)
+                for helper in self._allowed(index, pins)[:1]:
+                    yield helper
+                    yield from self.helpers(helper, libraries, taken)
+
+    def declared(self, name: str) -> list[Pin]:
+        archive = self._archive
+        pins = [conda_pin(archive.package, text) for text in archive.depends]
+        for record in filter(
+            METADATA.fullmatch, archive.contents.files if archive.is_wheel else ()
+        ):
+            text = archive.contents.read_metadata(record).decode(errors="replace")
+            pins += python_pins(archive.package, text, self._markers)
+        return [pin for pin in pins if canonical(pin.name) == canonical(name)]
+
+    @property
+    def version_key(self) -> Callable[[str], Any]:
+        if self._archive.is_wheel:
+            return Version
+        import rattler  # slow to import
+
+        return rattler.Version
+
+    def _pin(self, spec: str) -> Pin:
+        package = self._archive.package
+        if not self._archive.is_wheel:
+            return conda_pin(package, spec)
+        try:
+            found = Requirement(spec)
+        except InvalidRequirement as error:
+            problem = "is neither a file nor a requirement such as 'torch>=2.4'"
+            raise SymgraphError(printable(f"--with {spec}: {problem}")) from error
+        return Pin(package, found.name, str(found.specifier))
+
+    def _index(self, channel: str) -> Index:
+        # What an archive's tag promises of the system does not limit its companions.
+        platform = replace(self.platforms[0], version=None)
+        if channel not in self._indexes and self._archive.is_wheel:
+            settings = wheel_settings("pip", os.environ)
+            self._indexes[channel] = self._catalog.wheels(
+                settings, platform, self._python, self._markers
+            )
+        elif channel not in self._indexes:
+            conda = channel_settings(os.environ)
+            conda.channels = [channel] if channel else conda.channels or ["conda-forge"]
+            self._indexes[channel] = self._catalog.channels(conda, platform)
+        return self._indexes[channel]
+
+    def _allowed(self, index: Index, pins: Sequence[Pin]) -> list[Release]:
+        """Newest first, with the best build of each version."""
+        allowed = [
+            release
+            for release in index.releases(pins[0].name)
+            if all(pin.allows(release.package.version, release.build) for pin in pins)
+            and self._suits_python(index, release)
+        ]
+        if self._archive.is_wheel:  # as pip does
+            allowed = [
+                r for r in allowed if not Version(r.package.version).is_prerelease
+            ] or allowed
+        self._origins |= dict.fromkeys(allowed, index)
+        return [same[0] for same in grouped(allowed, lambda release: release.package.version)]
+
+    def _suits_python(self, index: Index, release: Release) -> bool:
+        pins = () if self._archive.is_wheel else index.pins(release)
+        versions = [f"{dotted(self._python.version)}.{patch}" for patch in (0, 99)]
+        return all(any(map(pin.allows, versions)) for pin in pins if pin.name == "python")
+
+
+def _python_of(archive: Archive, setting: Setting) -> Abi:
+    """An archive that suits many is tried with the one that runs symgraph, if it can be."""
+    if setting.base and setting.base.python:
+        return Abi(setting.base.python.version)
+    abis = [each.abi for each in (archive, *setting.companions) if each.abi]
+    newest = max([sys.version_info[:2], *(abi.version for abi in abis)])
+    return next((abi for abi in abis if abi.is_exact), Abi(newest))

@@ -1,0 +1,54 @@
+"""Finds the line of a repository that a finding is about. Binaries are not in a repository."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from symgraph.model.audit import ArchiveFinding
+from symgraph.model.finding import Finding, Source
+
+_OF_WHEELS = ("pyproject.toml", "setup.cfg", "setup.py")
+_OF_CONDA = tuple(
+    f"{folder}{name}.yaml"
+    for folder in ("recipe/", "conda.recipe/", "")
+    for name in ("recipe", "meta")
+)
+_OF_ENVIRONMENTS = ("requirements.txt", "environment.yml", "environment.yaml", "pixi.toml")
+# Where a name starts a requirement, a TOML key or the value of `name`, outside a comment.
+_LINE = r"""^(?:[^#]*["']|[\s-]*(?:name *[:=] *)?){}(?:["'<>=!~;\[\s]|$)"""
+
+
+class Manifests:
+    """The files in the working folder that declare a package or an environment."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, list[str]] = {}
+        for name in filter(os.path.isfile, (*_OF_WHEELS, *_OF_CONDA, *_OF_ENVIRONMENTS)):
+            with suppress(OSError):
+                self._lines[name] = Path(name).read_text("utf-8-sig", "replace").split("\n")
+
+    def line_of(self, finding: Finding) -> Source | None:
+        """The requirement of the package at fault, or else where the one that fails is named."""
+        packages = (finding.cause and finding.cause.package, finding.package)
+        files = list(self._lines)
+        if isinstance(finding, ArchiveFinding) and (own := finding.package):
+            files = [found.file for found in self._naming(own.name, files)]
+            files.sort(key=lambda file: (file in _OF_CONDA) != (own.manager == "conda"))
+        return next((s for each in packages if each for s in self._naming(each.name, files)), None)
+
+    def _naming(self, name: str, files: list[str]) -> Iterator[Source]:
+        spellings = "[-_.]+".join(map(re.escape, re.split("[-_.]+", name)))
+        pattern = re.compile(_LINE.format(spellings), re.IGNORECASE)
+        for file in files:
+            numbers = [n for n, line in enumerate(self._lines[file], 1) if pattern.match(line)]
+            # A package is often needed both to build and to run, and the second is meant.
+            starts = (n for n, line in enumerate(self._lines[file], 1) if _starts_run(line))
+            start = next(starts, 0)
+            for number in sorted(numbers, key=lambda number: number < start)[:1]:
+                yield Source(file, number)
+
+
+def _starts_run(line: str) -> bool:
+    return line.strip() in ("[project]", "run:")

@@ -1,0 +1,25 @@
+"""The fixes that differ for the person who builds a package. They have nothing to reinstall."""
+
+from symgraph.model.finding import Finding
+from symgraph.model.package import Package
+from symgraph.model.text import printable
+
+_REBUILD = {
+    "damaged-file": "build the archive again, and check the steps that change the file after "
+    "linking, such as strip and patchelf",
+    "other-python": "build it with the Python that the archive is tagged for",
+    "other-machine": "build it with a compiler for the platform that the archive is tagged for",
+}
+
+
+def packagers_fix(finding: Finding, package: Package) -> str | None:
+    if finding.cause is None or (other := finding.cause.package) is None:
+        return None
+    if other == package:
+        return _REBUILD.get(finding.cause.kind)
+    if finding.cause.kind == "version-skew":
+        return printable(
+            f"pin {other.name} to the releases that {package.name} was built for. "
+            f"`--with {other.name}` finds them"
+        )
+    return None

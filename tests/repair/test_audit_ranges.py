@@ -1,0 +1,88 @@
+"""`audit --with SPEC`, against an index on this machine."""
+
+import json
+
+import pytest
+
+from tests.archives import Project
+from tests.environments import report, run
+from tests.repair.served import conda_package, wheel
+from tests.toolchain import library
+
+USE = "int fresh(void); int use(void) { return fresh(); }"
+RELEASES = {"1.0": "old", "2.0": "new", "2.1": "old", "2.2": "new", "3.0": "next"}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    home = tmp_path_factory.mktemp("ranges")
+    kinds = {"old": (1, "stale"), "new": (1, "fresh"), "next": (2, "fresh")}
+    return {
+        kind: library(home / kind / f"libcore.so.{major}", f"int {name}(void) {{ return 1; }}")
+        for kind, (major, name) in kinds.items()
+    }
+
+
+@pytest.fixture
+def addon(built, server, tmp_path):
+    for version, kind in RELEASES.items():
+        files = {f"core/{built[kind].name}": built[kind].read_bytes()}
+        server.add_wheel(*wheel("core", version, files, ["numpy"], "py3-none-linux_x86_64"))
+    addon = Project(tmp_path, "addon")
+    addon.extension("addon", USE, needs=[built["new"]], rpath="$ORIGIN/core")
+    return addon
+
+
+def table(found):
+    return {row["version"]: row["loads"] for row in found["compatibility"]}
+
+
+def test_the_requirement_that_is_given_passes(addon):
+    found = report("audit", addon.wheel(requires=["core>=2"]), "--with", "core")
+    assert table(found) == {version: kind == "new" for version, kind in RELEASES.items()}
+    (finding,) = found["findings"]
+    assert (finding["rule"], finding["fix"]) == (
+        "loose-requirement",
+        "require core>=2.0,!=2.1,<3.0",
+    )
+    assert "fails with 2.1 and 3.0" in finding["message"]
+    pinned = addon.wheel(requires=[found["ranges"][0]["requirement"]])
+    result = run("audit", pinned, "--with", "core>=2")
+    assert (result.exit_code, result.stdout.split()[0]) == (0, "ok")
+
+
+def test_a_release_that_cannot_be_fetched_is_no_pass(addon, server):
+    server.files["/files/core-2.2-py3-none-linux_x86_64.whl"] = b"changed"
+    found = report("audit", addon.wheel(requires=["core==2.2"]), "--with", "core==2.2")
+    assert (table(found), found["archives"][0]["fully_checked"]) == ({"2.2": None}, False)
+
+
+@pytest.mark.parametrize(("spec", "cause"), [("core>9", "no release"), ("core >>1", "neither")])
+def test_a_requirement_with_nothing_to_try(addon, spec, cause):
+    result = run("audit", addon.wheel(), "--with", spec)
+    assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+def test_sarif_points_at_the_requirement(addon, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = ["[build-system]", 'requires = ["core==2.0"]', "[project]", 'name = "addon"']
+    (tmp_path / "pyproject.toml").write_text("\n".join([*lines, 'dependencies = ["Core>=2"]']))
+    arguments = addon.wheel(requires=["core>=2"]), "--with", "core>2.1", "--format=sarif"
+    (result,) = json.loads(run("audit", *arguments).stdout)["runs"][0]["results"]
+    place = result["locations"][0]["physicalLocation"]
+    assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("pyproject.toml", 5)
+
+
+def test_a_conda_release_brings_the_package_with_its_library(built, server, tmp_path):
+    for version, kind in {"1.0": "old", "2.0": "new"}.items():
+        files = {"lib/libcore.so.1": built[kind].read_bytes()}
+        server.add_conda(*conda_package("libcore", version, files))
+        server.add_conda(*conda_package("core", version, {}, [f"libcore {version}"]))
+    addon = Project(tmp_path, "addon")
+    addon.library("lib/libaddon.so", USE, needs=[built["new"]], rpath="$ORIGIN")
+    archive = addon.conda(["core", "__glibc >=2.34"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CONDA_CHANNELS", f"{server.url}/channel")
+        found = report("audit", archive, "--with", "core")
+    assert table(found) == {"1.0": False, "2.0": True}
+    assert [finding["fix"] for finding in found["findings"]] == ["require core ==2.0"]
