@@ -143,7 +143,7 @@ def images(session):
 
 @nox.session
 def old_host(session):
-    """Install and run symgraph under the real glibc 2.17. It needs root."""
+    """Install for glibc 2.17, run under that loader, and build the conda recipe. It needs root."""
     run_check(session, "old_host", MATERIAL / "old_host", *session.posargs)
 
 

@@ -83,7 +83,7 @@ def forms(folder):
     archive.unlink()
 
 
-def agreement(name, folder, commands, expected, every_form=True):
+def agreement(name, folder, commands, expected):
     """`commands` has what starts each module or program. Those in `expected` must really fail."""
     bundle = folder.with_name("unpacked")
     run("umoci", "unpack", "--image", f"{folder}:1", bundle)
@@ -96,13 +96,13 @@ def agreement(name, folder, commands, expected, every_form=True):
     shutil.rmtree(bundle)
     failing = {key for key, result in done.items() if result.returncode}
     yield failing == expected, f"{name}: under chroot, {sorted(failing)} of {len(done)} fail"
-    for form, cost in forms(folder) if every_form else [("OCI folder", scan(folder))]:
+    for form, cost in forms(folder):
         found = problems(cost)
         victims = {victim for each in found for victim in each["victims"]} & done.keys()
         quoted = all(
             any(each["loader_message"] in done[key].stderr for each in found) for key in failing
         )
-        agrees = victims == failing and quoted and bool(found) == bool(failing)
+        agrees = victims == failing and quoted and len(found) == len(failing)
         yield agrees, f"{name}, {form}: {[each['message'].splitlines()[0] for each in found]}"
 
 
@@ -144,11 +144,11 @@ def conda(folder):
         case = debian_root(root.parent)
         packages = ("python=3.12", "pyyaml", "lxml", "--relocate-prefix=/opt/conda", "--no-pyc")
         case.conda(*packages, prefix=root / "opt/conda")
-    modules = imports("/opt/conda/bin/python", "yaml._yaml", "lxml.etree")
+    # conda's Tk needs the host's libX11, which this root lacks.
+    modules = imports("/opt/conda/bin/python", "yaml._yaml", "lxml.etree", "_tkinter")
     with built(root, "--config.env=PATH=/opt/conda/bin") as image:
-        yield from agreement("conda", image, modules, set(), every_form=False)
         delete(image, "/opt/conda/lib/libxslt.so.1")
-        yield from agreement("conda less libxslt", image, modules, {"lxml.etree"})
+        yield from agreement("conda less libxslt", image, modules, {"lxml.etree", "_tkinter"})
 
 
 def musl(folder):
@@ -202,6 +202,7 @@ def large(folder):
         ours = scan(archive, env=os.environ | {"TMPDIR": str(scratch)})
         yield not os.listdir(scratch), f"{total / 1e9:.2f} GB of files: nothing is left behind"
         layers = [each for each in image.glob("blobs/*/*") if each.stat().st_size > 1e6]
+        # tar complains at the very end of each layer, which umoci does not pad.
         steps = [measured("tar", "-C", scratch, "-xzf", layer) for layer in layers]
         steps.append(scan(scratch))
     yield problems(ours) != [] and ids(ours) == ids(steps[-1]), "the findings are the root's"

@@ -1,6 +1,6 @@
-"""Installs and runs symgraph under the real glibc 2.17.
+"""Installs and runs symgraph under the real glibc 2.17, and builds the conda recipe.
 
-    python -m checks.old_host FOLDER [old_host]
+    python -m checks.old_host FOLDER [old_host] [recipe]
 
 It needs root and micromamba. The cases are those of checks.cases, in FOLDER/../cases.
 """
@@ -83,5 +83,24 @@ def summary(report):
     ]
 
 
+def recipe(folder):
+    case, output = Case(folder, fixed=False), folder / "channel"
+    if not (tool := folder / "builder/bin/rattler-build").exists():
+        case.conda("rattler-build", prefix=folder / "builder")
+    shutil.rmtree(output, ignore_errors=True)
+    # pip's settings must reach the build.
+    options = (
+        "--package-format=conda:1",
+        "-c",
+        "conda-forge",
+        "--output-dir",
+        output,
+        "--env-isolation=none",
+    )
+    case.run(tool, "build", "-r", CHECKOUT / "install/recipe.yaml", *options)
+    built = [each.name for each in output.glob("linux-*/*.conda")]
+    yield len(built) == 1, f"the recipe builds, and passes its tests: {built}"
+
+
 if __name__ == "__main__":
-    sys.exit(run_parts({"old_host": old_host}, sys.argv[1:], __doc__))
+    sys.exit(run_parts({"old_host": old_host, "recipe": recipe}, sys.argv[1:], __doc__))

@@ -40,7 +40,9 @@ def reports(tmp_path_factory):
     module, demo = new.site / "demo/_ext.abi3.so", Project(home, "demo")
     (home / "log").write_text(f"    import demo\nImportError: {new.really_load(module)[0]}")
     demo.extension("demo", USE)
+    Prefix(home / "root/env")
     commands = (
+        ["scan", "--sysroot", home / "root", home / "root"],
         ["scan", new.root, "-e", "LD_LIBRARY_PATH=/nowhere"],
         ["load", "demo", "-p", new.root, "--bindings"],
         ["tree", module],
