@@ -86,10 +86,16 @@ class Context:
     def packages_that_cannot_load(self) -> set[Package | None]:
         """In a scan, those that have an extension module, and no binary that loads."""
         loads = (load.outcome for run in self.evidence.runs for load in run.result.loads)
-        loaded = {image.file for each in loads if not each.failures for image in each.links}
+        viable = (each for each in loads if all(map(self._may_be_opened_first, each.failures)))
+        loaded = {image.file for each in viable for image in each.links}
         files = () if self.evidence.is_sequence else self.evidence.files
         dead = (same for same in grouped(files, self.owner) if loaded.isdisjoint(same))
         return {self.owner(same[0]) for same in dead if any(map(_is_extension, same))}
+
+    def _may_be_opened_first(self, failure: Failure) -> bool:
+        """Python code that was not followed may open a library of the environment by its path."""
+        name = failure.name if isinstance(failure, LibraryNotFound) else None
+        return bool(name and self.environment.files_named(name))
 
     @cached_property
     def _names_by_stem(self) -> dict[str, list[str]]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from symgraph.loader.process import Mode, Outcome
 from symgraph.model.finding import Source, Unchecked
 
+TRY_RAISES = "the `try` block raises"
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -13,6 +15,11 @@ class Condition:
     source: Source
     text: str
     """As it is written, and negated if the code runs when it is false."""
+
+    @property
+    def is_fallback(self) -> bool:
+        """The code is a handler, for an exception that nothing is known to raise."""
+        return self.text == TRY_RAISES
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

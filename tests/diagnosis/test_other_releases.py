@@ -103,3 +103,20 @@ def test_a_package_that_is_nothing_without_mpi(env, tmp_path, needed, has_other_
     files += [env.extension("parallel.serial")] if has_other_code else []
     env.pip("parallel", "4", env.module("parallel/__init__.py"), *files)
     assert [each["severity"] for each in loud("scan", env.root)] == ["warning"] * is_found
+
+
+def test_an_mpi_in_the_environment_may_be_opened_by_its_path(env):
+    own = library(env.site / "mpich/libmpi.so.97")
+    env.pip("mpich", "5", own)
+    module = env.extension("parallel.MPI", suffix=".mpich.abi3.so", needs=[own])
+    env.pip("parallel", "4", env.module("parallel/__init__.py"), module)
+    assert loud("scan", env.root) == []
+
+
+@pytest.mark.parametrize("has_module", [True, False])
+def test_the_library_of_a_fallback_counts_only_if_that_is_taken(env, has_module):
+    first = "try:\n import _vips\n if _vips.version() != 8: raise Exception()\n"
+    env.module("vips.py", f"import ctypes\n{first}except Exception:\n ctypes.CDLL('libno.so.42')")
+    if has_module:
+        env.extension("_vips")
+    assert [each["severity"] for each in loud("scan", env.root)] == ["error"] * (not has_module)

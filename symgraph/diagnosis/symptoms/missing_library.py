@@ -76,7 +76,7 @@ def _reach(failed: _Missing, context: Context) -> Reach:
         return Reach.ENTRY  # the provider is there, and is the wrong one
     # Code often tries several names, and expects some to be missing.
     is_probe = failed.failure.requester is None and reach > Reach.ENTRY
-    may_raise = load.condition is not None and not load.swallowed
+    may_raise = load.condition and not (load.condition.is_fallback or load.swallowed)
     if is_probe and not may_raise and not context.ownership.lost_files(name):
         return Reach.UNREACHED
     if reach is Reach.UNREACHED and failed.run.steps and _is_installed(name, context):

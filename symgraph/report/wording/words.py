@@ -141,7 +141,8 @@ class Words:
         if load.swallowed:
             return f"{action} catches the error{where} and continues."
         if test := load.condition:
-            return f"{action} may fail{where}, if `{test.text}` ({self.source(test.source)})."
+            text = test.text if test.is_fallback else f"`{test.text}`"
+            return f"{action} may fail{where}, if {text} ({self.source(test.source)})."
         if not load.certain:
             return f"{action} may fail{where}, if that code runs."
         if failed.reach is Reach.OPTIONAL:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from symgraph.runtime.loads import TRY_RAISES
 from symgraph.runtime.python.interpreter import (
     budget,
     calls,
@@ -186,7 +187,7 @@ def _run_guarded(machine: Machine, node: nodes.Try, frame: Frame) -> Jump | None
         (
             error.load.condition
             if error.load and error.load.condition
-            else machine.condition("the `try` block raises"),
+            else machine.condition(TRY_RAISES),
             partial(instead, node.handlers[index], error),
         )
         for index, error in errors.items()
