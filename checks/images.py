@@ -202,8 +202,9 @@ def large(folder):
         ours = scan(archive, env=os.environ | {"TMPDIR": str(scratch)})
         yield not os.listdir(scratch), f"{total / 1e9:.2f} GB of files: nothing is left behind"
         layers = [each for each in image.glob("blobs/*/*") if each.stat().st_size > 1e6]
-        # tar complains at the very end of each layer, which umoci does not pad.
-        steps = [measured("tar", "-C", scratch, "-xzf", layer) for layer in layers]
+        # umoci does not pad a layer's end. tar would give up there, and not wait for its gzip.
+        unpack = '(gzip -dc "$0"; head -c 2048 /dev/zero) | tar -C "$1" -x'
+        steps = [measured("sh", "-c", unpack, layer, scratch) for layer in layers]
         steps.append(scan(scratch))
     yield problems(ours) != [] and ids(ours) == ids(steps[-1]), "the findings are the root's"
     yield ours.megabytes < MOST_MEGABYTES, f"{ours.megabytes:.0f} MB at most"
