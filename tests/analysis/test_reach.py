@@ -156,3 +156,10 @@ def test_a_load_is_found_at_the_end_of_a_long_chain_of_calls(env):
     chain = "".join(f"def f{n}():\n    f{n + 1}()\n" for n in range(8))
     env.module("app.py", f"import ctypes\n{chain}def f8():\n    ctypes.CDLL('libnope.so')\nf0()\n")
     assert severities("scan", env.root) == [("error", "missing-library")]
+
+
+def test_a_package_that_falls_back_from_its_only_extension_is_not_broken(tmp_path):
+    env = Prefix(tmp_path / "env")
+    env.module("p/__init__.py", "try:\n    from . import _fast\nexcept ImportError:\n    pass")
+    env.extension("p._fast", "int absent(void); int f(void) { return absent(); }")
+    assert [finding["severity"] for finding in report("scan", env.root)["findings"]] == ["warning"]
