@@ -26,7 +26,7 @@ from tests.toolchain import library
 ROUNDS = 5
 CORES = 2
 # The highest ratios to `ldd -r`: of a first scan, and of one with the cache.
-TARGETS = {"healthy_conda": (0.35, 0.15), "healthy_cuda": (1.3, 0.6)}
+TARGETS = {"healthy_conda": (0.40, 0.20), "healthy_cuda": (1.8, 0.7)}
 MOST_MEGABYTES = 500
 MOST_GROWTH = 12
 

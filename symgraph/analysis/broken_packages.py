@@ -55,7 +55,7 @@ class BrokenPackages:
                 continue
             errors = {each.load.outcome.error for each in same}
             common = {o.text: o.run for o in self._common_obstacles(package) if o.text in errors}
-            is_dead = package not in self._with_working_extension and not self._falls_back(package)
+            is_dead = package not in self._with_working_extension
             breaking.update(f for f in same if is_dead or f.load.outcome.error in common)
             for run in dict.fromkeys(common.values()):
                 if all(run.name != each.run.name for each in same):
@@ -92,11 +92,6 @@ class BrokenPackages:
             return None
         run = self._imports.run(package)
         return None if run.result.error or package in self._packages_loaded([run]) else package
-
-    def _falls_back(self, package: str) -> bool:
-        """Whether its own import tries one of its extension modules, and catches the failure."""
-        tried = (x.outcome.root for x in self._imports.run(package).result.loads if x.swallowed)
-        return any(self._imports.module_holding(root.file) == package for root in tried if root)
 
     def _binds_in_a_module(self, package: str) -> bool:
         """Whether a source at its top that its import leaves out uses ctypes or cffi."""

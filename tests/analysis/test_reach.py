@@ -160,6 +160,6 @@ def test_a_load_is_found_at_the_end_of_a_long_chain_of_calls(env):
 
 def test_a_package_that_falls_back_from_its_only_extension_is_not_broken(tmp_path):
     env = Prefix(tmp_path / "env")
-    env.module("p/__init__.py", "try:\n    from . import _fast\nexcept ImportError:\n    pass")
-    env.extension("p._fast", "int absent(void); int f(void) { return absent(); }")
+    env.module("p/__init__.py", SWALLOWING)
+    env.extension("p._c", needs=[library(tmp_path / "elsewhere/libgone.so.1")])
     assert [finding["severity"] for finding in report("scan", env.root)["findings"]] == ["warning"]
