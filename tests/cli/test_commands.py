@@ -30,7 +30,7 @@ def env(tmp_path):
 )
 def test_exit_status_follows_fail_on(env, module, fail_on, status):
     env.module("p/__init__.py")
-    env.extension("p._core")
+    env.extension("p.core")  # so that the package as a whole is not broken
     env.extension(module, UNDEFINED)
     assert run("scan", env.root, "--fail-on", fail_on).exit_code == status
 
