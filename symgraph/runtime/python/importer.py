@@ -36,11 +36,8 @@ from symgraph.runtime.python.values import (
 
 MAX_IMPORT_DEPTH = 250  # Python's own recursion limit stops a chain of imports before this
 _MAX_TRACES = 8
-# At import, these more often come from a gap in the model than from the real code.
-_SLIPS = (
-    *("AssertionError", "AttributeError", "LookupError"),
-    *("NotImplementedError", "TypeError", "ValueError"),
-)
+# Packages raise these when they cannot load. Any other more often comes from a gap in the model.
+_DELIBERATE = ("ImportError", "OSError", "RuntimeError", "SyntaxError", "SystemExit")
 
 
 class Interpreter(NamedTuple):
@@ -146,7 +143,9 @@ class Importer:
         error.script_source = error.script_source or self.place.script_source
         if error.source and error.is_sure and not (error.is_native or error.missed):
             cause = self.likely_cause()
-            is_doubtful |= not error.kinds.isdisjoint(_SLIPS)
+            is_doubtful |= (
+                error.kinds.isdisjoint(_DELIBERATE) or "NotImplementedError" in error.kinds
+            )
             error = replace(error, load=cause, is_sure=cause is not None or not is_doubtful)
         is_expected = error.is_sure or "ImportError" in error.kinds or error.is_native
         is_awaited = self.place.is_guarded or self.place.condition is not None

@@ -164,6 +164,16 @@ IDIOMS = {
             import pkg.loads_a
         ctypes.CDLL(lib('b'))
     """,
+    "a metaclass that checks its namespace": """
+        class Strict(type):
+            def __new__(cls, name, bases, namespace):
+                if '__name__' in namespace:
+                    raise RuntimeError
+                return super().__new__(cls, name, bases, namespace)
+        class a(metaclass=Strict):
+            size: int
+        ctypes.CDLL(lib(a.__name__))
+    """,
     "in a class body": "class Api:\n    handle = ctypes.CDLL(lib('a'))",
     "aliased module": "import os.path as op\nctypes.CDLL(op.join(HERE, 'lib', 'liba.so'))",
     "submodule": "from . import loads_a",

@@ -31,7 +31,7 @@ def define(machine: Machine, node: nodes.ClassDefinition, frame: Frame) -> Class
     keywords = expressions.keywords_of(machine, node.header, frame)
     metaclass = keywords.pop("metaclass", None)
     made = Class(machine.owner, map(surely, bases), metaclass if type(metaclass) is Class else None)
-    made.slots |= {"__name__": node.name, "__module__": frame.module.name, "__doc__": UNKNOWN}
+    made.slots |= {"__name__": node.name, "__module__": frame.module.name}
     if node.fields:
         made.slots[FIELDS] = machine.sequence("tuple", node.fields)
     if metaclass is not None and made.metaclass is None:
@@ -55,7 +55,10 @@ def define(machine: Machine, node: nodes.ClassDefinition, frame: Frame) -> Class
         return made
     if made.metaclass:
         arguments = [node.name, machine.sequence("tuple", bases), Dict(made)]
+        # The metaclass sees only what the body has bound, until `type.__new__` names the class.
+        hidden = {key: made.slots.pop(key) for key in ("__name__", FIELDS) if key in made.slots}
         _construct(machine, made.metaclass, arguments, keywords, made)
+        made.slots |= hidden
     announce(machine, made, keywords)
     return made
 

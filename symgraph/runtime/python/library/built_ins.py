@@ -162,6 +162,7 @@ def _type(call: Call) -> Value:
 def _new_class(call: Call) -> Value:
     machine, metaclass, namespace = call.machine, call.get(0), call.get(3)
     if isinstance(namespace, Dict) and type(namespace.table) is Class:
+        namespace.table.slots["__name__"] = call.get(1)
         return namespace.table  # the class statement has made it already
     bases = map(surely, loops.all_items(machine, call.get(2)))
     made = Class(machine.owner, bases, metaclass if type(metaclass) is Class else None)
