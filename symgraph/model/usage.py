@@ -81,7 +81,7 @@ class VersionUse:
 
 @dataclass(frozen=True, kw_only=True)
 class WhyReport(Answer):
-    """Its findings are only those in which the name has a part."""
+    """Its findings are only those that involve the name."""
 
     name: str
     matches: int
