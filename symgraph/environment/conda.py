@@ -45,10 +45,10 @@ def read_records(
 def parse_requirement(text: str) -> Requirement:
     """A conda match spec, such as `pytorch >=1.10.2,<1.11.0a0 cpu_*`."""
     name, version = [*re.split(r"\s+|(?=[<>=!~])", text.strip(), maxsplit=1), ""][:2]
-    version, _, build = version.partition(" ")
+    version = version.partition(" ")[0]
     if version[:1].isdigit():
         version = "==" + re.sub(r"(?<=\d)\*$", ".*", version)
-    return Requirement(name, "" if version == "*" else version, text, build.strip() or "*")
+    return Requirement(name, "" if version == "*" else version, text)
 
 
 def recorded_paths(record: str, filesystem: FileSystem) -> list[str]:

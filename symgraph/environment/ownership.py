@@ -14,7 +14,7 @@ from symgraph.binary.cache import Cache
 from symgraph.environment import conda, distributions
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import is_library_name
-from symgraph.environment.records import MALFORMED, Claim, Installed, Requirement
+from symgraph.environment.records import MALFORMED, Claim, Installed
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
@@ -89,14 +89,6 @@ class Ownership:
     def named(self, name: str) -> Package | None:
         """The installed package that a requirement of this name means."""
         return self._by_name.get(canonicalize_name(name))
-
-    def requirement(self, package: Package | None, provider: Package | None) -> Requirement | None:
-        """What `package` declares that it needs of `provider`."""
-        if package not in self.installed or provider not in self.installed:
-            return None
-        names = (provider.name, *self.installed[provider].aliases)
-        declared = [r for r in self.installed[package].requirements() if any(map(r.names, names))]
-        return min(declared, key=lambda r: not r.rejects(provider.version), default=None)
 
     def paths_to_remove(self, package: Package) -> set[str]:
         """What uninstalling it would delete: all its files, and its record."""

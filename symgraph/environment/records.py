@@ -40,21 +40,6 @@ class Requirement:
     """In pip's notation, whichever installer declared it."""
     text: str
     """As declared."""
-    build: str = "*"
-    """A glob for conda's build string, which tells variants of one version apart."""
-
-    def names(self, name: str) -> bool:
-        return canonical(self.name) == canonical(name)
-
-    def rejects(self, version: str) -> bool:
-        """Whether `version` is known to break it."""
-        from packaging.specifiers import SpecifierSet  # slow, and seldom needed
-        from packaging.version import Version
-
-        try:
-            return not SpecifierSet(self.specifier).contains(Version(version), prereleases=True)
-        except ValueError:  # conda allows more spellings than pip does
-            return False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

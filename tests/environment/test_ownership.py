@@ -7,7 +7,7 @@ import pytest
 
 from symgraph.binary import cache
 from symgraph.binary.cache import Cache
-from symgraph.environment.conda import parse_requirement, read_records
+from symgraph.environment.conda import read_records
 from symgraph.environment.filesystem import FileSystem
 from tests.environments import Prefix, distribution, problems, report
 from tests.toolchain import library
@@ -97,21 +97,6 @@ def test_a_broken_wheel_record_is_unchecked(tmp_path, text):
     assert [entry["path"] for entry in report("scan", tmp_path)["unchecked"]] == [str(folder)]
 
 
-@pytest.mark.parametrize(
-    ("spec", "allowed", "rejected"),
-    [
-        ("pytorch >=1.10.2,<1.11.0a0", "1.10.2", "1.11.0"),
-        ("pytorch 1.12.* cpu*", "1.12.1", "1.13"),
-        ("pytorch 1.12.1 cpu_0", "1.12.1", "1.12.2"),
-        ("pytorch>=2", "2.1", "1.9"),
-    ],
-)
-def test_conda_requirements(spec, allowed, rejected):
-    requirement = parse_requirement(spec)
-    assert requirement.name == "pytorch"
-    assert (requirement.rejects(allowed), requirement.rejects(rejected)) == (False, True)
-
-
 def test_a_file_linked_in_from_a_cache_is_known_by_its_link(tmp_path):
     env = Prefix(tmp_path / "env")
     (env.site / "fast.so").symlink_to(library(tmp_path / "cache/0123/fast.so", BROKEN))
@@ -142,8 +127,3 @@ def test_a_record_that_is_cut_short_still_owns_what_it_lists(tmp_path):
     with (env.pip("fast", "1.0", env.extension("fast")) / "RECORD").open("a") as record:
         record.write("half_a_li")
     assert owners(tmp_path)["fast.abi3.so"] == package("fast", "1.0", "pip")
-
-
-@pytest.mark.parametrize("version", ["1.1.1w", "9e"])
-def test_a_version_that_pip_cannot_read_is_not_known_to_break_a_requirement(version):
-    assert not parse_requirement("openssl >=1.1").rejects(version)
