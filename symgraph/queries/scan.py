@@ -119,11 +119,14 @@ def surveyed(
         yield evidence
 
 
-def scan_report(evidence: Evidence) -> ScanReport:
-    environment, loader = evidence.environment, evidence.world.loader
+def host_of(evidence: Evidence) -> dict[str, str]:
+    loader, python = evidence.world.loader, evidence.environment.python
     host = {**loader.describe(), "machine": loader.machine.target.machine}
-    if environment.python:
-        host["python"] = dotted(environment.python.version)
+    return host | {"python": dotted(python.version)} if python else host
+
+
+def scan_report(evidence: Evidence, verdict: Verdict | None = None) -> ScanReport:
+    environment, verdict = evidence.environment, verdict or Verdict(evidence)
     libraries = [
         Library(
             path=file.path,
@@ -139,11 +142,10 @@ def scan_report(evidence: Evidence) -> ScanReport:
         for file, (image, links, _) in evidence.first_loads.items()
         if os.path.isabs(file.path)  # an empty program has no file
     ]
-    verdict = Verdict(evidence)
     return ScanReport(
         **verdict.report_fields(),
         _draw=partial(build_graph, verdict),
-        host=host,
+        host=host_of(evidence),
         packages=tuple(sorted(environment.ownership.installed)),
         libraries=tuple(sorted(libraries, key=lambda library: library.path)),
     )

@@ -13,7 +13,9 @@ from symgraph.model.usage import (
     Party,
     SymbolUse,
     VersionUse,
+    VersionUser,
     WhyReport,
+    Winner,
 )
 from symgraph.report.places import place
 from symgraph.report.terminal import answer_lines, first_few, folded, paragraphs, plain
@@ -43,6 +45,20 @@ def _why_lines(report: WhyReport, width: int, verbose: bool) -> Iterator[Text]:
         yield plain(f"{len(shown):,} of {report.matches:,} matches. Narrow the name{hint}.", "bold")
 
 
+def by_outcome(use: SymbolUse) -> dict[tuple[str | None, str | None], list[tuple[Consumer, str]]]:
+    """For each provider, or remark on having none: the files that get it, each with a process."""
+    outcomes: dict[tuple[str | None, str | None], list[tuple[Consumer, str]]] = {}
+    for consumer in use.consumers:
+        for each in consumer.winners or [Winner("", None, "in no process that was simulated")]:
+            outcomes.setdefault((each.provider, each.remark), []).append((consumer, each.process))
+    return outcomes
+
+
+def needed_for(user: VersionUser, verbose: bool = False) -> str:
+    names = [symbol.demangled for symbol in user.symbols]
+    return listed(names, len(names) if verbose else 2) or user.library
+
+
 class _Page:
     def __init__(self, prefix: str | None, width: int, verbose: bool) -> None:
         self._prefix = prefix
@@ -54,13 +70,11 @@ class _Page:
         if use.demangled != use.name:
             yield plain(f"  {use.name}", "dim")
         yield from self._section("provided by", list(map(self._party, use.providers)))
-        outcomes: dict[tuple[str | None, str | None], list[Text]] = {}
-        for consumer in use.consumers:
-            for outcome, line in self._outcomes(consumer):
-                outcomes.setdefault(outcome, []).append(line)
+        outcomes = by_outcome(use)
         if not outcomes:
             yield Text("  needed by no other file")
-        for (provider, remark), lines in outcomes.items():
+        for (provider, remark), consumers in outcomes.items():
+            lines = [self._party(consumer, process) for consumer, process in consumers]
             end = f"bound to {place(provider, self._prefix)}" if provider else remark
             title = f"needed by {count(len(lines), 'file')}: {end}"
             yield plain(f"  {title}", "bold red" if remark == "not found" else "")
@@ -83,17 +97,10 @@ class _Page:
         yield from self._section("provided by", list(map(self._party, use.providers)))
         users = []
         for user in use.needed_by:
-            names = [symbol.demangled for symbol in user.symbols]
-            through = listed(names, len(names) if self._verbose else 2) or user.library
+            through = needed_for(user, self._verbose)
             path = place(user.path, self._prefix, user.package)
             users.append(folded([plain(path, "cyan"), plain(f"for {through}")], self._room))
         yield from self._section("needed by", users)
-
-    def _outcomes(self, consumer: Consumer) -> Iterator[tuple[tuple[str | None, str | None], Text]]:
-        if not consumer.winners:
-            yield (None, "in no process that was simulated"), self._party(consumer)
-        for winner in consumer.winners:
-            yield (winner.provider, winner.remark), self._party(consumer, winner.process)
 
     def _section(self, title: str, lines: Sequence[Text], noun: str = "file") -> Iterator[Text]:
         yield Text(f"  {title} {count(len(lines), noun) if lines else f'no {noun}'}")

@@ -58,6 +58,10 @@ def library_uses(query: str, files: Iterable[NativeFile], evidence: Evidence) ->
     return sorted(uses, key=lambda use: (-len(use.needed_by), use.path or use.name))
 
 
+def unbundled(name: str) -> str:
+    return _BUNDLING_HASH.sub("", name)
+
+
 def _matcher(query: str) -> Callable[[str], bool]:
     """`libz` and `libz.so` stand for libz.so.1, and for a wheel's libz-1a2b3c4d.so.1.3."""
     wanted = ntpath.basename(query).lower()
@@ -67,7 +71,7 @@ def _matcher(query: str) -> Callable[[str], bool]:
     def fits(path: str) -> bool:
         if path not in answers:
             name = ntpath.basename(path).lower()
-            names = (name, _BUNDLING_HASH.sub("", name))
+            names = (name, unbundled(name))
             answers[path] = bool(name) and (wanted in names or any(map(pattern, names)))
         return answers[path]
 

@@ -42,7 +42,7 @@ def why(name: str, options: Options) -> WhyReport:
 
 def _answer(report: WhyReport, evidence: Evidence) -> WhyReport:
     """A name is taken for a version, a library or a symbol, whichever it plainly is."""
-    name, files = report.name, _files(evidence)
+    name, files = report.name, files_checked(evidence)
     binaries = {file: binary for file, binary in files.items() if binary}
     versions = {need.version for binary in binaries.values() for need in binary.version_needs}
     versions |= {v for binary in binaries.values() for v in binary.version_definitions[1:]}
@@ -60,20 +60,20 @@ def _answer(report: WhyReport, evidence: Evidence) -> WhyReport:
             return replace(report, matches=len(names), symbols=tuple(uses))
 
     if fitting := sorted(filter(glob(name), versions), key=lambda v: (version_key(v), v)):
-        found = tuple(_version_use(version, binaries, evidence) for version in reversed(fitting))
+        found = tuple(version_use(version, binaries, evidence) for version in reversed(fitting))
         return replace(report, matches=len(found), versions=found)
     copies = library_uses(name, files, evidence)
     return replace(report, matches=len(copies), copies=tuple(copies))
 
 
-def _files(evidence: Evidence) -> dict[NativeFile, Binary | None]:
+def files_checked(evidence: Evidence) -> dict[NativeFile, Binary | None]:
     """The environment's, and those of the host that its processes load."""
     target = evidence.world.loader.machine.target
     files = (*evidence.files, *evidence.first_loads)
     return {file: file.binary and file.binary.for_target(target) for file in files if file.path}
 
 
-def _version_use(
+def version_use(
     version: str, binaries: Mapping[NativeFile, Binary], evidence: Evidence
 ) -> VersionUse:
     environment = evidence.environment

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.world import Run
 from symgraph.binary.demangle import demangle
 from symgraph.binary.record import Binary
-from symgraph.binary.symbols import Entry, Rows, SymbolTable, Trait
+from symgraph.binary.symbols import Entry, Mask, Rows, SymbolTable, Trait
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import SymbolsNotFound
 from symgraph.loader.image import Image
@@ -19,40 +20,54 @@ from symgraph.queries.processes import all_runs, process_name
 
 _FAILS_EARLIER = "the load fails for another reason"
 
-Winners = dict[tuple[NativeFile, int], dict[tuple[str | None, str | None], Winner]]
-"""For a file's row of imports: each provider or remark, with the first process that gives it."""
+Winners = dict[NativeFile, list[tuple[Winner, Rows]]]
+"""For a file: each provider or remark, with the imports for which a process first gives it."""
 
 
 def symbol_uses(
     names: Sequence[str], binaries: Mapping[NativeFile, Binary], evidence: Evidence
 ) -> list[SymbolUse]:
-    wanted, owner = SymbolTable.of(map(Entry, names)).sorted(), evidence.environment.owner
+    """The HTML page asks about tens of thousands of names at once, so rows are taken in bulk."""
+    wanted, owner = SymbolTable.of(map(Entry, names)).sorted(), cache(evidence.environment.owner)
+
+    @cache
+    def provider(file: NativeFile, version: str) -> Party:
+        return Party(path=file.path, package=owner(file), version=version or None)
+
+    @cache
+    def consumer(file: NativeFile, version: str, winners: tuple[Winner, ...]) -> Consumer:
+        winners = tuple(each for each in winners if each.remark != _FAILS_EARLIER) or winners
+        return Consumer(
+            path=file.path, package=owner(file), version=version or None, winners=winners
+        )
+
     providers: dict[str, dict[Party, None]] = defaultdict(dict)
     holders: set[NativeFile] = set()
-    imported: dict[NativeFile, Rows] = {}
+    imported: dict[NativeFile, Mask] = {}
     for file, binary in binaries.items():
         exports = binary.exports
-        for row in exports.join(wanted.keys)[1].tolist():
-            if not exports.traits[row] & Trait.STUB:
-                version = exports.version(row) or None
-                party = Party(path=file.path, package=owner(file), version=version)
-                providers[exports.name(row)][party] = None
-                holders.add(file)
+        rows = exports.join(wanted.keys)[1]
+        rows = rows[~exports.has(Trait.STUB)[rows]]
+        for row, name in zip(rows.tolist(), exports.names(rows), strict=True):
+            providers[name][provider(file, exports.version(row))] = None
+            holders.add(file)
         if len(rows := wanted.join(binary.imports.keys)[0]):
-            imported[file] = rows
+            imported[file] = np.zeros(len(binary.imports), np.bool_)
+            imported[file][rows] = True
 
     winners = _winners(imported, holders, evidence)
     consumers: dict[str, dict[NativeFile, Consumer]] = defaultdict(dict)
-    for file, rows in imported.items():
+    for file, is_wanted in imported.items():
         imports = binaries[file].imports
-        for row in rows.tolist():
-            found = tuple(winners.get((file, row), {}).values())
-            found = tuple(each for each in found if each.remark != _FAILS_EARLIER) or found
-            is_taken = any(winner.provider not in (None, file.path) for winner in found)
-            if is_taken or not imports.traits[row] & Trait.OWN:
-                version = imports.version(row) or None
-                use = Consumer(path=file.path, package=owner(file), version=version, winners=found)
-                consumers[imports.name(row)].setdefault(file, use)
+        is_needed = is_wanted & ~imports.has(Trait.OWN)
+        found: dict[int, tuple[Winner, ...]] = defaultdict(tuple)
+        for winner, rows in winners[file]:
+            is_needed[rows] |= winner.provider not in (None, file.path)
+            for row in rows.tolist():
+                found[row] += (winner,)
+        rows = np.flatnonzero(is_needed)
+        for row, name in zip(rows.tolist(), imports.names(rows), strict=True):
+            consumers[name].setdefault(file, consumer(file, imports.version(row), found[row]))
     return [
         SymbolUse(
             name=name,
@@ -65,48 +80,45 @@ def symbol_uses(
 
 
 def _winners(
-    imported: Mapping[NativeFile, Rows], holders: set[NativeFile], evidence: Evidence
+    imported: Mapping[NativeFile, Mask], holders: set[NativeFile], evidence: Evidence
 ) -> Winners:
     """Processes that hold the same providers in the same order agree, so only one is asked."""
-    winners: Winners = defaultdict(dict)
+    winners: Winners = defaultdict(list)
     asked: set[object] = set()
+    seen: dict[tuple[NativeFile, str | None, str | None], Mask] = {}
     for run in all_runs(evidence):
         present = tuple(image.file for image in run.process.links if image.file in holders)
         scope = tuple(i.file for i in run.process.global_images() if i.file in holders)
-        for load in run.result.loads:
-            for image in load.outcome.links:
-                question = (image.file, present, scope, image in run.process.links)
-                if image.file in imported and question not in asked:
-                    asked.add(question)
-                    for row, winner in _answers(image, imported[image.file], load.outcome, run):
-                        winners[image.file, row].setdefault(
-                            (winner.provider, winner.remark), winner
-                        )
+        mapped = ((i, load.outcome) for load in run.result.loads for i in load.outcome.links)
+        for image, outcome in mapped:
+            question = (image.file, present, scope, image in run.process.links)
+            if image.file not in imported or question in asked:
+                continue
+            asked.add(question)
+            is_open = imported[image.file].copy()
+            for provider, remark, rows in _answers(image, is_open, outcome, run):
+                rows = rows[is_open[rows]]
+                is_open[rows] = False
+                is_seen = seen.setdefault((image.file, provider, remark), np.zeros_like(is_open))
+                if len(rows := rows[~is_seen[rows]]):
+                    is_seen[rows] = True
+                    winners[image.file].append((Winner(process_name(run), provider, remark), rows))
     return winners
 
 
-def _answers(image: Image, rows: Rows, outcome: Outcome, run: Run) -> Iterator[tuple[int, Winner]]:
-    process, imports = process_name(run), image.binary.imports
-    is_loaded = image in run.process.links
-    bound: dict[int, str] = {}
-    for binding in run.process.bindings(image) if is_loaded else ():
-        ours = np.intersect1d(binding.imports, rows).tolist()
-        bound |= dict.fromkeys(ours, binding.provider.file.path)
-    lacking = {
-        row
-        for failure in (*outcome.failures, *outcome.warnings)
-        if isinstance(failure, SymbolsNotFound) and failure.requester is image
-        for row in failure.rows.tolist()
-    }
-    for row in rows.tolist():
-        if row in bound:
-            remark = None
-        elif row in lacking:
-            remark = "not found"
-        elif not is_loaded:
-            remark = _FAILS_EARLIER
-        elif imports.traits[row] & Trait.WEAK:
-            remark = "weak, so it may stay unbound"
-        else:
-            remark = f"expected in {imports.library(row) or 'a library'}, which is not checked"
-        yield row, Winner(process, bound.get(row), remark)
+def _answers(
+    image: Image, is_open: Mask, outcome: Outcome, run: Run
+) -> Iterator[tuple[str | None, str | None, Rows]]:
+    """A provider or a remark, for some imports. The first to name an open row closes it."""
+    imports, is_loaded = image.binary.imports, image in run.process.links
+    for binding in reversed(run.process.bindings(image)) if is_loaded else ():
+        yield binding.provider.file.path, None, binding.imports
+    for failure in (*outcome.failures, *outcome.warnings):
+        if isinstance(failure, SymbolsNotFound) and failure.requester is image:
+            yield None, "not found", failure.rows
+    if not is_loaded:
+        yield None, _FAILS_EARLIER, np.flatnonzero(is_open)
+    yield None, "weak, so it may stay unbound", np.flatnonzero(imports.has(Trait.WEAK))
+    for label in np.unique(imports.libraries[is_open]).tolist():
+        remark = f"expected in {imports.labels[label] or 'a library'}, which is not checked"
+        yield None, remark, np.flatnonzero(imports.libraries == label)
