@@ -80,8 +80,8 @@ def repair(breakage: Breakage) -> Outcome | None:
             a["variable"]: a["value"] for a in run.plan["actions"] if a["kind"] == "set-variable"
         }
         error = truth.attempt(prefix, breakage.recipe["witness"], variables)["error"]
-        is_other = "applied" in run.report and run.report["applied"] is not None
-        after = _working(prefix) if is_other and installed(prefix) != healthy else None
+        is_other = run.report.get("applied") is not None and installed(prefix) != healthy
+        after = _works(truth.everything(prefix)) if is_other else None
     (breakage.home / "fix.json").write_text(json.dumps(run.report, indent=1))
     (breakage.home / "fix.txt").write_text(f"{run.said}\n{error}")
     lost = _lost(breakage, after) if after is not None else []
@@ -90,8 +90,8 @@ def repair(breakage: Breakage) -> Outcome | None:
     return Outcome(not error, bool(error and run.plan["resolves"]), lost)
 
 
-def _working(prefix: Path) -> dict[str, bool]:
-    return {name: not result["error"] for name, result in truth.everything(prefix).items()}
+def _works(results: Mapping[str, truth.Result]) -> dict[str, bool]:
+    return {name: not result["error"] for name, result in results.items()}
 
 
 def _lost(breakage: Breakage, after: dict[str, bool]) -> list[str]:
@@ -100,7 +100,9 @@ def _lost(breakage: Breakage, after: dict[str, bool]) -> list[str]:
     A module that is gone counts if it is a top-level one: a release may rename its inner ones.
     """
     prefix = breakage.prefix
-    healthy = truth.remembered(prefix.with_name("working.json"), lambda: _working(prefix))
+    healthy = _works(
+        truth.remembered(prefix.with_name("imports.json"), lambda: truth.everything(prefix))
+    )
     suspects = [name for name, works in after.items() if not works and healthy.get(name, True)]
     suspects += [n for n, works in healthy.items() if works and n not in after and "." not in n]
     if not suspects:

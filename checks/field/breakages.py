@@ -56,6 +56,8 @@ class Breakage:
 
     def prepare(self) -> dict[str, Any]:
         """Make the broken copy unless it is there, and return what really happens in it."""
+        if not (self.home / "env").exists():
+            (self.home / "truth.json").unlink(missing_ok=True)
         return truth.remembered(self.home / "truth.json", self._make)
 
     def judge(self, known: set[str]) -> Verdict:

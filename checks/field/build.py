@@ -23,6 +23,9 @@ def build(folder: Path, name: str) -> Path:
     """The prefix of the environment `name`, which is built unless it is there."""
     recipe, home = RECIPES[name], folder / name
     prefix = home / "env"
+    if (home / "aside").exists():  # a trial was killed while a broken copy was in its place
+        shutil.rmtree(prefix, ignore_errors=True)
+        (home / "aside").rename(prefix)
     if (home / "built").exists():
         return prefix
     shutil.rmtree(home, ignore_errors=True)
