@@ -80,14 +80,19 @@ def command(
     if not commands_of(report.plan.actions):
         output.finish(report)
     if not apply:
-        again = shlex.join(["symgraph", *sys.argv[1:], "--apply"])
-        output.finish(replace(report, _last=f"Run it with `{again}`."))
+        output.finish(replace(report, _last=_how_to_apply(sys.argv[1:])))
     _apply(repair, report, yes, output)
+
+
+def _how_to_apply(arguments: list[str]) -> str:
+    if any("://" in argument for argument in arguments):  # an address may hold a password
+        return "To run it, give the same command with `--apply`."
+    return f"Run it with `{shlex.join(['symgraph', *arguments, '--apply'])}`."
 
 
 def _apply(repair: "Repair", report: "FixReport", is_agreed: bool, output: Output) -> None:
     """The plan goes to standard error, so that the report is only of the result."""
-    from symgraph.repair.apply import commands_of, run_command, save_undo
+    from symgraph.repair.apply import commands_of, require_applicable, run_command, save_undo
     from symgraph.repair.shell import shell_line
     from symgraph.report import plan as lines
 
@@ -96,6 +101,7 @@ def _apply(repair: "Repair", report: "FixReport", is_agreed: bool, output: Outpu
         show(
             lambda width: lines.render(output.gate.apply(report), width, output.verbose), sys.stderr
         )
+        require_applicable(plan.actions, repair.commands)
         if not is_agreed and not _confirm():
             remark("Nothing was changed.")
             output.exit(output.gate.apply(report))

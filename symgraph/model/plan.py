@@ -8,17 +8,29 @@ from symgraph.model.action import Action
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.report import Report
 
-# The warnings that working environments have: a part that is optional, or a risk.
-_HARMLESS_RULES = ("clobbered-file", "duplicate-runtime", "needs-preload", "stale-rpath")
-_HARMLESS_CAUSES = (
-    "host-library",
-    "import-order",
-    "not-activated",
-    "not-installed",
-    "not-linked",
-    "off-search-path",
-    "plugin",
+# The causes that say that what is installed is damaged or does not fit together. Working
+# environments have warnings of the others, such as an optional module that lacks a library.
+_MISFITS = (
+    "changed-file",
+    "conflict",
+    "damaged-file",
+    "dead-link",
+    "deleted-file",
+    "executable-stack",
+    "hidden-copy",
+    "host-too-old",
+    "isolated-build",
+    "other-machine",
+    "other-python",
+    "other-variant",
+    "overwritten-file",
+    "stale-build",
+    "string-abi",
+    "variable",
+    "version-skew",
 )
+_RISKS = ("clobbered-file", "duplicate-runtime")
+"""The rules that find a misfit though no load fails and no code is mixed up."""
 
 
 def needs_fixing(finding: Finding) -> bool:
@@ -27,8 +39,8 @@ def needs_fixing(finding: Finding) -> bool:
         return finding.severity is Severity.ERROR
     if finding.rule == "missing-library" and finding.loader_message is None:
         return False  # no load fails: the code only names a library that it may open
-    cause = finding.cause.kind if finding.cause else None
-    return finding.rule not in _HARMLESS_RULES and cause not in _HARMLESS_CAUSES
+    is_misfit = finding.cause is not None and finding.cause.kind in _MISFITS
+    return is_misfit and finding.rule not in _RISKS
 
 
 class TrialResult(StrEnum):

@@ -11,7 +11,7 @@ from symgraph.environment.archives.platforms import Platform, System
 from symgraph.environment.overlay import Changes
 from symgraph.model.action import ActionKind
 from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding, Severity
+from symgraph.model.finding import Finding, Severity, singles
 from symgraph.model.options import Options
 from symgraph.model.plan import FixReport, Plan, needs_fixing
 from symgraph.model.report import Report
@@ -24,7 +24,7 @@ from symgraph.queries.sysroot import as_meant
 from symgraph.repair.commands import Commands
 from symgraph.repair.proposals import mixes_releases
 from symgraph.repair.shell import changed_variables
-from symgraph.repair.state import Edit, Examination, State, symptoms_of
+from symgraph.repair.state import Edit, Examination, State
 
 MAX_FETCHED_BYTES = 3 << 30
 _SYSTEMS = {"dyld": System.MACOS, "Windows": System.WINDOWS, "musl": System.MUSL}
@@ -138,7 +138,7 @@ class Repair:
         request = self._request
         if request.log is not None or request.steps:
             shown = [f for f in self._shown if f.severity is not Severity.NOTE]
-            return start.findings_with(start.alike(s for f in shown for s in symptoms_of(f)))
+            return start.findings_with(start.alike(s for f in shown for s in singles(f)))
         return [
             finding
             for finding in request.gate.apply(start.report).findings
@@ -175,7 +175,7 @@ class Repair:
 
 
 def _not_in(state: State, findings: Sequence[Finding]) -> list[Finding]:
-    return [finding for finding in findings if not state.alike(symptoms_of(finding))]
+    return [finding for finding in findings if not state.alike(singles(finding))]
 
 
 def _platform(evidence: Evidence) -> Platform:

@@ -6,9 +6,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import platformdirs
 
+from symgraph.environment.filesystem import is_under
+from symgraph.environment.python import Python
 from symgraph.model.action import Action, ActionKind
 from symgraph.model.errors import SymgraphError
 from symgraph.repair.commands import Commands
@@ -31,16 +34,35 @@ def require_changeable(commands: Commands) -> None:
         raise SymgraphError("--apply needs an environment, and this is only a folder")
     if environment.filesystem.sysroot or (python and python.platform != sys.platform):
         raise SymgraphError(f"{prefix}: is of another system. Run the plan's commands there")
-    if python and commands.is_system_python(python):
-        raise SymgraphError(
-            f"{prefix}: is the system's Python, which --apply does not change. Make a virtual "
-            "environment, or use the system's package manager"
-        )
+    if python:
+        _refuse_system(python, commands)
     own = [site for site in python.site_folders if environment.contains(site)] if python else []
-    for folder in (prefix, os.path.join(prefix, "conda-meta"), *own):
+    _refuse_read_only([prefix, os.path.join(prefix, "conda-meta"), *own])
+
+
+def require_applicable(actions: Iterable[Action], commands: Commands) -> None:
+    """A plan may reach outside the environment, as into the Python that a venv inherits from."""
+    packages = (commands.setup.installed(step) for step in actions if step.command and step.package)
+    folders = [*filter(None, map(commands.site_folder, packages))]
+    if python := commands.setup.environment.python:
+        outside = (folder for folder in folders if not is_under(folder, python.prefix))
+        if any(is_under(folder, python.base_prefix) for folder in outside):
+            _refuse_system(replace(python, prefix=python.base_prefix), commands)
+    _refuse_read_only(folders)
+
+
+def _refuse_system(python: Python, commands: Commands) -> None:
+    if commands.is_system_python(python):
+        raise SymgraphError(
+            f"{python.prefix}: is the system's Python, which --apply does not change. Make a "
+            "virtual environment, or use the system's package manager"
+        )
+
+
+def _refuse_read_only(folders: Iterable[str]) -> None:
+    for folder in filter(os.path.isdir, folders):
         # To root, every folder is writable. One without write bits is still meant to stay as it is.
-        is_locked = os.path.isdir(folder) and not os.stat(folder).st_mode & 0o222
-        if is_locked or (os.path.isdir(folder) and not os.access(folder, os.W_OK)):
+        if not os.stat(folder).st_mode & 0o222 or not os.access(folder, os.W_OK):
             raise SymgraphError(f"{folder}: is read-only, so --apply cannot change it")
 
 

@@ -1,6 +1,7 @@
 """Makes one plan for all the findings of an environment."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from symgraph.model import action
@@ -8,10 +9,11 @@ from symgraph.model.action import Action, ActionKind
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.plan import Plan
 from symgraph.repair import proposals
+from symgraph.repair.budget import OutOfBudgetError
+from symgraph.repair.indexes.release import FetchError
 from symgraph.repair.search import FindingSearch, Tools
 from symgraph.repair.state import State
 from symgraph.repair.steps import actions_for, undo_for
-from symgraph.repair.trials import OutOfScansError
 
 
 def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
@@ -25,6 +27,7 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
                     state = _within_budget(FindingSearch(tools, state, finding).run, tools) or state
         for finding in filter(proposals.needs_host, _left_of(targets, state)):
             ways += _without_the_host(finding, state, tools)
+        _check_the_way_back(state, tools)
     except KeyboardInterrupt:
         is_interrupted = True
         traffic.note("The search was interrupted")
@@ -49,12 +52,23 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
 
 
 def _within_budget(search: Callable[[], State | None], tools: Tools) -> State | None:
-    tools.prover.start_finding()
+    tools.prover.budget.start_finding()
     try:
         return search()
-    except OutOfScansError:
-        tools.sources.catalog.traffic.note("The search stopped at its limit of simulations")
+    except OutOfBudgetError as limit:
+        tools.sources.catalog.traffic.note(f"The search stopped at its limit of {limit}")
         return None
+
+
+def _check_the_way_back(state: State, tools: Tools) -> None:
+    sources = tools.sources
+    for old in (old for old, _ in state.edit.changes if old and not sources.is_offline):
+        with suppress(FetchError):
+            if sources.same_release(old):
+                continue
+        sources.catalog.traffic.note(
+            f"No index offers a ready build of {old}, so the undo commands may not bring it back"
+        )
 
 
 def _left_of(targets: Sequence[Finding], state: State) -> list[Finding]:

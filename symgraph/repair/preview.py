@@ -15,12 +15,12 @@ from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.archives.unpack import unpack
 from symgraph.environment.files import Files
 from symgraph.environment.filesystem import FileSystem
-from symgraph.model.finding import Finding
+from symgraph.model.finding import Finding, singles
 from symgraph.model.package import Package
 from symgraph.model.plan import TrialResult
 from symgraph.repair.indexes.release import FetchError, Release
 from symgraph.repair.sources import Sources
-from symgraph.repair.state import State, symptoms_of
+from symgraph.repair.state import State
 
 _RULES = ("missing-library", "missing-version", "undefined-symbol")
 
@@ -32,12 +32,15 @@ class Preview:
     def __init__(self, target: Finding, state: State, sources: Sources, store: Store) -> None:
         self._sources = sources
         self._store = store
-        self._symptom = symptom = next(symptoms_of(target))
+        self._symptom = symptom = singles(target)[0]
         files = Files(state.environment.filesystem, store)
         user = files.binary(symptom.path) if symptom.rule in _RULES else None
         self._needs = {os.path.basename(need.name) for need in user.dependencies} if user else set()
         said = (symptom.loader_message or "") if symptom.rule == "missing-library" else ""
         self._libraries = {name for name in self._needs if f"{name}:" in said}
+        links = map(state.environment.dead_links, self._libraries)
+        self._wanted = self._libraries.union(*(dead.values() for dead in links))
+        """A library is also mended by the file that a dead link of its name leads to."""
         self._names = [symbol.name for symbol in symptom.symbols]
         self._symbols = _versioned(user.imports, self._names) if user else set()
 
@@ -80,7 +83,7 @@ class Preview:
         names = set(map(os.path.basename, self._sources.index(package).file_names(release)))
         if not names:
             return None
-        return TrialResult.WORKS if self._libraries & names else TrialResult.SAME_PROBLEM
+        return TrialResult.WORKS if self._wanted & names else TrialResult.SAME_PROBLEM
 
     def _binaries(
         self, package: Package, release: Release, names: Collection[str]

@@ -15,19 +15,20 @@ from symgraph.environment.records import canonical
 from symgraph.environment.requirements import Pin
 from symgraph.model.action import Action, ActionKind, CaveatKind
 from symgraph.model.finding import Finding
-from symgraph.model.groups import grouped
 from symgraph.model.package import Package
 from symgraph.model.plan import TrialResult
 from symgraph.repair import proposals
 from symgraph.repair.bisection import best_working
+from symgraph.repair.budget import OutOfBudgetError
+from symgraph.repair.candidates import Candidates, nearest_first, other_releases
 from symgraph.repair.commands import Commands
 from symgraph.repair.indexes.release import FetchError, Release
 from symgraph.repair.preview import Preview
-from symgraph.repair.solving import Solver, is_offered
+from symgraph.repair.solving import Solver, is_allowed
 from symgraph.repair.sources import Sources
 from symgraph.repair.state import Change, Edit, State, left_to_fix, packages_in
 from symgraph.repair.steps import step_for
-from symgraph.repair.trials import OutOfScansError, Prover
+from symgraph.repair.trials import Prover
 
 T = TypeVar("T")
 
@@ -35,7 +36,6 @@ MAX_DEPTH = 3
 """How many problems may hide behind each other."""
 MAX_CHANGES = 30
 _MOST_PACKAGES = 4
-_MOST_BUILDS = 2
 _MOST_LEADS = 2
 _BARRIERS = (CaveatKind.BAD_NAME, CaveatKind.LOCKED, CaveatKind.SYSTEM_PYTHON)
 
@@ -87,18 +87,35 @@ class FindingSearch:
         packages = [*filter(self._may_change, self._packages)][:_MOST_PACKAGES]
         for package in packages:
             yield self._guarded(partial(self._other_release, package, 1))
+        yield self._fewest_changes(packages)
+        yield from map(self._finished, self._leads)
+        yield from map(self._take, proposals.workarounds(self._target))
+
+    def _fewest_changes(self, packages: Sequence[Package]) -> State | None:
+        """Another release of one of `packages`, with what the solver changes beside it."""
         best, most = None, MAX_CHANGES
         try:
             for package in packages:
                 search = partial(self._other_release, package, most)
                 if most > 1 and (found := self._guarded(search)):
-                    best, most = found, len(found.edit.changes) - len(self._state.edit.changes) - 1
-        except OutOfScansError:
+                    best = found
+                    best = self._guarded(partial(self._without_the_first, found)) or found
+                    most = len(self._changes_in(best)) - 1
+        except OutOfBudgetError:
             if best is None:
                 raise
-        yield best
-        yield from map(self._finished, self._leads)
-        yield from map(self._take, proposals.workarounds(self._target))
+        return best
+
+    def _without_the_first(self, found: State) -> State | None:
+        """What the solver brought along for a release may be the whole fix."""
+        rest = self._changes_in(found)[1:]
+        if not rest or self._solver.broken_by(rest):
+            return None
+        result, state = self._attempt(Edit(rest))
+        return state if result is TrialResult.WORKS else None
+
+    def _changes_in(self, state: State) -> tuple[Change, ...]:
+        return state.edit.changes[len(self._state.edit.changes) :]
 
     def _guarded(self, search: Callable[[], T]) -> T | None:
         try:
@@ -174,6 +191,8 @@ class FindingSearch:
         self, package: Package, release: Release, most_changes: int
     ) -> Edit | TrialResult:
         """The edit that installs a release, or why it is not worth a scan."""
+        self._tools.prover.budget.check_time()
+        self._tools.sources.catalog.traffic.show(f"Trying {release.package}")
         changes: Sequence[Change] = [self._change(package, release)]
         rule_out = partial(self._tools.prover.rule_out, self._target, self._label(changes[0]))
         if most_changes > 1 and self._solver.broken_by(changes):
@@ -215,11 +234,8 @@ class FindingSearch:
                 self._leads.append(state)
         return result
 
-    def _candidates(
-        self, package: Package, is_alone: bool
-    ) -> tuple[list[Release], list[Release], list[Release]]:
-        """Other builds of its version, then newer and older versions, each nearest first."""
-        solver, sources = self._solver, self._tools.sources
+    def _candidates(self, package: Package, is_alone: bool) -> Candidates:
+        solver = self._solver
         pins = solver.pins_on(package)
         if not is_alone:  # the solver may move the others, and only the finding's are searched
             pins = [p for p in pins if p.requirer in self._packages] + solver.fixed_pins_on(package)
@@ -228,41 +244,13 @@ class FindingSearch:
             for step in self._target.actions
             if step.specifier and canonical(step.package or "") == canonical(package.name)
         ][:1]
-        every = [r for r in sources.releases(package) if not self._is_installed(package, r)]
-        releases = [
-            release
-            for release in every
-            if is_offered(release, pins)
-            and all(pin.allows(release.package.version, release.build) for pin in pins)
-        ]
+        every = other_releases(package, solver)
+        releases = [release for release in every if is_allowed(release, pins)]
         if every and not releases and is_alone:
             self._edit_for(package, every[0], 1)  # for the record of why none will do
         if is_alone and package.manager == "conda":  # whose requirements cost no download
             releases = [r for r in releases if not solver.broken_by([self._change(package, r)])]
-        by_version = [list(same) for same in grouped(releases, lambda r: r.package.version)]
-        if not by_version:
-            return [], [], []
-        key = sources.index(package).version_key
-        try:
-            own = key(package.version)
-        except ValueError:  # or it is not installed
-            return [], [], [same[0] for same in by_version]
-        return (
-            [r for r in releases if key(r.package.version) == own][:_MOST_BUILDS],
-            [same[0] for same in by_version[::-1] if key(same[0].package.version) > own],
-            [same[0] for same in by_version if key(same[0].package.version) < own],
-        )
-
-    def _is_installed(self, package: Package, release: Release) -> bool:
-        """A wheel of the installed version is another build only if it has other tags."""
-        record = self._state.environment.ownership.installed.get(package)
-        if record is None or release.package.version != package.version:
-            return False
-        if package.manager == "conda":
-            return release.build == record.build
-        tags = self._state.requirements.record_text(package, "WHEEL")
-        platforms = release.filename.removesuffix(".whl").rpartition("-")[2].split(".")
-        return any(f"-{platform}" in tags for platform in platforms)
+        return nearest_first(package, releases, self._tools.sources)
 
     def _may_change(self, package: Package) -> bool:
         if self._state.edit.touches(package):

@@ -45,8 +45,7 @@ class Solver:
         """Those that no change to other packages can lift."""
         pins = [p for p in self.sources.user_pins(package) if _is_on(p, package)]
         if identity(package) == ("python", True):
-            series = ".".join(package.version.split(".")[:2])
-            pins.append(Pin(package, "python", f"{series}.*"))
+            pins.append(Pin(package, "python", f"{_series(package)}.*"))
         return pins
 
     def counts(self, pin: Pin) -> bool:
@@ -55,6 +54,20 @@ class Solver:
             return True
         is_concerned = {canonical(pin.name), canonical(pin.requirer.name)} <= self._concerned
         return is_concerned or self._holds(pin, {})
+
+    def suits(self, package: Package, release: Release) -> bool:
+        """Whether a release of `package` is for this Python and this machine, as all wheels are."""
+        if package.manager != "conda":
+            return True
+        python = self.installed(Package("python", "", "conda"))
+        for pin in self.sources.channels(package).pins(release):
+            if pin.name.startswith("__") and not self._holds(pin, {}):
+                return False
+            if python and pin.name == "python":
+                latest = f"{_series(python)}.99"
+                if not pin.allows(python.version) and not pin.allows(latest):
+                    return False
+        return True
 
     def broken_by(self, changes: Sequence[Change]) -> Pin | None:
         """A pin that counts, and that these changes would leave broken."""
@@ -241,18 +254,22 @@ class _WheelProvider(resolvelib.AbstractProvider[Pin, Choice, str]):
         package = installed or Package(pins[0].name, "", self._package.manager)
         pins = [*pins, *solver.fixed_pins_on(package)]
         for release in solver.sources.releases(package):
-            version = release.package.version
-            is_allowed = release not in refused and all(pin.allows(version) for pin in pins)
-            if is_allowed and version != package.version and is_offered(release, pins):
+            is_new = release not in refused and release.package.version != package.version
+            if is_new and is_allowed(release, pins):
                 yield release
 
 
-def is_offered(release: Release, pins: Iterable[Pin]) -> bool:
-    """As with pip, a pre-release is offered only if a pin names it."""
+def is_allowed(release: Release, pins: Sequence[Pin]) -> bool:
+    """As with pip, a pre-release is allowed only if a pin names it."""
     version = release.package.version
-    if release.package.manager == "conda" or not Version(version).is_prerelease:
-        return True
-    return any(version in pin.specifier for pin in pins)
+    is_early = release.package.manager != "conda" and Version(version).is_prerelease
+    if is_early and not any(version in pin.specifier for pin in pins):
+        return False
+    return all(pin.allows(version, release.build) for pin in pins)
+
+
+def _series(python: Package) -> str:
+    return ".".join(python.version.split(".")[:2])
 
 
 def _is_on(pin: Pin, package: Package) -> bool:

@@ -1,6 +1,6 @@
 """An environment as it would be after some changes, and how two such states compare."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from symgraph.environment.overlay import Changes
 from symgraph.environment.records import canonical
 from symgraph.environment.requirements import Requirements
 from symgraph.model.action import Action
-from symgraph.model.finding import Finding, Severity
+from symgraph.model.finding import Finding, Severity, singles
 from symgraph.model.package import Package
 from symgraph.model.plan import TrialResult, needs_fixing
 from symgraph.model.report import Report
@@ -70,7 +70,8 @@ class State:
 
     @cached_property
     def symptoms(self) -> list[Finding]:
-        return [symptom for finding in self.report.findings for symptom in symptoms_of(finding)]
+        """Findings join by cause, and a change may join them in another way. Their parts stay."""
+        return [symptom for finding in self.report.findings for symptom in singles(finding)]
 
     def alike(self, symptoms: Iterable[Finding]) -> list[Finding]:
         """Its symptoms that are one of these, whatever their severity."""
@@ -116,7 +117,7 @@ class State:
 
     def findings_with(self, symptoms: Sequence[Finding]) -> list[Finding]:
         ids = {symptom.id for symptom in symptoms}
-        return [f for f in self.report.findings if any(s.id in ids for s in symptoms_of(f))]
+        return [f for f in self.report.findings if any(s.id in ids for s in singles(f))]
 
 
 def left_to_fix(target: Finding, before: State, after: State) -> list[Finding]:
@@ -128,7 +129,7 @@ def left_to_fix(target: Finding, before: State, after: State) -> list[Finding]:
 
 
 def result_of(target: Finding, before: State, after: State) -> TrialResult:
-    left, lead = left_to_fix(target, before, after), next(symptoms_of(target))
+    left, lead = left_to_fix(target, before, after), singles(target)[0]
     if not left:
         return TrialResult.WORKS
     for now in after.still_has([lead]):
@@ -139,21 +140,13 @@ def result_of(target: Finding, before: State, after: State) -> TrialResult:
 
 def _main_symptoms(finding: Finding) -> list[Finding]:
     """Those that must go for the finding to be fixed."""
-    lead, *rest = symptoms_of(finding)
+    lead, *rest = singles(finding)
     return [lead, *(s for s in rest if needs_fixing(s) or s.severity is lead.severity)]
-
-
-def symptoms_of(finding: Finding) -> Iterator[Finding]:
-    """Findings join by cause, and a change may join them in another way. Their parts stay."""
-    if not finding._split:
-        yield finding
-    for part in finding._split:
-        yield from symptoms_of(part)
 
 
 def packages_in(finding: Finding) -> list[Package]:
     """Those that could be changed: the one at fault, then the others that it concerns."""
-    lead = next(symptoms_of(finding))
+    lead = singles(finding)[0]
     named = [finding.cause.package if finding.cause else None, *(r.package for r in lead.related)]
     return list(dict.fromkeys(filter(None, [*named, lead.package])))
 

@@ -11,20 +11,13 @@ from symgraph.model.action import Action
 from symgraph.model.finding import Finding
 from symgraph.model.package import Package
 from symgraph.model.plan import Trial, TrialResult
+from symgraph.repair.budget import Budget
 from symgraph.repair.commands import Commands
 from symgraph.repair.indexes.release import FetchError
 from symgraph.repair.shell import changed_variables
 from symgraph.repair.sources import Sources
 from symgraph.repair.staging import Stage
 from symgraph.repair.state import Edit, Examine, State, left_to_fix, result_of
-
-MAX_SCANS = 40
-MAX_SCANS_FOR_ONE = 16
-"""So that a finding that has no fix does not use up the turn of the others."""
-
-
-class OutOfScansError(Exception):
-    """The search has used its budget."""
 
 
 class Prover:
@@ -33,29 +26,23 @@ class Prover:
     ) -> None:
         """`variables` are those of the simulated process."""
         self.trials: list[Trial] = []
+        self.budget = Budget()
         self._examine = examine
         self._sources = sources
         self._stage = Stage(commands, sources)
         self._variables = variables
         self._platform = commands.setup.platform
-        self._scans = 0
-        self._limit = MAX_SCANS
-
-    def start_finding(self) -> None:
-        self._limit = min(MAX_SCANS, self._scans + MAX_SCANS_FOR_ONE)
 
     def attempt(
         self, target: Finding, before: State, edit: Edit, label: Action
     ) -> tuple[TrialResult, State | None]:
         """`label` stands for the edit in the record. The state is given if it is of any use."""
-        if self._scans >= self._limit:
-            raise OutOfScansError
+        self.budget.spend_scan()
         whole = before.edit + edit
         try:
             overlay = self._stage.overlay(whole.changes)
         except FetchError as error:
             return self.unavailable(target, label, error), None
-        self._scans += 1
         gc.collect()  # the command line turns collection off, and each scan leaves much behind
         variables = changed_variables(self._variables, whole.variables, self._platform)
         report, environment, _ = self._examine(overlay, variables)

@@ -1,6 +1,7 @@
 """A wheel index and a conda channel on loopback, which can fail as real ones do."""
 
 import base64
+import bz2
 import hashlib
 import io
 import json
@@ -11,6 +12,8 @@ import threading
 import zipfile
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from symgraph.repair.indexes.channels import zstd
 
 
 def wheel(name, version, files, requires=(), tags="py3-none-any"):
@@ -35,7 +38,7 @@ def _digest(content):
     return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
 
 
-def conda_package(name, version, files, depends=(), build="0"):
+def conda_package(name, version, files, depends=(), build="0", suffix=".tar.bz2"):
     """Its record, and its bytes."""
     index = {"name": name, "version": version, "build": build, "build_number": 0}
     index |= {"depends": list(depends), "subdir": "linux-64"}
@@ -49,14 +52,26 @@ def conda_package(name, version, files, depends=(), build="0"):
         for path, content in files.items()
     ]
     info = {"index.json": index, "paths.json": {"paths": paths, "paths_version": 1}}
-    members = files | {f"info/{path}": json.dumps(value).encode() for path, value in info.items()}
+    records = {f"info/{path}": json.dumps(value).encode() for path, value in info.items()}
+    if suffix == ".tar.bz2":
+        return index, bz2.compress(_tar(files | records))
     packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:bz2") as archive:
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("metadata.json", '{"conda_pkg_format_version": 2}')
+        for part, members in (("info", records), ("pkg", files)):
+            content = zstd.compress(_tar(members))
+            archive.writestr(f"{part}-{name}-{version}-{build}.tar.zst", content)
+    return index, packed.getvalue()
+
+
+def _tar(members):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
         for path, content in members.items():
             member = tarfile.TarInfo(path)
             member.size, member.mode = len(content), 0o755
             archive.addfile(member, io.BytesIO(content))
-    return index, packed.getvalue()
+    return packed.getvalue()
 
 
 class Server(ThreadingHTTPServer):
@@ -89,11 +104,14 @@ class Server(ThreadingHTTPServer):
         self.files[f"/simple/{name}/"] = json.dumps(page).encode()
 
     def add_conda(self, index, content, channel="/channel"):
-        filename = f"{index['name']}-{index['version']}-{index['build']}.tar.bz2"
+        suffix = ".conda" if content.startswith(b"PK") else ".tar.bz2"
+        filename = f"{index['name']}-{index['version']}-{index['build']}{suffix}"
         self.files[f"{channel}/linux-64/{filename}"] = content
         self.records[filename] = index | _hashes(content) | {"size": len(content)}
         for subdir, records in (("linux-64", self.records), ("noarch", {})):
-            repodata = {"info": {"subdir": subdir}, "packages": records, "packages.conda": {}}
+            new = {name: record for name, record in records.items() if name.endswith(".conda")}
+            old = {name: record for name, record in records.items() if name not in new}
+            repodata = {"info": {"subdir": subdir}, "packages": old, "packages.conda": new}
             self.files[f"{channel}/{subdir}/repodata.json"] = json.dumps(repodata).encode()
 
     def fetched_whole(self):

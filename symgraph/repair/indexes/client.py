@@ -2,12 +2,12 @@
 
 import logging
 import os
+import re
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 import httpx2
 from unearth.auth import MultiDomainBasicAuth
@@ -18,6 +18,9 @@ from symgraph.repair.indexes.settings import Connection
 
 _TRIES = 2
 _SLOWEST_BYTES_PER_SECOND = 5000
+_ADDRESS = re.compile(
+    r"\w+://(?:[^/?#]*@)?(?P<server>(?P<host>[\w.-]+|\[[\w:]+\])(?::\d+)?)(?P<rest>[/?#].*|)"
+)
 
 
 @dataclass
@@ -31,6 +34,10 @@ class Traffic:
 
     def note(self, problem: object) -> None:
         self.problems[str(problem)] = None
+
+    def show(self, stage: str, done: int = 0, total: int = 1) -> None:
+        if self.progress:
+            self.progress(stage, done, total)
 
 
 class Client:
@@ -92,8 +99,7 @@ class Client:
                 server = server_of(str(response.url))
                 self._dead[server] = FetchError(f"{server} is too slow to use")
                 raise self._dead[server]
-            if traffic.progress:
-                traffic.progress(f"Fetching {label} (MB)", counted >> 20, (total >> 20) + 1)
+            traffic.show(f"Fetching {label} (MB)", counted >> 20, (total >> 20) + 1)
             yield chunk
 
     def read(self, response: httpx2.Response, label: str, most: int) -> bytes:
@@ -122,11 +128,12 @@ class Client:
 
 
 def server_of(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return "An index with an invalid address"
-    return parts.netloc.rpartition("@")[2] or parts.path
+    """A password with a bare `/` or `#` in it must not pass for the server's name."""
+    if url.startswith(("file:", os.sep)):
+        return url.removeprefix("file://")
+    found = _ADDRESS.fullmatch(url)
+    is_clear = found and ("." in found["host"] or "@" not in found["rest"])
+    return found["server"] if found and is_clear else "An index with an invalid address"
 
 
 def _refusal(server: str, status: int) -> str:

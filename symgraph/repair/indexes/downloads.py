@@ -49,13 +49,15 @@ class Shelf:
     @contextmanager
     def writing(self, path: Path) -> Iterator[io.BufferedWriter]:
         """The file appears only once it is whole."""
-        descriptor, draft = tempfile.mkstemp(dir=path.parent)
+        draft = path.with_name(f"{os.getpid()}.part")
         try:
-            with open(descriptor, "wb") as file:
+            with open(draft, "wb") as file:
                 yield file
             os.replace(draft, path)
+        except OSError as error:  # a full disk, or a quota on the home folder
+            raise FetchError(f"{self.folder} cannot hold a download: {error.strerror}") from error
         finally:
-            Path(draft).unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
 
     def trim(self) -> None:
         """Drop the files least recently used until the rest are within the bound."""

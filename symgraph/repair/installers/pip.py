@@ -50,7 +50,9 @@ class Pip:
 
     def install(self, actions: Sequence[Action]) -> Command:
         mode = actions[0].mode
-        flags = ["--no-deps", "--only-binary", ":all:"] if is_exact(actions[0]) else []
+        flags = ["--no-deps"] if is_exact(actions[0]) else []
+        if flags and not all(map(self._is_way_back, actions)):
+            flags += ["--only-binary", ":all:"]
         if mode is InstallMode.UPGRADE:
             flags = ["--upgrade"]
         elif mode:
@@ -81,6 +83,11 @@ class Pip:
         if self._setup.has_program("uv"):
             return self._prefers_uv or not self._pip
         return self._prefers_uv and not self._pip
+
+    def _is_way_back(self, action: Action) -> bool:
+        """An undo must bring back a release that was built here, and has no wheel."""
+        package = self._setup.installed(action)
+        return package is not None and package.version == action.version
 
     def _start(self, verb: str) -> list[str]:
         if self.is_uv:

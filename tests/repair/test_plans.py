@@ -1,0 +1,175 @@
+"""The plans of `symgraph fix` for wheels."""
+
+import io
+import subprocess
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from symgraph.model.finding import Finding, ReportedCause, Severity
+from symgraph.model.plan import needs_fixing
+from symgraph.repair import budget
+from tests.environments import Prefix
+from tests.repair.scene import report, run
+from tests.repair.served import wheel
+
+
+def test_it_finds_the_newest_release_that_works_and_fetches_only_that_whole(scene):
+    for major in range(1, 21):
+        content = scene.core(f"{major}.0", "stale" if major < 8 else "fresh", yanked=major == 7)
+    scene.core("6.5rc1", "stale")
+    scene.core("6.6", "stale", **{"requires-python": "<3"})
+    scene.core("6.7", "stale", tags="py3-none-win_amd64")
+    scene.install(content, scene.user("1.0", "stale"))
+    before, plan = scene.contents(), scene.plan()
+    assert [(a["package"], a["version"]) for a in plan["actions"]] == [("core", "6.0")]
+    assert (plan["proven"], len(plan["resolves"]), plan["remaining"]) == (True, 1, [])
+    assert scene.server.fetched_whole() == ["core-6.0-py3-none-any.whl"]
+    assert len(plan["trials"]) < 10
+    assert [t["action"]["version"] for t in plan["trials"] if t["simulated"]] == ["6.0"]
+    assert scene.contents() == before
+
+
+def test_the_pins_of_packages_and_of_the_user_are_kept(scene, tmp_path, monkeypatch):
+    scene.skewed().user("2.0", "fresh")
+    (tmp_path / "pins.txt").write_text("core != 2.0  # a comment\n")
+    monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "pins.txt"))
+    assert scene.changes() == [("install", "core", "1.0")]
+    scene.install(scene.publish("other", "1.0", {}, ["core>=3"]))
+    assert scene.changes() == [("install", "user", "2.0")]
+
+
+def test_the_solver_adds_what_a_release_needs(scene):
+    scene.install(scene.core("3.0", "fresh"), scene.user("1.0", "stale"))
+    scene.user("2.0", "fresh", ["core", "helper<2", 'absent; os_name == "nt"'])
+    for version in ("1.0", "2.0"):
+        scene.publish("helper", version, {"helper.py": ""})
+    plan = scene.plan()
+    assert {a["command"][-2] + " " + a["command"][-1] for a in plan["actions"]} == {
+        "user==2.0 helper==1.0"
+    }
+    assert [(a["kind"], a["package"]) for a in plan["undo"]] == [
+        ("remove", "helper"),
+        ("install", "user"),
+    ]
+
+
+def test_a_release_that_breaks_another_package_is_no_fix(scene, built):
+    files = {"second/__init__.py": "from . import _e", "second/_e.so": built["fresh"]["user"]}
+    scene.skewed().install(scene.publish("second", "1.0", files))
+    result = run("fix", scene.root)
+    assert "No fix was proven" in result.stdout
+    assert "tried: core 2.0 and 1.0: another problem (simulated): second " in result.stdout
+    assert "Plan" not in result.stdout
+
+
+def test_a_release_without_the_module_is_no_fix(scene):
+    scene.install(scene.core("3.0", "fresh"), scene.user("1.0", "stale"))
+    scene.publish("user", "2.0", {"renamed.py": ""})
+    assert "the module user would be gone" in run("fix", scene.root).stdout
+
+
+def test_it_goes_on_when_a_change_uncovers_another_fault(scene):
+    scene.skewed()
+    (scene.site / "user/_e.so").write_bytes(b"\x7fELF")
+    assert scene.changes() == [("install", "user", "1.0"), ("install", "core", "2.0")]
+
+
+def test_a_copy_that_overwrote_another_is_removed(scene, built):
+    scene.install(scene.core("2.0", "stale"), scene.user("1.0", "stale"))
+    scene.install(scene.publish("fork", "1.0", {"core/libcore.so": built["fresh"]["core"]}))
+    assert scene.changes() == [("remove", "fork", "1.0"), ("install", "core", "2.0")]
+
+
+def test_a_variable_is_proven_offline_and_left_to_the_user(scene, tmp_path, built):
+    scene.install(scene.core("2.0", "stale"), scene.user("1.0", "stale"))
+    (tmp_path / "other/user").mkdir(parents=True)
+    (tmp_path / "other/user/__init__.py").write_text("from . import _e")
+    (tmp_path / "other/user/_e.cpython-37m-x86_64-linux-gnu.so").write_bytes(built["stale"]["user"])
+    result = run("fix", scene.root, "--offline", "--apply", "-y", f"-ePYTHONPATH={tmp_path}/other")
+    assert (result.exit_code, scene.server.sent) == (1, [])
+    assert (
+        "Plan (simulated: fixes 1 error, brings no new error):\n  unset PYTHONPATH" in result.stdout
+    )
+
+
+def test_steps_and_logs_choose_the_faults(scene, tmp_path):
+    scene.skewed()
+    assert scene.changes("--load", "core") == []
+    assert scene.changes("--load", "user") == [("install", "core", "2.0")]
+    log = subprocess.run([scene.root / "bin/python", "-Bc", "import user"], capture_output=True)
+    (tmp_path / "log").write_bytes(log.stderr)
+    plan = report("fix", "--log", tmp_path / "log")["plan"]
+    assert [action["version"] for action in plan["actions"]] == ["2.0"]
+
+
+def test_a_fault_that_only_the_log_shows_is_not_denied(scene, tmp_path):
+    scene.install(scene.core("2.0", "stale"), scene.user("1.0", "stale"))
+    (tmp_path / "log").write_text(
+        f'  File "{scene.site}/user/__init__.py", line 1, in <module>\n    from . import _e\n'
+        '  File "user/_e.pyx", line 1, in init user._e\n'
+        "ValueError: core.Thing size changed, may indicate binary incompatibility. "
+        "Expected 96 from C header, got 88 from PyObject\n"
+    )
+    result = run("fix", scene.root, "--log", tmp_path / "log")
+    assert (result.exit_code, "No fix was proven" in result.stdout) == (1, True)
+    (tmp_path / "log").write_text("ImportError: libx.so.1: cannot open shared object file")
+    said = run("fix", scene.root, "--log", tmp_path / "log").stdout
+    assert ("No cause of the log's error" in said, "no problems" in said) == (True, False)
+
+
+def test_a_copy_in_the_users_folder_is_removed_and_put_back_there(tmp_path, server, built):
+    env, own = Prefix(tmp_path / "env"), Path.home() / ".local/lib/python3.12/site-packages"
+    for site, version, symbol in ((env.site, "1.0", "fresh"), (own, "2.0", "stale")):
+        files = {"user/__init__.py": "from . import _e", "user/_e.so": built[symbol]["user"]}
+        files["core/libcore.so"] = built["fresh"]["core"]
+        zipfile.ZipFile(io.BytesIO(wheel("user", version, files)[1])).extractall(site)
+    plan = report("fix", env.root, "--offline")["plan"]
+    assert [(action["kind"], action["version"]) for action in plan["actions"]] == [
+        ("remove", "2.0")
+    ]
+    assert plan["undo"][0]["command"][-2:] == ["--user", "user==2.0"]
+
+
+def test_pip_over_a_part_of_another_release_is_mended_though_it_only_warns(scene, built):
+    suffix = sysconfig.get_config_var("EXT_SUFFIX")
+    files = {"user/__init__.py": "", f"user/_e{suffix}": built["stale"]["user"]}
+    older = files | {f"user/more/_e{suffix}": built["stale"]["user"]}
+    scene.install(scene.core("2.0", "stale"), scene.publish("user", "1.0", older))
+    files[f"user/_e{suffix}"] += b"\0"
+    scene.install(scene.publish("fork", "2.0", files))
+    assert scene.changes() == [("remove", "fork", "2.0"), ("install", "user", "1.0")]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "message"),
+    [
+        ("MAX_SCANS_FOR_ONE", 1, "its limit of 1 simulation."),
+        ("MAX_MINUTES", 0, "its limit of 0 minutes of processor time."),
+    ],
+)
+def test_a_search_ends_at_its_limit_and_says_so(scene, built, monkeypatch, limit, value, message):
+    files = {"second/__init__.py": "from . import _e", "second/_e.so": built["fresh"]["user"]}
+    scene.skewed().install(scene.publish("second", "1.0", files))
+    monkeypatch.setattr(budget, limit, value)
+    said = run("fix", scene.root).stdout
+    assert message in said
+    assert ("tried: core 2.0: another problem" in said) == bool(value)
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause", "expected"),
+    [
+        ("undefined-symbol", "version-skew", True),
+        ("missing-library", "host-library", False),
+        ("clobbered-file", "overwritten-file", False),
+        ("undefined-symbol", "a kind of a later release", False),
+    ],
+)
+def test_only_warnings_of_a_misfit_are_taken_on(rule, cause, expected):
+    fields = {"id": "", "message": "", "path": "", "loader_message": "it fails"}
+    cause = ReportedCause(cause, None)
+    warning = Finding(rule=rule, severity=Severity.WARNING, cause=cause, **fields)
+    assert needs_fixing(warning) is expected
