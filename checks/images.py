@@ -144,7 +144,7 @@ def conda(folder):
         case = debian_root(root.parent)
         packages = ("python=3.12", "pyyaml", "lxml", "--relocate-prefix=/opt/conda", "--no-pyc")
         case.conda(*packages, prefix=root / "opt/conda")
-    # conda's Tk needs the host's libX11, which this root lacks.
+    # conda's Tk needs the host's libX11, which this root lacks. That is a warning.
     modules = imports("/opt/conda/bin/python", "yaml._yaml", "lxml.etree", "_tkinter")
     with built(root, "--config.env=PATH=/opt/conda/bin") as image:
         delete(image, "/opt/conda/lib/libxslt.so.1")

@@ -4,11 +4,13 @@ import doctest
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import symgraph
+from tests.archives import Project
 from tests.graphs import layered
 
 QUIET = {"variables": {}, "cache": False, "jobs": 0}
@@ -70,6 +72,20 @@ def test_a_report_can_be_pickled_without_its_processes(env):
 def test_a_bad_argument_is_named(env, arguments, words):
     with pytest.raises(symgraph.SymgraphError, match=words):
         symgraph.scan(env.root, **arguments)
+
+
+def test_a_result_is_short_in_a_notebook(env, tmp_path):
+    scan = symgraph.scan(env.root, **QUIET)
+    finding = "<Finding error[missing-library] player cannot find libgone.so.3>"
+    counts = "5 binaries, 1 error, 0 warnings, 0 notes, 0 unchecked"
+    assert repr(scan) == f"<ScanReport: {counts}\n  {finding}>"
+    assert repr(replace(scan, findings=scan.findings * 900)).endswith(f"{finding}\n  and 895 more>")
+    assert repr(symgraph.load("player", prefix=env.root, **QUIET)).endswith(f"\n  {finding}>")
+    project = Project(tmp_path, "demo")
+    project.extension("demo")
+    audit = repr(symgraph.audit(project.wheel("py3-none-any"), **QUIET))
+    assert audit.startswith("<AuditReport: 1 binary, 1 error")
+    assert "\n  <Finding error[platform-tag] demo" in audit
 
 
 def test_load_needs_a_step():

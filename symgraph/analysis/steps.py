@@ -38,6 +38,10 @@ class Step:
             )
         return cls(name, is_module, mode)
 
+    @property
+    def flags(self) -> list[str]:
+        """Those of `global`, `lazy` and `deepbind` that it is taken with."""
+        return [prefix for prefix, mode in _PREFIXES.items() if mode in self.mode]
+
     def __str__(self) -> str:
-        prefixes = [f"{prefix}:" for prefix, mode in _PREFIXES.items() if mode in self.mode]
-        return "".join([*prefixes, self.name])
+        return ":".join([*self.flags, self.name])

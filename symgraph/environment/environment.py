@@ -90,6 +90,12 @@ class Environment:
         folders += [self.python.base_prefix] if self.python else []
         return any(folder and is_under(file.path, folder) for folder in folders)
 
+    def standard_module(self, file: NativeFile) -> str | None:
+        """Its name, if it is an extension module of Python's standard library."""
+        folder, name = os.path.split(file.path)
+        is_standard = self.python and folder in self.python.library_folders
+        return name.partition(".")[0] if is_standard and name.endswith((".so", ".pyd")) else None
+
     def natives(self, roots: Sequence[str], progress: OnProgress | None = None) -> list[NativeFile]:
         """Each binary under `roots` once, and each file that should be one and is not."""
         self._read_records_under(roots)

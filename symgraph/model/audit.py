@@ -8,7 +8,7 @@ from symgraph.model.package import Package
 from symgraph.model.report import Report
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class ArchiveFinding(Finding):
     """A finding whose paths are relative to an archive."""
 
@@ -63,7 +63,7 @@ class Range:
     """None if no release that was tried loads."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class AuditReport(Report):
     """A report on wheels and conda packages."""
 

@@ -72,7 +72,7 @@ class Part:
     severity: Severity
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Finding:
     """One cause, with the files it concerns and its fix."""
 
@@ -97,15 +97,18 @@ class Finding:
     victims: tuple[str, ...] = ()
     """The modules, programs and libraries whose loading is affected."""
     parts: tuple[Part, ...] = ()
-    _split: tuple["Finding", ...] = field(default=(), repr=False, compare=False)
+    _split: tuple["Finding", ...] = field(default=(), compare=False)
     """What to report in its place if some of it is ignored."""
-    _identity: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    _identity: tuple[str, ...] = field(default=(), compare=False)
     """Of one symptom: its portable path, then what tells it from others there."""
 
     @property
     def headline(self) -> str:
         """The first line of the message."""
         return self.message.partition("\n")[0]
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.severity}[{self.rule}] {self.headline}>"
 
 
 def singles(finding: Finding) -> list[Finding]:

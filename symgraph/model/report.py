@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.package import Package
+from symgraph.model.text import count
 
 if TYPE_CHECKING:
     from networkx import MultiDiGraph
@@ -15,9 +16,10 @@ if TYPE_CHECKING:
 SCHEMA_VERSION = 1
 STANDARD_INPUT = "standard input"
 """The name of an image that came through a pipe."""
+_MOST_IN_REPR = 5
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
     """Findings, worst first, and what could not be checked."""
 
@@ -44,6 +46,16 @@ class Report:
             raise SymgraphError("this report has no graph: only a fresh scan or load has one")
         graph: MultiDiGraph[str] = self._draw(self.findings)
         return graph
+
+    def __repr__(self) -> str:
+        """For a notebook: the counts, and the first few errors and warnings."""
+        counts = [count(self.binaries, "binary", "binaries")]
+        counts += (count(len(self._of(severity)), severity) for severity in Severity)
+        lines = [f"{type(self).__name__}: {', '.join(counts)}, {len(self.unchecked):,} unchecked"]
+        problems = (*self.errors, *self.warnings)
+        lines += map(repr, problems[:_MOST_IN_REPR])
+        lines += [f"and {len(rest):,} more"] if (rest := problems[_MOST_IN_REPR:]) else []
+        return "<" + "\n  ".join(lines) + ">"
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled report leaves the simulated processes behind."""
@@ -86,10 +98,10 @@ class Library:
     path: str
     soname: str | None
     package: Package | None
-    dependencies: tuple[Resolution, ...]
+    dependencies: tuple[Resolution, ...] = field(repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class ScanReport(Report):
     """A report with the inventories that let two environments be compared."""
 
@@ -116,7 +128,7 @@ class SymbolBinding:
     provider: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class LoadReport(Report):
     """A report on one process."""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from symgraph.environment.names import untagged
 from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding, Part, finding_id, singles
+from symgraph.model.finding import Finding, Part, Severity, finding_id, singles
 from symgraph.queries.saved import read_report, typed
 
 
@@ -25,6 +25,7 @@ class _Entry(Part):
     path: str = ""
     related: tuple[_RelatedFile, ...] = ()
     parts: tuple[Part, ...] = ()
+    cause: object = None
 
 
 SavedFinding = Finding | _Entry
@@ -40,11 +41,29 @@ def read_baseline(path: str) -> Sequence[SavedFinding]:
 
 def known_ids(saved: Sequence[SavedFinding], findings: Sequence[Finding]) -> dict[str, int]:
     """Each id that `saved` stands for, with the rank of the worst severity that it had."""
-    known = [
-        (each.id, each.severity.rank) for f in saved for each in (Part(f.id, f.severity), *f.parts)
+    known = [(f, each) for f in saved for each in (Part(f.id, f.severity), *f.parts)]
+    known += [(f, Part(e.id, f.severity)) for f, same in rejoined(saved, findings) for e in same]
+    today = {each.id: each.severity for each in _rated_anew(findings)}
+    ranks = [
+        (part.id, min(part.severity.rank, today[part.id].rank))
+        if old.cause is None and part.id in today
+        else (part.id, part.severity.rank)
+        for old, part in known
     ]
-    known += [(each.id, f.severity.rank) for f, same in rejoined(saved, findings) for each in same]
-    return dict(sorted(known, key=lambda pair: -pair[1]))
+    return dict(sorted(ranks, key=lambda pair: -pair[1]))
+
+
+def _rated_anew(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """Those that an early release, whose reports have no `cause`, may have rated lower.
+
+    That rise is ours and not the environment's, so it must not fail a user's CI. But a top-level
+    import or a program that fails has always been an error.
+    """
+    for finding in findings:
+        is_entry = len(finding.steps) < 2 and all(map(str.isidentifier, finding.steps))
+        if finding.cause and not (is_entry and finding.severity is Severity.ERROR):
+            yield finding
+        yield from _rated_anew(finding._split)
 
 
 def rejoined(

@@ -56,6 +56,11 @@ class Verdict:
         """For a finding, or for a part of one."""
         return [judged for single in singles(finding) for judged in self._judged[single.id]]
 
+    def as_logged(self, finding: Finding) -> Finding:
+        """The same finding, worded for a reader whose log shows it."""
+        words = self._words.under_a_log()
+        return joined_finding([single_finding(judged, words) for judged in self.behind(finding)])
+
     def report_fields(self) -> ReportFields:
         variables = self.evidence.world.variables_used()
         set_by = self.evidence.environment.activation.set_by

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.environments import Prefix, problems, report
-from tests.toolchain import library
+from tests.toolchain import library, program
 
 
 @pytest.fixture
@@ -100,3 +100,40 @@ def test_an_import_that_raises_after_a_handler_is_an_error(env, gone, source):
     env.module("p/__init__.py", source)
     env.extension("p._c", needs=gone("libgone.so.1"))
     assert problems("scan", env.root) == [("error", "missing-library", "_c.abi3.so")]
+
+
+@pytest.fixture
+def headless(env, gone):
+    """Python requires a toolkit, and that needs a library of the host."""
+    kit = library(env.lib / "libkit.so.8", needs=gone("libdisplay.so.6"))
+    env.conda(
+        "kit", "8", kit, program(env.root / "bin/wish", "main(){}", needs=[kit], rpath=env.lib)
+    )
+    path = env.site.parent / "lib-dynload/_tkinter.abi3.so"
+    module = library(path, "void PyInit__tkinter(void) {}", needs=[kit], soname="")
+    (env.site.parent / "tkinter.py").write_text("import _tkinter")
+    env.conda("python", "3.12.0", env.python, module, depends=["kit >=8"])
+    return env
+
+
+def test_what_came_with_python_and_is_not_used_is_a_warning(headless):
+    (finding,) = report("scan", headless.root)["findings"]
+    assert (finding["severity"], finding["victims"]) == ("warning", ["_tkinter", "bin/wish"])
+    assert "matters only if you use it" in finding["message"]
+
+
+def test_it_is_an_error_once_it_is_used(headless):
+    error = [("error", "missing-library", "libkit.so.8")]
+    assert problems("load", "tkinter", "-p", headless.root) == error
+    assert problems("scan", headless.root / "bin/wish") == error
+    headless.module("paint.py", "import tkinter")
+    assert problems("scan", headless.root) == error
+
+
+def test_a_standard_module_that_fails_by_itself_is_an_error_and_is_named(env, gone):
+    path = env.site.parent / "lib-dynload/_ssl.abi3.so"
+    module = library(path, "void PyInit__ssl(void) {}", needs=gone("libtls.so.1"), soname="")
+    env.conda("python", "3.12.0", env.python, module)
+    (finding,) = report("scan", env.root)["findings"]
+    assert finding["severity"] == "error"
+    assert finding["message"].startswith("Python's _ssl cannot find libtls.so.1\n")

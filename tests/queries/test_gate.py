@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.environments import Prefix, problems, run
+from tests.environments import Prefix, problems, report, run
 from tests.toolchain import library
 
 BROKEN = [("error", "missing-library", "first.abi3.so")]
@@ -115,3 +115,25 @@ def test_a_bad_setting_is_named(home, line, cause):
     assert result.exit_code == 2
     assert str(home / "pyproject.toml") in result.stderr
     assert cause in result.stderr
+
+
+def as_first_released(home, *arguments):
+    """A baseline with no causes, in which every finding was a warning."""
+    saved = report(*arguments)
+    keys = ("id", "rule", "path", "related")
+    saved["findings"] = [
+        {k: f[k] for k in keys} | {"severity": "warning"} for f in saved["findings"]
+    ]
+    (home / "baseline.json").write_text(json.dumps(saved))
+    return "--baseline", "baseline.json"
+
+
+def test_an_early_baseline_hides_what_only_symgraph_rates_higher_now(home):
+    env = Prefix(home / "other")
+    module = env.extension("gui.Core", needs=[library(home / "libgone.so.1")])
+    env.pip("gui", "1.0", module, env.module("gui/__init__.py"))
+    assert problems("scan", env.root) == [("error", "missing-library", "Core.abi3.so")]
+    baseline = as_first_released(home, "scan", env.root)
+    assert problems("scan", env.root, *baseline) == []
+    env.module("gui/__init__.py", "from . import Core")
+    assert problems("scan", env.root, *baseline) == [("error", "missing-library", "Core.abi3.so")]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Hashable, Iterator
 
-from symgraph.analysis.evidence import Reach
+from symgraph.analysis.evidence import FailedLoad, Reach
 from symgraph.diagnosis.cause import Cause, MissingLibrary, cause_of
 from symgraph.diagnosis.causes.host_library import HostLibrary, comes_with, is_essential
 from symgraph.diagnosis.causes.not_installed import by_similar_name
@@ -25,6 +25,7 @@ class LibrariesMissing(Symptom, frozen=True):
     attempts: tuple[Attempt, ...]
     """Where the loader looked for the first."""
     absent_folders: frozenset[str]
+    is_unused_part_of_python: bool
 
 
 def find(context: Context) -> Iterator[Symptom]:
@@ -72,6 +73,9 @@ def _reach(failed: _Missing, context: Context) -> Reach:
     if failed.reach is not Reach.NAMED and _is_host_provided(failed, context):
         user = _question(failed, context).user
         return Reach.OPTIONAL if is_essential(name, user, context) else Reach.UNREACHED
+    if reach is Reach.ENTRY and _is_unused_part_of_python(failed, context):
+        is_of_host = isinstance(cause_of(_question(failed, context)), HostLibrary)
+        return Reach.OPTIONAL if is_of_host else reach
     if reach is Reach.CAUGHT and other_variant(_question(failed, context)):
         return Reach.ENTRY  # the provider is there, and is the wrong one
     # Code often tries several names, and expects some to be missing.
@@ -83,6 +87,25 @@ def _reach(failed: _Missing, context: Context) -> Reach:
         lacks = (f.name for f in load.outcome.failures if isinstance(f, LibraryNotFound))
         return reach if any(map(comes_with, lacks)) else Reach.OPTIONAL
     return reach
+
+
+def _is_unused_part_of_python(failed: FailedLoad, context: Context) -> bool:
+    """Whether it is in a package that Python requires, such as Tk, and only the scan uses it.
+
+    A scan imports each standard module and starts each program, though nobody chose those.
+    """
+    environment, run, user = context.environment, failed.run, failed.failure.requester
+    root = failed.load.outcome.root
+    executable = environment.python.executable if environment.python else None
+    if context.evidence.is_sequence or not (executable and user and root):
+        return False
+    python = environment.ownership.owner(environment.filesystem.real(executable) or executable)
+    package = context.owner(user.file)
+    if not context.requirements.between(python, package):
+        return False
+    if not run.steps:
+        return context.owner(root.file) == package
+    return environment.standard_module(root.file) == run.name
 
 
 def _is_installed(name: str, context: Context) -> bool:
@@ -126,6 +149,7 @@ def _symptom(
         {same[0].failure.name: requesters(same) for same in by_name},
         attempts,
         frozenset(folder for folder in folders if not environment.is_there(folder)),
+        reach > Reach.ENTRY and _is_unused_part_of_python(loads[0], context),
         subject=subject(loads[0], requesters(loads)),
         id_subject=subject(groups[0][0], requesters(each for same in groups for each in same)),
         reach=reach,

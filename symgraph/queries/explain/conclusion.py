@@ -13,6 +13,7 @@ from symgraph.queries.explain.mismatch import is_meant_by
 from symgraph.queries.explain.setting import installed
 from symgraph.queries.explain.suspects import is_ordinary_exception
 from symgraph.report.wording import explanation as words
+from symgraph.report.wording.words import step_in_words
 
 _MOST_PACKAGES = 20
 _MOST_CHECKS = 4
@@ -37,7 +38,7 @@ def without_cause(messages: Sequence[LogMessage], inquiry: Inquiry) -> tuple[Con
             return Conclusion.NOT_LINKING, words.not_installed(module, errors)
     checked = words.Checked(
         binaries=len(evidence.files),
-        steps=[str(step) for step in inquiry.steps],
+        steps=[*map(step_in_words, inquiry.steps)],
         files=[inquiry.environment.short(file.path) for file in inquiry.loaded],
         unchecked=len(inquiry.unchecked),
         errors=errors,

@@ -14,7 +14,6 @@ from msgspec import Struct, structs
 from symgraph.analysis.evidence import FailedLoad
 from symgraph.analysis.world import Run
 from symgraph.diagnosis.symptom import Symptom
-from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
 from symgraph.environment.names import is_library_name
 from symgraph.loader.failures import LibraryNotFound
@@ -36,7 +35,7 @@ _DEEPEST = 4
 class Lead:
     finding: Finding
     symptoms: Sequence[Symptom]
-    environment: Environment
+    verdict: Verdict
 
     @property
     def is_note(self) -> bool:
@@ -108,13 +107,12 @@ class Lead:
         return list(_facts_in(self.symptoms))
 
     def _home(self, path: str) -> str:
-        return home_of(self.environment.short(path))
+        return home_of(self.verdict.evidence.environment.short(path))
 
 
 def leads_in(verdict: Verdict) -> list[Lead]:
-    environment = verdict.evidence.environment
     leads = (
-        Lead(finding, [each.symptom for each in verdict.behind(finding)], environment)
+        Lead(finding, [each.symptom for each in verdict.behind(finding)], verdict)
         for finding in verdict.findings
     )
     return [lead for lead in leads if lead.finding.rule not in _HARMLESS_RULES or lead._failed]

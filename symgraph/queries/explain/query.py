@@ -100,7 +100,9 @@ def _traced(
             verdict = replace(message, status=Status.CONFIRMED, findings=ids)
             # Severity follows reach, and the log shows that this fault was reached.
             least = Severity.WARNING if role in _NOT_FATAL else Severity.ERROR
-            findings += ((message._start, _at_least(least, lead.finding)) for lead in found)
+            for lead in found:
+                finding = lead.finding if role is Role.LDD else lead.verdict.as_logged(lead.finding)
+                findings.append((message._start, _at_least(least, finding)))
         if role is not Role.HINT or verdict.status is Status.CONFIRMED:
             traced.append(verdict)
     # The last error is the one that ended the process.

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import singledispatch
 from importlib import import_module
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from symgraph.analysis.embedders import embeds_python
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach
+from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run
 from symgraph.binary.demangle import demangle
 from symgraph.diagnosis.cause import Cause
@@ -26,6 +28,7 @@ from symgraph.repair.shell import shell_line
 from symgraph.report.wording.actions import in_words
 
 MOST_ITEMS = 5
+_LOGGED = "The log shows that something loads it."
 _PYTHON_SUFFIX = re.compile(r"\.(cpython-|cp\d|abi3t?[.-]).*")
 
 
@@ -54,8 +57,15 @@ class Words:
         self.loader = evidence.world.loader
         self.owner = evidence.environment.owner
         self.shown = shown
+        self.is_logged = False
+        """A log shows that the fault happened, so nothing may be said that denies it."""
         self._commands = commands
         self._completed: dict[Action, Action] = {}
+
+    def under_a_log(self) -> "Words":
+        words = copy(self)
+        words.is_logged = True
+        return words
 
     def of(self, subject: Symptom | Cause) -> Wording:
         if type(subject) is not Cause:
@@ -119,7 +129,13 @@ class Words:
         return owner.name if owner else _PYTHON_SUFFIX.sub("", os.path.basename(name))
 
     def whos(self, files: Iterable[NativeFile]) -> str:
-        return listed([*dict.fromkeys(map(self.who, files))], 2)
+        """Those that a fault hits. Python still works when one of its own modules does not."""
+
+        def name(file: NativeFile) -> str:
+            module = self.environment.standard_module(file)
+            return f"Python's {module}" if module else self.who(file)
+
+        return listed([*dict.fromkeys(map(name, files))], 2)
 
     def source(self, source: Source) -> str:
         if isinstance(source, CellSource):
@@ -133,7 +149,7 @@ class Words:
         if failed.opener:
             return f"{self.path(failed.opener)} fails when it opens {failed.run.name}."
         if failed.reach is Reach.UNREACHED:
-            return "Nothing is known to load it."
+            return _LOGGED if self.is_logged else "symgraph found no code that loads it."
         if not failed.is_fatal and failed.failure.requester is None:
             return f"It is named in {self.loader.PRELOAD}, and the loader continues without it."
         if not failed.is_fatal:
@@ -150,11 +166,10 @@ class Words:
         return f"{action} fails{where}."
 
     def order(self, run: Run) -> str:
-        """ "`import a, b`", or "loading liba.so, then libb.so"."""
+        """ "`import a, b`", or "loading liba.so with RTLD_GLOBAL, then libb.so"."""
         if all(step.is_module and not step.mode for step in run.steps):
             return f"`import {', '.join(step.name for step in run.steps)}`"
-        steps = (replace(step, name=os.path.basename(step.name)) for step in run.steps)
-        return f"loading {', then '.join(map(str, steps))}"
+        return f"loading {', then '.join(map(step_in_words, run.steps))}"
 
     def orders(self, failing: Run, working: Run) -> str:
         return f"{sentence(self.order(failing))} fails, and {self.order(working)} works."
@@ -169,6 +184,12 @@ class Words:
         if run.world.program and embeds_python(run.world.program, run.process.program.binary):
             prefix += ["--exe", run.world.program]
         return f"To see it: {self.command('symgraph', 'load', *prefix, *map(str, run.steps))}"
+
+
+def step_in_words(step: Step) -> str:
+    """ "libx.so with RTLD_GLOBAL", where a command line has `global:/lib/libx.so`."""
+    flags = " and ".join(f"RTLD_{flag.upper()}" for flag in step.flags)
+    return os.path.basename(step.name) + (f" with {flags}" if flags else "")
 
 
 def sentence(phrase: str) -> str:

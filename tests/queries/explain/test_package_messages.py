@@ -8,7 +8,7 @@ from symgraph.model.options import Options
 from symgraph.queries.explain.query import explain_with
 from symgraph.queries.load import followed
 from symgraph.queries.reports import Verdict
-from tests.environments import Prefix
+from tests.environments import Prefix, report
 from tests.foreign_toolchain import calls, defines
 from tests.queries.explain.test_explain import explain, run
 from tests.toolchain import library
@@ -76,7 +76,24 @@ def test_a_packages_words_lead_to_the_loaders_reason(env, log, finding):
 def test_the_loaders_message_is_matched_against_notes(env):
     text = said("libprovider.so: undefined symbol: absent", "-p", env.root)
     assert "error[undefined-symbol]" in text
-    assert "Nothing is known to load it" not in text
+    assert "found no code that loads it" not in text
+
+
+def test_a_finding_never_denies_the_load_that_the_log_shows(tmp_path):
+    env = Prefix(tmp_path / "env")
+    library(env.lib / "libcodec.so.2")
+    library(env.lib / "plugins/libaddon.so", needs=[library(tmp_path / "libcodec.so.1")])
+    assert (
+        "symgraph found no code that loads it" in report("scan", env.root)["findings"][0]["message"]
+    )
+    text = said("OSError: libcodec.so.1: cannot open shared object file", "-p", env.root)
+    assert "libaddon.so needs it. The log shows that something loads it." in text
+
+
+def test_steps_are_told_in_words(env):
+    log = f'  File "a.py", line 1, in <module>\n    CDLL("{env.lib}/libcurl.so.4", RTLD_GLOBAL)'
+    text = said(f"Traceback (most recent call last):\n{log}\nOSError: no", "-p", env.root)
+    assert "libcurl.so.4 with RTLD_GLOBAL" in text
 
 
 def test_another_packages_plugin_is_not_blamed(env):

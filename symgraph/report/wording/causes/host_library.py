@@ -8,7 +8,8 @@ def _(cause: HostLibrary, words: Words) -> Wording:
         fix = f"install {cause.comes_with}, or on a cluster load its module"
         return Wording([f"It comes with {cause.comes_with}."], fix)
     if supplier := cause.comes_with:
-        fix = f"none, unless you need it: then install {supplier}"
+        fix = f"install {supplier}"
+        fix = fix if words.is_logged else f"none, unless you need it: then {fix}"
         return Wording([f"It comes with {supplier}."], fix)
     if cause.other:
         line = f"The host has another version of {cause.name}: {words.shown(cause.other.path)}."

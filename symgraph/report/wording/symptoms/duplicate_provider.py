@@ -38,9 +38,9 @@ def _interposed(symptom: CodeInterposed, words: Words) -> Wording:
     else:
         why = f"{winner} comes earlier in the loader's search for symbols."
         fix = "keep them in separate processes, or have one hide its symbols"
-    order = f"It happens with {words.order(lead.run)}"
+    order = f"It happens after {words.order(lead.run)}"
     if lead.working_run:
-        order += f", and not with {words.order(lead.working_run)}"
+        order += f", and not after {words.order(lead.working_run)}"
         fix = f"{words.reorder(lead.working_run)}, or {fix}" if symptom.packages == 2 else fix
     return Wording(
         [

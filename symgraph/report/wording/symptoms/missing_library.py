@@ -18,6 +18,8 @@ def _(symptom: LibrariesMissing, words: Words) -> Wording:
     names, effect = listed([*users], 2), words.effect(symptom.failed[0])
     if isinstance(symptom.cause, HostLibrary) and symptom.cause.is_essential:
         effect = "None of the package's extension modules loads."
+    elif symptom.is_unused_part_of_python and not words.is_logged:
+        effect += " It came with Python, and matters only if you use it."
     who = words.whos(next(iter(users.values())) or files)
     lines = [f"{who} cannot find {names}" if files else f"{names} cannot be found"]
     if files and (len(files) == 1 or len(users) == 1):

@@ -15,7 +15,10 @@ def _(symptom: SymbolsUndefined, words: Words) -> Wording:
     if providers:
         owner = words.owner(providers[0])
         lacks = f"{owner if owner and providers[1:] else words.file(providers[0])} lacks"
-    if cause.kind == "plugin":
+    if cause.kind == "plugin" and words.is_logged:
+        headline = f"{who} needs symbols that nothing provides"
+        fix = "if it is a plugin, load it only in the program that it was built for"
+    elif cause.kind == "plugin":
         headline = f"{who} has files that cannot be loaded by themselves"
         fix = "none if it is a plugin, since the program that loads it supplies the symbols"
     elif cause.kind == "other-python" and python:
