@@ -3,6 +3,7 @@
 A two-level import is looked up only in the library that it names and in its re-exports. A flat
 one goes to the first visible image, in load order, that exports it. A weak definition is coalesced:
 among the visible images that have any, the first strong definition wins, or else the first weak.
+That the importer links to a library gives it no place in that lookup.
 """
 
 from collections.abc import Iterator, Mapping
@@ -144,7 +145,6 @@ class DyldBinder:
 
     def _coalesce(self, image: Image, rows: Rows) -> tuple[list[Binding], list[UnboundGroup]]:
         imports, lookups = image.binary.imports, self.lookups
-        # Unlike in a flat lookup, a hidden image tries its own definition last.
         visible = (each for each in self.links if each not in self.hidden)
         scope = tuple(each for each in visible if each.binary.macho.weak_definitions)
         if image.binary not in lookups.seeking_strong:
@@ -152,8 +152,9 @@ class DyldBinder:
         strong, rest = lookups.seeking_strong[image.binary].bind(scope)
         if rest not in lookups.seeking_weak:
             lookups.seeking_weak[rest] = Unbound(imports, rest.rows, _defined)
-        linked = (link.image for link in self.links[image] if link.image is not None)
-        weak, rest = lookups.seeking_weak[rest].bind((*scope, image, *linked))
+        # Unlike in a flat lookup, a hidden image tries its own definition last.
+        last = (image,) if image in self.hidden else ()
+        weak, rest = lookups.seeking_weak[rest].bind((*scope, *last))
         return strong + weak, [UnboundGroup(rest.rows, Scope(scope))]
 
 

@@ -169,3 +169,27 @@ def test_a_strong_import_needs_its_weak_library(tmp_path):
     assert isinstance(failure, LibraryNotFound)
     assert failure.name == "@rpath/liba.dylib"
     assert "Symbol not found: _f" in failure.message
+
+
+@pytest.mark.parametrize("fault", ["is hidden", "has no weak definition"])
+def test_a_weak_definition_is_not_sought_in_a_linked_library_that(tmp_path, fault):
+    a = dylib(tmp_path / "liba.dylib", "__attribute__((weak)) " + defines("_Z1wv"))
+    chained, opcodes = (
+        bundle(tmp_path / f"{name}.so", calls("_Z1wv"), a, form, **HERE)
+        for name, form in (("m", "-fixup_chains"), ("n", "-no_fixup_chains"))
+    )
+    assert bound(start(MAC), chained) == {"__Z1wv": "liba.dylib"}
+    process = start(MAC)
+    if fault == "is hidden":
+        process.open(str(a))
+    else:
+        dylib(a, defines("_Z1wv"))
+    assert process.open(str(chained)).error.endswith("weak-def export from some loaded dylib")
+    # The older form binds to the library first, and only then looks for an earlier definition.
+    assert bound(process, opcodes) == {"__Z1wv": "liba.dylib"}
+
+
+@BOTH_FORMS
+def test_a_hidden_library_falls_back_to_its_own_weak_definition(tmp_path, form):
+    path = dylib(tmp_path / "liba.dylib", WEAK_DEFINITION, form)
+    assert bound(start(MAC), path) == {"_w": "liba.dylib"}
