@@ -1,24 +1,27 @@
 """What R's `library(X)` asks of the loader.
 
-Installed R code is serialised, so a package is judged by its layout: R itself loads what
-`useDynLib` names, and any other library in the package's folder is taken to be for `dyn.load`.
+R loads the packages that X imports, then the libraries that `useDynLib` names, and only then runs
+X's own code. That code is serialised, so the rest is judged by X's layout: any other library in its
+folder is taken to be for `dyn.load`.
 """
 
 import os
 import re
 from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 from symgraph.environment.filesystem import FileSystem
+from symgraph.loader.failures import SymbolsNotFound
 from symgraph.loader.process import Mode, Process
+from symgraph.model.finding import Unchecked
 from symgraph.runtime.loads import Load, MissedModule, StepResult
 from symgraph.runtime.r_libraries import library_folders
+from symgraph.runtime.r_namespace import parse_namespace
 
 _HOMES = ("lib/R", "lib64/R", "")
-_USE_DYN_LIB = re.compile(r"""\buseDynLib\s*\(\s*(?:[\w.]+\s*=\s*)?["'`]?(\w[\w.]*)""")
 _LIBRARY = re.compile(r".+\.(?:so(?:\.\d+)*|dylib)")
 _FIELD = re.compile(r"^([\w/@.-]+):(.*(?:\n[ \t].*)*)", re.M)
 _DEFAULT = re.compile(r"^\s*: \$\{(\w+)=(.*)\}\s*$", re.M)
@@ -35,6 +38,10 @@ class RPackage:
     folder: str
     requires: tuple[str, ...] = ()
     """The packages that are loaded before it."""
+    declared: tuple[str, ...] = ()
+    """The libraries that R itself loads for it."""
+    undeclared: str | None = None
+    """The library of its own name, if that is left for its R code to load."""
 
 
 def read_package(folder: str, filesystem: FileSystem) -> RPackage | None:
@@ -42,9 +49,46 @@ def read_package(folder: str, filesystem: FileSystem) -> RPackage | None:
     fields = dict(_FIELD.findall(filesystem.text_or_nothing(os.path.join(folder, "DESCRIPTION"))))
     if fields.get("Package", "").strip() != name:
         return None
-    listed = f"{fields.get('Depends', '')},{fields.get('Imports', '')}"
-    requires = tuple(r for r in re.findall(r"(?:^|,)\s*([\w.]+)", listed) if r != "R")
-    return RPackage(name, fields.get("Version", "").strip(), folder, requires)
+
+    def library(stem: str) -> str:
+        return os.path.join(folder, "libs", f"{stem}.so")
+
+    namespace = parse_namespace(filesystem.text_or_nothing(os.path.join(folder, "NAMESPACE")))
+    declared = tuple(
+        library(stem)
+        for stem in namespace.libraries
+        if stem not in namespace.optional or filesystem.is_file(library(stem))
+    )
+    is_left = name not in namespace.libraries and filesystem.is_file(library(name))
+    # R loads nothing for `Imports` alone, but code that loads a library may use those first.
+    listed = f"{fields.get('Depends', '')},{fields.get('Imports', '') if is_left else ''}"
+    names = (*re.findall(r"(?:^|,)\s*([\w.]+)", listed), *namespace.imports)
+    requires = tuple(each for each in dict.fromkeys(names) if each != "R")
+    version = fields.get("Version", "").strip()
+    return RPackage(name, version, folder, requires, declared, library(name) if is_left else None)
+
+
+@dataclass
+class _Opener:
+    """Opens the libraries of one `library()` call."""
+
+    process: Process
+    opened_by_code: list[str] = field(default_factory=list)
+    """R code opened these, so it is not known whether their symbols are global."""
+    unchecked: list[Unchecked] = field(default_factory=list)
+
+    def open(self, path: str, *, by_code: bool, certain: bool = True) -> Load:
+        outcome = self.process.open(path)
+        if self.opened_by_code and any(isinstance(f, SymbolsNotFound) for f in outcome.failures):
+            for earlier in self.opened_by_code:
+                self.process.open(earlier, Mode.NOW | Mode.GLOBAL)
+            outcome = self.process.open(path)
+            if not outcome.failures:
+                reason = "loads only if R code opens an earlier library with `local = FALSE`"
+                self.unchecked.append(Unchecked(path, reason))
+        if by_code and certain and not outcome.failures:
+            self.opened_by_code.append(path)
+        return Load(name=path, mode=Mode.NOW, outcome=outcome, certain=certain)
 
 
 class RRuntime:
@@ -86,42 +130,35 @@ class RRuntime:
         """`library(package)`. It stops at a failure, as R does."""
         loads: list[Load] = []
         missed: list[MissedModule] = []
-        error = None
+        opener, error = _Opener(process), None
         for each in self._load_order(package, missed):
-            own, shipped = self._load_files(process, each)
+            own, shipped = self._load_files(opener, each)
             # What a dependency ships is judged when that package is.
             shipped = [x for x in shipped if each == package or not x.outcome.failures]
             loads += own + shipped
             failed = (x for x in loads if x.certain)
             if error := next(filter(None, (load.outcome.error for load in failed)), None):
                 break
-        return StepResult(loads=tuple(loads), error=error, missed=tuple(missed))
+        return StepResult(
+            loads=tuple(loads), error=error, missed=tuple(missed), unchecked=tuple(opener.unchecked)
+        )
 
-    def _load_files(self, process: Process, package: RPackage) -> tuple[list[Load], list[Load]]:
+    def _load_files(self, opener: _Opener, package: RPackage) -> tuple[list[Load], list[Load]]:
         """The loads of a package's compiled code, and those of the libraries beside it."""
-        paths = self._compiled_code(package)
-        own = [_open(process, path) for path in paths]
-        shipped = self._load_shipped(process, package, paths)
-        if shipped and any(load.outcome.failures for load in own):
-            # Its R code may load them first.
-            retries = [_open(process, path) for path in paths]
-            own = own if any(load.outcome.failures for load in retries) else retries
-        return own, shipped
+        own = [opener.open(path, by_code=False) for path in package.declared]
+        if package.undeclared is None:
+            return own, self._load_shipped(opener, package)
+        load = opener.open(package.undeclared, by_code=True)
+        shipped = self._load_shipped(opener, package)
+        if shipped and load.outcome.failures:  # its R code may load those first
+            retry = opener.open(package.undeclared, by_code=True)
+            load = load if retry.outcome.failures else retry
+        return [*own, load], shipped
 
-    def _compiled_code(self, package: RPackage) -> list[str]:
-        """What its NAMESPACE declares, and the library of its own name, which its code loads."""
-        namespace = self._filesystem.text_or_nothing(os.path.join(package.folder, "NAMESPACE"))
-        namespace = re.sub("#.*", "", namespace)
-        declared = _USE_DYN_LIB.findall(namespace)
-        required = () if re.search(r"\bif\s*\(", namespace) else declared
-        paths = {
-            n: os.path.join(package.folder, "libs", f"{n}.so") for n in [*declared, package.name]
-        }
-        return [p for name, p in paths.items() if name in required or self._filesystem.is_file(p)]
-
-    def _load_shipped(self, process: Process, package: RPackage, own: list[str]) -> list[Load]:
+    def _load_shipped(self, opener: _Opener, package: RPackage) -> list[Load]:
         """Load the libraries that none of the package's others needs, which bring in the rest."""
-        libs = os.path.join(package.folder, "libs")
+        process, libs = opener.process, os.path.join(package.folder, "libs")
+        own = (*package.declared, package.undeclared)
         paths = [path for path in self._libraries(package.folder) if path not in own]
         loaded = {image.file.path for image in process.links} if paths else set()
         paths = [path for path in paths if self._filesystem.real(path) not in loaded]
@@ -133,7 +170,7 @@ class RRuntime:
         roots = {self._filesystem.real(path): path for path in reversed(paths)}
         return [
             # A second module in `libs` is a plugin, loaded only when it is wanted.
-            _open(process, path, certain=os.path.dirname(path) != libs)
+            opener.open(path, by_code=True, certain=os.path.dirname(path) != libs)
             for real, path in sorted(roots.items(), key=lambda item: item[1])
             if real not in needed_files
         ]
@@ -187,7 +224,3 @@ class RRuntime:
             values.setdefault(variable, expanded)
         parts = (values.get(n) for n in ("R_LD_LIBRARY_PATH", "R_JAVA_LD_LIBRARY_PATH", name[1]))
         return {name[1]: ":".join(filter(None, parts))}
-
-
-def _open(process: Process, path: str, certain: bool = True) -> Load:
-    return Load(name=path, mode=Mode.NOW, outcome=process.open(path), certain=certain)

@@ -69,3 +69,23 @@ def test_a_personal_package_that_hides_a_working_one_is_removed(env, tmp_path):
     assert finding["cause"]["kind"] == "hidden-copy"
     call = finding["actions"][0]["command"][-1]
     assert call == f'remove.packages("stringi", lib="{tmp_path / PERSONAL}")'
+
+
+def test_a_declared_library_that_is_gone_is_an_error(env):
+    install(env.home / "library/data.table", "data_table").unlink()
+    with open(env.home / "library/data.table/NAMESPACE", "a") as namespace:
+        namespace.write('\nif (getRversion() >= "4.0.0") S3method(rbind, data.table)')
+    (finding,) = report("scan", env.root)["findings"]
+    assert (finding["severity"], finding["victims"]) == ("error", ["data.table"])
+
+
+def test_only_r_code_may_make_a_librarys_symbols_global(env):
+    low, top = env.home / "library/low", env.home / "library/top"
+    install(low, source="int f(void) { return 0; }")
+    install(top, source="int f(void); int g(void) { return f(); }")
+    (top / "NAMESPACE").write_text("import(low)\nuseDynLib(top)")
+    assert problems("scan", env.root) == [("error", "undefined-symbol", "top.so")]
+    (low / "NAMESPACE").write_text("")
+    found = report("scan", env.root)
+    assert not found["findings"]
+    assert any("local = FALSE" in each["reason"] for each in found["unchecked"])

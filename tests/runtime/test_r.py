@@ -3,6 +3,7 @@ import pytest
 from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
 from symgraph.runtime.r import RRuntime
+from symgraph.runtime.r_namespace import parse_namespace
 from tests import toolchain
 
 LDPATHS = ": ${R_LD_LIBRARY_PATH=${R_HOME}/lib:/opt/lib}\nexport LD_LIBRARY_PATH\n"
@@ -76,3 +77,31 @@ def test_a_broken_plugin_fails_neither_its_package_nor_an_importer(home):
     install(home, "top", "low")
     assert load(home, "low") == (["low.so", "plugin.so"], None)
     assert load(home, "top") == (["low.so", "top.so"], None)
+
+
+def test_a_declared_library_loads_before_any_r_code(home):
+    runtime = toolchain.library(home / "library" / "top" / "lib" / "libruntime.so")
+    (install(home, "top", needs=[runtime]) / "NAMESPACE").write_text("useDynLib(top)")
+    assert load(home, "top")[1].startswith("libruntime.so: cannot open")
+
+
+@pytest.mark.parametrize(("imports", "first"), [("", []), ("importFrom(low, f)", ["low.so"])])
+def test_the_namespace_says_which_packages_load_first(home, imports, first):
+    install(home, "low")
+    (install(home, "top", "low") / "NAMESPACE").write_text(f"{imports}\nuseDynLib(top)")
+    assert load(home, "top") == ([*first, "top.so"], None)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('useDynLib("a_b", .registration=TRUE)\nif (x > "4") { export(f) }', ("", "a_b", "")),
+        ('if (f(x)) { export(g) }\nexportPattern("^[(#]")\nuseDynLib(n = a)', ("", "a", "")),
+        ("if (f(x))\n  useDynLib(a) else useDynLib(b)\nuseDynLib(c)", ("", "a b c", "a b")),
+        ("if (x) {\n  export(f)\n  useDynLib(a)\n}", ("", "a", "a")),
+        ("import(a, # it's (b\n 'c')\nimport(d, except = c(e, f))", ("a c d", "", "")),
+        ("importFrom(a,b)\nimportClassesFrom(`c`, d)\n# import(e)\nimport(", ("a c", "", "")),
+    ],
+)
+def test_the_directives_of_a_namespace(text, expected):
+    assert tuple(map(" ".join, parse_namespace(text))) == expected
