@@ -1,6 +1,6 @@
-"""Checks Python 3.15's suffixes, entry points and lazy imports, and PYTHONHOME, on the real thing.
+"""Checks Python 3.15's modules and lazy imports, PYTHONHOME and PyPy's suffix on the real thing.
 
-    python -m checks.python315 FOLDER [modules] [lazy] [home]
+    python -m checks.python315 FOLDER [modules] [lazy] [home] [pypy]
 
 Needs micromamba and a C compiler.
 """
@@ -22,13 +22,17 @@ PyABIInfo_VAR(abi);
 static PySlot slots[] = {PySlot_STATIC_DATA(Py_mod_abi, &abi), PySlot_END};
 PyMODEXPORT_FUNC PyModExport_%s(void) { return slots; }
 """
+_PYPY_MODULE = """#include <Python.h>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "m"};
+PyMODINIT_FUNC PyInit_%s(void) { return PyModule_Create(&definition); }
+"""
 _BROKEN = "int gone(void); int uses(void) { return gone(); }"
 
 
-def python(folder):
-    prefix = folder / "py315"
+def python(folder, name="py315", spec="python=3.15"):
+    prefix = folder / name
     if not prefix.exists():
-        create = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", prefix, "python=3.15"]
+        create = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", prefix, spec]
         subprocess.run(create, check=True)
     shutil.rmtree(folder / "site", ignore_errors=True)
     (folder / "site/pkg").mkdir(parents=True)
@@ -46,9 +50,9 @@ def modelled(prefix, module, site):
         return world.start.then(Step(module, is_module=True)).result
 
 
-def compile_module(prefix, path, more=""):
-    command = ["cc", "-shared", "-fPIC", f"-I{prefix}/include/python3.15", "-xc", "-", "-o", path]
-    source = _MODULE % path.name.partition(".")[0] + more
+def compile_module(prefix, path, more="", template=_MODULE, headers="python3.15"):
+    command = ["cc", "-shared", "-fPIC", f"-I{prefix}/include/{headers}", "-xc", "-", "-o", path]
+    source = template % path.name.partition(".")[0] + more
     subprocess.run(command, input=source, text=True, check=True)
 
 
@@ -96,6 +100,20 @@ def check_home(folder):
         yield len(named) == len(found) == fails, f"PYTHONHOME={home.name}: {len(found)} errors"
 
 
+def check_pypy(folder):
+    prefix, site = python(folder, "pypy", "pypy3.9")
+    code = "from importlib.machinery import EXTENSION_SUFFIXES as s; print(*s)"
+    (own,) = really(prefix, code).stdout.split()
+    files = (f"own{own}", f"broken{own}", "plain.so", "stable.abi3.so", "other.cpython-39.so")
+    for file in files:
+        module = file.partition(".")[0]
+        compile_module(prefix, site / file, _BROKEN * (module == "broken"), _PYPY_MODULE, "pypy3.9")
+        real = really(prefix, f"import {module}", PYTHONPATH=site).stderr.splitlines()
+        error = modelled(prefix, module, site).any_error
+        agrees = real[-1].endswith(error) if real and error else not real and not error
+        yield agrees, f"PyPy and {file}: {error or 'imports'}"
+
+
 if __name__ == "__main__":
-    parts = {"modules": check_modules, "lazy": check_lazy, "home": check_home}
+    parts = {"modules": check_modules, "lazy": check_lazy, "home": check_home, "pypy": check_pypy}
     sys.exit(run_parts(parts, sys.argv[1:], __doc__))

@@ -79,6 +79,22 @@ def check_scan(folder):
         yield causes == expected, f"{'activated' if path else 'not activated'}: {said}"
 
 
+def check_venv(folder):
+    """Run under Wine, where the base that pyvenv.cfg names can be found."""
+    python, venv = WindowsPython(folder), folder / "venv"
+    site = (PROJECT, _dependencies(folder))
+    for flags in ([], ["--system-site-packages"]):
+        python.run("-m", "venv", "--clear", "--without-pip", *flags, on_drive(venv))
+        command = [on_drive(venv / "Scripts/python.exe"), "-c", "import numpy"]
+        start = f"import subprocess; raise SystemExit(subprocess.call({command}))"
+        works = python.run("-c", start, path=python.activated).returncode == 0
+        load = ("load", "numpy", "--prefix", on_drive(venv), "--format=json", "-e", "PYTHONPATH=")
+        done = python.run("-m", "symgraph", *load, path=python.activated, site=site)
+        error = json.loads(done.stdout)["steps"][0]["error"] if done.stdout else done.stderr
+        agrees = works == bool(flags) and error == (None if works else "No module named 'numpy'")
+        yield agrees, f"`import numpy` in a venv {flags}: {error or 'works'}"
+
+
 def _dependencies(folder):
     home = folder / "deps"
     if not home.exists():

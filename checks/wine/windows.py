@@ -20,11 +20,11 @@ def off_drive(path):
 
 
 class WindowsPython:
-    def __init__(self, folder: Path) -> None:
-        self.prefix, self._wine = folder / "win-64", folder / "wine"
+    def __init__(self, folder: Path, name="win-64", specs=("python=3.11", "numpy")) -> None:
+        self.prefix, self._wine = folder / name, folder / "wine"
         if not (self.prefix / "python.exe").exists():
             create = ["micromamba", "create", "-qy", "-c", "conda-forge", "--platform", "win-64"]
-            subprocess.run([*create, "-p", self.prefix, "python=3.11", "numpy"], check=True)
+            subprocess.run([*create, "-p", self.prefix, *specs], check=True)
         if not self._wine.exists():
             self._start(["winecfg", "-v", "win10"], WINEDLLOVERRIDES=_NO_DIALOGS).check_returncode()
         # Code built by Rust needs this part of Windows, which Wine 8 lacks.

@@ -17,12 +17,17 @@ from symgraph.environment.prefix import (
     standard_libraries,
 )
 from symgraph.environment.python import Python
-from symgraph.environment.site_folders import listed_folders, path_file, site_folders, user_site
+from symgraph.environment.site_folders import (
+    WINDOWS_RUNTIME,
+    listed_folders,
+    path_file,
+    site_folders,
+    user_site,
+)
 
 PLATFORMS = {Format.ELF: "linux", Format.MACHO: "darwin", Format.PE: "win32"}
 _EXECUTABLES = ("bin/python3", "bin/python", "bin/pypy3", "python.exe", "Scripts/python.exe")
 _VERSION_TAG = re.compile(r"\.(?:cpython-|cp)(\d)(\d+)(t?)[^./]*\.(?:so|pyd)$")
-_WINDOWS_RUNTIME = re.compile(r"python(\d)(\d+)(t?)\.dll")
 _WINDOWS_MACHINES = {"x86_64": "win_amd64", "aarch64": "win_arm64", "i686": "win32"}
 
 Version = tuple[int, int]
@@ -50,7 +55,7 @@ def find_python(
     if name is None and "Scripts" in filesystem.entries(prefix):
         # A Windows virtual environment away from its base has the version only in its settings.
         numbers = (config.get("version") or config.get("version_info", "")).split(".")
-        name = _WINDOWS_RUNTIME.fullmatch(f"python{''.join(numbers[:2])}.dll")
+        name = WINDOWS_RUNTIME.fullmatch(f"python{''.join(numbers[:2])}.dll")
     if name is None:
         return None
     version = (int(name[1]), int(name[2]))
@@ -60,23 +65,27 @@ def find_python(
     target = binary.for_target(default).target if binary else default
     shares_base = base == prefix or config.get("include-system-site-packages", "").lower() == "true"
 
-    if name.re is _WINDOWS_RUNTIME:
+    if name.re is WINDOWS_RUNTIME:
         # A virtual environment's python.exe only launches the base's.
         has_base = name[0] in filesystem.entries(base)
         executable = find_executable(base, filesystem) if has_base else None
     embedded = path_file(base, filesystem)
     home = "" if embedded or not binary else variables.get("PYTHONHOME", "")
-    moved = filesystem.locate(home if name.re is _WINDOWS_RUNTIME else home.partition(":")[0])
+    moved = filesystem.locate(home if name.re is WINDOWS_RUNTIME else home.partition(":")[0])
     is_moved = bool(home) and _has_standard_library(moved, name, filesystem)
-    sites = site_folders(prefix, name[0], filesystem) if base != prefix else []
+    sites = site_folders(prefix, name[0], variables, filesystem) if base != prefix else []
     base = (filesystem.real(moved) or base) if is_moved else base
     own = user_site(base, name[0], target.machine, variables, filesystem) if shares_base else None
     if shares_base:
-        sites += [*filter(None, [own]), *site_folders(base, name[0], filesystem)]
-    if embedded:
-        listed, imports_site = listed_folders(embedded, filesystem)
-        sites, own = ([*listed, *sites], own) if imports_site else (listed, None)
+        sites += [*filter(None, [own]), *site_folders(base, name[0], variables, filesystem)]
     library_folders = _existing(_library_folders(base, name), filesystem)
+    listed: tuple[str, ...] = ()
+    if embedded:
+        written, imports_site = listed_folders(embedded, filesystem)
+        listed = _existing(written, filesystem)
+        library_folders = tuple(folder for folder in library_folders if folder in listed)
+        listed = tuple(folder for folder in listed if folder not in library_folders)
+        sites, own = (sites, own) if imports_site else ([], None)
     suffixes = extension_suffixes(
         version, target, name[3], _own_suffix(library_folders, filesystem)
     )
@@ -88,7 +97,8 @@ def find_python(
         prefix=prefix,
         base_prefix=base,
         library_folders=library_folders,
-        site_folders=_existing(sites, filesystem),
+        site_folders=_existing([*listed, *sites], filesystem),
+        only_listed=frozenset(listed).difference(_existing(sites, filesystem)),
         user_site=own,
         extension_suffixes=suffixes,
         is_isolated=embedded is not None,
@@ -122,8 +132,8 @@ def base_prefix(prefix: str, filesystem: FileSystem) -> str:
     if home is None:
         return prefix
     linked = filesystem.real(find_executable(prefix, filesystem) or prefix)
-    copied_from = os.path.join(filesystem.locate(home), "python3")
-    bases = (prefix_of_interpreter(path, filesystem) for path in (linked, copied_from) if path)
+    originals = (os.path.join(filesystem.locate(home), name) for name in ("python3", "python.exe"))
+    bases = (prefix_of_interpreter(path, filesystem) for path in (linked, *originals) if path)
     return next((base for base in bases if base and base != prefix), prefix)
 
 
@@ -183,7 +193,7 @@ def _versioned_name(
 ) -> re.Match[str] | None:
     """The version as a folder or the runtime's name spells it: `python3.12`, `python312.dll`."""
     if runtime := next(
-        filter(None, map(_WINDOWS_RUNTIME.fullmatch, filesystem.entries(base))), None
+        filter(None, map(WINDOWS_RUNTIME.fullmatch, filesystem.entries(base))), None
     ):
         return runtime
     lib = filesystem.entries(os.path.join(prefix, "lib"))
@@ -199,7 +209,7 @@ def _versioned_name(
 
 
 def _library_folders(base: str, name: re.Match[str]) -> list[str]:
-    if name.re is _WINDOWS_RUNTIME:
+    if name.re is WINDOWS_RUNTIME:
         layouts = ("DLLs", "Lib", "lib/python", "lib/python/lib-dynload")
         return [os.path.join(base, *layout.split("/")) for layout in layouts]
     roots = [os.path.join(base, lib, name[0]) for lib in ("lib", "lib64")]

@@ -19,7 +19,8 @@ def is_managed_prefix(folder: str, filesystem: FileSystem) -> bool:
 
 def standard_libraries(prefix: str, filesystem: FileSystem) -> list[str]:
     """The folders in `prefix` that hold Python's standard library."""
-    candidates = [os.path.join(prefix, "Lib")] + [
+    # The second is conda-forge's on Windows, from Python 3.15.
+    candidates = [os.path.join(prefix, "Lib"), os.path.join(prefix, "lib", "python")] + [
         os.path.join(prefix, lib, name)
         for lib in ("lib", "lib64")
         for name, entry in filesystem.entries(os.path.join(prefix, lib)).items()

@@ -18,10 +18,12 @@ class Python:
     library_folders: tuple[str, ...]
     """The standard library and its folder of extension modules, if they are there."""
     site_folders: tuple[str, ...]
-    """The folders whose `.pth` files are read, in the order of `sys.path`."""
+    """The folders of installed packages, in the order of `sys.path`."""
     extension_suffixes: tuple[str, ...]
     user_site: str | None = None
     """The one among them that is in the user's home folder."""
+    only_listed: frozenset[str] = frozenset()
+    """Those among them that only a `._pth` file names. Their `.pth` files are not read."""
     is_isolated: bool = False
     """A `._pth` file makes it ignore PYTHONPATH and PYTHONHOME."""
     empty_home: str | None = None

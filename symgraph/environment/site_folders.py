@@ -6,13 +6,16 @@ from collections.abc import Mapping
 
 from symgraph.environment.filesystem import FileSystem
 
+WINDOWS_RUNTIME = re.compile(r"python(\d)(\d+)(t?)\.dll")
 _CONDA_RECORD = re.compile(r"python-\d.*\.json")
 _DECLARED_SITE = re.compile(r'"python_site_packages_path":\s*"([^"\\]+)"')
 _FRAMEWORK = re.compile(r"\.framework/Versions/(\d+\.\d+)$")
 _WINDOWS_VARIANTS = {"aarch64": "-arm64", "i686": "-32"}
 
 
-def site_folders(prefix: str, name: str, filesystem: FileSystem) -> list[str]:
+def site_folders(
+    prefix: str, name: str, variables: Mapping[str, str], filesystem: FileSystem
+) -> list[str]:
     """Those that it may have. `name` is that of the standard library's folder."""
     layouts = [
         f"lib64/{name}/site-packages",
@@ -22,7 +25,7 @@ def site_folders(prefix: str, name: str, filesystem: FileSystem) -> list[str]:
         f"local/lib/{name}/dist-packages",
         "lib/python3/dist-packages",
     ]
-    if _is_fedoras(prefix, name, filesystem):
+    if _adds_usr_local(prefix, name, variables, filesystem):
         layouts[:0] = (f"local/{layout}" for layout in layouts[:2])
     layouts[:0] = _declared_to_conda(prefix, filesystem)
     return [os.path.join(prefix, *layout.split("/")) for layout in layouts]
@@ -32,7 +35,7 @@ def user_site(
     base: str, name: str, machine: str, variables: Mapping[str, str], filesystem: FileSystem
 ) -> str | None:
     """`name` is that of the standard library's folder, or on Windows of the runtime's DLL."""
-    if variables.get("PYTHONNOUSERSITE", "0") not in ("", "0"):
+    if _refuses_user_site(variables):
         return None
     if name.endswith(".dll"):
         version = name.removesuffix(".dll").capitalize() + _WINDOWS_VARIANTS.get(machine, "")
@@ -50,10 +53,11 @@ def user_site(
 
 def path_file(prefix: str, filesystem: FileSystem) -> str | None:
     """The `._pth` file of an embedded Python, which replaces its whole search path."""
-    names = (name for name in filesystem.entries(prefix) if name.endswith("._pth"))
+    entries = filesystem.entries(prefix)
     # The one named after the DLL goes before the one named after the program.
-    found = max((name for name in names if name.startswith("python")), key=len, default=None)
-    return found and os.path.join(prefix, found)
+    stems = [name.removesuffix(".dll") for name in entries if WINDOWS_RUNTIME.fullmatch(name)]
+    names = (f"{stem}._pth" for stem in (*stems, "python"))
+    return next((os.path.join(prefix, name) for name in names if name in entries), None)
 
 
 def listed_folders(file: str, filesystem: FileSystem) -> tuple[list[str], bool]:
@@ -66,9 +70,16 @@ def listed_folders(file: str, filesystem: FileSystem) -> tuple[list[str], bool]:
     return [*filter(filesystem.is_dir, folders)], "import site" in lines
 
 
-def _is_fedoras(prefix: str, name: str, filesystem: FileSystem) -> bool:
-    """Its `site` adds /usr/local, except while a package is being built."""
-    if os.path.basename(prefix) != "usr":
+def _refuses_user_site(variables: Mapping[str, str]) -> bool:
+    return variables.get("PYTHONNOUSERSITE", "0") not in ("", "0")
+
+
+def _adds_usr_local(
+    prefix: str, name: str, variables: Mapping[str, str], filesystem: FileSystem
+) -> bool:
+    """Fedora's `site` does, unless the user's site folder is off or a package is being built."""
+    is_off = _refuses_user_site(variables) or "RPM_BUILD_ROOT" in variables
+    if is_off or os.path.basename(prefix) != "usr":
         return False
     files = (os.path.join(prefix, lib, name, "site.py") for lib in ("lib64", "lib"))
     return any("RPM_BUILD_ROOT" in filesystem.text_or_nothing(file) for file in files)

@@ -47,6 +47,37 @@ def test_only_fedora_puts_usr_local_first(tmp_path, site, count):
     assert [*found.site_folders] == [f"{tmp_path}/usr/{folder}" for folder in folders[-count:]]
 
 
+@pytest.mark.parametrize("variable", ["PYTHONNOUSERSITE", "RPM_BUILD_ROOT"])
+def test_fedora_leaves_out_usr_local_with(tmp_path, variable):
+    files = {"lib/python3.12/site.py": "RPM_BUILD_ROOT", "local/lib/python3.12/site-packages/a": ""}
+    assert python(tmp_path / "usr", files).site_folders
+    assert not python(tmp_path / "usr", files, **{variable: "1"}).site_folders
+
+
+def test_a_windows_venv_finds_a_base_with_condas_newer_layout(tmp_path):
+    base, standard = tmp_path / "base", "lib/python"
+    files = ("python.exe", "python315.dll", f"{standard}/os.py", f"{standard}/lib-dynload/a.pyd")
+    python(base, dict.fromkeys(files, ""))
+    found = python(tmp_path / "env", {"pyvenv.cfg": f"home = {base}", "Scripts/python.exe": ""})
+    assert found.library_folders == (f"{base}/{standard}", f"{base}/{standard}/lib-dynload")
+
+
+@pytest.mark.parametrize(
+    ("lists", "library", "sites"),
+    [
+        ({"python39._pth": "a"}, ["Lib"], ["Lib/site-packages"]),
+        ({"python._pth": "a\nLib"}, ["Lib"], ["a"]),
+        ({"python._pth": "a", "python311._pth": "b\nimport site"}, [], ["b", "Lib/site-packages"]),
+    ],
+)
+def test_only_a_pythons_own_path_file_counts(tmp_path, lists, library, sites):
+    files = dict.fromkeys(("python311.dll", "a/m.py", "b/m.py", "Lib/site-packages/m.py"), "")
+    found = python(tmp_path, files | lists)
+    assert [*found.library_folders] == [f"{tmp_path}/{folder}" for folder in library]
+    assert [*found.site_folders] == [f"{tmp_path}/{folder}" for folder in sites]
+    assert found.only_listed == {f"{tmp_path}/{folder}" for folder in sites if folder in "ab"}
+
+
 def test_a_framework_build_has_its_user_site_in_library(tmp_path):
     (site := tmp_path / "Library/Python/3.12/lib/python/site-packages").mkdir(parents=True)
     prefix = tmp_path / "Python.framework/Versions/3.12"

@@ -35,6 +35,7 @@ from symgraph.loader.windows.search import (
 from symgraph.model.text import dotted
 
 AT_FIRST_CALL = "loaded at the first call"
+_STABLE_ABIS = ("python3.dll", "python3t.dll")
 
 
 class WindowsLoad(PendingLoad):
@@ -122,7 +123,7 @@ class WindowsLoad(PendingLoad):
             return Link(dependency, None, ASSUMED)
         if name in self.loaded:
             return Link(dependency, self.loaded[name], ALREADY_LOADED)
-        no_python = not self._program and (name == "python3.dll" or PYTHON_DLL.fullmatch(name))
+        no_python = not self._program and (name in _STABLE_ABIS or PYTHON_DLL.fullmatch(name))
         if no_python or system.KNOWN_DLLS.match(name):
             return Link(dependency, None, ASSUMED)
         return None

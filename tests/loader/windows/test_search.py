@@ -157,3 +157,9 @@ def test_arm_runs_intel_programs_but_not_the_reverse(tmp_path):
     intel, arm = dll(tmp_path / "intel.exe"), dll(tmp_path / "arm.exe", machine="arm64")
     assert loader(replace(WINDOWS, machine="aarch64")).start(str(intel))[1].error is None
     assert loader(WINDOWS).start(str(arm))[1].error == "%1 is not a valid Win32 application"
+
+
+@pytest.mark.parametrize("name", ["python3.dll", "python3t.dll", "python315t.dll"])
+def test_without_a_program_pythons_own_dlls_count_as_present(tmp_path, name):
+    module = dll(tmp_path / "m.pyd", ["PyModExport_m"], {name: ["PyList_New"]})
+    assert start(WINDOWS).open(str(module)).error is None
