@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -85,14 +86,18 @@ def check_venv(folder):
     site = (PROJECT, _dependencies(folder))
     for flags in ([], ["--system-site-packages"]):
         python.run("-m", "venv", "--clear", "--without-pip", *flags, on_drive(venv))
+        shutil.copy(python.prefix / "ucrtbase.dll", venv / "Scripts")  # Wine's own is turned off
         command = [on_drive(venv / "Scripts/python.exe"), "-c", "import numpy"]
         start = f"import subprocess; raise SystemExit(subprocess.call({command}))"
-        works = python.run("-c", start, path=python.activated).returncode == 0
+        real = python.run("-c", start, path=python.activated)
         load = ("load", "numpy", "--prefix", on_drive(venv), "--format=json", "-e", "PYTHONPATH=")
         done = python.run("-m", "symgraph", *load, path=python.activated, site=site)
         error = json.loads(done.stdout)["steps"][0]["error"] if done.stdout else done.stderr
-        agrees = works == bool(flags) and error == (None if works else "No module named 'numpy'")
-        yield agrees, f"`import numpy` in a venv {flags}: {error or 'works'}"
+        agrees = error in real.stderr if error else real.returncode == 0
+        yield (
+            agrees and bool(error) != bool(flags),
+            f"`import numpy` in a venv {flags}: {error or 'works'}",
+        )
 
 
 def _dependencies(folder):
