@@ -182,6 +182,7 @@ def test_a_forwarder_behind_a_delay_load_needs_activation(windows):
     (finding,) = problems("scan", windows, "-e", "PATH=C:\\Windows")
     assert (finding["severity"], finding["cause"]["kind"]) == ("warning", "not-activated")
     assert "0xc06d007f (omp.dll)" in finding["loader_message"]
+    assert "Computing with MKL crashes" in finding["message"]
 
     dll(folder / "unused.dll", imports={"absent.dll": ["f"]})
     write(log := windows / "log", "Windows fatal exception: code 0xc06d007f")

@@ -37,7 +37,7 @@ class Hosts:
                 linked = linked if plugin.is_linked else hosts
                 if host := max(linked, key=lambda h: _nearness(h, file), default=None):
                     run = self._open(file, self._runs[host][0])
-                    yield replace(run, action=plugin.task)
+                    yield replace(run, action=plugin.task, is_task=True)
 
     def best_try(self, file: NativeFile, alone: Run) -> Run:
         """`alone` is the try after its package's import. If that fails, its host may do better."""

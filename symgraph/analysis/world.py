@@ -38,6 +38,8 @@ class Run:
     session: PythonSession | None = None
     steps: tuple[Step, ...] = ()
     before: "Run | None" = None
+    is_task: bool = False
+    """The action uses the code that it loads, as computing does, and importing may not."""
 
     def then(self, step: Step) -> "Run":
         session = self.session.fork() if self.session else None
@@ -68,6 +70,7 @@ class Run:
             action=action,
             name=os.path.basename(step.name),
             before=self,
+            is_task=False,
             **changes,
         )
 

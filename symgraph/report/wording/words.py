@@ -152,6 +152,8 @@ class Words:
             return _LOGGED if self.is_logged else "symgraph found no code that loads it."
         if not failed.is_fatal and failed.failure.requester is None:
             return f"It is named in {self.loader.PRELOAD}, and the loader continues without it."
+        if not failed.is_fatal and failed.run.is_task:
+            return f"{action} crashes when it reaches that code."
         if not failed.is_fatal:
             return f"{action} works for now, but can fail when that code is used."
         if load.swallowed:
