@@ -4,8 +4,8 @@ import os
 
 from symgraph.model.text import count
 
-MAX_SCANS, MAX_SCANS_FOR_ONE = 40, 16
-MAX_MINUTES, MAX_MINUTES_FOR_ONE = 5, 3
+MAX_SCANS, MAX_SCANS_IN_A_TURN = 40, 12
+MAX_MINUTES, MAX_MINUTES_IN_A_TURN = 5, 2
 """Of processor time: a slow download or a busy machine must not change the plan."""
 
 
@@ -14,24 +14,24 @@ class OutOfBudgetError(Exception):
 
 
 class Budget:
-    """Each finding has a share, so that one with no fix leaves a turn for the others."""
+    """Each way to search gets a turn, so that one that leads nowhere leaves some for the others."""
 
     def __init__(self) -> None:
         self._scans = 0
         self._start = _minutes()
-        self.start_finding()
+        self.start_turn()
 
-    def start_finding(self) -> None:
-        self._scans_before, self._finding_start = self._scans, _minutes()
+    def start_turn(self) -> None:
+        self._scans_before, self._turn_start = self._scans, _minutes()
 
     def check_time(self) -> None:
-        for start, most in ((self._start, MAX_MINUTES), (self._finding_start, MAX_MINUTES_FOR_ONE)):
+        for start, most in ((self._start, MAX_MINUTES), (self._turn_start, MAX_MINUTES_IN_A_TURN)):
             if _minutes() - start >= most:
                 raise OutOfBudgetError(f"{most} minutes of processor time")
 
     def spend_scan(self) -> None:
         self.check_time()
-        for before, most in ((0, MAX_SCANS), (self._scans_before, MAX_SCANS_FOR_ONE)):
+        for before, most in ((0, MAX_SCANS), (self._scans_before, MAX_SCANS_IN_A_TURN)):
             if self._scans - before >= most:
                 raise OutOfBudgetError(count(most, "simulation"))
         self._scans += 1

@@ -1,6 +1,6 @@
 """Makes one plan for all the findings of an environment."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,7 +9,6 @@ from symgraph.model.action import Action, ActionKind
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.plan import Plan
 from symgraph.repair import proposals
-from symgraph.repair.budget import OutOfBudgetError
 from symgraph.repair.indexes.release import FetchError
 from symgraph.repair.search import FindingSearch, Tools
 from symgraph.repair.state import State
@@ -24,7 +23,7 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
         for target in targets:
             for finding in _left_of([target], state):
                 if _left_of([finding], state):
-                    state = _within_budget(FindingSearch(tools, state, finding).run, tools) or state
+                    state = FindingSearch(tools, state, finding).run() or state
         for finding in filter(proposals.needs_host, _left_of(targets, state)):
             ways += _without_the_host(finding, state, tools)
         _check_the_way_back(state, tools)
@@ -49,15 +48,6 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
         interrupted=is_interrupted,
         fetched_bytes=traffic.received,
     )
-
-
-def _within_budget(search: Callable[[], State | None], tools: Tools) -> State | None:
-    tools.prover.budget.start_finding()
-    try:
-        return search()
-    except OutOfBudgetError as limit:
-        tools.sources.catalog.traffic.note(f"The search stopped at its limit of {limit}")
-        return None
 
 
 def _check_the_way_back(state: State, tools: Tools) -> None:
@@ -88,5 +78,5 @@ def _without_the_host(finding: Finding, state: State, tools: Tools) -> Iterator[
     """These are only offered: a headless build has no windows, and the user may need them."""
     search = FindingSearch(tools, state, finding)
     for way in (search.with_conda_packages, search.with_headless_build):
-        if found := _within_budget(way, tools):
+        if found := search.in_turn(way):
             yield actions_for(found.edit.changes[len(state.edit.changes) :], tools.commands)

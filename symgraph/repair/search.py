@@ -5,7 +5,7 @@ solver must change beside it; a variable that works around the cause. The first 
 proves is taken. If an edit only uncovers another problem, that is searched for in its turn.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import TypeVar
@@ -63,7 +63,16 @@ class FindingSearch:
         """States without the problem, and with another."""
 
     def run(self) -> State | None:
-        return next(filter(None, self._fixes()), None)
+        ways = (self._directly, self._alone, self._together, self._indirectly)
+        return _first(map(self.in_turn, ways))
+
+    def in_turn(self, way: Callable[[], State | None]) -> State | None:
+        self._tools.prover.budget.start_turn()
+        try:
+            return self._guarded(way)
+        except OutOfBudgetError as limit:
+            self._tools.sources.catalog.traffic.note(f"A search stopped at its limit of {limit}")
+            return None
 
     def with_conda_packages(self) -> State | None:
         """In place of the libraries that the host lacks."""
@@ -81,29 +90,25 @@ class FindingSearch:
             return None
         return self._finished(self._attempt(Edit((Change(old, None), Change(None, release))))[1])
 
-    def _fixes(self) -> Iterator[State | None]:
-        for way in proposals.direct_ways(self._target, self._packages, self._state.environment):
-            yield self._guarded(partial(self._take, way))
-        packages = [*filter(self._may_change, self._packages)][:_MOST_PACKAGES]
-        for package in packages:
-            yield self._guarded(partial(self._other_release, package, 1))
-        yield self._fewest_changes(packages)
-        yield from map(self._finished, self._leads)
-        yield from map(self._take, proposals.workarounds(self._target))
+    def _directly(self) -> State | None:
+        ways = proposals.direct_ways(self._target, self._packages, self._state.environment)
+        return _first(self._guarded(partial(self._take, way)) for way in ways)
 
-    def _fewest_changes(self, packages: Sequence[Package]) -> State | None:
-        """Another release of one of `packages`, with what the solver changes beside it."""
+    def _alone(self) -> State | None:
+        return _first(self._guarded(partial(self._other_release, p, 1)) for p in self._changeable)
+
+    def _indirectly(self) -> State | None:
+        workarounds = proposals.workarounds(self._target)
+        return _first(map(self._finished, self._leads)) or _first(map(self._take, workarounds))
+
+    def _together(self) -> State | None:
+        """Another release of one package, with as few changes of the solver's as are found."""
         best, most = None, MAX_CHANGES
-        try:
-            for package in packages:
-                search = partial(self._other_release, package, most)
-                if most > 1 and (found := self._guarded(search)):
-                    best = found
-                    best = self._guarded(partial(self._without_the_first, found)) or found
-                    most = len(self._changes_in(best)) - 1
-        except OutOfBudgetError:
-            if best is None:
-                raise
+        for package in self._changeable:
+            search = partial(self._other_release, package, most)
+            if most > 1 and (found := self.in_turn(search)):
+                best = self.in_turn(partial(self._without_the_first, found)) or found
+                most = len(self._changes_in(best)) - 1
         return best
 
     def _without_the_first(self, found: State) -> State | None:
@@ -266,5 +271,13 @@ class FindingSearch:
         return step_for(change, self._tools.commands)
 
     @cached_property
+    def _changeable(self) -> list[Package]:
+        return [*filter(self._may_change, self._packages)][:_MOST_PACKAGES]
+
+    @cached_property
     def _preview(self) -> Preview:
         return Preview(self._target, self._state, self._tools.sources, self._tools.store)
+
+
+def _first(states: Iterable[State | None]) -> State | None:
+    return next(filter(None, states), None)

@@ -146,7 +146,7 @@ def test_pip_over_a_part_of_another_release_is_mended_though_it_only_warns(scene
 @pytest.mark.parametrize(
     ("limit", "value", "message"),
     [
-        ("MAX_SCANS_FOR_ONE", 1, "its limit of 1 simulation."),
+        ("MAX_SCANS_IN_A_TURN", 1, "its limit of 1 simulation."),
         ("MAX_MINUTES", 0, "its limit of 0 minutes of processor time."),
     ],
 )
@@ -156,7 +156,16 @@ def test_a_search_ends_at_its_limit_and_says_so(scene, built, monkeypatch, limit
     monkeypatch.setattr(budget, limit, value)
     said = run("fix", scene.root).stdout
     assert message in said
-    assert ("tried: core 2.0: another problem" in said) == bool(value)
+    assert ("tried: core 2.0" in said) == bool(value)
+
+
+def test_a_way_that_leads_nowhere_leaves_a_turn_for_the_next(scene, built, monkeypatch):
+    files = {"second/__init__.py": "from . import _e", "second/_e.so": built["fresh"]["user"]}
+    scene.skewed().install(scene.publish("second", "1.0", files, ["core"]))
+    scene.user("2.0", "fresh", ["core", "helper"])
+    scene.publish("helper", "1.0", {"helper.py": ""})
+    monkeypatch.setattr(budget, "MAX_SCANS_IN_A_TURN", 1)
+    assert scene.changes() == [("install", "user", "2.0"), ("install", "helper", "1.0")]
 
 
 @pytest.mark.parametrize(
