@@ -33,9 +33,9 @@ def check(session):
 
 @nox.session
 def browser(session):
-    """Drive the HTML page in the Chromium on PATH."""
-    session.install("-e", ".[test]")
-    session.run("pytest", "-q", "-m", "browser", *session.posargs)
+    """Drive the HTML page in the Chromium and the Firefox on PATH. For one, add `-- -k NAME`."""
+    session.install("-e", ".[browser]")
+    session.run("pytest", "-q", "-m", "browser", "tests/browser", *session.posargs)
 
 
 @nox.session(python="/usr/bin/python3")

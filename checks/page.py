@@ -2,8 +2,8 @@
 
     python -m checks.page FOLDER [--picture docs/images/page.svg]
 
-It needs chromium, and for the picture pdftocairo (poppler-utils) and the Inter font. Environments
-that are not in FOLDER yet are built as for checks.cases.
+It needs the `browser` extra and chromium. The picture needs pdftocairo (poppler-utils) and the
+Inter font. Environments that are not in FOLDER yet are built as for checks.cases.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from checks.case_recipes import build
-from tests.browser.chromium import chromium
+from tests.browser.browsers import chromium
 
 MOST_BYTES = 2_000_000
 SHOWN_PREFIX = "/opt/conda/envs/vision"
@@ -54,7 +54,7 @@ def measure(browser, file):
     steps = {
         "open": [None, ".card"],
         "first symbol search": ["at::Tensor", "nav a[href^='#symbol']"],
-        "show a library": ["#node/0", "h1.code ~ figure .card"],
+        "show a symbol": ["#symbol/malloc", ".title-row ~ figure .card"],
     }
     times, errors = {name: [] for name in steps}, []
     for _ in range(5):
@@ -91,8 +91,8 @@ def draw(browser, env, file, picture):
     page.goto(file.as_uri())
     page.wait_for_selector(".card")
     page.evaluate(RENAME, [str(env), SHOWN_PREFIX])
-    fix = page.locator(".fix").bounding_box()
-    height = round(fix["y"] + fix["height"] + 15)
+    message = page.locator(".message").bounding_box()
+    height = round(message["y"] + message["height"] + 15)
     pdf = file.with_suffix(".pdf")
     page.pdf(path=pdf, width=f"{WIDTH}px", height=f"{height}px", print_background=True)
     svg = subprocess.check_output(["pdftocairo", "-svg", "-l", "1", pdf, "-"], text=True)
@@ -122,7 +122,8 @@ def main():
     parser.add_argument("--picture", type=Path, help="draw the picture, and measure nothing")
     arguments = parser.parse_args()
     env = build(arguments.folder, "torchvision_skew" if arguments.picture else "healthy_conda")
-    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+    with tempfile.TemporaryDirectory() as scratch, chromium() as tab:
+        browser = tab.page.context.browser
         file = export(env / "env", Path(scratch, "page.html"))
         if arguments.picture:
             draw(browser, env / "env", file, arguments.picture)

@@ -17,13 +17,14 @@ from symgraph.model.options import Options
 def command(old: str, new: str, options: Options, output: Output) -> None:
     """Show what differs from OLD to NEW: findings, packages, symbols and where libraries resolve.
 
-    Each is an environment, or a report that `symgraph scan -o FILE.json` saved on any machine.
-    Only findings that are new count for the exit status.
+    Each is an environment, or a file from any machine: the report of `symgraph scan -o FILE.json`,
+    or the page of `symgraph graph -o FILE.html`. Only new findings count for the exit status.
 
     \b
     Examples:
       symgraph diff envs/works envs/fails
       symgraph diff laptop.json $CONDA_PREFIX
+      symgraph diff $CONDA_PREFIX report.html
     """
     from symgraph.queries.diff.query import diff
 

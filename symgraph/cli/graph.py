@@ -50,7 +50,8 @@ def command(
 ) -> None:
     """Write the graph of what needs what under PATH, with the findings marked.
 
-    PATH is as for scan. The HTML page is one file that works offline.
+    PATH is as for scan. The HTML page is one file that works offline. Attach it to a bug report:
+    `symgraph diff` can compare it with another environment.
 
     \b
     Examples:
@@ -62,23 +63,24 @@ def command(
     if paths and steps:
         raise click.UsageError("--load takes the place of PATH. Name the environment with -p.")
 
-    from symgraph.queries.graph import View, picture
+    from symgraph.queries.graph import Request, View, pictured
     from symgraph.report.graph import data, drawing, html
 
     view = View(focus=focus, depth=depth, symbols=symbols, by_package=by == "package")
-    result = picture(paths, steps, options, view, output.gate)
-    if not paths and not steps:
-        name_default_environment(result.report, options)
-    text = {
+    render = {
         "html": html.page,
         "svg": drawing.svg,
         "dot": drawing.dot,
         "graphml": data.graphml,
         "json": data.node_link,
-    }[chosen](result)
+    }[chosen]
+    with pictured(Request(options, output.gate, view, paths, steps)) as picture:
+        if not paths and not steps:
+            name_default_environment(picture.report, options)
+        text = render(picture)
     with opened(output.file) as stream:
         stream.buffer.write(text.encode())  # each format is UTF-8, whatever the terminal's is
-    output.exit(result.report)
+    output.exit(picture.report)
 
 
 def _format_of(file: str | None) -> str:

@@ -86,14 +86,14 @@ def _report(
             output.finish(report)
         if verdict is None:
             raise SymgraphError("no process could be replayed, so there is no page")
-        from symgraph.queries.graph import picture_of_run
+        from symgraph.queries.graph import Request, picture_of_run
         from symgraph.report.graph import html
 
-        report = output.gate.apply(report)
-        page = html.page(picture_of_run(verdict, report))
+        picture = picture_of_run(verdict, report, Request(options, output.gate))
+        page = html.page(picture)
         with opened(output.file) as stream:
             stream.buffer.write(page.encode())
-        output.exit(report)
+        output.exit(picture.report)
 
 
 def _format_of(output: Output) -> str:

@@ -1,8 +1,9 @@
 """The graph of an environment or a process, narrowed to what was asked about."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -18,10 +19,10 @@ from symgraph.model.report import Report
 from symgraph.model.text import count
 from symgraph.queries.gate import Gate
 from symgraph.queries.graph_builder import Graph, build_graph
-from symgraph.queries.load import followed
+from symgraph.queries.load import followed, load_report
 from symgraph.queries.program_verdict import verdict_on_steps
 from symgraph.queries.reports import Verdict
-from symgraph.queries.scan import surveyed
+from symgraph.queries.scan import scan_report, surveyed
 from symgraph.queries.why.search import symbols_named
 
 MOST_SYMBOLS = 2000
@@ -40,47 +41,70 @@ class View:
 
 
 @dataclass(frozen=True)
+class Request:
+    """How a picture was asked for."""
+
+    options: Options
+    gate: Gate
+    view: View = field(default_factory=View)
+    paths: Sequence[str] = ()
+    steps: Sequence[str] = ()
+    """If there are any, it is of one process that takes them, and not of a scan of `paths`."""
+
+
+@dataclass(frozen=True)
 class Picture:
-    """A graph, with the findings that concern it."""
-
     graph: Graph
+    paths: frozenset[str]
+    """Of the files in the graph, also if they are folded into packages."""
     report: Report
-    host: Mapping[str, str]
+    """With only the findings that concern the graph."""
+    whole: Report
+    """As `scan`, `load` or `run` gives it, with nothing ignored."""
+    request: Request
+    verdict: Verdict
 
 
-def picture(
-    paths: Sequence[str], steps: Sequence[str], options: Options, view: View, gate: Gate
-) -> Picture:
-    """Of one process that takes `steps`, or if there are none of a scan of `paths`."""
-    if steps:
-        with followed(steps, options) as (_, evidence):
-            return _picture(verdict_on_steps(evidence), view, gate)
-    with surveyed(paths, options) as evidence:
-        if paths and all(map(evidence.environment.filesystem.is_file, paths)) and not view.focus:
-            view = replace(view, focus=[file.path for file in evidence.files])
-        return _picture(Verdict(evidence), view, gate)
+@contextmanager
+def pictured(request: Request) -> Iterator[Picture]:
+    """The environment stays open meanwhile, since the page asks more of it."""
+    if request.steps:
+        with followed(request.steps, request.options) as (run, evidence):
+            yield _picture(verdict_on_steps(evidence), load_report(run, evidence), request)
+        return
+    with surveyed(request.paths, request.options) as evidence:
+        verdict = Verdict(evidence)
+        yield _picture(verdict, scan_report(evidence, verdict), request)
 
 
-def picture_of_run(verdict: Verdict, report: Report) -> Picture:
-    """Of one process of a real run. `report` may have findings from others too."""
+def picture_of_run(verdict: Verdict, whole: Report, request: Request) -> Picture:
+    """Of one process of a real run. `whole` may have findings from others too."""
+    report = request.gate.apply(whole)
     ids = {finding.id for finding in report.findings}
     graph = build_graph(verdict, [finding for finding in verdict.findings if finding.id in ids])
-    return Picture(graph, report, verdict.evidence.world.loader.describe())
+    return Picture(graph, frozenset(graph), report, whole, request, verdict)
 
 
-def _picture(verdict: Verdict, view: View, gate: Gate) -> Picture:
-    evidence = verdict.evidence
-    report = gate.apply(Report(**verdict.report_fields()))
-    graph = build_graph(verdict, report.findings)
-    if view.focus or view.depth is not None:
-        graph = _around(graph, view.focus, view.depth)
+def _picture(verdict: Verdict, whole: Report, request: Request) -> Picture:
+    view, findings = request.view, request.gate.filter(verdict.findings)
+    graph = build_graph(verdict, findings)
+    focus = view.focus or _files_named(request.paths, verdict.evidence)
+    if focus or view.depth is not None:
+        graph = _around(graph, focus, view.depth)
     if view.symbols is not None:
-        graph = _with_symbols(graph, view.symbols, evidence)
+        graph = _with_symbols(graph, view.symbols, verdict.evidence)
+    paths = frozenset(graph)
     if view.by_package:
         graph = _by_package(graph)
     shown = {key for _, node in graph.nodes(data=True) for key in node["findings"]}
-    findings = tuple(each for each in report.findings if each.id in shown or not each.path)
-    return Picture(graph, replace(report, findings=findings), evidence.world.loader.describe())
+    findings = tuple(each for each in findings if each.id in shown or not each.path)
+    return Picture(graph, paths, replace(whole, findings=findings), whole, request, verdict)
+
+
+def _files_named(paths: Sequence[str], evidence: Evidence) -> list[str]:
+    """If only files were named, they are the focus."""
+    are_files = paths and all(map(evidence.environment.filesystem.is_file, paths))
+    return [file.path for file in evidence.files] if are_files else []
 
 
 def _around(graph: Graph, focus: Sequence[str], depth: int | None) -> Graph:

@@ -40,20 +40,27 @@ _Links = Mapping[Image, tuple[Link, ...]]
 
 def build_graph(verdict: Verdict, findings: Sequence[Finding]) -> Graph:
     """`findings` come worst first."""
-    import networkx as nx  # slow, and most reports are never asked for their graph
-
-    builder = _Builder(verdict.evidence, nx.MultiDiGraph(entries={}))
+    builder = _Builder(verdict.evidence)
     builder.add_files()
     for finding in findings:
         builder.add_finding(finding, [each.symptom for each in verdict.behind(finding)])
     return builder.graph
 
 
+def graph_of_part(verdict: Verdict, part: Finding) -> Graph:
+    """Only what one part of a joined finding adds to the graph."""
+    builder = _Builder(verdict.evidence)
+    builder.add_finding(part, [each.symptom for each in verdict.behind(part)])
+    return builder.graph
+
+
 class _Builder:
-    def __init__(self, evidence: Evidence, graph: Graph) -> None:
+    def __init__(self, evidence: Evidence) -> None:
+        import networkx as nx  # slow, and most reports are never asked for their graph
+
         self._evidence = evidence
         self._environment = evidence.environment
-        self.graph = graph
+        self.graph: Graph = nx.MultiDiGraph(entries={})
         self._refusals: dict[NativeFile, list[NativeFile]] = defaultdict(list)
         for failure in (fault.failure for fault in evidence.failed_loads):
             if isinstance(failure, FileRefused) and failure.requester:

@@ -1,6 +1,7 @@
 """Two environments, live or saved."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -87,3 +88,68 @@ def test_an_unfit_report_is_refused_by_name(sides, tmp_path, change, cause):
     result = run("diff", tmp_path / "bad.json", sides["new.json"])
     assert result.exit_code == 2
     assert f"bad.json: {cause}" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def page(sides):
+    return run("graph", sides["new"], "--format=html").stdout
+
+
+@pytest.mark.parametrize(
+    "options", [[], ["--focus=core", "--depth=0"], ["--by=package", "--ignore=undefined-symbol"]]
+)
+def test_a_page_gives_what_the_json_report_gives(sides, tmp_path, options):
+    saved = tmp_path / "saved"
+    run("scan", sides["new"], "--format=json", "-o", saved)
+    expected = report("diff", sides["old.json"], saved)
+    run("graph", sides["new"], "--format=html", "-o", saved, *options)
+    assert report("diff", sides["old.json"], saved) == expected
+    assert expected["findings"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_page_is_read_however_it_was_saved(sides, page, tmp_path, encoding):
+    (tmp_path / "page.txt").write_text(page, encoding=encoding, newline="\r\n")
+    assert "Nothing differs." in run("diff", tmp_path / "page.txt", sides["new"]).stdout
+
+
+def test_a_page_serves_as_a_baseline(sides, page, tmp_path):
+    (tmp_path / "page.html").write_text(page, encoding="utf-8")
+    assert report("scan", sides["new"], "--baseline", tmp_path / "page.html")["findings"] == []
+
+
+def without_report(page):
+    return re.sub('<script id="report-data".*', "", page)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda page: page[:1000], "is a page whose end is missing"),
+        (lambda page: page[:-100], "is a page whose end is missing"),
+        (lambda page: page[:-200] + page[-196:], "is a damaged page"),
+        (lambda page: page[:-200] + "é" + page[-199:], "is a damaged page"),
+        (without_report, "is a damaged page: its report is missing"),
+        (
+            lambda page: re.sub('<meta name="generator".*', "", without_report(page)),
+            "is a page of an older symgraph",
+        ),
+        (lambda _: "<html><title>Sign in</title></html>", "is neither a JSON report nor a page"),
+    ],
+)
+def test_an_unfit_page_is_refused_by_name(sides, page, tmp_path, change, cause):
+    (tmp_path / "bad.html").write_text(change(page), encoding="utf-8")
+    result = run("diff", tmp_path / "bad.html", sides["new.json"])
+    assert result.exit_code == 2
+    assert f"bad.html: {cause}" in result.stderr
+
+
+def test_a_page_of_one_process_is_refused(sides, tmp_path):
+    run("graph", "-p", sides["new"], "--load=app", "-o", tmp_path / "one.html")
+    assert "but of one process" in run("diff", tmp_path / "one.html", sides["new"]).stderr
+
+
+def test_a_page_that_unpacks_to_too_much_is_refused(sides, page, tmp_path, monkeypatch):
+    monkeypatch.setattr("symgraph.queries.saved.MOST_REPORT_BYTES", 100)
+    (tmp_path / "big.html").write_text(page, encoding="utf-8")
+    assert "holds a report of more than" in run("diff", tmp_path / "big.html", sides["new"]).stderr

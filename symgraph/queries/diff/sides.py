@@ -89,7 +89,8 @@ def open_side(path: str, options: Options) -> Iterator[Side]:
 def _saved_scan(path: str) -> ScanReport:
     saved = read_report(path)
     if "libraries" not in saved or "packages" not in saved:
-        raise SymgraphError(f"{path}: is not the report of a scan. {HOW_TO_SAVE}")
+        what = ", but of one process" if "loaded" in saved or "processes" in saved else ""
+        raise SymgraphError(f"{path}: is not the report of a scan{what}. {HOW_TO_SAVE}")
     summary = typed(
         saved.get("summary", {}), dict[str, Any], damaged := f"{path}: is a damaged report"
     )

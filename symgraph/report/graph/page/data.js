@@ -1,4 +1,5 @@
-// The graph, unpacked and cross-linked, and the search through it.
+// The graph, unpacked and cross-linked. Each thing gets an address that is made of its name,
+// so that it means the same in the next page of this environment.
 
 const SEVERITIES = ["error", "warning", "note"];
 
@@ -14,27 +15,57 @@ const graph = await unpack("graph-data");
 const { nodes, edges, findings } = graph;
 const findingById = new Map(findings.map((finding) => [finding.id, finding]));
 
-findings.forEach((finding, index) => Object.assign(finding, { index, href: `#finding/${index}` }));
-nodes.forEach((node, index) => {
-  Object.assign(node, { index, href: `#node/${index}`, out: [], in: [], owner: ownerOf(node) });
-});
+findings.forEach((finding, index) => Object.assign(finding, { index }));
+for (const node of nodes) Object.assign(node, { out: [], in: [], owner: ownerOf(node) });
 edges.forEach((edge, index) => {
   Object.assign(edge, { index, source: nodes[edge.source], target: nodes[edge.target] });
   edge.source.out.push(edge);
   edge.target.in.push(edge);
 });
 
-const ownedFiles = nodes.filter((node) => node.path && node.owner);
-const packages = [...groupBy(ownedFiles, (node) => `${node.owner} ${node.manager}`).values()]
-  .sort((one, other) => one[0].owner.localeCompare(other[0].owner))
-  .map((files, index) => {
-    const { package: name = "the host", version, manager } = files[0];
-    const home = { kind: "package", name, version, manager, files, href: `#package/${index}` };
-    for (const file of files) file.home = home;
-    home.findings = [...new Set(files.flatMap((file) => file.findings))];
-    home.severity = SEVERITIES.find((worst) => files.some((file) => file.severity === worst));
-    return home;
-  });
+const files = nodes.filter((node) => !["package", "symbol"].includes(node.kind));
+const packages = gatherPackages();
+
+const byAddress = new Map();
+giveAddresses("finding", findings, ({ id }) => [id]);
+giveAddresses("file", files, ({ location, path, name }) => [location ?? name, path ?? name]);
+giveAddresses("package", packages, ({ name, version }) => [name, `${name}/${version}`]);
+for (const node of nodes) node.href ??= addressOf("symbol", node.mangled);
+
+/** All that is installed, and the host. With --by package, some are nodes already. */
+function gatherPackages() {
+  const keyOf = (node) => JSON.stringify([node.package, node.version, node.manager]);
+  const folded = nodes.filter((node) => node.kind === "package");
+  const homes = new Map(folded.map((node) => [keyOf(node), node]));
+  const homeOf = (owner) => {
+    const { package: name = "the host", version, manager } = owner;
+    const empty = { kind: "package", name, version, manager, members: [], findings: [] };
+    return homes.get(keyOf(owner)) ?? homes.set(keyOf(owner), empty).get(keyOf(owner));
+  };
+  for (const [name, version, manager] of graph.packages)
+    homeOf({ package: name, version, manager });
+  const owned = files.filter((file) => file.path && file.owner);
+  for (const [home, members] of groupBy(owned, homeOf)) {
+    for (const file of members) file.home = home;
+    const ids = [...new Set(members.flatMap((file) => file.findings))];
+    Object.assign(home, { members, findings: ids, severity: worstOf(members) });
+  }
+  return [...homes.values()].sort((one, other) => one.name.localeCompare(other.name));
+}
+
+function addressOf(kind, name) {
+  return `#${kind}/${encodeURIComponent(name).replace(/%(2F|2B)/g, decodeURIComponent)}`;
+}
+
+/** Each item takes the first of its names that is free. */
+function giveAddresses(kind, items, namesOf) {
+  for (const item of items) {
+    const addresses = namesOf(item).map((name) => addressOf(kind, name));
+    item.href = addresses.find((address) => !byAddress.has(address)) ?? addresses.at(-1);
+    while (byAddress.has(item.href)) item.href += "~";
+    byAddress.set(item.href, item);
+  }
+}
 
 function ownerOf(node) {
   if (node.package) return `${node.package} ${node.version}`;
@@ -44,11 +75,11 @@ function ownerOf(node) {
 /** What is said under a node's name. */
 function caption(node) {
   if (node.kind === "package") {
-    return [node.version, count(node.files.length ?? node.files, "file")]
-      .filter(Boolean)
-      .join(" · ");
+    const total = node.files ?? node.members.length;
+    const parts = [node.version, node.manager, total > 0 && count(total, "file")];
+    return parts.filter(Boolean).join(" · ");
   }
-  const words = { missing: "not there", assumed: "assumed to be there", symbol: "symbol" };
+  const words = { missing: "not found", assumed: "assumed to be there", symbol: "symbol" };
   return node.owner || words[node.kind] || "no package";
 }
 
@@ -56,51 +87,20 @@ function rank(item) {
   return item.severity ? SEVERITIES.indexOf(item.severity) : SEVERITIES.length;
 }
 
+function worstFirst(one, other) {
+  return rank(one) - rank(other);
+}
+
+function worstOf(items) {
+  return SEVERITIES.find((worst) => items.some((item) => item.severity === worst));
+}
+
 /** For each node at the far end of `some` edges, those edges by kind. Faults and heavy use first. */
 function neighbours(some, end) {
   const ties = [...groupBy(some, (edge) => edge[end])].map(([node, own]) => {
-    const tie = { node, ...Object.fromEntries(own.map((edge) => [edge.kind, edge])) };
-    tie.severity = SEVERITIES.find((worst) => own.some((edge) => edge.severity === worst));
-    return tie;
+    const byKind = Object.fromEntries(own.map((edge) => [edge.kind, edge]));
+    return { node, ...byKind, severity: worstOf(own) };
   });
   const weight = (tie) => tie.binding?.count ?? 0;
-  return ties.sort((one, other) => rank(one) - rank(other) || weight(other) - weight(one));
-}
-
-let unpackedSymbols;
-
-/** Unpacked when first asked for. Edges and findings refer to a symbol by its number. */
-function symbols() {
-  return (unpackedSymbols ??= unpack("symbol-data").then((data) => {
-    for (const gaps of [...data.edges, ...data.findings]) {
-      for (let index = 1; index < gaps.length; index++) gaps[index] += gaps[index - 1];
-    }
-    data.plain = data.names.map((name, number) => data.demangled[number] || name);
-    return data;
-  }));
-}
-
-/** The items whose texts hold the query: exact matches, then prefixes, then the rest. */
-function matching(items, query, textsOf) {
-  const escaped = query.replace(/[.+?^${}()|[\]\\*]/g, "\\$&");
-  const whole = new RegExp(`^${escaped}($|\\()`, "i");
-  const start = new RegExp(`^(lib)?${escaped}`, "i");
-  const parts = query.toLowerCase().split("*");
-  const holds = (text) => {
-    const lower = text.toLowerCase();
-    let from = 0;
-    return parts.every((part) => {
-      const at = lower.indexOf(part, from);
-      from = at + part.length;
-      return at >= 0;
-    });
-  };
-  const tiers = [[], [], [], []];
-  for (const item of items) {
-    const texts = textsOf(item).filter(Boolean);
-    if (!texts.some(holds)) continue;
-    const fits = [texts.some((text) => whole.test(text)), start.test(texts[0]), holds(texts[0])];
-    tiers[[...fits, true].indexOf(true)].push(item);
-  }
-  return tiers.flat();
+  return ties.sort((one, other) => worstFirst(one, other) || weight(other) - weight(one));
 }

@@ -26,9 +26,16 @@ function count(number, noun, plural = `${noun}s`) {
   return `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
 }
 
+function sentence(text) {
+  return text[0].toUpperCase() + text.slice(1);
+}
+
+// A command may hold a backtick, within quotes.
+const CODE = /`((?:'[^']*'|"[^"]*"|[^`'"])*)`/;
+
 /** Sentences in which `backticks` mark code. */
-function prose(text) {
-  return text.split(/`([^`]*)`/).map((part, index) => (index % 2 ? html("code", part) : part));
+function prose(text, asCode = (code) => html("code", code)) {
+  return text.split(CODE).map((part, index) => (index % 2 ? asCode(part) : part));
 }
 
 /** Fills `container` with the first few items, and returns a button that adds more. */
@@ -52,30 +59,21 @@ function section(title, total, ...content) {
   return html("section", html("h2", title, number), content);
 }
 
-function table(title, headings, items, cells) {
-  if (!items.length) return null;
-  const row = (item) =>
-    html(
-      "tr",
-      cells(item).map((cell) => html("td", cell)),
-    );
-  const [body, more] = paged(html("tbody"), items, row);
-  const head = html(
-    "thead",
-    html(
-      "tr",
-      headings.map((text) => html("th", text)),
-    ),
-  );
-  return section(title, items.length, html("table", head, body), more);
+/** A table that shows the `first` few items, and the rest when asked. */
+function rows(headings, items, cells, first) {
+  const row = (tag, contents) => html("tr", ...contents.map((content) => html(tag, content)));
+  const [body, more] = paged(html("tbody"), items, (item) => row("td", cells(item)), first);
+  return [html("table", html("thead", row("th", headings)), body), more];
+}
+
+function table(title, headings, items, cells, first) {
+  return items.length > 0 && section(title, items.length, rows(headings, items, cells, first));
 }
 
 function facts(pairs) {
   const known = pairs.filter(([, value]) => value);
-  return html(
-    "dl",
-    known.map(([name, value]) => [html("dt", name), html("dd", value)]),
-  );
+  const entry = ([name, value]) => [html("dt", name), html("dd", value)];
+  return known.length > 0 && html("dl", known.map(entry));
 }
 
 function groupBy(items, keyOf) {

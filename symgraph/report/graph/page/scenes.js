@@ -37,9 +37,14 @@ function edgeLabel(edge) {
 }
 
 function findingScene(finding) {
-  const own = edges.filter((edge) => edge.findings.includes(finding.id));
-  const { chosen, roles } = filesToShow(finding, own);
-  const subject = nodes[finding.files[0].node];
+  const { scene } = finding;
+  const own = scene.edges.map((index) => edges[index]);
+  const concerned = scene.nodes.map((index) => nodes[index]);
+  const roles = new Map(
+    scene.roles.map(([index, role]) => [nodes[index], role || "is affected too"]),
+  );
+  const subject = nodes[scene.subject];
+  const chosen = filesToShow(subject, roles, concerned, own);
   const cards = new Map();
   for (const node of chosen) {
     const isAtFault = node === subject || node.kind === "missing";
@@ -55,7 +60,7 @@ function findingScene(finding) {
     }
   }
 
-  const entries = finding.entries.filter(
+  const entries = scene.entries.filter(
     ([index, action]) => cards.has(nodes[index]) && !/^(loading|starting|using) /.test(action),
   );
   const actions = [...groupBy(entries, ([, action]) => action)];
@@ -64,9 +69,16 @@ function findingScene(finding) {
     arrows.push(...loaded.map(([index]) => ({ from, to: cards.get(nodes[index]) })));
     return from;
   });
-  const concerned = nodes.filter((node) => node.findings.includes(finding.id));
   const omitted = concerned.filter((node) => !cards.has(node)).length;
-  return { cards: [...steps, ...cards.values()], arrows, omitted };
+  const remarks = [
+    scene.firstOf && `The first of ${scene.firstOf} problems with this cause.`,
+    omitted > 0 && `${omitted} more not drawn.`,
+  ];
+  return {
+    cards: [...steps, ...cards.values()],
+    arrows,
+    remark: remarks.filter(Boolean).join(" "),
+  };
 }
 
 /** Faults are drawn, and the way to them, and what a file needs of those with another role. */
@@ -85,16 +97,13 @@ function arrowInFinding(finding, own, { node, fault, interposition, use, depende
 }
 
 /** The subject, the first few faults, a few files of each role, and the way to them. */
-function filesToShow(finding, own) {
-  const files = finding.files.filter(({ node }) => node !== null);
-  const roles = new Map(files.filter(({ role }) => role).map((f) => [nodes[f.node], f.role]));
-  const chosen = new Set(files.slice(0, 1).map(({ node }) => nodes[node]));
+function filesToShow(subject, roles, concerned, own) {
+  const chosen = new Set(subject ? [subject] : []);
   const isNear = (edge) => chosen.has(edge.source) || chosen.has(edge.target);
   const faults = own.filter(isFaulty).sort((one, other) => isNear(other) - isNear(one));
   for (const { source, target } of faults.slice(0, MOST_FAULTS)) chosen.add(source).add(target);
-  const others = files.length
-    ? [...groupBy(roles.keys(), (node) => roles.get(node)).values()]
-    : [nodes.filter((node) => node.findings.includes(finding.id))];
+  const byRole = [...groupBy(roles.keys(), (node) => roles.get(node)).values()];
+  const others = subject || roles.size ? byRole : [concerned];
   for (let turn = 0; turn < MOST_OF_A_ROLE; turn++) {
     for (const group of others) {
       const next = group.find((node) => !chosen.has(node) && !isFailing(node, own));
@@ -106,15 +115,15 @@ function filesToShow(finding, own) {
     const way = node.in.find((edge) => edge.kind === "dependency" && own.includes(edge));
     if (way && chosen.size < MOST_FILES + 3) chosen.add(way.source);
   }
-  return { chosen, roles };
+  return chosen;
 }
 
-/** One card between those that need it and those that it needs. Each side is [{node, ...arrow}]. */
+/** One card between those that need it and those that it needs. Each side is [{card, ...arrow}]. */
 function starScene(centre, before, after) {
   const scene = { cards: [centre], arrows: [] };
   for (const side of [before, after]) {
     const shown = side.length > MOST_NEIGHBOURS + 1 ? side.slice(0, MOST_NEIGHBOURS) : side;
-    const spokes = shown.map(({ node, ...arrow }) => [cardOf(node, { tone: arrow.tone }), arrow]);
+    const spokes = shown.map(({ card, ...arrow }) => [card, arrow]);
     if (shown !== side) {
       const title = `${(side.length - shown.length).toLocaleString("en")} more`;
       spokes.push([{ title, tone: "rest" }, { dashed: true }]);
@@ -131,26 +140,27 @@ function starScene(centre, before, after) {
 function spokeOf(tie) {
   const edge = tie.fault ?? tie.interposition ?? tie.dependency ?? tie.use ?? tie.definition;
   const label = edgeLabel(edge ?? tie.binding);
-  return { node: tie.node, label, tone: tie.severity, dashed: !edge || edge.resolved === false };
+  const tone = tie.severity;
+  return {
+    card: cardOf(tie.node, { tone }),
+    label,
+    tone,
+    dashed: !edge || edge.resolved === false,
+  };
 }
 
 /** A figure that is laid out again when its width changes. `makeScene` gives a fresh scene. */
 function figure(makeScene) {
-  const { cards, omitted } = makeScene();
+  const { cards, remark } = makeScene();
   if (!cards.length) return null;
   const canvas = html("div");
   let drawnAt = 0;
-  new ResizeObserver(
-    ([
-      {
-        contentRect: { width },
-      },
-    ]) => {
-      if (width && width !== drawnAt) {
-        drawnAt = width;
-        requestAnimationFrame(() => canvas.replaceChildren(diagram(makeScene(), width)));
-      }
-    },
-  ).observe(canvas);
-  return html("figure", canvas, omitted > 0 && html("figcaption", `${omitted} more not drawn`));
+  const redraw = ([change]) => {
+    const { width } = change.contentRect;
+    if (!width || width === drawnAt) return;
+    drawnAt = width;
+    requestAnimationFrame(() => canvas.replaceChildren(diagram(makeScene(), width)));
+  };
+  new ResizeObserver(redraw).observe(canvas);
+  return html("figure", canvas, remark && html("figcaption", remark));
 }

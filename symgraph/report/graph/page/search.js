@@ -1,0 +1,66 @@
+// Finds packages, libraries, versions and symbols by a part of a name.
+
+// c++filt writes these out, and other demanglers do not.
+const SPELLED_OUT =
+  /basic_(string|i?o?stream)<char,std::char_traits<char>(?:,std::allocator<char>)?>/g;
+
+/** A text as it is compared. Demanglers also differ in their spaces. */
+function searchKey(text) {
+  const key = text.toLowerCase().replace(/\s+/g, "");
+  return key.replace(SPELLED_OUT, "$1").replaceAll("decltype(nullptr)", "std::nullptr_t");
+}
+
+function namesOfFile({ name, soname, aliases }) {
+  return [name, soname, ...aliases].filter(Boolean);
+}
+
+/** The keys of each item are worked out once. */
+function keysOf(item, textsOf) {
+  return (item.keys ??= [...new Set(textsOf(item))].filter(Boolean).map(searchKey));
+}
+
+function keysOfSymbol(symbol) {
+  return keysOf(symbol, ({ plain, name }) => [plain, name]);
+}
+
+/** Groups of {kind, items}, the likeliest first. A query that no name holds is read as a message. */
+async function search(query) {
+  const data = await symbols();
+  const key = searchKey(query);
+  const keysOfPackage = (item) =>
+    keysOf(item, ({ name, version = "" }) => [name, name.replaceAll("_", "-"), name + version]);
+  const keysOfFile = (file) => [
+    ...keysOf(file, () => [...namesOfFile(file), file.location]),
+    ...(file.path && key.includes("/") ? [searchKey(file.path)] : []),
+  ];
+  const groups = [
+    { kind: "package", ...matching(packages, key, keysOfPackage) },
+    { kind: "file", ...matching(files, key, keysOfFile) },
+    { kind: "version", ...matching(data.versions, key, ({ name }) => [searchKey(name)]) },
+    { kind: "symbol", ...matching(data.all, key, keysOfSymbol) },
+  ].sort((one, other) => other.isExact - one.isExact);
+  const hasAny = ({ items }) => items.length > 0;
+  return (groups.some(hasAny) ? groups : namedInMessage(query, data)).filter(hasAny);
+}
+
+/** The items whose keys hold the query: exact matches, then prefixes, then the rest. */
+function matching(items, query, keysOfItem) {
+  const parts = query.split("*");
+  const holds = (key) => {
+    let from = 0;
+    return parts.every((part) => {
+      const at = key.indexOf(part, from);
+      from = at + part.length;
+      return at >= 0;
+    });
+  };
+  const isWhole = (key) => key === query || key.startsWith(`${query}(`);
+  const isStart = (key) => key.startsWith(query) || key.startsWith(`lib${query}`);
+  const tiers = [[], [], [], []];
+  for (const item of items) {
+    const keys = keysOfItem(item);
+    if (!keys.some(holds)) continue;
+    tiers[[keys.some(isWhole), keys.some(isStart), holds(keys[0]), true].indexOf(true)].push(item);
+  }
+  return { items: tiers.flat(), isExact: tiers[0].length > 0 };
+}
