@@ -17,6 +17,7 @@ from symgraph.binary.symbols import Rows, SymbolTable, encode
 
 _MADE_UP = (
     "std allocator basic_string char_traits basic_istream basic_ostream basic_iostream operator "
+    "string istream ostream iostream "
     "new delete const volatile restrict noexcept void bool char wchar_t char8_t char16_t char32_t "
     "short int long unsigned signed float double __int128 __float128 __int64 nullptr_t decltype "
     "auto true false sizeof abi vtable vftable VTT typeinfo name for guard variable reference "
