@@ -20,6 +20,8 @@ SHOWN_ROOT = "/home/you/study"
 
 @pytest.fixture
 def root(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
     with tempfile.TemporaryDirectory(prefix="sg", dir="/tmp") as folder:
         monkeypatch.chdir(folder)
         yield Path(folder)
@@ -34,13 +36,14 @@ def without_host(text, root):
 
 
 @pytest.mark.parametrize("transcript", SCENARIOS, ids=lambda path: path.parent.name)
-def test_scenario(transcript, root):
+def test_scenario(transcript, root, monkeypatch):
     def source(name):
         return (transcript.parent / name).read_text()
 
     runpy.run_path(transcript.parent / "build.py")["build"](Prefix(root / "env"), source)
     actual = ""
     for command in re.findall(r"^\$ symgraph (.*)", transcript.read_text(), re.MULTILINE):
+        monkeypatch.setattr("sys.argv", ["symgraph", *shlex.split(command)])
         result = run(*shlex.split(command))
         actual += f"$ symgraph {command}\n{result.output}[exit {result.exit_code}]\n\n"
     actual = without_host(actual, root).removesuffix("\n")
