@@ -88,6 +88,7 @@ class _Builder:
             culprits = {node for f in symptom.failed for node in self._failure(f, symptom, finding)}
             if symptom.failed:
                 self._trace(finding, symptom.failed[0].run, concerned - culprits)
+                self._way_of_winner(symptom.failed[0], finding)
             if isinstance(symptom, CodeInterposed):
                 self._trace(finding, symptom.pairs[0].run, concerned)
                 for pair in symptom.pairs:
@@ -109,6 +110,14 @@ class _Builder:
             _mark(self._edge(self._file(requester.file), target, "fault", **details), finding)
             _mark(self.graph.nodes[target], finding)
             yield target
+
+    def _way_of_winner(self, failed: FailedLoad, finding: Finding) -> None:
+        """The file that pulls in the wrong copy may get the other one in another process."""
+        winner = failed.shadow.winner if failed.shadow else None
+        if winner and (parent := winner.parent) and parent.file.path:
+            for link in failed.links.get(parent, ()):
+                if link.image is winner:
+                    _mention(self._dependency(parent, link, failed.links), finding)
 
     def _trace(self, finding: Finding, run: Run, concerned: set[str]) -> None:
         """Record by which steps and dependencies `run` came to load some files of `finding`."""

@@ -23,9 +23,9 @@ def test_only_a_sound_environment_has_no_problems(show):
 @pytest.mark.parametrize(
     ("options", "why"),
     [
-        (["--focus", "viewer"], "is about other files"),
-        (["--symbols", "draw"], "is about other files"),
-        (["--ignore", "missing-library"], "is ignored, or in the baseline"),
+        (["--focus", "viewer"], "it is about other files"),
+        (["--symbols", "draw"], "it is about other files"),
+        (["--ignore", "missing-library"], "it is ignored, or in the baseline"),
     ],
 )
 def test_a_page_that_leaves_an_error_out_says_so(show, options, why):

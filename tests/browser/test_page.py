@@ -69,6 +69,7 @@ def test_a_file_that_wins_one_conflict_and_loses_another_is_drawn_in_one_role(sh
     assert roles["is shadowed"] == f"{second} 6.0"
     assert shadowed.count("is shadowed") == 1
     assert page.texts(".label.faulty text") == [f"lacks {second.upper()}_6"]
+    assert sorted(page.texts(".label:not(.faulty) text")) == ["RUNPATH", "in another process"]
     assert page.texts("figcaption") == ["The first of 2 problems with this cause."]
     (winner,) = (row for row in page.tables()["Files"] if f"{first}.libs" in row[0])
     assert winner[2].split("\n") == ["wins", "in another problem: is shadowed"]

@@ -12,6 +12,7 @@ from tests.toolchain import library
 
 F_INT, F_LONG, OTHER_F = "_ZN2ns4funcEi", "_ZN2ns4funcEl", "_ZN5other4funcEv"
 TEMPLATE, STRING = "_ZN2ns3getIiEEvPKc", "_ZNSs4sizeEv"
+PRINT = "_Z5printRSo"
 MSVC = "?run@win@@YAXH@Z"
 
 
@@ -26,6 +27,7 @@ MSVC = "?run@win@@YAXH@Z"
         ("ns::*", [TEMPLATE, F_INT, F_LONG]),
         ("*func(long)", [F_LONG]),
         ("*string*", [STRING]),
+        ("print(std::ostream&)", [PRINT]),
         ("_ZN5*", [OTHER_F]),
         ("plain", ["_plain"]),
         ("pl?in*", ["_plain"]),
@@ -35,7 +37,7 @@ MSVC = "?run@win@@YAXH@Z"
     ],
 )
 def test_a_symbol_is_found_however_it_is_spelled(query, names):
-    every = (F_INT, F_LONG, OTHER_F, TEMPLATE, STRING, MSVC, "_plain")
+    every = (F_INT, F_LONG, OTHER_F, TEMPLATE, STRING, PRINT, MSVC, "_plain")
     assert symbols_named(query, [SymbolTable.of(map(Entry, every))]) == names
 
 

@@ -66,7 +66,7 @@ def _left_out(picture: Picture) -> Iterator[tuple[Finding, str]]:
         parts = singles(finding)
         if lacking := [part for part in parts if part.id not in shown]:
             is_kept = lacking[0].id in kept
-            why = "is about other files" if is_kept else "is ignored, or in the baseline"
+            why = "it is about other files" if is_kept else "it is ignored, or in the baseline"
             yield finding if lacking == parts else lacking[0], why
 
 

@@ -1,6 +1,7 @@
 """What `why` says of the page's symbols and versions, packed small. page/symbols.js unpacks it."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
@@ -50,7 +51,9 @@ def symbol_data(picture: Picture) -> dict[str, Any]:
         {
             "name": use.name,
             "providers": list(map(party, use.providers)),
-            "users": [party(user, needed_for(user)) for user in use.needed_by],
+            "users": [
+                party(replace(user, version=None), needed_for(user)) for user in use.needed_by
+            ],
         }
         for use in usage.versions
     ]

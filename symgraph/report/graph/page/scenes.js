@@ -90,7 +90,9 @@ function arrowInFinding(finding, own, { node, fault, interposition, use, depende
   if (own.includes(dependency)) return { label: edgeLabel(dependency) };
   const { source, name } = dependency;
   const isNamesake = (edge) => edge !== dependency && name && edge.name === name;
-  if (source.out.some(isNamesake)) return { label: "in another process", dashed: true };
+  const namesakes = source.out.filter(isNamesake);
+  if (namesakes.some((edge) => own.includes(edge) && !isFailing(source, own))) return null;
+  if (namesakes.length) return { label: "in another process", dashed: true };
   const isPeer =
     [node, source].every((end) => roles.has(end)) && roles.get(node) === roles.get(source);
   return !isPeer && { label: edgeLabel(dependency), dashed };

@@ -1,13 +1,18 @@
 // Finds packages, libraries, versions and symbols by a part of a name.
 
-// c++filt writes these out, and other demanglers do not.
-const SPELLED_OUT =
-  /basic_(string|i?o?stream)<char,std::char_traits<char>(?:,std::allocator<char>)?>/g;
+// Where c++filt and symgraph's demangler differ, besides their spaces, and what both become.
+const SPELLINGS = [
+  [/basic_(string|i?o?stream)<char,std::char_traits<char>(?:,std::allocator<char>)?>/g, "$1"],
+  [/decltype\(nullptr\)/g, "std::nullptr_t"],
+  [/\{lambda|'lambda\d*'/g, "lambda"],
+  [/#\d+\}/g, ""],
+  [/tlsinitfunction/g, "thread-localinitializationroutine"],
+];
 
-/** A text as it is compared. Demanglers also differ in their spaces. */
+/** A text as it is compared. */
 function searchKey(text) {
-  const key = text.toLowerCase().replace(/\s+/g, "");
-  return key.replace(SPELLED_OUT, "$1").replaceAll("decltype(nullptr)", "std::nullptr_t");
+  const squeezed = text.toLowerCase().replace(/\s+/g, "");
+  return SPELLINGS.reduce((key, [pattern, common]) => key.replace(pattern, common), squeezed);
 }
 
 function namesOfFile({ name, soname, aliases }) {

@@ -17,7 +17,7 @@ function overview() {
     heading("overview", sentence(verdict.join(", "))),
     table("How this page was made", ["With", "Meaning"], graph.made, madeCells, Infinity),
     table("Steps", ["Step", "Outcome"], graph.steps, stepCells, Infinity),
-    table("Findings that are not shown", ["Finding", "Rule", "It"], graph.leftOut, leftOutCells),
+    table("Findings that are not shown", ["Finding", "Rule", "Why"], graph.leftOut, leftOutCells),
     environmentSection(),
     tiles(
       "Packages",

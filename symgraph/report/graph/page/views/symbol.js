@@ -35,7 +35,7 @@ function versionView({ name, providers, users }) {
     nameHeading("symbol version", name),
     findingLinks(own.flatMap((edge) => edge.findings)),
     partyTable("Provided by", providers),
-    partyTable("Needed by", users, { aside: "For" }),
+    partyTable("Needed by", users, { aside: "For", asCell: (text) => html("samp", text) }),
   ];
 }
 
@@ -51,15 +51,15 @@ function outcomeTable(outcome) {
   return element;
 }
 
-/** `aside` heads the last column, and `end` completes the title. */
-function partyTable(title, parties, { aside, end } = {}) {
+/** `aside` heads the last column, `asCell` fills it, and `end` completes the title. */
+function partyTable(title, parties, { aside, asCell = prose, end } = {}) {
   if (!parties.length) return section(`${title} no file that was checked`, 0);
   const columns = ["File", "Package", parties.some(({ version }) => version) && "Version", aside];
   const cells = ({ file, version, aside }) => [
     fileCell(file),
     ownerLink(file),
     version && link({ name: version, href: addressOf("version", version) }),
-    prose(aside),
+    asCell(aside),
   ];
   const whole = [`${title} ${count(parties.length, "file")}`, end && [": ", end]];
   return section(whole, 0, rows(columns, parties, cells));
