@@ -20,8 +20,9 @@ from symgraph.analysis.wrong_abi import wrong_abi_extensions
 def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
     """Take each step, going on after one that fails."""
     run = world.start
-    for step in steps:
-        run = run.then(step)
+    with world.parsing_ahead([step.name for step in steps if step.is_module]):
+        for step in steps:
+            run = run.then(step)
     evidence = examine(run, dict.fromkeys(run.history(), Reach.NAMED))
     if len(steps) > 1 and (
         evidence.interpositions or evidence.splits or any(f.shadow for f in evidence.failed_loads)

@@ -46,7 +46,14 @@ def survey(
     only: Callable[[str], bool] = lambda _: True,
 ) -> Evidence:
     """Judge what lies under `paths`, which are real and absolute, and passes `only`."""
-    return _Survey(world, paths, progress or (lambda *_: None), only).conduct()
+    places = world.runtime.top_level_modules().items() if world.runtime else ()
+    modules = [
+        name
+        for name, place in places
+        if only(place) and any(is_under(place, path) or is_under(path, place) for path in paths)
+    ]
+    with world.parsing_ahead(modules):
+        return _Survey(world, paths, progress or (lambda *_: None), only).conduct()
 
 
 class _Survey:

@@ -1,6 +1,7 @@
 """An environment with its loader and its Python: the place where processes are simulated."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -120,6 +121,13 @@ class World:
     @cached_property
     def cython(self) -> CythonImports | None:
         return CythonImports(self.runtime) if self.runtime else None
+
+    def parsing_ahead(self, modules: list[str]) -> AbstractContextManager[None]:
+        """Say which modules will be imported, so that an idle core can parse their sources."""
+        has_idle_core = self.environment.files.store.jobs > 1
+        if self.runtime and has_idle_core:
+            return self.runtime.parsing_ahead(modules)
+        return nullcontext()
 
     def running(self, program: str | None) -> "World":
         """The same machine, with another program."""

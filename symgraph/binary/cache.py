@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
@@ -43,20 +44,26 @@ def code_stamp(module: str) -> str:
     return xxhash.xxh3_64_hexdigest(b"".join(source.read_bytes() for source in sources))
 
 
+def install_stamp(library: str) -> int | None:
+    """A key that changes when a library is installed anew. Asking for its version is slower."""
+    spec = find_spec(library)
+    return os.stat(spec.origin).st_mtime_ns if spec and spec.origin else None
+
+
 class Cache:
     """Bytes by key. With no folder it holds nothing."""
 
     def __init__(self, folder: Path | None, max_bytes: int = MAX_BYTES) -> None:
-        self._folder = folder
+        self.folder = folder
         self._max_bytes = max_bytes
         self._grew = False
 
     def get(self, key: str) -> bytes | None:
         """What was stored under `key`, if it is still there and undamaged."""
-        if self._folder is None:
+        if self.folder is None:
             return None
         try:
-            with open(os.path.join(self._folder, _entry_name(key)), "rb", buffering=0) as entry:
+            with open(os.path.join(self.folder, _entry_name(key)), "rb", buffering=0) as entry:
                 checksum, payload = entry.read(_CHECKSUM_BYTES), entry.readall()
         except OSError:
             return None
@@ -64,26 +71,26 @@ class Cache:
 
     def put(self, key: str, payload: bytes) -> None:
         """Store `payload`, if the folder can be written."""
-        if self._folder is None:
+        if self.folder is None:
             return
         with suppress(OSError):
             if not self._grew:
-                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._grew = True
-            descriptor, partial = tempfile.mkstemp(".entry", dir=self._folder)
+            descriptor, partial = tempfile.mkstemp(".entry", dir=self.folder)
             try:
                 with open(descriptor, "wb") as entry:
                     entry.writelines((_checksum(key, payload), payload))
-                os.replace(partial, os.path.join(self._folder, _entry_name(key)))
+                os.replace(partial, os.path.join(self.folder, _entry_name(key)))
             except OSError:
                 os.unlink(partial)
 
     def trim(self) -> None:
         """Drop the entries least recently used until the folder is within its bound."""
-        if self._folder is None or not self._grew:
+        if self.folder is None or not self._grew:
             return
         entries: list[tuple[float, int, str]] = []
-        with suppress(OSError), os.scandir(self._folder) as listing:
+        with suppress(OSError), os.scandir(self.folder) as listing:
             for entry in listing:
                 with suppress(OSError):  # another run may be trimming too
                     if entry.name.endswith(".entry"):

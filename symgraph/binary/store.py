@@ -4,10 +4,9 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
-from importlib.util import find_spec
 
 from symgraph.binary import codec
-from symgraph.binary.cache import Cache, code_stamp
+from symgraph.binary.cache import Cache, code_stamp, install_stamp
 from symgraph.binary.pool import Pool
 from symgraph.binary.record import Content, Defect, Unreadable
 
@@ -25,9 +24,8 @@ class Store:
     def __init__(self, cache: Cache, jobs: int | None = None) -> None:
         """`jobs` is the most worker processes. With 0, files are parsed in this process."""
         self.cache = cache
-        if jobs is None:
-            jobs = default_jobs()
-        self._pool = Pool(jobs) if jobs else None
+        self.jobs = default_jobs() if jobs is None else jobs
+        self._pool = Pool(self.jobs) if self.jobs else None
 
     def read(self, files: Fingerprints, progress: OnProgress | None = None) -> dict[str, Content]:
         contents: dict[str, Content] = {}
@@ -58,10 +56,7 @@ class Store:
 
 @cache
 def _parser_stamp() -> str:
-    """Changes with this code, and with LIEF, which is too slow to import and ask."""
-    lief = find_spec("lief")
-    installed = os.stat(lief.origin).st_mtime_ns if lief and lief.origin else None
-    return f"{code_stamp(__file__)}:{installed}"
+    return f"{code_stamp(__file__)}:{install_stamp('lief')}"
 
 
 def default_jobs() -> int:

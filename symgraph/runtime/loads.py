@@ -2,19 +2,30 @@
 
 from dataclasses import dataclass
 
+import msgspec
+
 from symgraph.loader.process import Mode, Outcome
 from symgraph.model.finding import Source, Unchecked
 
 TRY_RAISES = "the `try` block raises"
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(msgspec.Struct, frozen=True):
     """A test whose result is not known without running the code."""
 
-    source: Source
-    text: str
-    """As it is written, and negated if the code runs when it is false."""
+    file: str
+    line: int
+    test: str
+    holds: bool = True
+
+    @property
+    def source(self) -> Source:
+        return Source(self.file, self.line)
+
+    @property
+    def text(self) -> str:
+        """As it is written, and negated if the code runs when it is false."""
+        return self.test if self.holds else f"not ({self.test})"
 
     @property
     def is_fallback(self) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import symgraph
-from symgraph.model.finding import Source, Unchecked
+from symgraph.model.finding import Unchecked
 from symgraph.report.rules import DESCRIPTIONS
 from symgraph.rules.registry import RULES
 from symgraph.runtime.loads import Condition
@@ -56,7 +56,7 @@ def test_every_package_that_fails_on_one_library_is_named(env):
 
 
 def test_a_load_under_an_undecided_test_is_a_warning_that_quotes_it(env, monkeypatch):
-    test = Condition(Source(str(env.module("app.py", LOAD)), 1), "has_gpu()")
+    test = Condition(str(env.module("app.py", LOAD)), 1, "has_gpu()")
 
     def guarded(result):
         loads = tuple(replace(load, condition=test, certain=False) for load in result.loads)

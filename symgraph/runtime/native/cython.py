@@ -17,6 +17,7 @@ from symgraph.runtime.python.session import PythonSession
 class CythonImports:
     def __init__(self, runtime: PythonRuntime) -> None:
         self._find = cache(runtime.find_module)
+        self._is_package = cache(self._is_package_anew)
         self._modules: dict[Binary, list[str]] = {}
 
     def follow(self, session: PythonSession, result: StepResult) -> StepResult:
@@ -51,7 +52,7 @@ class CythonImports:
         # Most such strings name a function or a method. Their parents are few, and no packages.
         return self._is_package(name.rpartition(".")[0]) and is_library_name(self._find(name) or "")
 
-    def _is_package(self, name: str) -> bool:
+    def _is_package_anew(self, name: str) -> bool:
         parent = name.rpartition(".")[0]
         if parent and not self._is_package(parent):
             return False

@@ -16,11 +16,13 @@ _MAX_NAME = 1000
 
 def absolute_name(name: str, package: str) -> str:
     """Empty if the name leads above the top."""
+    if not name.startswith("."):
+        return name if len(name) <= _MAX_NAME else ""
     rest = name.lstrip(".")
     level, parts = len(name) - len(rest), package.split(".") if package else []
     if level > len(parts) or len(name) > _MAX_NAME:
         return ""
-    return ".".join(filter(None, [*parts[: len(parts) + 1 - level], rest])) if level else name
+    return ".".join(filter(None, [*parts[: len(parts) + 1 - level], rest]))
 
 
 class Found(NamedTuple):

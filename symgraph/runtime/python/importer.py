@@ -203,8 +203,9 @@ class Importer:
             return
         if self.place.condition:
             self.state.undecided.add(name)
-        if (source := as_source(self.place)) and self._is_hooked(name):
-            self.log.add_unchecked(source, "the package's own import hook is not followed")
+        if self.place.line and self._is_hooked(name):
+            reason = "the package's own import hook is not followed"
+            self.log.add_unchecked(Source(*self.place.line), reason)
         if name in self._failed and self._failed[name][1] == self._circumstances():
             raise self._failed[name][0]
         try:

@@ -50,8 +50,8 @@ class Installation:
         self.constants: dict[str, Value] = {}
         """Values in the standard library, by dotted name."""
         self.package_steps: Counter[str] = Counter()
-        self.idle_runs: Counter[int] = Counter()
-        """How many runs in a row have imported nothing, by the id of a function's definition."""
+        self.idle_runs: dict[object, int] = {}
+        """How many runs in a row have imported nothing, by a function's `origin`."""
         self.skimmed: set[str] = set()
         """The packages that are too large to follow in full."""
         self.first_stops: dict[tuple[str, str], Source] = {}

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+import msgspec
+
 from symgraph.loader.process import Mode
 from symgraph.model.finding import Source
 from symgraph.runtime.loads import Condition, Load, MissedModule
@@ -41,7 +43,7 @@ class RaisedError(Exception):
         return self.kinds, self.message, self.is_native, self.is_sure
 
 
-class Place(NamedTuple):
+class Place(msgspec.Struct, frozen=True):
     """Where a request is made."""
 
     line: tuple[str, int] | None = None

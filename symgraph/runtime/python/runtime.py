@@ -1,6 +1,7 @@
 """An environment's Python, as the layers above see it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 
 from symgraph.binary.cache import Cache
 from symgraph.environment.filesystem import FileSystem
@@ -8,6 +9,7 @@ from symgraph.environment.python import Python
 from symgraph.loader.process import Process
 from symgraph.runtime.loads import StepResult
 from symgraph.runtime.python.installation import Installation
+from symgraph.runtime.python.parse_ahead import Helper, Job
 from symgraph.runtime.python.session import PythonSession
 from symgraph.runtime.python.state import State
 
@@ -25,6 +27,7 @@ class PythonRuntime:
     ) -> None:
         """`extra_folders` go on `sys.path` as the entries of PYTHONPATH do."""
         self.python = python
+        self._cache = cache
         self._installation = Installation(python, variables, filesystem, cache, extra_folders)
 
     @property
@@ -61,6 +64,29 @@ class PythonRuntime:
         """Run the code of `.pth` files and `sitecustomize`, whose exceptions Python survives."""
         session = PythonSession(self._installation, State(process))
         return session, session.start_up()
+
+    @contextmanager
+    def parsing_ahead(self, modules: list[str]) -> Iterator[None]:
+        """While this is open, another process may parse what importing `modules` will need."""
+        installation, site = self._installation, self._installation.site
+        disk, sources = installation.filesystem, installation.sources
+        # That process sees only this machine's own files, and answers through the cache.
+        if type(disk) is not FileSystem or disk.sysroot or self._cache.folder is None:
+            yield
+            return
+        folder = str(self._cache.folder)
+        job = Job(self.python, site.search_path, site.editable_folders, modules, folder)
+        with closing(Helper(job)) as helper:
+            sources.on_parse = helper.note_parse
+            try:
+                # These are needed anyway, and show at once whether the cache is empty.
+                for file in map(self.find_module, modules):
+                    if file and file.endswith(".py"):
+                        with suppress(OSError):
+                            sources.open(file)
+                yield
+            finally:
+                sources.on_parse = None
 
     def save(self) -> None:
         """Write what was learnt to the cache."""

@@ -62,7 +62,7 @@ class PythonSession:
             importer.log.unchecked |= dict.fromkeys(site.unchecked)
             for path, code in site.scripts:
                 script = Module("site", path)
-                script.source = SourceFile(code)
+                script.source = SourceFile.of(code)
                 with suppress(RaisedError):
                     importer.run_script(script)
             for name in ("sitecustomize", "usercustomize"):
@@ -82,7 +82,7 @@ class PythonSession:
         def run(importer: Importer) -> None:
             script = self._state.modules["__main__"] = new_module("__main__", Found(None))
             script.file = script.slots["__file__"] = path
-            script.source = SourceFile(code)
+            script.source = SourceFile.of(code)
             folders = Sequence(self._installation.owner, "list", [folder, *importer.folders(None)])
             importer.write(self._installation.sys, "path", folders)
             importer.run_script(script)

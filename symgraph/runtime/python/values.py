@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import msgspec
+
 from symgraph.runtime.python.syntax.nodes import Code, Definition
 from symgraph.runtime.python.syntax.sources import SourceFile
 
@@ -46,7 +48,7 @@ class Maybe:
 MORE = Maybe(UNKNOWN)
 
 
-class Owner(NamedTuple):
+class Owner(msgspec.Struct, frozen=True):
     """Where a table was made."""
 
     run: "Module | None"
@@ -91,7 +93,7 @@ class Sequence(Table):
 
     def __init__(self, owner: Owner, kind: str, items: Iterable[Value]) -> None:
         """`kind` is `list`, `tuple` or `set`."""
-        super().__init__(owner, {ITEMS: bounded(short(items))})
+        Table.__init__(self, owner, {ITEMS: bounded(short(items))})
         self.kind = kind
 
 
@@ -119,13 +121,20 @@ class Function(Table):
         scopes: tuple[Table, ...],
     ) -> None:
         """`scopes` are the variables around it, innermost first, without the module's."""
-        super().__init__(owner)
+        # The commonest object of all, so it does without the call of `Table.__init__`.
+        self.owner, self.slots, self.original = owner, {}, _UNCHANGED
         self.definition, self.module, self.source, self.scopes = definition, module, source, scopes
         self.defaults: Mapping[str, Value] = _UNCHANGED
 
     @property
     def code(self) -> Code:
         return self.source.code(self.definition)
+
+    @property
+    def origin(self) -> object:
+        """The same for all functions that one `def` or `lambda` makes."""
+        definition = self.definition
+        return self.source, definition.line, definition.start, definition.name
 
 
 class Class(Table):
@@ -147,7 +156,7 @@ class Instance(Table):
     __slots__ = ("type",)
 
     def __init__(self, owner: Owner, kind: Class | External, slots: dict[Value, Value]) -> None:
-        super().__init__(owner, slots)
+        Table.__init__(self, owner, slots)
         self.type = kind
 
 
@@ -182,9 +191,10 @@ def plain(value: Value) -> Value:
 
 
 def is_same(first: Value, second: Value) -> bool:
-    if type(first) in SCALARS or isinstance(first, External | tuple):
-        return type(first) is type(second) and bool(first == second)
-    return first is second
+    if first is second:
+        return True
+    is_plain = type(first) in SCALARS or isinstance(first, tuple)  # an External is a tuple too
+    return is_plain and type(first) is type(second) and bool(first == second)
 
 
 def is_instance_of(value: Value, kind: str) -> bool:
@@ -199,9 +209,11 @@ def surely(value: Value) -> Value:
 
 def one_of(values: Iterable[Value]) -> Unknown:
     options: dict[Value, None] = {}
-    for value in map(surely, values):
+    for held in values:
+        value = held.value if type(held) is Maybe else held
         if type(value) is Unknown:
-            options.update(dict.fromkeys(value.options))
+            for option in value.options:
+                options[option] = None
         elif type(value) not in SCALARS and value is not UNBOUND:
             options[value] = None
     return Unknown(tuple(options)) if options else UNKNOWN

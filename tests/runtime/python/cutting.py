@@ -9,8 +9,8 @@ from symgraph.runtime.python.syntax.statements import parse
 
 def differences(data):
     """The line of each top-level statement that is read differently."""
-    source = SourceFile(plain_text(data))
-    cut, whole = source.parsed.body, parse(source.text)
+    source = SourceFile.of(text := plain_text(data))
+    cut, whole = source.body(), parse(text)
     if len(cut) != len(whole):
         return [0]
     return [a.line for a, b in zip(cut, whole, strict=True) if plain(a, source) != plain(b, source)]
@@ -20,7 +20,7 @@ def plain(node, source):
     if isinstance(node, nodes.Definition):
         # A default that is a literal is evaluated at the call, and any other with the `def`.
         code = source.code(node)
-        late = [value for name, value in code.defaults.items() if name not in node.defaults]
+        late = [value for name, value in code.defaults.items() if name not in dict(node.defaults)]
         return node.line, node.name, plain(code, source), all(map(is_literal, late))
     if isinstance(node, msgspec.Struct):
         return type(node), plain(msgspec.structs.astuple(node), source)

@@ -46,7 +46,7 @@ def is_followed(machine: Machine, function: Function, arguments: list[Value]) ->
         machine.package_steps < _SMALL_PACKAGE or _is_near_a_load(machine, function)
     ):
         return True
-    is_new = machine.installation.idle_runs[id(function.definition)] < _IDLE_RUNS
+    is_new = machine.installation.idle_runs.get(function.origin, 0) < _IDLE_RUNS
     if machine.is_skimming:
         is_direct = len(machine.frames) <= _SKIMMED_DEPTH and not machine.branches
         return (is_new and is_direct) or ((is_new or is_direct) and reach.mentions_load(function))

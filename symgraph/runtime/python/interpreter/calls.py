@@ -41,22 +41,13 @@ MAX_CALL_DEPTH = 300
 _NO_KEYWORDS: Mapping[Value, Value] = {}
 
 
-class Nested:
-    """Counts a level of calls. Gives False, and says so, where there are too many."""
-
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-
-    def __enter__(self) -> bool:
-        self._machine.spend(1)
-        self._machine.importer.calls += 1
-        if self._machine.importer.calls <= MAX_CALL_DEPTH:
-            return True
-        self._machine.stop_short(f"calls are nested more than {MAX_CALL_DEPTH} deep")
-        return False
-
-    def __exit__(self, *_: object) -> None:
-        self._machine.importer.calls -= 1
+def may_go_deeper(machine: Machine) -> bool:
+    """False, after saying so, where there are too many levels of calls."""
+    machine.spend(1)
+    if machine.importer.calls < MAX_CALL_DEPTH:
+        return True
+    machine.stop_short(f"calls are nested more than {MAX_CALL_DEPTH} deep")
+    return False
 
 
 def call(
@@ -75,19 +66,22 @@ def call(
         return exceptions.misuse(machine, "TypeError")
     if function is UNKNOWN:
         return _unfollowed(machine, [*arguments, *keywords.values()])
-    with Nested(machine) as is_allowed:
-        if not is_allowed:
-            return UNKNOWN
+    if not may_go_deeper(machine):
+        return UNKNOWN
+    machine.importer.calls += 1
+    try:
         if type(function) is Function:
             return _call_function(machine, function, arguments, keywords)
         if type(function) is External:
-            return _call_external(Call(machine, function.name, arguments, keywords))
+            return _call_external(machine, function.name, arguments, keywords)
         if type(function) is Class:
             return classes.construct(machine, function, arguments, keywords)
         if (method := objects.special(machine, function, "__call__")) is not UNBOUND:
             return call(machine, method, arguments, keywords)
         for option in function.options if type(function) is Unknown else ():
             _call_perhaps(machine, option, arguments, keywords)
+    finally:
+        machine.importer.calls -= 1
     hand_over(machine, [function] * (type(function) is not Unknown))
     return _unfollowed(machine, [*arguments, *keywords.values()])
 
@@ -101,16 +95,17 @@ def _call_perhaps(
         machine.perhaps(condition, partial(call, machine, function, arguments, keywords))
 
 
-def _call_external(request: Call) -> Value:
-    machine, name, arguments, keywords = request
+def _call_external(
+    machine: Machine, name: str, arguments: list[Value], keywords: Mapping[Value, Value]
+) -> Value:
     if found := MODELS.get(name):
-        return machine.pay_for(found(request))
+        return machine.pay_for(found(Call(machine, name, arguments, keywords)))
     if name in CLASSES or name in EXCEPTIONS:
         return classes.construct(machine, External(name), arguments, keywords)
     if RUNS_CODE.match(name):
         return machine.stop_short(f"{name} runs code that is not followed")
     given = [*arguments, *keywords.values()]
-    others = [each for each in given if not isinstance(each, Function | Bound)]
+    others = [each for each in given if not isinstance(each, (Function, Bound))]
     if HARMLESS.match(name):
         hand_over(machine, others)
     else:
@@ -122,7 +117,7 @@ def _call_external(request: Call) -> Value:
         if name.partition(".")[0] in ("list", "set", "dict"):
             budget.forget(arguments[:1])
         _unfollowed(machine, others)
-    return one_of(each for each in arguments if type(each) is Function)
+    return one_of([each for each in arguments if type(each) is Function])
 
 
 def _unfollowed(machine: Machine, arguments: list[Value]) -> Value:
@@ -135,7 +130,7 @@ def _unfollowed(machine: Machine, arguments: list[Value]) -> Value:
             machine.perhaps(machine.condition("the generator is used"), consume)
         elif isinstance(argument.table if type(argument) is Dict else argument, Module):
             budget.forget([argument])
-    return one_of(each for each in arguments if type(each) is Function)
+    return one_of([each for each in arguments if type(each) is Function])
 
 
 def _call_function(
@@ -197,15 +192,15 @@ def _run(
     frame = Frame(function.module, function.source, variables, scopes, line, (variables, *scopes))
     frame.emit, frame.function, frame.branches = emit, function, len(machine.branches)
     idle_runs, importer = machine.installation.idle_runs, machine.importer
-    before = importer.progress
-    idle_runs[id(function.definition)] += 1
+    before, origin = importer.progress, function.origin
+    idle_runs[origin] = idle_runs.get(origin, 0) + 1
     machine.frames.append(frame)
     try:
         jump = statements.run_block(machine, code.body, frame)
     finally:
         machine.frames.pop()
         if before != importer.progress:
-            idle_runs[id(function.definition)] = 0
+            idle_runs[origin] = 0
     if frame.result is UNBOUND:
         return None
     return frame.result if jump else either(frame.result, None)

@@ -122,7 +122,7 @@ def _written_names(handler: nodes.Handler) -> frozenset[str]:
         if isinstance(node, nodes.Display):
             queue += node.items
         elif isinstance(node, nodes.Name | nodes.Attribute):
-            names.append(node.name)
+            names.append(node if isinstance(node, nodes.Name) else node.name)
     return frozenset("OSError" if name == "IOError" else name for name in names)
 
 
@@ -201,7 +201,7 @@ def _bound_names(block: nodes.Block) -> Iterator[str]:
         if isinstance(node, nodes.Import):
             yield from [alias for _, alias in node.names] or [node.alias or node.module]
         elif isinstance(node, nodes.Assign):
-            yield from (target.name for target in node.targets if isinstance(target, nodes.Name))
+            yield from (target for target in node.targets if isinstance(target, nodes.Name))
 
 
 def _possible_handlers(

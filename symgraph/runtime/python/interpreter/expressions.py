@@ -26,6 +26,7 @@ from symgraph.runtime.python.values import (
     Emit,
     External,
     Function,
+    Instance,
     Maybe,
     Table,
     Unknown,
@@ -41,11 +42,12 @@ _BUILT_INS |= dict.fromkeys(("IOError", "EnvironmentError"), External("OSError")
 
 def evaluate(machine: Machine, node: nodes.Expression, frame: Frame) -> Value:
     machine.steps += 1
+    if type(node) is nodes.Constant:
+        return node.value
     return _EVALUATORS[type(node)](machine, node, frame)
 
 
-def _name(machine: Machine, node: nodes.Name, frame: Frame) -> Value:
-    name = node.name
+def _name(machine: Machine, name: nodes.Name, frame: Frame) -> Value:
     if frame.variables is not frame.module:
         if (value := frame.variables.slots.get(name, UNBOUND)) is not UNBOUND:
             return value.value if type(value) is Maybe else value
@@ -54,9 +56,10 @@ def _name(machine: Machine, node: nodes.Name, frame: Frame) -> Value:
                 return surely(machine.read(scope, name))
     if name in _BUILT_INS and name not in frame.module.slots:
         return _BUILT_INS[name]
-    if (value := machine.read(frame.module, name)) is not UNBOUND:
-        return lazy.used(machine, value.value if type(value) is Maybe else value)
-    return _missing_name(machine, name, frame)
+    if (value := machine.read(frame.module, name)) is UNBOUND:
+        return _missing_name(machine, name, frame)
+    value = value.value if type(value) is Maybe else value
+    return lazy.used(machine, value) if type(value) is Instance else value
 
 
 def _missing_name(machine: Machine, name: str, frame: Frame) -> Value:
@@ -82,7 +85,10 @@ def spread(machine: Machine, items: list[nodes.Expression], frame: Frame) -> lis
     """The values of a list of expressions, in which some may be starred."""
     values: list[Value] = []
     for item in items:
-        if type(item) is nodes.Operation and item.operator == "*x":
+        if type(item) is nodes.Constant:
+            machine.steps += 1
+            values.append(item.value)
+        elif type(item) is nodes.Operation and item.operator == "*x":
             values += loops.all_items(machine, evaluate(machine, item.operands[0], frame))
         else:
             values.append(evaluate(machine, item, frame))
@@ -194,7 +200,7 @@ def _bind(machine: Machine, node: nodes.Bind, frame: Frame) -> Value:
 def _definition(machine: Machine, node: nodes.Definition, frame: Frame) -> Function:
     function = Function(machine.owner, node, frame.module, frame.source, frame.closure)
     if node.defaults:
-        function.defaults = {n: evaluate(machine, e, frame) for n, e in node.defaults.items()}
+        function.defaults = {n: evaluate(machine, e, frame) for n, e in node.defaults}
     for annotation in node.annotations:
         evaluate(machine, annotation, frame)
     return function
@@ -221,7 +227,6 @@ _EVALUATORS: dict[type, Callable[[Machine, Any, Frame], Value]] = {
     nodes.ClassDefinition: lambda machine, node, frame: classes.define(machine, node, frame),
     nodes.Comprehension: _comprehension,
     nodes.Conditional: _conditional,
-    nodes.Constant: lambda _, node, __: node.value,
     nodes.Decorated: _decorated,
     nodes.Definition: _definition,
     nodes.Display: _display,

@@ -5,7 +5,7 @@ unknown value, whose call is not followed. So if it may load something, the line
 """
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from symgraph.runtime.python.finder import absolute_name
 from symgraph.runtime.python.interpreter import reach
@@ -18,10 +18,10 @@ from symgraph.runtime.python.values import (
     External,
     Function,
     Instance,
+    Maybe,
     Module,
     Unknown,
     Value,
-    surely,
 )
 
 _MOST_VALUES = 300
@@ -31,35 +31,40 @@ def hand_over(machine: Machine, values: Iterable[Value]) -> None:
     if machine.is_skimming or machine.module.is_standard:
         return
     queue = [(each, False) for each in values if each is not UNKNOWN and type(each) not in SCALARS]
-    for held, is_member in islice(queue, _MOST_VALUES):
-        value = surely(held)
-        if _may_load(machine, value, is_member):
-            reason = "a function that may load something is given to code that is not followed"
-            machine.stop_short(reason, may_preload=False)
-            return
-        inner: Iterable[Value] = reach.held_by(value)
-        if isinstance(value, Bound):
-            inner = (value.function, *value.arguments)
-        elif isinstance(value, Unknown):
-            inner = value.options
-        elif isinstance(value, Instance | Class):
-            is_member = True
-            kinds = value.lineage[1:] if isinstance(value, Class) else [value.type]
-            inner = (*value.slots.values(), *(kind for kind in kinds if type(kind) is Class))
-        elif isinstance(value, Module) and not is_member and not value.is_standard:
-            inner, is_member = value.slots.values(), True
-        room = max(_MOST_VALUES - len(queue), 0)
-        queue += [(each, is_member) for each in islice(inner, room) if type(each) not in SCALARS]
+    for held, is_member in queue:
+        value = held.value if type(held) is Maybe else held
+        if type(value) is Function or type(value) is External:
+            if _may_load(machine, value, is_member):
+                reason = "a function that may load something is given to code that is not followed"
+                machine.stop_short(reason, may_preload=False)
+                return
+        elif value is not UNKNOWN and (room := _MOST_VALUES - len(queue)) > 0:
+            inner, is_member = _inside(value, is_member)
+            queue += [(v, is_member) for v in islice(inner, room) if type(v) not in SCALARS]
 
 
-def _may_load(machine: Machine, value: Value, is_member: bool) -> bool:
+def _inside(value: Value, is_member: bool) -> tuple[Iterable[Value], bool]:
+    """What can be reached through a value, and whether that is a member of some object."""
+    if type(value) is Instance or type(value) is Class:
+        kinds = value.lineage[1:] if isinstance(value, Class) else [value.type]
+        return chain(value.slots.values(), [kind for kind in kinds if type(kind) is Class]), True
+    if type(value) is Bound:
+        return (value.function, *value.arguments), is_member
+    if type(value) is Unknown:
+        return value.options, is_member
+    if type(value) is Module and not is_member and not value.is_standard:
+        return value.slots.values(), True
+    return reach.held_by(value), is_member
+
+
+def _may_load(machine: Machine, value: Function | External, is_member: bool) -> bool:
     """Most objects have some method with an import in it, so a member has to be near a loader."""
-    if type(value) is External:
+    if isinstance(value, External):
         return not is_member and reach.may_load(machine, value)
-    if type(value) is not Function or value.module.is_standard:
+    if value.module.is_standard:
         return False
     if value.source.mentions_loader:
-        has_run = is_member and id(value.definition) in machine.installation.idle_runs
+        has_run = is_member and value.origin in machine.installation.idle_runs
         return not has_run and reach.may_load(machine, value)
     if is_member or not reach.mentions_load(value):
         return False

@@ -133,12 +133,15 @@ def _drive(machine: Machine, generator: Generator, consume: Callable[[Value], bo
         if is_done and len(machine.branches) == depth:
             raise stop
 
+    is_allowed = calls.may_go_deeper(machine)
+    machine.importer.calls += 1
     try:
-        with calls.Nested(machine) as is_allowed:
-            generator.produce(machine, emit) if is_allowed else emit(MORE)
+        generator.produce(machine, emit) if is_allowed else emit(MORE)
     except _StopError as stopped:
         if stopped is not stop:
             raise
+    finally:
+        machine.importer.calls -= 1
     if generator.owner.run is machine.module and isinstance(skipped, int):
         machine.write(generator, "taken", max(count, skipped))
     if errors:

@@ -6,9 +6,11 @@ overwrites. Then the branch is undone, and each slot gets what the branches agre
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple, TypeVar
+from itertools import chain
+from typing import TypeVar
+
+import msgspec
 
 from symgraph.model.finding import Source
 from symgraph.runtime.loads import Condition
@@ -67,8 +69,7 @@ class Jump(Enum):
     CONTINUE = auto()
 
 
-@dataclass(eq=False, slots=True)
-class Frame:
+class Frame(msgspec.Struct, eq=False):
     """A function call, a class body, a comprehension or a module's top level."""
 
     module: Module
@@ -82,7 +83,7 @@ class Frame:
     outer_names: dict[str, Table] | None = None
     """Where each name declared `global` or `nonlocal` lives."""
     result: Value = UNBOUND
-    exits: list[tuple[Jump, Condition]] = field(default_factory=list)
+    exits: list[tuple[Jump, Condition]] = []
     """Jumps made on undecided branches, each with the condition for not making it."""
     emit: Emit | None = None
     function: Function | None = None
@@ -90,7 +91,7 @@ class Frame:
     """How many undecided branches were open when the function was called."""
 
 
-class _Branch(NamedTuple):
+class _Branch(msgspec.Struct):
     condition: Condition
     journal: dict[Cell, Value]
 
@@ -183,8 +184,8 @@ class Machine:
 
     def write(self, table: Table, key: Value, value: Value) -> None:
         """UNBOUND empties the slot."""
-        if table.owner is self.owner and not table.original:
-            store(table, key, value)
+        if table.owner is self.owner and not table.original and value is not UNBOUND:
+            table.slots[key] = value
         elif self._is_shared(table, key):
             self.trace.events.append((Write(table, key, value), _NOWHERE, None))
             self._known.add((table, key))
@@ -215,9 +216,8 @@ class Machine:
             if present and self._imported.get((request, not condition)) is present:
                 return present
         line = None if self.module.is_standard else self.own_line
-        place, outcome = Place(line, condition, bool(self.catching)), None
-        if line and self.module.name == "__main__":
-            place = place._replace(script_source=Source(*line))
+        script_source = Source(*line) if line and self.module.name == "__main__" else None
+        place, outcome = Place(line, condition, bool(self.catching), script_source), None
         self.steps += 2
         try:
             outcome = self.importer.serve(request, place)
@@ -265,10 +265,10 @@ class Machine:
         )
 
     def condition(self, test: Test | str, holds: bool = True) -> Condition:
+        frame = self.frames[-1]
         if isinstance(test, str):
-            return Condition(self.source, test)
-        text = test.text if holds else f"not ({test.text})"
-        return Condition(Source(self.source.file, test.line), text)
+            return Condition(frame.module.file or "", frame.line, test)
+        return Condition(frame.module.file or "", test.line, test.text, holds)
 
     def branch(self, *arms: tuple[Condition, Callable[[], T]]) -> list[T]:
         """Run code of which exactly one arm runs. Gives the results of those that do not raise."""
@@ -281,14 +281,8 @@ class Machine:
             except RaisedError as error:
                 error.condition = condition
                 errors.append(error)
-        for cell in dict.fromkeys(cell for change in changes for cell in change):
-            before = cell[0].slots.get(cell[1], UNBOUND)
-            value = changes[0].get(cell, before)
-            for change in changes[1:]:
-                value = either(value, change.get(cell, before))
-            self.spend(1 + (len(value) >> 5 if type(value) is tuple else 0))
-            if not is_same(value, before):
-                self.write(*cell, value)
+        if any(changes):
+            self._keep_what_agrees(changes)
         for each in errors:
             self.may_raise(each)
         if not results:
@@ -298,8 +292,16 @@ class Machine:
 
     def perhaps(self, condition: Condition, arm: Callable[[], T]) -> list[T]:
         """Run code that may not run."""
-        results: list[list[T]] = self.branch((condition, lambda: [arm()]), (condition, list))
-        return results[0]
+        change: dict[Cell, Value] = {}
+        try:
+            result = self._undone(condition, arm, change)
+        except RaisedError as error:
+            error.condition = condition
+            self.may_raise(error)
+            return []
+        if change:
+            self._keep_what_agrees([change, {}])
+        return [result]
 
     def may_raise(self, error: RaisedError) -> None:
         if error.is_native:
@@ -307,6 +309,16 @@ class Machine:
             self.importer.log.possible.append(error)
         else:
             self.risks.add(error.kinds)
+
+    def _keep_what_agrees(self, changes: list[dict[Cell, Value]]) -> None:
+        for cell in dict.fromkeys(chain(*changes)):
+            before = cell[0].slots.get(cell[1], UNBOUND)
+            value = changes[0].get(cell, before)
+            for change in changes[1:]:
+                value = either(value, change.get(cell, before))
+            self.spend(1 + (len(value) >> 5 if type(value) is tuple else 0))
+            if not is_same(value, before):
+                self.write(*cell, value)
 
     def _undone(self, condition: Condition, arm: Callable[[], T], change: dict[Cell, Value]) -> T:
         """Run an arm, move what it wrote to `change`, and put back what was there."""

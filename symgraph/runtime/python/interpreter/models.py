@@ -1,13 +1,15 @@
 """The table of the standard library's functions that are modelled. `library/` fills it."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+import msgspec
 
 from symgraph.runtime.python.interpreter.machine import Machine
 from symgraph.runtime.python.values import UNKNOWN, Maybe, Value
 
 
-class Call(NamedTuple):
+class Call(msgspec.Struct, frozen=True):
     """The call of a modelled function. A method's first argument is its object."""
 
     machine: Machine
@@ -16,8 +18,9 @@ class Call(NamedTuple):
     keywords: Mapping[Value, Value]
 
     def get(self, index: int, name: str = "", default: Value = UNKNOWN) -> Value:
-        if Maybe in map(type, self.arguments[: index + 1]):
-            return UNKNOWN
+        for argument in self.arguments[: index + 1]:
+            if type(argument) is Maybe:
+                return UNKNOWN
         if index < len(self.arguments):
             return self.arguments[index]
         return self.keywords.get(name, UNKNOWN if UNKNOWN in self.keywords else default)

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 
 from symgraph.runtime.python.finder import absolute_name
 from symgraph.runtime.python.interpreter import calls, lazy, loops, objects
@@ -167,8 +168,13 @@ def _of_standard(machine: Machine, module: Module, name: str) -> Value:
 
 
 def external(machine: Machine, name: str) -> Value:
-    usual = External(ALIASES.get(name, name)) if len(name) < 200 else UNKNOWN
-    return constants(machine.installation).get(name, usual)
+    known = constants(machine.installation)
+    return known[name] if name in known else _external(name) if len(name) < 200 else UNKNOWN
+
+
+@lru_cache(10_000)
+def _external(name: str) -> External:
+    return External(ALIASES.get(name, name))
 
 
 def spec(machine: Machine, name: Value, file: Value, folders: Value) -> Instance:

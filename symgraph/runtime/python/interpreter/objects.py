@@ -226,7 +226,7 @@ def bind(machine: Machine, name: str, value: Value, frame: Frame) -> None:
 def assign(machine: Machine, target: nodes.Expression, value: Value, frame: Frame) -> None:
     """UNBOUND deletes the target."""
     if type(target) is nodes.Name:
-        bind(machine, target.name, value, frame)
+        bind(machine, target, value, frame)
     elif type(target) is nodes.Attribute:
         owner = expressions.evaluate(machine, target.value, frame)
         set_attribute(machine, owner, target.name, value)

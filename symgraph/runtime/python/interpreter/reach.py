@@ -4,7 +4,6 @@ The search goes from each name in a function to the value that it has now, and f
 those of its attributes that the function names.
 """
 
-import re
 from collections.abc import Iterable
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from symgraph.runtime.python.finder import absolute_name
 from symgraph.runtime.python.interpreter.machine import Machine
 from symgraph.runtime.python.standard import BUILT_INS, MODULES, RUNS_CODE
-from symgraph.runtime.python.syntax.sources import LOADER_WORDS
+from symgraph.runtime.python.syntax.words import LOADING_WORDS
 from symgraph.runtime.python.values import (
     ITEMS,
     SCALARS,
@@ -30,14 +29,6 @@ from symgraph.runtime.python.values import (
     surely,
 )
 
-_WORDS = LOADER_WORDS | {
-    *("__import__", "import_module", "exec_module", "load_module", "module_from_spec"),
-    *("load_dynamic", "exec", "meta_path", "addsitedir"),
-}
-_MENTION = re.compile(
-    rb"\n[ \t]+(?:import|from|global) [\w.]+(?: import |[,\n]| as )|"
-    + "|".join(sorted(_WORDS - {"exec"})).encode()
-)
 _ALWAYS = ("__init__", "__new__", "__call__", "__getattr__", "__enter__", "__exit__", "__iter__")
 _WRAPPED = ("fget", "__func__")
 _LEAVES = (Function, External, Sequence, Dict)
@@ -92,8 +83,8 @@ def mentions_load(value: Value) -> bool:
     if type(value) is not Function:
         return False
     if code := value.definition.code:
-        return bool(code.imports) or not _WORDS.isdisjoint(code.words)
-    return value.source.has_match(_MENTION, value.definition)
+        return bool(code.imports) or not LOADING_WORDS.isdisjoint(code.words)
+    return value.source.seems_to_load(value.definition)
 
 
 def _any_loads(machine: Machine, values: list[Value], words: Iterable[str]) -> bool:
@@ -118,7 +109,8 @@ def _key(method: _Method) -> object:
     function, kind = method
     code, names = function.code, function.module.slots.keys()
     held = (scope.slots.get(name) for scope in function.scopes for name in code.called)
-    return id(code), kind, len(names & code.words), *(each for each in held if each is not None)
+    callables = (each for each in held if each is not None)
+    return function.origin, kind, len(names & code.words), *callables
 
 
 def _recalled(machine: Machine, method: _Method) -> _Reach | None:
@@ -154,7 +146,7 @@ def _own_reach(machine: Machine, method: _Method, found: list[_Method]) -> _Reac
     function, kind = method
     code, module = function.code, function.module
     words = code.words
-    if not _WORDS.isdisjoint(words) or code.changes_process:
+    if not LOADING_WORDS.isdisjoint(words) or code.changes_process:
         return _Reach(_Level.LOADS, {})
     tables = (module, *reversed(function.scopes))
     named = {word: surely(t.slots[word]) for t in tables for word in words if word in t.slots}
@@ -187,7 +179,7 @@ def held_by(value: Value) -> Iterable[Value]:
 
 def _is_loader(value: Value) -> bool:
     name = value.name if type(value) is External else ""
-    return name.rpartition(".")[2] in _WORDS or bool(name and RUNS_CODE.match(name))
+    return name.rpartition(".")[2] in LOADING_WORDS or bool(name and RUNS_CODE.match(name))
 
 
 def _imported(machine: Machine, name: str) -> tuple[str, Value]:

@@ -32,15 +32,15 @@ _FREE_STEPS_PER_TEST = 300
 def begin(importer: Importer, module: Module) -> Machine:
     machine = Machine(importer, module)
     machine.most_steps = STEPS_PER_STATEMENT
-    machine.frames.append(Frame(module, module.source or SourceFile(b""), module))
+    machine.frames.append(Frame(module, module.source or SourceFile.of(b""), module))
     return machine
 
 
 def run_module(importer: Importer, module: Module) -> Trace:
     machine = begin(importer, module)
-    frame = machine.frames[0]
+    frame, package_steps = machine.frames[0], importer.installation.package_steps
     budget.skim_if_large(machine)
-    for statement in frame.source.parsed.body:
+    for statement in frame.source.body():
         steps = machine.steps
         is_spent = steps > _STEPS_PER_MODULE or importer.steps > _STEPS_PER_IMPORT
         machine.most_steps = steps + (_STEPS_AFTER_THAT if is_spent else STEPS_PER_STATEMENT)
@@ -58,7 +58,7 @@ def run_module(importer: Importer, module: Module) -> Trace:
             machine.stop_short("the statement could not be followed")
             machine.write(module, UNKNOWN, UNKNOWN)
         importer.steps += machine.steps - steps
-        importer.installation.package_steps[machine.package] = machine.package_steps
+        package_steps[machine.package] += machine.steps - machine.counted_steps
         machine.counted_steps = machine.steps
     return machine.trace
 
@@ -86,7 +86,7 @@ def run_branches(
     machine: Machine, frame: Frame, *arms: tuple[Condition, Callable[[], Jump | None]]
 ) -> Jump | None:
     """Run blocks of which exactly one runs."""
-    ends = machine.branch(*((c, partial(_paired, c, arm)) for c, arm in arms))
+    ends = machine.branch(*[(c, partial(_paired, c, arm)) for c, arm in arms])
     jump, condition = min(ends, key=lambda end: end[0] is not None)
     frame.exits += [(other, condition) for other, _ in ends if other and other is not jump]
     return jump
@@ -99,7 +99,10 @@ def _paired(condition: Condition, arm: Callable[[], Jump | None]) -> tuple[Jump 
 def _assign(machine: Machine, node: nodes.Assign, frame: Frame) -> None:
     value = expressions.evaluate(machine, node.value, frame)
     for target in node.targets:
-        objects.assign(machine, target, value, frame)
+        if type(target) is nodes.Name and not frame.outer_names:
+            machine.write(frame.variables, target, value)
+        else:
+            objects.assign(machine, target, value, frame)
 
 
 def _if(machine: Machine, node: nodes.If, frame: Frame) -> Jump | None:
@@ -138,7 +141,7 @@ def _keyword(machine: Machine, node: nodes.Keyword, frame: Frame) -> Jump | None
                 objects.assign(machine, target, UNBOUND, frame)
         case _:
             frame.outer_names = frame.outer_names or {}
-            for name in (each.name for each in node.operands if isinstance(each, nodes.Name)):
+            for name in (each for each in node.operands if isinstance(each, nodes.Name)):
                 scopes = frame.scopes if node.word == "nonlocal" else ()
                 holders = (scope for scope in scopes if name in scope.slots)
                 frame.outer_names[name] = next(holders, scopes[0] if scopes else frame.module)

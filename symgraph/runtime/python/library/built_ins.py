@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from symgraph.runtime.python.interpreter import (
     classes,
     expressions,
@@ -154,7 +156,7 @@ def _super(call: Call) -> Value:
 def _type(call: Call) -> Value:
     if len(call.arguments) == 1:
         return objects.kind_of(call.get(0))
-    return _new_class(call._replace(arguments=[None, *call.arguments]))
+    return _new_class(replace(call, arguments=[None, *call.arguments]))
 
 
 @model("type", "__new__")

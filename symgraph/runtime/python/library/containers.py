@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from symgraph.runtime.python.interpreter import loops, operators
 from symgraph.runtime.python.interpreter.handover import hand_over
 from symgraph.runtime.python.interpreter.models import Call, model
@@ -204,7 +206,7 @@ def _from_keys(call: Call) -> Value:
 @model("", "dict")
 def _dictionary(call: Call) -> Value:
     made = call.machine.dictionary({})
-    _update(call._replace(name="dict.update", arguments=[made, *call.arguments]), made)
+    _update(replace(call, name="dict.update", arguments=[made, *call.arguments]), made)
     return made
 
 
@@ -222,5 +224,5 @@ def _copy(call: Call) -> Value:
     if isinstance(value, Sequence):
         return call.machine.sequence(value.kind, call.machine.items(value))
     return (
-        _dictionary(call._replace(arguments=[value], keywords={})) if type(value) is Dict else value
+        _dictionary(replace(call, arguments=[value], keywords={})) if type(value) is Dict else value
     )

@@ -2,6 +2,8 @@
 
 import os
 
+from msgspec.structs import replace
+
 from symgraph.runtime.python.finder import Found, absolute_name
 from symgraph.runtime.python.importer import Importer, new_module
 from symgraph.runtime.python.interpreter import (
@@ -199,7 +201,7 @@ def _execute_module(call: Call) -> None:
             return
         machine.frames.append(frame := Frame(module, module.source, module))
         try:
-            statements.run_block(machine, module.source.parsed.body, frame)
+            statements.run_block(machine, module.source.body(), frame)
         finally:
             machine.frames.pop()
 
@@ -207,7 +209,7 @@ def _execute_module(call: Call) -> None:
 @model("importlib", "reload")
 def _reload(call: Call) -> Value:
     if isinstance(module := call.get(0), Module) and not module.is_standard:
-        _execute_module(call._replace(arguments=[None, module]))
+        _execute_module(replace(call, arguments=[None, module]))
     return module
 
 
@@ -218,11 +220,11 @@ def _load_module(call: Call) -> Value:
         call.arguments if call.name.startswith("imp.") else [slot(call, "name"), slot(call, "path")]
     )
     module = _module_from_spec(
-        call._replace(arguments=[_spec_from_file(call._replace(arguments=given))])
+        replace(call, arguments=[_spec_from_file(replace(call, arguments=given))])
     )
     if isinstance(module, Module):
         call.machine.write(call.machine.installation.modules, module.name, module)
-        _execute_module(call._replace(arguments=[None, module]))
+        _execute_module(replace(call, arguments=[None, module]))
     return module
 
 

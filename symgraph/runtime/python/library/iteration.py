@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial, reduce
 
+from msgspec.structs import replace
+
 from symgraph.runtime.python.interpreter import calls, loops, operators
 from symgraph.runtime.python.interpreter.loops import Generator
 from symgraph.runtime.python.interpreter.machine import Machine
@@ -58,7 +60,7 @@ def _map(call: Call) -> Value:
         else:
             emit(_applied(machine, call.get(0), item))
 
-    zipped = _zip(call._replace(arguments=call.arguments[1:])) if len(call.arguments) > 2 else None
+    zipped = _zip(replace(call, arguments=call.arguments[1:])) if len(call.arguments) > 2 else None
     return _each(call, zipped or call.get(1), step)
 
 

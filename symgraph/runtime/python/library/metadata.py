@@ -2,6 +2,7 @@
 
 import os
 
+from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from symgraph.runtime.python.interpreter import modules
@@ -36,7 +37,7 @@ def _distribution(call: Call) -> Value:
                 _DISTRIBUTION, folder=folder, version=version if is_wheel else UNKNOWN
             )
             if call.name.endswith("files"):
-                return _files(call._replace(arguments=[found]))
+                return _files(replace(call, arguments=[found]))
             return (
                 found
                 if call.name.endswith("distribution")

@@ -4,6 +4,8 @@ import ntpath
 import os
 import re
 
+from msgspec.structs import replace
+
 from symgraph.loader.process import Mode
 from symgraph.loader.windows.disk import CaseBlindDisk
 from symgraph.runtime.python.dlopen_flags import NAMES, flags_of, mode_of
@@ -120,7 +122,7 @@ def _cffi_dlopen(call: Call) -> Value:
     """`ffi.dlopen(name, flags)`, which takes a bare name as `find_library` does."""
     machine, name = call.machine, call.get(1, "name")
     if isinstance(name, str) and re.fullmatch(r"[\w+-]{1,200}", name):
-        name = _find_library(call._replace(arguments=[name])) or name
+        name = _find_library(replace(call, arguments=[name])) or name
     flags = call.get(2, "flags", 0)
     has_folder = ntpath.dirname(path_text(machine, name) or "")
     open_library(machine, name, flags, None if has_folder and flags == 0 else flags)

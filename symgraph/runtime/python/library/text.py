@@ -3,6 +3,8 @@
 import re
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from symgraph.runtime.python.interpreter import loops, objects, operators
 from symgraph.runtime.python.interpreter.models import Call, model
 from symgraph.runtime.python.values import (
@@ -31,7 +33,7 @@ def _simple(call: Call) -> Value:
     machine, given = call.machine, [*call.arguments, *call.keywords.values()]
     if len(given) == 2 and isinstance(given[1], Sequence) and call.name.endswith("with"):
         answers = [
-            _simple(call._replace(arguments=[given[0], each]))
+            _simple(replace(call, arguments=[given[0], each]))
             for each in loops.all_items(machine, given[1])
         ]
         return True in answers or (UNKNOWN if UNKNOWN in answers else False)

@@ -59,7 +59,7 @@ class ExpressionReader(ABC):
     def code(self, function: Tree) -> nodes.Code: ...
 
     def text(self, tree: Tree) -> str:
-        return self.source[tree.start_byte : tree.end_byte].decode(errors="replace")
+        return self.source[tree.start_byte : tree.end_byte].decode("utf-8", "replace")
 
     def line(self, tree: Tree) -> int:
         return tree.start_point[0] + self.first_line
@@ -74,7 +74,7 @@ class ExpressionReader(ABC):
         kind = tree.type
         if kind == "identifier":
             self.words.add(name := self.text(tree))
-            return nodes.Name(name)
+            return name
         if self.depth > MAX_DEPTH:
             raise TooDeepError
         self.depth += 1
@@ -89,7 +89,7 @@ class ExpressionReader(ABC):
     def call(self, line: int, function: Expression, trees: list[Tree]) -> nodes.Call:
         call = nodes.Call(line, function, [], [])
         if not isinstance(function, nodes.Attribute) and function is not NOTHING:
-            self.called.add(function.name if isinstance(function, nodes.Name) else "")
+            self.called.add(function if isinstance(function, nodes.Name) else "")
         for tree in trees:
             kind = tree.type
             if kind == "keyword_argument":
@@ -188,7 +188,8 @@ class ExpressionReader(ABC):
 
     def _lambda(self, tree: Tree) -> Expression:
         code = self.code(tree)
-        return nodes.Definition(self.line(tree), "<lambda>", code, defaults=code.defaults)
+        defaults = tuple(code.defaults.items())
+        return nodes.Definition(self.line(tree), "<lambda>", *tree.byte_range, code, defaults)
 
     def _bind(self, tree: Tree) -> Expression:
         return nodes.Bind(self.text(field(tree, "name")), self.expression(field(tree, "value")))

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 
-class Node(msgspec.Struct, array_like=True, tag=True, gc=False):
+class Node(msgspec.Struct, array_like=True, tag=True, omit_defaults=True, gc=False):
     pass
 
 
@@ -14,8 +14,8 @@ class Constant(Node):
     """None, a bool, a small int, a str or bytes."""
 
 
-class Name(Node):
-    name: str
+Name: TypeAlias = str
+"""A variable. Half of all nodes are names, so they have no class of their own."""
 
 
 class Attribute(Node):
@@ -107,11 +107,12 @@ class Definition(Node):
 
     line: int
     name: str
-    code: Code | None
-    """None if it is parsed only when needed, from the bytes at `span`."""
-    span: tuple[int, int] = (0, 0)
-    defaults: dict[str, "Expression"] = {}
-    annotations: list["Expression"] = []
+    start: int
+    end: int
+    code: Code | None = None
+    """None if it is parsed only when needed, from the bytes between `start` and `end`."""
+    defaults: tuple[tuple[str, "Expression"], ...] = ()
+    annotations: tuple["Expression", ...] = ()
 
 
 class ClassDefinition(Node):

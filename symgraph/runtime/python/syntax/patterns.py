@@ -12,7 +12,7 @@ from symgraph.runtime.python.syntax.expressions import (
     TooDeepError,
     parts,
 )
-from symgraph.runtime.python.syntax.nodes import Constant, Display, Expression, Name, Operation
+from symgraph.runtime.python.syntax.nodes import Constant, Display, Expression, Operation
 
 _ALWAYS = Constant(True)
 
@@ -66,7 +66,7 @@ class PatternReader:
         if tree.type == "dotted_name":
             first, *rest = names = [self._reader.text(part) for part in parts(tree)][:MAX_DEPTH]
             self._reader.words.update(names)
-            start: Expression = Name(first)
+            start: Expression = first
             return reduce(nodes.Attribute, rest, start)
         value = self._reader.expression(tree)
         is_negative = tree.prev_sibling is not None and tree.prev_sibling.type == "-"
@@ -79,7 +79,7 @@ class PatternReader:
     def _sequence(self, patterns: list[Tree], subject: Expression) -> list[Expression]:
         stars = [i for i, p in enumerate(patterns) if self._reader.text(p).startswith("*")]
         length = Constant(len(patterns) - len(stars))
-        kinds = Display("tuple", [Name("list"), Name("tuple")])
+        kinds = Display("tuple", ["list", "tuple"])
         tests = [
             _built_in("isinstance", subject, kinds),
             Operation(">=" if stars else "==", [_built_in("len", subject), length]),
@@ -96,7 +96,7 @@ class PatternReader:
         return tests
 
     def _mapping(self, tree: Tree, subject: Expression) -> list[Expression]:
-        tests = [_built_in("isinstance", subject, Name("dict"))]
+        tests = [_built_in("isinstance", subject, "dict")]
         keys = [self._value(key) for key in tree.children_by_field_name("key") if key.is_named]
         for key, pattern in zip(keys, tree.children_by_field_name("value"), strict=False):
             item = Operation("[]", [subject, key])
@@ -106,7 +106,7 @@ class PatternReader:
     def _instance(self, inner: list[Tree], subject: Expression) -> list[Expression]:
         kind = self._value(inner[0])
         tests = [_built_in("isinstance", subject, kind)]
-        is_plain = isinstance(kind, Name) and kind.name in ("str", "int", "bool", "list", "tuple")
+        is_plain = kind in ("str", "int", "bool", "list", "tuple")
         for argument in inner[1:]:
             keyword = next(iter(parts(argument)), argument)
             if keyword.type == "keyword_pattern":
@@ -119,4 +119,4 @@ class PatternReader:
 
 
 def _built_in(name: str, *arguments: Expression) -> Expression:
-    return nodes.Call(0, Name(name), list(arguments), [])
+    return nodes.Call(0, name, list(arguments), [])

@@ -4,27 +4,37 @@ Most of a package's text is in functions that no import calls. A search finds wh
 by its indentation. Where that is misleading, what is left has a bracket or a quote too many, the
 parser refuses it, and the whole file is parsed instead.
 
-No pattern here can fail once it has begun, so none backtracks.
+No pattern here can fail once it has begun, so none backtracks far.
 """
 
 import re
+from itertools import chain
 
 _STRING = (
     rb'"""[^"\\]*(?:(?:\\[\s\S]|"(?!""))[^"\\]*)*(?:""")?|"[^"\\\n]*(?:\\[\s\S][^"\\\n]*)*"?|'
     rb"'''[^'\\]*(?:(?:\\[\s\S]|'(?!''))[^'\\]*)*(?:''')?|'[^'\\\n]*(?:\\[\s\S][^'\\\n]*)*'?"
 )
-_TOKEN = rb"""[^\n"'#\\]+|%s|#.*|\\[\s\S]?""" % _STRING
 _DEF = rb"(?:async +)?def +\w+"
-_BETWEEN_FUNCTIONS = re.compile(rb"(?:%s|\n(?![ \t]*%s))*" % (_TOKEN, _DEF))
-_FUNCTION = re.compile(rb"\n([ \t]*)(%s)(?:%s|\n(?=\1[ \t)\]]|[ \t]*[\n#]))*" % (_DEF, _TOKEN))
+
+
+def _lines_while(line_start: bytes) -> bytes:
+    """A pattern for code up to the first line, outside a string, that `line_start` refuses."""
+    plain = rb"""[^\n"'#\\]*"""
+    return rb"%s(?:(?:\n%s|%s|#.*|\\[\s\S]?)%s)*" % (plain, line_start, _STRING, plain)
+
+
+_BETWEEN_FUNCTIONS = re.compile(_lines_while(rb"(?![ \t]*%s)" % _DEF))
+_FUNCTION = re.compile(rb"\n([ \t]*)(%s)" % _DEF + _lines_while(rb"(?=\1[ \t)\]]|[ \t]*[\n#])"))
+_UP_TO_COMMENT_LINE = re.compile(
+    rb"(%s)(?:(\n)[ \t]*#.*)?" % _lines_while(rb"\n*(?![ \t]*#)"),
+)
 _END_OF_HEADER = re.compile(rb"\)\s*(?:->[^:]{0,500})?:")
 # A default that is no literal, or an annotation that reaches into a package, runs with the `def`.
 _LITERAL = rb"""(?:-?\d[\d.e-]{0,30}|"[^"\n]{0,99}"|'[^'\n]{0,99}')\s{0,20}[,)]"""
 _RUNS_IN_HEADER = re.compile(
     rb"""= ?(?! |None\b|True\b|False\b|\.\.\.|\(\)|%s)|\w\.\w{1,99}\.""" % _LITERAL
 )
-_STRING_OR_COMMENT_LINE = re.compile(rb"(%s)|(\n)[ \t]*#.*|(#.*)" % _STRING)
-_INDENT = re.compile(rb"\n[ \t\f]*(?:\\\n[ \t\f]*){0,100}")
+_INDENT = re.compile(rb"\n(?=[ \t\f\\])[ \t\f]*(?:\\\n[ \t\f]*){0,100}")
 _MOST_INDENTS = 300
 _MOST_BYTES = 1 << 20
 
@@ -70,4 +80,4 @@ def is_too_much_to_parse(source: bytes) -> bool:
 
 def without_comment_lines(source: bytes) -> bytes:
     """The parser's time grows with the square of a run of them."""
-    return b"".join(filter(None, _STRING_OR_COMMENT_LINE.split(b"\n" + source)))[1:]
+    return b"".join(chain.from_iterable(_UP_TO_COMMENT_LINE.findall(b"\n" + source)))[1:]

@@ -31,7 +31,7 @@ _KEYWORDS = ("return", "raise", "break", "continue", "delete", "global", "nonloc
 _CHANGE = re.compile(rb"environ(?!\.get\b|\.copy|ment|[ :)\n])|sys\.path(?:\.| ?\+?=[^=]|\[)")
 _STORE = re.compile(rb"\] ?=[^=]|[+|]=|\.(?:a(?:dd|ppend)|extend|insert|setdefault|update)\(")
 _LAZY_IMPORT = re.compile(rb"((?:^|[;:])[ \t]*)(lazy[ \t]+)(import|from)\b", re.M)
-_SUBJECT = Name("<subject>")
+_SUBJECT = "<subject>"
 _CLAUSES_PER_LEVEL = 5
 
 
@@ -48,12 +48,11 @@ def parse_module(source: bytes) -> Block:
     return parse(source) if root.has_error else _Reader(skeleton, 1, spans).block(root)
 
 
-def parse_function(source: bytes, definition: nodes.Definition) -> nodes.Code:
-    start, end = definition.span
-    match parse(source[start:end], definition.line):
+def parse_function(text: bytes, line: int) -> nodes.Code:
+    match parse(text, line):
         case [Assign(value=nodes.Definition(code=nodes.Code() as code))]:
             return code
-    body: Block = [Unparsed(definition.line)]
+    body: Block = [Unparsed(line)]
     return nodes.Code([], [], None, None, {}, body, False, False, ["exec"], [], [], [], True, True)
 
 
@@ -116,9 +115,7 @@ class _Reader(ExpressionReader):
             code.body = self.block(body)
             self._runs_annotations = runs_annotations
         declared = (s for s in code.body if isinstance(s, nodes.Keyword) and s.word == "global")
-        code.assigned_globals = [
-            n.name for s in declared for n in s.operands if isinstance(n, Name)
-        ]
+        code.assigned_globals = [n for s in declared for n in s.operands if isinstance(n, Name)]
         code.stores = bool(_STORE.search(self.source, body.start_byte, body.end_byte))
         code.changes_process = bool(_CHANGE.search(self.source, body.start_byte, body.end_byte))
         code.is_generator, code.is_async = self.has_yield, function.children[0].type == "async"
@@ -148,12 +145,14 @@ class _Reader(ExpressionReader):
         line, name = self.line(tree), self.text(field(tree, "name"))
         span, parameters = self._spans.get(line), parts(field(tree, "parameters"))
         if span and not parameters:
-            return nodes.Definition(line, name, None, span)
+            return nodes.Definition(line, name, *span)
         code = self.code(tree)
         types = [parameter.child_by_field_name("type") for parameter in parameters]
-        annotations = [found for each in types for found in self._annotation(each)]
+        annotations = tuple(found for each in types for found in self._annotation(each))
+        defaults = tuple(code.defaults.items())
+        start, end = span or tree.byte_range
         return nodes.Definition(
-            line, name, None if span else code, span or (0, 0), code.defaults, annotations
+            line, name, start, end, None if span else code, defaults, annotations
         )
 
     def _annotation(self, tree: Tree | None) -> list[Expression]:
@@ -173,7 +172,7 @@ class _Reader(ExpressionReader):
         *decorators, inner = parts(tree) if tree.type == "decorated_definition" else [tree]
         found = self._class(inner) if inner.type == "class_definition" else self._function(inner)
         value = nodes.Decorated(self.expressions(decorators), found) if decorators else found
-        return [Assign(line, [Name(found.name)], value)]
+        return [Assign(line, [found.name], value)]
 
     def _simple(self, tree: Tree, line: int) -> Block:
         first, *others = parts(tree)
@@ -202,7 +201,7 @@ class _Reader(ExpressionReader):
         name = self.text(field(tree, "left"))
         if name.startswith("("):
             return parse(b"(type)" + self.source[tree.start_byte + 4 : tree.end_byte], line)
-        return [Assign(line, [Name(name.partition("[")[0])], NOTHING)]
+        return [Assign(line, [name.partition("[")[0]], NOTHING)]
 
     def _import(self, tree: Tree, line: int) -> Block:
         named = [
@@ -276,8 +275,8 @@ class _Reader(ExpressionReader):
                 found.final = self.block(clause)
             else:
                 named = [self._as(part) for part in parts(clause)[:-1]]
-                kinds = nodes.Display("tuple", [k for k, _ in named] or [Name("BaseException")])
-                name = next((alias.name for _, alias in named if isinstance(alias, Name)), None)
+                kinds = nodes.Display("tuple", [k for k, _ in named] or ["BaseException"])
+                name = next((alias for _, alias in named if isinstance(alias, Name)), None)
                 handler = nodes.Handler(self.line(clause), kinds, name, self.block(clause))
                 found.handlers.append(handler)
         return [found]
@@ -299,7 +298,7 @@ class _Reader(ExpressionReader):
         return [nodes.Keyword(line, tree.children[0].type, self.expressions(tree.named_children))]
 
     def _assert(self, tree: Tree, line: int) -> Block:
-        failure = nodes.Keyword(line, "raise", [Name("AssertionError")])
+        failure = nodes.Keyword(line, "raise", ["AssertionError"])
         return [nodes.If(line, self.test(parts(tree)[0]), [], [failure])]
 
 
