@@ -279,6 +279,21 @@ def test_a_variable_picks_the_branch_and_is_reported(site):
     assert loaded(site.run()) == []
 
 
+@pytest.mark.parametrize(
+    ("code", "used"),
+    [
+        ("title = os.getenv('TERM')\nif os.name == 'nt':\n    ctypes.windll.kernel32", []),
+        ("name = os.getenv('LIB')\nctypes.CDLL(name)\ntitle = os.getenv('TERM')", ["LIB"]),
+        ("if not os.getenv('LIB'):\n    ctypes.CDLL('libother.so')", ["LIB"]),
+    ],
+)
+def test_only_a_variable_that_can_change_a_load_is_reported(site, code, used):
+    site.write({"pkg.py": f"import ctypes, os\n{code}"})
+    runtime = site.runtime(variables={"TERM": "xterm", "LIB": "libm.so.6"})
+    runtime.start(site.process())[0].import_module("pkg")
+    assert list(runtime.variables_used()) == used
+
+
 def test_windows_code_adds_folders_and_calls_kernel32(site):
     code = """
         import ctypes, glob, os, sys

@@ -16,7 +16,10 @@ from symgraph.model.finding import Source
 from symgraph.runtime.loads import Condition
 from symgraph.runtime.python.importer import Importer
 from symgraph.runtime.python.requests import (
+    AddSearchFolder,
     Extend,
+    MissLibrary,
+    OpenLibrary,
     Place,
     RaisedError,
     Read,
@@ -54,6 +57,7 @@ T = TypeVar("T")
 ANY_ERROR = frozenset(["*"])
 """What a call that is not followed may raise: anything but ImportError."""
 _NOWHERE = Place()
+_NAMES_A_LIBRARY = (OpenLibrary, MissLibrary, AddSearchFolder)
 _FREE_TEXT = 1000
 _MOST_BRANCHES = 1000
 """Open at once, in all running modules."""
@@ -215,6 +219,9 @@ class Machine:
             present = self.importer.state.modules.get(request)
             if present and self._imported.get((request, not condition)) is present:
                 return present
+        elif type(request) in _NAMES_A_LIBRARY and not self.module.is_standard:
+            # The name may have been built from any variable that the module has read.
+            self.installation.variables_used.update(self.variables_read)
         line = None if self.module.is_standard else self.own_line
         script_source = Source(*line) if line and self.module.name == "__main__" else None
         place, outcome = Place(line, condition, bool(self.catching), script_source), None

@@ -247,8 +247,6 @@ def lookup(machine: Machine, mapping: Dict, key: Value) -> Value:
     table, key, installation = mapping.table, key_of(key), machine.installation
     if table is installation.environ and isinstance(key, str):
         machine.variables_read.append(key)
-        if machine.frames[-1].source.mentions_loader and not machine.module.is_standard:
-            installation.variables_used.add(key)
     if key is UNKNOWN:
         values = [value for _, value in loops.pairs(machine, mapping)]
         return Maybe(one_of(values)) if values else UNBOUND

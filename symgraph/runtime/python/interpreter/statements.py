@@ -112,7 +112,7 @@ def _if(machine: Machine, node: nodes.If, frame: Frame) -> Jump | None:
     holds = operators.truth(machine, expressions.evaluate(machine, node.test.value, frame))
     if frame.variables is machine.module:
         machine.free_steps = 0
-    if len(machine.variables_read) > read and nodes.Import in map(type, node.body + node.otherwise):
+    if len(machine.variables_read) > read and _may_decide_a_load(machine, node, frame):
         machine.installation.variables_used.update(machine.variables_read[read:])
     if holds is not None:
         return run_block(machine, node.body if holds else node.otherwise, frame)
@@ -122,6 +122,11 @@ def _if(machine: Machine, node: nodes.If, frame: Frame) -> Jump | None:
         (machine.condition(node.test), partial(run_block, machine, node.body, frame)),
         (machine.condition(node.test, False), partial(run_block, machine, node.otherwise, frame)),
     )
+
+
+def _may_decide_a_load(machine: Machine, node: nodes.If, frame: Frame) -> bool:
+    is_near_a_load = frame.source.mentions_loader and not machine.module.is_standard
+    return is_near_a_load or nodes.Import in map(type, node.body + node.otherwise)
 
 
 def _keyword(machine: Machine, node: nodes.Keyword, frame: Frame) -> Jump | None:
