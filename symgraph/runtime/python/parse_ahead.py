@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
@@ -52,10 +52,11 @@ class Helper:
     def note_parse(self) -> None:
         self._parsed += 1
         if self._parsed == _WORTH_A_PROCESS:
+            job = msgspec.to_builtins(self._job)  # msgspec's own JSON refuses a name not in UTF-8
             with suppress(OSError):
                 self._process = Popen(_COMMAND, 0, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
                 assert self._process.stdin
-                self._process.stdin.write(f"{json.dumps(asdict(self._job))}\n".encode())
+                self._process.stdin.write(f"{json.dumps(job)}\n".encode())
 
     def close(self) -> None:
         if self._process:

@@ -35,6 +35,8 @@ def read_site(python: Python, filesystem: FileSystem, leading: Iterable[str]) ->
     unchecked: list[Unchecked] = []
     for folder in python.site_folders:
         path.append(folder)
+        if folder in python.only_listed:
+            continue
         for file, lines in _path_files(folder, filesystem, unchecked):
             code = [line if line.startswith(("import ", "import\t")) else "" for line in lines]
             for line, statement in zip(lines, code, strict=True):
