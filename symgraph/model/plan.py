@@ -8,6 +8,8 @@ from symgraph.model.action import Action
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.report import Report
 
+INTERRUPTED = "The search was interrupted"
+
 # The causes that say that what is installed is damaged or does not fit together. Working
 # environments have warnings of the others, such as an optional module that lacks a library.
 _MISFITS = (

@@ -13,7 +13,7 @@ from symgraph.model.action import ActionKind
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, singles
 from symgraph.model.options import Options
-from symgraph.model.plan import FixReport, Plan, needs_fixing
+from symgraph.model.plan import INTERRUPTED, FixReport, Plan, needs_fixing
 from symgraph.model.report import Report
 from symgraph.model.text import version_key
 from symgraph.queries.gate import Gate
@@ -65,14 +65,18 @@ class Repair:
         return Commands(self._start.environment, {**os.environ, **self._options.variables})
 
     def plan(self) -> FixReport:
-        report, environment, platform = self._start
+        report, environment, _ = self._start
         start = State(Edit(), report, environment)
         targets = self._targets(start)
-        if not targets:
-            remaining = (f.id for f in report.findings if f.severity is not Severity.NOTE)
-            plan = Plan(proven=not report.errors, remaining=tuple(remaining))
-            return self._report(report, self._with_unsimulated(plan))
+        unfixed = tuple(f.id for f in report.findings if f.severity is not Severity.NOTE)
+        try:
+            nothing = Plan(proven=not report.errors, remaining=unfixed)
+            plan = self._search(start, targets) if targets else nothing
+        except KeyboardInterrupt:  # before the search began, or as it tidied up
+            plan = Plan(remaining=unfixed, problems=(INTERRUPTED,), interrupted=True)
+        return self._report(report, self._with_unsimulated(plan))
 
+    def _search(self, start: State, targets: Sequence[Finding]) -> Plan:
         # These are slow to import, and a working environment needs none of them.
         from symgraph.repair.indexes.catalog import open_catalog
         from symgraph.repair.planner import make_plan
@@ -82,10 +86,9 @@ class Repair:
 
         options, commands = self._options, self.commands
         with open_catalog(options, MAX_FETCHED_BYTES) as catalog, open_store(options) as store:
-            sources = Sources(commands, platform, catalog, self._request.is_offline)
+            sources = Sources(commands, self._start.platform, catalog, self._request.is_offline)
             prover = Prover(self._examine, commands, sources, options.variables)
-            plan = make_plan(start, targets, Tools(commands, sources, prover, store))
-        return self._report(report, self._with_unsimulated(plan))
+            return make_plan(start, targets, Tools(commands, sources, prover, store))
 
     def variables_after(self, plan: Plan) -> dict[str, str]:
         """For the package manager, which a variable at fault could break too."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind
 from symgraph.model.finding import Finding, Severity
-from symgraph.model.plan import Plan
+from symgraph.model.plan import INTERRUPTED, Plan
 from symgraph.repair import proposals
 from symgraph.repair.indexes.release import FetchError
 from symgraph.repair.search import FindingSearch, Tools
@@ -29,7 +29,7 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
         _check_the_way_back(state, tools)
     except KeyboardInterrupt:
         is_interrupted = True
-        traffic.note("The search was interrupted")
+        traffic.note(INTERRUPTED)
 
     simulated = [*state.edit.variables, *actions_for(state.edit.changes, tools.commands)]
     left = _left_of(targets, state)
@@ -57,7 +57,7 @@ def _check_the_way_back(state: State, tools: Tools) -> None:
             if sources.same_release(old):
                 continue
         sources.catalog.traffic.note(
-            f"No index offers a ready build of {old}, so the undo commands may not bring it back"
+            f"No index has a build of {old} for this machine, so an undo may not bring it back"
         )
 
 

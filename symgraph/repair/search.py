@@ -17,6 +17,7 @@ from symgraph.model.action import Action, ActionKind, CaveatKind
 from symgraph.model.finding import Finding
 from symgraph.model.package import Package
 from symgraph.model.plan import TrialResult
+from symgraph.model.text import listed
 from symgraph.repair import proposals
 from symgraph.repair.bisection import best_working
 from symgraph.repair.budget import OutOfBudgetError
@@ -37,6 +38,7 @@ MAX_DEPTH = 3
 MAX_CHANGES = 30
 _MOST_PACKAGES = 4
 _MOST_LEADS = 2
+_OFFLINE = "With --offline, no other release was tried"
 _BARRIERS = (CaveatKind.BAD_NAME, CaveatKind.LOCKED, CaveatKind.SYSTEM_PYTHON)
 
 
@@ -61,10 +63,15 @@ class FindingSearch:
         """The edits that a preview found nothing against."""
         self._leads: list[State] = []
         """States without the problem, and with another."""
+        self._without_others: list[str] = []
 
     def run(self) -> State | None:
         ways = (self._directly, self._alone, self._together, self._indirectly)
-        return _first(map(self.in_turn, ways))
+        found, sources = _first(map(self.in_turn, ways)), self._tools.sources
+        if not found and self._without_others and self._depth == 1:
+            none = f"No other release of {listed(self._without_others)} was found for this machine"
+            sources.catalog.traffic.note(_OFFLINE if sources.is_offline else none)
+        return found
 
     def in_turn(self, way: Callable[[], State | None]) -> State | None:
         self._tools.prover.budget.start_turn()
@@ -251,6 +258,8 @@ class FindingSearch:
         ][:1]
         every = other_releases(package, solver)
         releases = [release for release in every if is_allowed(release, pins)]
+        if not every and is_alone:
+            self._without_others.append(package.name)
         if every and not releases and is_alone:
             self._edit_for(package, every[0], 1)  # for the record of why none will do
         if is_alone and package.manager == "conda":  # whose requirements cost no download

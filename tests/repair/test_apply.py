@@ -111,7 +111,7 @@ def test_a_release_that_was_built_here_can_be_brought_back(scene):
     assert plan["actions"][0]["command"][-3:] == ["--only-binary", ":all:", "core==2.0"]
     assert plan["undo"][0]["command"][-2:] == ["--no-deps", "core==3.0"]
     assert plan["problems"] == [
-        "No index offers a ready build of core 3.0, so the undo commands may not bring it back"
+        "No index has a build of core 3.0 for this machine, so an undo may not bring it back"
     ]
 
 

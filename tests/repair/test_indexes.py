@@ -36,6 +36,7 @@ def test_a_login_is_used_and_never_shown(scene, monkeypatch):
         ("wrong hash", "does not have the hash that its index gives"),
         ("escapes", "has a path that leads out of it"),
         ("ctrl-c", "The search was interrupted"),
+        ("early ctrl-c", "The search was interrupted"),
     ],
 )
 def test_trouble_gives_a_message_the_offline_advice_and_no_change(
@@ -57,12 +58,14 @@ def test_trouble_gives_a_message_the_offline_advice_and_no_change(
         server.files["/simple/core/"] = b"[1"
     if trouble == "ctrl-c":
         monkeypatch.setattr(Client, "chunks", _interrupt)
+    if trouble == "early ctrl-c":
+        monkeypatch.setattr(downloads.Shelf, "__init__", _interrupt)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         if trouble == "closed":
             monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}/simple")
         result = run("fix", scene.root, "--apply", "--yes")
-    assert result.exit_code == (130 if trouble == "ctrl-c" else 1)
+    assert result.exit_code == (130 if "ctrl-c" in trouble else 1)
     assert message in " ".join(result.stdout.split())
     assert "fix: rebuild user" in result.stdout
     assert scene.contents() == before
@@ -70,6 +73,14 @@ def test_trouble_gives_a_message_the_offline_advice_and_no_change(
 
 def _interrupt(*_):
     raise KeyboardInterrupt
+
+
+def test_it_says_why_nothing_was_tried(scene):
+    scene.install(scene.core("3.0", "fresh"), scene.user("1.0", "stale"))
+    assert scene.plan()["problems"] == [
+        "No other release of core and user was found for this machine"
+    ]
+    assert scene.plan("--offline")["problems"] == ["With --offline, no other release was tried"]
 
 
 def test_without_ranges_whole_files_are_fetched(scene):
@@ -114,7 +125,7 @@ def test_a_private_channel_and_its_failures(tmp_path, server, built, trouble):
     found = report("fix", env.root)
     plan = found["plan"]
     assert not [secret for secret in ("token", "pw@") if secret in json.dumps(found)]
-    assert (plan["proven"], len(plan["problems"])) == (not trouble, bool(trouble))
+    assert (plan["proven"], bool(plan["problems"])) == (not trouble, bool(trouble))
     assert [action["command"][-2:] for action in plan["actions"]] == (
         [] if trouble else [["--no-deps", "core=2.0=0"]]
     )
