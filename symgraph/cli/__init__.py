@@ -62,10 +62,12 @@ def main() -> None:
     """Tells you why native libraries do not load, or load the wrong code.
 
     \b
-    Example:
-      symgraph scan $CONDA_PREFIX
+    Start here:
+      symgraph scan                          what is wrong in the active environment?
+      symgraph fix                           what repairs it?
+      python app.py 2>&1 | symgraph explain  what caused this error?
 
-    The exit status is 0 if all is well, 1 for findings, and 2 if the job could not be done.
+    The exit status is 0 if no error was found, 1 if one was, and 2 if the job could not be done.
     """
 
 

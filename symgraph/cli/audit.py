@@ -51,7 +51,7 @@ def _after_a_companion(args: list[str]) -> list[str]:
     multiple=True,
     type=click.Path(),
     metavar="ARCHIVE|SPEC",
-    help="Judge as if this were installed too. Its own faults are not reported. With a "
+    help="Check as if this were installed too. Its own problems are not reported. With a "
     "requirement such as 'torch>=2.4', fetch and try each published release.",
 )
 @click.option(
@@ -74,11 +74,11 @@ def command(
     options: Options,
     output: Output,
 ) -> None:
-    """Say whether each ARCHIVE will load wherever its platform tag claims that it does.
+    """Check that each ARCHIVE will load on every machine that its platform tag allows.
 
-    An ARCHIVE is a .whl, .conda or .tar.bz2 file, or a folder of them. It is judged alone and
-    without this machine's libraries or the shell's variables, unless --with or --prefix give it
-    company. Only --package takes the active environment by default, and --exe does not apply.
+    An ARCHIVE is a .whl, .conda or .tar.bz2 file, or a folder of them. It is checked alone, without
+    this machine's libraries or your shell's variables. To check it with its dependencies, use
+    --with or --prefix. Only --package uses the active environment. --exe does not apply.
 
     \b
     Examples:

@@ -18,8 +18,8 @@ from symgraph.model.options import Options
 def command(log: BinaryIO, options: Options, output: Output) -> None:
     """Find what caused the error in LOG, or in standard input.
 
-    LOG is a traceback, a crash report, a CI log or the output of `ldd -r`, as it comes, of up to
-    16 MiB. The environment is the one that its paths lead to, unless --prefix names another.
+    LOG is a traceback, a crash report, a CI log or the output of `ldd -r`. Give it whole, up to
+    16 MiB. The paths in the log choose the environment, unless --prefix names another.
 
     \b
     Examples:

@@ -9,17 +9,17 @@ from symgraph.cli.output import Output, name_default_environment
 from symgraph.model.options import Options
 
 
-@click.command("load", short_help="See what one process loads, step by step.")
+@click.command("load", short_help="Test an order of imports, or a script, without running it.")
 @click.argument("steps", nargs=-1, required=True, type=click.Path(), metavar="STEP...")
-@click.option("--bindings", is_flag=True, help="List where every symbol binds.")
+@click.option("--bindings", is_flag=True, help="List the library that each symbol is taken from.")
 @simulation_options
 @report_options
 def command(steps: tuple[str, ...], bindings: bool, options: Options, output: Output) -> None:
-    """Simulate one process that takes each STEP in turn, going on after one that fails.
+    """Simulate one process that loads each STEP in turn. Use it to test an order of imports.
 
-    A STEP is a Python module, a script or notebook, or a library if it has a slash or a library's
-    suffix. It is loaded with RTLD_NOW and locally, unless global:, lazy: or deepbind: come before
-    it. A script is only read: `symgraph run` is the command that runs one.
+    A STEP is a Python module, a script, a notebook or a library. A library's name must have a slash
+    or a suffix such as .so. Put global:, lazy: or deepbind: before a STEP to load it with that
+    RTLD_ flag. A script is only read. To really run one, use `symgraph run`.
 
     \b
     Examples:

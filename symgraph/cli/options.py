@@ -33,13 +33,13 @@ def complete_rule(_: click.Context, __: click.Parameter, start: str) -> list[str
 
 
 _PARSING = (
-    click.option("--no-cache", is_flag=True, help="Neither read nor write the parse cache."),
+    click.option("--no-cache", is_flag=True, help="Do not read or write the cache."),
     click.option(
         "-j",
         "--jobs",
         type=click.IntRange(0, 256),
         metavar="N",
-        help="The most worker processes. With 0, parse in this one.",
+        help="Use at most N worker processes. With 0, use none.",
     ),
 )
 _SIMULATION = (
@@ -48,7 +48,7 @@ _SIMULATION = (
         "--prefix",
         type=click.Path(),
         metavar="DIR",
-        help="The environment. By default the one that holds the file named, else the active one.",
+        help="The environment. By default the one that your file is in, or the active one.",
     ),
     click.option(
         "-n", "--name", "conda_name", metavar="NAME", help="A conda environment, by name."
@@ -57,7 +57,7 @@ _SIMULATION = (
         "--exe",
         type=click.Path(dir_okay=False),
         metavar="FILE",
-        help="The program of the process. By default the environment's Python.",
+        help="The program that loads the libraries. By default the environment's Python.",
     ),
     click.option(
         "-e",
@@ -65,16 +65,18 @@ _SIMULATION = (
         multiple=True,
         callback=_assignments,
         metavar="NAME=VALUE",
-        help="Set a variable of the process, such as LD_LIBRARY_PATH.",
+        help="Set a variable for the simulation, such as LD_LIBRARY_PATH.",
     ),
-    click.option("--clean-env", is_flag=True, help="Leave out the shell's variables."),
+    click.option("--clean-env", is_flag=True, help="Do not use your shell's variables."),
     click.option(
         "--sysroot",
         type=click.Path(exists=True, allow_dash=True),
         metavar="DIR",
-        help="Take the host's libraries and loader from DIR, or from a container image.",
+        help="Check for another machine, whose root folder or container image is DIR.",
     ),
-    click.option("--glibc", metavar="X.Y", help="Judge as if the host had this glibc."),
+    click.option(
+        "--glibc", metavar="X.Y", help="Check as if the host had this glibc, such as 2.17."
+    ),
     *_PARSING,
 )
 _FORMAT = partial(click.option, "--format", "format_")
@@ -91,14 +93,14 @@ _REPORTING = (
     click.option(
         "--fail-on",
         type=click.Choice(FAIL_ON),
-        help="The least severity that gives exit status 1. By default error.",
+        help="What gives exit status 1. By default error.",
     ),
     click.option(
         "--ignore",
         multiple=True,
         shell_complete=complete_rule,
         metavar="RULE[:GLOB]",
-        help="Leave out a rule's findings, or those whose package or path matches GLOB.",
+        help="Leave out a rule's findings, or only those whose package or path matches GLOB.",
     ),
     click.option(
         "--baseline",

@@ -31,13 +31,16 @@ _CANNOT_RUN, _NOT_FOUND = 126, 127
 @parsing_options
 @partial(report_options, formats=(*FORMATS, "html"))
 def command(words: tuple[str, ...], no_cache: bool, jobs: int | None, output: Output) -> None:
-    """RUN your COMMAND under glibc's tracing, then explain what went wrong in its loads.
+    """Run COMMAND, watch what it really loads, and explain what went wrong.
 
-    No other symgraph command runs your program. The report goes to standard error or to -o, which
-    may be an HTML page. The exit status is the command's, or if that is 0 as for scan.
+    Use it when a program fails and a scan finds nothing. It needs Linux and glibc. No other
+    symgraph command runs your program.
 
-    The loader writes its trace to a file descriptor, number 32 in most processes. A program that
-    closes it, and then opens a file under the same number, gets trace text in that file.
+    The report goes to standard error, or to -o FILE, which may be an HTML page. The exit status is
+    the command's. If that is 0, it is as for scan.
+
+    Take care with a program that closes file descriptors that it did not open: the loader's trace
+    may then be written into a file that it opens later.
 
     \b
     Examples:

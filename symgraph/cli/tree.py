@@ -7,15 +7,15 @@ from symgraph.cli.output import Output
 from symgraph.model.options import Options
 
 
-@click.command("tree", short_help="Show where each dependency of a file resolves.")
+@click.command("tree", short_help="Show which file each dependency leads to, and why.")
 @click.argument("path", type=click.Path(), metavar="FILE")
 @simulation_options
 @report_options
 def command(path: str, options: Options, output: Output) -> None:
-    """Show which file each dependency of FILE resolves to, and why that one.
+    """Show which file each dependency of FILE leads to, and why.
 
-    A library is judged in the process that would load it: under the environment's Python, after
-    its package's import. Each library appears once; -v lists every need of it.
+    Unlike ldd, it loads a library as Python would: after its package's import. Each library is
+    shown once. With -v it is shown under every file that needs it.
 
     \b
     Example:

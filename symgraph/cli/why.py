@@ -15,9 +15,9 @@ from symgraph.model.options import Options
 @simulation_options
 @report_options
 def command(name: str, options: Options, output: Output) -> None:
-    """Show who provides NAME, who needs it, and which provider wins in which process.
+    """Show which files have NAME, which need it, and which copy is used.
 
-    NAME is a symbol (mangled or as in C++), a library, a symbol version, or a glob of any of them.
+    NAME is a symbol (mangled, or as in C++), a library or a symbol version. It may have * and ?.
 
     \b
     Examples:

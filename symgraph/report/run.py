@@ -17,7 +17,7 @@ def _run_lines(report: RunReport, width: int, verbose: bool) -> Iterator[Text]:
         f"was killed by {report.signal}" if report.signal else f"ended with status {report.status}"
     )
     traced = count(len(report.processes), "process", "processes")
-    yield plain(f"symgraph: the command {ending}. It traced {traced}.", "bold")
+    yield plain(f"symgraph: the command {ending}. Traced: {traced}.", "bold")
     if report.interrupted_load:
         yield from wrapped(f"It ended while it initialised {report.interrupted_load}.", width)
     if report.is_guess:

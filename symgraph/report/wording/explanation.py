@@ -57,7 +57,8 @@ def no_environment(has_message: bool) -> str:
     headline = "The log leads to no environment on this machine, so no file was checked."
     if not has_message:
         headline = f"The log has no message that symgraph knows. {headline}"
-    return _answer(headline, 0, f"Next: name one with `--prefix DIR`. Or, where it fails, {_RUN}")
+    step = f"Next: name the environment with `--prefix DIR`. Or, where it fails, {_RUN}"
+    return _answer(headline, 0, step)
 
 
 def of_another_environment(packages: Set[str], errors: int) -> str:
