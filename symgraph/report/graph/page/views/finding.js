@@ -16,7 +16,7 @@ function findingView(finding) {
         total > 0 && symbolList(count(total, "symbol"), (data) => data.inFinding(finding)),
       ],
     ]),
-    table("Files", ["File", "Package", "Role"], finding.files, roleCells),
+    table("Files", ["File", "Package", "Role"], finding.files, (file) => roleCells(file, finding)),
   ];
 }
 
@@ -41,11 +41,12 @@ function detailsOf({ lines, lineSymbols }) {
   return blocks;
 }
 
-function roleCells({ path, roles, node }) {
+function roleCells({ path, roles, node }, { scene }) {
+  const also = scene.firstOf ? "in another problem" : "also";
   const [first, ...others] = roles.map((role) => role || "is the subject");
   return [
     node === null ? html("span.name", path) : fileCell(nodes[node]),
     node !== null && ownerLink(nodes[node]),
-    [first, others.length > 0 && html("small.folder", `in another problem: ${others.join(", ")}`)],
+    [first, others.length > 0 && html("small.folder", `${also}: ${others.join(", ")}`)],
   ];
 }
