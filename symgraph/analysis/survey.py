@@ -67,8 +67,7 @@ class _Survey:
         outside = [*environment.editable, *environment.borrowed]
         self._roots = [*paths, *outside] if environment.prefix in paths else paths
         self._imports = Imports(world)
-        files = environment.natives(self._roots, partial(progress, "Reading binaries"))
-        files = [file for file in files if only(environment.found_at(file))]
+        files = environment.natives(self._roots, partial(progress, "Reading binaries"), only)
         self._files = files
         self._failed: list[FailedLoad] = []
         self._wrong_abi: list[WrongAbiExtension] = []

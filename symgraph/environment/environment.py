@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -96,10 +96,15 @@ class Environment:
         is_standard = self.python and folder in self.python.library_folders
         return name.partition(".")[0] if is_standard and name.endswith((".so", ".pyd")) else None
 
-    def natives(self, roots: Sequence[str], progress: OnProgress | None = None) -> list[NativeFile]:
+    def natives(
+        self,
+        roots: Sequence[str],
+        progress: OnProgress | None = None,
+        only: Callable[[str], bool] = lambda _: True,
+    ) -> list[NativeFile]:
         """Each binary under `roots` once, and each file that should be one and is not."""
         self._read_records_under(roots)
-        found = self.files.under(roots, progress)
+        found = self.files.under(roots, progress, only)
         self._found_at = found | self._found_at
         return list(found)
 

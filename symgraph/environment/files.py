@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,12 +56,17 @@ class Files:
         return self._listings[root]
 
     def under(
-        self, roots: Iterable[str], progress: OnProgress | None = None
+        self,
+        roots: Iterable[str],
+        progress: OnProgress | None = None,
+        only: Callable[[str], bool] = lambda _: True,
     ) -> dict[NativeFile, str]:
         """Each binary under `roots`, and each file that should be one, with a direct path."""
         listings = [self.listing(root) for root in roots]
-        paths = [path for listing in listings for path in listing.files]
-        paths += [path for listing in listings for path in listing.links]
+        files = {path: only(path) for listing in listings for path in listing.files}
+        links = (path for listing in listings for path in listing.links if only(path))
+        paths = [path for path, is_wanted in files.items() if is_wanted]
+        paths += [link for link in links if files.get(self.filesystem.real(link) or "", True)]
         self._read_all([path for path in paths if path not in self._by_path], progress)
         found: dict[NativeFile, str] = {}
         for path in paths:

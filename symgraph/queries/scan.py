@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.opening import open_world
-from symgraph.analysis.survey import survey
+from symgraph.analysis.survey import Progress, survey
+from symgraph.analysis.world import World
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.mounted import contents_of, disk_of, has_bundle
 from symgraph.environment.overlay import Changes
@@ -99,6 +100,30 @@ def surveyed(
     paths: Sequence[str], options: Options, changes: Changes | None = None
 ) -> Iterator[Evidence]:
     """The evidence of a scan of `paths`, or of the whole environment if there are none."""
+    with opened_for_scan(paths, options, changes) as target:
+        yield target.survey()
+
+
+@dataclass(frozen=True)
+class ScanTarget:
+    world: World
+    roots: Sequence[str]
+    named_as: str
+    progress: Progress | None
+
+    def survey(self) -> Evidence:
+        environment = self.world.environment
+        evidence = survey(self.world, self.roots, self.progress)
+        if not evidence.files and not (environment.python and environment.prefix in self.roots):
+            hints = [f"\n{each.path} {each.reason}" for each in sorted(evidence.unchecked)[:3]]
+            raise SymgraphError(f"{self.named_as}: no libraries or programs there{''.join(hints)}")
+        return evidence
+
+
+@contextmanager
+def opened_for_scan(
+    paths: Sequence[str], options: Options, changes: Changes | None = None
+) -> Iterator[ScanTarget]:
     with ExitStack() as stack:
         paths, options = stack.enter_context(entered(paths, options))
         paths = with_project(paths, options)
@@ -111,12 +136,7 @@ def surveyed(
             raise SymgraphError(f"{image}: has no Python. Name a path: `--sysroot {image} PATH`")
         if not roots:
             raise SymgraphError("no environment is active: name one, as in `symgraph scan PATH`")
-        evidence = survey(world, roots, options.progress)
-        if not evidence.files and not (environment.python and environment.prefix in roots):
-            hints = [f"\n{each.path} {each.reason}" for each in sorted(evidence.unchecked)[:3]]
-            where = ", ".join(paths or roots)
-            raise SymgraphError(f"{where}: no libraries or programs there{''.join(hints)}")
-        yield evidence
+        yield ScanTarget(world, roots, ", ".join(paths or roots), options.progress)
 
 
 def host_of(evidence: Evidence) -> dict[str, str]:

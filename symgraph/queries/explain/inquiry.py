@@ -49,6 +49,13 @@ class Inquiry:
         return [lead for verdict in chosen for lead in self._leads[verdict]]
 
     @property
+    def files(self) -> set[NativeFile]:
+        """Those that were scanned, and the environment's own that the log's steps load."""
+        replayed = self.replay.evidence.files if self.replay else ()
+        own = (file for file in replayed if self.environment.contains(file.path))
+        return {*self.scan.evidence.files, *own}
+
+    @property
     def unchecked(self) -> set[Unchecked]:
         verdicts = filter(None, (self.scan, self.replay, *self.loaded.values()))
         return {each for verdict in verdicts for each in verdict.evidence.unchecked}

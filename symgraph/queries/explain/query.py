@@ -1,8 +1,12 @@
 """From a log to its cause."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from symgraph.analysis.evidence import Evidence
+from symgraph.analysis.imports import Imports
+from symgraph.analysis.survey import survey
+from symgraph.environment.filesystem import is_under
 from symgraph.model.explanation import Conclusion, ExplainReport, LogMessage, Status
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.options import Options
@@ -23,7 +27,7 @@ from symgraph.queries.explain.suspects import (
 from symgraph.queries.explain.tracing import Tracer
 from symgraph.queries.explain.trail import Trail, trail_of
 from symgraph.queries.reports import Verdict, files_of
-from symgraph.queries.scan import surveyed
+from symgraph.queries.scan import ScanTarget, opened_for_scan
 from symgraph.report.wording import explanation as words
 
 _NOT_FATAL = (Role.COMPLAINT, Role.LDD)
@@ -43,9 +47,26 @@ def explain(log: str, options: Options) -> ExplainReport:
             answer=words.with_clues(words.no_environment(bool(messages)), clues(messages, trail)),
             messages=tuple(messages),
         )
-    with surveyed(setting.paths, setting.options) as evidence:
-        report = _explained(messages, Inquiry(Verdict(evidence), messages, trail))
+    with opened_for_scan(setting.paths, setting.options) as target:
+        for evidence in _widening(target, trail):
+            report = _explained(messages, Inquiry(Verdict(evidence), messages, trail))
+            is_open = any(each.status is Status.UNCONFIRMED for each in report.messages)
+            if report.conclusion is Conclusion.CAUSE and not is_open:
+                break
     return replace(report, assumptions=setting.assumptions)
+
+
+def _widening(target: ScanTarget, trail: Trail) -> Iterator[Evidence]:
+    """A scan of the log's own packages, which is mostly enough, and then of everything."""
+    world = target.world
+    places = [place for name, place in Imports(world).locations.items() if name in trail.packages]
+
+    def is_of_the_log(path: str) -> bool:
+        return any(is_under(path, place) for place in places)
+
+    if places and world.environment.prefix in target.roots:
+        yield survey(world, target.roots, target.progress, only=is_of_the_log)
+    yield target.survey()
 
 
 def explain_with(log: str, verdict: Verdict) -> ExplainReport:
@@ -71,7 +92,7 @@ def _explained(messages: Sequence[LogMessage], inquiry: Inquiry) -> ExplainRepor
         answer = words.with_clues(answer, clues(messages, inquiry.trail))
     evidence = inquiry.scan.evidence
     return ExplainReport(
-        binaries=len(evidence.files),
+        binaries=len(inquiry.files),
         findings=tuple(findings),
         unchecked=tuple(sorted(inquiry.unchecked)),
         prefix=evidence.environment.prefix,

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from symgraph.cli import main
 from symgraph.queries.explain.log import MOST_BYTES
-from tests.environments import Prefix
+from tests.environments import Prefix, report
 from tests.foreign_toolchain import bundle, calls, defines, dll, dylib, mac_program
 from tests.toolchain import library
 
@@ -56,6 +56,16 @@ def test_only_the_finding_behind_the_error_is_shown(env, skew_error):
     log = f"ImportError: {skew_error}"
     assert explain(log) == ("cause", ("undefined-symbol", "_s.abi3.so"))
     assert run(log).exit_code == 1
+
+
+def test_other_packages_are_scanned_only_if_the_logs_own_do_not_explain_it(env, skew_error):
+    def binaries(log):
+        return json.loads(run(log, "--format=json").stdout)["summary"]["binaries"]
+
+    unexplained = skew_error.replace("dropped", "another")
+    assert binaries(unexplained) == report("scan", env.root)["summary"]["binaries"]
+    # Those of `sound`, `addon` and `lonely` are left out.
+    assert binaries(skew_error) <= binaries(unexplained) - 3
 
 
 def test_a_log_from_another_machine_and_python(env, skew_error):
