@@ -82,5 +82,9 @@ def rejoined(
             for place, end, single in by_name[old.rule, ntpath.basename(path)]
             if path.endswith(end)
         }
-        if same and finding_id(old.rule, [each._identity for each in same.values()]) == old.id:
+        # The id holds some end of the old finding's path. Today another file may be shown first.
+        names = paths[0].split("/")
+        ends = ("/".join(names[start:]) for start in range(len(names)))
+        details = [part for each in same.values() for part in each._identity[1:]]
+        if same and any(finding_id(old.rule, [(end, *details)]) == old.id for end in ends):
             yield old, list(same.values())

@@ -1,10 +1,11 @@
+import hashlib
 import json
 import shutil
 
 import pytest
 
 from tests.environments import Prefix, problems, report, run
-from tests.toolchain import library
+from tests.toolchain import library, program
 
 BROKEN = [("error", "missing-library", "first.abi3.so")]
 
@@ -137,3 +138,17 @@ def test_an_early_baseline_hides_what_only_symgraph_rates_higher_now(home):
     assert problems("scan", env.root, *baseline) == []
     env.module("gui/__init__.py", "from . import Core")
     assert problems("scan", env.root, *baseline) == [("error", "missing-library", "Core.abi3.so")]
+
+
+@pytest.mark.parametrize(("lacked", "left"), [("libgone.so.1", 0), ("libother.so.1", 1)])
+def test_an_early_baseline_holds_when_another_file_is_shown_first(home, lacked, left):
+    env, gone = Prefix(home / "other"), library(home / "libgone.so.1")
+    module = env.extension("gui.Core", needs=[gone])
+    env.pip("gui", "1.0", module, env.module("gui/__init__.py"))
+    tool = program(env.root / "bin/tool", "main() {}", needs=[gone])
+    assert problems("scan", env.root) == [("error", "missing-library", "Core.abi3.so")]
+    old_id = hashlib.sha256(f"missing-library\0bin/tool\0{lacked}".encode()).hexdigest()[:16]
+    old = {"id": old_id, "rule": "missing-library", "severity": "error", "path": str(tool)}
+    saved = {"schema": 1, "findings": [old | {"related": [{"path": str(module)}]}]}
+    (home / "baseline.json").write_text(json.dumps(saved))
+    assert len(problems("scan", env.root, "--baseline", "baseline.json")) == left
