@@ -130,6 +130,8 @@ class Importer:
                 self.state.doubted |= {self._package} if may_preload else set()
             case requests.Escape(error, is_doubtful):
                 self._escape(error, is_doubtful)
+            case requests.MayEscape(error) if _is_deliberate(error) and not self.place.is_guarded:
+                self.log.may_escape.setdefault(self._package, error)
             case requests.Extend(sequence, items):
                 self.write(sequence, ITEMS, bounded(sequence.slots[ITEMS] + items))
             case Write(table, key, value):
@@ -143,9 +145,7 @@ class Importer:
         error.script_source = error.script_source or self.place.script_source
         if error.source and error.is_sure and not (error.is_native or error.missed):
             cause = self.likely_cause()
-            is_doubtful |= (
-                error.kinds.isdisjoint(_DELIBERATE) or "NotImplementedError" in error.kinds
-            )
+            is_doubtful |= not _is_deliberate(error)
             error = replace(error, load=cause, is_sure=cause is not None or not is_doubtful)
         is_expected = error.is_sure or "ImportError" in error.kinds or error.is_native
         is_awaited = self.place.is_guarded or self.place.condition is not None
@@ -383,6 +383,10 @@ def new_module(name: str, found: Found) -> Module:
         module.slots[UNKNOWN] = UNKNOWN
     module.slots |= {"__file__": found.file, "__package__": module.package}
     return module
+
+
+def _is_deliberate(error: RaisedError) -> bool:
+    return not error.kinds.isdisjoint(_DELIBERATE) and "NotImplementedError" not in error.kinds
 
 
 def _file(module: Value) -> str | None:

@@ -104,6 +104,12 @@ class Escape(NamedTuple):
     """Calls were skipped before it, which might have prevented it."""
 
 
+class MayEscape(NamedTuple):
+    """An exception is raised on an undecided path, and the module has no handler for it."""
+
+    error: RaisedError
+
+
 class Read(NamedTuple):
     """The code went by the value of a slot that differs between sessions."""
 
@@ -133,6 +139,7 @@ Request: TypeAlias = (
     | MissExtension
     | StopShort
     | Escape
+    | MayEscape
     | Read
     | Write
     | Extend

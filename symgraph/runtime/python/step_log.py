@@ -32,6 +32,8 @@ class StepLog:
         """Exceptions that end the real import, and that the model went past."""
         self.possible: list[RaisedError] = []
         """Failed loads on undecided paths, whose exceptions no handler has caught."""
+        self.may_escape: dict[str, RaisedError] = {}
+        """For each package, the first other exception of that kind."""
 
     def open(
         self,
@@ -104,9 +106,11 @@ class StepLog:
         errors = [*self.passed, *filter(None, [error])]
         uncaught = [each.load for each in (*errors, *self.possible) if each.load]
         self.missed |= {each.missed: True for each in errors if each.missed}
-        for each in errors:
-            if not each.is_sure and not each.load and each.source:
-                self.add_unchecked(each.source, f"this may raise {_text(each)}")
+        doubtful = [each for each in errors if not each.is_sure and not each.load]
+        for each in (*doubtful, *self.may_escape.values()):
+            if each.source:
+                kind = f"{each.kind}: " if each.missed else ""
+                self.add_unchecked(each.source, f"this may raise {kind}{_text(each)}")
         # The code past an exception that may not be real could raise for that reason alone.
         ending = next((e for e in (error, *errors[:1]) if e and e.is_sure and e.is_native), None)
         ending = ending or next((each for each in errors[:1] if each.is_sure), None)

@@ -86,3 +86,22 @@ def test_a_function_that_loads_nothing_is_handed_over_in_silence(site):
     result, works = run_both(site, "collections.defaultdict(list)[0].append(lambda: len(HERE))")
     assert works
     assert not result.unchecked
+
+
+def test_an_exception_under_an_undecided_test_is_no_all_clear(site):
+    def reasons(module):
+        return [each.reason for each in site.run(module).unchecked]
+
+    site.write(
+        {
+            "raises.py": "import re\nif re.match('a', 'b'):\n    raise RuntimeError('too old')",
+            "misses.py": "import re\nif re.match('a', 'b'):\n    import absent",
+            "catches.py": "try:\n    import raises\nexcept RuntimeError:\n    pass",
+            "asserts.py": "import re\nassert re.match('a', 'a')",
+        }
+    )
+    assert reasons("raises") == ["line 3: this may raise RuntimeError: too old"]
+    assert reasons("misses") == [
+        "line 3: this may raise ModuleNotFoundError: No module named 'absent'"
+    ]
+    assert reasons("catches") == reasons("asserts") == []

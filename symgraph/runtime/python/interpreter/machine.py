@@ -18,6 +18,7 @@ from symgraph.runtime.python.importer import Importer
 from symgraph.runtime.python.requests import (
     AddSearchFolder,
     Extend,
+    MayEscape,
     MissLibrary,
     OpenLibrary,
     Place,
@@ -316,6 +317,10 @@ class Machine:
             self.importer.log.possible.append(error)
         else:
             self.risks.add(error.kinds)
+            is_caught = any(error.kinds & names for names in self.catching)
+            is_own = not self.frames[-1].module.is_standard
+            if error.is_sure and is_own and not (is_caught or self.has_skipped):
+                self.request(MayEscape(error))
 
     def _keep_what_agrees(self, changes: list[dict[Cell, Value]]) -> None:
         for cell in dict.fromkeys(chain(*changes)):
