@@ -39,7 +39,12 @@ REPORTS = {
     ],
     "tree": [f"tree new/{SITE}/lonely.abi3.so", f"tree old/{SITE}/demo/_ext.abi3.so"],
     "why": [f"why {name} -p old" for name in ("fresh", "libcore.so", "CORE_1")],
-    "explain": ["explain error.log", "explain ldd.log -p old", "explain other.log -p old"],
+    "explain": [
+        "explain error.log",
+        "explain ldd.log -p old",
+        "explain other.log -p old",
+        "explain crash.log -p new",
+    ],
     "diff": ["diff old new", "diff new old"],
     "audit": [f"audit {WHEEL}", f"audit {WHEEL} broken.whl", "audit --package demo -p old"],
 }
@@ -92,6 +97,7 @@ def build(home):
     (home / "ldd.log").write_text(f"undefined symbol: PyModule_Create2\t({module})")
     frame = '  File "app.py", line 1, in main'
     (home / "other.log").write_text(f"Traceback (most recent call last):\n{frame}\nKeyError: 'a'")
+    (home / "crash.log").write_text("Segmentation fault (core dumped)")
     project = Project(home, "fast")
     project.extension("fast", "int getentropy(); int use(void) { return getentropy(); }")
     project.wheel("cp312-abi3-manylinux2014_x86_64")
