@@ -28,6 +28,7 @@ _ARCHIVES = (".tar.gz", ".tgz", ".zip")
 _SYSTEM_LEFT_OUT = (
     "was scanned only as far as the rest needs it. For all of it, use `--sysroot IMAGE /usr`"
 )
+_ONLY_MAIN = "was left out: only `symgraph scan` checks all the parts of an image"
 
 
 def scan(paths: Sequence[str], options: Options) -> ScanReport:
@@ -37,7 +38,8 @@ def scan(paths: Sequence[str], options: Options) -> ScanReport:
     with entered([path for path in paths if path not in archives], options) as (inside, options):
         meant = with_project(inside, options)
         found = places(meant, options)
-        reports = [_scan(place, options) for place in found]
+        are_parts_of_image = len(found) > 1 and not meant
+        reports = [_scan(place, options, may_be_empty=are_parts_of_image) for place in found]
         report = _merged(reports) if len(reports) > 1 else reports[0]
         judged = tuple(dict.fromkeys(each.prefix for each in reports if each.prefix))
         # A folder that holds an environment leaves it out, unless it is scanned too.
@@ -57,9 +59,9 @@ def scan(paths: Sequence[str], options: Options) -> ScanReport:
         )
 
 
-def _scan(place: Place, options: Options) -> ScanReport:
-    with surveyed(place.paths, replace(options, prefix=place.prefix)) as evidence:
-        return scan_report(evidence)
+def _scan(place: Place, options: Options, may_be_empty: bool) -> ScanReport:
+    with opened_for_scan(place.paths, replace(options, prefix=place.prefix)) as target:
+        return scan_report(target.survey(may_be_empty))
 
 
 def _merged(reports: list[ScanReport]) -> ScanReport:
@@ -110,14 +112,16 @@ class ScanTarget:
     roots: Sequence[str]
     named_as: str
     progress: Progress | None
+    left_out: Sequence[Unchecked]
 
-    def survey(self) -> Evidence:
+    def survey(self, may_be_empty: bool = False) -> Evidence:
         environment = self.world.environment
         evidence = survey(self.world, self.roots, self.progress)
-        if not evidence.files and not (environment.python and environment.prefix in self.roots):
+        has_python = environment.python and environment.prefix in self.roots
+        if not (evidence.files or has_python or may_be_empty):
             hints = [f"\n{each.path} {each.reason}" for each in sorted(evidence.unchecked)[:3]]
             raise SymgraphError(f"{self.named_as}: no libraries or programs there{''.join(hints)}")
-        return evidence
+        return replace(evidence, unchecked=evidence.unchecked.union(self.left_out))
 
 
 @contextmanager
@@ -136,7 +140,14 @@ def opened_for_scan(
             raise SymgraphError(f"{image}: has no Python. Name a path: `--sysroot {image} PATH`")
         if not roots:
             raise SymgraphError("no environment is active: name one, as in `symgraph scan PATH`")
-        yield ScanTarget(world, roots, ", ".join(paths or roots), options.progress)
+        left_out = [] if paths else _rest_of_image(environment.prefix, options)
+        yield ScanTarget(world, roots, ", ".join(paths or roots), options.progress, left_out)
+
+
+def _rest_of_image(prefix: str | None, options: Options) -> list[Unchecked]:
+    """`graph`, `diff` and the like take one environment, though the user named a whole image."""
+    others = (place for place in places([], options) if place.paths and place.prefix != prefix)
+    return [Unchecked(place.prefix or place.paths[0], _ONLY_MAIN) for place in others]
 
 
 def host_of(evidence: Evidence) -> dict[str, str]:

@@ -185,6 +185,27 @@ def test_the_other_commands_take_an_image(base):
     assert "is of another system" in run("fix", image, "--apply", "-y").stderr
 
 
+def test_a_command_that_takes_one_environment_names_the_rest_of_the_image(base, root):
+    second = tar(
+        {"opt/other/conda-meta": None, "app/tool": (root / "usr/lib/libz.so.1").read_bytes()}
+    )
+    image = write(saved(base, second, Env=["PATH=/opt/env/bin"], WorkingDir="/app"))
+
+    def unchecked(*arguments):
+        return [each["path"] for each in report(*arguments)["unchecked"]]
+
+    assert unchecked("diff", image, image) == ["/app", "/opt/other"]
+    assert unchecked("fix", image, "--offline") == ["/app", "/opt/other"]
+    assert unchecked("why", "libz.so.1", "--sysroot", image, "-p", "/opt/env") == []
+    assert unchecked("scan", image) == ["/usr"]
+
+
+@pytest.mark.parametrize("name", ["opt/empty/conda-meta/history", "app/libc.so"])
+def test_a_part_with_no_binaries_does_not_stop_the_scan_of_an_image(base, name):
+    part = tar({name: b"/* GNU ld script */ GROUP ( libc.so.6 )"})
+    assert errors("scan", write(saved(base, NO_LIBZ, part, WorkingDir="/app"))) == LACKS_LIBZ
+
+
 def test_a_zip_on_the_image_that_it_will_run_on(base, root):
     Path("target").mkdir()
     shutil.copy(f"{root}{SITE}/viewer.abi3.so", "target")
