@@ -13,6 +13,7 @@ from symgraph.analysis.audit.stage import Stage
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach
 from symgraph.analysis.survey import Progress, survey
 from symgraph.analysis.world import Run, World
+from symgraph.binary.record import Unreadable
 from symgraph.environment.archives.platforms import Platform, System
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import (
@@ -51,7 +52,12 @@ def audit_installed(world: World, package: Package) -> Evidence:
         unused=tuple(usage.unused(_used_unseen(surveyed.runs, surveyed.failed_loads))),
         leaks=tuple(leaks(files)),
     )
-    return Evidence(world=world, files=tuple(files), audit=audit)
+    unread = (
+        Unchecked(file.path, file.content.reason)
+        for file in files
+        if isinstance(file.content, Unreadable)
+    )
+    return Evidence(world=world, files=tuple(files), audit=audit, unchecked=frozenset(unread))
 
 
 def _among(paths: Collection[str]) -> Callable[[str], bool]:

@@ -12,7 +12,7 @@ from symgraph.analysis.opening import open_store, open_world
 from symgraph.binary.store import default_jobs
 from symgraph.model.audit import ArchiveFinding, ArchiveUnchecked, AuditReport
 from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding
+from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.text import printable
 from symgraph.queries.audit.company import archives_in, company_of
@@ -51,7 +51,7 @@ def audit(
 
 
 def _audit_installed(names: Sequence[str], options: Options) -> AuditReport:
-    binaries, findings = 0, list[Finding]()
+    binaries, findings, unchecked = 0, list[Finding](), list[Unchecked]()
     with open_world([], options) as world:
         if (prefix := world.environment.prefix) is None:
             raise SymgraphError("no environment is active: name one with --prefix")
@@ -62,7 +62,14 @@ def _audit_installed(names: Sequence[str], options: Options) -> AuditReport:
             evidence = audit_installed(world, package)
             binaries += len(evidence.files)
             findings += Verdict(evidence).findings
-    return AuditReport(binaries=binaries, findings=tuple(findings), prefix=prefix, archives=())
+            unchecked += sorted(evidence.unchecked)
+    return AuditReport(
+        binaries=binaries,
+        findings=tuple(findings),
+        unchecked=tuple(unchecked),
+        prefix=prefix,
+        archives=(),
+    )
 
 
 def _in_turn(paths: Sequence[str], job: Job) -> Generator[tuple[str, AuditReport], None, None]:

@@ -50,6 +50,14 @@ def test_an_installed_package_is_audited_by_name(env):
     assert (result.exit_code, "absent: no such package" in result.stderr) == (2, True)
 
 
+def test_a_damaged_file_of_an_installed_package_is_unchecked(tmp_path):
+    env = Prefix(tmp_path)
+    env.pip("demo", "1.0", module := env.extension("demo"))
+    module.write_bytes(module.read_bytes()[:300])
+    found = report("audit", "--package", "demo", "-p", env.root)
+    assert [each["path"] for each in found["unchecked"]] == [str(module)]
+
+
 def test_an_extra_declares_a_dependency(tmp_path):
     core, demo = Project(tmp_path, "core"), Project(tmp_path, "demo")
     library = core.library("core/libcore.so", "int core(void) { return 0; }")
