@@ -63,6 +63,14 @@ def test_a_requirement_with_nothing_to_try(addon, spec, cause):
     assert (result.exit_code, cause in result.stderr) == (2, True)
 
 
+def test_a_wheel_with_no_binaries_does_not_fail_its_wheelhouse(addon):
+    addon.wheel(requires=["core==2.2"])
+    Project(addon.home, "plain").wheel("py3-none-any")
+    found = report("audit", addon.home, "--with", "core==2.2", "-j0")
+    assert [each["refused"] for each in found["archives"]] == [None, None]
+    assert [row["loads"] for row in found["compatibility"]] == [True]
+
+
 def test_sarif_points_at_the_requirement(addon, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = ["[build-system]", 'requires = ["core==2.0"]', "[project]", 'name = "addon"']

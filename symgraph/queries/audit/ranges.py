@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from symgraph.analysis.audit.choice import platforms_for
 from symgraph.analysis.audit.facts import LooseRange
 from symgraph.analysis.audit.stage import Setting
 from symgraph.environment.archives.archive import Archive, open_archive
@@ -37,6 +38,8 @@ class _Trial:
 
 
 def audit_with_releases(archive: Archive, setting: Setting, company: Company) -> AuditReport:
+    if not platforms_for(archive, setting):  # no binaries, as in many wheels of a wheelhouse
+        return judge_archive(archive, setting).report
     with open_catalog(setting.options) as catalog:
         return _Trials(archive, setting, catalog).report(company)
 

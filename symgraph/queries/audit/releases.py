@@ -43,8 +43,6 @@ class Releases:
     def __init__(self, archive: Archive, setting: Setting, catalog: Catalog) -> None:
         self._archive, self._catalog = archive, catalog
         self.platforms = platforms_for(archive, setting)
-        if not self.platforms:
-            raise RefusedError("has no binaries to try with other releases")
         self._python = _python_of(archive, setting)
         system = PLATFORMS[self.platforms[0].target.format]
         self._markers = markers_for(self._python.version, system, self.platforms[0].machine)
