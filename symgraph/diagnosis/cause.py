@@ -104,6 +104,7 @@ def explains(
     """
 
     def register(explainer: Explainer[Question]) -> Explainer[Question]:
+        assert rank not in dict(_EXPLAINERS[question]), "the order of imports would break the tie"
         insort(_EXPLAINERS[question], (rank, explainer), key=lambda entry: entry[0])
         return explainer
 

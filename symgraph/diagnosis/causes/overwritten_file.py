@@ -56,6 +56,6 @@ def _another_dependency(mismatch: Mismatch) -> Cause | None:
     return None
 
 
-@explains(MissingLibrary, rank=720)
+@explains(MissingLibrary, rank=710)
 def _the_user(missing: MissingLibrary) -> Cause | None:
     return first_overwritten([missing.user.path] if missing.user else [], missing.context)
