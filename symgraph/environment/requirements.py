@@ -103,10 +103,6 @@ class Requirements:
         pins = self.between(package, provider)
         return next((pin for pin in pins if provider and not self.is_met(pin, provider)), None)
 
-    def broken_on(self, provider: Package) -> list[Pin]:
-        """Every package's pins that the installed `provider` breaks."""
-        return [pin for pin in self.on(provider) if not self.is_met(pin, provider)]
-
     def absent(self, package: Package | None) -> list[Pin]:
         """What `package` requires and is not installed. `__glibc` and its like are the host's."""
         needed = (pin for pin in self.of(package) if not pin.is_constraint)

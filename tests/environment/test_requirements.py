@@ -57,5 +57,5 @@ def test_what_applies_what_is_unmet_and_what_a_change_would_break(tmp_path):
         assert requirements.broken(named("other"), named("core")) is None
         assert [*map(str, requirements.absent(named("user")))] == ["absent"]
         assert [p.requirer.name for p in requirements.would_break(named("core"), "2")] == ["other"]
-        assert [*map(str, requirements.broken_on(named("zlib")))] == ["zlib >=1.3"]
+        assert str(requirements.broken(named("png"), named("zlib"))) == "zlib >=1.3"
         assert requirements.absent(named("png")) == []
