@@ -2,9 +2,9 @@
 
 import os
 import stat
-import zipfile
 
 from symgraph.environment.archives.refusal import RefusedError
+from symgraph.environment.archives.unpack import open_zip
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.images.storage import Storage, inside_path
 from symgraph.environment.overlay import Changes, Overlay
@@ -20,13 +20,10 @@ def read_bundle(path: str, storage: Storage) -> Changes:
     """What turns the zip at the real `path` into a folder of that name."""
     added, links = {}, []
     storage.packed_bytes = os.path.getsize(path)
-    with zipfile.ZipFile(path) as archive:
+    with open(path, "rb") as file, open_zip(file) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
         storage.count(len(members), sum(member.file_size for member in members))
         for member in members:
-            # zipfile does not limit the memory that a block of bzip2 or LZMA takes to unpack.
-            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise RefusedError(f"uses a compression other than deflate: {member.filename}")
             inside = inside_path(member.filename.replace("\\", "/"))
             if inside.startswith("/__MACOSX/"):  # the Finder's notes, named like the files
                 continue

@@ -13,6 +13,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from pathlib import Path, PureWindowsPath
@@ -36,12 +37,40 @@ MAX_GROWTH = 100
 ALWAYS_ALLOWED = 1 << 30
 MAX_METADATA_BYTES = 100 << 20
 
-_CHUNK = 1 << 20
+CHUNK_BYTES = 1 << 20
 # zipfile raises RuntimeError for a password.
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, ZstdError),
     *(OSError, EOFError, LookupError, RuntimeError, ValueError),
 )
+
+
+class Quota:
+    """How much one archive has unpacked to."""
+
+    def __init__(self, packed_bytes: int = 0) -> None:
+        self.packed_bytes = packed_bytes
+        """The size of the archive. Of a stream, as much as has come."""
+        self._bytes = self._members = 0
+
+    def count(self, members: int, size: int) -> None:
+        """Call it before writing, so that an archive past a limit is refused at once."""
+        self._members += members
+        self._bytes += size
+        limit = min(MAX_BYTES, max(ALWAYS_ALLOWED, MAX_GROWTH * self.packed_bytes))
+        if self._members > MAX_MEMBERS:
+            raise RefusedError(f"has more than the limit of {MAX_MEMBERS:,} members")
+        if self._bytes > limit:
+            raise RefusedError(f"unpacks to more than its limit of {limit:,} bytes")
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+        raise RefusedError(f"cannot be unpacked: {cause}") from error
 
 
 @dataclass
@@ -66,20 +95,15 @@ def unpack(path: str, folder: Path) -> Contents:
         raise RefusedError("is not a file" if os.path.exists(path) else "does not exist")
     if not path.endswith((".whl", ".conda", ".tar.bz2")):
         raise RefusedError("is not a wheel or conda package: a .whl, .conda or .tar.bz2 file")
-    limit = min(MAX_BYTES, max(ALWAYS_ALLOWED, MAX_GROWTH * os.path.getsize(path)))
-    writer = _Writer(Contents(folder), limit)
-    try:
-        with open(path, "rb") as file:
-            if path.endswith(".whl"):
-                writer.add_zip(_open_zip(file))
-            else:
-                for stream in _tar_streams(path, file):
-                    for member, source in tar_members(stream):
-                        writer.add_tar_member(member, source)
+    writer = _Writer(Contents(folder), Quota(os.path.getsize(path)))
+    with refusing_damage(), open(path, "rb") as file:
+        if path.endswith(".whl"):
+            writer.add_zip(open_zip(file))
+        else:
+            for stream in _tar_streams(path, file):
+                for member, source in tar_members(stream):
+                    writer.add_tar_member(member, source)
         make_links(writer.contents.links, folder)
-    except _DAMAGE as error:
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise RefusedError(f"cannot be unpacked: {cause}") from error
     return writer.contents
 
 
@@ -103,7 +127,7 @@ def _tar_streams(path: str, file: IO[bytes]) -> Iterator[BufferedIOBase]:
         yield bz2.BZ2File(file)
         return
     # The components carry the name that the package was built under, whatever it is called now.
-    archive = _open_zip(file)
+    archive = open_zip(file)
     names = [name for name in archive.namelist() if name.endswith(".tar.zst")]
     if sorted(name.partition("-")[0] for name in names) != ["info", "pkg"]:
         raise RefusedError("is not a conda package: it needs one info and one pkg component")
@@ -111,7 +135,7 @@ def _tar_streams(path: str, file: IO[bytes]) -> Iterator[BufferedIOBase]:
         yield ZstdFile(archive.open(name))
 
 
-def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
     """zipfile does not limit the memory that a block of bzip2 or LZMA takes to unpack."""
     archive = zipfile.ZipFile(file)
     for member in archive.infolist():
@@ -121,15 +145,14 @@ def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
 
 
 class _Writer:
-    def __init__(self, contents: Contents, limit: int) -> None:
+    def __init__(self, contents: Contents, quota: Quota) -> None:
         self.contents = contents
-        self._limit = limit
-        self._bytes = self._members = 0
+        self._quota = quota
 
     def add_zip(self, archive: zipfile.ZipFile) -> None:
         """As in pip, a member that is marked as a link becomes a file that holds its target."""
         members = archive.infolist()
-        self._count(len(members), sum(member.file_size for member in members))
+        self._quota.count(len(members), sum(member.file_size for member in members))
         for member in members:
             name = _checked(member.filename)
             if not member.is_dir():
@@ -137,7 +160,7 @@ class _Writer:
                     self._write(name, source)
 
     def add_tar_member(self, member: tarfile.TarInfo, source: IO[bytes] | None) -> None:
-        self._count(1, max(member.size, 0) + len(member.name) + len(member.linkname))
+        self._quota.count(1, max(member.size, 0) + len(member.name) + len(member.linkname))
         name, contents = _checked(member.name), self.contents
         if member.issym():
             contents.links[name] = member.linkname
@@ -147,25 +170,17 @@ class _Writer:
                 raise RefusedError(f"has a hard link to no file: {name} -> {original}")
             contents.files[name] = contents.files[original]
             # It may be installed as a copy.
-            self._count(0, contents.files[name].size or 0)
+            self._quota.count(0, contents.files[name].size or 0)
             os.link(contents.folder / original, self._make_room_for(name))
         elif source:
             self._write(name, source)
         elif not member.isdir():
             raise RefusedError(f"has a device or a pipe in it: {name}")
 
-    def _count(self, members: int, size: int) -> None:
-        self._members += members
-        self._bytes += size
-        if self._members > MAX_MEMBERS:
-            raise RefusedError(f"has more than the limit of {MAX_MEMBERS:,} members")
-        if self._bytes > self._limit:
-            raise RefusedError(f"unpacks to more than its limit of {self._limit:,} bytes")
-
     def _write(self, name: str, source: IO[bytes]) -> None:
         digest = hashlib.sha256()
         with open(self._make_room_for(name), "wb") as file:
-            while chunk := source.read(_CHUNK):
+            while chunk := source.read(CHUNK_BYTES):
                 digest.update(chunk)
                 file.write(chunk)
             self.contents.files[name] = Claim(digest.hexdigest(), file.tell())

@@ -16,11 +16,12 @@ from typing import IO, Any
 
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.archives.tar import tar_members
+from symgraph.environment.archives.unpack import CHUNK_BYTES
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.images.image import Image, RootFolder
 from symgraph.environment.images.layers import Layer, Layers, Member, store_member
 from symgraph.environment.images.manifest import Config, Start, choose_manifest
-from symgraph.environment.images.storage import CHUNK_BYTES, Storage, inside_path
+from symgraph.environment.images.storage import Storage, inside_path
 
 if sys.version_info >= (3, 14):
     from compression.zstd import ZstdFile
