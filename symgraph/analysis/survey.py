@@ -21,6 +21,7 @@ from symgraph.analysis.investigator import Investigator
 from symgraph.analysis.other_builds import without_spare_builds
 from symgraph.analysis.plugins import Hosts, broken_drivers
 from symgraph.analysis.r_packages import RProcess
+from symgraph.analysis.scope import Scope
 from symgraph.analysis.search_paths import stale_paths
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World, single_load
@@ -35,8 +36,6 @@ from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
 Progress = Callable[[str, int, int], None]
-
-_PROGRAM_FOLDERS = ("bin", "sbin", "Scripts", os.path.join("Library", "bin"))
 
 
 def survey(
@@ -63,29 +62,27 @@ class _Survey:
         self._world = world
         self._environment = environment = world.environment
         self._progress = progress
-        self._only = only
-        outside = [*environment.editable, *environment.borrowed]
-        self._roots = [*paths, *outside] if environment.prefix in paths else paths
+        self._scope = scope = Scope(environment, paths, only)
         self._imports = Imports(world)
-        files = environment.natives(self._roots, partial(progress, "Reading binaries"), only)
+        files = environment.natives(scope.roots, partial(progress, "Reading binaries"), only)
         self._files = files
         self._failed: list[FailedLoad] = []
         self._wrong_abi: list[WrongAbiExtension] = []
         self._named = {environment.files.open(path) for path in paths}
         self._plain_folders = [path for path in paths if environment.is_plain_folder(path)]
         self._investigator = Investigator(world, self._imports.importers)
-        self._r = RProcess.find(world, self._roots)
+        self._r = RProcess.find(world, self._scope.roots)
         self._untried = dict.fromkeys(files)
         self._for_other_systems: set[NativeFile] = set()
 
     def conduct(self) -> Evidence:
         world, environment, investigator = self._world, self._environment, self._investigator
-        unreadable = list(self._unreadable())
-        listings = [environment.files.listing(root) for root in self._roots]
+        unreadable = [*self._scope.unreadable(), *self._skip_unread_files()]
+        listings = self._scope.listings
         paths = [path for listing in listings for path in listing.files]
         links = [path for listing in listings for path in listing.links]
         clashes = environment.ownership.clashes([*paths, *links])
-        lost = self._lost_libraries(set(paths))
+        lost = self._scope.lost_libraries()
         lost_modules = []
         if world.runtime:
             world.runtime.note_lost(lost)
@@ -100,7 +97,7 @@ class _Survey:
         self._open_frozen_modules()
         self._load_r_packages()
         self._start_programs()
-        if environment.prefix in self._roots:
+        if environment.prefix in self._scope.roots:
             self._failed += shadowed_in_host_programs(world, investigator)
             self._failed += broken_drivers(world, investigator)
         self._skip_leftovers(lost)
@@ -128,25 +125,7 @@ class _Survey:
             ),
         )
 
-    def _lost_libraries(self, present: set[str]) -> dict[str, Package]:
-        """Skip .dist-info folders outside sys.path: they may be kept only for a licence."""
-        python, real = self._environment.python, self._environment.filesystem.real
-        sites = [*filter(None, map(real, python.site_folders if python else ()))]
-        return {
-            path: owner
-            for path, owner in self._environment.ownership.lost_libraries(present).items()
-            if self._is_asked_about(path)
-            if owner.manager == "conda" or any(is_under(path, site) for site in sites)
-        }
-
-    def _unreadable(self) -> Iterator[Unchecked]:
-        environment = self._environment
-        for root in self._roots:
-            listing = environment.files.listing(root)
-            yield from listing.unchecked
-            for path in filter(self._only, listing.files):
-                if isinstance(error := environment.files.open(path), int):
-                    yield Unchecked(path, f"cannot be read: {os.strerror(error)}")
+    def _skip_unread_files(self) -> Iterator[Unchecked]:
         for file in self._files:
             if isinstance(file.content, Unreadable) and file.content.defect is Defect.UNREAD:
                 yield Unchecked(file.path, file.content.reason)
@@ -157,7 +136,7 @@ class _Survey:
         modules = [
             name
             for name, path in self._imports.locations.items()
-            if name in holding or self._is_asked_about(path)
+            if name in holding or self._scope.holds(path)
         ]
         for done, module in enumerate(modules):
             self._progress("Importing", done, len(modules))
@@ -168,9 +147,7 @@ class _Survey:
             self._imports.module_holding(f) for f in self._files if self._imports.extension_name(f)
         }
         places = self._imports.locations.items()
-        return [
-            name for name, path in places if name not in compiled and self._is_asked_about(path)
-        ]
+        return [name for name, path in places if name not in compiled and self._scope.holds(path)]
 
     def _import_extension_modules(self) -> None:
         runtime = self._world.runtime
@@ -228,7 +205,7 @@ class _Survey:
 
     def _load_r_packages(self) -> None:
         if self._r:
-            for run in (self._r.start, *self._r.package_runs(self._roots)):
+            for run in (self._r.start, *self._r.package_runs(self._scope.roots)):
                 self._record(run, Reach.ENTRY)
 
     def _start_programs(self) -> None:
@@ -238,7 +215,8 @@ class _Survey:
             )
             if not is_program:
                 continue
-            reach = self._reach(file, Reach.ENTRY if self._is_command(file) else Reach.UNREACHED)
+            is_command = self._scope.is_command(file)
+            reach = self._reach(file, Reach.ENTRY if is_command else Reach.UNREACHED)
             world = self._world.running(self._environment.found_at(file))
             reason = file.content.reason if isinstance(file.content, Unreadable) else None
             if reason := reason or self._world.loader.foreign(file):
@@ -360,23 +338,10 @@ class _Survey:
     def _reach(self, file: NativeFile, otherwise: Reach) -> Reach:
         return Reach.NAMED if file in self._named else otherwise
 
-    def _is_asked_about(self, path: str) -> bool:
-        return self._only(path) and any(is_under(path, root) for root in self._roots)
-
     def _is_in_plain_folder(self, file: NativeFile) -> bool:
         path = self._environment.found_at(file)
         is_packaged = self._imports.module_holding(file) or (self._r and self._r.holds(path))
         return not is_packaged and any(is_under(path, folder) for folder in self._plain_folders)
-
-    def _is_command(self, file: NativeFile) -> bool:
-        folder = os.path.dirname(self._environment.found_at(file))
-        prefix = self._environment.prefix
-        if folder in self._roots and not (prefix and is_under(folder, prefix)):
-            return True
-        homes = (*self._environment.roots, *map(os.path.dirname, self._roots))
-        return any(
-            folder == os.path.join(home, name) for home in homes for name in _PROGRAM_FOLDERS
-        )
 
     def _is_for_another_system(self, file: NativeFile) -> bool:
         """Packages carry files for other systems, and code for accelerators, as plain data."""
