@@ -25,6 +25,10 @@ from symgraph.queries.reports import Verdict
 from symgraph.queries.sysroot import entered, require_path
 
 _ARCHIVES = (".tar.gz", ".tgz", ".zip")
+_NOT_OPENED = {
+    (".whl", ".conda", ".tar.bz2"): "a scan does not open a package. Use `symgraph audit`",
+    (".tar.xz", ".txz"): "a scan does not open xz. Use `xz -dc FILE | symgraph scan -`",
+}
 _SYSTEM_LEFT_OUT = (
     "was scanned only as far as the rest needs it. For all of it, use `--sysroot IMAGE /usr`"
 )
@@ -120,7 +124,9 @@ class ScanTarget:
         has_python = environment.python and environment.prefix in self.roots
         if not (evidence.files or has_python or may_be_empty):
             hints = [f"\n{each.path} {each.reason}" for each in sorted(evidence.unchecked)[:3]]
-            raise SymgraphError(f"{self.named_as}: no libraries or programs there{''.join(hints)}")
+            advice = (text for ends, text in _NOT_OPENED.items() if self.named_as.endswith(ends))
+            problem = next(advice, "no libraries or programs there")
+            raise SymgraphError(f"{self.named_as}: {problem}{''.join(hints)}")
         return replace(evidence, unchecked=evidence.unchecked.union(self.left_out))
 
 

@@ -227,6 +227,13 @@ def test_a_source_archive_beside_binaries_is_only_listed():
     assert [each["path"] for each in result["unchecked"]] == ["source.tar.gz"]
 
 
+@pytest.mark.parametrize(("name", "advice"), [("a.whl", "symgraph audit"), ("a.tar.xz", "xz -dc")])
+def test_an_archive_that_a_scan_does_not_open_is_not_called_empty(name, advice):
+    Path(name).write_bytes(b"packed")
+    result = run("scan", name)
+    assert (result.exit_code, advice in result.stderr) == (2, True)
+
+
 def test_a_root_folder_never_borrows_this_machines_libraries(root, broken):
     assert errors("scan", root) == []
     for arguments in ([broken], [broken / "opt/env"], ["--sysroot", broken, broken]):
