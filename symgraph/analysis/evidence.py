@@ -90,7 +90,8 @@ class FailedLoad:
 def _names_its_provider(failure: Failure) -> bool:
     """Then it is version skew: no host of a plugin would supply what is missing."""
     if isinstance(failure, SymbolsNotFound):
-        return any(map(failure.requester.binary.imports.library, failure.rows))
+        imports = failure.requester.binary.imports
+        return any(imports.labels[each] for each in set(imports.libraries[failure.rows].tolist()))
     return isinstance(failure, VersionNotFound)
 
 
