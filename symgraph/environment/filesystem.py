@@ -54,6 +54,11 @@ class FileSystem:
         self._real: dict[str, str | int] = {}
         self._listings: dict[str, Mapping[str, DirEntry]] = {}
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether another process would find the same files at the same paths."""
+        return type(self) is FileSystem and self.sysroot is None
+
     def stored_at(self, path: str) -> str:
         """Where this machine keeps a file or link of a real folder. May raise OSError."""
         return path

@@ -89,8 +89,6 @@ class StepResult:
     """The text of the exception that ended the step: for a failed load, the loader's own."""
     passed_error: str | None = None
     """That of one which no native file caused. It ends the real step, but the model goes on."""
-    error_source: Source | None = None
-    """The line that raised either, unless the loader did."""
     script_source: Source | None = None
     """If the step is a script, its line that led to either."""
     missed: tuple[MissedModule, ...] = ()

@@ -13,11 +13,12 @@ from symgraph.runtime.python import requests
 from symgraph.runtime.python.dlopen_flags import mode_of
 from symgraph.runtime.python.finder import Found
 from symgraph.runtime.python.installation import DLL_FOLDER, FLAGS, FLAGS_SOURCE, Installation
+from symgraph.runtime.python.replay import replay
 from symgraph.runtime.python.requests import Place, RaisedError, Read, Request, Write
 from symgraph.runtime.python.standard import MODULES, READY, exception_kinds
 from symgraph.runtime.python.state import State
 from symgraph.runtime.python.step_log import StepLog, as_source
-from symgraph.runtime.python.traces import Trace, seen_in
+from symgraph.runtime.python.traces import Trace
 from symgraph.runtime.python.values import (
     ITEMS,
     UNBOUND,
@@ -135,7 +136,7 @@ class Importer:
             case requests.Extend(sequence, items):
                 self.write(sequence, ITEMS, bounded(sequence.slots[ITEMS] + items))
             case Write(table, key, value):
-                self.write(self._current(table), key, value)
+                self.write(self.current(table), key, value)
 
     def _escape(self, error: RaisedError, is_doubtful: bool) -> None:
         """Raise `error` in the importing module, or go past it if it has nothing to do with loads.
@@ -268,7 +269,7 @@ class Importer:
         try:
             traces = self.installation.traces.setdefault((name, found.file), [])
             is_shallow = len(self.running) <= MAX_IMPORT_DEPTH
-            if not (is_shallow and any(self._replay(trace) for trace in traces.copy())):
+            if not (is_shallow and any(replay(self, trace) for trace in traces.copy())):
                 modules[name] = module = new_module(name, found)
                 self._run(module, found.file, traces)
         finally:
@@ -296,43 +297,7 @@ class Importer:
         if possible == self.possible_failures and trace.is_reusable:
             traces[:] = [trace, *traces[: _MAX_TRACES - 1]]
 
-    def _replay(self, trace: Trace) -> bool:
-        """Whether the module would run as it did when the trace was made."""
-        written = trace.reads.keys() & self.state.writes.keys()
-        if any(seen_in(*cell) != trace.reads[cell] for cell in written):
-            return False
-        modules, possible = self.state.modules, self.possible_failures
-        modules[trace.module.name] = trace.module
-        earlier: list[tuple[Table, Value, Value]] = []
-        for request, place, outcome in trace.events:
-            if type(request) is str and modules.get(request, UNBOUND) is outcome:
-                if request not in self.state.undecided:
-                    continue
-            elif isinstance(request, Write | requests.Extend):
-                table, key = self._current(request[0]), request[1] if len(request) > 2 else ITEMS
-                earlier.append((table, key, table.slots.get(key, UNBOUND)))
-            if not self._fares_alike(request, place, outcome, trace) or (
-                possible != self.possible_failures
-            ):
-                for change in reversed(earlier):
-                    self.write(*change)
-                return False
-        return True
-
-    def _fares_alike(self, request: Request, place: Place, outcome: Value, trace: Trace) -> bool:
-        if isinstance(request, Read):
-            return bool(seen_in(self._current(request.table), request.key) == request.seen)
-        try:
-            now = self.serve(request, place)
-        except RaisedError as error:
-            return bool(error.summary == outcome)
-        if now is outcome or not isinstance(now, Module) or not isinstance(outcome, Module):
-            return type(now) is type(outcome)
-        # The module that it imports has run in another way.
-        reads = ((key, seen) for (table, key), seen in trace.reads.items() if table is outcome)
-        return all(seen_in(now, key) == seen for key, seen in reads)
-
-    def _current(self, table: Table) -> Table:
+    def current(self, table: Table) -> Table:
         """This session's run of a module, where a trace holds another."""
         module = self.state.modules.get(table.name) if isinstance(table, Module) else None
         return module if isinstance(module, Module) and module.file == _file(table) else table

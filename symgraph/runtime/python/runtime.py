@@ -71,7 +71,7 @@ class PythonRuntime:
         installation, site = self._installation, self._installation.site
         disk, sources = installation.filesystem, installation.sources
         # That process sees only this machine's own files, and answers through the cache.
-        if type(disk) is not FileSystem or disk.sysroot or self._cache.folder is None:
+        if not disk.is_plain or self._cache.folder is None:
             yield
             return
         folder = str(self._cache.folder)

@@ -120,7 +120,6 @@ class StepLog:
             error=_text(ending) if ending and ending is error else None,
             passed_error=_text(ending) if ending and ending is not error else None,
             script_source=ending.script_source if ending else None,
-            error_source=ending.source if ending else None,
             missed=tuple(replace(m, swallowed=not ends) for m, ends in self.missed.items()),
             missed_libraries=tuple(
                 replace(missed, swallowed=not (is_raised and _is_near(missed, ending)))
