@@ -153,3 +153,10 @@ def test_a_page_that_unpacks_to_too_much_is_refused(sides, page, tmp_path, monke
     monkeypatch.setattr("symgraph.queries.saved.MOST_REPORT_BYTES", 100)
     (tmp_path / "big.html").write_text(page, encoding="utf-8")
     assert "holds a report of more than" in run("diff", tmp_path / "big.html", sides["new"]).stderr
+
+
+def test_what_is_unchecked_on_the_old_side_is_reported_too(tmp_path):
+    old, new = Prefix(tmp_path / "old"), Prefix(tmp_path / "new")
+    vague = old.module("vague.py", "import ctypes, sys\nctypes.CDLL(sys.argv[1])")
+    unchecked = report("diff", old.root, new.root)["unchecked"]
+    assert [each["path"] for each in unchecked] == [str(vague)]

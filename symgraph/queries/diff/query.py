@@ -27,7 +27,7 @@ def diff(old: str, new: str, options: Options) -> DiffReport:
         return DiffReport(
             binaries=now.binaries,
             findings=came,
-            unchecked=now.unchecked,
+            unchecked=tuple(dict.fromkeys((*now.unchecked, *was.unchecked))),
             prefix=now.prefix,
             variables=now.variables,
             old=old,
