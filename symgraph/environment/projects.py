@@ -69,7 +69,7 @@ def _poetry_environments(project: str, shell: Mapping[str, str], disk: FileSyste
 
 
 def _toml_text(path: str, keys: tuple[str, ...]) -> str | None:
-    with suppress(tomllib.TOMLDecodeError, LookupError, TypeError):
+    with suppress(tomllib.TOMLDecodeError, LookupError, RecursionError, TypeError):
         value: Any = tomllib.loads(FileSystem().text_or_nothing(path))
         for key in keys:
             value = value[key]

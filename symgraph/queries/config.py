@@ -30,7 +30,7 @@ def read_config(folder: Path) -> Config:
                 return _config(tools["symgraph"], path.parent)
         except OSError as error:
             raise SymgraphError(f"{path}: cannot be read: {error.strerror}") from error
-        except ValueError as error:
+        except (RecursionError, ValueError) as error:
             raise SymgraphError(f"{path}: is not TOML in UTF-8: {error}") from error
         except SymgraphError as error:
             raise SymgraphError(f"{path}: [tool.symgraph]: {error}") from error

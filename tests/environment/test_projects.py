@@ -48,3 +48,10 @@ def test_a_conda_environment_by_name(tmp_path, monkeypatch):
     assert report("scan", "-n", "study")["prefix"] == str(env.root)
     assert report("scan", "-n", "old")["prefix"] == str(listed.root)
     assert "named gone. The known ones are old and study" in run("scan", "-n", "gone").stderr
+
+
+def test_settings_nested_too_deeply_are_skipped_like_other_broken_ones(tmp_path):
+    env = Prefix(tmp_path / ".venv")
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "poetry.toml").write_text("a = " + "[" * 5000)
+    assert report("scan", tmp_path)["prefix"] == str(env.root)

@@ -94,3 +94,11 @@ def test_a_conda_release_brings_the_package_with_its_library(built, server, tmp_
         found = report("audit", archive, "--with", "core")
     assert table(found) == {"1.0": False, "2.0": True}
     assert [finding["fix"] for finding in found["findings"]] == ["require core ==2.0"]
+
+
+def test_a_file_whose_version_is_not_valid_is_named_and_the_others_are_tried(tmp_path):
+    archive = Project(tmp_path, "addon").conda(["core"])
+    files = [Project(tmp_path, "core", version).conda() for version in ("1.0", "2.0", "1!!x")]
+    found = report("audit", archive, *(f"--with={file}" for file in files))
+    assert table(found) == {"1.0": True, "2.0": True}
+    assert any("1!!x, is not valid" in each["reason"] for each in found["unchecked"])

@@ -101,6 +101,7 @@ class _Trials:
         sources = [source]
         with self._with([*self._held, source]) as setting:
             package = setting.companions[-1].package
+            self._releases.version_key(package.version)  # one that cannot be sorted is refused
             outcome = judge_archive(self._archive, setting)
             if isinstance(source, Release) and outcome.awaited:
                 present = (self._archive, *setting.companions)

@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from symgraph.analysis.audit.choice import platforms_for
 from symgraph.analysis.audit.stage import Setting
@@ -92,13 +92,14 @@ class Releases:
             pins += python_pins(archive.package, text, self._markers)
         return [pin for pin in pins if canonical(pin.name) == canonical(name)]
 
-    @property
-    def version_key(self) -> Callable[[str], Any]:
-        if self._archive.is_wheel:
-            return Version
-        import rattler  # slow to import
+    def version_key(self, version: str) -> Any:
+        """Raises RefusedError for a text that is no version."""
+        import rattler.exceptions  # slow to import
 
-        return rattler.Version
+        try:
+            return (Version if self._archive.is_wheel else rattler.Version)(version)
+        except (InvalidVersion, rattler.exceptions.InvalidVersionError) as error:
+            raise RefusedError(f"its version, {printable(version)}, is not valid") from error
 
     def _pin(self, spec: str) -> Pin:
         package = self._archive.package
