@@ -106,11 +106,13 @@ class StepLog:
         errors = [*self.passed, *filter(None, [error])]
         uncaught = [each.load for each in (*errors, *self.possible) if each.load]
         self.missed |= {each.missed: True for each in errors if each.missed}
-        doubtful = [each for each in errors if not each.is_sure and not each.load]
-        for each in (*doubtful, *self.may_escape.values()):
+        for each in errors:
+            if not each.is_sure and not each.load and each.source:
+                self.add_unchecked(each.source, f"this may raise {_text(each)}")
+        for each in self.may_escape.values():
             if each.source:
-                kind = f"{each.kind}: " if each.missed else ""
-                self.add_unchecked(each.source, f"this may raise {kind}{_text(each)}")
+                kind = f"{each.kind} for {each.missed.name}" if each.missed else each.kind
+                self.add_unchecked(each.source, f"this raises {kind}, but may never be reached")
         # The code past an exception that may not be real could raise for that reason alone.
         ending = next((e for e in (error, *errors[:1]) if e and e.is_sure and e.is_native), None)
         ending = ending or next((each for each in errors[:1] if each.is_sure), None)

@@ -100,8 +100,8 @@ def test_an_exception_under_an_undecided_test_is_no_all_clear(site):
             "asserts.py": "import re\nassert re.match('a', 'a')",
         }
     )
-    assert reasons("raises") == ["line 3: this may raise RuntimeError: too old"]
+    assert reasons("raises") == ["line 3: this raises RuntimeError, but may never be reached"]
     assert reasons("misses") == [
-        "line 3: this may raise ModuleNotFoundError: No module named 'absent'"
+        "line 3: this raises ModuleNotFoundError for absent, but may never be reached"
     ]
     assert reasons("catches") == reasons("asserts") == []
