@@ -13,11 +13,13 @@ from symgraph.environment.archives.refusal import RefusedError
 
 MAX_HEADER_BYTES = 64 << 10
 MAX_PAX_FIELDS = 100
+MAX_SKIPPED_BYTES = 256 << 20
+"""Of contents that the caller leaves unread, and so does not count against its own limit."""
 
 
 def tar_members(stream: BufferedIOBase) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
-    """Each member of an uncompressed stream. Read a file's contents before taking the next."""
-    limited = _LimitedStream(stream)
+    """Each member of an uncompressed stream. A file can be read only until the next is taken."""
+    limited, skipped = _LimitedStream(stream), 0
     with tarfile.open(fileobj=cast(IO[bytes], limited), mode="r|", encoding="utf-8") as tar:
         while member := tar.next():
             # Global fields pile up, and each later member gets a copy.
@@ -25,7 +27,10 @@ def tar_members(stream: BufferedIOBase) -> Iterator[tuple[tarfile.TarInfo, IO[by
                 raise RefusedError(f"has a header past the limit of {MAX_PAX_FIELDS} fields")
             limited.bytes_left = MAX_HEADER_BYTES + max(member.size, 0)
             yield member, tar.extractfile(member) if member.isfile() else None
-            limited.bytes_left = MAX_HEADER_BYTES
+            unread = max(tar.offset - limited.position, 0)
+            if (skipped := skipped + unread) > MAX_SKIPPED_BYTES:
+                raise RefusedError(f"has more than {MAX_SKIPPED_BYTES >> 20} MiB of unused data")
+            limited.bytes_left = MAX_HEADER_BYTES + unread
             vars(tar)["members"].clear()  # or it would keep every header
 
 
@@ -33,9 +38,12 @@ class _LimitedStream:
     def __init__(self, stream: BufferedIOBase) -> None:
         self._stream = stream
         self.bytes_left = MAX_HEADER_BYTES
+        self.position = 0
 
     def read(self, size: int) -> bytes:
         self.bytes_left -= size
         if self.bytes_left < 0:
             raise RefusedError(f"has a header past the limit of {MAX_HEADER_BYTES:,} bytes")
-        return self._stream.read(size)
+        data = self._stream.read(size)
+        self.position += len(data)
+        return data
