@@ -6,16 +6,19 @@ from dataclasses import dataclass
 
 from symgraph.analysis.evidence import Reach
 from symgraph.analysis.investigator import PYTHON_SYMBOL
-from symgraph.diagnosis.cause import Cause, Mismatch, NoProvider, cause_of, restore
+from symgraph.diagnosis.cause import Cause, Mismatch, NoProvider, cause_of, either, restore
 from symgraph.diagnosis.causes.not_linked import NotLinked
 from symgraph.diagnosis.causes.version_skew import Origin, VersionSkew
 from symgraph.diagnosis.context import Context, Failed, best_known_first, library_name
 from symgraph.diagnosis.near_misses import NearMiss, likely_providers, near_miss
 from symgraph.diagnosis.symptom import Symptom
 from symgraph.environment.files import NativeFile
+from symgraph.environment.names import tagged_suffix
+from symgraph.environment.python import Python
 from symgraph.loader.failures import SymbolsNotFound
 from symgraph.loader.image import Image
 from symgraph.loader.process import breadth_first
+from symgraph.model.action import upgrade
 from symgraph.model.finding import Severity
 from symgraph.model.groups import grouped
 
@@ -113,7 +116,11 @@ def _cause(lead: _Traced, misses: tuple[NearMiss, ...], context: Context) -> Cau
     if not lead.providers:
         return _without_provider(lead, context)
     if lead.providers[0] is lead.loads[0].run.process.program and context.environment.python:
-        return Cause(kind="other-python", package=owner, actions=restore(owner, lead.file.path))
+        actions = restore(owner, lead.file.path)
+        if owner and is_named_for(lead.file, context.environment.python):
+            # The same source would be built in the same way again.
+            actions = either(upgrade(owner), actions)
+        return Cause(kind="other-python", package=owner, actions=actions)
 
     def would_work(file: NativeFile) -> bool:
         return file.binary is not None and len(file.binary.exports.find(lead.names[0])) > 0
@@ -130,6 +137,11 @@ def _cause(lead: _Traced, misses: tuple[NearMiss, ...], context: Context) -> Cau
         return other if lead.is_guess else cause
     has_hint = cause.loose_pin or cause.origin in (Origin.SAME_PACKAGE, Origin.OTHER_MANAGER)
     return other if other.exporter and not has_hint else cause
+
+
+def is_named_for(file: NativeFile, python: Python) -> bool:
+    """Whether the file's name says that it was compiled for this very version."""
+    return tagged_suffix(file.path) in python.extension_suffixes
 
 
 def _without_provider(each: _Traced, context: Context) -> Cause:

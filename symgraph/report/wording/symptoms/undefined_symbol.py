@@ -1,7 +1,7 @@
 from symgraph.binary.demangle import demangle
 from symgraph.diagnosis.causes.string_abi import StringAbi
 from symgraph.diagnosis.near_misses import Difference
-from symgraph.diagnosis.symptoms.undefined_symbol import SymbolsUndefined
+from symgraph.diagnosis.symptoms.undefined_symbol import SymbolsUndefined, is_named_for
 from symgraph.model.text import count, dotted
 from symgraph.report.wording.words import Wording, Words, describe, roles, symbol_lines
 
@@ -21,6 +21,10 @@ def _(symptom: SymbolsUndefined, words: Words) -> Wording:
     elif cause.kind == "plugin":
         headline = f"{who} has files that cannot be loaded by themselves"
         fix = "none if it is a plugin, since the program that loads it supplies the symbols"
+    elif cause.kind == "other-python" and python and is_named_for(files[0], python):
+        headline = f"{who} does not work with Python {dotted(python.version)}"
+        if cause.package:
+            fix = words.by("try a newer release", cause.actions[0])
     elif cause.kind == "other-python" and python:
         headline = f"{who} was built for another Python"
         fix = words.by(f"install a build made for Python {dotted(python.version)}", *cause.actions)
