@@ -32,10 +32,10 @@ class Step:
             return cls(name, mode=mode, script=read_script(name, FileSystem()))
         is_module = not ("/" in name or os.sep in name or is_library_name(name))
         if is_module and not re.fullmatch(r"\w+(\.\w+)*", name):
-            raise SymgraphError(
-                f"{text}: a step is a module or a library, or a script. Only global:, lazy: or "
-                "deepbind: may come before it"
-            )
+            advice = "Give a module by the name that follows `import`, which may not be pip's name"
+            if ":" in name:
+                advice = "Only global:, lazy: or deepbind: may come before it"
+            raise SymgraphError(f"{text}: a step is a module or a library, or a script. {advice}")
         return cls(name, is_module, mode)
 
     @property

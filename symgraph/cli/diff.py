@@ -4,14 +4,15 @@ from importlib import import_module
 
 import click
 
+from symgraph.cli.arguments import NamedPath
 from symgraph.cli.options import report_options, simulation_options
 from symgraph.cli.output import Output
 from symgraph.model.options import Options
 
 
 @click.command("diff", short_help="Compare an environment that works with one that fails.")
-@click.argument("old", type=click.Path())
-@click.argument("new", type=click.Path())
+@click.argument("old", type=NamedPath())
+@click.argument("new", type=NamedPath())
 @simulation_options
 @report_options
 def command(old: str, new: str, options: Options, output: Output) -> None:

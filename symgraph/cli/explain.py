@@ -1,18 +1,20 @@
 """symgraph explain"""
 
+import os
 from dataclasses import replace
 from importlib import import_module
 from typing import BinaryIO
 
 import click
 
+from symgraph.cli.arguments import LogFile
 from symgraph.cli.options import simulation_options, unfiltered_report_options
 from symgraph.cli.output import Output, progress_paused
 from symgraph.model.options import Options
 
 
 @click.command("explain", short_help="Find the cause of an error message or a crash.")
-@click.argument("log", type=click.File("rb"), default="-", metavar="[LOG]")
+@click.argument("log", type=LogFile(), default="-", metavar="[LOG]")
 @simulation_options
 @unfiltered_report_options
 def command(log: BinaryIO, options: Options, output: Output) -> None:
@@ -36,5 +38,7 @@ def command(log: BinaryIO, options: Options, output: Output) -> None:
         if log.isatty():
             click.echo("Paste the log, then end it with Ctrl-D (on Windows, Ctrl-Z).", err=True)
         text = read_log(log, "standard input" if name == "<stdin>" else name)
+    if os.path.isfile(name):  # a pipe cannot be read again
+        output = replace(output, log=name)
     with entered([], options) as (zips, options):
         output.finish(explain(text, replace(options, prefix=zips[0]) if zips else options))

@@ -9,8 +9,16 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
+from symgraph.cli.arguments import LogFile, NamedPath
 from symgraph.cli.options import report_options, simulation_options
-from symgraph.cli.output import Output, name_default_environment, progress_paused, remark, show
+from symgraph.cli.output import (
+    Output,
+    name_default_environment,
+    progress_paused,
+    remark,
+    show,
+    warn_if_only_python,
+)
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 
@@ -20,9 +28,9 @@ if TYPE_CHECKING:
 
 
 @click.command("fix", short_help="Find the change that repairs an environment, and make it.")
-@click.argument("path", required=False, type=click.Path(), metavar="[PATH]")
+@click.argument("path", required=False, type=NamedPath(), metavar="[PATH]")
 @click.option("--load", "steps", multiple=True, metavar="STEP", help="Fix what these steps show.")
-@click.option("--log", type=click.File("rb"), metavar="FILE", help="Fix what this log shows.")
+@click.option("--log", type=LogFile(), metavar="FILE", help="Fix what this log shows.")
 @click.option("--apply", is_flag=True, help="Carry the plan out, after asking, and scan again.")
 @click.option("-y", "--yes", is_flag=True, help="With --apply, do not ask.")
 @click.option("--offline", is_flag=True, help="Use no index.")
@@ -73,6 +81,8 @@ def command(
     report = repair.plan()
     if not path and not log:
         name_default_environment(report, options)
+    if not steps and not log:
+        warn_if_only_python(paths, report)
     if report.plan.interrupted:
         with suppress(SystemExit):
             output.finish(report)

@@ -4,16 +4,24 @@ import os
 
 import click
 
+from symgraph.cli.arguments import NamedPath
 from symgraph.cli.options import export_options, simulation_options
-from symgraph.cli.output import Output, name_default_environment, opened
+from symgraph.cli.output import (
+    Output,
+    name_default_environment,
+    opened,
+    remark,
+    warn_if_only_python,
+)
 from symgraph.model.options import Options
+from symgraph.model.text import count
 
 _FORMATS = ("html", "svg", "dot", "graphml", "json")
 _OTHER_SUFFIXES = {"htm": "html", "gv": "dot"}
 
 
 @click.command("graph", short_help="Export the graph of libraries, or a page to explore it.")
-@click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@click.argument("paths", nargs=-1, type=NamedPath(), metavar="[PATH]...")
 @click.option(
     "--focus",
     multiple=True,
@@ -77,9 +85,12 @@ def command(
     with pictured(Request(options, output.gate, view, paths, steps)) as picture:
         if not paths and not steps:
             name_default_environment(picture.report, options)
+        warn_if_only_python(paths, picture.report)
         text = render(picture)
     with opened(output.file) as stream:
         stream.buffer.write(text.encode())  # each format is UTF-8, whatever the terminal's is
+    if output.file not in (None, "-") and (errors := picture.report.errors):
+        remark(f"Wrote {output.file}. Found {count(len(errors), 'error')}.")
     output.exit(picture.report)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from symgraph.cli.arguments import NamedPath
 from symgraph.cli.output import FORMATS, Output, progress_bar
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options, parse_glibc
@@ -46,7 +47,7 @@ _SIMULATION = (
     click.option(
         "-p",
         "--prefix",
-        type=click.Path(),
+        type=NamedPath(),
         metavar="DIR",
         help="The environment. By default the one that your file is in, or the active one.",
     ),
@@ -55,7 +56,7 @@ _SIMULATION = (
     ),
     click.option(
         "--exe",
-        type=click.Path(dir_okay=False),
+        type=NamedPath(dir_okay=False),
         metavar="FILE",
         help="The program that loads the libraries. By default the environment's Python.",
     ),

@@ -1,10 +1,11 @@
 """Where results and progress go, and the exit status that follows."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import click
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 FORMATS = ("text", "json", "sarif")
 _WIDEST = 100
 _ASCII = str.maketrans("├└│─", "|`|-")
+_PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
 _PROGRESS = "symgraph.progress"
 
 
@@ -32,6 +34,8 @@ class Output:
     fail_on: str
     verbose: bool
     gate: Gate = field(default_factory=Gate)
+    log: str | None = None
+    """The file that `explain` read."""
 
     def finish(self, whole: Report, left_undone: str = "") -> NoReturn:
         """Write the report and exit. `left_undone` tells of any part of the job that failed."""
@@ -52,7 +56,8 @@ class Output:
             else:
                 from symgraph.report import terminal
 
-                show(lambda width: terminal.render(report, width, self.verbose), stream)
+                shown = replace(report, _fix_options=tuple(self._fix_options(report)))
+                show(lambda width: terminal.render(shown, width, self.verbose), stream)
         if hidden := len(
             {each.id for each in whole.findings} - {each.id for each in report.findings}
         ):
@@ -60,6 +65,18 @@ class Output:
         if left_undone:
             raise SymgraphError(left_undone)
         self.exit(report)
+
+    def _fix_options(self, report: Report) -> Iterator[str]:
+        """What was typed that `fix` needs too, or it would not see the same problem."""
+        typed = click.get_current_context().params
+        for name in ("exe", "glibc") if report.image else ("sysroot", "exe", "glibc"):
+            if typed.get(name):
+                yield from (f"--{name}", typed[name])
+        for name, value in typed.get("setenv", {}).items():
+            if name in report.variables:
+                yield from ("-e", f"{name}={value}")
+        if self.log:
+            yield from ("--log", self.log)
 
     def exit(self, report: Report) -> NoReturn:
         limit = -1 if self.fail_on == "never" else Severity(self.fail_on).rank
@@ -95,6 +112,13 @@ def name_default_environment(report: Report, options: Options) -> None:
     if report.prefix and not (options.prefix or options.exe or is_said):
         whose = "project's" if report.prefix == current_project_environment() else "active"
         remark(f"The {whose} environment is {report.prefix}.")
+
+
+def warn_if_only_python(paths: Iterable[str], report: Report) -> None:
+    """`$(which python)` is often meant as its environment, which "no problems" would not clear."""
+    names = [os.path.basename(path) for path in paths if os.path.isfile(path)]
+    if report.prefix and any(map(_PYTHON.fullmatch, names)):
+        remark(f"Python itself is checked, not its packages. For those, name {report.prefix}.")
 
 
 def show(lines: Callable[[int], Iterable["Text"]], stream: TextIO) -> None:

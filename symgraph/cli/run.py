@@ -65,6 +65,8 @@ def command(words: tuple[str, ...], no_cache: bool, jobs: int | None, output: Ou
             recording = stack.enter_context(recorded(words))
         except OSError as error:
             remark(f"Error: {error.filename or words[0]}: {error.strerror}")
+            if os.path.isfile(words[0]) and not shutil.which(words[0]):
+                remark(_how_to_start(words[0]))
             sys.exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN)
         try:
             _report(words, recording, Options(cache=not no_cache, jobs=jobs), output)
@@ -75,6 +77,14 @@ def command(words: tuple[str, ...], no_cache: bool, jobs: int | None, output: Ou
                 if not isinstance(ending, SystemExit):
                     remark(f"Error: {ending}")
             sys.exit(recording.status)
+
+
+def _how_to_start(file: str) -> str:
+    if file.endswith(".py"):
+        return f"Put `python` before {file}."
+    if os.access(file, os.X_OK):
+        return f"For the file in this folder, write ./{file}."
+    return f"{file} is not executable. Put the program that runs it before it."
 
 
 def _report(

@@ -2,13 +2,14 @@
 
 import click
 
+from symgraph.cli.arguments import NamedPath
 from symgraph.cli.options import report_options, simulation_options
-from symgraph.cli.output import Output, name_default_environment
+from symgraph.cli.output import Output, name_default_environment, warn_if_only_python
 from symgraph.model.options import Options
 
 
 @click.command("scan", short_help="Find what is wrong in an environment.")
-@click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]...")
+@click.argument("paths", nargs=-1, type=NamedPath(), metavar="[PATH]...")
 @simulation_options
 @report_options
 def command(paths: tuple[str, ...], options: Options, output: Output) -> None:
@@ -29,4 +30,5 @@ def command(paths: tuple[str, ...], options: Options, output: Output) -> None:
     report = scan(paths, options)
     if not paths:
         name_default_environment(report, options)
+    warn_if_only_python(paths, report)
     output.finish(report)

@@ -61,7 +61,8 @@ def locate(
     this_disk, disk = FileSystem(), disk_of(options)
     for path in (options.sysroot, options.prefix):
         if path is not None and not disk.is_dir(path):
-            raise SymgraphError(f"{path}: no such folder{in_image(disk)}")
+            reason = "is a file, not a folder" if disk.is_file(path) else "no such folder"
+            raise SymgraphError(f"{path}: {reason}{in_image(disk)}")
     paths = [as_root(path, disk) for path in typed]
     apps = (frozen_app(path, disk) for path in paths if not (options.prefix or options.exe))
     if app := next(filter(None, apps), None):

@@ -38,6 +38,8 @@ class Report:
     _draw: Callable[[Sequence[Finding]], Any] | None = field(
         default=None, repr=False, compare=False
     )
+    _fix_options: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """The options with which `symgraph fix` sees what this report does."""
 
     @cached_property
     def graph(self) -> "MultiDiGraph[str]":

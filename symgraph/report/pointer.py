@@ -19,10 +19,11 @@ def pointer_to_fix(report: Report) -> Iterator[Text]:
     if any(map(_could_help, report.findings)):
         name = "-" if report.image == STANDARD_INPUT else report.image
         image = ["--sysroot", name] if name else []
-        command = (
-            shlex.join(["symgraph", "fix", *image, report.prefix]) + " --log FILE" * is_explained
-        )
-        yield Text(printable(f"To search for a fix and test it, run `{command}`."), "dim")
+        command = shlex.join(["symgraph", "fix", *image, report.prefix, *report._fix_options])
+        advice = f"run `{command}`"
+        if is_explained and "--log" not in report._fix_options:
+            advice = f"save the log as error.log and run `{command} --log error.log`"
+        yield Text(printable(f"To search for a fix and test it, {advice}."), "dim")
 
 
 def _could_help(finding: Finding) -> bool:

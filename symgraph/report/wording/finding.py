@@ -112,7 +112,10 @@ def _joined(parts: Sequence[Finding]) -> Finding:
         return lead
     each = [single for part in parts for single in singles(part)]
     headlines = [*dict.fromkeys(single.headline for single in each)][1:]
-    more = ["For the same reason:", *items(headlines)] if headlines else []
+    # Libraries that the host lacks are joined so that one command installs them all.
+    is_hosts = all(single.cause and single.cause.kind == "host-library" for single in each)
+    label = "The fix also covers:" if is_hosts else "For the same reason:"
+    more = [label, *items(headlines)] if headlines else []
     others = (r for f in rest for r in (Related(f.path, f.package, "is affected too"), *f.related))
     return replace(
         lead,
