@@ -120,6 +120,8 @@ def leaves_alone(name: str, prefix: Path) -> bool:
     before = installed(prefix)
     run = run_fix(prefix, {}, "--apply", "--yes")
     is_same = installed(prefix) == before and run.report["applied"] is None
+    for undo in dict.fromkeys(tuple(a["command"]) for a in run.plan["undo"] if not is_same):
+        subprocess.run(undo, check=True, capture_output=True)  # the breakages are made from it
     print(f"{name}: {'unchanged' if is_same else 'CHANGED'}, {run}", flush=True)
     return is_same
 

@@ -83,8 +83,12 @@ def _is_true(finding: Finding, prefix: Path, home: Path, results: dict[str, trut
     steps, message = finding["steps"], finding["loader_message"]
     if finding["rule"] == "clobbered-file":
         return _claims(finding["path"], prefix) > 1
-    if finding["rule"] == "missing-library" and not message:  # known from the records alone
-        return not os.path.lexists(finding["path"])
+    if (
+        finding["rule"] == "missing-library"
+        and not message
+        and not os.path.lexists(finding["path"])
+    ):
+        return True  # known from the records alone
     if not steps:
         errors = [result["error"] or "" for result in results.values()]
         errors += truth.ldd(finding["path"], {})
@@ -96,8 +100,13 @@ def _is_true(finding: Finding, prefix: Path, home: Path, results: dict[str, trut
     if finding["rule"] == "duplicate-runtime":
         copies = {finding["path"], *(related["path"] for related in finding["related"])}
         return len(copies.intersection(result["mapped"])) > 1
+    if finding["rule"] == "shadowed-library" and not message:
+        copies = {other["path"] for other in finding["related"] if other["role"].endswith("copy")}
+        return copies <= set(result["mapped"])
+    if not message:  # no library was opened, and the package raises its own exception
+        return bool(result["error"]) and result["error"] in finding["message"]
     errors = [result["error"] or "", *(text for _, text in result["refusals"])]
-    return bool(message) and any(_lacking(message) in error for error in errors)
+    return any(_lacking(message) in error for error in errors)
 
 
 def _claims(path: str, prefix: Path) -> int:
