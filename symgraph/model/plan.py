@@ -39,10 +39,16 @@ def needs_fixing(finding: Finding) -> bool:
     """Whether `fix` takes it on without being asked to."""
     if finding.severity is not Severity.WARNING:
         return finding.severity is Severity.ERROR
-    if finding.rule == "missing-library" and finding.loader_message is None:
-        return False  # no load fails: the code only names a library that it may open
-    is_misfit = finding.cause is not None and finding.cause.kind in _MISFITS
-    return is_misfit and finding.rule not in _RISKS
+    cause = finding.cause
+    if cause is None or cause.kind not in _MISFITS or finding.rule in _RISKS:
+        return False
+    others = {other.package for other in finding.related}
+    if cause.kind == "version-skew" and others == {finding.package} == {cause.package}:
+        return False  # a package that nothing has changed, whose own files do not match
+    if finding.loader_message is not None:
+        return True
+    # No load fails. Code only names a library, or a second copy of one is the host's.
+    return finding.rule != "missing-library" and not (cause.kind == "conflict" and None in others)
 
 
 class TrialResult(StrEnum):

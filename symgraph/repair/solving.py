@@ -50,6 +50,8 @@ class Solver:
 
     def counts(self, pin: Pin) -> bool:
         """For a pin of an installed package."""
+        if self.state.is_bundled(pin.requirer):
+            return False
         if canonical(pin.name) in self._concerned and pin.requirer.manager == "conda":
             return True
         is_concerned = {canonical(pin.name), canonical(pin.requirer.name)} <= self._concerned
@@ -111,7 +113,7 @@ class Solver:
     def provider(self, pin: Pin) -> Package | None:
         """conda looks for its own package first, and pip for whichever came last."""
         own = self._by_identity.get((canonical(pin.name), True))
-        return own if pin.requirer.manager == "conda" else self._ownership.named(pin.name)
+        return own if pin.requirer.manager == "conda" else self.state.importable(pin.name)
 
     def _holds(self, pin: Pin, new: Mapping[tuple[str, bool], Release]) -> bool:
         if pin.name.startswith("__"):
@@ -125,7 +127,7 @@ class Solver:
 
     @cached_property
     def _by_identity(self) -> dict[tuple[str, bool], Package]:
-        return {identity(package): package for package in self._ownership.installed}
+        return {identity(package): package for package in self.state.packages}
 
     @cached_property
     def _virtual(self) -> dict[str, tuple[str, str]]:
@@ -191,7 +193,7 @@ class Solver:
         )
 
     def _solve_pip(self, package: Package, release: Release) -> list[Release] | None:
-        others = [p for p in self._ownership.installed if p.manager != "conda" and p != package]
+        others = [p for p in self.state.packages if p.manager != "conda" and p != package]
         roots = [Pin(package, package.name, f"=={release.package.version}")]
         roots += [Pin(other, other.name, "") for other in others]
         provider = _WheelProvider(self, package)
@@ -242,7 +244,7 @@ class _WheelProvider(resolvelib.AbstractProvider[Pin, Choice, str]):
 
     def _choices(self, pins: list[Pin], refused: set[Choice]) -> Iterator[Choice]:
         solver = self._solver
-        installed = solver.state.environment.ownership.named(pins[0].name)
+        installed = solver.state.importable(pins[0].name)
         if (
             installed
             and installed not in refused

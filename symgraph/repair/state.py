@@ -1,5 +1,6 @@
 """An environment as it would be after some changes, and how two such states compare."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from symgraph.environment.archives.platforms import Platform
 from symgraph.environment.environment import Environment
+from symgraph.environment.filesystem import is_under
 from symgraph.environment.overlay import Changes
 from symgraph.environment.records import canonical
 from symgraph.environment.requirements import Requirements
@@ -67,6 +69,41 @@ class State:
     @cached_property
     def requirements(self) -> Requirements:
         return Requirements(self.environment)
+
+    @property
+    def packages(self) -> list[Package]:
+        """Those that an installer knows of."""
+        return [p for p in self.environment.ownership.installed if not self.is_bundled(p)]
+
+    def is_bundled(self, package: Package) -> bool:
+        """Whether it is another package's private copy, as those in setuptools' `_vendor` are."""
+        folder = os.path.dirname(self.requirements.record_path(package) or "")
+        return folder not in self._sites and any(is_under(folder, site) for site in self._sites)
+
+    def importable(self, name: str) -> Package | None:
+        """The package that meets a wheel's requirement of this name."""
+        ownership = self.environment.ownership
+        if (last := ownership.named(name)) is None or self._is_seen(last):
+            return last
+        for package, record in ownership.installed.items():
+            names = map(canonical, (package.name, *record.aliases))
+            if canonical(name) in names and self._is_seen(package):
+                return package
+        return None
+
+    def _is_seen(self, package: Package) -> bool:
+        """A venv does not see the packages of the conda prefix that its Python comes from."""
+        record = self.environment.ownership.installed[package]
+        if package.manager != "conda" or is_under(
+            record.record or "", self.environment.prefix or ""
+        ):
+            return not self.is_bundled(package)
+        return any(is_under(path, site) for site in self._sites for path in record.files)
+
+    @cached_property
+    def _sites(self) -> list[str]:
+        python, filesystem = self.environment.python, self.environment.filesystem
+        return [*filter(None, map(filesystem.real, python.site_folders))] if python else []
 
     @cached_property
     def symptoms(self) -> list[Finding]:

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from symgraph.model.finding import Finding, ReportedCause, Severity
+from symgraph.model.finding import Finding, Related, ReportedCause, Severity
+from symgraph.model.package import Package
 from symgraph.model.plan import needs_fixing
 from symgraph.repair import budget
 from tests.environments import Prefix
 from tests.repair.scene import report, run
 from tests.repair.served import wheel
+from tests.toolchain import library
 
 
 def test_it_finds_the_newest_release_that_works_and_fetches_only_that_whole(scene):
@@ -168,17 +170,57 @@ def test_a_way_that_leads_nowhere_leaves_a_turn_for_the_next(scene, built, monke
     assert scene.changes() == [("install", "user", "2.0"), ("install", "helper", "1.0")]
 
 
+USER, CORE = Package("user", "1", "pip"), Package("core", "1", "pip")
+
+
 @pytest.mark.parametrize(
-    ("rule", "cause", "expected"),
+    ("rule", "cause", "other", "message", "expected"),
     [
-        ("undefined-symbol", "version-skew", True),
-        ("missing-library", "host-library", False),
-        ("clobbered-file", "overwritten-file", False),
-        ("undefined-symbol", "a kind of a later release", False),
+        ("undefined-symbol", "version-skew", CORE, "it fails", True),
+        ("undefined-symbol", "version-skew", USER, "it fails", False),
+        ("undefined-symbol", "a kind of a later release", CORE, "it fails", False),
+        ("missing-library", "host-library", CORE, "it fails", False),
+        ("missing-library", "version-skew", CORE, None, False),
+        ("clobbered-file", "overwritten-file", CORE, None, False),
+        ("shadowed-library", "conflict", CORE, None, True),
+        ("shadowed-library", "conflict", None, None, False),
     ],
 )
-def test_only_warnings_of_a_misfit_are_taken_on(rule, cause, expected):
-    fields = {"id": "", "message": "", "path": "", "loader_message": "it fails"}
-    cause = ReportedCause(cause, None)
-    warning = Finding(rule=rule, severity=Severity.WARNING, cause=cause, **fields)
+def test_only_warnings_of_a_misfit_are_taken_on(rule, cause, other, message, expected):
+    warning = Finding(
+        **dict.fromkeys(("id", "message", "path"), ""),
+        rule=rule,
+        severity=Severity.WARNING,
+        package=USER,
+        cause=ReportedCause(cause, other),
+        related=(Related("", other, ""),),
+        loader_message=message,
+    )
     assert needs_fixing(warning) is expected
+
+
+def test_a_private_copy_inside_another_package_meets_no_requirement(scene, built):
+    scene.install(scene.core("3.0", "fresh"), scene.user("1.0", "stale"))
+    files = {"helper/__init__.py": "", "helper/libhelper.so": built["fresh"]["core"]}
+    scene.install(scene.publish("helper", "1.0", files), site=scene.site / "user/_vendor")
+    scene.user("2.0", "fresh", ["core", "helper"])
+    assert scene.changes() == [("install", "user", "2.0"), ("install", "helper", "1.0")]
+
+
+def test_a_package_of_the_conda_prefix_under_a_venv_meets_no_requirement(tmp_path, server, built):
+    base = Prefix(tmp_path / "base")
+    base.conda("helper", "1.0", base.module("helper.py"))
+    (tmp_path / "env/bin").mkdir(parents=True)
+    (tmp_path / "env/bin/python").symlink_to(base.python)
+    (tmp_path / "env/pyvenv.cfg").write_text(f"home = {base.root}/bin\nversion = 3.12.0\n")
+    for version, symbol, requires in (("2.0", "fresh", ["helper"]), ("1.0", "stale", [])):
+        files = {"user/__init__.py": "from . import _e", "user/_e.so": built[symbol]["user"]}
+        files["core/libcore.so"] = built["fresh"]["core"]
+        name, content = wheel("user", version, files, requires)
+        server.add_wheel(name, content)
+    site = tmp_path / "env/lib/python3.12/site-packages"
+    zipfile.ZipFile(io.BytesIO(content)).extractall(site)
+    (site / "libbase.so").symlink_to(library(base.lib / "libbase.so"))  # leads the scan there
+    server.add_wheel(*wheel("helper", "1.0", {"helper.py": ""}))
+    actions = report("fix", tmp_path / "env")["plan"]["actions"]
+    assert [action["package"] for action in actions] == ["user", "helper"]
