@@ -172,7 +172,7 @@ def broken_interpreter(python: Python, files: Files) -> NativeFile | None:
     if (filesystem.sysroot and not filesystem.image) or python.platform != sys.platform:
         return None
     target = filesystem.end_of_links(executable)
-    reason = f"is a link to {target}, which is gone. Install it, or recreate the environment"
+    reason = f"is a link to {target}, which is gone"
     return NativeFile(executable, Unreadable(Defect.NOT_BINARY, reason))
 
 

@@ -118,3 +118,13 @@ def test_a_module_compiled_for_this_python_needs_another_release(env, suffix, he
     (finding,) = report("scan", "env")["findings"]
     assert finding["message"].startswith(headline)
     assert finding["actions"][0]["mode"] == mode
+
+
+def test_a_virtual_environment_whose_python_was_removed(tmp_path):
+    (tmp_path / "lib/python3.12/site-packages").mkdir(parents=True)
+    (tmp_path / "pyvenv.cfg").write_text(f"home = {tmp_path}/gone\nversion = 3.12.0\n")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python3").symlink_to(tmp_path / "gone/python3")
+    (finding,) = report("scan", tmp_path)["findings"]
+    assert finding["message"].startswith("The environment's Python is gone\n")
+    assert finding["fix"] == "install that Python, or recreate the environment"

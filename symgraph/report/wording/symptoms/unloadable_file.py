@@ -3,6 +3,7 @@ import re
 
 from symgraph.analysis.evidence import Reach
 from symgraph.diagnosis.symptoms.unloadable_file import ExtensionsIgnored, FilesRefused
+from symgraph.environment.interpreter import find_executable
 from symgraph.loader.failures import LibraryNotFound
 from symgraph.model.text import count, dotted
 from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
@@ -18,7 +19,10 @@ def _refused(symptom: FilesRefused, words: Words) -> Wording:
     (file, reason), *others = reasons
     failed, name = symptom.failed[0], os.path.basename(file.path)
     user = failed.failure.requester.file if failed.failure.requester else None
-    if symptom.is_damaged:
+    if _is_lost_python(file.path, words):
+        headline = "The environment's Python is gone"
+        fix = None if words.owner(file) else "install that Python, or recreate the environment"
+    elif symptom.is_damaged:
         headline, fix = f"{name} is damaged", None
     elif symptom.cause.kind == "variable":
         headline, fix = "Python cannot start", words.do(symptom.cause.actions[0])
@@ -43,6 +47,13 @@ def _refused(symptom: FilesRefused, words: Words) -> Wording:
         fix,
         [*roles([user], "needs it"), *others],
     )
+
+
+def _is_lost_python(path: str, words: Words) -> bool:
+    """As after the Python that a virtual environment was made from is upgraded or removed."""
+    python, filesystem = words.environment.python, words.environment.filesystem
+    is_python = python is not None and path == find_executable(python.prefix, filesystem)
+    return is_python and not filesystem.is_file(path)
 
 
 @describe.register
