@@ -47,8 +47,10 @@ def needs_fixing(finding: Finding) -> bool:
         return False  # a package that nothing has changed, whose own files do not match
     if finding.loader_message is not None:
         return True
-    # No load fails. Code only names a library, or a second copy of one is the host's.
-    return finding.rule != "missing-library" and not (cause.kind == "conflict" and None in others)
+    # No load is known to fail. Code may name a library and never open it.
+    is_only_named = finding.rule == "missing-library" and cause.kind == "version-skew"
+    is_hosts_copy = cause.kind == "conflict" and None in others
+    return not is_only_named and not is_hosts_copy
 
 
 class TrialResult(StrEnum):

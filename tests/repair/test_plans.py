@@ -181,6 +181,7 @@ USER, CORE = Package("user", "1", "pip"), Package("core", "1", "pip")
         ("undefined-symbol", "a kind of a later release", CORE, "it fails", False),
         ("missing-library", "host-library", CORE, "it fails", False),
         ("missing-library", "version-skew", CORE, None, False),
+        ("missing-library", "deleted-file", USER, None, True),
         ("clobbered-file", "overwritten-file", CORE, None, False),
         ("shadowed-library", "conflict", CORE, None, True),
         ("shadowed-library", "conflict", None, None, False),
