@@ -20,6 +20,7 @@ _EXCEPTION_LINES = 6
 _LONGEST_TRACEBACK = 20_000
 
 _PATH = re.compile(r"""(?<![^\s'"`(=\[])(?:[A-Za-z]:|~|\.{1,2})?[/\\][^\s'"`():,]{1,1024}+""")
+_PATH_OF_FRAME = re.compile(r'(?<=File ")[^"\n]{1,1024}(?=")')  # it may have spaces
 _IN_PACKAGE = re.compile(r"-packages[/\\]{1,2}+([\w/\\]{1,512}+)(\.py\b)?")
 _IN_PYTHON = re.compile(r"[/\\](?:python\d\.\d+|Lib)[/\\]")
 _ORDINARY_CALL = re.compile(r" in (?!<module>)[\w<]")
@@ -84,7 +85,8 @@ class Trail:
 
 def trail_of(log: str) -> Trail:
     lines = [line[:_LONGEST_LINE] for line in dict.fromkeys(log.split("\n"))]
-    paths = tuple(dict.fromkeys(_PATH.findall(log)))[-_MOST_PATHS:]
+    spaced = (path for path in _PATH_OF_FRAME.findall(log) if " " in path and _PATH.match(path))
+    paths = tuple(dict.fromkeys([*spaced, *_PATH.findall(log)]))[-_MOST_PATHS:]
     called, framed = list(islice(_calls(lines), _MOST_STEPS)), _framed(lines)
     if "most recent call first" in log:
         framed.reverse()

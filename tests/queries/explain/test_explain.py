@@ -68,6 +68,15 @@ def test_other_packages_are_scanned_only_if_the_logs_own_do_not_explain_it(env, 
     assert binaries(skew_error) <= binaries(unexplained) - 3
 
 
+def test_a_traceback_leads_to_an_environment_with_a_space_in_its_path(tmp_path):
+    env = Prefix(tmp_path / "my études" / "env")
+    env.extension("app._c", needs=[library(tmp_path / "libgone.so")])
+    source = env.module("app/__init__.py", "from . import _c")
+    frame = f'  File "{source}", line 1, in <module>\n    from . import _c'
+    log = f"{frame}\nImportError: libgone.so: cannot open shared object file: No such file"
+    assert explain(log) == ("cause", ("missing-library", "_c.abi3.so"))
+
+
 def test_a_log_from_another_machine_and_python(env, skew_error):
     log = skew_error.replace(str(env.root), "/opt/there").replace("3.12", "3.9")
     assert explain(log, "-p", env.root) == ("cause", ("undefined-symbol", "_s.abi3.so"))
