@@ -42,12 +42,13 @@ class Ownership:
         self._owners: dict[str, Package | None] = {}
         self._by_name: dict[str, Package] = {}
 
-    def add(self, record: Installed | Unchecked) -> None:
+    def add(self, record: Installed | Unchecked, is_private: bool = False) -> None:
+        """A private copy, as in setuptools' `_vendor`, meets no requirement."""
         if isinstance(record, Unchecked):
             self.unchecked.append(record)
             return
         self.installed[record.package] = record
-        for name in (*record.aliases, record.package.name):
+        for name in () if is_private else (*record.aliases, record.package.name):
             self._by_name[canonicalize_name(name)] = record.package
         self._folder_owners.update(dict.fromkeys(record.folders, record.package))
         claimants = self._claimants
@@ -68,7 +69,7 @@ class Ownership:
             for folder in distributions.record_folders(real, self._filesystem):
                 if not self._came_with_conda(folder):
                     for record in distributions.read_record(folder, self._filesystem):
-                        self.add(record)
+                        self.add(record, is_private=f"-packages{os.sep}" in real)
 
     def adopt(self, folder: str, package: Package) -> None:
         """Give `package` the files in `folder` that no installer claims."""

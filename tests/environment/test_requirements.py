@@ -8,7 +8,7 @@ from symgraph.analysis.opening import open_world
 from symgraph.environment.requirements import Requirements, conda_pin
 from symgraph.model.options import Options
 from symgraph.model.package import Package
-from tests.environments import Prefix
+from tests.environments import Prefix, distribution
 
 
 @pytest.mark.parametrize(
@@ -59,3 +59,17 @@ def test_what_applies_what_is_unmet_and_what_a_change_would_break(tmp_path):
         assert [p.requirer.name for p in requirements.would_break(named("core"), "2")] == ["other"]
         assert str(requirements.broken(named("png"), named("zlib"))) == "zlib >=1.3"
         assert requirements.absent(named("png")) == []
+
+
+def test_a_copy_inside_another_package_meets_no_requirement(tmp_path):
+    env = Prefix(tmp_path)
+    env.pip("core", "2")
+    env.pip("app", "1", requires=["core", "helper"])
+    for name in ("core", "helper"):
+        distribution(env.site / "tools/_vendor", name, "1")
+    with open_world([str(env.root)], Options(variables={}, cache=False, jobs=0)) as world:
+        environment = world.environment
+        environment.natives(environment.roots)
+        absent = Requirements(environment).absent(Package("app", "1", "pip"))
+        assert [pin.name for pin in absent] == ["helper"]
+        assert environment.ownership.named("core").version == "2"
