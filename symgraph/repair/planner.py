@@ -21,7 +21,7 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
     traffic = tools.sources.catalog.traffic
     try:
         for target in targets:
-            for finding in _left_of([target], state):
+            for finding in state.worth_fixing(target):
                 if _left_of([finding], state):
                     state = FindingSearch(tools, state, finding).run() or state
         for finding in filter(proposals.needs_host, _left_of(targets, state)):

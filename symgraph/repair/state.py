@@ -140,6 +140,12 @@ class State:
         has_improved = needs_fixing(finding) and any(marks.isdisjoint(_marks(s)) for s in symptoms)
         return [now for now in left if needs_fixing(now) or not has_improved]
 
+    def worth_fixing(self, target: Finding) -> list[Finding]:
+        """What is left of `target`, but not a warning that earlier changes have made harmless."""
+        was_misfit = target.severity is Severity.WARNING and needs_fixing(target)
+        left = self.findings_with(self.remains_of(target))
+        return [finding for finding in left if needs_fixing(finding) or not was_misfit]
+
     def worse_than(self, before: "State") -> list[Finding]:
         """Its errors and warnings that `before` lacks or has less badly."""
         known: dict[object, int] = {}

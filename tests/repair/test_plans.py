@@ -5,6 +5,7 @@ import subprocess
 import sysconfig
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ from symgraph.model.finding import Finding, Related, ReportedCause, Severity
 from symgraph.model.package import Package
 from symgraph.model.plan import needs_fixing
 from symgraph.repair import budget
+from symgraph.repair.state import Edit, State
 from tests.environments import Prefix
 from tests.repair.scene import report, run
 from tests.repair.served import wheel
@@ -173,6 +175,18 @@ def test_a_way_that_leads_nowhere_leaves_a_turn_for_the_next(scene, built, monke
 USER, CORE = Package("user", "1", "pip"), Package("core", "1", "pip")
 
 
+def warning(rule, cause, other, message=None):
+    return Finding(
+        **dict.fromkeys(("id", "message", "path"), ""),
+        rule=rule,
+        severity=Severity.WARNING,
+        package=USER,
+        cause=ReportedCause(cause, other),
+        related=(Related("", other, ""),),
+        loader_message=message,
+    )
+
+
 @pytest.mark.parametrize(
     ("rule", "cause", "other", "message", "expected"),
     [
@@ -188,16 +202,14 @@ USER, CORE = Package("user", "1", "pip"), Package("core", "1", "pip")
     ],
 )
 def test_only_warnings_of_a_misfit_are_taken_on(rule, cause, other, message, expected):
-    warning = Finding(
-        **dict.fromkeys(("id", "message", "path"), ""),
-        rule=rule,
-        severity=Severity.WARNING,
-        package=USER,
-        cause=ReportedCause(cause, other),
-        related=(Related("", other, ""),),
-        loader_message=message,
-    )
-    assert needs_fixing(warning) is expected
+    assert needs_fixing(warning(rule, cause, other, message)) is expected
+
+
+@pytest.mark.parametrize(("other", "count"), [(CORE, 1), (None, 0)])
+def test_a_warning_that_another_change_made_harmless_is_left(other, count):
+    now = SimpleNamespace(findings=[warning("shadowed-library", "conflict", other)])
+    target = warning("shadowed-library", "conflict", CORE)
+    assert len(State(Edit(), now, None).worth_fixing(target)) == count
 
 
 def test_a_private_copy_inside_another_package_meets_no_requirement(scene, built):
