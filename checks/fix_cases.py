@@ -21,44 +21,26 @@ MOST_SECONDS, MOST_BYTES = 30, 100e6
 """For the plan of pyqt6_qt_skew."""
 
 
-def numpy2_abi(case: Case) -> None:
-    case.venv("3.11")
-    case.pip("pandas==2.0.3", "numpy==2.0.2")
-
-
 def mkl_ijit(case: Case) -> None:
     case.conda("python=3.9", case_recipes.TORCH_1_12, "mkl=2022.2.1", "numpy=1.22")
     case.conda("--no-deps", "mkl=2024.2.2", verb="install")
 
 
-def pillow_libtiff_soname(case: Case) -> None:
-    case.conda("python=3.11.0", "pillow=9.2.0", "libtiff=4.4.0")
-    case.conda("--no-deps", "libtiff=4.5.0", verb="install")
-
-
 def h5py_netcdf4_order(case: Case) -> None:
-    case.venv("3.11")
-    case.pip("numpy==1.26.4", "h5py==3.11.0", "netCDF4==1.7.1.post2")
+    case_recipes.h5py_netcdf4_order(case)
     code = "import netCDF4; netCDF4.Dataset('t.nc', 'w').createDimension('n', 3)"
     case.run(case.env / "bin/python", "-c", code)
-
-
-def user_site_shadow(case: Case) -> None:
-    case.conda("python=3.11.9", "pip")
-    case.pip("fireducks==1.2.5", "pyarrow==19.0.1", "pandas==2.2.3", "numpy==1.26.4")
-    site = case.folder / "home/.local/lib/python3.11/site-packages"
-    case.pip("--no-deps", "--target", site, "pyarrow==17.0.0")
 
 
 CASES: dict[str, tuple[Callable[[Case], None], str]] = {
     recipe.__name__: (recipe, statement)
     for recipe, statement in (
         (case_recipes.pyqt6_qt_skew, "from PyQt6 import QtCore"),
-        (numpy2_abi, "import pandas"),
+        (case_recipes.numpy2_abi, "import pandas"),
         (mkl_ijit, "import torch"),
-        (pillow_libtiff_soname, "from PIL import Image"),
+        (case_recipes.pillow_libtiff_soname, "from PIL import Image"),
         (h5py_netcdf4_order, "import h5py, netCDF4; netCDF4.Dataset('t.nc')"),
-        (user_site_shadow, "import fireducks"),
+        (case_recipes.user_site_shadow, "import fireducks"),
         (case_recipes.torchvision_skew, "import torchvision"),
         (case_recipes.truncated_so, "import numpy"),
         (case_recipes.wrong_arch, "import bcrypt"),
