@@ -1,5 +1,15 @@
 import signal
 
+import pytest
+
 # A shell starts a background job with Ctrl-C ignored, and the programs that the tests start would
 # inherit that. The tests that interrupt them would then wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_cache(tmp_path_factory):
+    """Nearly every scan reads the host's libraries, and with Mesa those are sixty files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SYMGRAPH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield

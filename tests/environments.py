@@ -4,12 +4,10 @@ Their Python is a small C program that exports one function of the C API and ope
 with dlopen. So it serves as the real loader's driver, and is the same on every machine.
 """
 
-import atexit
 import base64
 import hashlib
 import json
 import subprocess
-import tempfile
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -112,17 +110,11 @@ def _record_line(file, site):
     return f"{name},sha256={digest.decode()},{file.stat().st_size}\n"
 
 
-# Nearly every scan reads the host's libraries, and with Mesa those are sixty files.
-_CACHE = tempfile.TemporaryDirectory(prefix="symgraph-tests-")
-atexit.register(_CACHE.cleanup)
-
-
 def run(*arguments):
     """The command line, in this process, with none of the shell's variables."""
     # With no PATH, a fix does not depend on which installers this machine has.
     arguments = [*map(str, arguments), "--clean-env", "-e", "PATH=", "--jobs=0"]
-    runner = CliRunner(env={"SYMGRAPH_CACHE_DIR": _CACHE.name})
-    return runner.invoke(main, arguments, catch_exceptions=False)
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 def report(*arguments):
