@@ -86,6 +86,9 @@ def command(
         if not paths and not steps:
             name_default_environment(picture.report, options)
         warn_if_only_python(paths, picture.report)
+        for each in picture.report.unchecked:
+            if each.path in paths:
+                remark(f"{each.path} {each.reason}.")
         text = render(picture)
     with opened(output.file) as stream:
         stream.buffer.write(text.encode())  # each format is UTF-8, whatever the terminal's is

@@ -33,6 +33,10 @@ _SYSTEM_LEFT_OUT = (
     "was scanned only as far as the rest needs it. For all of it, use `--sysroot IMAGE /usr`"
 )
 _ONLY_MAIN = "was left out: only `symgraph scan` checks all the parts of an image"
+_AS_PART_OF_FIRST = (
+    "was judged as a part of the first environment, so its findings may be false. "
+    "Name one environment at a time"
+)
 
 
 def scan(paths: Sequence[str], options: Options) -> ScanReport:
@@ -116,7 +120,7 @@ class ScanTarget:
     roots: Sequence[str]
     named_as: str
     progress: Progress | None
-    left_out: Sequence[Unchecked]
+    unchecked: Sequence[Unchecked]
 
     def survey(self, may_be_empty: bool = False) -> Evidence:
         environment = self.world.environment
@@ -127,7 +131,7 @@ class ScanTarget:
             advice = (text for ends, text in _NOT_OPENED.items() if self.named_as.endswith(ends))
             problem = next(advice, "no libraries or programs there")
             raise SymgraphError(f"{self.named_as}: {problem}{''.join(hints)}")
-        return replace(evidence, unchecked=evidence.unchecked.union(self.left_out))
+        return replace(evidence, unchecked=evidence.unchecked.union(self.unchecked))
 
 
 @contextmanager
@@ -146,8 +150,18 @@ def opened_for_scan(
             raise SymgraphError(f"{image}: has no Python. Name a path: `--sysroot {image} PATH`")
         if not roots:
             raise SymgraphError("no environment is active: name one, as in `symgraph scan PATH`")
-        left_out = [] if paths else _rest_of_image(environment.prefix, options)
-        yield ScanTarget(world, roots, ", ".join(paths or roots), options.progress, left_out)
+        unchecked = (
+            _other_environments(paths, options)
+            if paths
+            else _rest_of_image(environment.prefix, options)
+        )
+        yield ScanTarget(world, roots, ", ".join(paths or roots), options.progress, unchecked)
+
+
+def _other_environments(paths: Sequence[str], options: Options) -> list[Unchecked]:
+    """Only `scan` makes a world for each environment."""
+    others = places(paths, options)[1:]
+    return [Unchecked(path, _AS_PART_OF_FIRST) for place in others for path in place.paths]
 
 
 def _rest_of_image(prefix: str | None, options: Options) -> list[Unchecked]:

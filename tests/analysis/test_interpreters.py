@@ -62,6 +62,13 @@ def test_each_environment_is_judged_under_its_own_python(env, tmp_path):
     assert problems("scan", env.root, other.root) == [("error", "undefined-symbol", "b.abi3.so")]
 
 
+def test_a_graph_of_two_environments_says_that_they_were_judged_as_one(env, tmp_path):
+    other = Prefix(tmp_path / "other")
+    said = run("graph", env.root, other.root, "--format=dot").stderr
+    assert f"{other.root} was judged as a part of the first" in " ".join(said.split())
+    assert not run("graph", env.root, env.lib, "--format=dot").stderr
+
+
 def test_a_copy_that_the_interpreter_holds_shadows_a_packages_own(env):
     held = library(env.lib / "libzz.so.1")
     program(env.python, "int main() {}", needs=[held], rpath="$ORIGIN/../lib")

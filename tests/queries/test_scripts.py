@@ -120,3 +120,8 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(env, tmp_path, name,
     assert result.exit_code == 2
     assert f"{name}: " in result.stderr
     assert cause in result.stderr
+
+
+def test_a_mistyped_script_is_not_only_called_a_missing_module(env):
+    (finding,) = report("load", "trian.py", "-p", env.root)["findings"]
+    assert "There is no file trian.py in this folder either." in finding["message"]

@@ -21,8 +21,14 @@ def _deleted(symptom: LibrariesDeleted, words: Words) -> Wording:
 
 @describe.register
 def _import_fails(symptom: ImportFails, words: Words) -> Wording:
-    assert symptom.run
+    run = symptom.run
+    assert run
+    may_mean_script = any(step.is_module and step.name.endswith(".py") for step in run.steps[-1:])
     return Wording(
-        [f"{symptom.run.action} fails", f"{str(symptom.run.result.any_error).rstrip('.')}."],
+        [
+            f"{run.action} fails",
+            f"{str(run.result.any_error).rstrip('.')}.",
+            *([f"There is no file {run.name} in this folder either."] if may_mean_script else []),
+        ],
         "check the name and the environment, or install the package that is missing",
     )
