@@ -84,6 +84,17 @@ def test_a_deleted_library_is_blamed_when_the_hosts_stands_in(env):
     assert finding["fix"] == env.conda_command("--force-reinstall --no-deps libm==1.0")
 
 
+def test_a_note_about_one_deleted_file_does_not_hide_the_loss_of_another(env):
+    core, helper = env.extension("pkg._core"), library(env.site / "pkg/libhelp.so")
+    plugin = library(env.site / "pkg/libplug.so", needs=[helper], runpath="$ORIGIN")
+    env.pip("pkg", "1", env.module("pkg/__init__.py", "from . import _core"), core, helper, plugin)
+    core.unlink()
+    helper.unlink()
+    (finding,) = report("scan", env.root)["findings"]
+    assert (finding["severity"], finding["path"]) == ("error", str(core))
+    assert "`import pkg` fails." in finding["message"]
+
+
 def test_a_host_too_old_shows_behind_a_missing_library(env, gone):
     source = "long getrandom(); long f(void) { return getrandom(); }"
     library(env.lib / "libnew.so", source, needs=[gone()])

@@ -12,6 +12,7 @@ from symgraph.diagnosis.symptom import Symptom
 from symgraph.environment.filesystem import is_under
 from symgraph.loader.failures import LibraryNotFound, SymbolsNotFound, VersionNotFound
 from symgraph.model.action import manual
+from symgraph.model.finding import Severity
 from symgraph.model.groups import grouped
 from symgraph.model.package import Package
 
@@ -46,16 +47,9 @@ def find(context: Context) -> Iterator[Symptom]:
 
 def _deleted(context: Context) -> Iterator[Symptom]:
     evidence, environment = context.evidence, context.environment
-    failures = [each.failure for each in evidence.failed_loads]
-    sought = {os.path.basename(f.name) for f in failures if isinstance(f, LibraryNotFound)}
-    # Where another copy was taken and lacks something, that symptom names the deleted one.
-    users = (f.requester for f in failures if isinstance(f, SymbolsNotFound | VersionNotFound))
-    sought |= {need.name for image in users for need in image.binary.dependencies}
     with_files = set(map(context.owner, evidence.files))
     imports = {**evidence.needed_lost_modules, **_imports_by_missing_module(context)}
     for paths in grouped(sorted(evidence.lost), evidence.lost.get):
-        if not sought.isdisjoint(map(os.path.basename, paths)):
-            continue
         package, runtime = evidence.lost[paths[0]], evidence.world.runtime
         modules = [*filter(None, map(runtime.module_name, paths))] if runtime else []
         gone = next(filter(None, (_gone_module(path, context) for path in paths)), None)
@@ -63,15 +57,29 @@ def _deleted(context: Context) -> Iterator[Symptom]:
         # People make an environment smaller by removing whole folders, such as those of tests.
         is_trimmed = not any(environment.is_there(os.path.dirname(path)) for path in paths)
         reach = Reach.UNREACHED if is_trimmed and package in with_files else Reach.OPTIONAL
+        reach = Reach.ENTRY if run or gone else reach
+        if _is_reported(paths, reach.severity, context):
+            continue
         yield LibrariesDeleted(
             package,
             tuple(paths),
             gone,
             subject=paths[0],
-            reach=Reach.ENTRY if run or gone else reach,
+            reach=reach,
             cause=deleted(paths[0], package),
             run=run,
         )
+
+
+def _is_reported(paths: list[str], severity: Severity, context: Context) -> bool:
+    """Whether a failed load that is at least as severe asks for one of these files."""
+    loads = context.evidence.failed_loads
+    failures = [f.failure for f in loads if f.effective_reach.severity.rank <= severity.rank]
+    sought = {os.path.basename(f.name) for f in failures if isinstance(f, LibraryNotFound)}
+    # Where another copy was taken and lacks something, that symptom names the deleted one.
+    users = (f.requester for f in failures if isinstance(f, SymbolsNotFound | VersionNotFound))
+    sought |= {need.name for image in users for need in image.binary.dependencies}
+    return not sought.isdisjoint(map(os.path.basename, paths))
 
 
 def _gone_module(path: str, context: Context) -> str | None:
