@@ -89,3 +89,16 @@ def test_only_r_code_may_make_a_librarys_symbols_global(env):
     found = report("scan", env.root)
     assert not found["findings"]
     assert any("local = FALSE" in each["reason"] for each in found["unchecked"])
+
+
+@pytest.mark.parametrize(("has", "fix"), [("qq_old", "set-variable"), ("qq_kept", "manual")])
+def test_an_import_may_bring_the_wrong_copy_of_a_library(env, has, fix):
+    old = library(env.lib / "old/libqq.so", "void qq_old(void) {} void qq_kept(void) {}")
+    new = library(env.lib / "new/libqq.so", "void qq_old(void) {} void qq_new(void) {}")
+    for name, copy, symbol in (("low", old, has), ("top", new, "qq_new")):
+        source = f"void {symbol}(void); void f(void) {{ {symbol}(); }}"
+        install(env.home / "library" / name, source=source, needs=[copy], runpath=copy.parent)
+    (env.home / "library/top/NAMESPACE").write_text("import(low)\nuseDynLib(top)")
+    (finding,) = report("scan", env.root)["findings"]
+    assert (finding["severity"], finding["rule"]) == ("error", "shadowed-library")
+    assert [action["kind"] for action in finding["actions"]] == [fix]

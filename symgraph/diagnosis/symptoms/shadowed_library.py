@@ -9,6 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from symgraph.analysis.evidence import FailedLoad, Shadow
+from symgraph.analysis.steps import Step
 from symgraph.diagnosis.cause import Cause, either
 from symgraph.diagnosis.context import Context
 from symgraph.diagnosis.symptom import Symptom
@@ -95,7 +96,7 @@ def _shadowed(
         preload = set_variable(variable, _preloads(loser, variable, context)) if variable else None
         if preload is None:
             preload = manual("load-first", loser)
-        elif not _works_with(preload, lead, context):
+        elif not _works_with(preload, lead):
             preload = manual("separate-processes")
         cause = Cause(kind="import-order", package=owner, actions=either(order, preload))
     failures = [each.failure for each in group]
@@ -118,13 +119,16 @@ def _preloads(path: str, variable: str, context: Context) -> str:
     return ":".join(filter(None, (path, context.loader.machine.variables.get(variable))))
 
 
-def _works_with(setting: Action, failed: FailedLoad, context: Context) -> bool:
+def _works_with(setting: Action, failed: FailedLoad) -> bool:
     """Whether every step then works. The other copy's users may need what only that one has."""
     world = failed.run.world
-    variables = {**context.loader.machine.variables, setting.variable or "": setting.value or ""}
+    variables = {**world.loader.machine.variables, setting.variable or "": setting.value or ""}
     run = replace(world.but(variables=variables), runtime=world.runtime).start
-    for step in (stage.steps[-1] for stage in failed.run.history()[1:]):
-        run = run.then(step)
+    for stage in failed.run.history()[1:]:
+        # R's `library()` is not a step, so its loads are repeated one by one.
+        opened = (x for x in stage.result.loads if x is failed.load or not x.outcome.failures)
+        for step in stage.steps[-1:] or [Step(x.name, mode=x.mode) for x in opened]:
+            run = run.then(step)
     loads = (load for stage in run.history() for load in stage.result.loads)
     is_mended = not any(load.outcome.failures for load in loads if load.name == failed.load.name)
     return is_mended and not any(stage.result.error for stage in run.history())
