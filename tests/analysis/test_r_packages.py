@@ -102,3 +102,17 @@ def test_an_import_may_bring_the_wrong_copy_of_a_library(env, has, fix):
     (finding,) = report("scan", env.root)["findings"]
     assert (finding["severity"], finding["rule"]) == ("error", "shadowed-library")
     assert [action["kind"] for action in finding["actions"]] == [fix]
+
+
+@pytest.mark.parametrize("variable", ["A=1", "LD_LIBRARY_PATH=/mine"])
+def test_the_library_path_that_r_sets_is_not_the_users_to_change(env, variable):
+    (env.home / "etc/ldpaths").write_text(
+        ": ${R_LD_LIBRARY_PATH=${R_HOME}/lib}\nexport LD_LIBRARY_PATH\n"
+    )
+    library(env.home / "lib/libqq.so", "void qq_old(void) {}")
+    new = library(env.lib / "new/libqq.so", "void qq_new(void) {}")
+    source = "void qq_new(void); void f(void) { qq_new(); }"
+    install(env.home / "library/top", source=source, needs=[new])
+    (finding,) = report("scan", env.root, "-e", variable)["findings"]
+    assert (finding["severity"], finding["cause"]["kind"]) == ("error", "off-search-path")
+    assert finding["fix"].startswith("load lib/new/libqq.so first")

@@ -70,8 +70,11 @@ def _replaced(mismatch: Mismatch) -> Cause | None:
 
 
 def _entry_with(mismatch: Mismatch) -> str | None:
-    """The folder of the library path from which the user took the provider."""
-    _, links, _ = mismatch.context.evidence.first_loads.get(mismatch.user, (None, (), None))
+    """The folder of the shell's library path in which the provider was found."""
+    context = mismatch.context
+    _, links, run = context.evidence.first_loads.get(mismatch.user, (None, (), None))
+    if run and run.world.loader.machine.variables != context.loader.machine.variables:
+        return None  # R's start-up script puts its own folders first
     images = (link.image for link in links if link.via == _LIBRARY_PATH)
     taken = (image for image in images if image and image.file is mismatch.provider)
     return next((os.path.dirname(image.path) for image in taken), None)
