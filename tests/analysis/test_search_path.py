@@ -126,3 +126,12 @@ def test_a_stray_numpy_is_blamed_only_if_the_hidden_one_suits(env, tmp_path, hid
     (finding,) = errors("scan", env.root, option)
     assert finding["rule"] == "api-mismatch"
     assert (finding["cause"]["kind"] == "hidden-copy") == is_blamed
+
+
+def test_a_stray_copy_that_exhausts_static_tls_is_removed(env, tmp_path):
+    source = "static __thread char v[9000]; void *PyInit_a(void) { return v; }"
+    stray = library(tmp_path / "extra/a.abi3.so", source, "-ftls-model=initial-exec", soname="")
+    env.extension("a")
+    (finding,) = errors("scan", env.root, f"-ePYTHONPATH={stray.parent}")
+    assert (finding["rule"], finding["cause"]["kind"]) == ("static-tls", "hidden-copy")
+    assert finding["fix"] == f"`unset PYTHONPATH`, or remove {stray}"

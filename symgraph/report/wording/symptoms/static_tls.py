@@ -7,7 +7,10 @@ def _(symptom: StaticTlsFull, words: Words) -> Wording:
     failure, run = symptom.failure, symptom.failed[0].run
     file, size = failure.image.file, failure.image.binary.elf.tls_size
     users = [image.file for image in failure.users]
-    preload, tunable = map(words.do, symptom.cause.actions)
+    fix = None
+    if symptom.cause.kind == "static-tls":
+        preload, tunable = map(words.do, symptom.cause.actions)
+        fix = f"load it at start-up with {preload}, or make more room with {tunable}"
     return Wording(
         [
             f"{words.who(file)} does not fit in the static TLS block",
@@ -18,6 +21,6 @@ def _(symptom: StaticTlsFull, words: Words) -> Wording:
             if run.steps[1:]
             else words.effect(symptom.failed[0]),
         ],
-        f"load it at start-up with {preload}, or make more room with {tunable}",
+        fix,
         roles(users, "took static space"),
     )
