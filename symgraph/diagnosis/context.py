@@ -12,6 +12,7 @@ from symgraph.binary.symbols import encode, keys_of
 from symgraph.environment.files import NativeFile
 from symgraph.environment.requirements import Requirements
 from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
+from symgraph.model.action import Action, set_variable
 from symgraph.model.groups import grouped
 from symgraph.model.package import Package
 
@@ -58,6 +59,11 @@ class Context:
     def party(self, file: NativeFile) -> Hashable:
         """A file's package. A file with no owner counts as a package by itself."""
         return self.owner(file) or file
+
+    def put_first(self, entry: str, variable: str) -> Action:
+        """Add `entry` to the front of a variable's list, and keep the rest."""
+        rest = self.loader.machine.variables.get(variable)
+        return set_variable(variable, f"{entry}:{rest}" if rest else entry)
 
     def skipped_file(self, failure: LibraryNotFound) -> NativeFile | None:
         """The loader skips a file built for another machine, then says that there is none."""

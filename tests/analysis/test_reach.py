@@ -163,6 +163,18 @@ def test_packages_that_fit_alone_can_exhaust_static_tls_together(env):
     assert severities("scan", env.root) == [("warning", "static-tls")]
 
 
+def test_the_fixes_for_static_tls_keep_what_the_variables_hold(env, tmp_path):
+    source = "static __thread char v[9000]; char *f() { return v; }"
+    module = env.extension("a", source, "-ftls-model=initial-exec")
+    mine = library(tmp_path / "libmine.so")
+    variables = [f"-eLD_PRELOAD={mine}", "-eGLIBC_TUNABLES=glibc.malloc.check=1"]
+    (finding,) = report("scan", env.root, *variables)["findings"]
+    assert [action["value"] for action in finding["actions"]] == [
+        f"{module}:{mine}",
+        "glibc.malloc.check=1:glibc.rtld.optional_static_tls=16384",
+    ]
+
+
 def test_a_load_is_found_at_the_end_of_a_long_chain_of_calls(env):
     chain = "".join(f"def f{n}():\n    f{n + 1}()\n" for n in range(8))
     env.module("app.py", f"import ctypes\n{chain}def f8():\n    ctypes.CDLL('libnope.so')\nf0()\n")

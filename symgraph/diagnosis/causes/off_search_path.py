@@ -7,7 +7,7 @@ from msgspec import structs
 from symgraph.binary.record import Format
 from symgraph.diagnosis.cause import Cause, Mismatch, MissingLibrary, either, explains
 from symgraph.environment.files import NativeFile
-from symgraph.model.action import manual, set_variable
+from symgraph.model.action import manual
 
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
 
@@ -37,8 +37,7 @@ def _missing(missing: MissingLibrary) -> Cause | None:
     folder = _folder_to_search(missing)
     if cause is None or folder is None:
         return cause
-    folders = (folder, context.loader.machine.variables.get(_LIBRARY_PATH))
-    action = set_variable(_LIBRARY_PATH, ":".join(filter(None, folders)))
+    action = context.put_first(folder, _LIBRARY_PATH)
     return structs.replace(cause, actions=either(action, cause.actions))
 
 
@@ -64,8 +63,7 @@ def _replaced(mismatch: Mismatch) -> Cause | None:
     if cause is None or entry is None:
         return cause
     # Without that folder the loader may find neither copy, so the right one's goes before it.
-    listed = mismatch.context.loader.machine.variables[_LIBRARY_PATH]
-    action = set_variable(_LIBRARY_PATH, f"{os.path.dirname(better[0].path)}:{listed}")
+    action = mismatch.context.put_first(os.path.dirname(better[0].path), _LIBRARY_PATH)
     return structs.replace(cause, entry=entry, actions=either(action, cause.actions))
 
 

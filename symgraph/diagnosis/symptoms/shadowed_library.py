@@ -16,7 +16,7 @@ from symgraph.diagnosis.symptom import Symptom
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import DoubtfulCopy, Failure, SymbolsNotFound, VersionNotFound
 from symgraph.loader.image import Image, Link
-from symgraph.model.action import Action, manual, reorder_imports, set_variable, unset_variable
+from symgraph.model.action import Action, manual, reorder_imports, unset_variable
 from symgraph.model.groups import grouped
 
 
@@ -93,7 +93,7 @@ def _shadowed(
         cause = Cause(kind="conflict", package=owner, actions=(manual("keep-one"),), key=rivals)
     else:
         order = reorder_imports(*map(str, lead.working_run.steps)) if lead.working_run else None
-        preload = set_variable(variable, _preloads(loser, variable, context)) if variable else None
+        preload = context.put_first(loser, variable) if variable else None
         if preload is None:
             preload = manual("load-first", loser)
         elif not _works_with(preload, lead):
@@ -113,10 +113,6 @@ def _shadowed(
         failed=group,
         symbols=tuple(name for failure in failures for name in _symbols(failure)),
     )
-
-
-def _preloads(path: str, variable: str, context: Context) -> str:
-    return ":".join(filter(None, (path, context.loader.machine.variables.get(variable))))
 
 
 def _works_with(setting: Action, failed: FailedLoad) -> bool:

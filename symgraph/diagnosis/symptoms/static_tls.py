@@ -15,12 +15,15 @@ class StaticTlsFull(Symptom, frozen=True):
 
 
 def find(context: Context) -> Iterator[Symptom]:
+    variables = context.loader.machine.variables
     for group in grouped(context.failed(StaticTlsExhausted), lambda each: each.failure.image.file):
         image = group[0].failure.image
         room = 1 << (image.binary.elf.tls_size + 1024).bit_length()
+        # Of two values for one tunable, glibc takes the later.
+        tunables = (variables.get("GLIBC_TUNABLES"), f"glibc.rtld.optional_static_tls={room}")
         actions = either(
-            set_variable("LD_PRELOAD", image.file.path),
-            set_variable("GLIBC_TUNABLES", f"glibc.rtld.optional_static_tls={room}"),
+            context.put_first(image.file.path, "LD_PRELOAD"),
+            set_variable("GLIBC_TUNABLES", ":".join(filter(None, tunables))),
         )
         cause = Cause(kind="static-tls", package=context.owner(image.file), actions=actions)
         yield StaticTlsFull(
