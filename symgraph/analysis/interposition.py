@@ -80,7 +80,8 @@ def interpositions(
         won, lost = (np.concatenate(column) for column in zip(*batches, strict=True))
         overlap = compare(winner.file, loser.file, (won, lost))
         if not overlap.names or (
-            not overlap.differing and environment.are_identical(winner.file, loser.file)
+            not overlap.differing
+            and environment.filesystem.are_identical(winner.file.path, loser.file.path)
         ):
             continue
         bindings = _count_among(winner.binary.exports, won, overlap.names)

@@ -17,7 +17,6 @@ from symgraph.model.package import Package
 from symgraph.model.text import from_site_folder
 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr")
-_CHUNK_BYTES = 1 << 16
 
 
 class Environment:
@@ -144,15 +143,6 @@ class Environment:
         claim = record.files.get(file.path) if record else None
         with suppress(OSError):
             return bool(claim and claim.size and claim.size != self.filesystem.size(file.path))
-        return False
-
-    def are_identical(self, first: NativeFile, second: NativeFile) -> bool:
-        disk = self.filesystem
-        with suppress(OSError), disk.open(first.path) as one, disk.open(second.path) as other:
-            if disk.size(first.path) == disk.size(second.path):
-                while (chunk := one.read(_CHUNK_BYTES)) == other.read(_CHUNK_BYTES):
-                    if not chunk:
-                        return True
         return False
 
     def short(self, path: str) -> str:

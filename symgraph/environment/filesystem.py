@@ -21,6 +21,7 @@ from typing import Protocol
 from symgraph.binary.cache import fingerprint
 
 _MAX_LINKS = 40
+_CHUNK_BYTES = 1 << 16
 
 
 def is_under(path: str, folder: str) -> bool:
@@ -151,6 +152,14 @@ class FileSystem:
         if not stat.S_ISREG(os.stat(stored).st_mode):
             raise FileNotFoundError(errno.ENOENT, "No such regular file", path)
         return FileIO(stored)
+
+    def are_identical(self, first: str, second: str) -> bool:
+        with suppress(OSError), self.open(first) as one, self.open(second) as other:
+            if self.size(first) == self.size(second):
+                while (chunk := one.read(_CHUNK_BYTES)) == other.read(_CHUNK_BYTES):
+                    if not chunk:
+                        return True
+        return False
 
     def read_bytes(self, path: str) -> bytes:
         with self.open(path) as file:

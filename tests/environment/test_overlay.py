@@ -7,8 +7,12 @@ import shutil
 import pytest
 
 from symgraph.analysis.opening import open_world
+from symgraph.binary.cache import Cache
+from symgraph.binary.store import Store
+from symgraph.environment.files import Files
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.overlay import Changes, Overlay, files_to_add
+from symgraph.loader.windows.disk import WindowsDisk
 from symgraph.model.options import Options
 from tests.environments import Prefix
 from tests.toolchain import library
@@ -109,3 +113,16 @@ def test_a_world_over_an_upgrade_has_the_new_library_and_the_new_record(tmp_path
         assert [p.version for p in environment.ownership.installed if p.name == "core"] == ["2.0"]
         assert environment.owner(environment.files.open(str(core))).version == "2.0"
         assert list(environment.filesystem.entries(str(core.parent))) == ["libcore.so"]
+
+
+def test_the_windows_loader_compares_dlls_as_the_overlay_has_them(tmp_path):
+    old = str(write(tmp_path / "env/a/x.dll", "MZ one"))
+    same, other = (str(tmp_path / "env" / folder / "x.dll") for folder in "bc")
+    added = {
+        same: str(write(tmp_path / "staged/same.dll", "MZ one")),
+        other: str(write(tmp_path / "staged/other.dll", "MZ two")),
+    }
+    files = Files(Overlay(FileSystem(), Changes(added)), Store(Cache(None), jobs=0))
+    disk = WindowsDisk(files)
+    assert disk.are_same(files.open(old), files.open(same))
+    assert not disk.are_same(files.open(old), files.open(other))

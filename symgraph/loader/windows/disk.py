@@ -1,6 +1,5 @@
 """A disk as Windows sees it, whatever the host: names ignore case, and either slash will do."""
 
-import filecmp
 import os
 
 from symgraph.environment.files import Files, NativeFile
@@ -60,9 +59,6 @@ class WindowsDisk(CaseBlindDisk):
     def are_same(self, one: NativeFile, other: NativeFile) -> bool:
         """Whether two files hold the same bytes."""
         if (one, other) not in self._same:
-            try:
-                same = one is other or filecmp.cmp(one.path, other.path, shallow=False)
-            except OSError:
-                same = False
+            same = one is other or self._filesystem.are_identical(one.path, other.path)
             self._same[one, other] = same
         return self._same[one, other]
