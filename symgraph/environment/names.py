@@ -6,6 +6,7 @@ _LIBRARY = re.compile(r"\.(so(\.\d[\w-]*)*|dylib|dll|pyd)$", re.IGNORECASE)
 _PYTHON_TAG = r"\.(?:cpython-|cp|pypy)\d[\w-]{0,60}"
 _TAGGED_SUFFIX = re.compile(rf"{_PYTHON_TAG}\.(?:so|pyd)$")
 _PYTHON_VERSION = re.compile(rf"{_PYTHON_TAG}(?=\.(?:so|pyd)$)|(?<=python)\d\.\d+")
+_BUNDLING_HASH = re.compile(r"-[0-9a-f]{8}\.")
 
 # A scan looks inside every other file, so this list only saves time.
 _OTHER_SUFFIXES = """
@@ -18,6 +19,11 @@ _NEVER_NATIVE = frozenset(_OTHER_SUFFIXES.split())
 
 def is_library_name(name: str) -> bool:
     return _LIBRARY.search(name) is not None
+
+
+def is_bundled_name(name: str) -> bool:
+    """Whether it has the hash that auditwheel puts into the name of a wheel's private copy."""
+    return _BUNDLING_HASH.search(name) is not None
 
 
 def tagged_suffix(name: str) -> str | None:

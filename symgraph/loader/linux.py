@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +13,7 @@ from symgraph.binary.record import Binary, Kind
 from symgraph.binary.symbols import Rows
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.names import is_bundled_name
 from symgraph.loader.image import ASSUMED, Image, Link
 from symgraph.loader.process import Machine
 from symgraph.model.known import read_table
@@ -23,7 +23,6 @@ GLIBC = "glibc"
 MUSL = "musl"
 PATH = "path"
 """The only step of the search for a name with a slash."""
-_HASHED = re.compile(r"-[0-9a-f]{8}\.")
 BUS_ERROR = "Bus error (the loader dies of SIGBUS, reading past the end of the file)"
 
 
@@ -62,9 +61,8 @@ def libc_of(binary: Binary) -> str | None:
     return None
 
 
-def may_be_of_a_host(name: str) -> bool:
-    """No host has a library that a wheel bundles, whose name has a hash in it."""
-    return "/" not in name and not _HASHED.search(name)
+def may_be_host_library(name: str) -> bool:
+    return "/" not in name and not is_bundled_name(name)
 
 
 def find_interpreter(machine: Machine, name: str) -> Image | None:

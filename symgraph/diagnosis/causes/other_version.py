@@ -1,15 +1,12 @@
 """The environment has the library in another major version."""
 
-import re
-
 from symgraph.diagnosis.cause import Cause, MissingLibrary, either, explains
 from symgraph.diagnosis.causes.broken_pin import BrokenPin, broken_pin, installed_by_force
 from symgraph.diagnosis.context import library_name
 from symgraph.environment.files import NativeFile
+from symgraph.environment.names import is_bundled_name
 from symgraph.model.action import manual, upgrade
 from symgraph.model.package import Package
-
-_RENAMED = re.compile(r"-[0-9a-f]{8}\.")
 
 
 class OtherVersion(Cause, frozen=True):
@@ -26,7 +23,7 @@ def _other_version(missing: MissingLibrary) -> Cause | None:
     others = [
         file
         for file in context.other_versions(missing.name)
-        if _RENAMED.search(missing.name) or not _RENAMED.search(library_name(file))
+        if is_bundled_name(missing.name) or not is_bundled_name(library_name(file))
     ]
     if not others:
         return None

@@ -12,7 +12,7 @@ from symgraph.loader.glibc.order import Links, search_list
 from symgraph.loader.glibc.search import GlibcSearch
 from symgraph.loader.glibc.verify import GlibcRefusal, wants_executable_stack
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
-from symgraph.loader.linux import FoundLibrary, may_be_of_a_host
+from symgraph.loader.linux import FoundLibrary, may_be_host_library
 
 _REQUIRED = Need.REQUIRED
 _STACK_REFUSED = "cannot enable executable stack as shared object requires: Invalid argument"
@@ -134,7 +134,7 @@ class GlibcMapper:
         return Link(dependency, image, via, owner)
 
     def _is_assumed(self, name: str) -> bool:
-        no_host = self.host.interpreter is None and may_be_of_a_host(name)
+        no_host = self.host.interpreter is None and may_be_host_library(name)
         return no_host or self.host.machine.is_assumed(name)
 
     def _refuse(self, name: str, found: FoundLibrary, requester: Image | None) -> Failure | None:

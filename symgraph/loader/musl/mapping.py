@@ -10,7 +10,7 @@ from symgraph.binary.record import Binary, Defect, Dependency, Need, Target, Unr
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
-from symgraph.loader.linux import BUS_ERROR, PATH, FoundLibrary, may_be_of_a_host
+from symgraph.loader.linux import BUS_ERROR, PATH, FoundLibrary, may_be_host_library
 from symgraph.loader.musl.host import MuslHost
 from symgraph.loader.musl.search import MuslSearch
 from symgraph.loader.process import built_for
@@ -61,7 +61,7 @@ class MuslMapper:
             return Link(dependency, self.known[name], ALREADY_LOADED)
         found = self.search.find(path, parent)
         if found is None:
-            if (libc is None and may_be_of_a_host(name)) or self.host.machine.is_assumed(name):
+            if (libc is None and may_be_host_library(name)) or self.host.machine.is_assumed(name):
                 return Link(dependency, None, ASSUMED)
             text, attempts = self.search.explain(path, parent)
             message = _message(name, text, requester)
