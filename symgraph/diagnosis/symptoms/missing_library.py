@@ -135,13 +135,9 @@ def _symptom(
 
     def subject(lead: _Missing, files: tuple[NativeFile, ...]) -> Place:
         source = lead.load.source
-        return (
-            files[0]
-            if files
-            else source.file
-            if source
-            else environment.root_for(lead.failure.name)
-        )
+        if files:
+            return files[0]
+        return source.file if source else environment.root_for(lead.failure.name)
 
     folders = filter(None, (attempt.folder for attempt in attempts))
     by_name = grouped(loads, lambda each: each.failure.name)

@@ -15,6 +15,7 @@ from symgraph.runtime.python.values import (
     Function,
     Instance,
     Table,
+    Unknown,
     Value,
     surely,
 )
@@ -46,7 +47,7 @@ def define(machine: Machine, node: nodes.ClassDefinition, frame: Frame) -> Class
         statements.run_block(machine, node.body, body)
     finally:
         machine.frames.pop()
-    if any(type(base) is External and base.name.startswith("enum.") for base in made.lineage):
+    if _is_enum(made):
         hand_over(machine, [made])
         _make_members(machine, made)
     hand_over(machine, [made.slots.get(name) for name in _NEVER_CALLED])
@@ -77,6 +78,10 @@ def announce(machine: Machine, made: Class, keywords: Mapping[Value, Value]) -> 
         calls.call(machine, hook, [made], keywords)
 
 
+def _is_enum(kind: Class | External) -> bool:
+    return any(type(b) is External and b.name.startswith("enum.") for b in objects.lineage(kind))
+
+
 def _make_members(machine: Machine, enum: Class) -> None:
     for name, value in list(enum.slots.items()):
         is_public = isinstance(name, str) and not name.startswith(("_", "<"))
@@ -104,8 +109,7 @@ def new_object(
     keywords: Mapping[Value, Value],
 ) -> Value:
     """`type.__call__`."""
-    lineage = objects.lineage(kind)
-    if any(type(base) is External and base.name.startswith("enum.") for base in lineage):
+    if _is_enum(kind):
         return UNKNOWN
     return _construct(machine, kind, arguments, keywords, Instance(machine.owner, kind, {}))
 
@@ -125,7 +129,7 @@ def _construct(
         calls.call(machine, new, [kind, *arguments], keywords) if type(new) is Function else usual
     )
     if type(usual) is Class or type(made) is not Instance:
-        if type(made) is not type(UNKNOWN) and type(usual) is not Class:
+        if type(made) is not Unknown and type(usual) is not Class:
             return made
         if made is not usual and type(made) is not Class:
             usual.slots[UNKNOWN] = UNKNOWN

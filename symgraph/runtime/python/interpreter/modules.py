@@ -21,6 +21,7 @@ from symgraph.runtime.python.values import (
     Instance,
     Maybe,
     Module,
+    Unknown,
     Value,
     one_of,
     surely,
@@ -66,9 +67,7 @@ def import_from(machine: Machine, module: Value, name: str, must_exist: bool = T
         is_listed and (finder.find(dotted, known) or finder.other_abi(dotted, known))
     ):
         value = _made_on_demand(machine, module, name)
-        return (
-            machine.request(dotted) if value is UNBOUND or type(value) is type(UNKNOWN) else value
-        )
+        return machine.request(dotted) if value is UNBOUND or type(value) is Unknown else value
     value = attribute(machine, module, name)
     if value is not UNBOUND or not must_exist:
         return value

@@ -250,10 +250,7 @@ def _unpack(machine: Machine, targets: list[nodes.Expression], value: Value, fra
             machine.sequence("list", [MORE]) if i in stars else unknown for i in range(len(targets))
         ]
     for index, (target, item) in enumerate(zip(targets, items, strict=False)):
-        is_starred = index in stars and isinstance(target, nodes.Operation)
-        assign(
-            machine,
-            target.operands[0] if is_starred and isinstance(target, nodes.Operation) else target,
-            item,
-            frame,
-        )
+        if index in stars and isinstance(target, nodes.Operation):
+            assign(machine, target.operands[0], item, frame)
+        else:
+            assign(machine, target, item, frame)

@@ -111,7 +111,7 @@ def operate(machine: Machine, name: str, operands: list[Value]) -> Value:
         case "-" | "~", [int() as number]:
             return -number if name == "-" else -number - 1
         case "await", [loops.Generator() as coroutine]:
-            return (*loops.all_items(machine, coroutine), UNKNOWN)[0] if coroutine else UNKNOWN
+            return (*loops.all_items(machine, coroutine), UNKNOWN)[0]
         case ":", _:
             return machine.instance("slice", bounds=machine.sequence("tuple", operands))
         case _, [left, right] if name in ("==", "is", "in") or name in _ORDERS:
@@ -177,7 +177,7 @@ def compare(machine: Machine, name: str, left: Value, right: Value, depth: int =
 def _is_equal_only_to_itself(value: Value) -> bool:
     """Against a value of another kind, that is."""
     if type(value) is not Instance:
-        return not isinstance(value, Dict | Sequence) and type(value) is not type(UNKNOWN)
+        return not isinstance(value, Dict | Sequence | Unknown)
     ancestors = [a for a in objects.lineage(value.type) if a != ("enum.Enum",)]
     has_own = objects.member(tuple(ancestors), "__eq__") is not UNBOUND
     return not (has_own or objects.is_opaque(tuple(ancestors)))
