@@ -95,9 +95,9 @@ def audit(
     if not archives:
         raise SymgraphError("audit needs at least one archive or folder")
     named = [companions] if isinstance(companions, str | os.PathLike) else companions
-    company = [each if isinstance(each, str) else os.path.abspath(each) for each in named]
+    as_text = [each if isinstance(each, str) else os.path.abspath(each) for each in named]
     options = _options(prefix, None, variables or {}, sysroot, glibc, cache, jobs)
-    return audit([os.fspath(path) for path in archives], options, company, dask=dask)
+    return audit([os.fspath(path) for path in archives], options, as_text, dask=dask)
 
 
 def _options(

@@ -52,7 +52,7 @@ def survey(
         if only(place) and any(is_under(place, path) or is_under(path, place) for path in paths)
     ]
     with world.parsing_ahead(modules):
-        return _Survey(world, paths, progress or (lambda *_: None), only).conduct()
+        return _Survey(world, paths, progress or (lambda *_: None), only).gather_evidence()
 
 
 class _Survey:
@@ -75,7 +75,7 @@ class _Survey:
         self._untried = dict.fromkeys(files)
         self._for_other_systems: set[NativeFile] = set()
 
-    def conduct(self) -> Evidence:
+    def gather_evidence(self) -> Evidence:
         world, environment, investigator = self._world, self._environment, self._investigator
         unreadable = [*self._scope.unreadable(), *self._skip_unread_files()]
         listings = self._scope.listings

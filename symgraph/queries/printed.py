@@ -25,8 +25,8 @@ class Printed:
     unexplained: tuple[str, ...] = ()
     """The messages that nothing accounts for."""
 
-    def clears(self, findings: Sequence[Finding]) -> bool:
-        """Whether the text shows another cause than the errors among `findings`."""
+    def shows_another_cause(self, findings: Sequence[Finding]) -> bool:
+        """Whether the text has a cause, and it is none of the errors among `findings`."""
         errors = {each.id for each in findings if each.severity is Severity.ERROR}
         return bool(errors and self.findings) and errors.isdisjoint(f.id for f in self.findings)
 

@@ -50,7 +50,7 @@ def judge_run(
         judged, unchecked = _judge_all(distinct, ending, options, store)
         main = judged[0] if judged else None
         printed = read_printed(recording, main.verdict) if main else Printed()
-        if main and printed.clears(main.findings):
+        if main and printed.shows_another_cause(main.findings):
             judged[0] = _judge(main.real, replace(ending, has_failed=False), options, store)
     findings = printed.put_first([finding for each in judged for finding in each.findings])
     unchecked.update(_left_out(command[0], recording, processes))

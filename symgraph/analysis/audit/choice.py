@@ -18,14 +18,14 @@ _SYSTEMS = {Format.ELF: System.GLIBC, Format.MACHO: System.MACOS, Format.PE: Sys
 
 
 def platforms_for(archive: Archive, setting: Setting) -> list[Platform]:
-    """Those that it claims and that its company shares. One that claims all goes by its company."""
-    company = _company(setting)
+    """Those that it shares with the prefix and its companions. If it claims all, they decide."""
+    by_name = _platforms_of_others(setting)
     platforms = list(archive.platforms)
     if not platforms:
         tag = "any" if archive.is_wheel else "noarch"
-        theirs = next(iter(company.values()), None) or _platform_of_files(archive, setting)
+        theirs = next(iter(by_name.values()), None) or _platform_of_files(archive, setting)
         platforms = [replace(platform, tag=tag, version=None) for platform in theirs]
-    for name, theirs in company.items():
+    for name, theirs in by_name.items():
         kinds = {(platform.system, platform.machine) for platform in theirs}
         shared = [each for each in platforms if (each.system, each.machine) in kinds]
         if not shared:
@@ -35,14 +35,14 @@ def platforms_for(archive: Archive, setting: Setting) -> list[Platform]:
     return platforms if archive.platforms else platforms[:1]
 
 
-def _company(setting: Setting) -> dict[str, list[Platform]]:
+def _platforms_of_others(setting: Setting) -> dict[str, list[Platform]]:
     """What the prefix and each companion are built for, as far as they say."""
-    company, base = {}, setting.base
+    by_name, base = {}, setting.base
     executable = base.python.executable if base and base.python else None
     if base and executable and (python := base.files.binary(executable)):
-        company[str(base.prefix)] = [_platform_of(each) for each in (python, *python.slices)]
+        by_name[str(base.prefix)] = [_platform_of(each) for each in (python, *python.slices)]
     others = (other for other in setting.companions if other.platforms)
-    return company | {os.path.basename(other.path): list(other.platforms) for other in others}
+    return by_name | {os.path.basename(other.path): list(other.platforms) for other in others}
 
 
 def _platform_of_files(archive: Archive, setting: Setting) -> list[Platform]:

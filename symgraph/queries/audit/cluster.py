@@ -12,7 +12,7 @@ from symgraph.binary.store import Store
 from symgraph.model.audit import AuditReport
 from symgraph.model.errors import SymgraphError
 from symgraph.model.text import printable
-from symgraph.queries.audit.company import Company
+from symgraph.queries.audit.companions import Companions
 from symgraph.queries.audit.job import Job
 from symgraph.queries.audit.one import refused
 from symgraph.queries.audit.results import stamp
@@ -66,12 +66,14 @@ def _distributed() -> Any:
 
 def _with_whole_paths(job: Job) -> Job:
     """A worker has a working folder of its own."""
-    options, company, whole = job.options, job.company, os.path.abspath
+    options, companions, whole = job.options, job.companions, os.path.abspath
     prefix, sysroot = (path and whole(path) for path in (options.prefix, options.sysroot))
-    files, *alternatives = (tuple(map(whole, c)) for c in (company.files, *company.alternatives))
+    files, *alternatives = (
+        tuple(map(whole, c)) for c in (companions.files, *companions.alternatives)
+    )
     return Job(
         replace(options, prefix=prefix, sysroot=sysroot),
-        Company(files, tuple(alternatives), company.specs),
+        Companions(files, tuple(alternatives), companions.specs),
     )
 
 

@@ -14,14 +14,14 @@ from symgraph.model.audit import AuditReport
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.text import printable
-from symgraph.queries.audit.company import Company
+from symgraph.queries.audit.companions import Companions
 from symgraph.queries.audit.one import judge_archive, refused
 
 
 @dataclass(frozen=True)
 class Job:
     options: Options
-    company: Company
+    companions: Companions
 
     @property
     def parsing(self) -> Options:
@@ -34,7 +34,7 @@ class Job:
         options = self.options
         with temporary_folder() as folder:
             opened = []
-            for number, path in enumerate(self.company.files):
+            for number, path in enumerate(self.companions.files):
                 try:
                     opened.append(open_archive(path, folder / str(number)))
                 except RefusedError as refusal:
@@ -49,10 +49,10 @@ class Job:
         try:
             with temporary_folder() as folder:
                 archive = open_archive(path, folder / "archive")
-                if not self.company.specs and not self.company.alternatives:
+                if not self.companions.specs and not self.companions.alternatives:
                     return judge_archive(archive, setting).report
                 from symgraph.queries.audit.ranges import audit_with_releases  # slow to import
 
-                return audit_with_releases(archive, setting, self.company)
+                return audit_with_releases(archive, setting, self.companions)
         except RefusedError as refusal:
             return refused(path, str(refusal))

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
+from symgraph.analysis.audit.auditor import audit_archive
 from symgraph.analysis.audit.choice import platforms_for
-from symgraph.analysis.audit.conduct import audit_archive
 from symgraph.analysis.audit.facts import Fit, LooseRange
 from symgraph.analysis.audit.stage import Setting, Stage
 from symgraph.diagnosis.symptoms.packaging import DependencyUndeclared

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from symgraph.analysis.audit.conduct import audit_installed
+from symgraph.analysis.audit.auditor import audit_installed
 from symgraph.analysis.audit.dependencies import Declarations
 from symgraph.analysis.opening import open_store, open_world
 from symgraph.binary.store import default_jobs
@@ -15,7 +15,7 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.text import printable
-from symgraph.queries.audit.company import archives_in, company_of
+from symgraph.queries.audit.companions import archives_in, read_companions
 from symgraph.queries.audit.job import Job
 from symgraph.queries.audit.results import Results
 from symgraph.queries.audit.workers import in_workers
@@ -32,7 +32,7 @@ def audit(
     """Judge each archive as if installed with `companions`, and each installed package named."""
     if options.sysroot and not os.path.isdir(options.sysroot):
         raise SymgraphError(f"{options.sysroot}: no such folder")
-    job, paths = Job(options, company_of(companions)), archives_in(archives)
+    job, paths = Job(options, read_companions(companions)), archives_in(archives)
     reports = [_audit_installed(packages, options)] if packages else []
     is_batch = dask or any(map(os.path.isdir, archives))
     done = _in_batch(paths, job, dask) if is_batch else dict(_in_turn(paths, job))

@@ -16,7 +16,7 @@ from symgraph.model.audit import ArchiveUnchecked, AuditReport, Compatibility, R
 from symgraph.model.groups import grouped
 from symgraph.model.package import Package
 from symgraph.model.text import count, listed
-from symgraph.queries.audit.company import Company
+from symgraph.queries.audit.companions import Companions
 from symgraph.queries.audit.one import judge_archive
 from symgraph.queries.audit.releases import Releases, Series
 from symgraph.repair.indexes.catalog import Catalog, open_catalog
@@ -37,11 +37,11 @@ class _Trial:
     awaited: set[str] = field(default_factory=set)
 
 
-def audit_with_releases(archive: Archive, setting: Setting, company: Company) -> AuditReport:
+def audit_with_releases(archive: Archive, setting: Setting, companions: Companions) -> AuditReport:
     if not platforms_for(archive, setting):  # no binaries, as in many wheels of a wheelhouse
         return judge_archive(archive, setting).report
     with open_catalog(setting.options) as catalog:
-        return _Trials(archive, setting, catalog).report(company)
+        return _Trials(archive, setting, catalog).report(companions)
 
 
 class _Trials:
@@ -55,14 +55,14 @@ class _Trials:
         self._loose: list[LooseRange] = []
         self._gaps: list[str] = []
 
-    def report(self, company: Company) -> AuditReport:
+    def report(self, companions: Companions) -> AuditReport:
         """One package varies at a time. Those before it stay at their best release."""
-        local = [Series("", files) for files in company.alternatives]
-        for series in (*local, *map(self._releases.series, company.specs)):
+        local = [Series("", files) for files in companions.alternatives]
+        for series in (*local, *map(self._releases.series, companions.specs)):
             self._settle(series, self._try_all(series))
         with self._with(self._held) as setting:
             report = judge_archive(self._archive, setting, self._loose).report
-        if others := self._releases.platforms[1:] if company.specs else ():
+        if others := self._releases.platforms[1:] if companions.specs else ():
             self._gaps.append(f"was not tried on {listed([each.machine for each in others])}")
         path, (result,) = self._archive.path, report.archives
         gaps = [ArchiveUnchecked(os.path.basename(path), gap, path) for gap in self._gaps]

@@ -25,11 +25,11 @@ def stamp() -> str:
 
 class Results:
     def __init__(self, job: Job) -> None:
-        options, company = job.options, job.company
+        options, companions = job.options, job.companions
         # An environment or an index can change unseen.
-        self._is_on = options.cache and not (options.prefix or options.sysroot or company.specs)
+        self._is_on = options.cache and not (options.prefix or options.sysroot or companions.specs)
         self._cache = users_cache(self._is_on)
-        files = chain(company.files, *company.alternatives) if self._is_on else ()
+        files = chain(companions.files, *companions.alternatives) if self._is_on else ()
         self._setting = [stamp(), options.glibc, dict(options.variables), [*map(_identity, files)]]
         self._keys: dict[str, str] = {}
 

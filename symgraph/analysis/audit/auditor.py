@@ -34,7 +34,7 @@ def audit_archive(stage: Stage, progress: Progress | None = None) -> Evidence:
     evidence = survey(stage.world, [stage.prefix], progress, only=_among(stage.members))
     # A link of its own may lead to another package's file.
     files = tuple(file for file in evidence.files if file.path in stage.members)
-    return _Auditor(stage, replace(evidence, files=files)).conduct()
+    return _Auditor(stage, replace(evidence, files=files)).gather_evidence()
 
 
 def audit_installed(world: World, package: Package) -> Evidence:
@@ -87,7 +87,7 @@ class _Auditor:
         self._foreign = {f: reason for f in evidence.files if f.binary and (reason := foreign(f))}
         self._fitting = [f for f in evidence.files if f.binary and f not in self._foreign]
 
-    def conduct(self) -> Evidence:
+    def gather_evidence(self) -> Evidence:
         """What is wrong with a companion or with the environment is left out."""
         stage, evidence, package = self._stage, self._evidence, self._stage.archive.package
         excuses = {f: self._excuse(f) for f in evidence.failed_loads if self._is_own(f)}

@@ -15,7 +15,9 @@ _SPEC = re.compile(r"([\w.-]+::)?[A-Za-z0-9_][\w.-]*($|[\s<>=!~\[][^/\\]*$)")
 
 
 @dataclass(frozen=True)
-class Company:
+class Companions:
+    """What `--with` names."""
+
     files: tuple[str, ...] = ()
     """Each is the only one of its package."""
     alternatives: tuple[tuple[str, ...], ...] = ()
@@ -23,11 +25,11 @@ class Company:
     specs: tuple[str, ...] = ()
 
 
-def company_of(companions: Sequence[str]) -> Company:
+def read_companions(companions: Sequence[str]) -> Companions:
     specs = [each for each in dict.fromkeys(companions) if is_spec(each)]
     paths = archives_in([each for each in companions if each not in specs])
     packages = grouped(paths, _package_name)
-    return Company(
+    return Companions(
         tuple(same[0] for same in packages if not same[1:]),
         tuple(tuple(same) for same in packages if same[1:]),
         tuple(specs),
