@@ -76,7 +76,7 @@ class Context:
         return [file for other in names for file in self.environment.files_named(other)]
 
     def exporters(self, symbol: str) -> list[NativeFile]:
-        """The environment's files that have `symbol`, the first that some failed load lacks."""
+        """The environment's files that have `symbol`. Only a load's first missing one is known."""
         return self._exporters.get(symbol, [])
 
     @cached_property

@@ -23,7 +23,7 @@ def with_one_command(symptoms: list[Symptom]) -> list[Symptom]:
 
 
 def _needs_host_packages(symptom: Symptom) -> bool:
-    """An entry point does, or a file that it might have reached but for an earlier failure."""
+    """True for an entry point, and for a module whose package failed to import before it."""
     names = [name for action in symptom.cause.actions for name in action.libraries]
     before = symptom.failed[0].run.before if symptom.failed else None
     is_behind = symptom.reach is Reach.OPTIONAL and before and before.result.error

@@ -26,7 +26,7 @@ class CopyHidden(Cause, frozen=True):
 
 
 def with_hiding_copies(symptoms: list[Symptom], context: Context) -> list[Symptom]:
-    """This cause lies behind any other: a stray copy needs no repair, it needs to go."""
+    """This cause replaces any other: the fix is to remove the stray copy, not to repair it."""
     refused = [each.failed[0] for each in symptoms if isinstance(each, api_mismatch.ApiMismatch)]
     found = {**context.evidence.hiding, **find_hiding(context.evidence.world, refused, _apis_match)}
 

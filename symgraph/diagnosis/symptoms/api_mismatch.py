@@ -96,7 +96,7 @@ def _too_old(api: CApi, image: Image, provider: Package | None) -> ApiRefused | 
     present = max((n for n in releases if version_key(releases[n]) <= installed), default=None)
     if needed is None or present is None or needed <= present:
         return None
-    # A file that survives one refusal survives the other.
+    # A file that continues when the provider is too new also continues when it is too old.
     phrases = set(image.binary.texts.phrases)
     harm = next((sign.harm for sign in api.signs if phrases.issuperset(sign.has)), "")
     message = "" if harm else api.level.error.format(needed=needed, present=present)

@@ -180,8 +180,10 @@ class DyldMapper(PendingLoad):
                     rows=np.empty(0, np.intp),
                 )
             )
-        fatal = search.invalid(image.binary, self._version)  # only a program gets here with one
-        if refusal := fatal or search.repeat(image.binary, self._version):
+        fatal = search.fatal_defect(
+            image.binary, self._version
+        )  # only a program gets here with one
+        if refusal := fatal or search.repeated_entry(image.binary, self._version):
             (self.failures if fatal else self.warnings).append(
                 FileRefused(
                     message=f"{self._prefix}tried: '{image.path}' ({refusal.words})",

@@ -136,15 +136,15 @@ def refusal_of(
     binary = file.content.for_target(machine.target)
     if binary.kind is Kind.PROGRAM:
         return DyldRefusal("cannot link against a main executable", "is a program, not a library")
-    return invalid(binary, version)
+    return fatal_defect(binary, version)
 
 
-def invalid(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
+def fatal_defect(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
     """Why macOS would run none of this file's code, be it a program or a library."""
     if binary.target.machine in ("aarch64", "arm64e") and not binary.macho.signed:
         reason = "has no code signature, which an Arm Mac requires. `codesign -s - FILE` adds one"
         return DyldRefusal("missing code signature", reason)
-    return repeat(binary, version) if binary.macho.sdk >= _FIRST_TO_SPARE_OLD_SDKS else None
+    return repeated_entry(binary, version) if binary.macho.sdk >= _FIRST_TO_SPARE_OLD_SDKS else None
 
 
 def foreign(file: NativeFile, machine: Machine) -> DyldRefusal | None:
@@ -170,7 +170,7 @@ def foreign(file: NativeFile, machine: Machine) -> DyldRefusal | None:
     return None
 
 
-def repeat(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
+def repeated_entry(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
     """A library or an LC_RPATH that appears twice, if that macOS, or the latest, may mind."""
     version, sdk = version or _FIRST_TO_SPARE_OLD_SDKS, binary.macho.sdk
     if version < _FIRST_TO_REFUSE_REPEATS:

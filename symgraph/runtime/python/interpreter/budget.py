@@ -31,17 +31,17 @@ _LARGE_PACKAGE = 30_000
 _NEAR_A_LOADER = 20_000
 _IDLE_LOOP = 500
 _IDLE_RUNS = 2
-_CALLS_IN_DOUBT = 10
-_DEEPEST_DOUBT = 12
+_UNDECIDED_CALLS = 10
+_DEEPEST_BRANCH = 12
 _SKIMMED_DEPTH = 2
 
 
 def is_followed(machine: Machine, function: Function, arguments: list[Value]) -> bool:
-    if machine.branches and _is_repeated_in_doubt(machine, function, arguments):
+    if machine.branches and _repeats_an_undecided_call(machine, function, arguments):
         return False
     if machine.module.is_standard:
         return reach.mentions_load(function)
-    is_shallow = len(machine.branches) <= _DEEPEST_DOUBT
+    is_shallow = len(machine.branches) <= _DEEPEST_BRANCH
     if is_shallow and (
         machine.package_steps < _SMALL_PACKAGE or _is_near_a_load(machine, function)
     ):
@@ -50,7 +50,7 @@ def is_followed(machine: Machine, function: Function, arguments: list[Value]) ->
     if machine.is_skimming:
         is_direct = len(machine.frames) <= _SKIMMED_DEPTH and not machine.branches
         return (is_new and is_direct) or ((is_new or is_direct) and reach.mentions_load(function))
-    if is_new and (not machine.branches or machine.explored.total() < _CALLS_IN_DOUBT):
+    if is_new and (not machine.branches or machine.explored.total() < _UNDECIDED_CALLS):
         return True
     if not reach.call_may_load(machine, function, arguments):
         return False
@@ -96,7 +96,9 @@ def is_exact(machine: Machine) -> bool:
     return not machine.has_skipped and machine.package_steps < _SMALL_PACKAGE
 
 
-def _is_repeated_in_doubt(machine: Machine, function: Function, arguments: list[Value]) -> bool:
+def _repeats_an_undecided_call(
+    machine: Machine, function: Function, arguments: list[Value]
+) -> bool:
     """Such a call would only go again where an earlier one has gone."""
     machine.explored[function] += 1
     if machine.explored[function] <= 2:

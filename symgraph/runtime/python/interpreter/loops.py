@@ -259,14 +259,14 @@ def run_for(machine: Machine, node: nodes.For, frame: Frame) -> Jump | None:
 
 def run_while(machine: Machine, node: nodes.While, frame: Frame) -> Jump | None:
     loop = _Loop(machine, node, frame)
-    doubtful_turns = 0
+    undecided_turns = 0
     while True:
         machine.spend(1)
         holds = operators.truth(machine, expressions.evaluate(machine, node.test.value, frame))
         holds = None if holds and loop.is_too_long else holds
         if holds is False or loop.turn(None if holds else MORE, node.test) or holds is None:
             return loop.finish()
-        doubtful_turns += loop.may_have_ended
-        if doubtful_turns > 2:
+        undecided_turns += loop.may_have_ended
+        if undecided_turns > 2:
             machine.risks.add(ANY_ERROR)
             return loop.finish()

@@ -64,12 +64,12 @@ def run_module(importer: Importer, module: Module) -> Trace:
 
 
 def run_block(
-    machine: Machine, block: nodes.Block, frame: Frame, is_in_doubt: bool = False
+    machine: Machine, block: nodes.Block, frame: Frame, is_undecided: bool = False
 ) -> Jump | None:
     """The jump that ends it, on the paths that have not left by one of `frame.exits`."""
     exits = len(frame.exits)
     for index, statement in enumerate(block):
-        if len(frame.exits) > exits and not is_in_doubt:
+        if len(frame.exits) > exits and not is_undecided:
             jump, condition = frame.exits[-1]
             rest = partial(run_block, machine, block[index:], frame, True)
             return next(iter(machine.perhaps(condition, rest)), jump)
