@@ -20,6 +20,10 @@ FAILS_OUT_OF_SIGHT = {
     "attribute of an unknown": "import threading\ns = threading.local(); s.f = load; s.f()",
     "inside a container": "import itertools\nfor f in itertools.islice([load], 1): f()",
     "method that Python calls": "class D(dict):\n def __missing__(s, k): load()\nD()[0]",
+    "operator": "class A:\n def __neg__(s): load()\n-A()",
+    "reflected comparison": "class A:\n def __lt__(s, o): load()\n0 > A()",
+    "format": "class A:\n def __format__(s, _): load()\nf'{A()}'",
+    "late turn": "n = 0\nwhile True:\n n += 1\n if not time.time(): break\n if n > 9: load()",
     "inherited method": "class D(collections.UserDict):\n def update(s, *a): load()\nD().copy()",
     "enum": "import enum\nclass B(enum.Enum):\n A = 1\n def f(s): load()\nfor b in B: b.f()",
     "subclasses": "class A: pass\nclass B(A):\n def __init__(s): load()\nA.__subclasses__()[0]()",
@@ -105,3 +109,10 @@ def test_an_exception_under_an_undecided_test_is_no_all_clear(site):
         "line 3: this raises ModuleNotFoundError for absent, but may never be reached"
     ]
     assert reasons("catches") == reasons("asserts") == []
+
+
+def test_a_name_that_is_declared_global_is_read_from_the_module(site):
+    code = "x = 1\ndef outer():\n x = 0\n def inner():\n  global x\n  if x: load()\n inner()"
+    result, works = run_both(site, code + "\nouter()")
+    assert not works
+    assert "undefined symbol: gone" in result.error

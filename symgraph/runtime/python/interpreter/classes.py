@@ -21,8 +21,15 @@ from symgraph.runtime.python.values import (
 )
 
 _LONG_CLASS = 12
-_NEVER_CALLED = ("__getattribute__", "__missing__", "__next__", "__class_getitem__", "__prepare__")
-"""Python calls these methods by itself, and the model does not."""
+_IMPLICIT = frozenset(
+    f"__{word}__"
+    for word in (
+        *("getattribute", "missing", "next", "class_getitem", "prepare", "delattr", "delete"),
+        *("neg", "pos", "invert", "abs", "matmul", "rmatmul", "imatmul", "ne", "lt", "le", "gt"),
+        *("ge", "format", "repr", "hash", "int", "float", "index", "reversed", "del"),
+    )
+)
+"""Python calls these methods by itself, and the model does not, or not always."""
 FIELDS = "<fields>"
 """The slot of a class that has its annotated names, for a dataclass."""
 
@@ -50,7 +57,7 @@ def define(machine: Machine, node: nodes.ClassDefinition, frame: Frame) -> Class
     if _is_enum(made):
         hand_over(machine, [made])
         _make_members(machine, made)
-    hand_over(machine, [made.slots.get(name) for name in _NEVER_CALLED])
+    hand_over(machine, [value for name, value in made.slots.items() if name in _IMPLICIT])
     if budget.skips_definitions(machine):
         made.slots[UNKNOWN] = UNKNOWN
         return made

@@ -48,7 +48,8 @@ def evaluate(machine: Machine, node: nodes.Expression, frame: Frame) -> Value:
 
 
 def _name(machine: Machine, name: nodes.Name, frame: Frame) -> Value:
-    if frame.variables is not frame.module:
+    is_global = frame.outer_names and frame.outer_names.get(name) is frame.module
+    if frame.variables is not frame.module and not is_global:
         if (value := frame.variables.slots.get(name, UNBOUND)) is not UNBOUND:
             return value.value if type(value) is Maybe else value
         for scope in frame.scopes:

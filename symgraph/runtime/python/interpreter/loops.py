@@ -13,6 +13,7 @@ from symgraph.runtime.python.interpreter import (
     expressions,
     objects,
     operators,
+    reach,
     statements,
 )
 from symgraph.runtime.python.interpreter.machine import ANY_ERROR, Frame, Jump, Machine
@@ -33,6 +34,8 @@ from symgraph.runtime.python.values import (
     one_of,
     surely,
 )
+
+_UNDECIDED_TURNS = 3
 
 
 class Generator(Table):
@@ -267,6 +270,14 @@ def run_while(machine: Machine, node: nodes.While, frame: Frame) -> Jump | None:
         if holds is False or loop.turn(None if holds else MORE, node.test) or holds is None:
             return loop.finish()
         undecided_turns += loop.may_have_ended
-        if undecided_turns > 2:
+        if undecided_turns == _UNDECIDED_TURNS:
             machine.risks.add(ANY_ERROR)
+            if not machine.is_skimming and _seems_to_load(frame):
+                reason = "the loop may go on, and only its first turns are followed"
+                machine.stop_short(reason, may_preload=False)
             return loop.finish()
+
+
+def _seems_to_load(frame: Frame) -> bool:
+    function = frame.function
+    return not function or frame.source.mentions_loader or reach.mentions_load(function)
