@@ -99,7 +99,7 @@ class Repair:
     def rescan(self, plan: Plan, is_complete: bool) -> FixReport:
         """The environment as it really is now."""
         before = State(Edit(), *self._start[:2])
-        now = State(Edit(), *self._examine(None, self._options.variables)[:2])
+        now = before.after(Edit(), self._examine(None, self._options.variables))
         promised = (f for f in before.report.findings if f.id in plan.resolves)
         wrong = [left for finding in promised for left in now.remains_of(finding)]
         wrong += filter(needs_fixing, now.worse_than(before))

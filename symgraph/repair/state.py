@@ -65,6 +65,11 @@ class State:
     """All that was changed since the start."""
     report: Report
     environment: Environment = field(repr=False)
+    origin: "State | None" = field(default=None, repr=False)
+    """The environment as it was at the start, unless this is it."""
+
+    def after(self, edit: Edit, scan: Examination) -> "State":
+        return State(self.edit + edit, scan.report, scan.environment, self.origin or self)
 
     @cached_property
     def requirements(self) -> Requirements:
@@ -115,8 +120,12 @@ class State:
         marks = {mark for symptom in symptoms for mark in _marks(symptom)}
         return [now for now in self.symptoms if not marks.isdisjoint(_marks(now))]
 
-    def still_has(self, symptoms: Iterable[Finding]) -> list[Finding]:
-        """Its symptoms that are one of these. One that is now a note counts only if it was one."""
+    def still_has(self, symptoms: Sequence[Finding]) -> list[Finding]:
+        """Its symptoms that are one of these. One that is now a note counts only if it was one.
+
+        A file may have had two faults from the start. Neither is what is left of the other.
+        """
+        others = {old.id for old in (self.origin or self).symptoms} - {old.id for old in symptoms}
         limits = {
             mark: max(old.severity.rank, Severity.WARNING.rank)
             for old in symptoms
@@ -125,7 +134,8 @@ class State:
         return [
             now
             for now in self.symptoms
-            if any(now.severity.rank <= limits.get(mark, -1) for mark in _marks(now))
+            if now.id not in others
+            and any(now.severity.rank <= limits.get(mark, -1) for mark in _marks(now))
         ]
 
     def remains_of(self, finding: Finding) -> list[Finding]:

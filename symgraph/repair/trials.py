@@ -45,8 +45,7 @@ class Prover:
             return self.unavailable(target, label, error), None
         gc.collect()  # the command line turns collection off, and each scan leaves much behind
         variables = changed_variables(self._variables, whole.variables, self._platform)
-        report, environment, _ = self._examine(overlay, variables)
-        after = State(whole, report, environment)
+        after = before.after(edit, self._examine(overlay, variables))
         result = result_of(target, before, after)
         detail = next((each.headline for each in left_to_fix(target, before, after)), None)
         loss = _loss(edit, before, after) if result is not TrialResult.SAME_PROBLEM else None

@@ -15,6 +15,7 @@ from symgraph.model.plan import needs_fixing
 from symgraph.repair import budget
 from symgraph.repair.state import Edit, State
 from tests.environments import Prefix
+from tests.repair.conftest import EXTENSION
 from tests.repair.scene import report, run
 from tests.repair.served import wheel
 from tests.toolchain import library
@@ -237,3 +238,37 @@ def test_a_package_of_the_conda_prefix_under_a_venv_meets_no_requirement(tmp_pat
     server.add_wheel(*wheel("helper", "1.0", {"helper.py": ""}))
     actions = report("fix", tmp_path / "env")["plan"]["actions"]
     assert [action["package"] for action in actions] == ["user", "helper"]
+
+
+def provider(scene, tmp_path, name, major, needs=()):
+    """Each release of it has another major version of its library."""
+    path, others = tmp_path / f"lib{name}.so.{major}", [tmp_path / f"lib{n}.so.1" for n in needs]
+    library(path, f"int {name}(void) {{ return 0; }}", needs=others, rpath="$ORIGIN")
+    return scene.publish(name, f"{major}.0", {f"libs/{path.name}": path.read_bytes()}, needs)
+
+
+def user_of(scene, tmp_path, *names):
+    needs = [tmp_path / f"lib{name}.so.1" for name in names]
+    module = library(tmp_path / "_e.so", EXTENSION % names[0], needs=needs, rpath="$ORIGIN/../libs")
+    files = {"user/__init__.py": "from . import _e", "user/_e.so": module.read_bytes()}
+    return scene.publish("user", "1.0", files, names)
+
+
+def test_two_faults_of_one_file_are_fixed_in_turn(scene, tmp_path):
+    for name in ("left", "right"):
+        provider(scene, tmp_path, name, 1)
+        scene.install(provider(scene, tmp_path, name, 2))
+    scene.install(user_of(scene, tmp_path, "left", "right"))
+    done = report("fix", scene.root, "--apply", "--yes")
+    assert sorted(action["package"] for action in done["plan"]["actions"]) == ["left", "right"]
+    assert (done["unexpected"], scene.imports()) == ([], True)
+
+
+def test_the_fault_of_a_file_that_has_no_fix_is_said_to_remain(scene, tmp_path):
+    provider(scene, tmp_path, "left", 1)
+    library(tmp_path / "libright.so.1")
+    scene.install(*(provider(scene, tmp_path, name, 2) for name in ("left", "right")))
+    scene.install(user_of(scene, tmp_path, "left", "right"))
+    plan = scene.plan()
+    assert [action["package"] for action in plan["actions"]] == ["left"]
+    assert (len(plan["resolves"]), len(plan["remaining"])) == (1, 1)
