@@ -63,10 +63,11 @@ class FindingSearch:
         """The edits that a preview found nothing against."""
         self._leads: list[State] = []
         """States without the problem, and with another."""
+        self._further: dict[State, FindingSearch] = {}
         self._without_others: list[str] = []
 
     def run(self) -> State | None:
-        ways = (self._directly, self._alone, self._together, self._indirectly)
+        ways = (self._directly, self._alone, self._in_two_steps, self._together, self._indirectly)
         found, sources = _first(map(self.in_turn, ways)), self._tools.sources
         if not found and self._without_others and self._depth == 1:
             none = f"No other release of {listed(self._without_others)} was found for this machine"
@@ -103,6 +104,12 @@ class FindingSearch:
 
     def _alone(self) -> State | None:
         return _first(self._guarded(partial(self._other_release, p, 1)) for p in self._changeable)
+
+    def _in_two_steps(self) -> State | None:
+        """The first lead and one more release. The solver takes far longer, and changes no less."""
+        search = self._behind(self._leads[0]) if self._leads else None
+        found = search._alone() if search else None
+        return found if found and not left_to_fix(self._target, self._state, found) else None
 
     def _indirectly(self) -> State | None:
         workarounds = proposals.workarounds(self._target)
@@ -153,12 +160,17 @@ class FindingSearch:
 
     def _finished(self, state: State | None) -> State | None:
         """`state`, with further changes for whatever it uncovered."""
-        while state and (left := left_to_fix(self._target, self._state, state)):
-            if self._depth >= MAX_DEPTH:
-                return None
-            uncovered = state.findings_with(left)[0]
-            state = FindingSearch(self._tools, state, uncovered, self._depth + 1).run()
+        while state and left_to_fix(self._target, self._state, state):
+            search = self._behind(state)
+            state = search.run() if search else None
         return state
+
+    def _behind(self, state: State) -> "FindingSearch | None":
+        """The search for the first problem that `state` uncovered."""
+        if state not in self._further and self._depth < MAX_DEPTH:
+            uncovered = state.findings_with(left_to_fix(self._target, self._state, state))[0]
+            self._further[state] = FindingSearch(self._tools, state, uncovered, self._depth + 1)
+        return self._further.get(state)
 
     def _attempt(self, edit: Edit) -> tuple[TrialResult, State | None]:
         if edit not in self._tried:

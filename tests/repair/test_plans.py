@@ -272,3 +272,14 @@ def test_the_fault_of_a_file_that_has_no_fix_is_said_to_remain(scene, tmp_path):
     plan = scene.plan()
     assert [action["package"] for action in plan["actions"]] == ["left"]
     assert (len(plan["resolves"]), len(plan["remaining"])) == (1, 1)
+
+
+def test_a_release_that_lacks_one_more_is_completed_before_the_solver_is_asked(scene, tmp_path):
+    provider(scene, tmp_path, "inner", 1)
+    provider(scene, tmp_path, "outer", 1, ["inner"])
+    scene.install(*(provider(scene, tmp_path, name, 2) for name in ("inner", "outer")))
+    scene.install(user_of(scene, tmp_path, "outer"))
+    scene.user("2.0", "fresh", ["core"])
+    scene.core("3.0", "fresh")
+    assert scene.changes() == [("install", "outer", "1.0"), ("install", "inner", "1.0")]
+    assert not [name for name in scene.server.fetched_whole() if name.startswith("core")]
