@@ -74,14 +74,13 @@ class Prover:
 def _loss(edit: Edit, before: State, after: State) -> str | None:
     """A finding also goes away with its package, or when a file is not read. That is no fix."""
     now = after.environment
-    sites = now.python.site_folders if now.python else ()
     for old, new in edit.changes:
         if old is None:
             continue
-        own = os.path.dirname(before.requirements.record_path(old) or "")
-        there = {n.partition(".")[0] for s in (*sites, own) for n in now.filesystem.entries(s)}
+        sites = _sites(old, before)
+        there = {n.partition(".")[0] for site in sites for n in now.filesystem.entries(site)}
         is_replaced = bool(new or now.ownership.named(old.name))
-        if lost := _modules(old, before.environment, only_native=is_replaced) - there:
+        if lost := _modules(old, before.environment, sites, is_replaced) - there:
             return f"the module {min(lost)} would be gone"
         if not is_replaced:
             needs = (pin for pin in before.requirements.on(old) if not pin.is_constraint)
@@ -97,14 +96,23 @@ def _loss(edit: Edit, before: State, after: State) -> str | None:
     return None
 
 
-def _modules(package: Package, environment: Environment, only_native: bool) -> set[str]:
+def _sites(package: Package, state: State) -> set[str]:
+    """Where its modules may be. A `.pth` file's code can add a site folder inside another."""
+    python, files = state.environment.python, state.environment.ownership.installed[package].files
+    found = {"".join(path.rpartition(f"{os.sep}site-packages{os.sep}")[:2])[:-1] for path in files}
+    found.add(os.path.dirname(state.requirements.record_path(package) or ""))
+    return found.union(python.site_folders if python else ()) - {""}
+
+
+def _modules(
+    package: Package, environment: Environment, sites: set[str], only_native: bool
+) -> set[str]:
     """Its top-level modules. Another release may drop one of pure Python, such as `tests`."""
-    python, record = environment.python, environment.ownership.installed[package]
-    sites = [*(python.site_folders if python else ()), os.path.dirname(record.record or "")]
+    record = environment.ownership.installed[package]
     suffixes = (".so", ".pyd") if only_native else (".so", ".pyd", ".py")
     tops = {
         os.path.relpath(path, site).partition(os.sep)[0]
-        for site in dict.fromkeys(filter(None, sites))
+        for site in sites
         for path in record.files
         if path.endswith(suffixes) and is_under(path, site)
     }

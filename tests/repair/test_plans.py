@@ -283,3 +283,13 @@ def test_a_release_that_lacks_one_more_is_completed_before_the_solver_is_asked(s
     scene.core("3.0", "fresh")
     assert scene.changes() == [("install", "outer", "1.0"), ("install", "inner", "1.0")]
     assert not [name for name in scene.server.fetched_whole() if name.startswith("core")]
+
+
+def test_an_empty_release_is_no_fix_for_modules_in_a_site_folder_of_their_own(scene, tmp_path):
+    library(tmp_path / "libleft.so.1")
+    scene.install(provider(scene, tmp_path, "left", 2))
+    user_of(scene, tmp_path, "left")
+    files = {"own.prefix/site-packages/_e.so": (tmp_path / "_e.so").read_bytes()}
+    scene.install(scene.publish("user", "2.0", files, ["left"]))
+    scene.publish("user", "0.1", {})
+    assert "the module _e would be gone" in run("fix", scene.root).stdout
