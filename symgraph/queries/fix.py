@@ -1,7 +1,8 @@
 """What is the smallest change that repairs this?"""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -69,14 +70,18 @@ class Repair:
         start = State(Edit(), report, environment)
         targets = self._targets(start)
         unfixed = tuple(f.id for f in report.findings if f.severity is not Severity.NOTE)
+        plan = Plan(proven=not targets and not report.errors, remaining=unfixed)
         try:
-            nothing = Plan(proven=not report.errors, remaining=unfixed)
-            plan = self._search(start, targets) if targets else nothing
+            if targets:
+                with self._search(start, targets) as found:
+                    plan = found
         except KeyboardInterrupt:  # before the search began, or as it tidied up
-            plan = Plan(remaining=unfixed, problems=(INTERRUPTED,), interrupted=True)
+            problems = tuple(dict.fromkeys((*plan.problems, INTERRUPTED)))
+            plan = replace(plan, problems=problems, interrupted=True)
         return self._report(report, self._with_unsimulated(plan))
 
-    def _search(self, start: State, targets: Sequence[Finding]) -> Plan:
+    @contextmanager
+    def _search(self, start: State, targets: Sequence[Finding]) -> Iterator[Plan]:
         # These are slow to import, and a working environment needs none of them.
         from symgraph.repair.indexes.catalog import open_catalog
         from symgraph.repair.planner import make_plan
@@ -88,7 +93,7 @@ class Repair:
         with open_catalog(options, MAX_FETCHED_BYTES) as catalog, open_store(options) as store:
             sources = Sources(commands, self._start.platform, catalog, self._request.is_offline)
             prover = Prover(self._examine, commands, sources, options.variables)
-            return make_plan(start, targets, Tools(commands, sources, prover, store))
+            yield make_plan(start, targets, Tools(commands, sources, prover, store))
 
     def variables_after(self, plan: Plan) -> dict[str, str]:
         """For the package manager, which a variable at fault could break too."""
