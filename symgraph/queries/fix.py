@@ -28,6 +28,7 @@ from symgraph.repair.shell import changed_variables
 from symgraph.repair.state import Edit, Examination, State
 
 MAX_FETCHED_BYTES = 3 << 30
+_OTHERS_LEFT = "No fix was sought for the faults that --load or --log does not show"
 _SYSTEMS = {"dyld": System.MACOS, "Windows": System.WINDOWS, "musl": System.MUSL}
 
 
@@ -46,6 +47,7 @@ class Repair:
 
     def __init__(self, request: FixRequest, options: Options) -> None:
         self._request = request
+        self._is_narrowed = request.log is not None or bool(request.steps)
         self._paths = [as_meant(request.path, options)] if request.path else []
         self._options = options
         self._processes = [tuple(request.steps)] if request.steps else []
@@ -78,6 +80,9 @@ class Repair:
         except KeyboardInterrupt:  # before the search began, or as it tidied up
             problems = tuple(dict.fromkeys((*plan.problems, INTERRUPTED)))
             plan = replace(plan, problems=problems, interrupted=True)
+        left = (f for f in report.findings if f.id in plan.remaining and f not in targets)
+        if self._is_narrowed and any(map(needs_fixing, left)):
+            plan = replace(plan, problems=(*plan.problems, _OTHERS_LEFT))
         return self._report(report, self._with_unsimulated(plan))
 
     @contextmanager
@@ -144,7 +149,7 @@ class Repair:
 
     def _targets(self, start: State) -> list[Finding]:
         request = self._request
-        if request.log is not None or request.steps:
+        if self._is_narrowed:
             shown = [f for f in self._shown if f.severity is not Severity.NOTE]
             return start.findings_with(start.alike(s for f in shown for s in singles(f)))
         return [

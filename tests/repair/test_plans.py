@@ -102,12 +102,13 @@ def test_a_variable_is_proven_offline_and_left_to_the_user(scene, tmp_path, buil
 
 def test_steps_and_logs_choose_the_faults(scene, tmp_path):
     scene.skewed()
-    assert scene.changes("--load", "core") == []
+    unrelated = scene.plan("--load", "core")
+    assert (unrelated["actions"], "No fix was sought" in unrelated["problems"][0]) == ([], True)
     assert scene.changes("--load", "user") == [("install", "core", "2.0")]
     log = subprocess.run([scene.root / "bin/python", "-Bc", "import user"], capture_output=True)
     (tmp_path / "log").write_bytes(log.stderr)
     plan = report("fix", "--log", tmp_path / "log")["plan"]
-    assert [action["version"] for action in plan["actions"]] == ["2.0"]
+    assert ([action["version"] for action in plan["actions"]], plan["problems"]) == (["2.0"], [])
 
 
 def test_a_fault_that_only_the_log_shows_is_not_denied(scene, tmp_path):
