@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from symgraph.model.plan import FixReport
     from symgraph.queries.fix import Repair
 
+_IF_IT_STILL_FAILS = "If something still fails, save its error and run `symgraph fix --log FILE`."
+
 
 @click.command("fix", short_help="Find the change that repairs an environment, and make it.")
 @click.argument("path", required=False, type=NamedPath(), metavar="[PATH]")
@@ -88,7 +90,8 @@ def command(
             output.finish(report)
         raise KeyboardInterrupt
     if not commands_of(report.plan.actions):
-        output.finish(report)
+        is_clear = not report.plan.actions and not report.errors and not log
+        output.finish(replace(report, _last=_IF_IT_STILL_FAILS if is_clear else ""))
     if not apply:
         output.finish(replace(report, _last=_how_to_apply(sys.argv[1:])))
     _apply(repair, report, yes, output)
@@ -97,7 +100,11 @@ def command(
 def _how_to_apply(arguments: list[str]) -> str:
     if any("://" in argument for argument in arguments):  # an address may hold a password
         return "To run it, give the same command with `--apply`."
-    return f"Run it with `{shlex.join(['symgraph', *arguments, '--apply'])}`."
+    if not {"-", "--log=-"}.isdisjoint(arguments):  # the log has the input, so nothing can be asked
+        return "To run it, give the same command and log with `--apply --yes`."
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    command = ["symgraph", *arguments[:end], "--apply", *arguments[end:]]
+    return f"Run it with `{shlex.join(command)}`."
 
 
 def _apply(repair: "Repair", report: "FixReport", is_agreed: bool, output: Output) -> None:

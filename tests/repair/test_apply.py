@@ -24,6 +24,7 @@ def test_apply_repairs_and_the_saved_commands_undo_it(scene):
     again = run("fix", scene.root, "--apply", "--yes")
     assert (again.exit_code, scene.server.sent) == (0, [])
     assert "nothing for `fix` to change" in again.stdout
+    assert "symgraph fix --log FILE" in again.stdout
 
     (script,) = Path.home().glob(".local/state/symgraph/undo/*.sh")
     subprocess.run([script], check=True, capture_output=True)
@@ -31,6 +32,22 @@ def test_apply_repairs_and_the_saved_commands_undo_it(scene):
         "core-3.0.dist-info",
         "user-1.0.dist-info",
     ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("env", "`symgraph fix env --apply`"),
+        ("-- env", "`symgraph fix --apply -- env`"),
+        ("env --log -", "`--apply --yes`"),
+    ],
+)
+def test_the_command_that_it_suggests_can_be_run(scene, arguments, expected):
+    python = scene.skewed().root / "bin/python"
+    log = subprocess.run([python, "-Bc", "import user"], capture_output=True, text=True).stderr
+    command = [sys.executable, "-m", "symgraph", "fix", *arguments.split()]
+    done = subprocess.run(command, input=log, cwd=scene.root.parent, capture_output=True, text=True)
+    assert expected in done.stdout
 
 
 def test_apply_refuses(scene):
