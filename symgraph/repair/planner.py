@@ -8,10 +8,9 @@ from symgraph.model import action
 from symgraph.model.action import Action, ActionKind
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.plan import INTERRUPTED, Plan
-from symgraph.repair import proposals
 from symgraph.repair.indexes.release import FetchError
 from symgraph.repair.search import FindingSearch, Tools
-from symgraph.repair.state import State
+from symgraph.repair.state import State, needs_host
 from symgraph.repair.steps import actions_for, undo_for
 
 
@@ -24,7 +23,7 @@ def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
             for finding in state.worth_fixing(target):
                 if _left_of([finding], state):
                     state = FindingSearch(tools, state, finding).run() or state
-        for finding in filter(proposals.needs_host, _left_of(targets, state)):
+        for finding in filter(needs_host, _left_of(targets, state)):
             ways += _without_the_host(finding, state, tools)
         _check_the_way_back(state, tools)
     except KeyboardInterrupt:

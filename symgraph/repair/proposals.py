@@ -16,7 +16,7 @@ from symgraph.model.finding import Finding
 from symgraph.model.groups import grouped
 from symgraph.model.known import read_table
 from symgraph.model.package import Package
-from symgraph.repair.state import State, packages_in
+from symgraph.repair.state import State, needs_host, packages_in
 
 _MOST_LINKED = 3
 
@@ -56,11 +56,6 @@ def packages_to_search(target: Finding, state: State, store: Store) -> list[Pack
         is_provider_unknown = target.symbols and named == [target.package]
         found += [*(_linked_packages(target, state, store) if is_provider_unknown else ()), *named]
     return [package for package in dict.fromkeys(found) if package.manager != "R"]
-
-
-def needs_host(target: Finding) -> bool:
-    """Whether the diagnosis is that the host lacks something, which no other release changes."""
-    return target.cause is not None and target.cause.kind == "host-library"
 
 
 def mixes_releases(finding: Finding, environment: Environment) -> bool:

@@ -178,7 +178,16 @@ def left_to_fix(target: Finding, before: State, after: State) -> list[Finding]:
     # A warning must not be traded for another of its kind.
     kind = target.rule if target.severity is not Severity.ERROR else None
     new = [each for each in after.worse_than(before) if needs_fixing(each) or each.rule == kind]
-    return [*after.remains_of(target), *new]
+    # A file with a second fault still does not load, and one change may mend both.
+    places = {(each.rule, each.path) for each in _main_symptoms(target)}
+    same_file = (each for each in after.symptoms if (each.rule, each.path) in places)
+    beside = [each for each in same_file if needs_fixing(each) and not needs_host(each)]
+    return [*after.remains_of(target), *new, *beside]
+
+
+def needs_host(target: Finding) -> bool:
+    """Whether the diagnosis is that the host lacks something, which no other release changes."""
+    return target.cause is not None and target.cause.kind == "host-library"
 
 
 def result_of(target: Finding, before: State, after: State) -> TrialResult:

@@ -248,11 +248,11 @@ def provider(scene, tmp_path, name, major, needs=()):
     return scene.publish(name, f"{major}.0", {f"libs/{path.name}": path.read_bytes()}, needs)
 
 
-def user_of(scene, tmp_path, *names):
-    needs = [tmp_path / f"lib{name}.so.1" for name in names]
+def user_of(scene, tmp_path, *names, major=1):
+    needs = [tmp_path / f"lib{name}.so.{major}" for name in names]
     module = library(tmp_path / "_e.so", EXTENSION % names[0], needs=needs, rpath="$ORIGIN/../libs")
     files = {"user/__init__.py": "from . import _e", "user/_e.so": module.read_bytes()}
-    return scene.publish("user", "1.0", files, names)
+    return scene.publish("user", f"{major}.0", files, names)
 
 
 def test_two_faults_of_one_file_are_fixed_in_turn(scene, tmp_path):
@@ -265,14 +265,14 @@ def test_two_faults_of_one_file_are_fixed_in_turn(scene, tmp_path):
     assert (done["unexpected"], scene.imports()) == ([], True)
 
 
-def test_the_fault_of_a_file_that_has_no_fix_is_said_to_remain(scene, tmp_path):
+def test_half_a_fix_of_a_file_does_not_stand_in_the_way_of_a_whole_one(scene, tmp_path):
     provider(scene, tmp_path, "left", 1)
     library(tmp_path / "libright.so.1")
     scene.install(*(provider(scene, tmp_path, name, 2) for name in ("left", "right")))
     scene.install(user_of(scene, tmp_path, "left", "right"))
-    plan = scene.plan()
-    assert [action["package"] for action in plan["actions"]] == ["left"]
-    assert (len(plan["resolves"]), len(plan["remaining"])) == (1, 1)
+    assert scene.changes() == []
+    user_of(scene, tmp_path, "left", "right", major=2)
+    assert scene.changes() == [("install", "user", "2.0")]
 
 
 def test_a_release_that_lacks_one_more_is_completed_before_the_solver_is_asked(scene, tmp_path):
