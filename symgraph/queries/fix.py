@@ -1,7 +1,8 @@
 """What is the smallest change that repairs this?"""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -27,6 +28,7 @@ from symgraph.repair.shell import changed_variables
 from symgraph.repair.state import Edit, Examination, State
 
 MAX_FETCHED_BYTES = 3 << 30
+_OTHERS_LEFT = "No fix was sought for the faults that --load or --log does not show"
 _SYSTEMS = {"dyld": System.MACOS, "Windows": System.WINDOWS, "musl": System.MUSL}
 
 
@@ -45,6 +47,7 @@ class Repair:
 
     def __init__(self, request: FixRequest, options: Options) -> None:
         self._request = request
+        self._is_narrowed = request.log is not None or bool(request.steps)
         self._paths = [as_meant(request.path, options)] if request.path else []
         self._options = options
         self._processes = [tuple(request.steps)] if request.steps else []
@@ -69,14 +72,21 @@ class Repair:
         start = State(Edit(), report, environment)
         targets = self._targets(start)
         unfixed = tuple(f.id for f in report.findings if f.severity is not Severity.NOTE)
+        plan = Plan(proven=not targets and not report.errors, remaining=unfixed)
         try:
-            nothing = Plan(proven=not report.errors, remaining=unfixed)
-            plan = self._search(start, targets) if targets else nothing
+            if targets:
+                with self._search(start, targets) as found:
+                    plan = found
         except KeyboardInterrupt:  # before the search began, or as it tidied up
-            plan = Plan(remaining=unfixed, problems=(INTERRUPTED,), interrupted=True)
+            problems = tuple(dict.fromkeys((*plan.problems, INTERRUPTED)))
+            plan = replace(plan, problems=problems, interrupted=True)
+        left = (f for f in report.findings if f.id in plan.remaining and f not in targets)
+        if self._is_narrowed and any(map(needs_fixing, left)):
+            plan = replace(plan, problems=(*plan.problems, _OTHERS_LEFT))
         return self._report(report, self._with_unsimulated(plan))
 
-    def _search(self, start: State, targets: Sequence[Finding]) -> Plan:
+    @contextmanager
+    def _search(self, start: State, targets: Sequence[Finding]) -> Iterator[Plan]:
         # These are slow to import, and a working environment needs none of them.
         from symgraph.repair.indexes.catalog import open_catalog
         from symgraph.repair.planner import make_plan
@@ -88,7 +98,7 @@ class Repair:
         with open_catalog(options, MAX_FETCHED_BYTES) as catalog, open_store(options) as store:
             sources = Sources(commands, self._start.platform, catalog, self._request.is_offline)
             prover = Prover(self._examine, commands, sources, options.variables)
-            return make_plan(start, targets, Tools(commands, sources, prover, store))
+            yield make_plan(start, targets, Tools(commands, sources, prover, store))
 
     def variables_after(self, plan: Plan) -> dict[str, str]:
         """For the package manager, which a variable at fault could break too."""
@@ -99,7 +109,7 @@ class Repair:
     def rescan(self, plan: Plan, is_complete: bool) -> FixReport:
         """The environment as it really is now."""
         before = State(Edit(), *self._start[:2])
-        now = State(Edit(), *self._examine(None, self._options.variables)[:2])
+        now = before.after(Edit(), self._examine(None, self._options.variables))
         promised = (f for f in before.report.findings if f.id in plan.resolves)
         wrong = [left for finding in promised for left in now.remains_of(finding)]
         wrong += filter(needs_fixing, now.worse_than(before))
@@ -139,7 +149,7 @@ class Repair:
 
     def _targets(self, start: State) -> list[Finding]:
         request = self._request
-        if request.log is not None or request.steps:
+        if self._is_narrowed:
             shown = [f for f in self._shown if f.severity is not Severity.NOTE]
             return start.findings_with(start.alike(s for f in shown for s in singles(f)))
         return [

@@ -15,6 +15,7 @@ from symgraph.model.plan import needs_fixing
 from symgraph.repair import budget
 from symgraph.repair.state import Edit, State
 from tests.environments import Prefix
+from tests.repair.conftest import EXTENSION
 from tests.repair.scene import report, run
 from tests.repair.served import wheel
 from tests.toolchain import library
@@ -101,12 +102,13 @@ def test_a_variable_is_proven_offline_and_left_to_the_user(scene, tmp_path, buil
 
 def test_steps_and_logs_choose_the_faults(scene, tmp_path):
     scene.skewed()
-    assert scene.changes("--load", "core") == []
+    unrelated = scene.plan("--load", "core")
+    assert (unrelated["actions"], "No fix was sought" in unrelated["problems"][0]) == ([], True)
     assert scene.changes("--load", "user") == [("install", "core", "2.0")]
     log = subprocess.run([scene.root / "bin/python", "-Bc", "import user"], capture_output=True)
     (tmp_path / "log").write_bytes(log.stderr)
     plan = report("fix", "--log", tmp_path / "log")["plan"]
-    assert [action["version"] for action in plan["actions"]] == ["2.0"]
+    assert ([action["version"] for action in plan["actions"]], plan["problems"]) == (["2.0"], [])
 
 
 def test_a_fault_that_only_the_log_shows_is_not_denied(scene, tmp_path):
@@ -237,3 +239,58 @@ def test_a_package_of_the_conda_prefix_under_a_venv_meets_no_requirement(tmp_pat
     server.add_wheel(*wheel("helper", "1.0", {"helper.py": ""}))
     actions = report("fix", tmp_path / "env")["plan"]["actions"]
     assert [action["package"] for action in actions] == ["user", "helper"]
+
+
+def provider(scene, tmp_path, name, major, needs=()):
+    """Each release of it has another major version of its library."""
+    path, others = tmp_path / f"lib{name}.so.{major}", [tmp_path / f"lib{n}.so.1" for n in needs]
+    library(path, f"int {name}(void) {{ return 0; }}", needs=others, rpath="$ORIGIN")
+    return scene.publish(name, f"{major}.0", {f"libs/{path.name}": path.read_bytes()}, needs)
+
+
+def user_of(scene, tmp_path, *names, major=1):
+    needs = [tmp_path / f"lib{name}.so.{major}" for name in names]
+    module = library(tmp_path / "_e.so", EXTENSION % names[0], needs=needs, rpath="$ORIGIN/../libs")
+    files = {"user/__init__.py": "from . import _e", "user/_e.so": module.read_bytes()}
+    return scene.publish("user", f"{major}.0", files, names)
+
+
+def test_two_faults_of_one_file_are_fixed_in_turn(scene, tmp_path):
+    for name in ("left", "right"):
+        provider(scene, tmp_path, name, 1)
+        scene.install(provider(scene, tmp_path, name, 2))
+    scene.install(user_of(scene, tmp_path, "left", "right"))
+    done = report("fix", scene.root, "--apply", "--yes")
+    assert sorted(action["package"] for action in done["plan"]["actions"]) == ["left", "right"]
+    assert (done["unexpected"], scene.imports()) == ([], True)
+
+
+def test_half_a_fix_of_a_file_does_not_stand_in_the_way_of_a_whole_one(scene, tmp_path):
+    provider(scene, tmp_path, "left", 1)
+    library(tmp_path / "libright.so.1")
+    scene.install(*(provider(scene, tmp_path, name, 2) for name in ("left", "right")))
+    scene.install(user_of(scene, tmp_path, "left", "right"))
+    assert scene.changes() == []
+    user_of(scene, tmp_path, "left", "right", major=2)
+    assert scene.changes() == [("install", "user", "2.0")]
+
+
+def test_a_release_that_lacks_one_more_is_completed_before_the_solver_is_asked(scene, tmp_path):
+    provider(scene, tmp_path, "inner", 1)
+    provider(scene, tmp_path, "outer", 1, ["inner"])
+    scene.install(*(provider(scene, tmp_path, name, 2) for name in ("inner", "outer")))
+    scene.install(user_of(scene, tmp_path, "outer"))
+    scene.user("2.0", "fresh", ["core"])
+    scene.core("3.0", "fresh")
+    assert scene.changes() == [("install", "outer", "1.0"), ("install", "inner", "1.0")]
+    assert not [name for name in scene.server.fetched_whole() if name.startswith("core")]
+
+
+def test_an_empty_release_is_no_fix_for_modules_in_a_site_folder_of_their_own(scene, tmp_path):
+    library(tmp_path / "libleft.so.1")
+    scene.install(provider(scene, tmp_path, "left", 2))
+    user_of(scene, tmp_path, "left")
+    files = {"own.prefix/site-packages/_e.so": (tmp_path / "_e.so").read_bytes()}
+    scene.install(scene.publish("user", "2.0", files, ["left"]))
+    scene.publish("user", "0.1", {})
+    assert "the module _e would be gone" in run("fix", scene.root).stdout
