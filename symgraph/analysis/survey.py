@@ -45,7 +45,8 @@ def survey(
     only: Callable[[str], bool] = lambda _: True,
 ) -> Evidence:
     """Judge what lies under `paths`, which are real and absolute, and passes `only`."""
-    places = world.runtime.top_level_modules().items() if world.runtime else ()
+    session = world.start.session  # first, as the code of start-up may add to the search path
+    places = world.runtime.top_level_modules().items() if world.runtime and session else ()
     modules = [
         name
         for name, place in places

@@ -23,7 +23,7 @@ def variable_line(action: Action, platform: str, current: str | None = None) -> 
     """
     name, value = action.variable or "", action.value or ""
     if action.kind is ActionKind.UNSET_VARIABLE:
-        value = _without_entry(current or "", action.value, platform)
+        value = _without_entry(current or "", action, platform)
     if platform == "win32":
         return shell_line(["set", f"{name}={value}"], platform)
     return shlex.join(["export", f"{name}={value}"] if value else ["unset", name])
@@ -36,16 +36,18 @@ def changed_variables(
     for step in actions:
         name, value = step.variable or "", step.value or ""
         if step.kind is ActionKind.UNSET_VARIABLE:
-            value = _without_entry(changed.get(name, ""), step.value, platform)
+            value = _without_entry(changed.get(name, ""), step, platform)
         changed[name] = value
         if not value:
             del changed[name]
     return changed
 
 
-def _without_entry(value: str, entry: str | None, platform: str) -> str:
-    """A list of paths without `entry`. Empty if there is no such entry to take out."""
-    separator = ";" if platform == "win32" else ":"
+def _without_entry(value: str, action: Action, platform: str) -> str:
+    """A list of paths without the action's entry. Empty if there is no such entry to take out."""
+    entry, separator = action.value, ";" if platform == "win32" else ":"
+    if action.variable == "LD_PRELOAD":  # which may have spaces in place of colons
+        value = separator.join(value.split())
     entries = value.split(separator)
     kept = [e for e in entries if entry and os.path.realpath(e) != os.path.realpath(entry)]
     return separator.join(kept) if len(kept) < len(entries) else ""

@@ -90,3 +90,20 @@ def test_a_preload_that_takes_over_a_package_is_named(env, tmp_path):
         "warning",
         "take it out of LD_PRELOAD: `unset LD_PRELOAD`",
     )
+
+
+def test_a_folder_that_start_up_code_adds_is_on_the_search_path(env):
+    env.module("more.pth", "import more")
+    env.module(
+        "more.py",
+        "import sys\nversion = '.'.join(sys.version.split('.')[:2])\n"
+        "sys.path.append(__file__.replace('more.py', 'nested-' + version))",
+    )
+    library(env.site / "nested-3.12/inner.abi3.so", UNDEFINED + "void PyInit_inner(void) {}")
+    assert problems("scan", env.root) == [("error", "undefined-symbol", "inner.abi3.so")]
+
+
+def test_a_folder_that_start_up_code_computes_is_unchecked(env):
+    file = env.module("more.pth", "import sys, time; sys.path.append(time.ctime())")
+    (unchecked,) = report("scan", env.root)["unchecked"]
+    assert (unchecked["path"], "sys.path" in unchecked["reason"]) == (str(file), True)

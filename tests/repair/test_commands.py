@@ -237,3 +237,9 @@ def test_the_host_is_not_asked_for_a_part_of_what_conda_installed(machine):
     wanted = action.host_install("libQt6Charts.so.6", "libQt5Core.so.5")
     said = machine.says(machine.base, wanted, sysroot=str(root))
     assert said.startswith("apk add so:libQt5Core.so.5 [")
+
+
+def test_one_preload_is_taken_from_a_list_with_spaces():
+    step = action.unset_variable("LD_PRELOAD", "/b/bad.so")
+    line = variable_line(step, "linux", "/a/mine.so /b/bad.so")
+    assert line == "export LD_PRELOAD=/a/mine.so"

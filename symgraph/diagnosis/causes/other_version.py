@@ -27,6 +27,7 @@ def _other_version(missing: MissingLibrary) -> Cause | None:
     ]
     if not others:
         return None
+    others.sort(key=lambda file: file.path.endswith(".so"))  # a name with a version says more
     other = max(others, key=lambda f: bool(context.requirements.between(user, context.owner(f))))
     provider = context.owner(other)
     pin = broken_pin(user, provider, context) or installed_by_force(provider, context)

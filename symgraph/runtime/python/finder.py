@@ -49,13 +49,19 @@ class Finder:
     ) -> None:
         self._python = python
         self._filesystem = filesystem
-        self._search_path = search_path
+        self.search_path = list(search_path)
         self._editable = editable
         self._suffixes = (*python.extension_suffixes, ".py", ".pyc")
         self._stems: dict[tuple[str, ...], frozenset[str]] = {}
         self._standard: dict[str, bool] = {}
         self._found: dict[tuple[str, ...], Found | None] = {}
         self._located: dict[str, Found | None] = {}
+
+    def set_search_path(self, folders: list[str]) -> None:
+        """Take it as the code of start-up has left it."""
+        if folders != self.search_path:
+            self.search_path, self._located = folders, {}
+            vars(self).pop("top_level_modules", None)
 
     def find(self, name: str, folders: Sequence[str]) -> Found | None:
         """Look for the last part of `name` in `folders`: `sys.path`, or its package's own."""
@@ -70,7 +76,7 @@ class Finder:
     def locate(self, name: str) -> Found | None:
         """Find a dotted name from the search path of start-up."""
         if name not in self._located:
-            found = Found(None, tuple(self._search_path))
+            found = Found(None, tuple(self.search_path))
             parts = name.split(".")
             for count in range(1, len(parts) + 1):
                 if (inner := self.find(".".join(parts[:count]), found.folders)) is None:
@@ -101,7 +107,7 @@ class Finder:
     @cached_property
     def top_level_modules(self) -> dict[str, str]:
         """Each name outside the standard library that a user could import, with its place."""
-        folders = [f for f in self._search_path if f not in self._python.library_folders]
+        folders = [f for f in self.search_path if f not in self._python.library_folders]
         editable = {name.partition(".")[0] for name in self._editable}
         return dict(self._modules("", folders, editable))
 
@@ -111,7 +117,7 @@ class Finder:
         match = _EXTENSION.fullmatch(file)
         if match is None:
             return None
-        roots = [*(("", root) for root in self._search_path), *self._editable.items()]
+        roots = [*(("", root) for root in self.search_path), *self._editable.items()]
         names = []
         for package, root in roots:
             real = self._filesystem.real(root)

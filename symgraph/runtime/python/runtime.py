@@ -33,7 +33,7 @@ class PythonRuntime:
     @property
     def search_path(self) -> list[str]:
         """`sys.path` after start-up."""
-        return self._installation.site.search_path
+        return self._installation.finder.search_path
 
     @property
     def leading_folders(self) -> list[str]:
@@ -75,7 +75,7 @@ class PythonRuntime:
             yield
             return
         folder = str(self._cache.folder)
-        job = Job(self.python, site.search_path, site.editable_folders, modules, folder)
+        job = Job(self.python, self.search_path, site.editable_folders, modules, folder)
         with closing(Helper(job)) as helper:
             sources.on_parse = helper.note_parse
             try:

@@ -1,12 +1,14 @@
 """One simulated Python process, which takes a step at a time."""
 
 import gc
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
 from symgraph.loader.process import Mode, Process
+from symgraph.model.finding import Unchecked
 from symgraph.runtime.loads import StepResult
 from symgraph.runtime.python.dlopen_flags import number_of
 from symgraph.runtime.python.finder import Found
@@ -30,6 +32,7 @@ from symgraph.runtime.python.values import Module, Sequence
 _LIBRARY = (built_ins, containers, metadata, native, system, text)  # importing enters the models
 _INTERPRETER = Interpreter(run_module, importing.ask_hooks)
 _ROOM_TO_RECURSE = 12_000  # much more could overflow the C stack
+_UNKNOWN_FOLDER = "it may put a folder on sys.path that is not known without running the code"
 
 
 class PythonSession:
@@ -65,10 +68,12 @@ class PythonSession:
                 script.source = SourceFile.of(code)
                 with suppress(RaisedError):
                     importer.run_script(script)
+                _take_search_path(importer, path)
             for name in ("sitecustomize", "usercustomize"):
-                if self._installation.finder.locate(name):
+                if found := self._installation.finder.locate(name):
                     with suppress(RaisedError):
                         importer.serve(name, Place())
+                    _take_search_path(importer, found.file or name)
 
         return self._step(run)
 
@@ -110,3 +115,15 @@ class PythonSession:
                 sys.setrecursionlimit(limit)
                 if collects:
                     gc.enable()
+
+
+def _take_search_path(importer: Importer, file: str) -> None:
+    """The folders that `file` has put on `sys.path` have modules that anyone may import."""
+    finder, unchecked = importer.installation.finder, importer.log.unchecked
+    entries = importer.folders(None)
+    folders = [each for each in entries if isinstance(each, str)]
+    if len(folders) < len(entries):
+        folders += finder.search_path
+        if all(each.reason != _UNKNOWN_FOLDER for each in unchecked):
+            unchecked[Unchecked(file, _UNKNOWN_FOLDER)] = None
+    finder.set_search_path([*dict.fromkeys(filter(os.path.isabs, folders))])

@@ -110,7 +110,7 @@ class External(NamedTuple):
 
 
 class Function(Table):
-    __slots__ = ("defaults", "definition", "module", "scopes", "source")
+    __slots__ = ("defaults", "definition", "may_be_replaced", "module", "scopes", "source")
 
     def __init__(
         self,
@@ -125,6 +125,8 @@ class Function(Table):
         self.owner, self.slots, self.original = owner, {}, _UNCHANGED
         self.definition, self.module, self.source, self.scopes = definition, module, source, scopes
         self.defaults: Mapping[str, Value] = _UNCHANGED
+        self.may_be_replaced = False
+        """It has a decorator whose result is not known."""
 
     @property
     def code(self) -> Code:

@@ -116,3 +116,16 @@ def test_a_name_that_is_declared_global_is_read_from_the_module(site):
     result, works = run_both(site, code + "\nouter()")
     assert not works
     assert "undefined symbol: gone" in result.error
+
+
+def test_a_function_that_is_made_into_a_decorator_does_not_surely_run(site):
+    code = """
+        make = eval("lambda caller: lambda f: f" * bool(time.time()))
+        @make
+        def held(f): import absent
+        @held
+        def plot(): pass
+    """
+    result, works = run_both(site, code)
+    assert works
+    assert result.any_error is None

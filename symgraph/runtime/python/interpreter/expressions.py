@@ -32,6 +32,7 @@ from symgraph.runtime.python.values import (
     Unknown,
     Value,
     either,
+    one_of,
     surely,
 )
 
@@ -216,8 +217,14 @@ def _decorated(machine: Machine, node: nodes.Decorated, frame: Frame) -> Value:
     value = evaluate(machine, node.definition, frame)
     for decorator in reversed(decorators):
         is_skipped = decorator is UNKNOWN or (is_skimmed and type(decorator) is not External)
-        result = UNKNOWN if is_skipped else calls.call(machine, decorator, [value])
-        value = value if type(result) is Unknown else result
+        # What makes a decorator of a function seldom leaves it to run at once.
+        is_doubtful = type(decorator) is Function and decorator.may_be_replaced
+        called = one_of([decorator]) if is_doubtful else decorator
+        result = UNKNOWN if is_skipped else calls.call(machine, called, [value])
+        if type(result) is not Unknown:
+            value = result
+        elif type(value) is Function:
+            value.may_be_replaced = True
     return value
 
 

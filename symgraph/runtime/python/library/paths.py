@@ -260,7 +260,7 @@ def read_text(call: Call, path: str) -> Value:
     real = _real(machine, path)
     homes = (
         python.prefix,
-        *installation.site.search_path,
+        *installation.finder.search_path,
         *installation.site.editable_folders.values(),
     )
     place = real if isinstance(real, str) else os.path.normpath(path)

@@ -5,7 +5,7 @@ import os
 from symgraph.runtime.python.interpreter import calls, exceptions
 from symgraph.runtime.python.interpreter.models import Call, model
 from symgraph.runtime.python.library.constants import constants
-from symgraph.runtime.python.values import UNKNOWN, Dict, External, Sequence, Value
+from symgraph.runtime.python.values import MORE, UNKNOWN, Dict, External, Sequence, Value
 
 _SYSTEMS = {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}
 _MACHINES = {
@@ -37,6 +37,15 @@ def _version_part(call: Call) -> Value:
     """Of `sys.version_info`."""
     items = call.machine.items(call.get(0)) if isinstance(call.get(0), Sequence) else ()
     return items[call.name == "tuple.minor"] if len(items) > 1 else UNKNOWN
+
+
+@model("sys.version", "split")
+def _version_numbers(call: Call) -> Value:
+    """Only the start of that text is known."""
+    if call.arguments != ["."] or call.keywords:
+        return UNKNOWN
+    numbers = map(str, call.machine.installation.python.version)
+    return call.machine.sequence("list", [*numbers, UNKNOWN, MORE])
 
 
 @model("struct", "calcsize")
