@@ -79,8 +79,11 @@ class FindingSearch:
         try:
             return self._guarded(way)
         except OutOfBudgetError as limit:
-            self._tools.sources.catalog.traffic.note(f"A search stopped at its limit of {limit}")
+            self._note_limit(limit)
             return None
+
+    def _note_limit(self, limit: OutOfBudgetError) -> None:
+        self._tools.sources.catalog.traffic.note(f"A search stopped at its limit of {limit}")
 
     def with_conda_packages(self) -> State | None:
         """In place of the libraries that the host lacks."""
@@ -207,7 +210,16 @@ class FindingSearch:
 
         same, newer, older = self._candidates(package, is_alone=most_changes == 1)
         builds = (release for release in same if attempt(release) is TrialResult.WORKS)
-        best = next(builds, None) or best_working(newer, older, attempt, glance)
+        tried_before = len(self._tried)
+        try:
+            best = next(builds, None) or best_working(newer, older, attempt, glance)
+        except OutOfBudgetError as limit:  # perhaps while it looked for a newer one that works too
+            results = [*self._tried.values()][tried_before:]
+            proven = [state for result, state in results if result is TrialResult.WORKS]
+            if not proven:
+                raise
+            self._note_limit(limit)
+            return proven[-1]
         edit = prepare(best) if best else None
         return self._tried[edit][1] if isinstance(edit, Edit) else None
 

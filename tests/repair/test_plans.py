@@ -165,6 +165,16 @@ def test_a_search_ends_at_its_limit_and_says_so(scene, built, monkeypatch, limit
     assert ("tried: core 2.0" in said) == bool(value)
 
 
+def test_a_release_that_was_proven_before_the_limit_is_kept(scene, monkeypatch):
+    scene.install(scene.core("1.0", "stale"), scene.user("1.0", "fresh"))
+    for version, symbol in {"2.0": "fresh", "3.0": "fresh", "4.0": "fresh", "5.0": "stale"}.items():
+        scene.core(version, symbol)
+    monkeypatch.setattr("symgraph.repair.preview.Preview.result", lambda *_: None)
+    assert scene.changes() == [("install", "core", "4.0")]
+    monkeypatch.setattr(budget, "MAX_SCANS", 2)
+    assert scene.changes() == [("install", "core", "2.0")]
+
+
 def test_a_way_that_leads_nowhere_leaves_a_turn_for_the_next(scene, built, monkeypatch):
     files = {"second/__init__.py": "from . import _e", "second/_e.so": built["fresh"]["user"]}
     scene.skewed().install(scene.publish("second", "1.0", files, ["core"]))
