@@ -21,12 +21,18 @@ _TABLES = """() => [...document.querySelectorAll("main section")].map((section) 
     .map((node) => node.textContent).join(""),
   [...section.querySelectorAll("tbody tr")].map((row) => [...row.cells].map((c) => c.innerText)),
 ])"""
-_MIDDLE = """(selector, text) => {
-  const all = [...document.querySelectorAll(selector)];
-  const element = all.find((each) => each.textContent.includes(text));
-  element?.scrollIntoView({ block: "nearest" });
-  const box = element?.getClientRects()[0];
-  return box && [box.x + box.width / 2, box.y + box.height / 2];
+# A diagram is drawn two frames after its view, and moves what is below it.
+_MIDDLE = """async (selector, text) => {
+  const middle = () => {
+    const all = [...document.querySelectorAll(selector)];
+    const element = all.find((each) => each.textContent.includes(text));
+    element?.scrollIntoView({ block: "nearest" });
+    const box = element?.getClientRects()[0];
+    return box && [box.x + box.width / 2, box.y + box.height / 2];
+  };
+  const before = middle();
+  for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+  return String(middle()) === String(before) ? before : null;
 }"""
 _PASTE = """(text) => {
   const box = document.getElementById("search");
