@@ -1,6 +1,6 @@
 """Times `symgraph scan` beside `ldd -r` on the same binaries, and measures what else it costs.
 
-    python -m checks.benchmark FOLDER [speed] [growth] [symbols]
+    python -m checks.benchmark FOLDER [speed] [growth] [symbols] [fix]
 
 FOLDER holds the environments of checks.cases. Run it on an idle machine.
 """
@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import symgraph
 from checks.case_recipes import build
+from checks.fix import run_fix
 from checks.parts import run_parts
 from symgraph.binary.reader import read
 from tests.environments import Prefix
@@ -29,6 +30,7 @@ CORES = 2
 TARGETS = {"healthy_conda": (0.40, 0.20), "healthy_cuda": (1.8, 0.7)}
 MOST_MEGABYTES = 500
 MOST_GROWTH = 12
+MOST_FETCHED_MEGABYTES = 100
 
 
 class Cost(NamedTuple):
@@ -147,9 +149,17 @@ def symbols(folder):
         yield not differing, f"{name}: {total:,} symbols, {differing} counts unlike readelf's"
 
 
+def fix(folder):
+    """The small package must be tried before the framework, of which one release is 800 MB."""
+    run = run_fix(build(folder, "torchaudio_unpinned") / "env", {}, "--no-cache")
+    plan = [(step["package"], step["version"]) for step in run.plan["actions"]]
+    is_frugal = run.plan["fetched_bytes"] < MOST_FETCHED_MEGABYTES * 1e6
+    yield is_frugal and plan == [("torchaudio", "2.6.0")], f"torchaudio_unpinned: {run}"
+
+
 if __name__ == "__main__":
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     # pip does this when it installs. In a checkout, PYTHONDONTWRITEBYTECODE may have prevented it.
     compileall.compile_dir(Path(symgraph.__file__).parent, quiet=1)
-    parts = {part.__name__: part for part in (speed, growth, symbols)}
+    parts = {part.__name__: part for part in (speed, growth, symbols, fix)}
     sys.exit(run_parts(parts, sys.argv[1:], __doc__))

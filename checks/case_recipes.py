@@ -101,6 +101,12 @@ def healthy_cuda(case):
 
 
 @recipe
+def torchaudio_unpinned(case):
+    case.venv("3.11")
+    case.pip("torch==2.6.0", f"torchaudio=={case.pick('2.11.0', '2.6.0')}", "numpy==2.2.6")
+
+
+@recipe
 def not_a_loader_bug(case):
     case.venv("3.7")
     case.pip("--upgrade", "pip>=21,<24.1")  # the bundled one lets a constraint override a pin

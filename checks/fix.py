@@ -53,6 +53,11 @@ def run_fix(prefix: Path, variables: Mapping[str, str], *options: str) -> FixRun
     return FixRun(json.loads(done.stdout or "{}"), elapsed, user + system, done.stderr)
 
 
+def undo(prefix: Path) -> bool:
+    command = [sys.executable, "-m", "symgraph", "fix", prefix, "--undo", "--yes"]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
 def installed(prefix: Path) -> set[str]:
     records = (*prefix.glob("conda-meta/*.json"), *prefix.glob("lib/*/site-packages/*.dist-info"))
     return {record.name.lower() for record in records}
@@ -120,8 +125,8 @@ def leaves_alone(name: str, prefix: Path) -> bool:
     before = installed(prefix)
     run = run_fix(prefix, {}, "--apply", "--yes")
     is_same = installed(prefix) == before and run.report["applied"] is None
-    for undo in dict.fromkeys(tuple(a["command"]) for a in run.plan["undo"] if not is_same):
-        subprocess.run(undo, check=True, capture_output=True)  # the breakages are made from it
+    if run.report["applied"]:
+        undo(prefix)  # the breakages are made from it
     print(f"{name}: {'unchanged' if is_same else 'CHANGED'}, {run}", flush=True)
     return is_same
 
@@ -130,7 +135,7 @@ def main(folder: Path, names: list[str]) -> int:
     def chosen(group: str, members: list[str]) -> list[str]:
         return [name for name in members if not names or {group, name} & set(names)]
 
-    os.environ["XDG_STATE_HOME"] = str(folder / "state")  # for the undo scripts
+    os.environ["XDG_STATE_HOME"] = str(folder / "state")
     unchanged = [leaves_alone(name, build(folder, name)) for name in chosen("working", [*RECIPES])]
     breakages = [Breakage(name, folder) for name in chosen("broken", [*BREAKAGES])]
     for breakage in breakages:  # all before any scan, as making links empties the parse cache

@@ -3,7 +3,7 @@
     python -m checks.fix_cases FOLDER [NAME]...
 
 Each case is built afresh in FOLDER, planned with an empty cache, repaired, and then undone. Its
-statement must fail before and work after, and the undo commands must bring the packages back.
+statement must fail before and work after, and `--undo` must bring back every byte.
 """
 
 import os
@@ -15,7 +15,8 @@ from pathlib import Path
 
 from checks import case_recipes
 from checks.case_recipes import Case
-from checks.fix import installed, run_fix
+from checks.fix import run_fix, undo
+from tests.repair.scene import contents
 
 MOST_SECONDS, MOST_BYTES = 30, 100e6
 """For the plan of pyqt6_qt_skew."""
@@ -42,6 +43,7 @@ CASES: dict[str, tuple[Callable[[Case], None], str]] = {
         (h5py_netcdf4_order, "import h5py, netCDF4; netCDF4.Dataset('t.nc')"),
         (case_recipes.user_site_shadow, "import fireducks"),
         (case_recipes.torchvision_skew, "import torchvision"),
+        (case_recipes.torchaudio_unpinned, "import torchaudio"),
         (case_recipes.truncated_so, "import numpy"),
         (case_recipes.wrong_arch, "import bcrypt"),
         (case_recipes.python_abi_tag, "import pydantic_core"),
@@ -52,31 +54,34 @@ CASES: dict[str, tuple[Callable[[Case], None], str]] = {
 
 def check(folder: Path, name: str) -> bool:
     def works() -> bool:
-        command = [case.env / "bin/python", "-c", statement]
+        command = [case.env / "bin/python", "-Bc", statement]
         return not subprocess.run(command, cwd=folder, env=shell, capture_output=True).returncode
 
-    def packages() -> set[str]:
-        return installed(case.env) | installed(folder / "home/.local")
+    def files() -> dict:
+        return contents(case.env) | contents(folder / "home/.local")
 
     recipe, statement = CASES[name]
     case, variables = Case(folder, fixed=False), {"PYTHONUSERBASE": str(folder / "home/.local")}
     recipe(case)
     os.environ.update(SYMGRAPH_CACHE_DIR=str(folder / "cache"), XDG_STATE_HOME=str(folder))
-    shell, before = os.environ | variables, packages()
+    shell, before = os.environ | variables, files()
     was_broken = not works()
     planned = run_fix(case.env, variables)
     applied = run_fix(case.env, variables, "--apply", "--yes")
     is_repaired = was_broken and works() and applied.plan.get("proven", False)
-    for script in folder.glob("symgraph/undo/*.sh"):
-        subprocess.run([script], env=shell, capture_output=True)
-    is_undone = packages() == before
+    is_undone = undo(case.env) and files() == before
     is_quick = name != "pyqt6_qt_skew" or (
         planned.seconds < MOST_SECONDS and planned.plan["fetched_bytes"] < MOST_BYTES
     )
     verdict = (
         f"{'repaired' if is_repaired else 'NOT REPAIRED'}{'' if is_undone else ', NOT UNDONE'}"
     )
-    print(f"{name}: {verdict}{'' if is_quick else ', TOO SLOW'}, {planned}", flush=True)
+    print(
+        f"{name}: {verdict}{'' if is_quick else ', TOO SLOW'}, {planned}; applied in {applied.seconds:.0f} s",
+        flush=True,
+    )
+    if not is_repaired:
+        print(applied.said[-2000:])
     return is_repaired and is_undone and is_quick
 
 

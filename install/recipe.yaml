@@ -32,6 +32,7 @@ requirements:
     - networkx >=3.4
     - numpy >=2.0
     - packaging >=24.2
+    - pip >=23.1
     - platformdirs >=4.0
     - py-lief >=0.17.6,<2
     - pygraphviz >=2.0

@@ -112,7 +112,14 @@ class BrokenPackages:
 
     @cached_property
     def _with_working_extension(self) -> set[str | None]:
-        return self._packages_loaded(self._investigator.runs)
+        """A package that a working one of its own distribution imports is only a part of that."""
+        working = self._packages_loaded(self._investigator.runs)
+        for package in working & self._imports.locations.keys():
+            run = self._imports.run(package or "")
+            if run.session and not run.result.error and package in self._packages_loaded([run]):
+                siblings = self._imports.siblings(run.name)
+                working.update(name for name in siblings if run.session.has_imported(name))
+        return working
 
     def _packages_loaded(self, runs: Iterable[Run]) -> set[str | None]:
         outcomes = (load.outcome for run in runs for load in run.result.loads)

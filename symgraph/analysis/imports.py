@@ -53,6 +53,10 @@ class Imports:
         owned = self._by_owner.get(owner, []) if owner else []
         return list(dict.fromkeys(filter(None, (self.module_holding(file), *owned))))
 
+    def siblings(self, module: str) -> list[str]:
+        """The top-level modules of the packages that installed it."""
+        return [name for names in self._by_owner.values() if module in names for name in names]
+
     def importers(self, file: NativeFile) -> list[Run]:
         """The imports of `file`'s own package, or of one that links to it, that load it."""
         linking = filter(None, map(self._module_at, self._environment.paths_named(file.path)))

@@ -41,6 +41,7 @@ class _CommandGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
+            _warn_of_unfinished_fixes()
             return super().invoke(ctx)
         except SymgraphError as error:
             raise _CommandError("\n".join(map(printable, str(error).split("\n")))) from error
@@ -50,6 +51,17 @@ class _CommandGroup(click.Group):
             raise _CommandError(printable(str(error))) from error
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
+
+
+def _warn_of_unfinished_fixes() -> None:
+    from symgraph.repair.applying.saved import unfinished_fixes
+
+    for fix in unfinished_fixes():
+        warning = (
+            f"The fix of {fix.prefix} that began on {fix.date} has not finished, so that may be "
+            f"half changed. Unless it is still running, put it back with `{fix.undo_command}`."
+        )
+        click.echo(printable(warning), err=True)
 
 
 @click.group(

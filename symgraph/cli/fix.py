@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, BinaryIO
@@ -21,10 +21,12 @@ from symgraph.cli.output import (
 )
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
+from symgraph.model.text import listed
 
 if TYPE_CHECKING:
     from symgraph.model.plan import FixReport
     from symgraph.queries.fix import Repair
+    from symgraph.repair.applying.saved import SavedFix
 
 _IF_IT_STILL_FAILS = "If something still fails, save its error and run `symgraph fix --log FILE`."
 
@@ -33,8 +35,9 @@ _IF_IT_STILL_FAILS = "If something still fails, save its error and run `symgraph
 @click.argument("path", required=False, type=NamedPath(), metavar="[PATH]")
 @click.option("--load", "steps", multiple=True, metavar="STEP", help="Fix what these steps show.")
 @click.option("--log", type=LogFile(), metavar="FILE", help="Fix what this log shows.")
-@click.option("--apply", is_flag=True, help="Carry the plan out, after asking, and scan again.")
-@click.option("-y", "--yes", is_flag=True, help="With --apply, do not ask.")
+@click.option("--apply", is_flag=True, help="Run the plan, after asking, and test it for real.")
+@click.option("--undo", is_flag=True, help="Put back what the last --apply changed.")
+@click.option("-y", "--yes", is_flag=True, help="With --apply or --undo, do not ask.")
 @click.option("--offline", is_flag=True, help="Use no index.")
 @simulation_options
 @report_options
@@ -43,6 +46,7 @@ def command(
     steps: tuple[str, ...],
     log: BinaryIO | None,
     apply: bool,
+    undo: bool,
     yes: bool,
     offline: bool,
     options: Options,
@@ -53,31 +57,42 @@ def command(
     It looks inside the releases on your configured indexes and channels, and runs nothing from
     them. Without --apply it only prints the plan. PATH is by default the active environment.
 
+    --apply runs the installer, and really imports the affected packages before and after. If the
+    change does not help, or breaks something, everything is put back.
+
     \b
     Examples:
       symgraph fix .venv
       symgraph fix $CONDA_PREFIX --load torch --load open3d --apply
+      symgraph fix .venv --undo
     """
-    from symgraph.queries.fix import FixRequest, Repair
+    from symgraph.queries.fix import FixRequest, Repair, environment_named
     from symgraph.queries.sysroot import entered
-    from symgraph.repair.apply import commands_of, require_changeable
+    from symgraph.repair.applying.refusals import require_changeable
 
     import_module("symgraph.report.plan")
-    if yes and not apply:
-        raise click.UsageError("--yes has a meaning only with --apply")
-    if apply and not yes and not sys.stdin.isatty():
-        raise SymgraphError("there is no terminal to ask on: add --yes to apply the plan unasked")
-    opened = entered([path] if path else [], options)
-    paths, options = click.get_current_context().with_resource(opened)
+    if undo and (apply or steps or log or options.sysroot):
+        raise click.UsageError("--undo takes only an environment and --yes")
+    if yes and not (apply or undo):
+        raise click.UsageError("--yes has a meaning only with --apply or --undo")
+    if (apply or undo) and not yes and not sys.stdin.isatty():
+        raise SymgraphError("there is no terminal to ask on: add --yes to go ahead unasked")
+    if undo:
+        sys.exit(0 if _undo(environment_named(path, options), yes) else 1)
+    if not options.sysroot and (path or not log):
+        _recover(environment_named(path, options), apply, yes)
+    resources = click.get_current_context().with_resource(ExitStack())
+    paths, options = resources.enter_context(entered([path] if path else [], options))
     request = FixRequest(
         path=paths[0] if paths else None,
         steps=steps,
         log=_read(log) if log else None,
         is_offline=offline,
         all_warnings=output.fail_on in ("warning", "note"),
+        will_apply=apply,
         gate=output.gate,
     )
-    repair = Repair(request, options)
+    repair = Repair(request, options, resources)
     if apply:
         require_changeable(repair.commands)
     report = repair.plan()
@@ -89,7 +104,7 @@ def command(
         with suppress(SystemExit):
             output.finish(report)
         raise KeyboardInterrupt
-    if not commands_of(report.plan.actions):
+    if not any(step.package and step.command for step in report.plan.actions):
         is_clear = not report.plan.actions and not report.errors and not log
         output.finish(replace(report, _last=_IF_IT_STILL_FAILS if is_clear else ""))
     if not apply:
@@ -109,38 +124,45 @@ def _how_to_apply(arguments: list[str]) -> str:
 
 def _apply(repair: "Repair", report: "FixReport", is_agreed: bool, output: Output) -> None:
     """The plan goes to standard error, so that the report is only of the result."""
-    from symgraph.repair.apply import commands_of, require_applicable, run_command, save_undo
-    from symgraph.repair.shell import shell_line
+    from symgraph.repair.applying.refusals import require_applicable
     from symgraph.report import plan as lines
 
-    plan, platform = report.plan, repair.commands.setup.platform
     with progress_paused():
-        show(
-            lambda width: lines.render(output.gate.apply(report), width, output.verbose), sys.stderr
-        )
-        require_applicable(plan.actions, repair.commands)
-        if not is_agreed and not _confirm():
+        shown = output.gate.apply(report)
+        show(lambda width: lines.render(shown, width, output.verbose), sys.stderr)
+        require_applicable(report.plan.actions, repair.commands)
+        if not is_agreed and not _confirm("Apply this plan?"):
             remark("Nothing was changed.")
-            output.exit(output.gate.apply(report))
-        undo = commands_of(plan.undo)
-        saved = save_undo(undo, platform) if undo else None
-        show(lambda _: lines.undo_lines(report, saved), sys.stderr)
-        failure = None
-        try:
-            for arguments in commands_of(plan.actions):
-                remark(f"Running {shell_line(arguments, platform)}")
-                if failure := run_command(arguments, repair.variables_after(plan)):
-                    break
-        except KeyboardInterrupt:
-            remark("Interrupted: the environment may be partly changed. Scan it again.")
-            raise
-    undone = f"{failure}, so the plan was not completed" if failure else ""
-    output.finish(repair.rescan(plan, is_complete=not failure), undone)
+            output.exit(shown)
+        result, failure = repair.apply(report.plan, remark)
+    output.finish(result, failure)
 
 
-def _confirm() -> bool:
+def _undo(prefix: str, is_agreed: bool) -> bool:
+    from symgraph.repair.applying.undo import undo_last
+
+    def agrees(saved: "SavedFix") -> bool:
+        remark(f"The fix of {saved.date} was to {listed(saved.changes, 30)}.")
+        return is_agreed or _confirm("Put everything back as it was before?")
+
+    with progress_paused():
+        if not (is_undone := undo_last(prefix, agrees, remark)):
+            remark("Nothing was changed.")
+    return is_undone
+
+
+def _recover(prefix: str, may_change: bool, is_agreed: bool) -> None:
+    """A plan for a half changed environment would be worthless."""
+    from symgraph.repair.applying.undo import require_finished, unfinished_fix
+
+    if may_change and unfinished_fix(prefix):
+        _undo(prefix, is_agreed)
+    require_finished(prefix)
+
+
+def _confirm(question: str) -> bool:
     try:
-        return click.confirm("Apply this plan?", err=True)
+        return click.confirm(question, err=True)
     except click.Abort:
         raise KeyboardInterrupt from None
 

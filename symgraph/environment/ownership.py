@@ -47,7 +47,8 @@ class Ownership:
         if isinstance(record, Unchecked):
             self.unchecked.append(record)
             return
-        self.installed[record.package] = record
+        if not is_private or record.package not in self.installed:
+            self.installed[record.package] = record
         for name in () if is_private else (*record.aliases, record.package.name):
             self._by_name[canonicalize_name(name)] = record.package
         self._folder_owners.update(dict.fromkeys(record.folders, record.package))

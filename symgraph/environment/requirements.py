@@ -6,7 +6,7 @@ only a fault needs them, so they are imported where they are used.
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,6 +40,7 @@ class Pin:
     """In the notation of the requirer's manager. Empty if any release will do."""
     is_constraint: bool = False
     """conda's `constrains`: it limits the package if that is there, and does not ask for it."""
+    extras: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
         gap = " " if self.requirer.manager == "conda" and self.specifier else ""
@@ -66,20 +67,24 @@ class CondaRecord(msgspec.Struct):
     constrains: list[str] | None = None
     channel: str | None = None
     url: str | None = None
+    subdir: str | None = None
 
 
 class Requirements:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._ownership = environment.ownership
-        self._pins: dict[Package, list[Pin]] = {}
+        self._pins: dict[Package, dict[str, list[Pin]]] = {}
 
-    def of(self, package: Package | None) -> list[Pin]:
-        """What `package` requires with this Python, on this platform, without extras."""
-        if package is None or package not in self._ownership.installed:
-            return []
+    def of(self, package: Package | None, extra: str = "") -> list[Pin]:
+        """What `package` requires with this Python, on this platform, or what `extra` adds."""
+        return self.by_extra(package).get(extra, []) if package else []
+
+    def by_extra(self, package: Package) -> dict[str, list[Pin]]:
+        if package not in self._ownership.installed:
+            return {}
         if package not in self._pins:
-            self._pins[package] = list(self._read(package))
+            self._pins[package] = self._read(package)
         return self._pins[package]
 
     def between(self, package: Package | None, provider: Package | None) -> list[Pin]:
@@ -155,15 +160,14 @@ class Requirements:
         found = re.search(rf"(?m)^version(?:_info)? *= *({re.escape(short)}\.\d+)", text)
         return found[1] if found else None
 
-    def _read(self, package: Package) -> Iterator[Pin]:
+    def _read(self, package: Package) -> dict[str, list[Pin]]:
         if package.manager == "conda":
-            for requirement in self._ownership.installed[package].requirements():
-                yield conda_pin(package, requirement.text)
-            for text in self.conda_record(package).constrains or ():
-                yield conda_pin(package, text, is_constraint=True)
-        else:
-            text = self.record_text(package, "METADATA") or self.record_text(package, "PKG-INFO")
-            yield from python_pins(package, text, self.markers)
+            needs = self._ownership.installed[package].requirements()
+            limits = self.conda_record(package).constrains or ()
+            pins = [conda_pin(package, need.text) for need in needs]
+            return {"": pins + [conda_pin(package, text, is_constraint=True) for text in limits]}
+        text = self.record_text(package, "METADATA") or self.record_text(package, "PKG-INFO")
+        return pins_by_extra(package, text, self.markers)
 
 
 def markers_for(
@@ -195,17 +199,32 @@ def conda_pin(requirer: Package, text: str, is_constraint: bool = False) -> Pin:
     return Pin(requirer, name.rpartition("::")[2], "".join(rest), is_constraint)
 
 
-def python_pins(requirer: Package, metadata: str, markers: Markers) -> Iterator[Pin]:
-    """The `Requires-Dist` lines of a METADATA file that apply."""
+def python_pins(requirer: Package, metadata: str, markers: Markers) -> list[Pin]:
+    """The `Requires-Dist` lines of a METADATA file that apply without extras."""
+    return pins_by_extra(requirer, metadata, markers).get("", [])
+
+
+def pins_by_extra(requirer: Package, metadata: str, markers: Markers) -> dict[str, list[Pin]]:
+    """What each extra adds. What is always required is under the empty name."""
     from packaging.metadata import parse_email
     from packaging.requirements import Requirement
 
+    pins: dict[str, list[Pin]] = {}
     for line in parse_email(metadata)[0].get("requires_dist", ()):
         with suppress(ValueError):  # pip, too, passes over what it cannot read
             found = Requirement(line)
-            marker = found.marker
-            if marker is None or (markers and all(marker.evaluate(dict(m)) for m in markers)):
-                yield Pin(requirer, found.name, str(found.specifier))
+            extras = frozenset(map(canonical, found.extras))
+            pin, marker = (
+                Pin(requirer, found.name, str(found.specifier), False, extras),
+                found.marker,
+            )
+            for extra in ("", *map(canonical, re.findall(r'extra == "(.+?)"', str(marker)))):
+                values = ({**each, "extra": extra} for each in markers)
+                if marker is None or (markers and all(map(marker.evaluate, values))):
+                    pins.setdefault(extra, []).append(pin)
+                    if not extra:
+                        break
+    return pins
 
 
 def _conda_allows(specifier: str, version: str, build: str | None) -> bool:

@@ -91,6 +91,8 @@ class Action:
     command: tuple[str, ...] | None = None
     """Works from any folder, whichever environment is active."""
     caveats: tuple[Caveat, ...] = ()
+    _origin: str | None = None
+    """For a file that was simulated: its conda channel, or the requirement that leads pip to it."""
 
 
 def install(name: str, manager: str, specifier: str = "") -> Action:

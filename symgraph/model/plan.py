@@ -83,18 +83,36 @@ class Plan:
     actions: tuple[Action, ...] = ()
     """In order. Packages that one command changes together each have that command."""
     proven: bool = False
-    """Every action was simulated. One for the host never is."""
+    """In the simulation, each load that was to be fixed works, and all that worked still does."""
     resolves: tuple[str, ...] = ()
     """The ids of the findings that are gone in the simulation."""
     remaining: tuple[str, ...] = ()
     alternatives: tuple[Action, ...] = ()
     """Simulated ways to do without the host's libraries. `--apply` takes none of them."""
     undo: tuple[Action, ...] = ()
+    """What takes the plan back, once `--apply` has run it."""
     trials: tuple[Trial, ...] = ()
     problems: tuple[str, ...] = ()
-    """What limited the search, such as an index that did not answer."""
+    """What limited the search, and the requirements that stay broken."""
     interrupted: bool = False
     fetched_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class RealImport:
+    """Steps that `--apply` really took, with the error that ended them each time, if one did."""
+
+    steps: tuple[str, ...]
+    before: str | None
+    after: str | None
+
+    def __str__(self) -> str:
+        is_library = any("/" in step for step in self.steps)
+        return (
+            f"loading {', '.join(self.steps)}"
+            if is_library
+            else f"`import {', '.join(self.steps)}`"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,9 +121,13 @@ class FixReport(Report):
 
     plan: Plan
     applied: bool | None = None
-    """Whether all the plan's commands ran and succeeded. None if they were not started."""
+    """Whether the change was made and kept. None if it was not started."""
     unexpected: tuple[str, ...] = ()
-    """After they ran, the ids of the findings that the plan was to fix, or that are new."""
+    """If it was kept, the ids of the findings that the plan was meant to fix, or that are new."""
+    imports: tuple[RealImport, ...] = ()
+    saved: str | None = None
+    """The folder with the files for an undo."""
+    _saved_bytes: int = 0
     _last: str = ""
     """A closing line that says how to run the plan."""
     _line: Callable[[Action], str | None] = field(repr=False, compare=False)

@@ -1,15 +1,20 @@
 """What is the smallest change that repairs this?"""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from symgraph.analysis.evidence import Evidence
 from symgraph.analysis.opening import open_store
 from symgraph.environment.archives.platforms import Platform, System
+from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.overlay import Changes
+from symgraph.environment.prefix import activated_prefix, prefix_holding, prefix_on_path
+from symgraph.environment.projects import current_project_environment, project_environment
+from symgraph.environment.records import canonical
 from symgraph.model.action import ActionKind
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, singles
@@ -23,9 +28,13 @@ from symgraph.queries.reports import Verdict
 from symgraph.queries.scan import surveyed
 from symgraph.queries.sysroot import as_meant
 from symgraph.repair.commands import Commands
+from symgraph.repair.installers.installer import names
+from symgraph.repair.outcomes import outcomes_of
 from symgraph.repair.proposals import mixes_releases
-from symgraph.repair.shell import changed_variables
 from symgraph.repair.state import Edit, Examination, State
+
+if TYPE_CHECKING:
+    from symgraph.repair.search import Tools
 
 MAX_FETCHED_BYTES = 3 << 30
 _OTHERS_LEFT = "No fix was sought for the faults that --load or --log does not show"
@@ -39,14 +48,17 @@ class FixRequest:
     log: str | None = None
     is_offline: bool = False
     all_warnings: bool = False
+    will_apply: bool = False
     gate: Gate
 
 
 class Repair:
     """One environment, from its scan to the scan after the plan has run."""
 
-    def __init__(self, request: FixRequest, options: Options) -> None:
+    def __init__(self, request: FixRequest, options: Options, resources: ExitStack) -> None:
+        """What is fetched stays until `resources` is closed."""
         self._request = request
+        self._resources = resources
         self._is_narrowed = request.log is not None or bool(request.steps)
         self._paths = [as_meant(request.path, options)] if request.path else []
         self._options = options
@@ -56,9 +68,11 @@ class Repair:
         """The findings of the processes, in the last examination."""
         if request.log is not None:
             self._read_log(request.log)
-        self._start = self._examine(None, self._options.variables)
-        start = State(Edit(), self._start.report, self._start.environment)
-        self._unsimulated = _not_in(start, self._from_log)
+        scan = self._examine(None, self._options.variables)
+        self._start = self._end = State(Edit(), scan.report, scan.environment, scan.outcomes)
+        self._platform = scan.platform
+        self._unknown: set[str] = set()
+        self._unsimulated = _not_in(self._start, self._from_log)
         """What only the log shows. No simulation can prove a fix of it."""
         self._shown = [*self._from_log, *(self._loaded if request.steps else ())]
 
@@ -68,16 +82,17 @@ class Repair:
         return Commands(self._start.environment, {**os.environ, **self._options.variables})
 
     def plan(self) -> FixReport:
-        report, environment, _ = self._start
-        start = State(Edit(), report, environment)
+        start, report = self._start, self._start.report
         targets = self._targets(start)
         unfixed = tuple(f.id for f in report.findings if f.severity is not Severity.NOTE)
         plan = Plan(proven=not targets and not report.errors, remaining=unfixed)
         try:
             if targets:
-                with self._search(start, targets) as found:
-                    plan = found
-        except KeyboardInterrupt:  # before the search began, or as it tidied up
+                from symgraph.repair.planner import make_plan
+
+                plan, self._end = make_plan(start, targets, self._tools, self._request.will_apply)
+                self._unknown = self._tools.sources.unknown
+        except KeyboardInterrupt:  # before the search began
             problems = tuple(dict.fromkeys((*plan.problems, INTERRUPTED)))
             plan = replace(plan, problems=problems, interrupted=True)
         left = (f for f in report.findings if f.id in plan.remaining and f not in targets)
@@ -85,36 +100,42 @@ class Repair:
             plan = replace(plan, problems=(*plan.problems, _OTHERS_LEFT))
         return self._report(report, self._with_unsimulated(plan))
 
-    @contextmanager
-    def _search(self, start: State, targets: Sequence[Finding]) -> Iterator[Plan]:
+    def apply(self, plan: Plan, say: Callable[[str], None]) -> tuple[FixReport, str]:
+        """The environment as it is afterwards, and what went wrong."""
+        from symgraph.repair.applying.transaction import Transaction
+
+        start = self._start
+        fixed = [finding for finding in start.report.findings if finding.id in plan.resolves]
+        result = Transaction(self._end, fixed, self._tools, say).run()
+        now, saved = result.now, result.saved
+        if saved and self._end.edit.variables:  # which are still as they were in the user's shell
+            now = start.after(Edit(), self._examine(None, self._options.variables))
+        wrong = [left for finding in fixed for left in now.remains_of(finding)]
+        wrong += filter(needs_fixing, now.worse_than(start))
+        report = replace(
+            self._report(now.report, plan),
+            applied=saved is not None,
+            unexpected=tuple(finding.id for finding in now.findings_with(wrong)) if saved else (),
+            imports=tuple(result.imports),
+            saved=str(saved.folder) if saved else None,
+            _saved_bytes=saved.size if saved else 0,
+        )
+        return report, result.failure
+
+    @cached_property
+    def _tools(self) -> "Tools":
         # These are slow to import, and a working environment needs none of them.
         from symgraph.repair.indexes.catalog import open_catalog
-        from symgraph.repair.planner import make_plan
         from symgraph.repair.search import Tools
         from symgraph.repair.sources import Sources
         from symgraph.repair.trials import Prover
 
-        options, commands = self._options, self.commands
-        with open_catalog(options, MAX_FETCHED_BYTES) as catalog, open_store(options) as store:
-            sources = Sources(commands, self._start.platform, catalog, self._request.is_offline)
-            prover = Prover(self._examine, commands, sources, options.variables)
-            yield make_plan(start, targets, Tools(commands, sources, prover, store))
-
-    def variables_after(self, plan: Plan) -> dict[str, str]:
-        """For the package manager, which a variable at fault could break too."""
-        setup = self.commands.setup
-        unset = [step for step in plan.actions if step.kind is ActionKind.UNSET_VARIABLE]
-        return changed_variables(setup.variables, unset, setup.platform)
-
-    def rescan(self, plan: Plan, is_complete: bool) -> FixReport:
-        """The environment as it really is now."""
-        before = State(Edit(), *self._start[:2])
-        now = before.after(Edit(), self._examine(None, self._options.variables))
-        promised = (f for f in before.report.findings if f.id in plan.resolves)
-        wrong = [left for finding in promised for left in now.remains_of(finding)]
-        wrong += filter(needs_fixing, now.worse_than(before))
-        unexpected = tuple(finding.id for finding in now.findings_with(wrong))
-        return replace(self._report(now.report, plan), applied=is_complete, unexpected=unexpected)
+        options, commands, keep = self._options, self.commands, self._resources.enter_context
+        catalog = keep(open_catalog(options, MAX_FETCHED_BYTES))
+        is_offline = self._request.is_offline
+        sources = Sources(commands, self._platform, catalog, is_offline, options.glibc)
+        prover = Prover(self._examine, commands, sources, options.variables)
+        return Tools(commands, sources, prover, keep(open_store(options)))
 
     def _read_log(self, log: str) -> None:
         from symgraph.queries.explain.query import explain
@@ -137,15 +158,17 @@ class Repair:
         with surveyed(self._paths, options, changes) as evidence:
             report = Report(**Verdict(evidence).report_fields())
             environment, platform = evidence.environment, _platform(evidence)
-        self._loaded = []
+        self._loaded, simulations = [], [evidence]
         for steps in self._processes:
             with followed(steps, replace(options, prefix=environment.prefix), changes) as (_, seen):
                 self._loaded += Verdict(seen).findings
+                simulations.append(seen)
         # A process reaches what a scan may only note, so the worse of the two stands.
         by_id: dict[str, Finding] = {}
         for finding in sorted([*report.findings, *self._loaded], key=lambda f: f.severity.rank):
             by_id.setdefault(finding.id, finding)
-        return Examination(replace(report, findings=tuple(by_id.values())), environment, platform)
+        report = replace(report, findings=tuple(by_id.values()))
+        return Examination(report, environment, outcomes_of(simulations), platform)
 
     def _targets(self, start: State) -> list[Finding]:
         request = self._request
@@ -173,9 +196,17 @@ class Repair:
             problems=(*plan.problems, "What only the log shows cannot be simulated"),
         )
 
+    def _with_safe_advice(self, finding: Finding) -> Finding:
+        """A scan cannot know that its command would fetch a stranger's package of that name."""
+        installs = [step for step in finding.actions if step.kind is ActionKind.INSTALL]
+        if self._unknown.isdisjoint(map(canonical, names(installs))):
+            return finding
+        return replace(finding, fix=None, actions=())
+
     def _report(self, report: Report, plan: Plan) -> FixReport:
         logged = {finding.id: finding for finding in self._from_log}
         findings = [*(logged.get(f.id, f) for f in report.findings), *self._unsimulated]
+        findings = [*map(self._with_safe_advice, findings)]
         return FixReport(
             binaries=report.binaries,
             findings=tuple(sorted(findings, key=lambda finding: finding.severity.rank)),
@@ -185,6 +216,16 @@ class Repair:
             plan=plan,
             _line=self.commands.line,
         )
+
+
+def environment_named(path: str | None, options: Options) -> str:
+    """As a scan would take it, but without one: half a fix may have left it unreadable."""
+    disk = FileSystem()
+    if named := options.prefix or path:
+        real = os.path.realpath(named)
+        return project_environment(real, os.environ) or prefix_holding(real, disk) or real
+    active = current_project_environment() or activated_prefix() or prefix_on_path(disk)
+    return os.path.realpath(active or os.curdir)
 
 
 def _not_in(state: State, findings: Sequence[Finding]) -> list[Finding]:

@@ -3,17 +3,20 @@
 A release that fails exactly as the installed one does says that those between them fail so too: a
 symbol or a library is added or dropped once. So we go outwards in growing steps until the result
 changes, and bisect back to where it does. Past that point nothing is known, so the next few are
-tried one by one. A wrong guess can only miss a release: whatever is chosen has been scanned.
+tried one by one, not counting those that a requirement rules out.
+
+A wrong guess can only miss a release: whatever is chosen has been scanned.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import TypeVar
 
 from symgraph.model.plan import TrialResult
 
 _ONE_BY_ONE = 4
+_FARTHEST = 40
 
 T = TypeVar("T")
 Test = Callable[[T], TrialResult]
@@ -59,6 +62,7 @@ def _promising(releases: Sequence[T], glance: Test[T]) -> Iterator[int]:
         low = high + 1
         high = min(2 * high + 1, max(len(releases) - 1, low))
     start = bisect_left(releases, True, low, min(high, len(releases)), key=differs)
-    nearby = range(start, min(start + _ONE_BY_ONE, len(releases)))
-    places = (*nearby, *([high] if high < len(releases) else []))
+    ahead = range(start, min(start + _FARTHEST, len(releases)))
+    allowed = (place for place in ahead if glance(releases[place]) is not TrialResult.BREAKS_PIN)
+    places = chain(islice(allowed, _ONE_BY_ONE), [high] if high < len(releases) else [])
     return (place for place in places if glance(releases[place]) is TrialResult.WORKS)

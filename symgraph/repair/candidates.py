@@ -50,6 +50,6 @@ def _is_installed(package: Package, release: Release, state: State) -> bool:
         return False
     if package.manager == "conda":
         return release.build == record.build
-    tags = state.requirements.record_text(package, "WHEEL")
+    tags = state.inventory.requirements.record_text(package, "WHEEL")
     platforms = release.filename.removesuffix(".whl").rpartition("-")[2].split(".")
     return any(f"-{platform}" in tags for platform in platforms)

@@ -18,14 +18,8 @@ from symgraph.repair.host import Host
 from symgraph.repair.installers.conda import Conda
 from symgraph.repair.installers.installer import Command, Installer, NoCommandError, Setup, names
 from symgraph.repair.installers.pip import Pip, is_user_site
-from symgraph.repair.installers.projects import (
-    Pixi,
-    PoetryProject,
-    Project,
-    UvProject,
-    find_pixi,
-    find_project,
-)
+from symgraph.repair.installers.pixi import Pixi, PixiProject, find_pixi
+from symgraph.repair.installers.projects import PoetryProject, Project, UvProject, find_project
 from symgraph.repair.installers.r import R
 from symgraph.repair.shell import shell_line, variable_line
 
@@ -40,6 +34,7 @@ class Commands:
         self.setup = Setup(environment, Requirements(environment), variables)
         self.host = Host(self.setup)
         self._condas: dict[str, Conda] = {}
+        self._pixis: dict[str, PixiProject | None] = {}
 
     def complete(self, action: Action) -> Action:
         """`action` with its command, if it can have one, and its caveats."""
@@ -81,6 +76,11 @@ class Commands:
             return None
         return self._condas.setdefault(prefix, Conda(self.setup, prefix))
 
+    def pixi(self, prefix: str | None) -> PixiProject | None:
+        if prefix and prefix not in self._pixis:
+            self._pixis[prefix] = find_pixi(prefix, self.setup)
+        return self._pixis.get(prefix or "")
+
     @cached_property
     def project(self) -> Project | None:
         return find_project(self.setup)
@@ -106,8 +106,8 @@ class Commands:
         prefix = self._conda_prefix(package) if action.manager == "conda" else environment.prefix
         site = self.site_folder(package) if action.manager != "conda" else None
         is_own = site is None or is_under(site, prefix or "")
-        if is_own and prefix and (stamp := find_pixi(prefix, environment.filesystem)):
-            return Pixi(setup, stamp, action.manager == "conda")
+        if is_own and (pixi := self.pixi(prefix)):
+            return Pixi(setup, pixi, action.manager == "conda")
         if action.manager == "conda" and (conda := self.conda(prefix)):
             return conda
         if action.manager == "conda" or python is None:
@@ -130,7 +130,7 @@ class Commands:
         project = self.project if is_own else None
         if project and (site is None or canonical(action.package or "") in project.locked):
             if project.tool == "uv":
-                return UvProject(setup, project)
+                return UvProject(setup, project, pip)
             return PoetryProject(setup, project, pip)
         return pip
 

@@ -1,63 +1,89 @@
 """Makes one plan for all the findings of an environment."""
 
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
+from symgraph.environment.records import canonical
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.plan import INTERRUPTED, Plan
-from symgraph.repair.indexes.release import FetchError
+from symgraph.model.text import count
+from symgraph.repair.remembered import recall, remember
 from symgraph.repair.search import FindingSearch, Tools
+from symgraph.repair.sources import requires
 from symgraph.repair.state import State, needs_host
-from symgraph.repair.steps import actions_for, undo_for
+from symgraph.repair.steps import actions_for
+
+_MOST_BROKEN_NAMED = 5
 
 
-def make_plan(start: State, targets: Sequence[Finding], tools: Tools) -> Plan:
-    """Each finding is searched for on top of the changes for those before it."""
+def make_plan(
+    start: State, targets: Sequence[Finding], tools: Tools, may_recall: bool
+) -> tuple[Plan, State]:
+    """The plan, and the state that it leads to.
+
+    Each finding is searched for on top of the changes for those before it.
+    """
     state, ways, is_interrupted = start, list[list[Action]](), False
     traffic = tools.sources.catalog.traffic
     try:
-        for target in targets:
-            for finding in state.worth_fixing(target):
-                if _left_of([finding], state):
-                    state = FindingSearch(tools, state, finding).run() or state
-        for finding in filter(needs_host, _left_of(targets, state)):
-            ways += _without_the_host(finding, state, tools)
-        _check_the_way_back(state, tools)
+        if may_recall and (recalled := recall(start, targets, tools)):
+            state = recalled
+        else:
+            for target in targets:
+                for finding in state.worth_fixing(target):
+                    if _left_of([finding], state):
+                        state = FindingSearch(tools, state, finding).run() or state
+            for finding in filter(needs_host, _left_of(targets, state)):
+                ways += _without_the_host(finding, state, tools)
+            if state.edit.changes:
+                remember(start, state, targets, tools)
     except KeyboardInterrupt:
         is_interrupted = True
         traffic.note(INTERRUPTED)
 
-    simulated = [*state.edit.variables, *actions_for(state.edit.changes, tools.commands)]
+    changes = state.edit.changes
+    simulated = [*state.edit.variables, *actions_for(changes, tools.commands, tools.sources)]
     left = _left_of(targets, state)
-    for_host = _for_host(left, tools)
     reported = [f for f in start.report.findings if f.severity is not Severity.NOTE or f in targets]
     remaining = {f.id for f in reported if state.remains_of(f)}
-    return Plan(
-        actions=tuple(replace(step, option=0) for step in (*simulated, *for_host)),
-        proven=not for_host and bool(simulated or not left),
+    plan = Plan(
+        actions=tuple(replace(step, option=0) for step in (*simulated, *_for_host(left, tools))),
+        proven=not left,
         resolves=tuple(finding.id for finding in reported if finding.id not in remaining),
         remaining=tuple(finding.id for finding in reported if finding.id in remaining),
         alternatives=tuple(replace(step, option=n) for n, way in enumerate(ways) for step in way),
-        undo=tuple(undo_for(state.edit.changes, tools.commands)),
+        undo=(_undo(start.environment.prefix or ""),) if changes else (),
         trials=tuple(dict.fromkeys(tools.prover.trials)),
-        problems=tuple(traffic.problems),
+        problems=(*traffic.problems, *(_unmet_requirements(start, state) if changes else ())),
         interrupted=is_interrupted,
         fetched_bytes=traffic.received,
     )
+    return plan, state
 
 
-def _check_the_way_back(state: State, tools: Tools) -> None:
-    sources = tools.sources
-    for old in (old for old, _ in state.edit.changes if old and not sources.is_offline):
-        with suppress(FetchError):
-            if sources.same_release(old):
-                continue
-        sources.catalog.traffic.note(
-            f"No index has a build of {old} for this machine, so an undo may not bring it back"
-        )
+def _undo(prefix: str) -> Action:
+    command = (sys.executable, "-m", "symgraph", "fix", prefix, "--undo", "--yes")
+    return replace(action.manual("undo", prefix), command=command)
+
+
+def _unmet_requirements(start: State, end: State) -> Iterator[str]:
+    changed = {canonical(change.package.name) for change in end.edit.changes}
+    broken = sorted(
+        end.inventory.broken,
+        key=lambda pin: changed.isdisjoint(map(canonical, (pin.name, pin.requirer.name))),
+    )
+    for pin in broken[:_MOST_BROKEN_NAMED]:
+        yield f"{requires(pin)}. That does not hold now, and the plan does not change it"
+    if more := len(broken[_MOST_BROKEN_NAMED:]):
+        yield f"The same is true of {count(more, 'more requirement')}"
+    for extra, pins in start.inventory.complete_extras():
+        for pin in pins:
+            is_changed = canonical(pin.name) in changed and not end.edit.touches(pin.requirer)
+            if is_changed and not end.inventory.holds(pin):
+                yield f"If you use {extra}: it requires {pin}, which the plan would break"
 
 
 def _left_of(targets: Sequence[Finding], state: State) -> list[Finding]:
@@ -78,4 +104,5 @@ def _without_the_host(finding: Finding, state: State, tools: Tools) -> Iterator[
     search = FindingSearch(tools, state, finding)
     for way in (search.with_conda_packages, search.with_headless_build):
         if found := search.in_turn(way):
-            yield actions_for(found.edit.changes[len(state.edit.changes) :], tools.commands)
+            more = found.edit.changes[len(state.edit.changes) :]
+            yield actions_for(more, tools.commands, tools.sources)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from symgraph.binary.store import Store
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import Files
-from symgraph.environment.names import tagged_suffix
+from symgraph.environment.names import is_library_name, tagged_suffix
 from symgraph.environment.records import canonical
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind, InstallMode
@@ -19,6 +19,7 @@ from symgraph.model.package import Package
 from symgraph.repair.state import State, needs_host, packages_in
 
 _MOST_LINKED = 3
+_FRAMEWORK_BYTES, _FRAMEWORK_RATIO = 100e6, 5
 
 Way = Sequence[Action]
 """Actions that are done together."""
@@ -56,6 +57,21 @@ def packages_to_search(target: Finding, state: State, store: Store) -> list[Pack
         is_provider_unknown = target.symbols and named == [target.package]
         found += [*(_linked_packages(target, state, store) if is_provider_unknown else ()), *named]
     return [package for package in dict.fromkeys(found) if package.manager != "R"]
+
+
+def frameworks(packages: Sequence[Package], environment: Environment) -> list[Package]:
+    """Those that are far larger than another. They are slow to try, and chosen with care."""
+    installed = environment.ownership.installed
+
+    def size(package: Package) -> int:
+        files = (path for path in installed[package].files if is_library_name(path))
+        return sum(
+            environment.filesystem.size(p) for p in files if environment.filesystem.is_file(p)
+        )
+
+    sizes = {package: size(package) for package in packages if package in installed}
+    least = max(_FRAMEWORK_BYTES, _FRAMEWORK_RATIO * min(sizes.values(), default=0))
+    return [package for package, bytes_ in sizes.items() if bytes_ > least]
 
 
 def mixes_releases(finding: Finding, environment: Environment) -> bool:
@@ -112,7 +128,7 @@ def _linked_packages(target: Finding, state: State, store: Store) -> list[Packag
                 sizes[owner] += len(binary.exports)
 
     def is_bounded(package: Package) -> bool:
-        pins = state.requirements.between(target.package, package)
+        pins = state.inventory.requirements.between(target.package, package)
         return not all(pin.allows("99999") for pin in pins)
 
     return sorted((package for package, _ in sizes.most_common()), key=is_bounded)[:_MOST_LINKED]

@@ -3,9 +3,13 @@
 In order: what needs no search; another release of one package; another release with whatever the
 solver must change beside it; a variable that works around the cause. The first edit that a scan
 proves is taken. If an edit only uncovers another problem, that is searched for in its turn.
+
+As an expert would, it tries a small package before a framework. And before it brings an old library
+back, it tries a newer release of the package that needs that.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import TypeVar
@@ -23,10 +27,10 @@ from symgraph.repair.bisection import best_working
 from symgraph.repair.budget import OutOfBudgetError
 from symgraph.repair.candidates import Candidates, nearest_first, other_releases
 from symgraph.repair.commands import Commands
-from symgraph.repair.indexes.release import FetchError, Release
+from symgraph.repair.indexes.release import FetchError, Release, is_allowed
 from symgraph.repair.preview import Preview
-from symgraph.repair.solving import Solver, is_allowed
-from symgraph.repair.sources import Sources
+from symgraph.repair.solving import Solver
+from symgraph.repair.sources import Sources, requires
 from symgraph.repair.state import Change, Edit, State, left_to_fix, packages_in
 from symgraph.repair.steps import step_for
 from symgraph.repair.trials import Prover
@@ -38,6 +42,7 @@ MAX_DEPTH = 3
 MAX_CHANGES = 30
 _MOST_PACKAGES = 4
 _MOST_LEADS = 2
+_MOST_CHANGES_FORWARD = 10
 _OFFLINE = "With --offline, no other release was tried"
 _BARRIERS = (CaveatKind.BAD_NAME, CaveatKind.LOCKED, CaveatKind.SYSTEM_PYTHON)
 
@@ -69,6 +74,8 @@ class FindingSearch:
     def run(self) -> State | None:
         ways = (self._directly, self._alone, self._in_two_steps, self._together, self._indirectly)
         found, sources = _first(map(self.in_turn, ways)), self._tools.sources
+        if found and self._brings_back_a_library(found):
+            found = self.in_turn(self._forward) or found
         if not found and self._without_others and self._depth == 1:
             none = f"No other release of {listed(self._without_others)} was found for this machine"
             sources.catalog.traffic.note(_OFFLINE if sources.is_offline else none)
@@ -107,6 +114,26 @@ class FindingSearch:
 
     def _alone(self) -> State | None:
         return _first(self._guarded(partial(self._other_release, p, 1)) for p in self._changeable)
+
+    def _brings_back_a_library(self, found: State) -> bool:
+        target, changes = self._target, self._changes_in(found)
+        others = (change for change in changes if change.old != target.package)
+        return target.rule == "missing-library" and any(map(self._goes_back, others))
+
+    def _forward(self) -> State | None:
+        """A library that has been dropped, as OpenSSL 1.0 has, gets no more security fixes."""
+        package = self._target.package
+        if package is None or package not in self._changeable or package in self._frameworks:
+            return None
+        alone = self._other_release(package, 1, only_forward=True)
+        return alone or self._other_release(package, _MOST_CHANGES_FORWARD, only_forward=True)
+
+    def _goes_back(self, change: Change) -> bool:
+        old, new = change
+        key = self._tools.sources.index(change.package).version_key
+        with suppress(ValueError):
+            return bool(old and new and key(new.package.version) < key(old.version))
+        return False
 
     def _in_two_steps(self) -> State | None:
         """The first lead and one more release. The solver takes far longer, and changes no less."""
@@ -181,7 +208,9 @@ class FindingSearch:
             self._tried[edit] = self._tools.prover.attempt(self._target, self._state, edit, label)
         return self._tried[edit]
 
-    def _other_release(self, package: Package, most_changes: int) -> State | None:
+    def _other_release(
+        self, package: Package, most_changes: int, only_forward: bool = False
+    ) -> State | None:
         def guarded(test: Callable[[Release], TrialResult]) -> Callable[[Release], TrialResult]:
             @cache
             def run(release: Release) -> TrialResult:
@@ -195,7 +224,11 @@ class FindingSearch:
 
         @cache
         def prepare(release: Release) -> Edit | TrialResult:
-            return self._edit_for(package, release, most_changes)
+            edit = self._edit_for(package, release, most_changes)
+            is_back = (
+                only_forward and isinstance(edit, Edit) and any(map(self._goes_back, edit.changes))
+            )
+            return TrialResult.NO_SOLUTION if is_back else edit
 
         @guarded
         def attempt(release: Release) -> TrialResult:
@@ -212,7 +245,9 @@ class FindingSearch:
         builds = (release for release in same if attempt(release) is TrialResult.WORKS)
         tried_before = len(self._tried)
         try:
-            best = next(builds, None) or best_working(newer, older, attempt, glance)
+            best = next(builds, None) or best_working(
+                newer, () if only_forward else older, attempt, glance
+            )
         except OutOfBudgetError as limit:  # perhaps while it looked for a newer one that works too
             results = [*self._tried.values()][tried_before:]
             proven = [state for result, state in results if result is TrialResult.WORKS]
@@ -237,7 +272,7 @@ class FindingSearch:
         if not is_possible or not 0 < len(changes) <= most_changes:
             return rule_out(TrialResult.NO_SOLUTION)
         if pin := self._solver.broken_by(changes):
-            return rule_out(TrialResult.BREAKS_PIN, f"{pin.requirer} requires {pin}")
+            return rule_out(TrialResult.BREAKS_PIN, requires(pin))
         changes = [*changes, *self._restoring(changes)]
         edit = Edit(tuple(changes))
         if len(changes) == 1 and edit not in self._tried and edit not in self._promising:
@@ -305,7 +340,12 @@ class FindingSearch:
 
     @cached_property
     def _changeable(self) -> list[Package]:
-        return [*filter(self._may_change, self._packages)][:_MOST_PACKAGES]
+        likeliest = [*filter(self._may_change, self._packages)][:_MOST_PACKAGES]
+        return sorted(likeliest, key=self._frameworks.__contains__)
+
+    @cached_property
+    def _frameworks(self) -> list[Package]:
+        return proposals.frameworks(self._packages, self._state.environment)
 
     @cached_property
     def _preview(self) -> Preview:

@@ -8,12 +8,9 @@ finding, is left out: the user may have their reasons, and mending it is not the
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
-
-import resolvelib
-from packaging.version import Version
 
 from symgraph.environment.archives.platforms import Platform, System
 from symgraph.environment.records import canonical
@@ -21,11 +18,12 @@ from symgraph.environment.requirements import Pin
 from symgraph.model.package import Package
 from symgraph.model.text import dotted
 from symgraph.repair.indexes.release import Release
+from symgraph.repair.inventory import Identity, identity
 from symgraph.repair.sources import Sources
-from symgraph.repair.state import Change, State, identity
+from symgraph.repair.state import Change, State
+from symgraph.repair.wheel_solver import solve_wheels
 
 _SOLVER_SECONDS = 60
-_SPARE_ROUNDS = 200
 
 
 class Solver:
@@ -33,12 +31,13 @@ class Solver:
         """`concerned` are the packages of the finding."""
         self.state = state
         self.sources = sources
+        self.inventory = state.inventory
         self._ownership = state.environment.ownership
         self._concerned = {canonical(package.name) for package in concerned}
 
     def pins_on(self, package: Package) -> list[Pin]:
         """Those that another release of it must keep."""
-        on_it = filter(self.counts, self.state.requirements.on(package))
+        on_it = filter(self.counts, self.inventory.pins_on(package))
         return [*self.fixed_pins_on(package), *on_it]
 
     def fixed_pins_on(self, package: Package) -> list[Pin]:
@@ -50,8 +49,6 @@ class Solver:
 
     def counts(self, pin: Pin) -> bool:
         """For a pin of an installed package."""
-        if self.state.is_bundled(pin.requirer):
-            return False
         if canonical(pin.name) in self._concerned and pin.requirer.manager == "conda":
             return True
         is_concerned = {canonical(pin.name), canonical(pin.requirer.name)} <= self._concerned
@@ -61,7 +58,7 @@ class Solver:
         """Whether a release of `package` is for this Python and this machine, as all wheels are."""
         if package.manager != "conda":
             return True
-        python = self.installed(Package("python", "", "conda"))
+        python = self.inventory.installed(Package("python", "", "conda"))
         for pin in self.sources.channels(package).pins(release):
             if pin.name.startswith("__") and not self._holds(pin, {}):
                 return False
@@ -81,18 +78,42 @@ class Solver:
                 is_fixed = pin.requirer == package or identity(pin.requirer) not in new
                 if is_fixed and not pin.allows(release.package.version, release.build):
                     return pin
-            excused = {p.name for p in self.state.requirements.of(old) if not self.counts(p)}
-            for pin in self.sources.index(package).pins(release):
+            excused = {p.name for p in self.inventory.pins_of(old) if not self.counts(p)}
+            for pin in self._needs_of(release, self.extras_of(package), new):
                 if pin.name not in excused and not self._holds(pin, new):
                     return pin
         return None
+
+    def extras_of(self, package: Package) -> set[str]:
+        """Those that other packages or the user's project ask of it."""
+        own = (extra for pin in self.fixed_pins_on(package) for extra in pin.extras)
+        return {*self.inventory.extras.get(package, ()), *own}
+
+    def _needs_of(
+        self, release: Release, extras: Iterable[str], new: Mapping[Identity, Release]
+    ) -> Iterator[Pin]:
+        """What it requires, and what the extras that it asks of others require."""
+        index = self.sources.index(release.package)
+        pins = [pin for extra in ("", *extras) for pin in index.pins(release, extra)]
+        seen = set[Pin]()
+        while pins:
+            if (pin := pins.pop(0)) in seen:
+                continue
+            seen.add(pin)
+            yield pin
+            provider, other = self.inventory.provider(pin), new.get((canonical(pin.name), False))
+            for extra in sorted(pin.extras):
+                if other:
+                    pins += index.pins(other, extra)
+                elif provider and extra not in self.inventory.extras.get(provider, ()):
+                    pins += self.inventory.requirements.of(provider, extra)
 
     def solve(self, package: Package, release: Release) -> list[Change] | None:
         """The changes that it takes to have this version in place of `package`."""
         if package.manager == "conda":
             exact = f"{package.name} =={release.package.version}"
             return self._as_changes(self._solve_conda(package, [exact]), package)
-        return self._as_changes(self._solve_pip(package, release), package)
+        return self._as_changes(solve_wheels(self, package, release), package)
 
     def add_from_conda(self, names: Sequence[str]) -> list[Change] | None:
         """The changes that it takes to add these packages, in any version."""
@@ -102,38 +123,42 @@ class Solver:
     def _as_changes(self, chosen: list[Release] | None, package: Package) -> list[Change] | None:
         if chosen is None:
             return None
-        changes = [Change(self.installed(each.package), each) for each in chosen]
+        changes = [Change(self.inventory.installed(each.package), each) for each in chosen]
         changes.sort(key=lambda change: identity(change.package) != identity(package))
         return None if any(self.state.edit.touches(c.package) for c in changes) else changes
 
-    def installed(self, package: Package) -> Package | None:
-        """The installed release of the same package."""
-        return self._by_identity.get(identity(package))
-
-    def provider(self, pin: Pin) -> Package | None:
-        """conda looks for its own package first, and pip for whichever came last."""
-        own = self._by_identity.get((canonical(pin.name), True))
-        return own if pin.requirer.manager == "conda" else self.state.importable(pin.name)
-
-    def _holds(self, pin: Pin, new: Mapping[tuple[str, bool], Release]) -> bool:
+    def _holds(self, pin: Pin, new: Mapping[Identity, Release]) -> bool:
         if pin.name.startswith("__"):
             found = self._virtual.get(pin.name)
             return pin.allows(*found) if found else pin.is_constraint
-        provider = self.provider(pin)
+        provider = self.inventory.provider(pin)
         key = identity(provider or Package(pin.name, "", pin.requirer.manager))
         if release := new.get(key):
             return pin.allows(release.package.version, release.build)
-        return self.state.requirements.is_met(pin, provider) if provider else pin.is_constraint
-
-    @cached_property
-    def _by_identity(self) -> dict[tuple[str, bool], Package]:
-        return {identity(package): package for package in self.state.packages}
+        return self.inventory.holds(pin)
 
     @cached_property
     def _virtual(self) -> dict[str, tuple[str, str]]:
-        return _virtual_packages(self.sources.platform)
+        assumed = self.sources.assumed_of_host(Package("", "", "conda"))
+        return _virtual_packages(self.sources.platform, assumed)
 
     def _solve_conda(self, package: Package, specs: Sequence[str]) -> list[Release] | None:
+        """Each package stays with its channel. The solver cannot be told so, so it is checked."""
+        index = self.sources.channels(package)
+        own = self.sources.channel_of(package)
+        for channels in dict.fromkeys([own or index.urls, index.urls]):
+            chosen = self._solve_with(channels, package, specs)
+            if chosen is not None and all(map(self._is_from_its_source, chosen)):
+                return chosen
+        return None
+
+    def _is_from_its_source(self, release: Release) -> bool:
+        old = self.inventory.installed(release.package)
+        return release in self.sources.releases(old or Package(release.package.name, "", "conda"))
+
+    def _solve_with(
+        self, channels: Sequence[str], package: Package, specs: Sequence[str]
+    ) -> list[Release] | None:
         import rattler
         from rattler import exceptions
 
@@ -148,7 +173,7 @@ class Solver:
                     continue
                 builds[other.name] = (other.version, record.build or "")
                 locked += [self._as_record(other, record.build or "")] if other != package else []
-        python = self.installed(Package("python", "", "conda"))
+        python = self.inventory.installed(Package("python", "", "conda"))
         limits = [*self.sources.user_pins(package), *(self.fixed_pins_on(python) if python else ())]
         wanted = [*specs, *(builds.keys() - {package.name})]
         virtual = [
@@ -158,7 +183,7 @@ class Solver:
         try:
             solving = rattler.solve_with_sparse_repodata(
                 [rattler.MatchSpec(spec) for spec in sorted(wanted)],
-                index.repodata,
+                [each for url in channels for each in index.repodata(url)],
                 locked_packages=locked,
                 virtual_packages=virtual,
                 constraints=[rattler.MatchSpec(str(pin)) for pin in limits],
@@ -177,7 +202,7 @@ class Solver:
     def _as_record(self, package: Package, build: str) -> Any:
         import rattler
 
-        pins = [*filter(self.counts, self.state.requirements.of(package))]
+        pins = [*filter(self.counts, self.inventory.pins_of(package))]
         record = rattler.PackageRecord(
             rattler.PackageName.unchecked(package.name),
             package.version,
@@ -192,83 +217,6 @@ class Solver:
             record, name, f"file:///installed/{name}", "file:///installed"
         )
 
-    def _solve_pip(self, package: Package, release: Release) -> list[Release] | None:
-        others = [p for p in self.state.packages if p.manager != "conda" and p != package]
-        roots = [Pin(package, package.name, f"=={release.package.version}")]
-        roots += [Pin(other, other.name, "") for other in others]
-        provider = _WheelProvider(self, package)
-        try:
-            resolver = resolvelib.Resolver(provider, resolvelib.BaseReporter())
-            result = resolver.resolve(roots, 2 * len(roots) + _SPARE_ROUNDS)
-        except resolvelib.ResolutionError:
-            return None
-        return [chosen for chosen in result.mapping.values() if isinstance(chosen, Release)]
-
-
-Choice = Package | Release
-
-
-class _WheelProvider(resolvelib.AbstractProvider[Pin, Choice, str]):
-    """Tells resolvelib what there is to choose from."""
-
-    def __init__(self, solver: Solver, package: Package) -> None:
-        self._solver = solver
-        self._package = package
-
-    def identify(self, requirement_or_candidate: Pin | Choice) -> str:
-        named = requirement_or_candidate
-        return canonical(named.package.name if isinstance(named, Release) else named.name)
-
-    def get_preference(self, identifier: str, *_: object, **__: object) -> Any:
-        return identifier != canonical(self._package.name), identifier
-
-    def find_matches(
-        self,
-        identifier: str,
-        requirements: Mapping[str, Iterator[Pin]],
-        incompatibilities: Mapping[str, Iterator[Choice]],
-    ) -> Any:
-        pins, refused = list(requirements[identifier]), set(incompatibilities[identifier])
-        return partial(self._choices, pins, refused)  # a function, so it is asked only at need
-
-    def is_satisfied_by(self, requirement: Pin, candidate: Choice) -> bool:
-        package = candidate.package if isinstance(candidate, Release) else candidate
-        return requirement.allows(package.version)
-
-    def get_dependencies(self, candidate: Choice) -> Iterable[Pin]:
-        solver = self._solver
-        if isinstance(candidate, Release):
-            return solver.sources.wheels(self._package).pins(candidate)
-        pins = solver.state.requirements.of(candidate) if candidate.manager != "conda" else ()
-        return [*filter(solver.counts, pins)]
-
-    def _choices(self, pins: list[Pin], refused: set[Choice]) -> Iterator[Choice]:
-        solver = self._solver
-        installed = solver.state.importable(pins[0].name)
-        if (
-            installed
-            and installed not in refused
-            and all(p.allows(installed.version) for p in pins)
-        ):
-            yield installed
-        if installed and installed.manager == "conda":
-            return  # pip must not replace it
-        package = installed or Package(pins[0].name, "", self._package.manager)
-        pins = [*pins, *solver.fixed_pins_on(package)]
-        for release in solver.sources.releases(package):
-            is_new = release not in refused and release.package.version != package.version
-            if is_new and is_allowed(release, pins):
-                yield release
-
-
-def is_allowed(release: Release, pins: Sequence[Pin]) -> bool:
-    """As with pip, a pre-release is allowed only if a pin names it."""
-    version = release.package.version
-    is_early = release.package.manager != "conda" and Version(version).is_prerelease
-    if is_early and not any(version in pin.specifier for pin in pins):
-        return False
-    return all(pin.allows(version, release.build) for pin in pins)
-
 
 def _series(python: Package) -> str:
     return ".".join(python.version.split(".")[:2])
@@ -278,8 +226,8 @@ def _is_on(pin: Pin, package: Package) -> bool:
     return canonical(pin.name) == canonical(package.name)
 
 
-def _virtual_packages(platform: Platform) -> dict[str, tuple[str, str]]:
-    """The version and build of what conda sees of the host."""
+def _virtual_packages(platform: Platform, assumed: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+    """The version and build of what conda sees of the host, or is told to assume."""
     import rattler
 
     of_machine = ("__cuda", "__archspec", "__linux")
@@ -294,4 +242,9 @@ def _virtual_packages(platform: Platform) -> dict[str, tuple[str, str]]:
         found[own[platform.system]] = (dotted(platform.version or (99,)), "0")
     if platform.system is not System.WINDOWS:
         found["__unix"] = ("0", "0")
+    # A plan must suit the C library that is simulated, whatever the solver is told.
+    for name, value in (each for each in assumed.items() if each[0] not in own.values()):
+        found[name] = ("1", value) if name == "__archspec" else (value, "0")
+        if not value:
+            del found[name]
     return found

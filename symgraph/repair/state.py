@@ -1,6 +1,5 @@
 """An environment as it would be after some changes, and how two such states compare."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,16 +7,15 @@ from typing import NamedTuple
 
 from symgraph.environment.archives.platforms import Platform
 from symgraph.environment.environment import Environment
-from symgraph.environment.filesystem import is_under
 from symgraph.environment.overlay import Changes
-from symgraph.environment.records import canonical
-from symgraph.environment.requirements import Requirements
 from symgraph.model.action import Action
 from symgraph.model.finding import Finding, Severity, singles
 from symgraph.model.package import Package
 from symgraph.model.plan import TrialResult, needs_fixing
 from symgraph.model.report import Report
 from symgraph.repair.indexes.release import Release
+from symgraph.repair.inventory import Inventory, identity
+from symgraph.repair.outcomes import Outcomes
 
 
 class Change(NamedTuple):
@@ -52,6 +50,7 @@ class Examination(NamedTuple):
 
     report: Report
     environment: Environment
+    outcomes: Outcomes
     platform: Platform
 
 
@@ -65,50 +64,21 @@ class State:
     """All that was changed since the start."""
     report: Report
     environment: Environment = field(repr=False)
+    outcomes: Outcomes = field(default_factory=Outcomes, repr=False)
     origin: "State | None" = field(default=None, repr=False)
     """The environment as it was at the start, unless this is it."""
 
     def after(self, edit: Edit, scan: Examination) -> "State":
-        return State(self.edit + edit, scan.report, scan.environment, self.origin or self)
+        origin = self.origin or self
+        return State(self.edit + edit, scan.report, scan.environment, scan.outcomes, origin)
 
     @cached_property
-    def requirements(self) -> Requirements:
-        return Requirements(self.environment)
+    def inventory(self) -> Inventory:
+        return Inventory(self.environment)
 
     @property
     def packages(self) -> list[Package]:
-        """Those that an installer knows of."""
-        return [p for p in self.environment.ownership.installed if not self.is_bundled(p)]
-
-    def is_bundled(self, package: Package) -> bool:
-        """Whether it is another package's private copy, as those in setuptools' `_vendor` are."""
-        folder = os.path.dirname(self.requirements.record_path(package) or "")
-        return folder not in self._sites and any(is_under(folder, site) for site in self._sites)
-
-    def importable(self, name: str) -> Package | None:
-        """The package that meets a wheel's requirement of this name."""
-        ownership = self.environment.ownership
-        if (last := ownership.named(name)) is None or self._is_seen(last):
-            return last
-        for package, record in ownership.installed.items():
-            names = map(canonical, (package.name, *record.aliases))
-            if canonical(name) in names and self._is_seen(package):
-                return package
-        return None
-
-    def _is_seen(self, package: Package) -> bool:
-        """A venv does not see the packages of the conda prefix that its Python comes from."""
-        record = self.environment.ownership.installed[package]
-        if package.manager != "conda" or is_under(
-            record.record or "", self.environment.prefix or ""
-        ):
-            return not self.is_bundled(package)
-        return any(is_under(path, site) for site in self._sites for path in record.files)
-
-    @cached_property
-    def _sites(self) -> list[str]:
-        python, filesystem = self.environment.python, self.environment.filesystem
-        return [*filter(None, map(filesystem.real, python.site_folders))] if python else []
+        return self.inventory.packages
 
     @cached_property
     def symptoms(self) -> list[Finding]:
@@ -211,11 +181,6 @@ def packages_in(finding: Finding) -> list[Package]:
     lead = singles(finding)[0]
     named = [finding.cause.package if finding.cause else None, *(r.package for r in lead.related)]
     return list(dict.fromkeys(filter(None, [*named, lead.package])))
-
-
-def identity(package: Package) -> tuple[str, bool]:
-    """The same for all releases of a package."""
-    return canonical(package.name), package.manager == "conda"
 
 
 def _marks(symptom: Finding) -> tuple[object, ...]:

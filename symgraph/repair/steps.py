@@ -1,33 +1,81 @@
-"""From proven changes to the actions that make them, and those that undo them."""
+"""From proven changes to the actions that make them."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from symgraph.environment.records import canonical
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind
 from symgraph.model.groups import grouped
+from symgraph.model.package import Package
 from symgraph.repair.commands import Commands
+from symgraph.repair.indexes.release import Release
+from symgraph.repair.installers.manifests import section_of
+from symgraph.repair.installers.pip import Pip
+from symgraph.repair.sources import Sources
 from symgraph.repair.state import Change
 
 
-def actions_for(changes: Iterable[Change], commands: Commands) -> list[Action]:
-    return _completed([step_for(change, commands) for change in changes], commands)
+@dataclass(frozen=True)
+class Batch:
+    """The changes that one command makes."""
+
+    changes: Sequence[Change]
+    actions: Sequence[Action]
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        return self.actions[0].command or ()
+
+    @property
+    def package(self) -> Package:
+        return self.changes[0].package
+
+    @property
+    def releases(self) -> list[Release]:
+        return [new for _, new in self.changes if new]
 
 
-def undo_for(changes: Iterable[Change], commands: Commands) -> list[Action]:
-    """A reinstall leaves the same release, so there is nothing to undo."""
-    installed, steps = commands.setup.environment.ownership.installed, []
-    for change in changes:
-        step, old = step_for(change, commands), change.old
-        if old is None:
-            steps.append(replace(step, kind=ActionKind.REMOVE))
-        elif step.mode is None:
-            back = replace(step, kind=ActionKind.INSTALL, version=old.version)
-            back = replace(back, build=installed[old].build)
-            # Only a reinstall fetches a package from the path or URL that it came from.
-            steps.append(back if commands.complete(back).command else action.reinstall(old))
-    return [replace(step, caveats=()) for step in _completed(steps, commands)]
+def actions_for(changes: Iterable[Change], commands: Commands, sources: Sources) -> list[Action]:
+    return [step for batch in batches_of(changes, commands, sources) for step in batch.actions]
+
+
+def batches_of(changes: Iterable[Change], commands: Commands, sources: Sources) -> list[Batch]:
+    """Removals come first, as they take shared files away. Then conda's packages, then pip's."""
+    setup, project = commands.setup, commands.project
+    pixi = commands.pixi(setup.environment.prefix)
+    listed = pixi.manifest.sections if pixi else project.sections if project else ()
+    steps = {c: replace(step_for(c, commands), _origin=sources.origin_of(c)) for c in changes}
+    sections = {change: section_of(change.old, listed, setup.requirements) for change in steps}
+    first = next(filter(None, sections.values()), None)
+
+    def batch(change: Change) -> object:
+        step, folder, section = (
+            steps[change],
+            commands.site_folder(change.old),
+            sections[change] or first,
+        )
+        place = folder if folder and not setup.environment.contains(folder) else None
+        is_stray = bool(project and change.old and canonical(change.old.name) not in project.locked)
+        label = (step.version or "").partition("+")[2]
+        return (
+            step.kind,
+            step.mode,
+            step.manager,
+            place,
+            label,
+            is_stray,
+            section and section.options,
+        )
+
+    ordered = sorted(steps, key=lambda change: (bool(change.new), steps[change].manager != "conda"))
+    return [
+        _with_options(
+            Batch(same, commands.complete_together([steps[c] for c in same])), commands, sources
+        )
+        for same in grouped(ordered, batch)
+    ]
 
 
 def step_for(change: Change, commands: Commands) -> Action:
@@ -51,14 +99,12 @@ def step_for(change: Change, commands: Commands) -> Action:
     )
 
 
-def _completed(steps: Sequence[Action], commands: Commands) -> list[Action]:
-    """Removals come first, as they take shared files away. Then conda's packages, then pip's."""
-
-    def batch(step: Action) -> object:
-        folder = commands.site_folder(commands.setup.installed(step))
-        is_elsewhere = folder and not commands.setup.environment.contains(folder)
-        label = (step.version or "").partition("+")[2]
-        return step.kind, step.mode, step.manager, folder if is_elsewhere else None, label
-
-    ordered = sorted(steps, key=lambda s: (s.kind is not ActionKind.REMOVE, s.manager != "conda"))
-    return [done for same in grouped(ordered, batch) for done in commands.complete_together(same)]
+def _with_options(batch: Batch, commands: Commands, sources: Sources) -> Batch:
+    """A setting such as pip's `user = true` would send the packages to another place."""
+    if not (
+        batch.command and batch.releases and isinstance(commands.installer(batch.actions[0]), Pip)
+    ):
+        return batch
+    command, end = list(batch.command), batch.command.index("install") + 1
+    command[end:end] = sources.wheels(batch.package).settings.options
+    return replace(batch, actions=[replace(step, command=tuple(command)) for step in batch.actions])

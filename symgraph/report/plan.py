@@ -1,5 +1,6 @@
 """The plan of `fix`, for a person to read."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -15,12 +16,13 @@ from symgraph.report import terminal
 from symgraph.report.terminal import finding_lines, paragraphs, plain, wrapped
 from symgraph.report.wording.actions import caveat_in_words, in_words
 
+_MOST_FAILING = 5
 _FAILURES = (TrialResult.SAME_PROBLEM, TrialResult.OTHER_PROBLEM)
 _RESULTS = {
     TrialResult.WORKS: "no problem",
     TrialResult.SAME_PROBLEM: "the same problem",
     TrialResult.OTHER_PROBLEM: "another problem",
-    TrialResult.BREAKS_PIN: "a requirement is in the way",
+    TrialResult.BREAKS_PIN: "it would break a requirement",
     TrialResult.NO_SOLUTION: "no set of other packages goes with it",
     TrialResult.UNAVAILABLE: "could not be fetched",
 }
@@ -30,7 +32,7 @@ _RESULTS = {
 def render(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
     if report.applied is not None:
         yield from paragraphs(
-            _outcome(report), terminal.render.dispatch(Report)(report, width, verbose)
+            _outcome(report, width), terminal.render.dispatch(Report)(report, width, verbose)
         )
         return
     plan = report.plan
@@ -43,13 +45,6 @@ def render(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
         (line for text in plan.problems for line in wrapped(f"{text}.", width, "note: ", "yellow")),
         _closing(report, width, verbose),
     )
-
-
-def undo_lines(report: FixReport, path: str | None) -> Iterator[Text]:
-    if path is None:
-        yield Text("The same releases are installed again, so there is nothing to undo.")
-    else:
-        yield from _block(f"To undo it, run {path}, which has", report.plan.undo, report)
 
 
 def _finding(finding: Finding, report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
@@ -133,7 +128,7 @@ def _closing(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
     if plan.actions or plan.trials or plan.problems or report.errors:
         left = [finding for finding in report.findings if finding.id in plan.remaining]
         if not plan.actions:
-            advice = " The advice above is untested." if left else ""
+            advice = " The advice above is untested." if any(each.fix for each in left) else ""
             yield Text(f"No fix was proven, and nothing was changed.{advice}")
         elif left and plan.resolves:
             yield Text(f"The simulation leaves {_counted(left)}.")
@@ -143,17 +138,31 @@ def _closing(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
     yield from wrapped(report._last, width)
 
 
-def _outcome(report: FixReport) -> Iterator[Text]:
-    """What the scan after the plan shows, against what was promised."""
-    plan = report.plan
-    unexpected = [finding for finding in report.findings if finding.id in report.unexpected]
-    by_hand = [step for step in plan.actions if not step.command]
+def _outcome(report: FixReport, width: int) -> Iterator[Text]:
+    """Only what was really seen: the imports, and a new scan."""
     if not report.applied:
-        yield Text("A command failed. This is the environment as it is now.", "bold red")
-    elif not unexpected:
-        yield Text("The plan was carried out, and a new scan confirms it.", "bold green")
-    elif not by_hand:
-        yield Text(f"A new scan still shows {_counted(unexpected)}, against the plan.", "bold red")
+        yield Text("The plan was not kept. The environment is as it was.", "bold red")
+        return
+    mended = [str(each) for each in report.imports if each.before and not each.after]
+    failing = [each for each in report.imports if each.after]
+    seen = f"{listed(mended)} now work{'s' * (len(mended) == 1)}" if mended else ""
+    seen = seen or "A new scan no longer shows what it was meant to fix"
+    yield from wrapped(f"The plan was applied. {seen}.", width, "", "bold green")
+    if not report.imports:
+        yield Text("There was nothing to import, so it was not tested for real.")
+    elif not mended and not failing:
+        yield Text(f"{count(len(report.imports), 'real import')} worked both before and after it.")
+    for each in failing[:_MOST_FAILING]:
+        yield from wrapped(
+            f"{each} failed before, and still does: {each.after}", width, "note: ", "yellow"
+        )
+    if more := len(failing[_MOST_FAILING:]):
+        yield Text(f"The same is true of {count(more, 'more import')}.")
+    command = shlex.join(["symgraph", "fix", report.prefix or "", "--undo"])
+    size = f"{max(1, round(report._saved_bytes / 1e6)):,} MB"
+    yield plain(f"To take it back, run `{command}`.")
+    yield plain(f"The old files ({size}) are kept in {report.saved}.", "dim")
+    by_hand = [step for step in report.plan.actions if not step.command]
     yield from _block("Left for you to do", [*by_hand, *_host(report)], report)
 
 

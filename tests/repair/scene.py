@@ -1,5 +1,6 @@
 """A virtual environment, and releases for it on the index that `served.py` serves."""
 
+import hashlib
 import io
 import json
 import random
@@ -27,6 +28,17 @@ def run(*arguments):
 
 def report(*arguments):
     return json.loads(run(*arguments, "--format=json").stdout)
+
+
+def contents(top):
+    """Everything under it: each path's mode, and its bytes or where it links to."""
+
+    def content(path):
+        if path.is_symlink():
+            return path.readlink()
+        return path.is_file() and hashlib.sha256(path.read_bytes()).digest()
+
+    return {path: (path.lstat().st_mode, content(path)) for path in top.rglob("*")}
 
 
 class Scene:
@@ -74,4 +86,4 @@ class Scene:
         return subprocess.run(command, capture_output=True).returncode == 0
 
     def contents(self):
-        return {path: path.read_bytes() for path in self.site.rglob("*") if path.is_file()}
+        return contents(self.root)

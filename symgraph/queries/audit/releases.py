@@ -22,8 +22,8 @@ from symgraph.model.groups import grouped
 from symgraph.model.text import dotted, printable
 from symgraph.repair.indexes.catalog import Catalog
 from symgraph.repair.indexes.condarc import channel_settings
+from symgraph.repair.indexes.pip_settings import pip_settings
 from symgraph.repair.indexes.release import Index, Release
-from symgraph.repair.indexes.settings import wheel_settings
 
 MAX_RELEASES = 60
 
@@ -116,7 +116,7 @@ class Releases:
         # What an archive's tag promises of the system does not limit its companions.
         platform = replace(self.platforms[0], version=None)
         if channel not in self._indexes and self._archive.is_wheel:
-            settings = wheel_settings("pip", os.environ)
+            settings = pip_settings(os.environ)
             self._indexes[channel] = self._catalog.wheels(
                 settings, platform, self._python, self._markers
             )

@@ -32,16 +32,16 @@ class Catalog:
     def wheels(
         self, settings: WheelSettings, platform: Platform, abi: Abi, markers: Markers
     ) -> WheelIndex:
-        urls = [*settings.indexes, *settings.own_indexes.values(), *settings.find_links]
+        urls = [source.url for source in (*settings.sources, *settings.explicit)]
         client = self._client(settings.connection, urls)
         return WheelIndex(settings, client, self.shelf, supported_tags(platform, abi), markers)
 
     def channels(self, settings: ChannelSettings, platform: Platform) -> "ChannelIndex":
         from symgraph.repair.indexes.channels import ChannelIndex, subdir_of  # slow to import
 
-        urls = list(dict.fromkeys(url for c in settings.channels for url in settings.urls(c)))
+        urls = tuple(dict.fromkeys(url for c in settings.channels for url in settings.urls(c)))
         client = self._client(settings.connection, urls)
-        return ChannelIndex(urls, client, self.shelf, subdir_of(platform))
+        return ChannelIndex(urls, client, self.shelf, subdir_of(platform), settings.newest)
 
     def _client(self, connection: Connection, urls: Sequence[str]) -> Client:
         client = Client(connection, urls, self.traffic)

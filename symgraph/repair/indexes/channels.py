@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from datetime import datetime
 from pathlib import Path
 from tarfile import TarError
 
@@ -34,30 +34,44 @@ _SYSTEMS = {System.MACOS: "osx", System.WINDOWS: "win"}
 
 
 class ChannelIndex:
-    def __init__(self, urls: Sequence[str], client: Client, shelf: Shelf, subdir: str) -> None:
-        """`urls` are the channels, in order of priority."""
+    def __init__(
+        self,
+        urls: tuple[str, ...],
+        client: Client,
+        shelf: Shelf,
+        subdir: str,
+        newest: datetime | None,
+    ) -> None:
+        """`urls` are the channels, in order of priority. Builds later than `newest` are hidden."""
         self.downloads = Downloads(client, shelf)
-        self._urls = urls
+        self.urls = urls
         self._client = client
         self._shelf = shelf
         self._subdir = subdir
+        self._newest = newest
         self._records: dict[Release, rattler.RepoDataRecord] = {}
-        self._releases: dict[str, list[Release]] = {}
+        self._releases: dict[tuple[str, ...], list[Release]] = {}
+        self._repodata: dict[str, list[rattler.SparseRepoData]] = {}
 
-    def releases(self, name: str) -> Sequence[Release]:
-        """Every build in every channel. Within a version, the first channel's come first."""
-        if name not in self._releases:
+    def releases(self, name: str, urls: Sequence[str] = ()) -> Sequence[Release]:
+        """Every build in these channels, or in all. Within a version, the first channel's lead."""
+        if (name, *urls) not in self._releases:
             records = []
-            for priority, repodata in enumerate(self.repodata):
-                try:
-                    found = repodata.load_records(rattler.PackageName.unchecked(name))
-                except (OSError, exceptions.IoError) as error:
-                    raise FetchError(f"A channel has an invalid record of {name}") from error
-                records += [(-(priority // 2), record) for record in found]
+            for priority, url in enumerate(urls or self.urls):
+                for repodata in self.repodata(url):
+                    try:
+                        found = repodata.load_records(rattler.PackageName.unchecked(name))
+                    except (OSError, exceptions.IoError) as error:
+                        raise FetchError(f"A channel has an invalid record of {name}") from error
+                    records += [(-priority, record) for record in filter(self._is_offered, found)]
             records.sort(key=lambda pair: (pair[1].version, pair[0], *_merit(pair[1])))
-            valid = (record for _, record in records[::-1] if _FILENAME.fullmatch(record.file_name))
-            self._releases[name] = [self.release_of(record) for record in valid]
-        return self._releases[name]
+            self._releases[name, *urls] = [self.release_of(record) for _, record in records[::-1]]
+        return self._releases[name, *urls]
+
+    def _is_offered(self, record: rattler.RepoDataRecord) -> bool:
+        made = record.timestamp if self._newest else None
+        is_too_new = made and self._newest and made.timestamp() > self._newest.timestamp()
+        return bool(_FILENAME.fullmatch(record.file_name)) and not is_too_new
 
     def release_of(self, record: rattler.RepoDataRecord) -> Release:
         hashes = {"sha256": record.sha256, "md5": record.md5}
@@ -66,12 +80,13 @@ class ChannelIndex:
             build=str(record.build),
             filename=record.file_name,
             url=record.url,
+            source=record.url.rsplit("/", 2)[0],
             digest=next(((kind, value.hex()) for kind, value in hashes.items() if value), None),
         )
         self._records[release] = record
         return release
 
-    def pins(self, release: Release) -> Sequence[Pin]:
+    def pins(self, release: Release, extra: str = "") -> Sequence[Pin]:
         record = self._records[release]
         return [
             *(conda_pin(release.package, text) for text in record.depends),
@@ -97,19 +112,18 @@ class ChannelIndex:
         except exceptions.InvalidVersionError as error:
             raise ValueError(version) from error
 
-    @cached_property
-    def repodata(self) -> list[rattler.SparseRepoData]:
-        """For each channel the platform's list, then that of `noarch`."""
-        lists = []
-        for url in self._urls:
+    def repodata(self, url: str) -> list[rattler.SparseRepoData]:
+        """A channel's list for the platform, then that of `noarch`."""
+        if url not in self._repodata:
             try:
                 channel = rattler.Channel(f"{url}/")
-                for subdir in (self._subdir, "noarch"):
-                    path = self._fetch_list(f"{url}/{subdir}")
-                    lists.append(rattler.SparseRepoData(channel, subdir, path))
+                self._repodata[url] = [
+                    rattler.SparseRepoData(channel, subdir, self._fetch_list(f"{url}/{subdir}"))
+                    for subdir in (self._subdir, "noarch")
+                ]
             except (OSError, zstd.ZstdError, exceptions.IoError, exceptions.InvalidChannelError):
                 raise FetchError(f"{server_of(url)} gave no valid list of packages") from None
-        return lists
+        return self._repodata[url]
 
     def _fetch_list(self, url: str) -> Path:
         path = self._shelf.path(url, "repodata.json")
@@ -146,10 +160,10 @@ def subdir_of(platform: Platform) -> str:
     return f"{system}-{machine}"
 
 
-def _merit(record: rattler.RepoDataRecord) -> tuple[bool, int, float]:
+def _merit(record: rattler.RepoDataRecord) -> tuple[bool, int, float, bool]:
     """conda's order among the builds of one version."""
     made = record.timestamp.timestamp() if record.timestamp else 0
-    return not record.track_features, record.build_number, made
+    return not record.track_features, record.build_number, made, record.file_name.endswith(".conda")
 
 
 def _is_whole(path: Path) -> bool:

@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -16,7 +16,8 @@ from unearth.fetchers import PyPIClient
 from symgraph.repair.indexes.release import FetchError
 from symgraph.repair.indexes.settings import Connection
 
-_TRIES = 2
+_TRIES = 4
+_LONGEST_WAIT_SECONDS = 60
 _SLOWEST_BYTES_PER_SECOND = 5000
 _ADDRESS = re.compile(
     r"\w+://(?:[^/?#]*@)?(?P<server>(?P<host>[\w.-]+|\[[\w:]+\])(?::\d+)?)(?P<rest>[/?#].*|)"
@@ -46,6 +47,7 @@ class Client:
         logging.getLogger("unearth").setLevel(logging.CRITICAL)
         self.traffic = traffic
         self._timeout = connection.timeout
+        self._is_offline = connection.is_offline
         self._dead: dict[str, FetchError] = {}
         try:
             self.session = PyPIClient(
@@ -59,19 +61,26 @@ class Client:
         except (OSError, ValueError, ImportError) as error:
             cause = error.strerror if isinstance(error, OSError) else "the proxy is not valid"
             raise FetchError(f"The configured certificates or proxy fail: {cause}") from error
-        self.session.auth = MultiDomainBasicAuth(prompting=False, index_urls=indexes)
+        # To pip and uv, https://TOKEN@host is a login with an empty password.
+        logins = [re.sub(r"^(\w+://[^/:]+)@", r"\1:@", url) for url in indexes]
+        self.session.auth = MultiDomainBasicAuth(prompting=False, index_urls=logins)
 
     @contextmanager
-    def get(self, url: str, headers: Mapping[str, str]) -> Iterator[httpx2.Response]:
-        """The answer if it is good, unchanged or "not found". Read it with `chunks`."""
+    def get(
+        self, url: str, headers: Mapping[str, str], absent: Container[int] = ()
+    ) -> Iterator[httpx2.Response]:
+        """The answer if it is good, unchanged, 404 or `absent`. Read it with `chunks`."""
         server = server_of(url)
+        if self._is_offline and not url.startswith("file:"):
+            raise FetchError(f"Your settings say to stay offline, so {server} was not asked")
         if server in self._dead:  # or each package would wait for it again
             raise self._dead[server]
         try:
             response = self._send(url, headers)
             try:
-                if response.status_code >= 400 and response.status_code != 404:
-                    raise FetchError(_refusal(server, response.status_code))
+                status = response.status_code
+                if status >= 400 and status != 404 and status not in absent:
+                    raise FetchError(_refusal(server, status))
                 yield response
             finally:
                 response.close()
@@ -113,12 +122,17 @@ class Client:
 
     def _send(self, url: str, headers: Mapping[str, str]) -> httpx2.Response:
         """A busy server often fails one request and answers the next."""
-        for _ in range(_TRIES):
+        for left in reversed(range(_TRIES)):
             request = self.session.build_request("GET", url, headers=headers)
             response = self.session.send(request, stream=True)
-            if response.status_code < 500:
+            asked = response.headers.get("retry-after", "")
+            wait = int(asked) if asked.isdecimal() else 0
+            is_busy = response.status_code == 429 or response.status_code >= 500
+            if not is_busy or not left or wait > _LONGEST_WAIT_SECONDS:
                 break
             response.close()
+            self.traffic.show(f"Waiting for {server_of(url)}")
+            time.sleep(wait or 0.1)
         return response
 
     def _check_limit(self, more: int, label: str) -> None:

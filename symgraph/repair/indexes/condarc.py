@@ -1,25 +1,33 @@
-"""The channels that the user has configured for conda, mamba, micromamba or pixi."""
+"""The channels that the user has configured for conda, mamba or micromamba.
+
+They are not asked. They mask the logins that a look-up needs, and conda is often a part of the
+environment to fix, whose code must not run. Their dry run checks a plan before it is applied.
+"""
 
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from glob import escape, glob
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from symgraph.model.errors import SymgraphError
+from symgraph.repair.indexes.release import FetchError
 from symgraph.repair.indexes.settings import (
     Connection,
+    UserPin,
     Variables,
     config_home,
     home,
+    is_true,
+    public_url,
     read_settings,
-    read_toml,
 )
 
 _DEFAULTS = ["https://repo.anaconda.com/pkgs/main", "https://repo.anaconda.com/pkgs/r"]
+_SUBDIR = re.compile(r"/(?:noarch|(?:linux|osx|win)-\w+)(?:/[^/]*)?$")
 
 
 @dataclass(kw_only=True, repr=False)
@@ -29,11 +37,35 @@ class ChannelSettings:
     alias: str = "https://conda.anaconda.org"
     groups: dict[str, list[str]] = field(default_factory=lambda: {"defaults": _DEFAULTS})
     """The names that stand for other channels or for a mirror."""
-    pins: list[str] = field(default_factory=list)
+    pins: list[UserPin] = field(default_factory=list)
+    assumed: dict[str, str] = field(default_factory=dict)
+    """The versions of `__cuda` and its like, in place of the host's. Empty for "it has none"."""
+    newest: datetime | None = None
     connection: Connection = field(default_factory=Connection)
 
     def urls(self, channel: str) -> list[str]:
         return [self._url(each) for each in self.groups.get(channel, [channel])]
+
+    def has(self, channel: str) -> bool:
+        """Whether the settings name it, with a login or without."""
+        return bool(self._named(channel))
+
+    def is_first(self, channel: str) -> bool:
+        return any(url in self._named(channel) for c in self.channels[:1] for url in self.urls(c))
+
+    def addresses(self, channel: str) -> tuple[str, ...]:
+        """With the login that the settings have for it."""
+        return tuple(self._named(channel) or self.urls(channel))
+
+    def assume(self, variables: Variables) -> None:
+        for name, value in variables.items():
+            if name.startswith("CONDA_OVERRIDE_"):
+                self.assumed[f"__{name.removeprefix('CONDA_OVERRIDE_').lower()}"] = value
+
+    def _named(self, channel: str) -> list[str]:
+        wanted = {channel, *map(channel_name, self.urls(channel))}
+        urls = dict.fromkeys(url for each in self.channels for url in self.urls(each))
+        return [url for url in urls if channel_name(url) in wanted]
 
     def _url(self, channel: str) -> str:
         if os.path.isabs(channel):
@@ -41,9 +73,20 @@ class ChannelSettings:
         return (channel if "://" in channel else f"{self.alias.rstrip('/')}/{channel}").rstrip("/")
 
 
-def channel_settings(
-    variables: Variables, prefix: str | None = None, pixi_manifest: str | None = None
-) -> ChannelSettings:
+def channel_name(url: str) -> str:
+    """The channel of a package's URL, as people name it, without a login or a token."""
+    try:
+        channel = _SUBDIR.sub("", re.sub(r"/t/[^/]+(?=/)", "", public_url(url)))
+    except ValueError:
+        return ""
+    if channel.startswith(("https://repo.anaconda.com/pkgs/", "pkgs/")):
+        return "defaults"
+    if channel.endswith((".conda", ".tar.bz2")):  # a lone file, of no channel
+        return ""
+    return channel.removeprefix("https://conda.anaconda.org/").rstrip("/")
+
+
+def channel_settings(variables: Variables, prefix: str | None = None) -> ChannelSettings:
     settings = ChannelSettings()
     for path in _condarc_files(variables, prefix):
         if text := read_settings(path):
@@ -53,11 +96,13 @@ def channel_settings(
     settings.alias = variables.get("CONDA_CHANNEL_ALIAS") or settings.alias
     if settings.connection.certificates is True:
         settings.connection.certificates = variables.get("REQUESTS_CA_BUNDLE") or True
-    if prefix:
-        lines = read_settings(os.path.join(prefix, "conda-meta", "pinned")).splitlines()
-        settings.pins += [text for line in lines if (text := line.partition("#")[0].strip())]
-    if pixi_manifest:
-        _add_pixi(settings, pixi_manifest)
+    settings.connection.is_offline |= is_true(variables.get("CONDA_OFFLINE"))
+    pinned = filter(None, variables.get("CONDA_PINNED_PACKAGES", "").split("&"))
+    settings.pins += (UserPin(text, "CONDA_PINNED_PACKAGES") for text in pinned)
+    path = os.path.join(prefix, "conda-meta", "pinned") if prefix else ""
+    for number, line in enumerate(read_settings(path).splitlines(), 1):
+        if text := line.partition("#")[0].strip():
+            settings.pins.append(UserPin(text, f"{path}, line {number},"))
     return settings
 
 
@@ -81,11 +126,12 @@ def _add_condarc(settings: ChannelSettings, path: str, text: str) -> None:
         table = {key: v for key, v in (yaml.safe_load(text) or {}).items() if v is not None}
         settings.channels[:0] = (c for c in _texts(table.get("channels")) if c != "nodefaults")
         settings.alias = str(table.get("channel_alias", settings.alias))
-        settings.pins += _texts(table.get("pinned_packages"))
+        settings.pins += (UserPin(text, path) for text in _texts(table.get("pinned_packages")))
+        connection.is_offline = bool(table.get("offline", connection.is_offline))
         for name, server in table.get("custom_channels", {}).items():
             settings.groups[name] = [f"{server.rstrip('/')}/{name}"]
-        for key in ("custom_multichannels", "mirrored_channels"):
-            settings.groups |= {name: _texts(urls) for name, urls in table.get(key, {}).items()}
+        for key, most in (("custom_multichannels", None), ("mirrored_channels", 1)):
+            settings.groups |= {n: _texts(urls)[:most] for n, urls in table.get(key, {}).items()}
         if "default_channels" in table:
             settings.groups["defaults"] = _texts(table["default_channels"])
         verify = table.get("ssl_verify", connection.certificates)
@@ -95,25 +141,7 @@ def _add_condarc(settings: ChannelSettings, path: str, text: str) -> None:
         connection.proxy = proxies.get("https") or proxies.get("http") or connection.proxy
         connection.timeout = float(table.get("remote_read_timeout_secs", connection.timeout))
     except (yaml.YAMLError, AttributeError, TypeError, ValueError) as error:  # may quote a password
-        raise SymgraphError(f"{path}: is not a valid settings file for conda") from error
-
-
-def _add_pixi(settings: ChannelSettings, manifest: str) -> None:
-    """pixi uses only the project's channels."""
-    names = ("pixi.toml", "pyproject.toml")
-    paths = [manifest, *(os.path.join(manifest, name) for name in names)]
-    path = next(filter(os.path.isfile, paths), manifest)
-    try:
-        table = read_toml(path)
-        table = table.get("tool", {}).get("pixi", table)
-        channels = (table.get("workspace") or table.get("project", {})).get("channels", ())
-        settings.channels = [c if isinstance(c, str) else c["channel"] for c in channels]
-        needs = table.get("dependencies", {}).items()
-        # In a manifest, a bare version means that version exactly.
-        exact = ((n, re.sub(r"^(?=[\d.]+$)", "==", v)) for n, v in needs if isinstance(v, str))
-        settings.pins += [f"{name} {version}" for name, version in exact]
-    except (LookupError, AttributeError, TypeError) as error:
-        raise SymgraphError(f"{path}: is not a valid manifest for pixi") from error
+        raise FetchError(f"{path}: is not a valid settings file for conda") from error
 
 
 def _texts(value: Any) -> list[str]:

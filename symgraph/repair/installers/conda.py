@@ -8,14 +8,13 @@ from functools import cached_property
 
 from symgraph.model.action import Action, InstallMode
 from symgraph.model.errors import SymgraphError
-from symgraph.repair.indexes.condarc import channel_settings
-from symgraph.repair.installers.installer import Command, Setup, is_exact, names, public_url
+from symgraph.repair.indexes.condarc import ChannelSettings, channel_name, channel_settings
+from symgraph.repair.installers.installer import Command, Setup, is_exact, names
 
 _TOOLS = ("conda", "mamba", "micromamba")
 _IN_HISTORY = re.compile(
     r"(?m)^# cmd: (.*?(micromamba|mamba|conda))(?:\.exe|-script\.py|[/\\]__main__\.py)? "
 )
-_SUBDIR = re.compile(r"/(?:noarch|(?:linux|osx|win)-\w+)(?:/[^/]*)?$")
 _CHANNEL = re.compile(r"\w[\w.:/@+~%-]*")
 
 
@@ -26,7 +25,7 @@ class Conda:
 
     def install(self, actions: Sequence[Action]) -> Command:
         mode = actions[0].mode
-        channels = [part for channel in self.channels for part in ("-c", channel)]
+        channels = [part for channel in self._to_name(actions) for part in ("-c", channel)]
         if mode is InstallMode.UPGRADE:
             return self._command("update", *channels, *names(actions))
         flags = ["--force-reinstall", "--no-deps"] if mode else []
@@ -54,24 +53,30 @@ class Conda:
 
     @cached_property
     def channels(self) -> list[str]:
-        """Where the installed packages came from, commonest first. Settings may not name them."""
+        """Where the installed packages came from, commonest first."""
         setup, found = self._setup, Counter[str]()
         for package in setup.environment.ownership.installed:
             if package.manager == "conda":
                 record = setup.requirements.conda_record(package)
                 found[channel_name(record.url or record.channel or "")] += 1
-        valid = (name for name, _ in found.most_common() if _CHANNEL.fullmatch(name))
-        return [name for name in valid if name not in self._private_channels]
+        return [name for name, _ in found.most_common() if _CHANNEL.fullmatch(name)]
+
+    def _to_name(self, actions: Sequence[Action]) -> list[str]:
+        """`-c` outranks the settings, so it is for what they lack, and for a simulated file."""
+        settings = self._settings
+        own = [action._origin for action in actions if action._origin]
+        # A channel with a login or a token would be shut, if it were named without that.
+        urls = {name: settings.addresses(name) for name in own if not settings.is_first(name)}
+        public = (name for name in urls if not any(re.search("@|/t/", url) for url in urls[name]))
+        lacking = (name for name in self.channels if not settings.has(name))
+        return [*filter(_CHANNEL.fullmatch, dict.fromkeys([*public, *lacking]))]
 
     @cached_property
-    def _private_channels(self) -> set[str]:
-        """Those that the settings name with a secret. Naming one without it would shut it."""
+    def _settings(self) -> ChannelSettings:
         try:
-            settings = channel_settings(self._setup.variables, self.prefix)
-            urls = [url for channel in settings.channels for url in settings.urls(channel)]
-            return {channel_name(url) for url in urls if public_url(url) != url}
-        except (SymgraphError, ValueError):  # the tool itself will say what is wrong with them
-            return set()
+            return channel_settings(self._setup.variables, self.prefix)
+        except SymgraphError:  # the tool itself will say what is wrong with them
+            return ChannelSettings()
 
     def _command(self, verb: str, *arguments: str) -> Command:
         return Command(
@@ -84,16 +89,3 @@ def match_spec(action: Action) -> str:
         exact = f"={action.version}={action.build}" if action.build else f"=={action.version}"
         return f"{action.package}{exact}"
     return f"{action.package} {action.specifier}" if action.specifier else str(action.package)
-
-
-def channel_name(url: str) -> str:
-    """The channel of a package's URL, as people name it."""
-    try:
-        channel = _SUBDIR.sub("", public_url(url))
-    except ValueError:
-        return ""
-    if channel.startswith(("https://repo.anaconda.com/pkgs/", "pkgs/")):
-        return "defaults"
-    if channel.endswith((".conda", ".tar.bz2")):  # a lone file, of no channel
-        return ""
-    return channel.removeprefix("https://conda.anaconda.org/")

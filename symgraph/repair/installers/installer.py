@@ -1,11 +1,9 @@
 """What all package managers have in common."""
 
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
-from urllib.parse import urlsplit
 
 from symgraph.environment.environment import Environment
 from symgraph.environment.filesystem import is_under
@@ -91,12 +89,3 @@ def names(actions: Sequence[Action]) -> list[str]:
 
 def is_exact(action: Action) -> bool:
     return action.version is not None and action.mode is None
-
-
-def public_url(url: str) -> str:
-    """Without a password, a query or a conda token: any of them may be a secret."""
-    parts = urlsplit(url)
-    user, _, host = parts.netloc.rpartition("@")
-    host = f"git@{host}" if user == "git" else host
-    path = re.sub(r"^/t/[^/]+", "", parts.path)
-    return f"{parts.scheme}://{host}{path}" if parts.scheme else url

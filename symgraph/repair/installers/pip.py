@@ -19,13 +19,13 @@ from symgraph.model.action import Action, CaveatKind, InstallMode
 from symgraph.model.known import read_table
 from symgraph.model.package import Package
 from symgraph.model.text import version_key
+from symgraph.repair.indexes.settings import public_url
 from symgraph.repair.installers.installer import (
     Command,
     NoCommandError,
     Setup,
     is_exact,
     names,
-    public_url,
 )
 
 _FIRST_WITH_PYTHON_OPTION = (22, 3)
@@ -51,30 +51,30 @@ class Pip:
     def install(self, actions: Sequence[Action]) -> Command:
         mode = actions[0].mode
         flags = ["--no-deps"] if is_exact(actions[0]) else []
-        if flags and not all(map(self._is_way_back, actions)):
-            flags += ["--only-binary", ":all:"]
         if mode is InstallMode.UPGRADE:
             flags = ["--upgrade"]
         elif mode:
             flags = ["--force-reinstall", "--no-deps"]
+        flags += ["--only-binary", ":all:"] if is_exact(actions[0]) or actions[0]._origin else []
         # The fault may be in the cache too: uv links files to it, and pip keeps what it built.
         flags += ["--no-cache-dir"] if mode in (InstallMode.REINSTALL, InstallMode.REBUILD) else []
         if mode is InstallMode.REBUILD:
             flags += ["--no-build-isolation", "--no-binary", ",".join(names(actions))]
-        if self._is_user_site:
-            flags.append("--user")
-        elif self._is_plain_folder:
-            flags += ["--target", self._setup.inside(self._site or "")]
-            flags += [] if "--upgrade" in flags else ["--upgrade"]
         wanted = [part for action in actions for part in self._requirement(action)]
-        return Command([*self._start("install"), *flags, *wanted])
+        place = [option for option in self.place if option not in flags]
+        return Command([*self.start("install"), *flags, *place, *wanted])
+
+    @property
+    def place(self) -> list[str]:
+        """The options that send a package to the folder where it is now."""
+        if self._is_plain_folder:
+            return ["--target", self._setup.inside(self._site or ""), "--upgrade"]
+        return ["--user"] if self._is_user_site else []
 
     def remove(self, actions: Sequence[Action]) -> Command:
         if self._is_plain_folder:
             raise NoCommandError(CaveatKind.NO_INSTALLER, self._site or "")
-        return Command(
-            [*self._start("uninstall"), *([] if self.is_uv else ["-y"]), *names(actions)]
-        )
+        return Command([*self.start("uninstall"), *([] if self.is_uv else ["-y"]), *names(actions)])
 
     @cached_property
     def is_uv(self) -> bool:
@@ -84,12 +84,7 @@ class Pip:
             return self._prefers_uv or not self._pip
         return self._prefers_uv and not self._pip
 
-    def _is_way_back(self, action: Action) -> bool:
-        """An undo must bring back a release that was built here, and has no wheel."""
-        package = self._setup.installed(action)
-        return package is not None and package.version == action.version
-
-    def _start(self, verb: str) -> list[str]:
+    def start(self, verb: str) -> list[str]:
         if self.is_uv:
             return ["uv", "pip", verb, "--python", self._executable(self._python.prefix)]
         if not self._pip:
@@ -134,6 +129,8 @@ class Pip:
             if not is_same_release:
                 raise NoCommandError(CaveatKind.OTHER_SOURCE, source[-1])
             return source
+        if action._origin:
+            return [action._origin]
         wanted = [requirement(action), *action.others]
         if package and (named := _ONE_BUILD.fullmatch(action.specifier or "")):
             package = replace(package, version=named[1] or named[2])

@@ -1,40 +1,61 @@
-"""Projects with a lock file. Their tool's next run undoes any change that the project lacks."""
+"""uv and Poetry projects. Their tool's next run undoes any change that the project lacks."""
 
 import os
-import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
-
-import msgspec
+from pathlib import Path
 
 from symgraph.environment.filesystem import FileSystem
-from symgraph.environment.records import canonical
+from symgraph.environment.records import MALFORMED, canonical
 from symgraph.model.action import Action, Caveat, CaveatKind, InstallMode
-from symgraph.repair.installers.conda import match_spec
+from symgraph.model.package import Package
+from symgraph.repair.indexes.settings import PYPI, public_url
 from symgraph.repair.installers.installer import (
     Command,
-    Installer,
     NoCommandError,
     Setup,
     names,
-    public_url,
 )
-from symgraph.repair.installers.pip import direct_source, requirement
+from symgraph.repair.installers.manifests import (
+    Section,
+    Table,
+    project_sections,
+    read_manifest,
+    section_of,
+)
+from symgraph.repair.installers.pip import Pip, direct_source, requirement
 
 
 @dataclass(frozen=True)
 class Project:
     tool: str
     folder: str
-    locked: dict[str, dict[str, Any]]
+    locked: dict[str, list[Table]]
     """The lock file's entries, by canonical name."""
+    sections: Sequence[Section]
+
+    @property
+    def lock_file(self) -> str:
+        return os.path.join(self.folder, f"{self.tool}.lock")
+
+    def source_of(self, package: Package | None) -> Table | None:
+        """What the lock file says of where that release comes from."""
+        entries = self.locked.get(canonical(package.name), ()) if package else ()
+        same = (entry for entry in entries if package and entry.get("version") == package.version)
+        return next((entry.get("source", {}) for entry in same), None)
+
+    def index_of(self, package: Package) -> str | None:
+        if (source := self.source_of(package)) is None:
+            return None
+        if self.tool == "poetry":
+            return str(source.get("url")) if source.get("type") == "legacy" else PYPI
+        return url if "://" in (url := str(source.get("registry"))) else None
 
     def is_needed_by_another(self, name: str) -> bool:
         """uv lists the project itself among the packages, with a source that is its own folder."""
-        for entry in self.locked.values():
-            if "." not in entry.get("source", {}).values():
+        for entry in (entry for same in self.locked.values() for entry in same):
+            if not _member_folder(entry):
                 needs = entry.get("dependencies", ())
                 wanted = (need["name"] if isinstance(need, dict) else need for need in needs)
                 if canonical(name) in map(canonical, wanted):
@@ -51,25 +72,32 @@ def find_project(setup: Setup) -> Project | None:
         # Poetry keeps it elsewhere, and only the project's editable install leads back.
         installed = environment.ownership.installed.values()
         folders += [folder for record in installed for folder in record.folders]
+    if named := setup.variables.get("UV_PROJECT_ENVIRONMENT"):
+        with suppress(FileNotFoundError):  # the working folder was deleted
+            around = map(str, (Path.cwd(), *Path.cwd().parents, *Path(prefix).parents))
+            folders += (f for f in around if filesystem.real(os.path.join(f, named)) == prefix)
     is_uvs = "\nuv =" in filesystem.text_or_nothing(os.path.join(prefix, "pyvenv.cfg"))
     for folder in folders:
         for tool in ("uv", "poetry") if is_uvs else ("poetry", "uv"):
             lock = os.path.join(folder, f"{tool}.lock")
             if filesystem.is_file(lock):
-                return Project(tool, folder, _locked(lock, filesystem))
+                locked = read_lock(lock, filesystem)
+                return Project(tool, folder, locked, _sections(folder, locked, filesystem))
     return None
 
 
 class UvProject:
-    def __init__(self, setup: Setup, project: Project) -> None:
+    def __init__(self, setup: Setup, project: Project, pip: Pip) -> None:
         self._setup = setup
-        self._project = project
+        self.project = project
+        self.pip = pip
 
     def install(self, actions: Sequence[Action]) -> Command:
         mode = actions[0].mode
         if mode is None:
-            _keep_sources(actions, self._setup)
-            return self._command("add", *map(requirement, actions))
+            keep_sources(actions, self._setup)
+            section = _section(actions, self.project, self._setup)
+            return self._command("add", *section, *map(requirement, actions))
         options = {
             InstallMode.UPGRADE: ["--upgrade-package"],
             InstallMode.REINSTALL: ["--reinstall-package"],
@@ -85,103 +113,83 @@ class UvProject:
         return Command(self._command("sync", "--inexact", "--no-cache", *arguments).arguments)
 
     def remove(self, actions: Sequence[Action]) -> Command:
-        _refuse_if_needed(actions, self._project)
-        return self._command("remove", *names(actions))
+        _refuse_if_needed(actions, self.project)
+        section = _section(actions, self.project, self._setup)
+        return self._command("remove", *section, *names(actions))
 
     def _command(self, verb: str, *arguments: str) -> Command:
-        folder = self._setup.inside(self._project.folder)
-        caveat = Caveat(CaveatKind.CHANGES_PROJECT, self._project.folder)
-        return Command(["uv", verb, "--project", folder, *arguments], [caveat])
+        setup, folder = self._setup, self.project.folder
+        prefix = setup.environment.prefix or ""
+        is_usual = prefix == os.path.join(folder, ".venv") or setup.platform == "win32"
+        start = [] if is_usual else ["env", f"UV_PROJECT_ENVIRONMENT={setup.inside(prefix)}"]
+        command = [*start, "uv", verb, "--project", setup.inside(folder), *arguments]
+        return Command(command, [Caveat(CaveatKind.CHANGES_PROJECT, folder)])
 
 
 class PoetryProject:
-    def __init__(self, setup: Setup, project: Project, pip: Installer) -> None:
+    def __init__(self, setup: Setup, project: Project, pip: Pip) -> None:
         self._setup = setup
-        self._project = project
-        self._pip = pip
+        self.project = project
+        self.pip = pip
 
     def install(self, actions: Sequence[Action]) -> Command:
         mode = actions[0].mode
         if mode is InstallMode.UPGRADE:
             return self._command("update", *names(actions))
-        source = self._project.locked.get(canonical(actions[0].package or ""), {}).get("source", {})
+        source = self.project.source_of(self._setup.installed(actions[0])) or {}
         is_other_index = source.get("type") == "legacy"
         if mode is None:
-            _keep_sources(actions, self._setup)
+            keep_sources(actions, self._setup)
             where = [f"--source={source.get('reference')}"] if is_other_index else []
-            return self._command("add", *where, *map(requirement, actions))
+            section = _section(actions, self.project, self._setup)
+            return self._command("add", *section, *where, *map(requirement, actions))
         # Poetry cannot reinstall, and the same release again leaves the lock file true.
         where = [f"--index-url={public_url(str(source.get('url')))}"] if is_other_index else []
-        return Command([*self._pip.install(actions).arguments, *where])
+        return Command([*self.pip.install(actions).arguments, *where])
 
     def remove(self, actions: Sequence[Action]) -> Command:
-        _refuse_if_needed(actions, self._project)
+        _refuse_if_needed(actions, self.project)
         return self._command("remove", *names(actions))
 
     def _command(self, verb: str, *arguments: str) -> Command:
         """Poetry changes whichever environment is active, so the command makes it this one."""
         setup = self._setup
         active = ["env", f"VIRTUAL_ENV={setup.inside(setup.environment.prefix or '')}"]
-        poetry = ["poetry", "-C", setup.inside(self._project.folder), verb, *arguments]
-        caveat = Caveat(CaveatKind.CHANGES_PROJECT, self._project.folder)
+        poetry = ["poetry", "-C", setup.inside(self.project.folder), verb, *arguments]
+        caveat = Caveat(CaveatKind.CHANGES_PROJECT, self.project.folder)
         return Command([*(active if setup.platform != "win32" else []), *poetry], [caveat])
 
 
-class PixiStamp(msgspec.Struct):
-    """What pixi writes to `conda-meta/pixi`."""
-
-    manifest_path: str
-    environment_name: str = "default"
-
-
-def find_pixi(prefix: str, filesystem: FileSystem) -> PixiStamp | None:
-    envs, name = os.path.split(prefix)
-    if envs.endswith(os.path.join(os.sep + ".pixi", "envs")):  # true though the project has moved
-        return PixiStamp(os.path.dirname(os.path.dirname(envs)), name)
-    with suppress(OSError, ValueError, msgspec.DecodeError):
-        content = filesystem.read_bytes(os.path.join(prefix, "conda-meta", "pixi"))
-        stamp = msgspec.json.decode(content, type=PixiStamp)
-        return stamp if os.path.isabs(stamp.manifest_path) else None
-    return None
+def read_lock(path: str, filesystem: FileSystem) -> dict[str, list[Table]]:
+    """A name has several entries if platforms or groups get different releases."""
+    locked: dict[str, list[Table]] = {}
+    with suppress(*MALFORMED):
+        for entry in read_manifest(path, filesystem)["package"]:
+            entry["source"] = dict(entry.get("source", {}))
+            locked.setdefault(canonical(entry["name"]), []).append(entry)
+    return locked
 
 
-class Pixi:
-    def __init__(self, setup: Setup, stamp: PixiStamp, is_conda: bool) -> None:
-        self._setup = setup
-        self._stamp = stamp
-        self._is_conda = is_conda
-        self._kind = [] if is_conda else ["--pypi"]
-
-    def install(self, actions: Sequence[Action]) -> Command:
-        mode, which = actions[0].mode, f"--environment={self._stamp.environment_name}"
-        if mode is InstallMode.UPGRADE:
-            return self._command("update", which, *names(actions))
-        if mode:
-            return Command(self._command("reinstall", which, *names(actions)).arguments)
-        _keep_sources(actions, self._setup)
-        wanted = map(match_spec if self._is_conda else requirement, actions)
-        return self._command("add", *self._kind, *wanted)
-
-    def remove(self, actions: Sequence[Action]) -> Command:
-        for package in filter(None, map(self._setup.installed, actions)):
-            if any(not pin.is_constraint for pin in self._setup.requirements.on(package)):
-                raise NoCommandError(CaveatKind.LOCKED, self._stamp.manifest_path)
-        return self._command("remove", *self._kind, *names(actions))
-
-    def _command(self, verb: str, *arguments: str) -> Command:
-        manifest = self._setup.inside(self._stamp.manifest_path)
-        caveat = Caveat(CaveatKind.CHANGES_PROJECT, self._stamp.manifest_path)
-        return Command(["pixi", verb, "--manifest-path", manifest, *arguments], [caveat])
+def _sections(folder: str, locked: dict[str, list[Table]], filesystem: FileSystem) -> list[Section]:
+    """The root's, then those of each member of a uv workspace."""
+    sections = project_sections(os.path.join(folder, "pyproject.toml"), filesystem)
+    for name, (entry, *_) in locked.items():
+        if (member := _member_folder(entry)) not in ("", ".") and not member.startswith(".."):
+            path = os.path.join(folder, member, "pyproject.toml")
+            sections += project_sections(path, filesystem, f"--package={name}")
+    return sections
 
 
-def _locked(path: str, filesystem: FileSystem) -> dict[str, dict[str, Any]]:
-    with suppress(ValueError, LookupError, TypeError, AttributeError):
-        entries = tomllib.loads(filesystem.text_or_nothing(path))["package"]
-        return {canonical(entry["name"]): entry for entry in entries}
-    return {}
+def _member_folder(entry: Table) -> str:
+    return str(entry["source"].get("editable") or entry["source"].get("virtual") or "")
 
 
-def _keep_sources(actions: Sequence[Action], setup: Setup) -> None:
+def _section(actions: Sequence[Action], project: Project, setup: Setup) -> tuple[str, ...]:
+    own = (section_of(setup.installed(a), project.sections, setup.requirements) for a in actions)
+    return next((section.options for section in own if section), ())
+
+
+def keep_sources(actions: Sequence[Action], setup: Setup) -> None:
     """Adding a name to the project would replace the path or URL that it has for it."""
     for package in filter(None, map(setup.installed, actions)):
         if source := direct_source(package, setup):

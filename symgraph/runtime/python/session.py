@@ -51,6 +51,9 @@ class PythonSession:
     def has_imported(self, name: str) -> bool:
         return name in self._state.modules
 
+    def imported_packages(self) -> set[str]:
+        return {name for name in self._state.modules if isinstance(name, str) and "." not in name}
+
     def variable(self, name: str) -> str | None:
         """What code has set an environment variable to, if that is known."""
         value = self._state.writes.get((self._installation.environ, name))

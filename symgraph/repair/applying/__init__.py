@@ -1,0 +1,1 @@
+"""`fix --apply` and `fix --undo`. Nothing else in symgraph changes an environment."""

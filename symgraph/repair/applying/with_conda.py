@@ -1,0 +1,63 @@
+"""Has conda, mamba or micromamba make a change, once its dry run names the simulated files."""
+
+import json
+import tempfile
+from contextlib import suppress
+from typing import Any
+
+from symgraph.model.action import InstallMode
+from symgraph.model.text import dotted
+from symgraph.repair.applying.job import Job, other_file, refused
+from symgraph.repair.indexes.condarc import channel_name
+from symgraph.repair.indexes.release import Release
+from symgraph.repair.installers.conda import Conda
+from symgraph.repair.steps import Batch
+
+
+def apply_with_conda(job: Job, conda: Conda, batch: Batch) -> None:
+    command, variables = [*batch.command], dict(job.variables)
+    if glibc := job.sources.other_glibc:
+        variables["CONDA_OVERRIDE_GLIBC"] = dotted(glibc)
+    is_reinstall = batch.actions[0].mode is InstallMode.REINSTALL
+    if is_reinstall:
+        # Installed files are hard links into the cache, so the damage may be there too.
+        variables["CONDA_PKGS_DIRS"] = tempfile.mkdtemp(dir=job.sources.catalog.shelf.scratch)
+        command.append("--copy")
+    _check(job, conda.program, batch, _dry_run(job, conda.program, command, variables))
+    if is_reinstall and "mamba" in conda.program[-14:]:
+        # It fetches nothing for a reinstall, and would find that out only after the removal.
+        nowhere = f"{variables['CONDA_PKGS_DIRS']}-prefix"
+        rest = (part for part in command[5:] if part != "--force-reinstall")
+        job.run(
+            [conda.program, "create", "-qy", "-p", nowhere, "--download-only", *rest], variables
+        )
+    job.run(command, variables)
+
+
+def _dry_run(job: Job, tool: str, command: list[str], variables: dict[str, str]) -> dict[str, Any]:
+    done, answer = job.ask([*command, "--dry-run", "--json"], variables), {}
+    with suppress(ValueError, TypeError):
+        answer = dict(json.loads(done.stdout))
+    if done.returncode or not answer:
+        problems = "\n".join(answer.get("solver_problems", ()))
+        raise refused(tool, problems or answer.get("message") or done.stderr or done.stdout)
+    return dict(answer.get("actions", {}))
+
+
+def _check(job: Job, tool: str, batch: Batch, actions: dict[str, Any]) -> None:
+    linked, fetched = actions.get("LINK", []), actions.get("FETCH", [])
+    job.require_only_planned(tool, (each["name"] for each in (*linked, *actions.get("UNLINK", ()))))
+    for release in batch.releases:
+        # conda gives a hash only for a file that is not yet in its cache.
+        records = [each for each in (*linked, *fetched) if each["name"] == release.package.name]
+        if not records or not all(_is_file(job, each, release) for each in records):
+            raise other_file(tool, release)
+
+
+def _is_file(job: Job, record: dict[str, Any], release: Release) -> bool:
+    if record.get("sha256") and record.get("fn", release.filename) == release.filename:
+        return bool(record["sha256"] == job.sha256(release))
+    build = record.get("build_string") or record.get("build")
+    channel = channel_name(record.get("url") or record.get("base_url") or "")
+    wanted = (release.package.version, release.build, channel_name(release.url))
+    return (record["version"], build, channel) == wanted

@@ -1,0 +1,110 @@
+"""Has pip or uv install the very wheels that were simulated, from this disk and by their hashes."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from symgraph.environment.records import canonical
+from symgraph.repair.applying.job import Job, other_file, refused
+from symgraph.repair.indexes.release import Release
+from symgraph.repair.installers.pip import Pip, direct_source
+from symgraph.repair.steps import Batch
+
+_UV_CHANGE = re.compile(r"(?m)^ ([-+]) ([\w.-]+)")
+
+
+def apply_with_pip(job: Job, pip: Pip, batch: Batch, is_locked: bool = False) -> None:
+    """If `is_locked`, the project's own tool has checked the changes."""
+    if not batch.releases:
+        command = [*pip.remove(batch.actions).arguments]
+        job.run(command, _without_uv_settings(job) if pip.is_uv else None)
+        return
+    folder = Path(tempfile.mkdtemp(dir=job.sources.catalog.shelf.scratch))
+    wanted = ["--no-deps", "--only-binary", ":all:", "-r", _offer(job, batch, folder)]
+    install = [*pip.start("install"), "--force-reinstall", "--no-cache-dir", *pip.place, *wanted]
+    if pip.is_uv:
+        if not is_locked:
+            _check_with_uv(job, batch)
+        install += ["--no-index", "--find-links", str(folder), "--require-hashes"]
+        variables = _without_uv_settings(job)
+    else:
+        # As variables these replace the user's own, where options would only add to them.
+        variables = {**job.variables, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": folder.as_uri()}
+        variables["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
+        if is_locked:  # the project's tool knows nothing of pip's settings
+            install.append("--isolated")
+            install += ["--no-index", "--find-links", str(folder)]
+        else:
+            install[-len(wanted) : -len(wanted)] = job.sources.wheels(
+                batch.package
+            ).settings.options
+        _check_with_pip(job, install, [*pip.start("download"), *wanted], variables, batch.releases)
+    if "--target" in pip.place:
+        _remove_old_files(job, batch)
+    job.run(install, variables)
+
+
+def _offer(job: Job, batch: Batch, folder: Path) -> str:
+    """Put the wheels in `folder`, and return a requirements file that allows no others."""
+    lines = []
+    for old, new in batch.changes:
+        assert new
+        try:
+            os.link(job.file_of(new), folder / new.filename)
+        except OSError:
+            shutil.copyfile(job.file_of(new), folder / new.filename)
+        # A package from a URL must stay recorded as that, or it would later be fetched by name.
+        source = direct_source(old, job.commands.setup) if old else []
+        wanted = source[-1] if source else f"{new.package.name}=={new.package.version}"
+        lines.append(f"{wanted} --hash=sha256:{job.sha256(new)}\n")
+    (folder / "plan.txt").write_text("".join(lines), "utf-8")
+    return str(folder / "plan.txt")
+
+
+def _check_with_pip(
+    job: Job,
+    install: list[str],
+    download: list[str],
+    variables: dict[str, str],
+    releases: Sequence[Release],
+) -> None:
+    scratch = Path(tempfile.mkdtemp(dir=job.sources.catalog.shelf.scratch))
+    done = job.ask([*install, "--dry-run", "--report", str(scratch / "report")], variables)
+    if b"no such option" in done.stderr:  # before pip 22.2, a download is the only dry run
+        done = job.ask([*download, "--dest", str(scratch)], variables)
+    if done.returncode:
+        raise refused("pip", done.stdout + done.stderr)
+    if (scratch / "report").exists():
+        items = json.loads((scratch / "report").read_bytes())["install"]
+        names = {canonical(item["metadata"]["name"]) for item in items}
+    else:
+        names = {canonical(path.name.partition("-")[0]) for path in scratch.iterdir()}
+    job.require_only_planned("pip", names)
+    for release in releases:
+        if canonical(release.package.name) not in names:
+            raise other_file("pip", release)
+
+
+def _check_with_uv(job: Job, batch: Batch) -> None:
+    """With the user's settings and indexes, which the install itself then does without."""
+    done = job.ask([*batch.command, "--dry-run", "--no-require-hashes", "--color=never"])
+    if done.returncode:
+        raise refused("uv", done.stderr)
+    changes = _UV_CHANGE.findall(done.stderr.decode(errors="replace"))
+    job.require_only_planned("uv", (name for _, name in changes))
+
+
+def _without_uv_settings(job: Job) -> dict[str, str]:
+    others = {name: value for name, value in job.variables.items() if not name.startswith("UV_")}
+    return others | {"UV_NO_CONFIG": "1", "UV_LINK_MODE": "copy"}
+
+
+def _remove_old_files(job: Job, batch: Batch) -> None:
+    """With `--target`, pip removes nothing, and the old record would stay beside the new one."""
+    ownership = job.commands.setup.environment.ownership
+    for old in (old for old, _ in batch.changes if old):
+        shutil.rmtree(ownership.installed[old].record or "", ignore_errors=True)
