@@ -132,6 +132,7 @@ def fix(session):
     run_check(session, "fix_cases", MATERIAL / "fix")
     run_check(session, "fix", MATERIAL / "field")
     run_check(session, "managers", MATERIAL / "managers")
+    session.run("pytest", "-sq", "tests/repair/test_kills.py", env={"SYMGRAPH_KILLS": "100"})
 
 
 @nox.session

@@ -76,10 +76,8 @@ def check(folder: Path, name: str) -> bool:
     verdict = (
         f"{'repaired' if is_repaired else 'NOT REPAIRED'}{'' if is_undone else ', NOT UNDONE'}"
     )
-    print(
-        f"{name}: {verdict}{'' if is_quick else ', TOO SLOW'}, {planned}; applied in {applied.seconds:.0f} s",
-        flush=True,
-    )
+    cost = f"{planned}; applied in {applied.seconds:.0f} s"
+    print(f"{name}: {verdict}{'' if is_quick else ', TOO SLOW'}, {cost}", flush=True)
     if not is_repaired:
         print(applied.said[-2000:])
     return is_repaired and is_undone and is_quick

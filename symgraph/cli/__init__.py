@@ -13,6 +13,7 @@ import click
 from symgraph.cli.signals import EndingSignals
 from symgraph.model.errors import SymgraphError
 from symgraph.model.text import printable
+from symgraph.repair.applying.saved import unfinished_fixes
 
 _COMMANDS = (
     "scan",
@@ -54,8 +55,6 @@ class _CommandGroup(click.Group):
 
 
 def _warn_of_unfinished_fixes() -> None:
-    from symgraph.repair.applying.saved import unfinished_fixes
-
     for fix in unfinished_fixes():
         warning = (
             f"The fix of {fix.prefix} that began on {fix.date} has not finished, so that may be "

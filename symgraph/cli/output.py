@@ -16,6 +16,7 @@ from symgraph.model.options import Options
 from symgraph.model.report import Report
 from symgraph.model.text import count, printable
 from symgraph.queries.gate import Gate
+from symgraph.repair.applying.saved import unfinished_fixes
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -62,6 +63,8 @@ class Output:
             {each.id for each in whole.findings} - {each.id for each in report.findings}
         ):
             remark(f"{count(hidden, 'finding')} ignored or in the baseline")
+        if any(fix.prefix == report.prefix for fix in unfinished_fixes()):
+            left_undone = f"{report.prefix}: may be half changed, so this report proves nothing"
         if left_undone:
             raise SymgraphError(left_undone)
         self.exit(report)

@@ -27,6 +27,12 @@ def test_all_its_extension_modules_fail(env, module, severity):
     assert severities(env) == [severity]
 
 
+def test_a_helper_that_a_working_package_of_its_distribution_imports_is_not_broken(env):
+    files = [env.extension("main._c"), env.module("main/__init__.py", "import kit, main._c")]
+    env.pip("main", "1", *files, env.module("kit/__init__.py"), env.extension("kit._c", UNDEFINED))
+    assert severities(env) == ["warning"]
+
+
 def test_all_its_extension_modules_are_for_another_python(env):
     env.extension("kit._c", suffix=".cpython-39-x86_64-linux-gnu.so")
     assert severities(env) == ["error"]

@@ -82,6 +82,8 @@ class Server(ThreadingHTTPServer):
         self.status = self.login = None
         self.has_ranges, self.is_cut_short, self.hangs = True, False, False
         self.trickles = False
+        self.busy = 0
+        """How many requests are told to try again."""
         self.sent = []
         """(path, bytes) of each answer."""
         self.closing = threading.Event()
@@ -133,6 +135,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         login = base64.b64decode(self.headers.get("Authorization", "Basic ")[6:]).decode()
         status = 401 if server.login and login != server.login else status
+        if server.busy:
+            server.busy, status, headers["Retry-After"] = server.busy - 1, 429, 0
         content = content if status == 200 else b""
         span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         if span and status == 200 and server.has_ranges:

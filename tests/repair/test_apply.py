@@ -4,21 +4,24 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
+from hashlib import sha256
 
 import pytest
 
+from symgraph.repair.applying import imports
 from tests.environments import Prefix
-from tests.repair.scene import report, run
-from tests.repair.served import conda_package, wheel
+from tests.repair.scene import contents, report, run
+from tests.repair.served import conda_package
 
 
-def test_apply_repairs_and_the_saved_commands_undo_it(scene):
-    assert not scene.skewed().imports()
+def test_apply_repairs_without_a_second_search_and_the_plans_undo_takes_it_back(scene):
+    before = scene.skewed().contents()
+    plan = scene.plan()
+    scene.core("2.5", "stale")
     result = run("fix", scene.root, "--apply", "--yes")
     assert (result.exit_code, scene.imports()) == (0, True)
-    assert "a new scan confirms it" in result.stdout
-    assert result.stderr.index("core==3.0") < result.stderr.index("Running")
+    assert "`import user` now works" in result.stdout
+    assert result.stderr.index("core==2.0") < result.stderr.index("Running")
 
     scene.server.sent.clear()
     again = run("fix", scene.root, "--apply", "--yes")
@@ -26,12 +29,51 @@ def test_apply_repairs_and_the_saved_commands_undo_it(scene):
     assert "nothing for `fix` to change" in again.stdout
     assert "symgraph fix --log FILE" in again.stdout
 
-    (script,) = Path.home().glob(".local/state/symgraph/undo/*.sh")
-    subprocess.run([script], check=True, capture_output=True)
-    assert sorted(p.name for p in scene.site.glob("*-info")) == [
-        "core-3.0.dist-info",
-        "user-1.0.dist-info",
-    ]
+    subprocess.run(plan["undo"][0]["command"], check=True, capture_output=True)
+    assert scene.contents() == before
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [("os.abort()", "it crashed: Aborted"), ("time.sleep(60)", "it did not end in 3 s")],
+)
+def test_a_change_that_really_breaks_an_import_is_put_back(scene, monkeypatch, harm, message):
+    """No simulation sees this, and `tool` does not even declare that it needs core."""
+    monkeypatch.setattr(imports, "MAX_SECONDS", 3 if "sleep" in harm else 60)
+    code = f"import core, os, time\nif os.system('test -d $SITE/core-2.0.dist-info') == 0: {harm}"
+    monkeypatch.setenv("SITE", str(scene.site))
+    scene.skewed().install(scene.publish("tool", "1.0", {"tool/__init__.py": code}))
+    before, result = scene.contents(), run("fix", scene.root, "--apply", "--yes")
+    assert f"`import tool` worked, and fails with the change: {message}" in result.stderr
+    assert (result.exit_code, scene.contents()) == (2, before)
+
+
+def test_a_change_that_mends_no_import_is_put_back(scene):
+    with (scene.skewed().site / "user/__init__.py").open("a") as source:
+        source.write("\nimport os; os.kill(os.getpid(), 9)")
+    before, done = scene.contents(), report("fix", scene.root, "--apply", "--yes")
+    assert (done["applied"], scene.contents()) == (False, before)
+    assert done["imports"][0]["after"] == "it crashed: Killed"
+
+
+def test_a_dry_run_that_names_another_package_stops_it(scene, tmp_path, monkeypatch):
+    (tmp_path / "extra-1-py3-none-any.whl").write_bytes(content := scene.publish("extra", "1", {}))
+    wanted = f"{tmp_path}/extra-1-py3-none-any.whl --hash=sha256:{sha256(content).hexdigest()}"
+    (tmp_path / "more.txt").write_text(wanted)
+    monkeypatch.setenv("PIP_REQUIREMENT", str(tmp_path / "more.txt"))
+    result = run("fix", scene.skewed().root, "--apply", "--yes")
+    assert ("pip would also change extra" in result.stderr, "Running" in result.stderr) == (
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize("setting", ["PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_REQUIRE_HASHES"])
+def test_no_setting_sends_the_package_elsewhere(scene, tmp_path, monkeypatch, setting):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(setting, "1")
+    assert run("fix", scene.skewed().root, "--apply", "--yes").exit_code == 0
+    assert (scene.imports(), (tmp_path / "1").exists()) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -67,30 +109,38 @@ def test_apply_refuses_a_system_python(tmp_path, server):
     assert (result.exit_code, "is the system's Python" in result.stderr) == (2, True)
 
 
-def test_a_failing_installer_is_reported_truthfully(scene):
-    scene.skewed()
+def stand_in_for_pip(scene, code):
+    """Its dry run is the real one's."""
     (scene.site / "pip").mkdir()
-    (scene.site / "pip/__init__.py").write_text("raise SystemExit(7)")
-    result = run("fix", scene.root, "--apply", "--yes")
+    (scene.site / "pip/__init__.py").touch()
+    (scene.site / "pip/__main__.py").write_text(f"""
+import os, shutil, sys
+if "--dry-run" in sys.argv:
+    os.execv({sys.executable!r}, [{sys.executable!r}, "-m", "pip", *sys.argv[1:]])
+os.chdir({str(scene.site)!r})
+{code}""")
+
+
+def test_all_that_a_failing_installer_did_is_put_back(scene):
+    harm = "shutil.rmtree('user'); open('core/libcore.so', 'w'); os.symlink('core', 'user')"
+    stand_in_for_pip(scene.skewed(), f"{harm}; sys.exit(7)")
+    before, result = scene.contents(), run("fix", scene.root, "--apply", "--yes")
     assert (result.exit_code, "ended with status 7" in result.stderr) == (2, True)
-    assert "A command failed" in result.stdout
+    assert ("The plan was not kept" in result.stdout, scene.contents()) == (True, before)
     assert "1 error" in result.stdout
 
 
 @pytest.mark.parametrize("answer", ["n", "y"])
 def test_on_a_terminal_it_asks(scene, answer):
-    scene.skewed()
-    (scene.site / "pip").mkdir()
-    (scene.site / "pip/__init__.py").touch()
-    (scene.site / "pip/__main__.py").touch()  # an installer that succeeds and does nothing
+    stand_in_for_pip(scene.skewed(), "pass")
     keyboard, terminal = os.openpty()
     os.write(keyboard, f"{answer}\n".encode())
     command = [sys.executable, "-m", "symgraph", "fix", scene.root, "--apply", "--jobs=0"]
     done = subprocess.run(command, stdin=terminal, capture_output=True, text=True)
     os.close(keyboard)
     os.close(terminal)
-    expected = "Nothing was changed" if answer == "n" else "still shows 1 error, against the plan"
-    assert (done.returncode, expected in done.stdout + done.stderr) == (1, True)
+    status, expected = (1, "Nothing was changed") if answer == "n" else (2, "than was simulated")
+    assert (done.returncode, expected in done.stderr) == (status, True)
 
 
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")
@@ -107,9 +157,10 @@ def test_conda_solves_applies_and_undoes(tmp_path, server, built):
         server.add_conda(*conda_package("base", version, {"share/base": version.encode()}))
     server.add_conda(*conda_package("app", "1.0", {"bin/app": built["stale"]["app"]}, ["core"]))
     micromamba("create", "app")
+    (prefix / ".condarc").write_text(f"channels: ['{server.url}/channel']")
     (prefix / "conda-meta/pinned").write_text("core !=1.2\n")
     assert subprocess.run([prefix / "bin/app"], capture_output=True).returncode
-    records = sorted(prefix.glob("conda-meta/*.json"))
+    before = contents(prefix)
 
     done = report("fix", prefix, "--apply", "--yes")
     changes = [(action["package"], action["version"]) for action in done["plan"]["actions"]]
@@ -117,19 +168,14 @@ def test_conda_solves_applies_and_undoes(tmp_path, server, built):
     assert (done["applied"], done["findings"]) == (True, [])
     subprocess.run([prefix / "bin/app"], check=True)
     subprocess.run(done["plan"]["undo"][0]["command"], check=True, capture_output=True)
-    assert sorted(prefix.glob("conda-meta/*.json")) == records
+    assert contents(prefix) == before
 
-
-def test_a_release_that_was_built_here_can_be_brought_back(scene):
-    scene.core("2.0", "stale")
-    scene.install(wheel("core", "3.0", {"core/libcore.so": scene.built["fresh"]["core"]})[1])
-    scene.install(scene.user("1.0", "stale"))
-    plan = scene.plan()
-    assert plan["actions"][0]["command"][-3:] == ["--only-binary", ":all:", "core==2.0"]
-    assert plan["undo"][0]["command"][-2:] == ["--no-deps", "core==3.0"]
-    assert plan["problems"] == [
-        "No index has a build of core 3.0 for this machine, so an undo may not bring it back"
-    ]
+    # The cache has the same inode, so it is damaged too.
+    micromamba("install", "core=1.1w")
+    (prefix / "lib/libcore.so").write_bytes(b"\x7fELF")
+    result = run("fix", prefix, "--apply", "--yes")
+    assert result.exit_code == 0, result.output
+    subprocess.run([prefix / "bin/app"], check=True)
 
 
 def test_apply_refuses_a_read_only_folder_outside_the_environment(scene, tmp_path):

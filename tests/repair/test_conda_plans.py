@@ -1,5 +1,6 @@
 """The plans of `symgraph fix` for a conda prefix."""
 
+import json
 import shutil
 
 from tests.environments import Prefix
@@ -15,7 +16,12 @@ def test_a_host_library_gets_a_command_and_simulated_ways_round_it(tmp_path, ser
     env.pip("opencv_python", "4.0", module, env.module("cv2/__init__.py", "from . import _e"))
     (env.root / ".condarc").write_text(f"channels: ['{server.url}/channel']")
     server.add_conda(*conda_package("zbar", "1", {"lib/libzbar.so.0": zbar.read_bytes()}))
-    server.add_wheel(*wheel("opencv-python-headless", "4.0", {"cv2/__init__.py": ""}))
+    plain = Prefix(tmp_path / "plain").extension("cv2._e").read_bytes()
+    server.add_wheel(
+        *wheel(
+            "opencv-python-headless", "4.0", {"cv2/__init__.py": "", f"cv2/{module.name}": plain}
+        )
+    )
     root = tmp_path / "root"
     (root / "etc").mkdir(parents=True)
     (root / "etc/os-release").write_text("ID=debian")
@@ -45,6 +51,7 @@ def test_the_owner_of_a_shared_file_is_reinstalled_when_the_other_is_replaced(
     env.conda("app", "1.0", app, depends=["core-ng >=3"])
     (env.root / ".condarc").write_text(f"channels: ['{server.url}/channel']")
     server.add_conda(*conda_package("core", "3.0", {"lib/libcore.so": built["fresh"]["core"]}))
+    server.add_conda(*conda_package("core-ng", "1.0", {}))
     server.add_conda(*conda_package("core-ng", "3.0", {}, ["core ==3.0"]))
     actions = report("fix", env.root)["plan"]["actions"]
     assert sorted((a["package"], a["version"]) for a in actions) == [
@@ -64,6 +71,7 @@ def test_an_optional_module_that_never_loaded_does_not_block_the_fix(tmp_path, s
     env.conda("app", "1.0", *files, depends=["core <3"])
     (env.root / ".condarc").write_text(f"channels: ['{server.url}/channel']")
     server.add_conda(*conda_package("core", "2.0", {"lib/libcore.so": built["stale"]["core"]}))
+    server.add_conda(*conda_package("core", "3.0", {}))
     found = report("fix", env.root)
     assert "libcorecharts" in found["findings"][0]["message"]
     assert [action["version"] for action in found["plan"]["actions"]] == ["2.0"]
@@ -75,9 +83,11 @@ def with_dead_link(root, server, built, depends=()):
     (env.root / "bin/app").write_bytes(built["stale"]["app"])
     (env.lib / "libengine.so").touch()
     (env.lib / "libcore.so").symlink_to("libengine.so")
-    env.conda("app", "1.0", env.root / "bin/app", depends=["face"])
+    record = env.conda("app", "1.0", env.root / "bin/app", depends=["face"])
     env.conda("face", "1.0", env.lib / "libcore.so", depends=depends)
     (env.lib / "libengine.so").unlink()
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"build": "0"}))
+    server.add_conda(*conda_package("app", "1.0", {"bin/app": built["stale"]["app"]}, ["face"]))
     (env.root / ".condarc").write_text(f"channels: ['{server.url}/channel']")
     return env
 

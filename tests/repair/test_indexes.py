@@ -163,11 +163,3 @@ def test_a_full_disk_gives_a_message_and_the_offline_advice(scene, monkeypatch):
     said = " ".join(run("fix", scene.root).stdout.split())
     assert "cannot hold a download: No space left on device" in said
     assert "fix: rebuild user" in said
-
-
-def test_ctrl_c_while_it_tidies_up_keeps_the_plan_and_does_not_apply_it(scene, monkeypatch):
-    before = scene.skewed().contents()
-    monkeypatch.setattr(downloads.Shelf, "trim", _interrupt)
-    result = run("fix", scene.root, "--apply", "--yes")
-    assert (result.exit_code, "core==2.0" in result.stdout) == (130, True)
-    assert scene.contents() == before

@@ -55,10 +55,60 @@ def test_the_solver_adds_what_a_release_needs(scene):
     assert {a["command"][-2] + " " + a["command"][-1] for a in plan["actions"]} == {
         "user==2.0 helper==1.0"
     }
-    assert [(a["kind"], a["package"]) for a in plan["undo"]] == [
-        ("remove", "helper"),
-        ("install", "user"),
+
+
+def test_a_release_gets_the_extras_that_it_asks_for(scene):
+    scene.install(scene.core("3.0", "fresh"), scene.user("1.0", "stale"))
+    scene.install(scene.publish("helper", "1.0", {}, ['more; extra == "All_Of.it"']))
+    scene.publish("more", "1.0", {})
+    scene.core("2.0", "stale", ["helper[all-of-it]"])
+    assert scene.changes() == [("install", "core", "2.0"), ("install", "more", "1.0")]
+
+
+def test_a_pin_through_an_extra_is_kept_if_a_package_asks_for_that(scene):
+    scene.skewed().install(scene.publish("kit", "1.0", {}, ['core==3.0; extra == "gpu"', "gone"]))
+    assert scene.plan()["problems"] == [
+        "kit 1.0 requires gone. That does not hold now, and the plan does not change it",
+        "If you use kit[gpu]: it requires core==3.0, which the plan would break",
     ]
+    scene.install(scene.publish("top", "1.0", {}, ["kit[gpu]"]))
+    assert scene.changes() == []
+
+
+def test_a_release_that_breaks_a_package_of_pure_python_is_no_fix(scene):
+    (scene.skewed().site / "core/io.py").touch()
+    with (scene.site / "core-3.0.dist-info/RECORD").open("a") as record:
+        record.write("core/io.py,,\n")
+    scene.install(scene.publish("tool", "1.0", {"tool.py": "import core.io"}))
+    plan = scene.plan()
+    assert (plan["proven"], plan["trials"][0]["detail"][:24]) == (False, "`import tool` would fail")
+
+
+def test_removing_a_library_or_its_user_is_no_fix(scene, tmp_path):
+    """As with NVIDIA's wheels: they share a namespace's file, and no import loads them."""
+    for version in "12":
+        source = f"int core{version}(void) {{ return 0; }}"
+        core = library(tmp_path / version / "libcore.so", source, "-Wl,--default-symver")
+        files = {"vendor/__init__.py": "", "vendor/libcore.so": core.read_bytes()}
+        content = scene.publish("core", version, files)
+        scene.install(*[content] * (version == "1"))
+    source = "int core2(void); int (*use)(void) = core2;"
+    kit = library(tmp_path / "libkit.so", source, needs=[core], rpath="$ORIGIN").read_bytes()
+    scene.install(scene.publish("kit", "1", {"vendor/__init__.py": "", "vendor/libkit.so": kit}))
+    assert ("install", "core", "2") in scene.changes()
+    assert "remove" not in str(scene.changes())
+
+
+def test_the_small_package_is_tried_before_the_framework(scene, monkeypatch):
+    monkeypatch.setattr("symgraph.repair.proposals._FRAMEWORK_BYTES", 100_000)
+    scene.core("2.0", "stale")
+    files = {"core/libcore.so": scene.built["fresh"]["core"] + bytes(200_000)}
+    scene.install(scene.publish("core", "3.0", files), scene.user("9.0", "stale"))
+    for major in range(3, 9):
+        scene.user(f"{major}.0", "fresh", [f"core=={major}.0"])
+    plan = scene.plan()
+    assert [(each["package"], each["version"]) for each in plan["actions"]] == [("user", "3.0")]
+    assert {trial["action"]["package"] for trial in plan["trials"]} == {"user"}
 
 
 def test_a_release_that_breaks_another_package_is_no_fix(scene, built):
@@ -126,7 +176,7 @@ def test_a_fault_that_only_the_log_shows_is_not_denied(scene, tmp_path):
     assert ("No cause of the log's error" in said, "no problems" in said) == (True, False)
 
 
-def test_a_copy_in_the_users_folder_is_removed_and_put_back_there(tmp_path, server, built):
+def test_a_copy_in_the_users_folder_is_removed(tmp_path, server, built):
     env, own = Prefix(tmp_path / "env"), Path.home() / ".local/lib/python3.12/site-packages"
     for site, version, symbol in ((env.site, "1.0", "fresh"), (own, "2.0", "stale")):
         files = {"user/__init__.py": "from . import _e", "user/_e.so": built[symbol]["user"]}
@@ -136,7 +186,6 @@ def test_a_copy_in_the_users_folder_is_removed_and_put_back_there(tmp_path, serv
     assert [(action["kind"], action["version"]) for action in plan["actions"]] == [
         ("remove", "2.0")
     ]
-    assert plan["undo"][0]["command"][-2:] == ["--user", "user==2.0"]
 
 
 def test_pip_over_a_part_of_another_release_is_mended_though_it_only_warns(scene, built):
@@ -290,10 +339,19 @@ def test_a_release_that_lacks_one_more_is_completed_before_the_solver_is_asked(s
     provider(scene, tmp_path, "outer", 1, ["inner"])
     scene.install(*(provider(scene, tmp_path, name, 2) for name in ("inner", "outer")))
     scene.install(user_of(scene, tmp_path, "outer"))
-    scene.user("2.0", "fresh", ["core"])
+    scene.user("0.5", "fresh", ["core"])
     scene.core("3.0", "fresh")
     assert scene.changes() == [("install", "outer", "1.0"), ("install", "inner", "1.0")]
     assert not [name for name in scene.server.fetched_whole() if name.startswith("core")]
+
+
+def test_a_tool_moves_forward_before_an_old_library_comes_back(scene, tmp_path):
+    provider(scene, tmp_path, "ssl", 1)
+    scene.install(provider(scene, tmp_path, "ssl", 3), user_of(scene, tmp_path, "ssl"))
+    assert scene.changes() == [("install", "ssl", "1.0")]
+    provider(scene, tmp_path, "zip", 3)
+    user_of(scene, tmp_path, "ssl", "zip", major=3)
+    assert scene.changes() == [("install", "user", "3.0"), ("install", "zip", "3.0")]
 
 
 def test_an_empty_release_is_no_fix_for_modules_in_a_site_folder_of_their_own(scene, tmp_path):

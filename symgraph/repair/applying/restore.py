@@ -60,10 +60,11 @@ def changed_since(snapshot: Snapshot) -> list[str]:
     found = []
     for path, after in snapshot.after.items():
         now, name = entry_at(path), _with_slashes(path)
-        if looks_same(now, after) or looks_same(now, snapshot.before.get(path)):
+        if looks_same(now, after):
             continue
-        is_work = now and not now.is_folder and not name.endswith(".pyc")
-        if _RECORD.fullmatch(name) or (is_work and not _BOOKKEEPING.fullmatch(name)):
+        is_work = now and not now.is_folder and not looks_same(now, snapshot.before.get(path))
+        is_minor = name.endswith(".pyc") or _BOOKKEEPING.fullmatch(name)
+        if _RECORD.fullmatch(name) or (is_work and not is_minor):
             found.append(path)
     return sorted(found)
 

@@ -1,10 +1,14 @@
 """Has conda, mamba or micromamba make a change, once its dry run names the simulated files."""
 
 import json
+import os
+import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from symgraph.environment.filesystem import is_under
 from symgraph.model.action import InstallMode
 from symgraph.model.text import dotted
 from symgraph.repair.applying.job import Job, other_file, refused
@@ -18,19 +22,30 @@ def apply_with_conda(job: Job, conda: Conda, batch: Batch) -> None:
     command, variables = [*batch.command], dict(job.variables)
     if glibc := job.sources.other_glibc:
         variables["CONDA_OVERRIDE_GLIBC"] = dotted(glibc)
-    is_reinstall = batch.actions[0].mode is InstallMode.REINSTALL
-    if is_reinstall:
+    if batch.actions[0].mode is InstallMode.REINSTALL:
         # Installed files are hard links into the cache, so the damage may be there too.
         variables["CONDA_PKGS_DIRS"] = tempfile.mkdtemp(dir=job.sources.catalog.shelf.scratch)
         command.append("--copy")
-    _check(job, conda.program, batch, _dry_run(job, conda.program, command, variables))
-    if is_reinstall and "mamba" in conda.program[-14:]:
-        # It fetches nothing for a reinstall, and would find that out only after the removal.
-        nowhere = f"{variables['CONDA_PKGS_DIRS']}-prefix"
-        rest = (part for part in command[5:] if part != "--force-reinstall")
-        job.run(
-            [conda.program, "create", "-qy", "-p", nowhere, "--download-only", *rest], variables
-        )
+        # mamba's own reinstall fetches nothing, and fails beside pins. It cannot remove itself.
+        is_inside = is_under(os.path.realpath(shutil.which(conda.program) or ""), conda.prefix)
+        if "mamba" in os.path.basename(conda.program) and not is_inside:
+            _run_checked(job, [*conda.remove(batch.actions).arguments], variables, ())
+            command.remove("--force-reinstall")
+    _run_checked(job, command, variables, batch.releases)
+
+
+def _run_checked(
+    job: Job, command: list[str], variables: dict[str, str], releases: Sequence[Release]
+) -> None:
+    tool = os.path.basename(command[0])
+    actions = _dry_run(job, tool, command, variables)
+    linked, fetched = actions.get("LINK", []), actions.get("FETCH", [])
+    job.require_only_planned(tool, (each["name"] for each in (*linked, *actions.get("UNLINK", ()))))
+    for release in releases:
+        # conda gives a hash only for a file that is not yet in its cache.
+        records = [each for each in (*linked, *fetched) if each["name"] == release.package.name]
+        if not records or not all(_is_file(job, each, release) for each in records):
+            raise other_file(tool, release)
     job.run(command, variables)
 
 
@@ -42,16 +57,6 @@ def _dry_run(job: Job, tool: str, command: list[str], variables: dict[str, str])
         problems = "\n".join(answer.get("solver_problems", ()))
         raise refused(tool, problems or answer.get("message") or done.stderr or done.stdout)
     return dict(answer.get("actions", {}))
-
-
-def _check(job: Job, tool: str, batch: Batch, actions: dict[str, Any]) -> None:
-    linked, fetched = actions.get("LINK", []), actions.get("FETCH", [])
-    job.require_only_planned(tool, (each["name"] for each in (*linked, *actions.get("UNLINK", ()))))
-    for release in batch.releases:
-        # conda gives a hash only for a file that is not yet in its cache.
-        records = [each for each in (*linked, *fetched) if each["name"] == release.package.name]
-        if not records or not all(_is_file(job, each, release) for each in records):
-            raise other_file(tool, release)
 
 
 def _is_file(job: Job, record: dict[str, Any], release: Release) -> bool:

@@ -25,24 +25,26 @@ def apply_with_pip(job: Job, pip: Pip, batch: Batch, is_locked: bool = False) ->
         return
     folder = Path(tempfile.mkdtemp(dir=job.sources.catalog.shelf.scratch))
     wanted = ["--no-deps", "--only-binary", ":all:", "-r", _offer(job, batch, folder)]
-    install = [*pip.start("install"), "--force-reinstall", "--no-cache-dir", *pip.place, *wanted]
+    local = ["--no-index", "--find-links", str(folder)]
     if pip.is_uv:
-        if not is_locked:
-            _check_with_uv(job, batch)
-        install += ["--no-index", "--find-links", str(folder), "--require-hashes"]
-        variables = _without_uv_settings(job)
+        options, variables = [*local, "--require-hashes"], _without_uv_settings(job)
     else:
         # As variables these replace the user's own, where options would only add to them.
         variables = {**job.variables, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": folder.as_uri()}
-        variables["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
-        if is_locked:  # the project's tool knows nothing of pip's settings
-            install.append("--isolated")
-            install += ["--no-index", "--find-links", str(folder)]
-        else:
-            install[-len(wanted) : -len(wanted)] = job.sources.wheels(
-                batch.package
-            ).settings.options
+        options = ["--disable-pip-version-check"]
+        # A project's tool knows nothing of pip's settings, so they must not count.
+        options += (
+            ["--isolated", *local]
+            if is_locked
+            else job.sources.wheels(batch.package).settings.options
+        )
+        variables |= {"PIP_CONFIG_FILE": os.devnull} if is_locked else {}
+    anew = ["--force-reinstall", "--no-cache-dir"]
+    install = [*pip.start("install"), *options, *anew, *pip.place, *wanted]
+    if not pip.is_uv:
         _check_with_pip(job, install, [*pip.start("download"), *wanted], variables, batch.releases)
+    elif not is_locked:
+        _check_with_uv(job, batch)
     if "--target" in pip.place:
         _remove_old_files(job, batch)
     job.run(install, variables)

@@ -26,7 +26,7 @@ _URL = re.compile(r"\w+://\S+")
 _OVERRIDES = {
     "use_user_site": "--no-user",
     "target_dir": "--target=",
-    "prefix_path": "--prefix=",
+    "prefix_path": "--prefix={prefix}",
     "root_path": f"--root={os.sep}",
 }
 
@@ -44,7 +44,7 @@ def pip_settings(variables: Variables, prefix: str | None = None) -> WheelSettin
         needs_https=True,
         no_binary=set(said["no_binary"]),
         pins=_pins(said),
-        options=[option for name, option in _OVERRIDES.items() if said[name]],
+        options=[option.format(prefix=prefix) for name, option in _OVERRIDES.items() if said[name]],
         connection=Connection(
             certificates=said["cert"] or variables.get("REQUESTS_CA_BUNDLE") or True,
             client_certificate=said["client_cert"],
@@ -77,8 +77,11 @@ def _ask(variables: Variables, prefix: str, arguments: list[str]) -> dict[str, A
         raise FetchError(f"pip did not read its constraints in {_SECONDS} s") from error
     if done.returncode:
         said = (done.stderr.strip() or done.stdout).decode(errors="replace").strip()
-        # A later line quotes the setting, which may hold a password.
-        cause = _without_logins(said.partition("\n")[0]).rstrip(".")
+        # A line that quotes a setting may hold a password.
+        lines = (
+            line for line in said.splitlines()[:3] if not line.lstrip().startswith(("'", '"', "["))
+        )
+        cause = _without_logins(" ".join(lines)).rstrip(".")
         raise FetchError(f"pip cannot read its settings: {cause}")
     return dict(json.loads(done.stdout.splitlines()[-1]))
 
