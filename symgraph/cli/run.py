@@ -1,9 +1,11 @@
 """symgraph run"""
 
 import os
+import re
 import shutil
 import sys
-from contextlib import ExitStack, redirect_stdout, suppress
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -33,14 +35,13 @@ _CANNOT_RUN, _NOT_FOUND = 126, 127
 def command(words: tuple[str, ...], no_cache: bool, jobs: int | None, output: Output) -> None:
     """Run COMMAND, watch what it really loads, and explain what went wrong.
 
-    Use it when a program fails and a scan finds nothing. It needs Linux and glibc. No other
-    symgraph command runs your program.
+    Use it when a program fails and a scan finds nothing. It needs Linux.
 
     The report goes to standard error, or to -o FILE, which may be an HTML page. The exit status is
     the command's. If that is 0, it is as for scan.
 
-    Take care with a program that closes file descriptors that it did not open: the loader's trace
-    may then be written into a file that it opens later.
+    Where tracing could harm the command, as with mpirun or sudo, it runs untraced. The report then
+    says so, and rests on the command's error messages and on how it ended.
 
     \b
     Examples:
@@ -48,38 +49,40 @@ def command(words: tuple[str, ...], no_cache: bool, jobs: int | None, output: Ou
       symgraph run -o process.html -- ./start.sh --fast
     """
     if sys.platform != "linux":
-        raise SymgraphError(
-            "`run` needs Linux and glibc's loader. Try `symgraph explain` on the log"
-        )
+        raise SymgraphError("`run` needs Linux. Try `symgraph explain` on the log")
     if not words[0]:
         raise click.UsageError("COMMAND is empty.")
     if _format_of(output) in ("svg", "dot", "graphml"):
         raise SymgraphError(f"{output.file}: `run` writes text, JSON, SARIF or HTML")
-    from symgraph.runtime.trace.launch import recorded
-    from symgraph.runtime.trace.program import why_untraced
+    from symgraph.runtime.trace.launch import record
 
-    if reason := why_untraced(shutil.which(words[0]) or ""):
-        remark(f"symgraph: {words[0]} {reason}.")
-    with ExitStack() as stack:
-        try:
-            recording = stack.enter_context(recorded(words))
-        except OSError as error:
-            remark(f"Error: {error.filename or words[0]}: {error.strerror}")
-            if os.path.isfile(words[0]) and not shutil.which(words[0]):
-                remark(_how_to_start(words[0]))
-            sys.exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN)
-        try:
-            _report(words, recording, Options(cache=not no_cache, jobs=jobs), output)
-        except (SystemExit, SymgraphError, OSError) as ending:
-            if not recording.status:
-                raise
-            with suppress(OSError):
-                if not isinstance(ending, SystemExit):
-                    remark(f"Error: {ending}")
-            sys.exit(recording.status)
+    try:
+        recording = record(words)
+    except OSError as error:
+        # A whole command in quotes, or NAME=VALUE before it, may hold a password.
+        name = (
+            words[0] if os.path.exists(words[0]) else re.sub(r"(?s)([\s=]).+", r"\1...", words[0])
+        )
+        remark(f"Error: {name}: {error.strerror}")
+        if advice := _how_to_start(words[0]):
+            remark(advice)
+        sys.exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN)
+    try:
+        _report(words, recording, Options(cache=not no_cache, jobs=jobs), output)
+    except (SystemExit, SymgraphError, OSError) as ending:
+        if not recording.status:
+            raise
+        with suppress(OSError):
+            if not isinstance(ending, SystemExit):
+                remark(f"Error: {ending}")
+        sys.exit(recording.status)
 
 
-def _how_to_start(file: str) -> str:
+def _how_to_start(file: str) -> str | None:
+    if re.match(r"\w+=", file):
+        return "To set a variable, put `env` before it."
+    if not os.path.isfile(file) or shutil.which(file):
+        return None
     if file.endswith(".py"):
         return f"Put `python` before {file}."
     if os.access(file, os.X_OK):
@@ -98,7 +101,12 @@ def _report(
         if _format_of(output) not in ("html", "htm"):
             output.finish(report)
         if verdict is None:
-            raise SymgraphError("no process could be replayed, so there is no page")
+            with suppress(SystemExit):
+                replace(output, format="text", file=None).finish(report)
+            raise SymgraphError(
+                "no process was traced and replayed, so there is no page. "
+                "`symgraph graph` makes one of the environment"
+            )
         from symgraph.queries.graph import Request, picture_of_run
         from symgraph.report.graph import html
 

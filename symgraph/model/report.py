@@ -64,6 +64,11 @@ class Report:
         return vars(self) | {"_draw": None}
 
     @property
+    def not_cleared(self) -> str | None:
+        """What to say in place of "no problems", if having no finding does not earn that."""
+        return None
+
+    @property
     def errors(self) -> tuple[Finding, ...]:
         return self._of(Severity.ERROR)
 

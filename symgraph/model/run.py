@@ -21,19 +21,34 @@ class RunReport(Report):
     status: int
     signal: str | None
     """The name of the signal that killed the command."""
+    untraced: str | None
+    """Why nothing was traced. The findings then rest on the command's errors and its ending."""
     processes: tuple[ProcessSummary, ...]
     disagreements: tuple[str, ...]
     """Where the simulated loader did not do what the real one did."""
     is_guess: bool
     """Nothing shows why the command failed, and the findings could account for it."""
     interrupted_load: str | None
-    """The library whose initialisers were running when a failed command's trace ended."""
+    """The library that was being loaded or initialised when a failed command's trace ended."""
     last_not_found: str | None
     """What a failed command's last dlopen asked for, if the loader did not find it."""
+    _unseen: tuple[tuple[str, str], ...] = ()
+    """The programs that were not traced in full, and why. They are in `unchecked` too."""
+    _lost_a_process: bool = False
 
     @property
     def has_failed(self) -> bool:
         return is_failure(self.status)
+
+    @property
+    def not_cleared(self) -> str | None:
+        if self.status:
+            return "the command " + (
+                "failed, and no cause is shown" if self.has_failed else "was stopped"
+            )
+        if self._lost_a_process:
+            return "a process crashed or ended early, and no cause is shown"
+        return "its loads were not checked" if self.untraced else None
 
 
 def is_failure(status: int) -> bool:

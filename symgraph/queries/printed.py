@@ -1,20 +1,21 @@
-"""What a traced command wrote to standard error, read as `explain` reads a log.
+"""What a command wrote to standard error, read as `explain` reads a log.
 
 Some faults never come to the loader, such as a module that is built for another Python.
 """
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from symgraph.analysis.evidence import Evidence
-from symgraph.model.explanation import Conclusion
+from symgraph.model.explanation import Conclusion, ExplainReport
 from symgraph.model.finding import Finding, Severity
+from symgraph.model.options import Options
 from symgraph.model.run import is_failure
 from symgraph.queries.reports import Verdict
-from symgraph.runtime.trace.recording import Recording
+from symgraph.runtime.trace.recording import CRASHES, Recording
 
-_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
+_OPEN = (Conclusion.NOT_REPRODUCED, Conclusion.NO_ENVIRONMENT)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Printed:
     is_guess: bool = False
     unexplained: tuple[str, ...] = ()
     """The messages that nothing accounts for."""
+    report: ExplainReport | None = None
 
     def shows_another_cause(self, findings: Sequence[Finding]) -> bool:
         """Whether the text has a cause, and it is none of the errors among `findings`."""
@@ -39,24 +41,43 @@ class Printed:
         return [*first, *own]
 
 
-def read_printed(recording: Recording, verdict: Verdict) -> Printed:
+def read_printed(recording: Recording, verdict: Verdict | None, options: Options) -> Printed:
+    """`verdict` is on the process that matters most, if any was traced."""
     text = recording.errors.decode(errors="replace")
-    if recording.signal in _CRASHES:
+    if recording.signal and recording.signal in [signal.Signals[name] for name in CRASHES]:
         text += f"\n{signal.strsignal(recording.signal)}\n"  # as a shell would have said
-    errors = [finding for finding in verdict.findings if finding.severity is Severity.ERROR]
+    errors = [f for f in verdict.findings if f.severity is Severity.ERROR] if verdict else []
     if not text.strip() or any(f.loader_message and f.loader_message in text for f in errors):
         return Printed()
-    from symgraph.queries.explain.query import explain_with  # slow to import
-
-    report, has_failed = explain_with(text, verdict), is_failure(recording.status)
+    has_failed = is_failure(recording.status)
     needs_cause = has_failed and not errors
-    if needs_cause and report.conclusion is Conclusion.NOT_REPRODUCED:
-        # Given no process, it simulates the imports that the text shows.
-        report = explain_with(text, Verdict(Evidence(world=verdict.evidence.world, files=())))
-    if report.conclusion is Conclusion.CAUSE and not has_failed:
-        return Printed(tuple(replace(each, severity=Severity.WARNING) for each in report.findings))
-    if report.conclusion is Conclusion.NOT_REPRODUCED and needs_cause:
-        return Printed(unexplained=tuple(m.text for m in report.messages if not m.is_crash))
-    if report.conclusion is Conclusion.CAUSE or needs_cause:
-        return Printed(report.findings, is_guess=report.conclusion is Conclusion.GUESS)
-    return Printed()
+    is_partly_traced = bool(recording.unseen) or not verdict
+    for report in _explanations(text, verdict, options, needs_cause, is_partly_traced):
+        if report.conclusion not in _OPEN:
+            return _concluded(report, has_failed, needs_cause)
+    if not (needs_cause or is_partly_traced):
+        return Printed()
+    return Printed(unexplained=tuple(m.text for m in report.messages if not m.is_crash))
+
+
+def _explanations(
+    text: str, verdict: Verdict | None, options: Options, needs_cause: bool, is_partly_traced: bool
+) -> Iterator[ExplainReport]:
+    """At least one. Each looks further than the last."""
+    from symgraph.queries.explain.query import explain, explain_with  # slow to import
+
+    if verdict:
+        yield explain_with(text, verdict)
+        if needs_cause:  # given no process, it simulates the imports that the text shows
+            yield explain_with(text, Verdict(Evidence(world=verdict.evidence.world, files=())))
+    if is_partly_traced:
+        yield explain(text, options)
+
+
+def _concluded(report: ExplainReport, has_failed: bool, needs_cause: bool) -> Printed:
+    if report.conclusion is not Conclusion.CAUSE and not needs_cause:
+        return Printed()
+    findings = report.findings
+    if not has_failed:
+        findings = tuple(replace(each, severity=Severity.WARNING) for each in findings)
+    return Printed(findings, is_guess=report.conclusion is Conclusion.GUESS, report=report)

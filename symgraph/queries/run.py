@@ -1,6 +1,7 @@
 """What did this command really load, and what went wrong?"""
 
 import os
+import shutil
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, chdir, nullcontext
@@ -11,16 +12,21 @@ from symgraph.analysis.replay.evidence import Ending, evidence_of
 from symgraph.analysis.replay.loads import replay
 from symgraph.analysis.replay.setting import world_of
 from symgraph.binary.store import Store
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.prefix import prefix_holding
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.run import ProcessSummary, RunReport, is_failure
 from symgraph.model.text import count
-from symgraph.queries.printed import Printed, read_printed
+from symgraph.queries.command_line import python_in, without_arguments
+from symgraph.queries.crash import crash_of, verdict_on_crash
+from symgraph.queries.printed import read_printed
 from symgraph.queries.program_verdict import ProgramVerdict
 from symgraph.queries.reports import Verdict
 from symgraph.runtime.trace.calls import Result
 from symgraph.runtime.trace.processes import RealProcess, processes_of
+from symgraph.runtime.trace.program import why_no_trace
 from symgraph.runtime.trace.recording import Recording
 
 MOST_PROCESSES = 100
@@ -39,44 +45,92 @@ def judge_run(
 ) -> tuple[RunReport, Verdict | None]:
     """The report, and the verdict on the process that matters most."""
     processes = list(processes_of(recording))
-    if not processes:
-        raise SymgraphError(
-            f"{command[0]}: nothing was traced, as no process ran under glibc's loader. "
-            "`symgraph scan` and `symgraph explain` work without a trace"
-        )
     ending = Ending(is_failure(recording.status), recording.errors.decode(errors="replace"))
     distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_interest)
     with open_store(options) as store:
         judged, unchecked = _judge_all(distinct, ending, options, store)
         main = judged[0] if judged else None
-        printed = read_printed(recording, main.verdict) if main else Printed()
+        verdict = main.verdict if main else None
+        printed = read_printed(recording, verdict, _for_logs(command, options))
         if main and printed.shows_another_cause(main.findings):
             judged[0] = _judge(main.real, replace(ending, has_failed=False), options, store)
-    findings = printed.put_first([finding for each in judged for finding in each.findings])
-    unchecked.update(_left_out(command[0], recording, processes))
+        findings = printed.put_first([finding for each in judged for finding in each.findings])
+        has_cause = any(f.severity is Severity.ERROR for f in findings) and not printed.is_guess
+        crashes = [] if has_cause else list(_crashes(judged, recording))
+    untraced = None if processes else recording.untraced or why_no_trace(command[0])
+    unchecked.update(_left_out(command[0], recording, processes, untraced))
     unchecked.update(
-        Unchecked(command[0], f"no traced load accounts for: {m}") for m in printed.unexplained
+        Unchecked(command[0], f"nothing that was found accounts for: {message}")
+        for message in printed.unexplained
     )
+    endings = [] if has_cause or crashes else list(_endings(command[0], recording, processes))
     fields = [each.verdict.report_fields() for each in judged]
-    last = (main.real if main else distinct[0]).trace
-    last_call = last.calls[-1] if last.calls and ending.has_failed else None
-    is_unfound = last_call and last_call.result is Result.FAILED and not last_call.mapped
+    last = main.real if main else next(iter(distinct), None)
+    if not ending.has_failed:
+        last = None
     report = RunReport(
         binaries=len({file.path for each in judged for file in each.verdict.evidence.files}),
-        findings=_merged(findings),
-        unchecked=tuple(sorted(unchecked.union(*(each["unchecked"] for each in fields)))),
+        findings=_merged([*crashes, *findings]),
+        unchecked=tuple(sorted(unchecked.union(endings, *(each["unchecked"] for each in fields)))),
         prefix=fields[0]["prefix"] if fields else None,
         variables=fields[0]["variables"] if fields else {},
-        command=tuple(command),
+        command=without_arguments(command),
         status=recording.status,
         signal=_signal_name(recording.signal) if recording.signal else None,
+        untraced=untraced,
         processes=tuple(map(_summary, processes)),
         disagreements=tuple({text: None for each in judged for text in each.disagreements}),
-        interrupted_load=last.initialising if ending.has_failed else None,
-        is_guess=printed.is_guess,
-        last_not_found=last_call.name if last_call and is_unfound else None,
+        interrupted_load=last.interrupted if last else None,
+        is_guess=printed.is_guess and not crashes,
+        last_not_found=_last_not_found(last) if last else None,
+        _unseen=tuple(recording.unseen.items()),
+        _lost_a_process=bool(endings),
     )
-    return report, main.verdict if main else None
+    if not main and (read := printed.report):
+        report = replace(
+            report,
+            binaries=read.binaries,
+            unchecked=(*report.unchecked, *read.unchecked),
+            prefix=read.prefix,
+            variables=read.variables,
+        )
+    return report, verdict
+
+
+def _for_logs(command: Sequence[str], options: Options) -> Options:
+    """A crash prints no path that leads to its environment, but the command's Python does."""
+    python = shutil.which(python_in(command) or "")
+    prefix = python and prefix_holding(os.path.abspath(python), FileSystem())
+    return replace(options, prefix=prefix or None)
+
+
+def _crashes(judged: Sequence[Judged], recording: Recording) -> Iterator[Finding]:
+    """Of the process that matters most among those that ended in a load."""
+    for each in sorted(judged, key=lambda each: not each.real.is_command):
+        if each.real.interrupted:
+            with _in_folder(each.real):
+                verdict = verdict_on_crash(each.real, each.verdict.evidence, recording)
+                findings = verdict.findings if verdict else ()
+            yield from findings
+            return
+
+
+def _endings(
+    command: str, recording: Recording, processes: Sequence[RealProcess]
+) -> Iterator[Unchecked]:
+    """What went wrong, for when no finding says why."""
+    if recording.status:
+        yield Unchecked(command, f"ended with status {recording.status}, and no cause was found")
+    elif crash := crash_of(recording):
+        yield Unchecked(command, f"says that a process was killed by {crash}")
+    for real in processes:
+        if real.interrupted and not recording.has_gaps:
+            yield Unchecked(real.name, f"ended while it loaded {real.interrupted}")
+
+
+def _last_not_found(real: RealProcess) -> str | None:
+    calls = real.trace.calls[-1:]
+    return next((c.name for c in calls if c.result is Result.FAILED and not c.mapped), None)
 
 
 def _judge_all(
@@ -127,27 +181,32 @@ def _merged(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 
 def _behaviour(real: RealProcess) -> tuple[object, ...]:
     trace = real.trace
-    return real.program, repr((trace.start, trace.calls)), trace.last_error
+    return real.program, repr((trace.start, trace.calls)), trace.last_error, real.interrupted
 
 
 def _interest(real: RealProcess) -> tuple[bool, int]:
     """Those that end in a failure go first, then those that load the most."""
     calls = (real.trace.start, *real.trace.calls)
     is_fine = calls[-1].result is Result.LOADED or not calls[-1].mapped
-    return is_fine, -sum(len(call.mapped) for call in calls)
+    return is_fine and not real.interrupted, -sum(len(call.mapped) for call in calls)
 
 
 def _left_out(
-    command: str, recording: Recording, processes: Sequence[RealProcess]
+    command: str, recording: Recording, processes: Sequence[RealProcess], untraced: str | None
 ) -> Iterator[Unchecked]:
+    if untraced:
+        yield Unchecked(command, f"was not traced, because {untraced}")
+    yield from (Unchecked(name, reason) for name, reason in recording.unseen.items())
+    if recording.has_gaps:
+        yield Unchecked(command, "got signals while it loaded, so its trace may lack some loads")
     if recording.dropped:
         traces = count(recording.dropped, "trace")
         yield Unchecked(command, f"{traces} of its processes did not fit in the size limit")
     if recording.has_survivors:
         yield Unchecked(command, "left processes running, and what they load later is not known")
     for real in processes:
-        if real.trace.file_pid in recording.cut:
-            yield Unchecked(real.name, "its trace was cut short at the size limit")
+        if real.cut:
+            yield Unchecked(real.name, f"its trace was cut short {real.cut}")
         if real.trace.has_namespaces:
             yield Unchecked(real.name, "what it loads with dlmopen or LD_AUDIT is not replayed")
 

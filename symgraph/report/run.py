@@ -17,11 +17,21 @@ def _run_lines(report: RunReport, width: int, verbose: bool) -> Iterator[Text]:
         f"was killed by {report.signal}" if report.signal else f"ended with status {report.status}"
     )
     traced = count(len(report.processes), "process", "processes")
-    yield plain(f"symgraph: the command {ending}. Traced: {traced}.", "bold")
+    if report.untraced:
+        yield plain(f"symgraph: the command {ending}.", "bold")
+        yield from wrapped(
+            f"It was not traced, because {report.untraced}. "
+            "So only its error messages and its ending were checked.",
+            width,
+        )
+    else:
+        yield plain(f"symgraph: the command {ending}. Traced: {traced}.", "bold")
+    for name, reason in report._unseen:
+        yield from wrapped(f"{name} {reason}.", width)
     if report.interrupted_load:
-        yield from wrapped(f"It ended while it initialised {report.interrupted_load}.", width)
+        yield from wrapped(f"It ended while it loaded {report.interrupted_load}.", width)
     if report.is_guess:
-        yield from wrapped("The trace does not show why. These findings could be the cause.", width)
+        yield from wrapped("Nothing shows why. These findings could be the cause.", width)
     elif report.has_failed and not report.errors:
         if report.last_not_found:
             yield from wrapped(
@@ -29,7 +39,7 @@ def _run_lines(report: RunReport, width: int, verbose: bool) -> Iterator[Text]:
                 "That may be the cause, but working programs also try names that are not there.",
                 width,
             )
-        elif not report.warnings:
+        elif not (report.warnings or report.untraced):
             yield from wrapped("No load in the trace accounts for that.", width)
     if report.disagreements:
         yield plain("The simulation differs from the trace here, and the trace counts:", "yellow")

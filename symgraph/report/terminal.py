@@ -151,6 +151,8 @@ def _summary(report: Report, verbose: bool) -> Text:
         )
         if found
     ]
+    if report.not_cleared and not report.errors:
+        problems.append(Text(report.not_cleared, "bold yellow"))
     line += Text(", ").join(problems) if problems else Text("no problems", "bold green")
     asides = [count(len(report.notes), "note")] if report.notes else []
     asides += [f"{len(report.unchecked):,} unchecked"] if report.unchecked else []

@@ -1,5 +1,6 @@
 """The rules, in the order in which findings of equal severity are shown: causes before effects."""
 
+from symgraph.diagnosis.interrupted_load import LoadInterrupted
 from symgraph.diagnosis.logged_mismatch import LoggedMismatch
 from symgraph.diagnosis.symptom import Symptom
 from symgraph.diagnosis.symptoms.api_mismatch import ApiMismatch
@@ -33,7 +34,7 @@ from symgraph.model.errors import SymgraphError
 
 RULES: dict[str, tuple[type[Symptom], ...]] = {
     "platform-tag": (FalseTag,),
-    "unloadable-file": (FilesRefused, ExtensionsIgnored),
+    "unloadable-file": (FilesRefused, ExtensionsIgnored, LoadInterrupted),
     "host-too-old": (NewerHostNeeded,),
     "shadowed-library": (LibraryShadowed, CopyInDoubt, LibrarySplit, ForeignPlugin, VersionChecked),
     "undefined-symbol": (SymbolsUndefined,),

@@ -10,8 +10,6 @@ import time
 
 import pytest
 
-from tests.toolchain import program
-
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs glibc's loader")
 
 RUN = [sys.executable, "-m", "symgraph", "run", "--no-cache", "--jobs=0"]
@@ -19,11 +17,10 @@ RUN = [sys.executable, "-m", "symgraph", "run", "--no-cache", "--jobs=0"]
 
 @pytest.fixture
 def start(tmp_path):
-    """Starts `run` on a shell script, with a temporary folder of its own."""
-    (tmp_path / "tmp").mkdir()
+    """Starts `run` on a shell script."""
 
     def start(script, *options, **settings):
-        variables = {"PATH": os.defpath, "TMPDIR": str(tmp_path / "tmp")}
+        variables = {"PATH": os.defpath}
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [*RUN, *options, "--", "sh", "-c", script]
         return subprocess.Popen(command, cwd=tmp_path, env=variables, **streams | settings)
@@ -51,12 +48,11 @@ def test_streams_variables_descriptors_and_status_pass_through(start, tmp_path):
     assert process.returncode == 7
     assert os.read(reading, 100) == b"inherited\n"
     names = set((tmp_path / "names").read_text().split()) - {"PWD", "SHLVL", "_"}
-    assert names == {"PATH", "TMPDIR", "LD_DEBUG", "LD_DEBUG_OUTPUT"}
+    assert names == {"PATH", "LD_DEBUG", "LD_DEBUG_OUTPUT"}
     assert [(tmp_path / name).read_text() for name in ("three", "four")] == ["mine\n", ""]
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["status"], report["findings"], report["disagreements"]) == (7, [], [])
     assert {"cat", "yes"} < {os.path.basename(each["program"]) for each in report["processes"]}
-    assert not os.listdir(tmp_path / "tmp")
 
 
 def test_joined_streams_keep_their_order_and_the_report_comes_last(start):
@@ -79,7 +75,7 @@ def test_a_terminal_stays_a_terminal(start):
 @pytest.mark.parametrize(
     ("send", "name"), [(os.kill, "TERM"), (os.kill, "INT"), (os.killpg, "INT")]
 )
-def test_the_command_gets_a_signal_once(start, tmp_path, send, name):
+def test_the_command_gets_a_signal_once(start, send, name):
     script = f"""trap 'echo got; end=1' {name}; echo ready
         while [ -z "$end" ]; do sleep 0.05; done; sleep 0.2; exit 9"""
     process = start(script, start_new_session=True)
@@ -88,38 +84,47 @@ def test_the_command_gets_a_signal_once(start, tmp_path, send, name):
     output, errors = process.communicate()
     assert (output, process.returncode) == (b"got\n", 9)
     assert b"status 9" in errors
-    assert not os.listdir(tmp_path / "tmp")
+
+
+LATER = "read _ < go; /bin/echo later > out; /bin/echo errors >&2; echo $? > end"
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_killed_run_leaves_no_command_and_no_trace(start, tmp_path, send):
-    process = start("echo ready; exec sleep 600", start_new_session=True)
-    assert process.stdout.readline() == b"ready\n"
-    assert os.listdir(tmp_path / "tmp")
-    send(process.pid, signal.SIGKILL)
-    process.communicate(timeout=60)  # the pipes end only when the command does
-    wait_until(lambda: not os.listdir(tmp_path / "tmp"))
-
-
-def test_a_process_that_is_left_behind_gets_no_trace_in_its_output(start, tmp_path):
+def test_a_killed_run_ends_the_command_and_does_its_daemon_no_harm(start, tmp_path, send):
     os.mkfifo(tmp_path / "go")
-    process = start("(read _ < go; /bin/echo later) > out 2>&1 &", "-v")
-    assert process.wait() == 0
+    script = f"setsid sh -c 'echo ready; {LATER}' & exec sleep 600"
+    process = start(script, start_new_session=True)
+    assert process.stdout.readline() == b"ready\n"
+    send(process.pid, signal.SIGKILL)
+    process.wait()
     (tmp_path / "go").write_text("\n")
-    assert b"left processes running" in process.communicate()[1]
-    wait_until(lambda: not os.listdir(tmp_path / "tmp"))
-    assert (tmp_path / "out").read_text() == "later\n"
+    # The pipes end only when the command does, and all that symgraph left to serve it.
+    assert process.communicate(timeout=60) == (b"", b"errors\n")
+    assert [(tmp_path / name).read_text() for name in ("out", "end")] == ["later\n", "0\n"]
 
 
-def test_what_cannot_be_run_or_traced_is_said(tmp_path):
+def test_a_process_that_is_left_behind_gets_no_trace_and_holds_up_no_pipe(start, tmp_path):
+    os.mkfifo(tmp_path / "go")
+    process = start(f"({LATER}) > log 2>&1 &", "-v")
+    assert b"left processes running" in process.communicate(timeout=60)[1]
+    (tmp_path / "go").write_text("\n")
+    wait_until((tmp_path / "end").exists)
+    assert [(tmp_path / name).read_text() for name in ("out", "log")] == ["later\n", "errors\n"]
+
+
+def test_the_command_learns_that_the_reader_of_its_errors_is_gone(start):
+    process = start("exec yes >&2")
+    process.stderr.close()
+    assert process.wait(timeout=60) == 128 + signal.SIGPIPE
+
+
+def test_a_slow_reader_of_errors_holds_up_no_load(start):
+    process = start("yes >&2 & sleep 0.3; /bin/echo loaded; kill $!")
+    assert process.stdout.readline() == b"loaded\n"
+    process.communicate(timeout=60)
+
+
+def test_what_cannot_be_run_is_said():
     missing = subprocess.run([*RUN, "no-such-program"], capture_output=True, text=True)
     assert missing.returncode == 127
     assert missing.stderr == "Error: no-such-program: No such file or directory\n"
-
-    static = program(tmp_path / "static", 'int main() { write(2, "ran\\n", 4); }', "-static")
-    result = subprocess.run([*RUN, static], capture_output=True, text=True)
-    first, second, third = result.stderr.splitlines()
-    assert "is static" in first
-    assert second == "ran"
-    assert "nothing was traced" in third
-    assert result.returncode == 2

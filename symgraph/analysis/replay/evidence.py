@@ -47,7 +47,8 @@ def evidence_of(world: World, trace: TracedProcess, replay: Replay, ending: Endi
         if each.call.mapped and each.call.result is Result.LOADED
     }
     for index, each in enumerate(later):
-        if each.outcome.root is None and os.path.basename(each.call.name) in found:
+        is_absent = each.outcome.root is None and not each.call.mapped
+        if is_absent and os.path.basename(each.call.name) in found:
             continue  # one of several places in which it looked for that file
         if each.outcome.root or each.outcome.failures or each.unexplained:
             since = {name for name, place in loaded.items() if place > index}

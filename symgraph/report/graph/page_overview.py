@@ -52,6 +52,8 @@ def _verdict(picture: Picture, left_out: list[Finding]) -> list[Line]:
         problems.append(("error", count(failed, "step fails", "steps fail")))
     if isinstance(whole, RunReport) and whole.has_failed:
         problems.append(("error", "the command failed"))
+    elif whole.not_cleared and not whole.errors:
+        problems.append(("warning", whole.not_cleared))
     is_process = isinstance(whole, LoadReport | RunReport)
     where = " in this process" if is_process else " in these files" if _parts(picture) else ""
     return (problems or [("sound", f"no problems{where}")]) + tally(shown, [Severity.NOTE])

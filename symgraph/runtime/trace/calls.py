@@ -39,6 +39,8 @@ class Call:
     """The trace has the text only of errors in symbols and versions."""
     closed: list[str] = field(default_factory=list)
     """The files that dlclose unloaded after it."""
+    initialising: str | None = None
+    """The last of its files whose initialisers were called, until it returns."""
 
     @property
     def mapped(self) -> list[str]:
@@ -51,14 +53,10 @@ class TracedProcess:
     start: Call
     """Its name is the first word of the command line."""
     calls: list[Call] = field(default_factory=list)
-    file_pid: int = 0
-    """The process that started the program. It is another if this one is a fork."""
-    library_path: list[str] | None = None
-    """LD_LIBRARY_PATH, if a search came to it."""
     last_error: tuple[str, str] | None = None
     """The file and the symbol, if the trace ends in a failed lookup."""
     initialising: str | None = None
-    """The library whose dlopen was running initialisers when the trace ended."""
+    """The library whose initialisers were running when the trace ended."""
     has_own_loader: bool = False
     """It was started as `ld.so PROGRAM`."""
     has_namespaces: bool = False

@@ -36,6 +36,9 @@ class ErrorRelay:
             size = fcntl.ioctl(_STDERR, termios.TIOCGWINSZ, bytes(8))
             fcntl.ioctl(self.source, termios.TIOCSWINSZ, size)
 
+    def to_read(self) -> list[int]:
+        return [self.source] if self.is_open else []
+
     def pass_on(self) -> bool:
         """Copy one chunk, if there is any."""
         try:
@@ -48,10 +51,14 @@ class ErrorRelay:
         except OSError:  # a terminal's end of file, or our reader is gone and the command must know
             chunk = b""
         if not chunk:
-            self.is_open = False
-            os.close(self.source)
-            os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR)
+            self.close()
         return self.is_open
+
+    def close(self) -> None:
+        """Neither the writer nor our reader must wait for us."""
+        self.is_open = False
+        os.close(self.source)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR)
 
     def drain(self) -> None:
         """What the command left in the pipe. A process that outlives it may write without end."""

@@ -23,12 +23,8 @@ _PASSED_ON = (
 )
 
 
-@contextmanager
-def recorded(command: Sequence[str]) -> Iterator[Recording]:
-    """Run `command` to its end. The traces are there until the block is left.
-
-    Raises OSError if the command cannot be started.
-    """
+def record(command: Sequence[str]) -> Recording:
+    """Run `command` to its end. Raises OSError if it cannot be started."""
     ours, theirs = socket.socketpair()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
     if (keeper := os.fork()) == 0:
@@ -48,7 +44,7 @@ def recorded(command: Sequence[str]) -> Iterator[Recording]:
                 answer = pickle.load(stream)
         if not isinstance(answer, Recording):
             raise answer or SymgraphError("the process that watched the command was killed")
-        yield answer
+        return answer
     finally:
         ours.close()
         if not (isinstance(answer, Recording) and answer.has_survivors):

@@ -2,13 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from symgraph.model.groups import grouped
 from symgraph.runtime.trace.calls import Call, Result, TracedProcess
 from symgraph.runtime.trace.reader import read_trace
-from symgraph.runtime.trace.recording import Recording, Snapshot, pid_of
+from symgraph.runtime.trace.recording import Recording, Snapshot
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -18,8 +17,12 @@ class RealProcess:
     """None if it cannot be found any more."""
     folder: str
     variables: dict[str, str]
-    has_own_variables: bool
-    """If not, they are inherited ones, and the trace must supply those of the loader."""
+    cut: str | None
+    """Completes "Its trace was cut short ..."."""
+    is_command: bool
+    """It is the process whose ending is that of the command."""
+    interrupted: str | None
+    """The library that it was loading when it ended."""
 
     @property
     def name(self) -> str:
@@ -28,24 +31,35 @@ class RealProcess:
 
 def processes_of(recording: Recording) -> Iterator[RealProcess]:
     """In the order in which they started."""
-    start, *snapshots = recording.snapshots
-    by_pid = {some[0].pid: some for some in grouped(snapshots, lambda each: each.pid)}
-    order = {pid: place for place, pid in enumerate(by_pid)}
-    names = {pid: name for name in os.listdir(recording.folder) if (pid := pid_of(name))}
-    for pid in sorted(names, key=lambda pid: (order.get(pid, len(order)), pid)):
-        try:
-            with open(os.path.join(recording.folder, names[pid]), "rb") as file:
-                traces = list(read_trace(file.read(), pid))
-        except FileNotFoundError:  # of a process that outlived the command
-            continue
-        started = [trace.start.name for trace in traces if trace.pid == pid]
-        for trace in traces:
-            if pid in recording.cut:
+    last_of_pid = {each.pid: each for each in recording.traces}
+    for written in recording.traces:
+        snapshot = written.snapshot
+        variables = {k: v for k, v in snapshot.variables.items() if not k.startswith("LD_DEBUG")}
+        is_last = last_of_pid[written.pid] is written
+        # With this variable, which ldd sets, the loader only lists the libraries and ends.
+        is_listing = "LD_TRACE_LOADED_OBJECTS" in variables
+        has_end = is_last and not (written.cut or written.outlives or is_listing)
+        for trace in read_trace(written.text, written.own_pid):
+            if written.cut:
                 del trace.calls[-1:]
             elif _is_refused(trace.start, recording.errors):
                 trace.start.result = Result.FAILED
-            is_once = started.count(trace.start.name) == 1
-            yield _identified(trace, [start, *by_pid.get(pid, ())], is_once)
+            yield RealProcess(
+                trace=trace,
+                program=_program(snapshot),
+                folder=snapshot.folder,
+                variables=variables,
+                cut=written.cut,
+                is_command=is_last and recording.pid == written.pid == trace.pid,
+                interrupted=_interrupted(trace, snapshot) if has_end else None,
+            )
+
+
+def _interrupted(trace: TracedProcess, snapshot: Snapshot) -> str | None:
+    last = (trace.start, *trace.calls)[-1]
+    if last.result is Result.UNFINISHED and last.mapped:
+        return last.mapped[0] if trace.calls else snapshot.executable
+    return trace.initialising
 
 
 def _is_refused(start: Call, errors: bytes) -> bool:
@@ -56,24 +70,11 @@ def _is_refused(start: Call, errors: bytes) -> bool:
     return os.fsencode(f"{start.name}: error while loading shared libraries: {name}: ") in errors
 
 
-def _identified(trace: TracedProcess, known: Sequence[Snapshot], is_once: bool) -> RealProcess:
-    name = trace.start.name
-    own = next((each for each in reversed(known) if each.name == name), None)
-    places = [(each, _program(name, each)) for each in ([own] if own else reversed(known))]
-    nearest, program = next((place for place in places if place[1]), places[0])
-    # The name is only argv[0], but it is what leads to a virtual environment.
-    if own and os.path.realpath(program or os.sep) != own.executable:
-        program = own.executable if os.path.isfile(own.executable) else program
-    return RealProcess(
-        trace=trace,
-        program=program,
-        folder=nearest.folder,
-        variables={k: v for k, v in nearest.variables.items() if not k.startswith("LD_DEBUG")},
-        has_own_variables=bool(own) and is_once,
-    )
-
-
-def _program(name: str, snapshot: Snapshot) -> str | None:
+def _program(snapshot: Snapshot) -> str | None:
+    """The name is only argv[0], but it is what leads to a virtual environment."""
+    name, executable = snapshot.name, snapshot.executable
     path = snapshot.variables.get("PATH", os.defpath).split(os.pathsep)
     places = (os.path.join(snapshot.folder, each, name) for each in ([""] if "/" in name else path))
-    return next(map(os.path.normpath, filter(shutil.which, places)), None)
+    named = next(map(os.path.normpath, filter(shutil.which, places)), None)
+    is_other = os.path.realpath(named or os.sep) != executable and os.path.isfile(executable)
+    return executable if is_other else named

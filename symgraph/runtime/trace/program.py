@@ -1,34 +1,96 @@
-"""Tells, before a program starts, whether the loader will trace it."""
+"""Tells from a command's files whether tracing it could do harm, or would show nothing."""
 
 import os
+import re
+import shutil
 import stat
 import struct
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import BinaryIO
+from functools import cache
+from typing import BinaryIO, NamedTuple
+
+from symgraph.model.known import any_of, read_table
 
 _PT_INTERP = 3
 _LONGEST_PATH = 4096
+_MOST_SCRIPT_BYTES = 1 << 16
+_SHELL = re.compile(r"(?:.*[/ ])?(?:ba|da|a|k|z|c|tc|fi)?sh(?: .*)?")
+_COMMENT = re.compile(r"(?<!\S)#.*")
+_WORD = re.compile(r"(?<![\w./+$-])[\w./+][\w./+-]*")
 
 
-def why_untraced(path: str) -> str | None:
-    """Completes "The program ...". None if it is traced, or if only running it can tell."""
-    with suppress(OSError, OverflowError, ValueError, struct.error):
-        status = os.stat(path)
-        if (status.st_mode & stat.S_ISUID and status.st_uid != os.getuid()) or (
-            status.st_mode & stat.S_ISGID and status.st_gid != os.getgid()
-        ):
-            return "is setuid or setgid, so the loader traces neither it nor what it starts"
-        with open(path, "rb") as file:
-            loader = _interpreter(file) if file.read(4) == b"\x7fELF" else None
-        if loader == b"":
-            return "does not ask for a loader, as it is static: only what it starts is traced"
-        if loader and b"musl" in loader:
-            return "uses musl's loader, which cannot trace: only glibc's can"
+class Launcher(NamedTuple):
+    name: str
+    reason: str
+
+
+def why_not_to_trace(command: Sequence[str], keeps_privileges: bool) -> str | None:
+    """Completes "It was not traced, because ..."."""
+    program = shutil.which(command[0]) or command[0]
+    if launcher := launcher_among([program, os.path.realpath(program)]):
+        return f"{launcher.name} {launcher.reason}"
+    named = () if keeps_privileges else map(shutil.which, dict.fromkeys(_words_in(command)))
+    if privileged := next(filter(has_privileges, filter(None, named)), None):
+        return f"{privileged} would lose its privileges"
     return None
 
 
+def why_no_trace(name: str) -> str:
+    """For a command that was watched, and wrote no trace."""
+    path = shutil.which(name) or name
+    with suppress(OSError, OverflowError, ValueError, struct.error), open(path, "rb") as file:
+        loader = _interpreter(file) if file.read(4) == b"\x7fELF" else None
+        if loader == b"":
+            return f"{name} is static"
+        if loader and b"musl" in loader:
+            return f"{name} uses musl's loader, and only glibc's writes a trace"
+    if has_privileges(path):
+        return f"the loader writes no trace for a privileged program such as {name}"
+    return "glibc's loader wrote no trace that symgraph could read"
+
+
+def launcher_among(paths: Iterable[str]) -> Launcher | None:
+    names = map(os.path.basename, paths)
+    found = (Launcher(n, why) for n in names for pattern, why in _launchers() if pattern.match(n))
+    return next(found, None)
+
+
+def has_privileges(path: str) -> bool:
+    """Whether it runs as another user or group, or with capabilities of its own."""
+    with suppress(OSError):
+        status = os.stat(path)
+        return bool(
+            (status.st_mode & stat.S_ISUID and status.st_uid != os.getuid())
+            or (status.st_mode & stat.S_ISGID and status.st_gid != os.getgid())
+            or (os.getuid() and os.getxattr(path, "security.capability"))
+        )
+    return False
+
+
+def _words_in(command: Sequence[str]) -> Iterator[str]:
+    """Those of the command and of the shell scripts that it names. Any may be a program."""
+    yield command[0]
+    has_shell = False
+    for word in command:
+        has_shell = has_shell or bool(_SHELL.fullmatch(word))
+        text, path = "", shutil.which(word) or word
+        if os.path.isfile(path):
+            with suppress(OSError), open(path, "rb") as file:
+                text = os.fsdecode(file.read(_MOST_SCRIPT_BYTES))
+        is_script = _SHELL.fullmatch(text.partition("\n")[0]) if text[:2] == "#!" else has_shell
+        text = _COMMENT.sub("", text) if is_script and "\0" not in text else ""
+        yield from _WORD.findall(f"{word} {text}")
+
+
+@cache
+def _launchers() -> list[tuple[re.Pattern[str], str]]:
+    entries = read_table(__package__, "launchers.toml")["launcher"]
+    return [(any_of(each["names"]), each["reason"]) for each in entries]
+
+
 def _interpreter(file: BinaryIO) -> bytes:
-    """PT_INTERP. The full parser takes longer to import than many commands take to run."""
+    """PT_INTERP, which a static program lacks."""
     word_size, byte_order = struct.unpack("BB", file.read(2))
     order = "<" if byte_order == 1 else ">"
     header, segment = ("26xQ14xHH", "I4xQ16xQ") if word_size == 2 else ("22xI10xHH", "II8xI")

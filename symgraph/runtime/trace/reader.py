@@ -3,13 +3,11 @@
 The trace names no call and no flag, but it shows their effects. A dlopen begins with "dynamically
 loaded by", has succeeded at the first "calling init", and returns at "opening file". Initialisers
 may call dlopen in between. "(lazy)" shows RTLD_LAZY, "add to global scope" RTLD_GLOBAL, and a
-library's own scope before the program's shows RTLD_DEEPBIND. A request from a program that is in no
-dlopen is the start of a new program, after exec. A fork writes to its parent's file.
+library's own scope before the program's shows RTLD_DEEPBIND. A fork writes to its parent's trace.
 """
 
 import os
 import re
-from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 
@@ -23,11 +21,10 @@ _LINE = re.compile(
     r"(?P<how>needed|dynamically loaded) by (?P<requester>.*) \[\d+\]"
     r"|(?P<map>generating|destroying) link map)$"
     r"|  trying file=(?P<tried>.*)"
-    r"| search path=(?P<library_path>.*)\t\t\(LD_LIBRARY_PATH\)"
     r"|object=(?P<object>.*) \[0\]\n.*:\t scope 0: (?P<deepbind>(?P=object))\s"
     r"|relocation processing: (?P<lazy>.*) \(lazy\)$"
     r"|add (?P<global>.*) \[0\] to global scope"
-    r"|(?P<running>calling init|calling fini|transferring control): "
+    r"|(?P<running>calling init|calling fini|transferring control): (?P<code>.*)"
     r"|opening file=(?P<opened>.*) \[0\]; direct_opencount=(?P<count>\d+)"
     r"|(?P<file>.*): error: (?:\w+ lookup|relocation) error: (?P<error>.*) \(fatal\)"
     r")",
@@ -35,33 +32,27 @@ _LINE = re.compile(
 )
 _PID_WIDTH = 10
 _SYMBOL = re.compile(r"symbol:? ([^\s,]+)")
-_FOR_PROCESSOR = re.compile(r"(^|/)(glibc-hwcaps/[^/]+|tls(/[^/]+){0,4})$")
+# Its initialisers are the last sign of a program that has start-up code of its own, as Go's have.
+_C_LIBRARY = re.compile(r"/lib(c|dl|pthread|resolv)\.so[.\d]*$")
 
 
-def read_trace(data: bytes, pid: int) -> Iterator[TracedProcess]:
-    """Each program that process `pid` ran, and each fork of it that called dlopen."""
-    text = os.fsdecode(data[: data.rfind(b"\n") + 1])
+def read_trace(data: bytes | bytearray, pid: int) -> list[TracedProcess]:
+    """The program that process `pid` started, and each fork of it that called dlopen."""
+    text = os.fsdecode(bytes(data[: data.rfind(b"\n") + 1]))
     readers: dict[int, _Reader] = {}
     for line in _LINE.finditer(text):
         digits = text[max(line.start() - _PID_WIDTH, 0) : line.start()].rpartition(" ")[2]
         if not digits.isdecimal():
             continue
         writer = int(digits)
-        if writer not in readers and writer != pid:
-            if not (line["requester"] and pid in readers):
-                continue
-            readers[writer] = readers[pid].fork(writer)
-        reader = readers.get(writer)
-        if reader is None or reader.is_new_program(line):
-            if not line["name"]:
-                continue
-            if reader:
-                yield reader.finish()
+        if writer == pid and not readers and line["name"]:
             start = Call(line["requester"] or line["name"], mode=Mode.LAZY)
-            process = TracedProcess(writer, start, file_pid=pid, has_own_loader=bool(line["map"]))
-            reader = readers[writer] = _Reader(process)
-        reader.read(line)
-    yield from (reader.finish() for reader in readers.values())
+            readers[pid] = _Reader(TracedProcess(pid, start, has_own_loader=bool(line["map"])))
+        elif writer not in readers and readers and line["requester"]:
+            readers[writer] = readers[pid].fork(writer)
+        if writer in readers:
+            readers[writer].read(line)
+    return [reader.finish() for reader in readers.values()]
 
 
 class _Reader:
@@ -81,17 +72,6 @@ class _Reader:
         child._process = replace(child._process, pid=pid)
         return child
 
-    def is_new_program(self, line: re.Match[str]) -> bool:
-        if line["space"] != "0":
-            return False
-        if line["map"] == "generating":
-            return not (self._request and self._request.name == line["name"])
-        call = self._loading
-        return line["how"] == "needed" and not (
-            call is self._process.start
-            or (call and call.mapped and call.result is not Result.FAILED)
-        )
-
     def read(self, line: re.Match[str]) -> None:
         process, call = self._process, self._loading
         process.last_error = None
@@ -100,12 +80,11 @@ class _Reader:
             self._read_file(line)
         elif line["tried"] and self._request:
             self._request.path = line["tried"]
-        elif line["library_path"] and process.library_path is None:
-            process.library_path = _folders(line["library_path"])
         elif line["global"] and not was_adding:  # the first is the library that was asked for
             self._make_global(line["global"])
         elif line["running"]:
             self._end_loading(Result.LOADED)
+            self._note_running(line["running"], line["code"])
         elif line["opened"]:
             self._returned(line["opened"], is_first=line["count"] == "1")
         elif line["error"]:
@@ -120,8 +99,18 @@ class _Reader:
         call = self._loading
         if call and call is not self._process.start and not call.mapped:
             call.result = Result.FAILED
-        self._process.initialising = next((c.mapped[0] for c in self._initialising[::-1]), None)
+        current = self._initialising[-1] if self._initialising else self._process.start
+        self._process.initialising = current.initialising
         return self._process
+
+    def _note_running(self, event: str, file: str) -> None:
+        start = self._process.start
+        if event == "transferring control":
+            start.initialising = None
+        elif event == "calling init":
+            for call in (start, *self._initialising):
+                if file in call.mapped and not _C_LIBRARY.search(file):
+                    call.initialising = file
 
     def _read_file(self, line: re.Match[str]) -> None:
         name, call = line["name"], self._loading
@@ -132,9 +121,9 @@ class _Reader:
                 self._end_loading(Result.UNFINISHED)
                 call = self._loading = Call(name, line["requester"])
                 self._process.calls.append(call)
-            assert call
             self._request = Request(name, line["requester"], name)
-            call.requests.append(self._request)
+            if call:  # or else a signal made the loader leave out the line that began it
+                call.requests.append(self._request)
         elif line["map"] == "generating":
             if self._request:
                 self._request.is_mapped, self._request = True, None
@@ -156,7 +145,7 @@ class _Reader:
         self._end_loading(Result.LOADED)  # a library need not have an initialiser
         roots = [call.mapped[0] for call in self._initialising]
         if path in roots:
-            del self._initialising[roots.index(path)]
+            self._initialising.pop(roots.index(path)).initialising = None
         elif is_first:
             self._process.calls.append(Call(path, result=Result.LOADED))
 
@@ -177,14 +166,3 @@ class _Reader:
             call.result, call.error = Result.FAILED, f"{file}: {error}"
         elif symbol := _SYMBOL.search(error):  # of dlsym, or of a call that was bound lazily
             self._process.last_error = file, symbol[1]
-
-
-def _folders(search_path: str) -> list[str]:
-    """The loader lists each folder after its subfolders for particular processors."""
-    folders: list[str] = []
-    entries = search_path.split(":")
-    while entries:
-        folder = _FOR_PROCESSOR.sub("", entries[0])
-        folders.append(folder if folder in entries else entries[0])
-        del entries[: entries.index(folders[-1]) + 1]
-    return folders

@@ -1,63 +1,57 @@
-"""What is left of a command that ran under the loader's tracing."""
+"""What is left of a command that was watched."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-TRACE_NAME = "trace"
-"""The loader adds a dot and the process id."""
+CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
 
 
 class Snapshot(NamedTuple):
-    """What the kernel told of a process, and the trace does not."""
+    """What the kernel told of a program as it started, and the trace does not."""
 
-    pid: int
     name: str
-    """The first word of its command line, by which the trace knows the program. Empty if the
-    process was too brief, and the rest is that of one that may have started it."""
+    """The first word of its command line."""
     executable: str
     folder: str
     variables: dict[str, str]
 
 
+@dataclass
+class Trace:
+    """What the loader wrote for one program, and for its forks."""
+
+    pid: int
+    own_pid: int
+    """As its lines have it. In a container that is another number."""
+    snapshot: Snapshot
+    text: bytearray = field(default_factory=bytearray)
+    cut: str | None = None
+    """Completes "The trace was cut short ..."."""
+    outlives: bool = False
+    """Its process was still running when the command ended."""
+
+    def is_running(self) -> bool:
+        return os.path.exists(f"/proc/{self.pid}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recording:
-    folder: str
-    """Holds a trace for each process."""
+    pid: int
     status: int
     """As a shell gives it: 128 and the number, for death by a signal."""
-    signal: int | None
-    errors: bytes
+    signal: int | None = None
+    errors: bytes = b""
     """The end of what it wrote to standard error."""
-    snapshots: tuple[Snapshot, ...]
-    """In order. The first is of the command as it was started."""
-    cut: frozenset[int]
-    """The processes whose traces were cut short at the size limit."""
-    dropped: int
-    """How many traces were deleted to stay within the limits."""
-    has_survivors: bool
+    has_survivors: bool = False
     """Some of its processes were still running when the command ended."""
-
-
-def pid_of(trace: str) -> int | None:
-    number = trace.removeprefix(f"{TRACE_NAME}.")
-    return int(number) if number.isdecimal() else None
-
-
-def variables_of(pid: int | str) -> dict[str, str]:
-    """Those that a process was started with."""
-    with open(f"/proc/{pid}/environ", "rb") as file:
-        pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
-    return {name: value for name, _, value in pairs if name}
-
-
-def take_snapshot(pid: int) -> Snapshot | None:
-    try:
-        executable, folder = (os.readlink(f"/proc/{pid}/{link}") for link in ("exe", "cwd"))
-        variables = variables_of(pid)
-        with open(f"/proc/{pid}/cmdline", "rb") as file:
-            words = file.read()
-    except OSError:
-        return None
-    name = os.fsdecode(words.partition(b"\0")[0])
-    return Snapshot(pid, name, executable, folder, variables) if words else None
+    untraced: str | None = None
+    """Completes "It was not traced, because ..."."""
+    traces: tuple[Trace, ...] = ()
+    dropped: int = 0
+    """How many traces were left out to stay within the limits."""
+    has_gaps: bool = False
+    """A signal interrupted a loader's write. It does not try again, so lines may be missing."""
+    unseen: Mapping[str, str] = field(default_factory=dict)
+    """The programs that were not traced in full, and why."""

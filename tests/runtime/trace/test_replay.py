@@ -17,9 +17,8 @@ from click.testing import CliRunner
 
 from symgraph.cli import main
 from symgraph.loader.process import Mode
-from symgraph.runtime.trace import folder
+from symgraph.runtime.trace import tracer
 from symgraph.runtime.trace.calls import Result
-from symgraph.runtime.trace.program import why_untraced
 from symgraph.runtime.trace.reader import read_trace
 from tests.environments import Prefix
 from tests.toolchain import library, program
@@ -56,6 +55,7 @@ int main(int count, char **words) {
   }
 }
 """
+PACKED = r"H4sI[\w+/=]+"
 USES = "int provided(void); int use(void) { return provided(); }"
 
 
@@ -69,7 +69,11 @@ def built(tmp_path_factory):
     library(top / "libplugin.so", needs=[library(top / "sub/libhelper.so")])
     constructor = "#include <dlfcn.h>\n__attribute__((constructor)) void c(void) { %s; }"
     library(top / "libnests.so", constructor % 'dlopen("./libplain.so", RTLD_LAZY)')
-    library(top / "libcrashes.so", constructor % "*(volatile int *)0 = 1")
+    crashes = library(top / "libcrashes.so", constructor % "*(volatile int *)0 = 1")
+    library(top / "libvictim.so", "int f;", "-Wl,-rpath,$ORIGIN", needs=[crashes])
+    program(top / "doomed", "int main() {}", "-Wl,-rpath,$ORIGIN", needs=[crashes])
+    library(top / "libexits.so", "void exit(int);\n" + constructor % "exit(5)")
+    library(top / "libkilled.so", "int raise(int);\n" + constructor % "raise(9)")
     program(top / "needy", "int main() {}", needs=[top / "sub/libhelper.so"])
     return top
 
@@ -106,7 +110,7 @@ def test_the_trace_shows_each_call_with_its_caller_and_flags():
     words = (
         "d:./libprovider.so g:./libprovider.so l:./libuser.so c: n:./libplugin.so g:./libnests.so"
     )
-    (process,) = traced(*words.split(), LD_LIBRARY_PATH="/one:/one/two")
+    (process,) = traced(*words.split())
     assert [(c.name, c.caller, c.mode, c.result) for c in process.calls] == [
         ("./libprovider.so", "./opener", Mode.DEEPBIND, Result.LOADED),
         ("./libprovider.so", None, Mode.GLOBAL, Result.LOADED),
@@ -116,17 +120,17 @@ def test_the_trace_shows_each_call_with_its_caller_and_flags():
         ("./libplain.so", "./libnests.so", Mode.LAZY, Result.LOADED),
     ]
     assert process.calls[2].closed == ["./libuser.so"]
-    assert process.library_path == ["/one", "/one/two"]
 
 
 def test_a_fork_inherits_its_parents_libraries_and_exec_starts_anew():
     parent, child = traced("n:./libplain.so", "f:", "n:./libprovider.so")
     assert [call.name for call in parent.calls] == ["./libplain.so"]
     assert [call.name for call in child.calls] == ["./libplain.so", "./libprovider.so"]
-    before, after = traced("n:libnone.so", "e:", "n:./libplain.so")
-    assert [(len(each.calls), each.start.name) for each in (before, after)] == [
-        (1, "./opener"),
-        (1, "e:"),
+    before, after = run("./opener", "n:./libprovider.so", "e:", "n:./libplain.so")[1]["processes"]
+    assert (before["pid"], before["program"]) == (after["pid"], after["program"])
+    assert [each["loaded"][1:] for each in (before, after)] == [
+        ["./libprovider.so"],
+        ["./libplain.so"],
     ]
 
 
@@ -184,6 +188,44 @@ def test_a_crash_in_an_initialiser_names_the_library():
     status, report = run("./opener", "n:./libplain.so", "n:./libcrashes.so")
     assert (status, report["signal"]) == (139, "SIGSEGV")
     assert report["interrupted_load"] == "./libcrashes.so"
+    assert "killed by SIGSEGV while the start-up code" in report["findings"][0]["message"]
+
+
+CRASH = ("unloadable-file", "libcrashes.so")
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "expected"),
+    [
+        ("exec ./opener n:./libcrashes.so", 139, [("error", *CRASH)]),
+        ("exec ./opener n:./libvictim.so", 139, [("error", *CRASH)]),
+        ("exec ./doomed", 139, [("error", *CRASH)]),
+        ("./opener n:./libcrashes.so; exit 1", 1, [("error", *CRASH)]),
+        ("./opener n:./libcrashes.so; true", 0, [("warning", *CRASH)]),
+        ("exec ./opener n:./libexits.so", 5, [("error", "unloadable-file", "libexits.so")]),
+        ("exec ./opener n:./libkilled.so", 137, []),
+        ("./opener n:./libkilled.so; exit 1", 1, []),
+        ("exec ./opener n:./libnests.so '!:kill -SEGV $PPID'", 139, []),
+    ],
+)
+def test_a_death_during_a_load_is_laid_to_the_file_only_if_it_caused_it(script, status, expected):
+    assert problems("sh", "-c", script) == (status, expected)
+
+
+def test_a_library_that_is_cut_short_is_said_to_be_damaged(tmp_path):
+    os.truncate(library(tmp_path / "libcut.so", "char big[3000000] = {1}, *p = big;"), 100_000)
+    status, report = run("./opener", "n:./libcut.so")
+    assert (status, [f["cause"]["kind"] for f in report["findings"]]) == (135, ["damaged-file"])
+
+
+@pytest.mark.parametrize(
+    "script", ["exit 3", "kill -SEGV $$", "kill $$", "(./opener n:./libkilled.so; :) 2>/dev/null"]
+)
+def test_a_bad_ending_is_never_cleared(script):
+    assert "no problems" not in run("sh", "-c", script, output="report.txt")[1]
+    assert run("sh", "-c", script)[1]["unchecked"]
+    page = run("sh", "-c", script, output="page.html")[1]
+    assert b"no problems" not in gzip.decompress(base64.b64decode(re.findall(PACKED, page)[0]))
 
 
 def test_the_trace_wins_over_files_that_changed_afterwards():
@@ -233,27 +275,18 @@ def test_a_message_of_an_untraced_process_is_unchecked():
 def test_the_page_shows_the_process():
     status, page = run("./opener", "n:./libplugin.so", output="page.html")
     assert status == 0
-    packed = re.findall(r"H4sI[\w+/=]+", page)[0]
+    packed = re.findall(PACKED, page)[0]
     graph = json.loads(gzip.decompress(base64.b64decode(packed)))
     assert {"opener", "libplugin.so", "libhelper.so"} < {node["name"] for node in graph["nodes"]}
     assert [finding["rule"] for finding in graph["findings"]] == ["missing-library"]
 
 
 def test_what_does_not_fit_in_the_limits_is_unchecked(monkeypatch):
-    monkeypatch.setattr(folder, "MOST_BYTES_EACH", 20_000)
-    monkeypatch.setattr(folder, "MOST_TRACES", 2)
+    monkeypatch.setattr(tracer, "MOST_BYTES_EACH", 20_000)
+    monkeypatch.setattr(tracer, "MOST_TRACES", 2)
     status, report = run("./opener", "!:/bin/true; /bin/true", *["n:./libplain.so", "c:"] * 200)
     assert (status, report["findings"]) == (0, [])
     assert "did not fit" in str(report["unchecked"])
     _, report = run("./opener", *["n:./libplain.so", "c:"] * 200)
     assert "cut short" in str(report["unchecked"])
     assert 1 < len(report["processes"][0]["loaded"]) < 100
-
-
-def test_programs_that_the_loader_does_not_trace(tmp_path, monkeypatch):
-    assert why_untraced("opener") is None
-    musl = program(tmp_path / "musl", "int main() {}", "-Wl,-I/lib/ld-musl-x86_64.so.1")
-    assert "musl" in why_untraced(musl)
-    os.chmod("opener", 0o4755)
-    monkeypatch.setattr(os, "getuid", lambda: os.stat("opener").st_uid + 1)
-    assert "setuid" in why_untraced("opener")

@@ -1,0 +1,151 @@
+"""Answers the loaders of a command's processes, and keeps what they write."""
+
+import os
+import select
+import threading
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+
+from symgraph.runtime.trace import memory
+from symgraph.runtime.trace.program import has_privileges, launcher_among
+from symgraph.runtime.trace.recording import Recording, Snapshot, Trace
+from symgraph.runtime.trace.seccomp import UNUSED_NUMBERS, Listener, Stopped, keeps_privileges
+
+TRACED = "files,libs,scopes,reloc"
+MOST_BYTES_EACH = 32 << 20
+MOST_BYTES = 128 << 20
+MOST_TRACES = 4096
+
+_STDERR = 2
+_LONGEST_PID = 10
+
+
+class Tracer:
+    def __init__(self, listener: Listener) -> None:
+        self.listener = listener
+        self._ready = select.poll()
+        self._ready.register(listener.descriptor, select.POLLIN)
+        # No file gets this name, unless the variables are carried out from under the filter. A
+        # loader that cannot open its trace writes to standard output, so it is one that opens.
+        self._name = f"/tmp/symgraph-trace-{os.urandom(8).hex()}"
+        self.variables = {"LD_DEBUG": TRACED, "LD_DEBUG_OUTPUT": self._name}
+        self._started = count()
+        self._traces: dict[int, Trace] = {}
+        self._bytes = 0
+        self._keeps_privileges = keeps_privileges()
+        self._lock = threading.Lock()
+        self._dropped = 0
+        self._last_id: int | None = None
+        self._has_gaps = False
+        self.is_keeping = True
+        self._unseen: dict[str, str] = {}
+
+    def serve(self, seconds: float | None = None) -> bool:
+        """Answer one call, if it comes in time. False if no process has the filter any more."""
+        events = self._ready.poll(None if seconds is None else 1000 * seconds)
+        if events and events[0][1] & select.POLLIN:
+            self.answer(self.listener.receive())
+            return True
+        return not events
+
+    def answer(self, call: Stopped | None) -> None:
+        if call is None:
+            return
+        with self._lock:
+            # The kernel numbers the calls, also those that a signal takes back.
+            self._has_gaps |= self._last_id not in (None, call.id - 1)
+            self._last_id = call.id
+            if call.descriptor is None:
+                self.listener.answer(call, self._open(call))
+            else:
+                self._write(call)
+
+    def moved_into(self, recording: Recording) -> Recording:
+        """With the traces so far, in the order in which their programs started."""
+        with self._lock:
+            traces, self._traces, self._bytes = tuple(self._traces.values()), {}, 0
+            for trace in traces:
+                trace.outlives = recording.has_survivors and trace.is_running()
+            return replace(
+                recording,
+                traces=traces,
+                dropped=self._dropped,
+                has_gaps=self._has_gaps,
+                unseen=dict(self._unseen),
+            )
+
+    def _open(self, call: Stopped) -> int | None:
+        """The descriptor to answer with. None if the program itself opens a file."""
+        start = f"{self._name}.".encode()
+        try:
+            if memory.read(call.pid, call.address, len(start)) != start:
+                return None
+            digits = memory.read(call.pid, call.address + len(start), _LONGEST_PID)
+            snapshot = _snapshot(call.pid)
+            if snapshot.variables.get("LD_DEBUG") != TRACED:
+                return _STDERR  # the command wants a trace of its own, which goes there
+            self._look_out_for(call.pid, snapshot)
+            own_pid = int(digits.partition(b"\0")[0])
+        except (OSError, ValueError):
+            return self._open_unseen(call.pid)
+        number = UNUSED_NUMBERS[1 + next(self._started) % (len(UNUSED_NUMBERS) - 1)]
+        if self.is_keeping:
+            self._traces[number] = Trace(call.pid, own_pid, snapshot)
+            self._make_room()
+        return number
+
+    def _open_unseen(self, pid: int) -> int | None:
+        """In a process whose memory is closed to us, as after it has changed its user."""
+        with suppress(OSError):
+            if not memory.has_only_its_loader(pid):
+                return None
+            self._unseen[_short_name(pid)] = "was not traced, as symgraph may not read its memory"
+        return UNUSED_NUMBERS[0]
+
+    def _look_out_for(self, pid: int, snapshot: Snapshot) -> None:
+        program = snapshot.executable
+        if launcher := launcher_among([_short_name(pid), snapshot.name, program]):
+            # Its loader has read the variable by now, and the program has not.
+            memory.rename_variable(pid, "LD_DEBUG", "NO_DEBUG")
+            self._unseen[launcher.name] = f"{launcher.reason}, so what it started was not traced"
+        elif not self._keeps_privileges and has_privileges(program):
+            self._unseen[program] = (
+                "ran without its privileges, as Linux gives none to a traced process. If it needs "
+                "them, run the command by itself and give its errors to `symgraph explain`"
+            )
+
+    def _write(self, call: Stopped) -> None:
+        trace, text = self._traces.get(call.descriptor or 0), b""
+        if trace and not trace.cut:
+            try:
+                text = memory.written_by(call)
+            except ProcessLookupError:
+                pass
+            except OSError:
+                trace.cut = "when symgraph could no longer read its memory"
+        # A call that a signal took back may come again.
+        if self.listener.answer(call, len(text)) and trace and text:
+            trace.text += text
+            self._bytes += len(text)
+            if len(trace.text) > MOST_BYTES_EACH:
+                trace.cut = "at the size limit"
+            self._make_room()
+
+    def _make_room(self) -> None:
+        """The oldest go first, but those of running processes only if nothing else is left."""
+        while self._bytes > MOST_BYTES or len(self._traces) > MOST_TRACES:
+            ended = (number for number, each in self._traces.items() if not each.is_running())
+            self._bytes -= len(self._traces.pop(next(ended, next(iter(self._traces)))).text)
+            self._dropped += 1
+
+
+def _snapshot(pid: int) -> Snapshot:
+    executable, folder = (os.readlink(f"/proc/{pid}/{link}") for link in ("exe", "cwd"))
+    name = os.fsdecode(memory.proc_file(pid, "cmdline").partition(b"\0")[0])
+    return Snapshot(name, executable, folder, memory.variables_of(pid))
+
+
+def _short_name(pid: int) -> str:
+    """For a script it is the script's, and not its interpreter's."""
+    return os.fsdecode(memory.proc_file(pid, "comm")).rstrip("\n")
