@@ -24,6 +24,7 @@ from symgraph.loader.linux import libc_of
 from symgraph.loader.process import Machine
 from symgraph.loader.select import loader_for
 from symgraph.model.options import Options
+from symgraph.model.secrets import learn_variables
 from symgraph.runtime.python.runtime import PythonRuntime
 from symgraph.runtime.r import RRuntime
 
@@ -104,6 +105,7 @@ def build_world(
 
     An audit has no real program or host. It names the `libc`, and says which libraries to assume.
     """
+    learn_variables(options.variables)  # an image or activation may have added some
     files, runtime = environment.files, None
     if python:
         runtime = PythonRuntime(

@@ -3,6 +3,7 @@
 import errno
 import gc
 import os
+import shlex
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -12,6 +13,7 @@ import click
 
 from symgraph.cli.signals import EndingSignals
 from symgraph.model.errors import SymgraphError
+from symgraph.model.secrets import learn, learn_variables, masked
 from symgraph.model.text import printable
 
 _COMMANDS = (
@@ -40,8 +42,14 @@ class _CommandGroup(click.Group):
         return list(_COMMANDS)
 
     def invoke(self, ctx: click.Context) -> Any:
+        learn_variables(os.environ)
+        learn([shlex.join(ctx.args)])
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:  # it may quote an argument
+            if (message := masked(error.format_message())) == error.format_message():
+                raise
+            raise click.UsageError(message, error.ctx) from None
         except SymgraphError as error:
             raise _CommandError("\n".join(map(printable, str(error).split("\n")))) from error
         except OSError as error:

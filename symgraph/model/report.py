@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.package import Package
+from symgraph.model.secrets import shown_variables
 from symgraph.model.text import count
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ class Report:
     environments: tuple[str, ...] = ()
     """Those that were judged, if there are several or they are of an image or a project."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    """The environment variables that affected the result."""
+    """The environment variables that affected the result. Only those that steer loading have their
+    values, and the others have ***."""
     variable_files: Mapping[str, str] = field(default_factory=dict)
     """For those of them that activating the environment sets, the file that does."""
     _draw: Callable[[Sequence[Finding]], Any] | None = field(
@@ -40,6 +42,9 @@ class Report:
     )
     _fix_options: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """The options with which `symgraph fix` sees what this report does."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "variables", shown_variables(self.variables))
 
     @cached_property
     def graph(self) -> "MultiDiGraph[str]":

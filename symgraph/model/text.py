@@ -3,9 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from symgraph.model.secrets import masked
+
 
 def printable(text: str) -> str:
-    """`text` with control characters and stray bytes spelled out, as one plain line."""
+    """`text` as one plain line: secrets are masked, and control characters are spelled out."""
+    text = masked(text)
     return text if text.isprintable() else "".join(map(_spelled, text))
 
 

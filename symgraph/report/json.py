@@ -1,12 +1,12 @@
 """A report as JSON, in the shape that `schema.json` describes."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 from symgraph.model.action import Action
 from symgraph.model.report import SCHEMA_VERSION, Report, SymbolBinding
+from symgraph.model.secrets import masked_data
 
 
 def render(report: Report) -> str:
@@ -24,14 +24,12 @@ def render(report: Report) -> str:
         del body["bindings"]
     # msgspec cannot write the lone surrogates that stand for bytes of a path that are not UTF-8.
     whole = {"schema": SCHEMA_VERSION, "summary": summary, **body}
-    return json.dumps(whole, indent=2, default=_as_object) + "\n"
+    return json.dumps(masked_data(whole, _as_object), indent=2) + "\n"
 
 
 def _as_object(value: Any) -> dict[str, Any]:
     if isinstance(value, SymbolBinding):
         return {"from": value.consumer, "symbol": value.symbol, "to": value.provider}
-    if isinstance(value, Mapping):
-        return dict(value)
     public = {f.name: getattr(value, f.name) for f in fields(value) if f.name[0] != "_"}
     if isinstance(value, Action):  # most of its fields belong to other kinds
         return {k: v for k, v in public.items() if v or k in ("package", "version", "command")}

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from symgraph.model.audit import ArchiveFinding, AuditReport
 from symgraph.model.finding import CellSource, Finding
 from symgraph.model.report import Report
+from symgraph.model.secrets import masked, masked_data
 from symgraph.model.text import printable
 from symgraph.report.manifests import Manifests
 from symgraph.report.rules import DESCRIPTIONS
@@ -47,7 +48,8 @@ def render(report: Report) -> str:
         "invocations": [invocation],
         "results": results,
     }
-    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+    log = {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+    return json.dumps(masked_data(log), indent=2) + "\n"
 
 
 def _rule(name: str) -> dict[str, Any]:
@@ -96,7 +98,7 @@ def _location(path: str, role: str | None = None, line: int = 1) -> dict[str, An
 
 def _uri(text: str) -> str:
     """Relative inside the working folder, so that a service can match it to a checkout."""
-    path = Path(text)
+    path = Path(masked(text))  # before quoting hides its shape
     if path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
     return path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))

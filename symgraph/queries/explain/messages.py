@@ -16,10 +16,12 @@ from symgraph.binary.demangle import demangle
 from symgraph.model.explanation import LogMessage
 from symgraph.model.finding import Symbol
 from symgraph.model.known import read_table
+from symgraph.model.secrets import masked
 
 MOST_PER_FORM = 10_000
 _LONGEST_PATH = 1024
 _LONGEST_QUOTE = 300
+_LONGEST_LINE = 2000
 _QUOTES = "'\"`\u2018\u2019\u201c\u201d"
 _WORD = rf"[^\s(){_QUOTES}]{{1,{_LONGEST_PATH}}}"
 # A space belongs to a path if more folders follow it.
@@ -147,9 +149,12 @@ def _matches(
 def _message(
     kind: MessageKind, fields: dict[str, str], log: str, start: int, end: int
 ) -> LogMessage:
-    rest = log[end : end + _LONGEST_QUOTE].partition("\n")[0]
+    # Masked before it is cut, as half of a URL no longer shows which part is the password.
+    rest = masked(log[end : end + _LONGEST_LINE].partition("\n")[0])[:_LONGEST_QUOTE]
     # A library's own words make sense only as a whole.
-    before = line_before(log, start)[-100:] if kind.role in VERSION_ROLES else ""
+    before = ""
+    if kind.role in VERSION_ROLES:
+        before = masked(log[max(0, start - _LONGEST_LINE) : start].rpartition("\n")[2])[-100:]
     text = " ".join(f"{before}{log[start:end]}{rest}".split())
     # "ImportError: undefined symbol" names no file.
     names = {k: v.rstrip(":,") for k, v in fields.items() if not v.endswith(("Error", "error"))}

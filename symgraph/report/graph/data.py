@@ -6,6 +6,7 @@ from typing import Any
 
 import networkx as nx
 
+from symgraph.model.secrets import masked_data
 from symgraph.model.text import printable
 from symgraph.queries.graph import Picture
 from symgraph.queries.graph_builder import Graph
@@ -28,7 +29,7 @@ def node_link(picture: Picture) -> str:
         {"id": each.id, "rule": each.rule, "severity": each.severity, "message": each.message}
         for each in picture.report.findings
     ]
-    return json.dumps(nx.node_link_data(graph, edges="edges"), indent=1) + "\n"
+    return json.dumps(masked_data(nx.node_link_data(graph, edges="edges")), indent=1) + "\n"
 
 
 def flattened(picture: Picture) -> Graph:

@@ -51,7 +51,7 @@ class Importer:
     def __init__(self, installation: Installation, state: State, interpreter: Interpreter) -> None:
         self.installation = installation
         self.state = state
-        self.log = StepLog(state.process)
+        self.log = StepLog(state.process, installation.without_values)
         self.place = Place()
         """That of the request being served, with what it inherits from those that led to it."""
         self.running: list[tuple[Module, int]] = []

@@ -8,6 +8,7 @@ from symgraph.binary.cache import Cache
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
 from symgraph.model.finding import Source
+from symgraph.model.secrets import without_values
 from symgraph.runtime.python.finder import Finder
 from symgraph.runtime.python.search_path import read_site
 from symgraph.runtime.python.standard import fileless_modules
@@ -37,6 +38,7 @@ class Installation:
         self.variables = variables
         self.variables_used: set[str] = {"PYTHONPATH", "PYTHONHOME"}
         """Those that the code read on its way to a load."""
+        self.variables_read: set[str] = set()
         written = "" if python.is_isolated else variables.get("PYTHONPATH", "")
         listed = written.split(";" if self.is_windows else ":")
         self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
@@ -78,6 +80,9 @@ class Installation:
     @property
     def is_windows(self) -> bool:
         return self.python.platform == "win32"
+
+    def without_values(self, message: str) -> str:
+        return without_values(message, self.variables, self.variables_read)
 
     def fileless_module(self, name: str) -> Module:
         if name not in self.built_in:

@@ -8,13 +8,18 @@ from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
 from symgraph.loader.image import Image
 from symgraph.loader.process import Mode, Outcome, Process
 from symgraph.model.finding import Source, Unchecked
+from symgraph.model.secrets import masked
 from symgraph.runtime.loads import Load, MissedLibrary, MissedModule, StepResult
 from symgraph.runtime.python.requests import AddSearchFolder, Place, RaisedError
 
+_LONGEST_MESSAGE = 2000
+
 
 class StepLog:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, without_values: Callable[[str], str]) -> None:
+        """`without_values` takes the values of variables out of an exception's message."""
         self._process = process
+        self._without_values = without_values
         self._latest: dict[tuple[str, Mode, bool], tuple[Load, int]] = {}
         self._added: set[AddSearchFolder] = set()
         self._search: tuple[str | None, str | None] | None = None
@@ -108,7 +113,7 @@ class StepLog:
         self.missed |= {each.missed: True for each in errors if each.missed}
         for each in errors:
             if not each.is_sure and not each.load and each.source:
-                self.add_unchecked(each.source, f"this may raise {_text(each)}")
+                self.add_unchecked(each.source, f"this may raise {self._text(each)}")
         for each in self.may_escape.values():
             if each.source:
                 kind = f"{each.kind} for {each.missed.name}" if each.missed else each.kind
@@ -119,8 +124,8 @@ class StepLog:
         is_raised = ending is not None and not ending.load and not ending.missed
         return StepResult(
             loads=self._judged_loads(uncaught, errors),
-            error=_text(ending) if ending and ending is error else None,
-            passed_error=_text(ending) if ending and ending is not error else None,
+            error=self._text(ending) if ending and ending is error else None,
+            passed_error=self._text(ending) if ending and ending is not error else None,
             script_source=ending.script_source if ending else None,
             missed=tuple(replace(m, swallowed=not ends) for m, ends in self.missed.items()),
             missed_libraries=tuple(
@@ -130,6 +135,15 @@ class StepLog:
             unchecked=tuple(self.unchecked),
             unfollowed_global=tuple(self.unfollowed_global),
         )
+
+    def _text(self, error: RaisedError) -> str:
+        if error.load and error.load.outcome.error:
+            return error.load.outcome.error
+        if error.missed:
+            return f"No module named '{error.missed.name}'"
+        message = error.message if isinstance(error.message, str) else ""
+        lines = masked(self._without_values(message[:_LONGEST_MESSAGE])).strip().splitlines()
+        return ": ".join([error.kind, *lines[:1]])[:200]
 
     def _judged_loads(self, uncaught: list[Load], errors: list[RaisedError]) -> tuple[Load, ...]:
         ending = [error.load for error in errors]
@@ -178,15 +192,6 @@ def _distance(load: Load) -> tuple[bool, bool, int]:
     failure = load.outcome.failures[0]
     is_missing = isinstance(failure, LibraryNotFound)
     return is_missing and failure.requester is None, is_missing, len(load.outcome.failures)
-
-
-def _text(error: RaisedError) -> str:
-    if error.load and error.load.outcome.error:
-        return error.load.outcome.error
-    if error.missed:
-        return f"No module named '{error.missed.name}'"
-    lines = error.message.strip().splitlines() if isinstance(error.message, str) else []
-    return ": ".join([error.kind, *lines[:1]])[:200]
 
 
 def _stem(name: str) -> str:

@@ -247,6 +247,7 @@ def lookup(machine: Machine, mapping: Dict, key: Value) -> Value:
     table, key, installation = mapping.table, key_of(key), machine.installation
     if table is installation.environ and isinstance(key, str):
         machine.variables_read.append(key)
+        installation.variables_read.add(key)
     if key is UNKNOWN:
         values = [value for _, value in loops.pairs(machine, mapping)]
         return Maybe(one_of(values)) if values else UNBOUND

@@ -1,0 +1,153 @@
+"""Keeps secrets out of all that symgraph writes, since people post that in public.
+
+`masked` is the one filter. Text for people reaches it through `printable`, and JSON through
+`masked_data`. It knows a secret by its place, as in a URL, by its shape, or because `learn` has
+seen the same text in such a place among the variables or the arguments.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from symgraph.model.known import read_table
+
+HIDDEN = "***"
+_SHORTEST_SECRET = 8
+
+# A URL that was taken for a path has lost a slash, and one in a list of folders its scheme.
+_URL = re.compile(r"(?:(?<=\w)://|(?:(?<=http)|(?<=https)):/|(?<!\S)//)(?P<rest>[^\s\"<>`]+)")
+_IN_URL = tuple(
+    map(
+        re.compile,
+        (
+            # A password may hold a bare / or @. A port is none, and git@ is no login.
+            r"^(?!git@[^@/]*(?:/|$))(?P<secret>[^/:]*:(?!\d+(?:/|$)).*(?=@)|[^/]+(?=@))",
+            r"/t/(?P<secret>[^/]+)(?=/|$)",  # conda's token
+            r"(?:[?&;]|#(?!(?:sha\d+|md5|egg|subdirectory)=))[\w.%-]+=(?P<secret>[^&#']*[^&#'.,:)])",
+        ),
+    )
+)
+_SECRET_NAME = (
+    r"(?i:pass(?:word|wd|phrase)|secret|token|credentials?|signature|cookie|webhook(?:_url)?"
+    r"|(?:api|access|secret|private|account)key|(?<=\w[_-])(?:key|pass|pwd|pat|auth|dsn)"
+    r"|(?<=;)pwd|(?<=--)(?:key|pass|pwd|auth))"
+)
+_VALUE = r"""(?P<secret>(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"'`]+)"""
+# As in `tiktoken=0.5` or `tiktoken==0.5`, which name a release.
+_NO_VERSION = r"(?!=|\d+\.\d+[\w.*]{0,12}(?:[\s=,'\"`]|$))"
+# After a colon, a plain word or a file is the rest of a sentence: "passwd: error while loading".
+_NO_WORD = r"(?![A-Z]?[a-z]+\b(?![@!#$%+-])|[./]|\S*\.(?:so|dylib|dll)\b)"
+_TOKEN_STARTS = r"gh[pousr]_|github_pat_|glpat-|hf_|pypi-Ag|sk-|xox[a-z]-|A[KS]IA|eyJ"
+_IN_TEXT = tuple(
+    map(
+        re.compile,
+        (
+            rf"{_SECRET_NAME}(?:=| = ){_NO_VERSION}[\"']?{_VALUE}",
+            rf"{_SECRET_NAME}(?:[\"']: ?[\"']|: [\"']|: {_NO_WORD}){_VALUE}",
+            rf"(?<![\w-])--[\w-]{{0,40}}?{_SECRET_NAME} (?!-)[\"']?{_VALUE}",
+            rf"(?<![\w-])(?:-u|--user)[ =][\"']?[^\s:]{{1,100}}:{_VALUE}",
+            rf"(?:(?i:authorization)[\"']?[:=] ?[\"']?(?:[A-Za-z]+ )?|\bBearer ){_VALUE}",
+            r"(?<![\w./-])(?P<secret>gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
+            r"|hf_[A-Za-z0-9]{30,}|pypi-Ag[\w-]{30,}|sk-[\w-]{20,}|xox[a-z]-[\w-]{20,}"
+            r"|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+        ),
+    )
+)
+_SETTING = re.compile(
+    r"(?<!\S)(?:-e ?|--setenv[ =])(?P<quote>')?(?P<name>\w+)=(?P<secret>(?(quote)[^']+|[^\s`]+))"
+)
+# Most texts are paths and symbols. These two tests are much quicker than the patterns.
+_HAS_PLACE = re.compile(r"[:/]/|=|: |[\"']:|--|-u |Bearer |ation:")
+_HAS_SHAPE = re.compile(_TOKEN_STARTS)
+_HARMLESS = re.compile(r"[A-Z]?[a-z]*|[\d.]*")
+
+_learnt: list[str] = []
+
+
+def masked(text: str) -> str:
+    """`text` with *** in place of each login, password and token."""
+    for secret in _learnt:
+        text = text.replace(secret, HIDDEN)
+    if not (_HAS_PLACE.search(text) or _HAS_SHAPE.search(text)):
+        return text
+    return _without(text, _spans(text))
+
+
+def masked_data(data: Any, as_dict: Callable[[Any], Mapping[str, Any]] = vars) -> Any:
+    """For JSON: plain dicts and lists, with every string masked. `as_dict` opens other objects."""
+    if isinstance(data, str):
+        return masked(data)
+    if data is None or isinstance(data, int | float):
+        return data
+    if isinstance(data, list | tuple):
+        return [masked_data(item, as_dict) for item in data]
+    members = data if isinstance(data, Mapping) else as_dict(data)
+    return {key: masked_data(value, as_dict) for key, value in members.items()}
+
+
+def learn(texts: Iterable[str]) -> None:
+    """From now on, mask the secrets in `texts` wherever else they turn up."""
+    found = {text[start:end] for text in texts for start, end in _spans(text, settings=False)}
+    found |= {login.partition(":")[2] for login in found}
+    known = {*_learnt, *filter(_could_be_secret, found)}
+    _learnt[:] = sorted(known, key=len, reverse=True)
+
+
+def learn_variables(variables: Mapping[str, str]) -> None:
+    learn(f'{name}="{value}"' for name, value in variables.items())
+
+
+def shown_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """With the values of only those that steer loading."""
+    return {name: value if name in _steering() else HIDDEN for name, value in variables.items()}
+
+
+def without_values(text: str, variables: Mapping[str, str], read: Iterable[str]) -> str:
+    """For a message that scanned code has built. It may hold even parts of those that it `read`."""
+    hidden = {n: v for n, v in variables.items() if n not in _steering() and not _is_path(v)}
+    pieces = set(filter(_could_be_secret, hidden.values()))
+    for value in filter(None, map(hidden.get, read)):
+        value = value.rpartition("://")[2]
+        size = max(min(len(value), _SHORTEST_SECRET), _SHORTEST_SECRET // 2)
+        pieces.update(value[start : start + size] for start in range(len(value) - size + 1))
+    present = (piece for piece in pieces if piece.lower() in text.lower())
+    matches = (m for piece in present for m in re.finditer(re.escape(piece), text, re.IGNORECASE))
+    return _without(text, (match.span() for match in matches))
+
+
+def _spans(text: str, settings: bool = True) -> Iterator[tuple[int, int]]:
+    for url in _URL.finditer(text):
+        start = url.start("rest")
+        for found in (each for pattern in _IN_URL for each in pattern.finditer(url["rest"])):
+            yield start + found.start("secret"), start + found.end("secret")
+    yield from (each.span("secret") for pattern in _IN_TEXT for each in pattern.finditer(text))
+    for setting in _SETTING.finditer(text) if settings else ():
+        if setting["name"] not in _steering():
+            yield setting.span("secret")
+
+
+def _without(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    pieces: list[str] = []
+    done = 0
+    for start, end in sorted(spans):
+        if start > done or not pieces:
+            pieces += [text[done:start], HIDDEN]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
+def _could_be_secret(text: str) -> bool:
+    """To mask a plain word or a path everywhere would spoil the report, and so give it away."""
+    return len(text) >= _SHORTEST_SECRET and not (_HARMLESS.fullmatch(text) or _is_path(text))
+
+
+def _is_path(text: str) -> bool:
+    return text.startswith("/") and not text.startswith(("//", "/\\")) and os.path.exists(text)
+
+
+@cache
+def _steering() -> frozenset[str]:
+    groups = read_table(__package__, "shown_variables.toml")["variables"]
+    return frozenset(name for group in groups for name in group["names"])
