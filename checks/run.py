@@ -164,7 +164,7 @@ def finished(command, folder):
 def agreement(name, report):
     loads = sum(len(process["loaded"]) for process in report["processes"])
     skipped = [each["reason"] for each in report["unchecked"] if "replay" in each["reason"]]
-    wrong = [*report["disagreements"], *skipped]
+    wrong = [*report["disagreements"], *skipped, *filter(None, [report["untraced"]])]
     claim = f"{name}: the replay agrees on {loads:,} loads in {len(report['processes'])} processes"
     return not wrong, "\n        ".join([claim, *wrong])
 
@@ -248,16 +248,17 @@ def timed_in_two(wrapper, command):
     """
     with tempfile.NamedTemporaryFile("r") as note:
         above = (
-            "k=$PPID; p=$(cut -d' ' -f4 /proc/$k/stat); cat /proc/$k/schedstat /proc/$p/schedstat"
+            "k=$PPID; p=$(cut -d' ' -f4 /proc/$k/stat); "
+            "cat /proc/$k/task/*/schedstat /proc/$p/schedstat | cut -d' ' -f1 | xargs"
         )
         script = f"{shlex.join(map(str, command))}; (date +%s.%N; {above}) > {note.name}"
         script += f"; times >> {note.name}"
         start = time.time()
         wall, cpu = timed([*wrapper, "sh", "-c", script])
-        moment, keeper, main, *times = note.read().splitlines()
+        moment, nanoseconds, *times = note.read().splitlines()
     spans = (each.rstrip("s").split("m") for line in times for each in line.split())
     used = sum(60 * int(minutes) + float(seconds) for minutes, seconds in spans)
-    used += sum(int(line.split()[0]) for line in (keeper, main)) / 1e9 if wrapper else 0
+    used += sum(map(int, nanoseconds.split())) / 1e9 if wrapper else 0
     return (float(moment) - start, used), (start + wall - float(moment), cpu - used)
 
 

@@ -7,9 +7,11 @@ from pathlib import PurePath
 from typing import Self
 
 from symgraph.analysis.evidence import FailedLoad, HiddenCopy, Hiding
+from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
 from symgraph.environment.environment import Environment
 from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.loader.process import Mode
 from symgraph.model.package import Package
 from symgraph.runtime.r import RPackage, RRuntime, read_package
 
@@ -42,6 +44,29 @@ def package_holding(path: str, filesystem: FileSystem) -> RPackage | None:
     """The installed R package that has `path` as compiled code."""
     folder, name = os.path.split(os.path.dirname(path))
     return read_package(folder, filesystem) if name == "libs" else None
+
+
+def with_required_libraries(world: World, steps: Sequence[Step]) -> list[Step]:
+    """R loads what a package requires first. Those become steps where a library needs them."""
+    found: list[Step] = []
+    for step in steps:
+        named = {each.name for each in (*steps, *found)}
+        found += [*(each for each in _required(world, step) if each.name not in named), step]
+    return found
+
+
+def _required(world: World, step: Step) -> list[Step]:
+    filesystem = world.environment.filesystem
+    path = filesystem.real(os.path.abspath(step.name)) if "/" in step.name else None
+    package = package_holding(path, filesystem) if path and not step.script else None
+    r = RProcess.find(world, [package.folder]) if package else None
+    if not (package and r and r.start is world.start and r.start.then(step).result.error):
+        return []
+    result = r.runtime.load_package(r.start.process.fork(), package)
+    needs_global = any(is_under(each.path, package.folder) for each in result.unchecked)
+    mode = Mode.GLOBAL if needs_global else Mode.NOW  # as R code may have opened them
+    others = (load.name for load in result.loads if not is_under(load.name, package.folder))
+    return [] if result.error else [Step(name, mode=mode) for name in others]
 
 
 def adopt(package: RPackage, environment: Environment) -> None:

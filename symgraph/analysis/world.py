@@ -18,7 +18,7 @@ from symgraph.runtime.loads import Load, StepResult
 from symgraph.runtime.native.cython import CythonImports
 from symgraph.runtime.python.runtime import PythonRuntime
 from symgraph.runtime.python.session import PythonSession
-from symgraph.runtime.scripts.running import run_script
+from symgraph.runtime.scripts.running import KERNEL, run_script
 
 # Every Python for glibc has these, and extension modules use them without linking to them.
 _LINKED_BY_PYTHON = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
@@ -50,7 +50,8 @@ class Run:
             action = f"loading {os.path.basename(step.name)}"
         elif session:
             if step.script:
-                result = run_script(session, step.script, step.mode)
+                has_kernel = bool(self.world.runtime and self.world.runtime.find_module(KERNEL))
+                result = run_script(session, step.script, step.mode, has_kernel)
                 action = f"running {os.path.basename(step.name)}"
             else:
                 result = session.import_module(step.name, step.mode)

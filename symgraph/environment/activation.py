@@ -21,6 +21,10 @@ _OPENS = re.compile(r"(?:(?:then|do|else)\s+)?(?:if|case|for|while|until)\s|(?:.
 _CLOSES = re.compile(r"(?:fi|esac|done|\})(?:\s|$)")
 # Scripts for tab completion set no variable that matters.
 _RUNS_MORE = re.compile(r"(?:^|\b(?:then|do|else)\s+|&&\s*|\|\|\s*)(?:source|\.)\s(?!.*completion)")
+_MATTERS_ON_WINDOWS = re.compile(
+    r"""(?:\bset\s+"?|\$env:)(?:PATH|PYTHON(?:PATH|HOME|USERBASE|NOUSERSITE))\s*\+?=|\bcall\s""",
+    re.I,
+)
 _LEAVES = re.compile(r"\breturn\b")
 _UNSET_BY_CONDA = "***unset***"
 
@@ -49,9 +53,19 @@ def activate(prefix: str, filesystem: FileSystem, variables: Mapping[str, str]) 
     values: dict[str, str | None] = {**result.variables, "CONDA_PREFIX": prefix}
     for path in _files(prefix, "activate.d", ".sh", filesystem):
         _Script(path, values, result).read(filesystem.text_or_nothing(path))
+    result.unchecked += _windows_scripts(prefix, filesystem)
     if filesystem.real(variables.get("CONDA_PREFIX") or os.devnull) == prefix:
         return Activation(dict(variables), result.set_by)
     return result
+
+
+def _windows_scripts(prefix: str, filesystem: FileSystem) -> Iterator[Unchecked]:
+    for suffix in (
+        (".bat", ".ps1") if filesystem.is_file(os.path.join(prefix, "python.exe")) else ()
+    ):
+        for path in _files(prefix, "activate.d", suffix, filesystem):
+            if _MATTERS_ON_WINDOWS.search(filesystem.text_or_nothing(path)):
+                yield Unchecked(path, "may change a search path on activation, and is not followed")
 
 
 def _files(prefix: str, folder: str, suffix: str, filesystem: FileSystem) -> list[str]:

@@ -1,13 +1,16 @@
 """What an installer recorded about a package."""
 
 import csv
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from os.path import basename
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from symgraph.environment.names import is_library_name
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
@@ -56,3 +59,9 @@ class Installed:
     """The names that pip knows it by, as `torch` for conda's `pytorch`."""
     requirements: Callable[[], list[Requirement]] = list
     """A function, since they are slow to parse and seldom needed."""
+
+    def libraries_digest(self) -> str | None:
+        """A short name for what its record says that its libraries hold."""
+        claims = (claim for path, claim in self.files.items() if is_library_name(basename(path)))
+        digests = sorted(claim.sha256 for claim in claims if claim.sha256)
+        return hashlib.sha256("".join(digests).encode()).hexdigest()[:8] if digests else None

@@ -53,6 +53,8 @@ class DiffReport(Answer):
     host_changes: tuple[Change, ...]
     package_changes: tuple[Change, ...]
     """Those with a part in a finding that came or went are first."""
+    build_changes: tuple[Change, ...]
+    """Of packages that have the same version on both sides."""
     resolution_changes: tuple[ResolutionChange, ...]
     lost_symbols: tuple[SymbolChange, ...]
     regained_symbols: tuple[SymbolChange, ...]

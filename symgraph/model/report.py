@@ -120,6 +120,8 @@ class ScanReport(Report):
     host: Mapping[str, str]
     packages: tuple[Package, ...]
     libraries: tuple[Library, ...]
+    builds: Mapping[str, str] = field(default_factory=dict)
+    """What tells two builds of one version apart, by "name version"."""
     _is_host_implied: bool = field(default=False, repr=False, compare=False)
     """Whether `host` was worked out from the files, which may not be what the user deploys to."""
 

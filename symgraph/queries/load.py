@@ -8,6 +8,7 @@ from functools import partial
 
 from symgraph.analysis.evidence import Evidence, Reach
 from symgraph.analysis.opening import open_world
+from symgraph.analysis.r_packages import with_required_libraries
 from symgraph.analysis.sequence import follow
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run
@@ -41,7 +42,7 @@ def followed(
         paths = [*filter(disk_of(options).is_file, inside), *zips]
         imports = any(step.is_module or step.script for step in parsed)
         with open_world(paths, options, imports=imports, changes=changes) as world:
-            yield follow(world, parsed)
+            yield follow(world, with_required_libraries(world, parsed))
 
 
 def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadReport:

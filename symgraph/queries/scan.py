@@ -33,10 +33,7 @@ _SYSTEM_LEFT_OUT = (
     "was scanned only as far as the rest needs it. For all of it, use `--sysroot IMAGE /usr`"
 )
 _ONLY_MAIN = "was left out: only `symgraph scan` checks all the parts of an image"
-_AS_PART_OF_FIRST = (
-    "was judged as a part of the first environment, so its findings may be false. "
-    "Name one environment at a time"
-)
+_ONLY_FIRST = "was left out: only `symgraph scan` checks several environments at once"
 
 
 def scan(paths: Sequence[str], options: Options) -> ScanReport:
@@ -100,6 +97,7 @@ def _merged(reports: list[ScanReport]) -> ScanReport:
         variable_files={n: file for r in reports for n, file in r.variable_files.items()},
         host=dict(sorted(set.intersection(*(set(report.host.items()) for report in reports)))),
         packages=tuple(sorted({package for report in reports for package in report.packages})),
+        builds={name: build for report in reports for name, build in report.builds.items()},
         libraries=tuple({each.path: each for r in reports for each in r.libraries}.values()),
         _draw=draw,
     )
@@ -143,6 +141,8 @@ def opened_for_scan(
         paths = with_project(paths, options)
         for path in paths:
             require_path(path, disk_of(options))
+        first, *others = [place.paths for place in places(paths, options)] if paths else [paths]
+        paths = first if others else paths
         world = stack.enter_context(open_world(paths, options, changes=changes))
         environment = world.environment
         roots = [environment.root_for(path) for path in paths] or environment.roots[:1]
@@ -150,18 +150,9 @@ def opened_for_scan(
             raise SymgraphError(f"{image}: has no Python. Name a path: `--sysroot {image} PATH`")
         if not roots:
             raise SymgraphError("no environment is active: name one, as in `symgraph scan PATH`")
-        unchecked = (
-            _other_environments(paths, options)
-            if paths
-            else _rest_of_image(environment.prefix, options)
-        )
+        unchecked = [Unchecked(path, _ONLY_FIRST) for other in others for path in other]
+        unchecked += [] if paths else _rest_of_image(environment.prefix, options)
         yield ScanTarget(world, roots, ", ".join(paths or roots), options.progress, unchecked)
-
-
-def _other_environments(paths: Sequence[str], options: Options) -> list[Unchecked]:
-    """Only `scan` makes a world for each environment."""
-    others = places(paths, options)[1:]
-    return [Unchecked(path, _AS_PART_OF_FIRST) for place in others for path in place.paths]
 
 
 def _rest_of_image(prefix: str | None, options: Options) -> list[Unchecked]:
@@ -198,5 +189,10 @@ def scan_report(evidence: Evidence, verdict: Verdict | None = None) -> ScanRepor
         _draw=partial(build_graph, verdict),
         host=host_of(evidence),
         packages=tuple(sorted(environment.ownership.installed)),
+        builds={
+            str(package): build
+            for package, installed in sorted(environment.ownership.installed.items())
+            if (build := installed.build or installed.libraries_digest())
+        },
         libraries=tuple(sorted(libraries, key=lambda library: library.path)),
     )

@@ -27,6 +27,7 @@ def _diff_lines(report: DiffReport, width: int, verbose: bool) -> Iterator[Text]
     sections = {
         "Host and variables": few(_change_lines(report.host_changes)),
         "Packages": few(_change_lines(report.package_changes)),
+        "Other builds of the same version": few(_change_lines(report.build_changes)),
         "Libraries that resolve differently": few(
             [_resolution_line(change, report, width - 2) for change in report.resolution_changes]
         ),
@@ -49,6 +50,8 @@ def _diff_lines(report: DiffReport, width: int, verbose: bool) -> Iterator[Text]
         verdict = "No error or warning is new."
     else:
         verdict = "Nothing differs."
+        if report.unchecked:
+            verdict = f"Nothing differs in what was checked ({len(report.unchecked):,} unchecked)."
     for line in wrapped((same if report.unchanged else "") + verdict, width):
         line.stylize("bold")
         yield line

@@ -18,7 +18,7 @@ from symgraph.loader.failures import SymbolsNotFound
 from symgraph.loader.process import Mode, Process
 from symgraph.model.finding import Unchecked
 from symgraph.runtime.loads import Load, MissedModule, StepResult
-from symgraph.runtime.r_libraries import library_folders
+from symgraph.runtime.r_libraries import library_folders, unread_settings
 from symgraph.runtime.r_namespace import parse_namespace
 
 _HOMES = ("lib/R", "lib64/R", "")
@@ -102,6 +102,7 @@ class RRuntime:
         """The variables of the process, as R's start-up script leaves them."""
         self.library_folders = library_folders(home, filesystem, variables)
         """`.libPaths()`."""
+        self.unchecked = tuple(unread_settings(home, filesystem, variables))
 
     @classmethod
     def find(cls, prefix: str, filesystem: FileSystem, variables: Mapping[str, str]) -> Self | None:
@@ -140,7 +141,10 @@ class RRuntime:
             if error := next(filter(None, (load.outcome.error for load in failed)), None):
                 break
         return StepResult(
-            loads=tuple(loads), error=error, missed=tuple(missed), unchecked=tuple(opener.unchecked)
+            loads=tuple(loads),
+            error=error,
+            missed=tuple(missed),
+            unchecked=(*opener.unchecked, *self.unchecked),
         )
 
     def _load_files(self, opener: _Opener, package: RPackage) -> tuple[list[Load], list[Load]]:

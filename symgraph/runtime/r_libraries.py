@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from symgraph.environment.expansion import expand
 from symgraph.environment.filesystem import FileSystem
+from symgraph.model.finding import Unchecked
 
 _DEBIANS_LIBRARIES = ("/usr/local/lib/R/site-library", "/usr/lib/R/site-library")
+_CHANGES_FOLDERS = re.compile(r"^[^#\n]*(?:\.libPaths\([^)]|renv|source\(|R_LIBS)", re.M)
 _SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*=[ \t]*(.*?)\s*$", re.M)
 
 
@@ -36,6 +38,20 @@ def library_folders(home: str, filesystem: FileSystem, variables: Mapping[str, s
     folders = [*map(filesystem.locate, at_home), os.path.join(home, "library")]
     real = filter(None, (filesystem.real(os.path.abspath(folder)) for folder in folders))
     return list(dict.fromkeys(filter(filesystem.is_dir, real)))
+
+
+def unread_settings(
+    home: str, filesystem: FileSystem, variables: Mapping[str, str]
+) -> Iterator[Unchecked]:
+    """R code that may change the folders, and the files that count only in one working folder."""
+    own = variables.get("HOME") and os.path.join(variables["HOME"], ".Rprofile")
+    named = filter(None, (variables.get("R_PROFILE"), variables.get("R_PROFILE_USER") or own))
+    here = [] if filesystem.image else map(os.path.abspath, (".Rprofile", ".Renviron"))
+    at_home = filesystem.locate(os.path.join(variables.get("HOME", ""), ".Renviron"))
+    for path in (os.path.join(home, "etc", "Rprofile.site"), *map(filesystem.locate, named), *here):
+        if path != at_home and _CHANGES_FOLDERS.search(filesystem.text_or_nothing(path)):
+            reason = "may give R other libraries. To check one, add `-e R_LIBS=FOLDER`"
+            yield Unchecked(path, reason)
 
 
 def _with_renviron(

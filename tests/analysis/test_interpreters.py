@@ -62,10 +62,12 @@ def test_each_environment_is_judged_under_its_own_python(env, tmp_path):
     assert problems("scan", env.root, other.root) == [("error", "undefined-symbol", "b.abi3.so")]
 
 
-def test_a_graph_of_two_environments_says_that_they_were_judged_as_one(env, tmp_path):
+def test_a_graph_of_two_environments_leaves_out_the_second_and_says_so(env, tmp_path):
     other = Prefix(tmp_path / "other")
-    said = run("graph", env.root, other.root, "--format=dot").stderr
-    assert f"{other.root} was judged as a part of the first" in " ".join(said.split())
+    other.extension("a", needs=[library(other.lib / "libown.so")])
+    result = run("graph", env.root, other.root, "--format=dot")
+    assert f"{other.root} was left out" in " ".join(result.stderr.split())
+    assert (result.exit_code, "libown" in result.stdout) == (0, False)
     assert not run("graph", env.root, env.lib, "--format=dot").stderr
 
 

@@ -116,3 +116,20 @@ def test_the_library_path_that_r_sets_is_not_the_users_to_change(env, variable):
     (finding,) = report("scan", env.root, "-e", variable)["findings"]
     assert (finding["severity"], finding["cause"]["kind"]) == ("error", "off-search-path")
     assert finding["fix"].startswith("load lib/new/libqq.so first")
+
+
+def test_load_takes_a_packages_requirements_first_where_it_needs_them(env):
+    threads = library(env.home / "library/parallel/lib/libthreads.so")
+    first = install(env.home / "library/parallel", needs=[threads], runpath=threads.parent)
+    compiled = install(user := env.home / "library/user", needs=[threads])
+    assert report("load", compiled)["steps"][0]["error"]
+    (user / "NAMESPACE").write_text("import(parallel)\nuseDynLib(user)")
+    steps = [(each["step"], each["error"]) for each in report("load", compiled)["steps"]]
+    assert (steps[0], steps[-1]) == ((str(first), None), (str(compiled), None))
+
+
+def test_a_profile_that_may_add_libraries_is_unchecked(env, tmp_path):
+    install(env.home / "library/cli")
+    for code, count in (("options(digits = 3)", 0), ('source("renv/activate.R")', 1)):
+        (tmp_path / ".Rprofile").write_text(code)
+        assert len(report("scan", env.root, f"-eHOME={tmp_path}")["unchecked"]) == count

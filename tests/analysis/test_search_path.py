@@ -135,3 +135,12 @@ def test_a_stray_copy_that_exhausts_static_tls_is_removed(env, tmp_path):
     (finding,) = errors("scan", env.root, f"-ePYTHONPATH={stray.parent}")
     assert (finding["rule"], finding["cause"]["kind"]) == ("static-tls", "hidden-copy")
     assert finding["fix"] == f"`unset PYTHONPATH`, or remove {stray}"
+
+
+def test_places_that_are_not_searched_are_unchecked(env, tmp_path):
+    for name in ("a.zip", "b.egg"):
+        (tmp_path / name).touch()
+    env.module("eggs.pth", str(tmp_path / "b.egg"))
+    options = f"-ePYTHONPATH={tmp_path / 'a.zip'}", f"-ePYTHONHOME={env.root}:/other"
+    paths = {each["path"] for each in report("scan", env.root, *options)["unchecked"]}
+    assert paths == {str(tmp_path / "a.zip"), str(tmp_path / "b.egg"), "PYTHONHOME"}

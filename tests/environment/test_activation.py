@@ -102,3 +102,13 @@ def test_the_script_that_sets_a_harmful_variable_is_named(tmp_path):
     finding = report("scan", env.root)["findings"][0]
     assert (finding["severity"], finding["cause"]["kind"]) == ("error", "variable")
     assert f"change {script} too" in finding["fix"]
+
+
+def test_a_windows_script_that_changes_a_search_path_is_unchecked(tmp_path):
+    (scripts := tmp_path / "etc/conda/activate.d").mkdir(parents=True)
+    (tmp_path / "conda-meta").mkdir()
+    (tmp_path / "python.exe").touch()
+    (scripts / "cuda.bat").write_text('@set "PATH=C:\\cuda;%PATH%"')
+    (scripts / "gdal.bat").write_text("set GDAL_DATA=%CONDA_PREFIX%")
+    unchecked = activate(str(tmp_path), FileSystem(), {}).unchecked
+    assert [each.path for each in unchecked] == [str(scripts / "cuda.bat")]

@@ -160,3 +160,15 @@ def test_what_is_unchecked_on_the_old_side_is_reported_too(tmp_path):
     vague = old.module("vague.py", "import ctypes, sys\nctypes.CDLL(sys.argv[1])")
     unchecked = report("diff", old.root, new.root)["unchecked"]
     assert [each["path"] for each in unchecked] == [str(vague)]
+
+
+def test_two_builds_of_one_version_differ(tmp_path):
+    for name in ("cpu", "cuda"):
+        env = Prefix(tmp_path / name)
+        env.pip("wheel", "1", env.extension("wheel", defines(name)))
+        env.pip("same", "1", env.extension("same"))
+        record = env.conda("core", "1")
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"build": name}))
+    core, wheel = report("diff", tmp_path / "cpu", tmp_path / "cuda")["build_changes"]
+    assert core == {"name": "core 1", "old": "cpu", "new": "cuda"}
+    assert wheel["name"] == "wheel 1"

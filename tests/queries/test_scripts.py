@@ -1,6 +1,8 @@
 """`load` of a script or a notebook."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -125,3 +127,31 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(env, tmp_path, name,
 def test_a_mistyped_script_is_not_only_called_a_missing_module(env):
     (finding,) = report("load", "trian.py", "-p", env.root)["findings"]
     assert "There is no file trian.py in this folder either." in finding["message"]
+
+
+def test_a_notebook_runs_after_the_imports_of_its_kernel(env, tmp_path):
+    (tmp_path / "study.ipynb").write_text(notebook("import second", "!pip install -U first"))
+    alone = report("load", "-p", env.root, "study.ipynb")
+    assert alone["steps"][0]["error"] is None
+    assert "what a shell line installs" in str(alone["unchecked"])
+    (tmp_path / "ipykernel.py").write_text("import first")
+    found = report("load", "-p", env.root, "study.ipynb", f"-ePYTHONPATH={tmp_path}")
+    assert [each["rule"] for each in found["findings"]] == ["shadowed-library"]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_unchecked"),
+    [
+        ("lib.absent.restype = None", True),
+        ("lib.provided(); lib.malloc; lib.own = 1; lib.own", False),
+        ("if hasattr(lib, 'absent'): lib.absent()", False),
+        ("try: lib.absent\nexcept AttributeError: pass", False),
+    ],
+)
+def test_a_function_that_a_ctypes_library_lacks_is_not_cleared(env, tmp_path, code, is_unchecked):
+    script = tmp_path / "script.py"
+    script.write_text(
+        f"import ctypes\nlib = ctypes.CDLL('{env.site}/second.libs/libz9.so')\n{code}"
+    )
+    assert bool(subprocess.run([sys.executable, script]).returncode) == is_unchecked
+    assert bool(report("load", "-p", env.root, script)["unchecked"]) == is_unchecked

@@ -7,9 +7,11 @@ from packaging.utils import canonicalize_name
 
 from symgraph.environment.mounted import disk_of
 from symgraph.model.comparison import Change, DiffReport, ResolutionChange
-from symgraph.model.finding import Finding, Severity
+from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.package import Package
+from symgraph.model.report import ScanReport
+from symgraph.model.secrets import HIDDEN
 from symgraph.queries.baseline import known_ids, rejoined
 from symgraph.queries.diff.sides import HOST, Side, open_side
 from symgraph.queries.diff.symbols import lost_symbols
@@ -27,7 +29,9 @@ def diff(old: str, new: str, options: Options) -> DiffReport:
         return DiffReport(
             binaries=now.binaries,
             findings=came,
-            unchecked=tuple(dict.fromkeys((*now.unchecked, *was.unchecked))),
+            unchecked=tuple(
+                dict.fromkeys((*now.unchecked, *was.unchecked, *_not_compared(was, now)))
+            ),
             prefix=now.prefix,
             variables=now.variables,
             old=old,
@@ -39,6 +43,9 @@ def diff(old: str, new: str, options: Options) -> DiffReport:
                 _changes({**was.host, **was.variables}, {**now.host, **now.variables})
             ),
             package_changes=_package_changes(was.packages, now.packages, [*came, *gone]),
+            build_changes=tuple(
+                each for each in _changes(was.builds, now.builds) if each.old and each.new
+            ),
             resolution_changes=_resolution_changes(before, after),
             lost_symbols=lost_symbols(before, after),
             regained_symbols=tuple(
@@ -66,6 +73,14 @@ def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Change]
     for name in sorted({*old, *new}):
         if old.get(name) != new.get(name):
             yield Change(name, old.get(name), new.get(name))
+
+
+def _not_compared(was: ScanReport, now: ScanReport) -> Iterator[Unchecked]:
+    for name, value in now.variables.items():
+        if value == was.variables.get(name) == HIDDEN:
+            yield Unchecked(name, "is set on both sides, and its values are hidden")
+    if bool(was.builds) != bool(now.builds):
+        yield Unchecked("builds", "are known for only one side, so only versions were compared")
 
 
 def _package_changes(

@@ -19,6 +19,7 @@ from symgraph.model.known import read_table
 from symgraph.model.secrets import masked
 
 MOST_PER_FORM = 10_000
+_SHORTEST_MESSAGE = 10
 _LONGEST_PATH = 1024
 _LONGEST_QUOTE = 300
 _LONGEST_LINE = 2000
@@ -110,6 +111,13 @@ def recognise(log: str) -> list[LogMessage]:
         # A process crashes once, however many tell of it.
         distinct.setdefault(Role.CRASH if each.is_crash else (each.kind, names), each)
     return list(distinct.values())
+
+
+def has_too_many(log: str) -> bool:
+    """Whether `recognise` leaves messages out."""
+    is_long = len(log) > _SHORTEST_MESSAGE * MOST_PER_FORM
+    anchors = {form.anchor for form in _forms()} if is_long else ()
+    return any(next(islice(each.finditer(log), MOST_PER_FORM, None), None) for each in anchors)
 
 
 def role_of(message: LogMessage) -> Role:

@@ -8,14 +8,14 @@ from symgraph.analysis.imports import Imports
 from symgraph.analysis.survey import survey
 from symgraph.environment.filesystem import is_under
 from symgraph.model.explanation import Conclusion, ExplainReport, LogMessage, Status
-from symgraph.model.finding import Finding, Severity
+from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
 from symgraph.queries.explain.clues import clues
 from symgraph.queries.explain.conclusion import without_cause
 from symgraph.queries.explain.inquiry import Inquiry
 from symgraph.queries.explain.ldd import Alarms
 from symgraph.queries.explain.log import cleaned
-from symgraph.queries.explain.messages import Role, recognise, role_of
+from symgraph.queries.explain.messages import MOST_PER_FORM, Role, has_too_many, recognise, role_of
 from symgraph.queries.explain.mismatch import suspects_of_version_check
 from symgraph.queries.explain.setting import setting_for
 from symgraph.queries.explain.suspects import (
@@ -37,6 +37,18 @@ _IN_OTHER_WORDS = (Role.UNLOADED, Role.NOT_FOUND, Role.NO_EXTENSION, Role.API)
 def explain(log: str, options: Options) -> ExplainReport:
     """Find the log's environment, scan it, and explain the log with that."""
     log = cleaned(log)
+    report = _explain_cleaned(log, options)
+    if not has_too_many(log):
+        return report
+    reason = f"has more than {MOST_PER_FORM:,} messages of one wording, and the rest were not read"
+    return replace(
+        report,
+        unchecked=(*report.unchecked, Unchecked("the log", reason)),
+        assumptions=(*report.assumptions, f"The log {reason}."),
+    )
+
+
+def _explain_cleaned(log: str, options: Options) -> ExplainReport:
     messages, trail = recognise(log), trail_of(log)
     setting = setting_for(messages, trail, options)
     if setting is None:

@@ -117,10 +117,10 @@ class Importer:
                 self._open_extension(path)
             case requests.OpenLibrary(name, mode, mode_source):
                 self._open(name, mode, mode_source, "OSError")
-            case requests.AddSearchFolder():
-                self.log.add_search_folder(request)
-            case requests.RemoveSearchFolder(added):
-                self.log.remove_search_folder(added)
+            case requests.AddSearchFolder() | requests.RemoveSearchFolder():
+                self._change_search(request)
+            case requests.UseFunction(library, name):
+                self.log.check_function(library, name, self.place)
             case requests.MissLibrary(name):
                 self.log.missed_libraries[MissedLibrary(name, as_source(self.place))] = None
             case requests.MissExtension(name, folders):
@@ -137,6 +137,14 @@ class Importer:
                 self.write(sequence, ITEMS, bounded(sequence.slots[ITEMS] + items))
             case Write(table, key, value):
                 self.write(self.current(table), key, value)
+
+    def _change_search(
+        self, request: requests.AddSearchFolder | requests.RemoveSearchFolder
+    ) -> None:
+        if isinstance(request, requests.AddSearchFolder):
+            self.log.add_search_folder(request)
+        else:
+            self.log.remove_search_folder(request.added)
 
     def _escape(self, error: RaisedError, is_doubtful: bool) -> None:
         """Raise `error` in the importing module, or go past it if it has nothing to do with loads.

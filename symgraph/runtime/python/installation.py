@@ -10,7 +10,7 @@ from symgraph.environment.python import Python
 from symgraph.model.finding import Source
 from symgraph.model.secrets import without_values
 from symgraph.runtime.python.finder import Finder
-from symgraph.runtime.python.search_path import read_site
+from symgraph.runtime.python.search_path import read_site, unread_variables
 from symgraph.runtime.python.standard import fileless_modules
 from symgraph.runtime.python.syntax.sources import Sources
 from symgraph.runtime.python.traces import Trace
@@ -43,6 +43,7 @@ class Installation:
         listed = written.split(";" if self.is_windows else ":")
         self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
         self.site = read_site(python, filesystem, self.leading)
+        self.site.unchecked.extend(unread_variables(python, variables))
         self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
         self.fileless = fileless_modules(self.is_windows, self.finder.locate("os") is not None)
         self.sources = Sources(filesystem, cache)

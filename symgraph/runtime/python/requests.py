@@ -80,6 +80,13 @@ class MissLibrary(NamedTuple):
     name: str
 
 
+class UseFunction(NamedTuple):
+    """The code takes a function from a ctypes library."""
+
+    library: str
+    name: str
+
+
 class MissExtension(NamedTuple):
     """The code needs a module that is in one of the folders, but built for another Python."""
 
@@ -136,6 +143,7 @@ Request: TypeAlias = (
     | AddSearchFolder
     | RemoveSearchFolder
     | MissLibrary
+    | UseFunction
     | MissExtension
     | StopShort
     | Escape

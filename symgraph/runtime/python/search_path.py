@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from symgraph.environment.filesystem import FileSystem
@@ -10,6 +10,7 @@ from symgraph.environment.python import Python
 from symgraph.model.finding import Unchecked
 
 _MAX_PATH_FILE_BYTES = 256 << 10
+_ARCHIVE = "is an archive on Python's search path, and imports from it are not followed"
 _IMPORTED = re.compile(r"import\s+(\w+)")
 # An editable install's finder names its sources in a literal: `'name': '/path'` in a table, or
 # `('name', '/path')` as the arguments of a call.
@@ -32,7 +33,8 @@ def read_site(python: Python, filesystem: FileSystem, leading: Iterable[str]) ->
     path = [*map(os.path.abspath, leading), *python.library_folders]
     editable: dict[str, str] = {}
     scripts = []
-    unchecked: list[Unchecked] = []
+    unchecked = [Unchecked(entry, _ARCHIVE) for entry in path if filesystem.is_file(entry)]
+    unchecked += _beside_program(python, filesystem)
     for folder in python.site_folders:
         path.append(folder)
         if folder in python.only_listed:
@@ -46,9 +48,28 @@ def read_site(python: Python, filesystem: FileSystem, leading: Iterable[str]) ->
                     written = line.replace("\\", "/") if python.platform == "win32" else line
                     entry = os.path.join(folder, filesystem.locate(written.rstrip()))
                     path += filter(filesystem.is_dir, [os.path.normpath(entry)])
+                    unchecked += [Unchecked(entry, _ARCHIVE)] * filesystem.is_file(entry)
             if any(code):
                 scripts.append((file, "\n".join(code).encode(errors="surrogateescape")))
     return Site(list(dict.fromkeys(path)), editable, scripts, unchecked)
+
+
+def unread_variables(python: Python, variables: Mapping[str, str]) -> Iterator[Unchecked]:
+    home, _, other_home = variables.get("PYTHONHOME", "").partition(":")
+    if other_home not in ("", home) and python.platform != "win32":
+        yield Unchecked("PYTHONHOME", "names two folders, and only the first was checked")
+    if variables.get("PYTHON_LAZY_IMPORTS", "normal") != "normal" and python.version >= (3, 15):
+        yield Unchecked("PYTHON_LAZY_IMPORTS", "changes the order of imports, and is not followed")
+
+
+def _beside_program(python: Python, filesystem: FileSystem) -> Iterator[Unchecked]:
+    """On Windows, Python also imports from the folder of python.exe."""
+    folder = python.base_prefix
+    is_left_out = python.platform == "win32" and not python.is_isolated
+    for name in filesystem.entries(folder) if is_left_out else ():
+        path = os.path.join(folder, name)
+        if name.endswith(".pyd") or filesystem.is_file(os.path.join(path, "__init__.py")):
+            yield Unchecked(path, "is beside python.exe, and imports of it are not followed")
 
 
 def _path_files(

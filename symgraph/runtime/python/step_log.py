@@ -106,6 +106,14 @@ class StepLog:
         unmended = [load for load in failed if _stem(load.name) not in worked]
         return min(reversed(unmended), key=_distance, default=None)
 
+    def check_function(self, library: str, name: str, place: Place) -> None:
+        """A lookup that is made for sure, with no handler, of a name that no library has."""
+        if place.line and not (place.condition or place.is_guarded):
+            images = reversed(list(self._process.links))
+            if not any(len(image.binary.exports.find(name)) for image in images):
+                reason = f"{os.path.basename(library)} seems to lack the function {name}"
+                self.add_unchecked(Source(*place.line), f"this may raise AttributeError: {reason}")
+
     def result(self, error: RaisedError | None) -> StepResult:
         """`error` is the exception that reached the top."""
         errors = [*self.passed, *filter(None, [error])]

@@ -17,6 +17,8 @@ _MOST_MAGICS = 200
 _RUNS_PYTHON = ("time", "timeit", "prun", "capture")
 # These change what later cells import, or run Python of their own in the kernel.
 _NOT_FOLLOWED = ("run", "cd", "load", "cython", "pip", "conda", "mamba", "uv")
+_INSTALLS = re.compile(r"\b(?:pip3?|conda|mamba|micromamba|uv|apt|apt-get)\b.{0,100}install\b")
+_NO_INSTALL = "what a shell line installs is not known"
 _MAGIC = re.compile(
     r"(?P<indent>\s*)(?:(?P<target>[\w, .]+)=\s*(?=[%!]))?"
     r"(?:%(?P<name>\w+)\s*(?P<rest>.*)|[!?].*|[\w.*]+\?+\s*|(?P<bare>pip|conda|cd|ls|cat) .*)"
@@ -70,9 +72,10 @@ def _as_python(number: int, lines: list[str]) -> Cell:
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     if whole := re.match(r"%%(\w*)", lines[first]):
         if whole[1] not in _RUNS_PYTHON:
-            return Cell(number, [], [f"{whole[0]} is not followed"] * (whole[1] in _NOT_FOLLOWED))
+            left_out = [f"{whole[0]} is not followed"] * (whole[1] in _NOT_FOLLOWED)
+            return Cell(number, [], left_out + [_NO_INSTALL] * any(map(_INSTALLS.search, lines)))
         lines[first] = ""
-    left_out: list[str] = []
+    left_out = []
     for _ in range(_MOST_MAGICS):
         if (index := _first_error(lines)) is None:
             return Cell(number, lines, left_out)
@@ -80,6 +83,8 @@ def _as_python(number: int, lines: list[str]) -> Cell:
             return Cell(number, [], [f"line {index + 1} cannot be read as Python"])
         if (name := magic["name"] or magic["bare"]) in _NOT_FOLLOWED:
             left_out.append(f"%{name} is not followed")
+        elif _INSTALLS.search(lines[index]):
+            left_out.append(_NO_INSTALL)
         end = index
         while lines[end].endswith("\\") and end + 1 < len(lines):
             end += 1

@@ -9,12 +9,21 @@ from symgraph.runtime.loads import StepResult
 from symgraph.runtime.python.session import PythonSession
 from symgraph.runtime.scripts.script import Script
 
+KERNEL = "ipykernel"
 
-def run_script(session: PythonSession, script: Script, mode: Mode) -> StepResult:
+
+def run_script(session: PythonSession, script: Script, mode: Mode, has_kernel: bool) -> StepResult:
+    """A notebook runs in a kernel, whose own libraries are loaded first."""
+    kernel = session.import_module(KERNEL) if script.cells and has_kernel else StepResult()
     result = session.run_script(script.path, script.code, script.folder, mode)
     if script.cells:
         result = _in_cells(result, script)
-    return replace(result, unchecked=(*result.unchecked, *script.unchecked))
+    return replace(
+        result,
+        loads=(*kernel.loads, *result.loads),
+        error=kernel.error or result.error,
+        unchecked=(*kernel.unchecked, *result.unchecked, *script.unchecked),
+    )
 
 
 def _in_cells(value: Any, script: Script) -> Any:

@@ -5,6 +5,7 @@ import select
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from glob import glob
 from itertools import count
 
 from symgraph.runtime.trace import memory
@@ -65,6 +66,10 @@ class Tracer:
         """With the traces so far, in the order in which their programs started."""
         with self._lock:
             traces, self._traces, self._bytes = tuple(self._traces.values()), {}, 0
+            for stray in glob(f"{self._name}.*"):
+                self._unseen["A process"] = "was not traced, as something outside started it"
+                with suppress(OSError):
+                    os.remove(stray)
             for trace in traces:
                 trace.outlives = recording.has_survivors and trace.is_running()
             return replace(

@@ -249,3 +249,8 @@ def test_a_log_that_cannot_be_read_is_refused(log, cause):
     result = run(log)
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+def test_messages_past_the_limit_are_unchecked(tmp_path):
+    (tmp_path / "log").write_text("undefined symbol: f\t(./libx.so)\n" * 10_001)
+    assert "the rest were not read" in str(report("explain", tmp_path / "log")["unchecked"])

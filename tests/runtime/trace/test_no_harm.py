@@ -236,3 +236,14 @@ def test_a_static_program_is_not_cleared(tools):
     assert (status, errors[:4]) == (0, b"ran\n")
     assert b"static" in errors
     assert b"no problems" not in errors
+
+
+def test_variables_that_reach_an_outside_process_put_no_trace_in_its_output():
+    command = [*RUN, "--", "sh", "-c", "env | grep ^LD_DEBUG; echo; read _"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        variables = dict(line.strip().split("=") for line in iter(process.stdout.readline, "\n"))
+        assert subprocess.check_output(["/bin/echo", "42"], env=variables) == b"42\n"
+        assert "something outside started it" in process.communicate("\n")[1]
+    name = Path(variables["LD_DEBUG_OUTPUT"])
+    assert list(name.parent.glob(f"{name.name}.*")) == []

@@ -16,6 +16,7 @@ from symgraph.runtime.python.interpreter import (
     statements,
 )
 from symgraph.runtime.python.interpreter.machine import Frame, Machine
+from symgraph.runtime.python.requests import UseFunction
 from symgraph.runtime.python.standard import BUILT_INS
 from symgraph.runtime.python.syntax import nodes
 from symgraph.runtime.python.values import (
@@ -37,6 +38,7 @@ from symgraph.runtime.python.values import (
 )
 
 _LONG_TABLE = 8
+_CTYPES_LIBRARY = External("ctypes.CDLL")
 _BUILT_INS = {name: External(name) for name in BUILT_INS}
 _BUILT_INS |= dict.fromkeys(("IOError", "EnvironmentError"), External("OSError"))
 
@@ -78,9 +80,21 @@ def _missing_name(machine: Machine, name: str, frame: Frame) -> Value:
 
 def _attribute(machine: Machine, node: nodes.Attribute, frame: Frame) -> Value:
     owner = evaluate(machine, node.value, frame)
+    if type(owner) is Instance and "_name" in owner.slots:
+        _note_function(machine, owner, node.name)
     if (value := objects.attribute(machine, owner, node.name)) is not UNBOUND:
         return value
     return exceptions.misuse(machine, "AttributeError", is_plain=owner is None)
+
+
+def _note_function(machine: Machine, owner: Instance, name: str) -> None:
+    """Only on Linux are all the libraries at hand that may have it."""
+    library = owner.slots["_name"]
+    if owner.type != _CTYPES_LIBRARY or not isinstance(library, str) or name.startswith("_"):
+        return
+    is_set = UNKNOWN in owner.slots or machine.read(owner, name) is not UNBOUND
+    if not is_set and machine.installation.python.platform == "linux":
+        machine.request(UseFunction(library, name))
 
 
 def spread(machine: Machine, items: list[nodes.Expression], frame: Frame) -> list[Value]:

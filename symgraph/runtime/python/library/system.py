@@ -75,6 +75,12 @@ def _frame(call: Call) -> Value:
     return machine.instance("types.FrameType", f_locals=variables)
 
 
+@model("sys", "set_lazy_imports set_lazy_imports_filter")
+def _change_lazy_imports(call: Call) -> Value:
+    reason = "a change to which imports are lazy is not followed"
+    return call.machine.stop_short(reason, may_preload=False)
+
+
 @model("sys", "exit")
 @model("os", "_exit abort")
 @model("", "exit quit")
