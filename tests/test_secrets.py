@@ -17,6 +17,7 @@ import zipfile
 import pytest
 
 from symgraph.cli import main
+from symgraph.model import secrets
 from symgraph.model.secrets import masked
 from symgraph.queries.command_line import without_arguments
 from tests.environments import Prefix
@@ -78,6 +79,12 @@ def test_a_secret_is_known_by_its_place_or_shape(place):
 @pytest.mark.parametrize("text", SOUND)
 def test_what_only_looks_like_one_stays(text):
     assert masked(text) == text
+
+
+def test_a_password_that_is_also_a_folders_name_spoils_no_path(monkeypatch):
+    monkeypatch.setattr(secrets, "_learnt", [])
+    secrets.learn_variables({"DB_PASSWORD": "my-project"})
+    assert masked("my-project in /home/my-project/env") == "*** in /home/my-project/env"
 
 
 @pytest.mark.parametrize("piece", ["a://", "a://b:", "token: a", " --", "eyJ", " -u ", "a://?a="])

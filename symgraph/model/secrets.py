@@ -62,6 +62,7 @@ _SETTING = re.compile(
 _HAS_PLACE = re.compile(r"[:/]/|=|: |[\"']:|--|-u |Bearer |ation:")
 _HAS_SHAPE = re.compile(_TOKEN_STARTS)
 _HARMLESS = re.compile(r"[A-Z]?[a-z]*|[\d.]*")
+_LIKE_A_NAME = re.compile(r"[a-z_.-]+\d{0,4}")
 
 _learnt: list[str] = []
 
@@ -69,7 +70,10 @@ _learnt: list[str] = []
 def masked(text: str) -> str:
     """`text` with *** in place of each login, password and token."""
     for secret in _learnt:
-        text = text.replace(secret, HIDDEN)
+        if secret in text:
+            # A login or a weak password is often the project's name, and so a folder's too.
+            start = r"(?<![/\w])" if _LIKE_A_NAME.fullmatch(secret) else ""
+            text = re.sub(start + re.escape(secret), HIDDEN, text)
     if not (_HAS_PLACE.search(text) or _HAS_SHAPE.search(text)):
         return text
     return _without(text, _spans(text))
