@@ -42,12 +42,11 @@ class RunReport(Report):
 
     @property
     def not_cleared(self) -> str | None:
+        no_cause = "" if self.warnings else ", and no cause is shown"
         if self.status:
-            return "the command " + (
-                "failed, and no cause is shown" if self.has_failed else "was stopped"
-            )
+            return f"the command failed{no_cause}" if self.has_failed else "the command was stopped"
         if self._lost_a_process:
-            return "a process crashed or ended early, and no cause is shown"
+            return f"a process crashed or ended early{no_cause}"
         return "its loads were not checked" if self.untraced else None
 
 
