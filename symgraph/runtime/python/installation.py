@@ -8,8 +8,9 @@ from symgraph.binary.cache import Cache
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
 from symgraph.model.finding import Source
+from symgraph.model.secrets import without_values
 from symgraph.runtime.python.finder import Finder
-from symgraph.runtime.python.search_path import read_site
+from symgraph.runtime.python.search_path import read_site, unread_variables
 from symgraph.runtime.python.standard import fileless_modules
 from symgraph.runtime.python.syntax.sources import Sources
 from symgraph.runtime.python.traces import Trace
@@ -37,10 +38,12 @@ class Installation:
         self.variables = variables
         self.variables_used: set[str] = {"PYTHONPATH", "PYTHONHOME"}
         """Those that the code read on its way to a load."""
+        self.variables_read: set[str] = set()
         written = "" if python.is_isolated else variables.get("PYTHONPATH", "")
         listed = written.split(";" if self.is_windows else ":")
         self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
         self.site = read_site(python, filesystem, self.leading)
+        self.site.unchecked.extend(unread_variables(python, variables))
         self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
         self.fileless = fileless_modules(self.is_windows, self.finder.locate("os") is not None)
         self.sources = Sources(filesystem, cache)
@@ -78,6 +81,9 @@ class Installation:
     @property
     def is_windows(self) -> bool:
         return self.python.platform == "win32"
+
+    def without_values(self, message: str) -> str:
+        return without_values(message, self.variables, self.variables_read)
 
     def fileless_module(self, name: str) -> Module:
         if name not in self.built_in:
