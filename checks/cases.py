@@ -153,6 +153,7 @@ FOUND = [
     Expect(
         "torchvision_skew", "undefined-symbol", ("_C.so", "needs 5 symbols", "requires pytorch")
     ),
+    Expect("torchaudio_unpinned", "undefined-symbol", ("_torchaudio.abi3.so", "another torch")),
     Expect("truncated_so", "unloadable-file", ("libopenblas64_", "cut short")),
     Expect(
         "two_aten_global",

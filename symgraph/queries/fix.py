@@ -21,6 +21,7 @@ from symgraph.model.finding import Finding, Severity, singles
 from symgraph.model.options import Options
 from symgraph.model.plan import INTERRUPTED, FixReport, Plan, needs_fixing
 from symgraph.model.report import Report
+from symgraph.model.secrets import HIDDEN
 from symgraph.model.text import version_key
 from symgraph.queries.gate import Gate
 from symgraph.queries.load import followed
@@ -146,7 +147,8 @@ class Repair:
         explained = explain(log, options)
         if explained.prefix is None and not self._paths:
             raise SymgraphError("the log leads to no environment: name one, as in `fix PATH`")
-        variables = {**options.variables, **explained.variables}
+        shown = {name: value for name, value in explained.variables.items() if value != HIDDEN}
+        variables = {**options.variables, **shown}
         prefix = self._options.prefix if self._paths else explained.prefix
         self._options = replace(options, prefix=prefix, variables=variables)
         self._from_log = explained.findings
