@@ -113,7 +113,8 @@ class FindingSearch:
         return _first(self._guarded(partial(self._take, way)) for way in ways)
 
     def _alone(self) -> State | None:
-        return _first(self._guarded(partial(self._other_release, p, 1)) for p in self._changeable)
+        packages = sorted(self._changeable, key=self._frameworks.__contains__)
+        return _first(self._guarded(partial(self._other_release, p, 1)) for p in packages)
 
     def _brings_back_a_library(self, found: State) -> bool:
         target, changes = self._target, self._changes_in(found)
@@ -127,6 +128,12 @@ class FindingSearch:
             return None
         alone = self._other_release(package, 1, only_forward=True)
         return alone or self._other_release(package, _MOST_CHANGES_FORWARD, only_forward=True)
+
+    def _is_step_forward(self, edit: Edit) -> bool:
+        large = proposals.frameworks(
+            [each.package for each in edit.changes], self._state.environment
+        )
+        return not large and not any(map(self._goes_back, edit.changes))
 
     def _goes_back(self, change: Change) -> bool:
         old, new = change
@@ -225,10 +232,8 @@ class FindingSearch:
         @cache
         def prepare(release: Release) -> Edit | TrialResult:
             edit = self._edit_for(package, release, most_changes)
-            is_back = (
-                only_forward and isinstance(edit, Edit) and any(map(self._goes_back, edit.changes))
-            )
-            return TrialResult.NO_SOLUTION if is_back else edit
+            is_unfit = only_forward and isinstance(edit, Edit) and not self._is_step_forward(edit)
+            return TrialResult.NO_SOLUTION if is_unfit else edit
 
         @guarded
         def attempt(release: Release) -> TrialResult:
@@ -340,8 +345,7 @@ class FindingSearch:
 
     @cached_property
     def _changeable(self) -> list[Package]:
-        likeliest = [*filter(self._may_change, self._packages)][:_MOST_PACKAGES]
-        return sorted(likeliest, key=self._frameworks.__contains__)
+        return [*filter(self._may_change, self._packages)][:_MOST_PACKAGES]
 
     @cached_property
     def _frameworks(self) -> list[Package]:
