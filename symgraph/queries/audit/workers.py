@@ -21,6 +21,7 @@ from symgraph.queries.audit.job import Job
 from symgraph.queries.audit.one import refused
 
 CRASHED = "made its worker crash, or run out of memory"
+_SECONDS_TO_END = 30
 # The worker answers on a copy of standard output, so that nothing printed can get into an answer.
 _START = "import os; out = os.dup(1); os.dup2(2, 1); import {0}; {0}.serve(out)"
 _COMMAND = (sys.executable, "-P", "-c", _START.format(__name__))
@@ -73,9 +74,16 @@ class _Pool:
             self._pending.clear()
         for process in self._processes:
             process.terminate()
+            # A worker can miss the signal. It then ends when it finds no more work.
+            with suppress(OSError):
+                assert process.stdin
+                process.stdin.close()
         for process in self._processes:
             with suppress(OSError), process:
-                process.wait()
+                try:
+                    process.wait(_SECONDS_TO_END)
+                except subprocess.TimeoutExpired:
+                    process.kill()
 
     def _start(self) -> subprocess.Popen[bytes]:
         pipe, variables = subprocess.PIPE, os.environ | {"OPENBLAS_NUM_THREADS": "1"}

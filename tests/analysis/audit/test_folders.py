@@ -67,3 +67,12 @@ def test_with_takes_all_the_files_of_a_glob(house, tmp_path, is_first):
     company = ["--with", *sorted(house.glob("sub/*.whl"))]
     found = report("audit", *([target, *company] if is_first else [*company, target]))
     assert [each["path"] for each in found["archives"]] == [str(target)]
+
+
+def test_a_worker_that_misses_the_signal_to_end_does_not_hang_the_audit(house, monkeypatch):
+    deaf = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]); "
+    monkeypatch.setattr(workers, "_COMMAND", (*workers._COMMAND[:-1], deaf + workers._COMMAND[-1]))
+    started, start = [], workers._Pool._start
+    monkeypatch.setattr(workers._Pool, "_start", lambda p: started.append(start(p)) or started[-1])
+    assert len(symgraph.audit(house, jobs=1, cache=False).errors) == 1
+    assert [process.returncode for process in started] == [0]
