@@ -99,6 +99,7 @@ def build_world(
     import_folders: Sequence[str] = (),
     libc: str | None = None,
     is_assumed: Callable[[str], bool] = lambda _: False,
+    has_any_cpu: bool = False,
 ) -> World:
     """Give an environment its loader, and its Python if `program` runs one.
 
@@ -115,6 +116,7 @@ def build_world(
         target=target,
         variables=options.variables,
         system_version=options.glibc if target.format is Format.ELF else None,
+        has_any_cpu=has_any_cpu,
         is_host_file=environment.is_host_file,
         is_assumed=is_assumed,
     )

@@ -1,17 +1,34 @@
 """symgraph audit"""
 
 import os
+import sys
 from collections import Counter
 from dataclasses import replace
 from importlib import import_module
+from typing import NoReturn
 
 import click
 
 from symgraph.cli.options import report_options, simulation_options
 from symgraph.cli.output import Output, remark
+from symgraph.model.audit import AuditReport
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
+from symgraph.model.report import Report
 from symgraph.model.text import count, printable
+
+
+class _AuditOutput(Output):
+    def exit(self, report: Report) -> NoReturn:
+        """`unsure` is no pass for a gate that stops at warnings."""
+        archives = report.archives if isinstance(report, AuditReport) else ()
+        unsure = sum(not each.fully_checked for each in archives)
+        if unsure and self.fail_on == "warning":
+            what = count(unsure, "archive")
+            remark(f"{what} could not be checked in full, which fails --fail-on warning.")
+            remark("-v says why. Name each dependency that has libraries with --with.")
+            sys.exit(1)
+        super().exit(report)
 
 
 class _Audit(click.Command):
@@ -80,6 +97,8 @@ def command(
     this machine's libraries or your shell's variables. To check it with its dependencies, use
     --with or --prefix. Only --package uses the active environment. --exe does not apply.
 
+    An archive that cannot be checked in full is "unsure". That fails --fail-on warning.
+
     \b
     Examples:
       symgraph audit dist/*.whl
@@ -102,4 +121,4 @@ def command(
     )
     if not packages and all(each.refused for each in report.archives):
         raise SymgraphError(refusals)
-    output.finish(report, left_undone=refusals)
+    _AuditOutput(**vars(output)).finish(report, left_undone=refusals)

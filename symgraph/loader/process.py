@@ -127,6 +127,8 @@ class Machine:
     """The environment variables of the process."""
     system_version: tuple[int, ...] | None = None
     """The glibc or macOS version to judge by, in place of the host's."""
+    has_any_cpu: bool = False
+    """It stands for every machine of its kind, so this machine's processor does not count."""
     is_host_file: Callable[[NativeFile], bool] = lambda _: False
     """Whether a file belongs to the host, and so is exempt from `system_version`."""
     is_assumed: Callable[[str], bool] = lambda _: False

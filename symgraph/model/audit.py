@@ -49,7 +49,7 @@ class Compatibility:
     loads: bool | None
     """None if that could not be told."""
     reason: str | None = None
-    """Why it does not load, or why that could not be told."""
+    """Why it does not load or that could not be told, or else which files do not count."""
 
 
 @dataclass(frozen=True, kw_only=True)

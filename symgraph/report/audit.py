@@ -97,7 +97,9 @@ def _table(found: Range, rows: Sequence[Compatibility], width: int) -> Iterator[
         yield Text.assemble(f"{_INDENT}  ", (word.ljust(8), style), plain(shown))
         yield from _dim(reason, width, _INDENT + " " * 10) if reason else ()
     declared = f"It requires {found.declared}." if found.declared else "It does not require it."
-    advice = f"Shown to load: {found.requirement}" if found.requirement else "None of these loads."
+    is_unsure = any(row.loads is None for row in rows)
+    advice = "None of these is shown to load." if is_unsure else "None of these loads."
+    advice = f"Shown to load: {found.requirement}" if found.requirement else advice
     yield from wrapped(f"{declared} {advice}", width, _INDENT)
 
 

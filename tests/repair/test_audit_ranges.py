@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.archives import Project
+from tests.archives import MANYLINUX, Project
 from tests.environments import report, run
 from tests.repair.served import conda_package, wheel
 from tests.toolchain import library
@@ -102,3 +102,41 @@ def test_a_file_whose_version_is_not_valid_is_named_and_the_others_are_tried(tmp
     found = report("audit", archive, *(f"--with={file}" for file in files))
     assert table(found) == {"1.0": True, "2.0": True}
     assert any("1!!x, is not valid" in each["reason"] for each in found["unchecked"])
+
+
+@pytest.mark.parametrize("tags", [MANYLINUX, "py3-none-linux_x86_64"])
+def test_a_wheel_of_libraries_is_judged_by_their_loads(addon, built, tmp_path, tags):
+    kit = Project(tmp_path, "kit")
+    kit.library("kit/libkit.so", USE, needs=[built["new"]], rpath="$ORIGIN/../core")
+    found = report("audit", kit.wheel(tags, ["core"]), "--with", "core")
+    assert table(found) == {version: kind == "new" for version, kind in RELEASES.items()}
+    assert run("audit", kit.wheel(tags, ["core"]), "--with", "core==1.0").exit_code == 1
+
+
+def test_only_a_file_that_has_to_do_with_the_release_counts(addon, built, tmp_path):
+    kit = Project(tmp_path, "kit")
+    kit.extension("main")
+    kit.library("kit/plugin.so", "int of_its_program(); int f() { return of_its_program(); }")
+    driver = kit.library("../libcuda.so.1")
+    kit.extension("kit.gpu", USE, needs=[driver, built["new"]], rpath="$ORIGIN/../core")
+    found = report("audit", kit.wheel(requires=["core"]), "--with", "core<=2.0")
+    assert table(found) == {"1.0": False, "2.0": True}
+    assert found["compatibility"][1]["reason"].startswith("except kit/plugin.so, which no import")
+
+
+@pytest.mark.parametrize(("has_it", "loads"), [(True, True), (False, False), (None, None)])
+def test_the_dependencies_are_fetched_until_nothing_is_left_to_guess(
+    built, server, tmp_path, monkeypatch, has_it, loads
+):
+    server.add_conda(*conda_package("picture", "1.0", {}, ["middle"]))
+    server.add_conda(*conda_package("middle", "1.0", {}, ["bottom"]))
+    if has_it is not None:
+        files = {"lib/libcore.so.1": built["new"].read_bytes()} if has_it else {}
+        server.add_conda(*conda_package("bottom", "1.0", files))
+    addon = Project(tmp_path, "addon")
+    addon.library("lib/libaddon.so", USE, needs=[built["new"]], rpath="$ORIGIN")
+    monkeypatch.setenv("CONDA_CHANNELS", f"{server.url}/channel")
+    found = report("audit", addon.conda(["picture", "__glibc >=2.34"]), "--with", "picture")
+    assert table(found) == {"1.0": loads}
+    errors = [each["rule"] for each in found["findings"] if each["severity"] == "error"]
+    assert errors == ["missing-library"] * (loads is False)

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from symgraph.analysis.audit import floors, policy
 from symgraph.analysis.audit.dependencies import Usage
 from symgraph.analysis.audit.facts import Audit
+from symgraph.analysis.audit.guesses import guessed_symbols
 from symgraph.analysis.audit.leaks import leaks
 from symgraph.analysis.audit.stage import Stage
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach
@@ -86,6 +87,16 @@ class _Auditor:
         foreign = stage.world.loader.foreign
         self._foreign = {f: reason for f in evidence.files if f.binary and (reason := foreign(f))}
         self._fitting = [f for f in evidence.files if f.binary and f not in self._foreign]
+        self._extensions = set(filter(floors.is_extension, self._own))
+        self._entry_loads = [
+            load
+            for run in evidence.runs
+            if not run.steps or (len(run.steps) == 1 and run.steps[0].is_module)
+            for load in run.result.loads
+            if load.certain and not load.swallowed
+        ]
+        working = (load.outcome for load in self._entry_loads if not load.outcome.failures)
+        self._imported = self._own & {image.file for each in working for image in each.links}
 
     def gather_evidence(self) -> Evidence:
         """What is wrong with a companion or with the environment is left out."""
@@ -110,6 +121,8 @@ class _Auditor:
         ]
         usage = Usage(stage.environment, package, self._fitting, stage.is_hosts)
         meant = {file for name in self._needs() for file in stage.suppliers.other_versions(name)}
+        doubts = [*filter(None, excuses.values()), *self._stopped_by_others()]
+        doubts += guessed_symbols(stage, evidence, self._awaited(outside))
         audit = Audit(
             package=package,
             fit=floors.fit(stage.archive, stage.platform, self._fitting, outside, strays),
@@ -117,10 +130,12 @@ class _Auditor:
             unused=tuple(usage.unused(meant | _used_unseen(evidence.runs, failures))),
             leaks=tuple(leaks(self._fitting)),
             vital=frozenset(vital | self._used_by_entry_points(outside)).difference(doubtful),
+            imported=frozenset(self._imported),
             doubtful=doubtful,
             awaited=frozenset(self._awaited(outside)),
+            doubts=tuple(doubts),
         )
-        concerns, unchecked = self._concerns, filter(None, excuses.values())
+        concerns = self._concerns
         return replace(
             evidence,
             audit=audit,
@@ -132,7 +147,7 @@ class _Auditor:
             interpositions=tuple(i for i in evidence.interpositions if concerns(i.winner, i.loser)),
             runtimes=tuple(each for each in evidence.runtimes if concerns(*each.copies)),
             clashes=tuple(clash for clash in evidence.clashes if package in clash.claims),
-            unchecked=frozenset((*self._own_unchecked(), *unchecked, *self._assumptions(outside))),
+            unchecked=frozenset((*self._own_unchecked(), *doubts, *self._assumptions(outside))),
         )
 
     def _concerns(self, *files: NativeFile) -> bool:
@@ -142,6 +157,8 @@ class _Auditor:
         for each in self._evidence.unchecked:
             if each.path in self._stage.members or not self._stage.environment.contains(each.path):
                 yield each
+
+    def _stopped_by_others(self) -> Iterator[Unchecked]:
         for failed in self._evidence.failed_loads:
             root, message = failed.load.outcome.root, failed.failure.message
             if failed.is_fatal and not self._is_own(failed) and root and root.file in self._own:
@@ -181,12 +198,18 @@ class _Auditor:
 
     def _with_audit_reach(self, failed: FailedLoad) -> FailedLoad:
         """Raise the reach of what a packager asks about, whether or not an import gets to it."""
+        if failed.preload:
+            is_error = self._breaks_the_import(failed)
+            return replace(failed, reach=Reach.ENTRY if is_error else Reach.CONDITIONAL)
         is_lacking = isinstance(failed.failure, SymbolsNotFound | VersionNotFound)
         is_skew = is_lacking and self._links_another_package(failed)
         if failed.reach is not Reach.UNREACHED:
             return replace(failed, reach=Reach.ENTRY) if is_skew else failed
         # A library in a conda package's `lib` is what the package is for, though none loads it.
+        # So is one in a wheel that has only libraries.
         member = self._stage.members.get(failed.run.steps[-1].name, "") if failed.run.steps else ""
+        if is_skew and self._stage.archive.is_wheel and not (self._extensions or self._imported):
+            return replace(failed, reach=Reach.ENTRY)
         if self._stage.archive.is_wheel or member.rpartition("/")[0] not in _PUBLIC_FOLDERS:
             return replace(failed, reach=Reach.CONDITIONAL) if is_skew else failed
         # Some are made to take symbols from the program that links them.
@@ -194,9 +217,18 @@ class _Auditor:
             failed, reach=Reach.CONDITIONAL if is_lacking and not is_skew else Reach.ENTRY
         )
 
+    def _breaks_the_import(self, failed: FailedLoad) -> bool:
+        """For a load that needs another import first. The archive's own may do that one."""
+        run = failed.run
+        is_import = bool(run.steps and run.steps[-1].is_module and failed.is_fatal)
+        if not is_import or not self._imported.isdisjoint(_files_of(failed)):
+            return False
+        is_all_there_is = failed.reach is Reach.OPTIONAL and not self._imported
+        return failed.reach <= Reach.ENTRY or is_all_there_is
+
     def _for_other_machines(self, failures: list[FailedLoad]) -> dict[NativeFile, str]:
         """Packages also carry files for other machines as data, and that is normal."""
-        extensions = {file for file in self._own if floors.is_extension(file)}
+        extensions = self._extensions
         if not self._fitting:
             meant = self._own
         elif extensions and extensions <= self._foreign.keys():
@@ -228,7 +260,7 @@ class _Auditor:
             return stage.promises_nothing
         if suppliers.extras(library):  # a plain install must load without it
             return stage.promises_nothing or bool(self._used_by_entry_points([library]))
-        if suppliers.other_versions(library) and not stage.promises_nothing:
+        if suppliers.other_versions(library):
             return False  # the remedy is a pin, which the missing library's finding gives
         is_supplied = stage.may_be_supplied(library) and not self._is_doubtful(library)
         return stage.promises_nothing or not is_supplied
@@ -242,10 +274,7 @@ class _Auditor:
         """Those that an import or a program needs, and that were found or stood in for."""
         return {
             link.dependency.name
-            for run in self._evidence.runs
-            if not run.steps or (len(run.steps) == 1 and run.steps[0].is_module)
-            for load in run.result.loads
-            if load.certain and not load.swallowed
+            for load in self._entry_loads
             for links in load.outcome.links.values()
             for link in links
             if link.image and link.dependency.name in outside

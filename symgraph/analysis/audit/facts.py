@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from symgraph.environment.archives.platforms import Platform, Version
 from symgraph.environment.files import NativeFile
+from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 from symgraph.model.text import dotted
 
@@ -20,6 +21,8 @@ class Demand:
     symbols: tuple[str, ...] = ()
     library: str | None = None
     """Set if it is the library itself that older systems lack."""
+    marker: str | None = None
+    """The symbol version, if that is not spelt as `label` is: GLIBC_ABI_DT_RELR."""
 
     @property
     def label(self) -> str:
@@ -29,7 +32,7 @@ class Demand:
 
 @dataclass(frozen=True)
 class Forbidden:
-    """A symbol of a promised library that only some of a tag's systems export."""
+    """A symbol or a version of a promised library that only some of a tag's systems export."""
 
     file: NativeFile
     library: str
@@ -56,6 +59,8 @@ class Fit:
     """Files for another machine that are meant to be loaded, each with what it is built for."""
     extensions: Sequence[NativeFile]
     """Its extension modules."""
+    newer_cpu: Sequence[NativeFile]
+    """Files that are marked for a higher x86-64 level than is claimed, the highest first."""
     oldest_tag: str
     """The widest claim that the floors allow."""
 
@@ -64,7 +69,8 @@ class Fit:
         """The widest claim that is true, if one for this processor is."""
         if self.strays:
             return None
-        is_local = self.outside or any(each.until is None for each in self.forbidden)
+        is_for_few = self.newer_cpu and self.platform.tag.startswith(("many", "musl"))
+        is_local = self.outside or is_for_few or any(f.until is None for f in self.forbidden)
         return f"linux_{self.platform.machine}" if is_local else self.oldest_tag
 
 
@@ -102,8 +108,8 @@ class LooseRange:
     """Oldest first."""
     reason: str
     """Why the last of them fails."""
-    requirement: str
-    """What to declare."""
+    requirement: str | None
+    """What to declare. None if no release was seen to load."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,8 +122,12 @@ class Audit:
     leaks: tuple[Leak, ...]
     vital: frozenset[str] = frozenset()
     """Of the outside libraries, those without which an entry point fails."""
+    imported: frozenset[NativeFile] = frozenset()
+    """The files that an import or a program is sure to load."""
     doubtful: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Of the outside libraries, those that these absent dependencies might have after all."""
     awaited: frozenset[str] = frozenset()
     """The libraries that are left to dependencies that are not at hand."""
+    doubts: tuple[Unchecked, ...] = ()
+    """Other reasons why a file that did not fail is not known to load."""
     loose: tuple[LooseRange, ...] = ()

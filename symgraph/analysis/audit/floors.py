@@ -1,6 +1,7 @@
 """The oldest system that an archive's files can run on, against the one that it claims."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ from symgraph.model.text import dotted
 # What conda-forge builds for where a package does not say.
 _CONDA_GLIBC = (2, 17)
 _OLDEST_UNIVERSAL = (10, 9)
+_CONDA_CPU = re.compile(r"(?:_?x86_64-microarch-level[ >=]+|__archspec.*x86_64_v)([1-4])")
 
 
 def fit(
@@ -55,6 +57,7 @@ def fit(
         outside=outside,
         strays=strays,
         extensions=list(filter(is_extension, (*files, *strays))),
+        newer_cpu=_for_newer_cpu(archive, platform, files),
         oldest_tag=_oldest_tag(platform, floors, demands, archive.is_wheel),
     )
 
@@ -92,6 +95,10 @@ def _forbidden(file: NativeFile, platform: Platform) -> Iterator[Forbidden]:
             rows = imports.find(symbol)
             if len(rows) and not imports.has(Trait.WEAK | Trait.OWN)[rows].all():
                 yield Forbidden(file, library, symbol, until)
+    for need in file.binary.version_needs:
+        is_hosts = policy.host_has(need.library, platform, is_wheel=True)
+        if is_hosts and not need.weak and policy.is_unknown_version(need.version):
+            yield Forbidden(file, need.library, need.version, None)
 
 
 def _versions_needed(
@@ -103,7 +110,20 @@ def _versions_needed(
         if found and not need.weak and policy.host_has(need.library, platform, is_wheel):
             has_it = np.array([label == need.version for label in imports.labels])
             names = imports.names(np.flatnonzero(has_it[imports.versions]))
-            yield Demand(*found, file, tuple(sorted(set(names))))
+            marker = None if need.version == f"{found[0]}_{dotted(found[1])}" else need.version
+            yield Demand(*found, file, tuple(sorted(set(names))), marker=marker)
+
+
+def _for_newer_cpu(
+    archive: Archive, platform: Platform, files: Sequence[NativeFile]
+) -> list[NativeFile]:
+    """The loader itself chooses among the builds in `glibc-hwcaps`."""
+    if archive.is_wheel and platform.version is None:
+        return []
+    claims = filter(None, map(_CONDA_CPU.match, archive.depends))
+    claimed = max((int(found[1]) for found in claims), default=1)
+    levels = {f: f.binary.elf.isa_level for f in files if f.binary and "glibc-hwcaps" not in f.path}
+    return sorted((f for f in levels if levels[f] > claimed), key=lambda file: -levels[file])
 
 
 def _allowed(platform: Platform, is_wheel: bool) -> dict[str, Version]:

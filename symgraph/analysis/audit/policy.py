@@ -3,14 +3,19 @@
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from functools import cache
+from importlib import resources
 
 from symgraph.environment.archives.platforms import Platform, System, Version
+from symgraph.loader.glibc.host import release_of
 from symgraph.model.known import any_of, read_table
 from symgraph.model.text import version_key
 
 _KNOWN = read_table(__package__, "policy.toml")
 _C_LIBRARY = {system: any_of(_KNOWN["names"][system]) for system in (System.GLIBC, System.MUSL)}
-_NUMBERED = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC|ZLIB|LIBATOMIC)_(?:[A-Z]+\d*_)?(\d[\d.]*)")
+_FAMILY = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC|ZLIB|LIBATOMIC)_")
+_NUMBERED = re.compile(_FAMILY.pattern + r"(?:[A-Z]+\d*_)?(\d[\d.]*)")
+_MUSL_UNLISTED = re.compile(_KNOWN["musl"]["unlisted"], re.VERBOSE)
 _TAGS: dict[Version, dict[str, dict[str, str]]] = {
     version_key(row["glibc"]): row for row in _KNOWN["tags"]
 }
@@ -53,8 +58,25 @@ def exports_of(library: str) -> re.Pattern[str] | None:
 
 def numbered(version: str) -> tuple[str, Version] | None:
     """A symbol version's family and number, if platform tags limit it."""
+    if release := release_of(version):
+        return "GLIBC", release
     found = _NUMBERED.fullmatch(_KNOWN["unnumbered"].get(version, version))
     return (found[1], version_key(found[2])) if found else None
+
+
+def is_unknown_version(version: str) -> bool:
+    """Whether tags limit its family, and none allows it, as with GLIBC_PRIVATE."""
+    return _FAMILY.match(version) is not None and numbered(version) is None
+
+
+def musl_exports(name: str) -> bool:
+    return name in _musl_names() or _MUSL_UNLISTED.match(name) is not None
+
+
+@cache
+def _musl_names() -> set[str]:
+    lines = resources.files(__package__).joinpath("musl.txt").read_text("ascii").splitlines()
+    return {name for line in lines if not line.startswith("#") for name in line.split()}
 
 
 def newest_versions(glibc: Version, machine: str) -> dict[str, Version]:

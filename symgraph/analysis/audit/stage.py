@@ -8,7 +8,7 @@ the environment's own Python and host.
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -51,6 +51,8 @@ class Setting:
     companions: Sequence[Archive]
     base: Environment | None
     """The environment that `--prefix` names."""
+    is_driver: Callable[[str], bool] = lambda _: False
+    """Libraries to take for granted, so that a load goes on to what comes after them."""
 
 
 class Stage:
@@ -76,6 +78,7 @@ class Stage:
         self.members = self.layout.members(archive)
         self.assumed: set[str] = set()
         """The libraries that a search did not find, and that may be supplied."""
+        self._replaces = False
         self._files = FilesWithStandIns(self._filesystem(), setting.store)
         self.environment = self._environment()
         installed = {path for each in self.archives for path in self.layout.members(each)}
@@ -99,6 +102,7 @@ class Stage:
             import_folders=[] if is_on_path else [self._seen_site],
             libc=self.platform.system,
             is_assumed=self._is_assumed,
+            has_any_cpu=self._setting.base is None,
         )
 
     @cached_property
@@ -111,8 +115,22 @@ class Stage:
         declarations = Declarations(self.environment, markers)
         return Suppliers(self.environment, declarations, self.archive.package, own)
 
+    @property
+    def may_affect_others(self) -> bool:
+        """Whether it replaces something of the environment, or adds a binary."""
+        base = self._setting.base
+        if base is None:
+            return False
+        has_binaries = any(file.path in self.members for file in self._staged)
+        return self._replaces or has_binaries or any(map(base.is_there, self.members))
+
     def is_stand_in(self, file: NativeFile) -> bool:
         return file in self._files.standing_in
+
+    def is_guess(self, file: NativeFile) -> bool:
+        """Whether it stands in for a library of which nothing is known."""
+        name = os.path.basename(file.path)
+        return name in self.assumed and self.is_stand_in(file) and self._stand_ins.is_guess(name)
 
     def is_hosts(self, library: str) -> bool:
         """Whether the platform itself promises it."""
@@ -128,7 +146,8 @@ class Stage:
         if library.startswith("/") or self.is_at_hand(library):
             return False
         is_others = library not in self._needed_by_archive and library in self._needed_by_others
-        return is_others or self.promises_nothing or bool(self.suppliers.of(library))
+        is_builders = self.promises_nothing and not self.suppliers.other_versions(library)
+        return is_others or is_builders or bool(self.suppliers.of(library))
 
     @property
     def promises_nothing(self) -> bool:
@@ -139,7 +158,7 @@ class Stage:
         is_on_disk = self._setting.options.sysroot is not None
         if self.is_hosts(library):
             return not is_on_disk
-        if self.may_be_supplied(library):
+        if self.may_be_supplied(library) or self._setting.is_driver(library):
             self.assumed.add(library)
         return library in self.assumed
 
@@ -214,6 +233,7 @@ class Stage:
         declarations = Declarations(base)
         replaced = filter(None, (declarations.package(each.package.name) for each in self.archives))
         removed = {path for old in replaced for path in base.ownership.paths_to_remove(old)}
+        self._replaces = bool(removed)
         return Overlay(base.filesystem, Changes(files_to_add(self.root, base.prefix), removed))
 
     def _environment(self) -> Environment:

@@ -110,16 +110,21 @@ class StandIns:
             if dependency.name not in with_versions:
                 self._asked_of[dependency.name].append(plain)
 
+    def is_guess(self, library: str) -> bool:
+        """Whether nothing is known of what it exports."""
+        is_known = policy.exports_of(library) or policy.is_c_library(library, System.MUSL)
+        return not (is_known or policy.host_has(library, self._platform, is_wheel=True))
+
     def _unversioned_exports(self, library: str) -> Iterable[str]:
         if policy.is_c_library(library, System.MUSL):
-            return filter(_NOT_CXX.match, self._unversioned)
+            return filter(policy.musl_exports, self._unversioned)
         if pattern := policy.exports_of(library):
             # The platform tag's finding covers those that only some systems have.
             private = policy.forbidden(library, self._platform.system)
             return (name for name in self._unversioned if pattern.match(name) or name in private)
-        if policy.host_has(library, self._platform, is_wheel=True):
+        if not self.is_guess(library):
             return ()
-        # Nothing is known of it. C code often leans on a library that only its dependency links.
+        # C code often leans on a library that only its dependency links.
         asked = (name for names in self._asked_of[library] for name in names)
         return {*asked, *filter(_NOT_CXX.match, self._unversioned)}
 

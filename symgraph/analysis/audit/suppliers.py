@@ -35,16 +35,20 @@ class Suppliers:
         self._is_conda = package.manager == "conda"
         self._present, absent = declarations.closure(declarations.names(package))
         with_extras = declarations.closure(declarations.with_extras(package))[1]
-        self.required = [n for n in absent if self._is_conda or not _has_no_libraries(n)]
+        self.required = [n for n in absent if self._is_conda or not has_no_libraries(n)]
         """What every install brings, is not at hand, and may have libraries."""
-        self._optional = [n for n in with_extras if n not in absent and not _has_no_libraries(n)]
+        self._optional = [n for n in with_extras if n not in absent and not has_no_libraries(n)]
 
     def of(self, library: str) -> list[str]:
         """All that might."""
         if likely := self.likely(library) or self.extras(library):
             return likely
-        is_expected_here = any(resemble(library, each.name) for each in self._present)
-        return [] if is_expected_here or self.other_versions(library) else self.required
+        return [] if self.is_expected_here(library) else self.required
+
+    def is_expected_here(self, library: str) -> bool:
+        """Whether a package at hand is named like it, or has it in another version."""
+        is_named = any(resemble(library, each.name) for each in self._present)
+        return is_named or bool(self.other_versions(library))
 
     def likely(self, library: str) -> list[str]:
         return self._with_signs(library, self.required)
@@ -98,5 +102,5 @@ def _stem(library: str) -> str:
     return _VERSION.sub("", os.path.basename(library).lower())
 
 
-def _has_no_libraries(name: str) -> bool:
+def has_no_libraries(name: str) -> bool:
     return _NO_LIBRARIES.match(canonical(name)) is not None

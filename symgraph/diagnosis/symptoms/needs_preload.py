@@ -31,13 +31,15 @@ def find(context: Context) -> Iterator[Symptom]:
         action = reorder_imports(*map(str, lead.working_run.steps))
         # A scan does not know the order of the user's imports. `load` is given it.
         is_named = lead.reach is Reach.NAMED and context.evidence.is_sequence
+        # An audit has worked out whether the archive's own imports meet it.
+        reach = min(each.reach for each in loads) if context.evidence.audit else Reach.CONDITIONAL
         yield PreloadNeeded(
             files,
             tuple(names),
             tuple(file for name in names for file in context.environment.files_named(name)),
             subject=files[0],
             id_subject=requesters(group)[0],
-            reach=Reach.NAMED if is_named else Reach.CONDITIONAL,
+            reach=Reach.NAMED if is_named else reach,
             cause=Cause(kind="import-order", package=context.owner(files[0]), actions=(action,)),
             identity=(str(lead.preload),),
             failed=loads,

@@ -27,6 +27,10 @@ class TooNew(FalseTag, frozen=True):
     families: list[list[Demand]]
 
 
+class NeedsNewerCpu(FalseTag, frozen=True):
+    level: int
+
+
 class NeedsOutsideLibraries(FalseTag, frozen=True):
     """Its `identity` is their names."""
 
@@ -66,6 +70,19 @@ def find(context: Context) -> Iterator[Symptom]:
             cause=retag,
             identity=tuple(demands[0].library or demands[0].label for demands in families),
             symbols=tuple(name for some in families for each in some for name in each.symbols),
+        )
+    for file in fit.newer_cpu[:1]:
+        assert file.binary
+        # A package may have a build for each level, and choose one as it runs.
+        has_others = len(fit.newer_cpu) < len(context.evidence.files)
+        is_needed = not (has_others and audit.imported.isdisjoint(fit.newer_cpu))
+        yield NeedsNewerCpu(
+            fit,
+            file.binary.elf.isa_level,
+            subject=file,
+            reach=Reach.ENTRY if is_needed else Reach.CONDITIONAL,
+            cause=retag,
+            identity=("cpu", str(file.binary.elf.isa_level)),
         )
     for first in fit.forbidden[:1]:
         symbols = tuple(sorted({each.symbol for each in fit.forbidden}))

@@ -20,7 +20,7 @@ _LEVEL_FLAGS = {
 class Cpu:
     machine: str
     level: int = 0
-    """The x86-64 microarchitecture level, or 0 on other machines."""
+    """The x86-64 microarchitecture level, or 0 if none is to be checked."""
     intel: bool = False
     page_size: int = 4096
 

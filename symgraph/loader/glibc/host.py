@@ -23,6 +23,13 @@ _RELEASE = re.compile(rb"release version (\d{1,3})\.(\d{1,3})")
 _FOLDERS = re.compile(rb"(?:/[\w.+/-]{2,200}/\0)+")
 _CACHE = re.compile(rb"\0(/[\w.+/-]{0,200}/ld\.so\.cache)\0")
 _NUMBERED = re.compile(r"GLIBC_(\d{1,3}(?:\.\d{1,3}){1,2})")
+# A linker adds these to ask for a feature of the loader. Some older systems have backports.
+_UNNUMBERED = {
+    "GLIBC_ABI_DT_RELR": (2, 36),
+    "GLIBC_ABI_DT_X86_64_PLT": (2, 43),
+    "GLIBC_ABI_GNU2_TLS": (2, 43),
+    "GLIBC_ABI_GNU_TLS": (2, 43),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +89,8 @@ def read_host(machine: Machine, interpreter: Image | None) -> GlibcHost:
     folders = _default_folders(code) or _usual_folders(machine)
     installed = _release(machine, interpreter, code, folders) if interpreter else None
     version = machine.system_version or installed or _BEHAVIOUR_IF_UNKNOWN
-    known, cpu = architecture(machine.target.machine), read_cpu(machine.target)
+    known = architecture(machine.target.machine)
+    cpu = Cpu(machine.target.machine) if machine.has_any_cpu else read_cpu(machine.target)
     cache_path = found[1].decode() if (found := _CACHE.search(code)) else "/etc/ld.so.cache"
     cache = _read(machine, locate(cache_path))
     preloads = _read(machine, locate("/etc/ld.so.preload")) if interpreter else b""
@@ -112,10 +120,8 @@ def read_host(machine: Machine, interpreter: Image | None) -> GlibcHost:
 
 def release_of(version: str) -> Version | None:
     """The release of glibc that brought in a symbol version, if it is one of glibc's."""
-    if version == "GLIBC_ABI_DT_RELR":
-        return (2, 36)
     found = _NUMBERED.fullmatch(version)
-    return tuple(map(int, found[1].split("."))) if found else None
+    return tuple(map(int, found[1].split("."))) if found else _UNNUMBERED.get(version)
 
 
 def _read(machine: Machine, path: str) -> bytes:

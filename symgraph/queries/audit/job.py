@@ -15,7 +15,7 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.text import printable
 from symgraph.queries.audit.companions import Companions
-from symgraph.queries.audit.one import judge_archive, refused
+from symgraph.queries.audit.one import audit_one, refused
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Job:
             with temporary_folder() as folder:
                 archive = open_archive(path, folder / "archive")
                 if not self.companions.specs and not self.companions.alternatives:
-                    return judge_archive(archive, setting).report
+                    return audit_one(archive, setting)
                 from symgraph.queries.audit.ranges import audit_with_releases  # slow to import
 
                 return audit_with_releases(archive, setting, self.companions)

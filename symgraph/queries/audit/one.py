@@ -9,30 +9,34 @@ from symgraph.analysis.audit.auditor import audit_archive
 from symgraph.analysis.audit.choice import platforms_for
 from symgraph.analysis.audit.facts import Fit, LooseRange
 from symgraph.analysis.audit.stage import Setting, Stage
-from symgraph.diagnosis.symptoms.packaging import DependencyUndeclared
-from symgraph.diagnosis.symptoms.platform_tag import FalseTag, NeedsOutsideLibraries
 from symgraph.environment.archives.archive import Archive
 from symgraph.environment.temporary import temporary_folder
 from symgraph.model.audit import ArchiveResult, AuditReport
-from symgraph.model.finding import Finding, Severity, Unchecked
+from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.text import dotted, version_key
+from symgraph.queries.audit.loading import Loading
+from symgraph.queries.audit.others import newly_broken
 from symgraph.queries.audit.paths import ArchivePaths
 from symgraph.queries.reports import Verdict
 
 
 class Outcome(NamedTuple):
     report: AuditReport
-    failures: list[Finding]
-    """The errors that stop it from loading, even on a new system."""
-    awaited: set[str]
-    """The libraries that are left to dependencies that are not at hand."""
+    loading: Loading
 
 
-def judge_archive(archive: Archive, setting: Setting, loose: Sequence[LooseRange] = ()) -> Outcome:
+def audit_one(archive: Archive, setting: Setting, loose: Sequence[LooseRange] = ()) -> AuditReport:
+    """Its own findings, and what it would break in the environment of `--prefix`."""
+    return judge_archive(archive, setting, loose, with_others=True).report
+
+
+def judge_archive(
+    archive: Archive, setting: Setting, loose: Sequence[LooseRange] = (), with_others: bool = False
+) -> Outcome:
     findings: dict[str, Finding] = {}
     unchecked: set[Unchecked] = set()
     variables: dict[str, str] = {}
-    fits, failures, awaited, binaries = [], [], set[str](), 0
+    fits, loading, binaries = [], Loading(), 0
     for platform in platforms_for(archive, setting):
         with temporary_folder() as folder:
             (folder / "stage").mkdir()  # `ArchivePaths` hides two folders above the prefix
@@ -40,13 +44,13 @@ def judge_archive(archive: Archive, setting: Setting, loose: Sequence[LooseRange
             evidence = audit_archive(stage, setting.options.progress)
             assert evidence.audit and evidence.audit.fit
             fits.append(evidence.audit.fit)
-            awaited |= evidence.audit.awaited
             evidence = replace(evidence, audit=replace(evidence.audit, loose=tuple(loose)))
             paths = ArchivePaths(stage)
             verdict = Verdict(evidence, paths.shown)
-            for finding in verdict.findings:
-                moved = findings.setdefault(finding.id, paths.finding(finding))
-                failures += [moved] if _stops_loading(finding, verdict) else []
+            loading.add(verdict, stage, paths)
+            broken = newly_broken(stage, setting, paths) if with_others else ()
+            for finding in (*map(paths.finding, verdict.findings), *broken):
+                findings.setdefault(finding.id, finding)
             unchecked.update(map(paths.unchecked, evidence.unchecked))
             binaries = len(evidence.files)
             variables |= stage.world.variables_used()
@@ -58,19 +62,12 @@ def judge_archive(archive: Archive, setting: Setting, loose: Sequence[LooseRange
         variables=variables,
         archives=(_result(archive, binaries, fits, unchecked),),
     )
-    return Outcome(report, failures, awaited)
+    return Outcome(report, loading)
 
 
 def refused(path: str, reason: str) -> AuditReport:
     result, unchecked = ArchiveResult(path=path, refused=reason), Unchecked(path, reason)
     return AuditReport(binaries=0, findings=(), unchecked=(unchecked,), archives=(result,))
-
-
-def _stops_loading(finding: Finding, verdict: Verdict) -> bool:
-    symptom = verdict.behind(finding)[0].symptom
-    is_a_claim = isinstance(symptom, FalseTag | DependencyUndeclared)
-    is_error = finding.severity is Severity.ERROR
-    return is_error and (not is_a_claim or isinstance(symptom, NeedsOutsideLibraries))
 
 
 def _result(

@@ -25,12 +25,12 @@ class ArchivePaths:
         self._host = stage.empty_host
         self._scratch = os.path.dirname(stage.root)
 
-    def finding(self, found: Finding) -> ArchiveFinding:
+    def finding(self, found: Finding, is_own: bool = True) -> ArchiveFinding:
         """Its message was written with `shown` paths already."""
         source = found.source
         moved = replace(
             found,
-            fix=packagers_fix(found, self._package) or found.fix,
+            fix=(is_own and packagers_fix(found, self._package)) or found.fix,
             path=self._member(found.path),
             loader_message=found.loader_message and self.shown(found.loader_message),
             steps=tuple(map(self.shown, found.steps)),
@@ -42,7 +42,7 @@ class ArchivePaths:
                 )
                 for a in found.actions
             ),
-            _split=tuple(map(self.finding, found._split)),
+            _split=tuple(self.finding(each, is_own) for each in found._split),
         )
         return ArchiveFinding(**vars(moved), archive=self._archive)
 

@@ -74,8 +74,8 @@ def _audit_installed(names: Sequence[str], options: Options) -> AuditReport:
 
 def _in_turn(paths: Sequence[str], job: Job) -> Generator[tuple[str, AuditReport], None, None]:
     if paths:
-        with open_store(job.parsing) as store, job.open(store) as audit_one:
-            yield from ((path, audit_one(path)) for path in paths)
+        with open_store(job.parsing) as store, job.open(store) as audit_path:
+            yield from ((path, audit_path(path)) for path in paths)
 
 
 def _in_batch(paths: Sequence[str], job: Job, dask: str | None) -> dict[str, AuditReport]:

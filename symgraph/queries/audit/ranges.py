@@ -2,22 +2,24 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from symgraph.analysis.audit.choice import platforms_for
 from symgraph.analysis.audit.facts import LooseRange
 from symgraph.analysis.audit.stage import Setting
+from symgraph.analysis.audit.suppliers import has_no_libraries, resemble
+from symgraph.diagnosis.causes.host_library import comes_with
 from symgraph.environment.archives.archive import Archive, open_archive
 from symgraph.environment.archives.refusal import RefusedError
-from symgraph.environment.records import canonical
 from symgraph.environment.temporary import temporary_folder
 from symgraph.model.audit import ArchiveUnchecked, AuditReport, Compatibility, Range
 from symgraph.model.groups import grouped
 from symgraph.model.package import Package
 from symgraph.model.text import count, listed
 from symgraph.queries.audit.companions import Companions
-from symgraph.queries.audit.one import judge_archive
+from symgraph.queries.audit.loading import Loading, compared
+from symgraph.queries.audit.one import audit_one, judge_archive
 from symgraph.queries.audit.releases import Releases, Series
 from symgraph.repair.indexes.catalog import Catalog, open_catalog
 from symgraph.repair.indexes.release import FetchError, Release
@@ -30,23 +32,25 @@ _KEPT_BYTES = 2 << 30
 class _Trial:
     package: Package
     build: str | None
-    sources: list[Release | str]
-    """The release, then what it brings."""
+    source: Release | str | None
+    """None if it could not be had."""
+    loading: Loading = field(default_factory=Loading)
     loads: bool | None = None
     reason: str | None = None
-    awaited: set[str] = field(default_factory=set)
 
 
 def audit_with_releases(archive: Archive, setting: Setting, companions: Companions) -> AuditReport:
     if not platforms_for(archive, setting):  # no binaries, as in many wheels of a wheelhouse
-        return judge_archive(archive, setting).report
+        return audit_one(archive, setting)
     with open_catalog(setting.options) as catalog:
-        return _Trials(archive, setting, catalog).report(companions)
+        return _Trials(archive, setting, companions, catalog).report()
 
 
 class _Trials:
-    def __init__(self, archive: Archive, setting: Setting, catalog: Catalog) -> None:
-        self._archive, self._setting = archive, setting
+    def __init__(
+        self, archive: Archive, setting: Setting, companions: Companions, catalog: Catalog
+    ) -> None:
+        self._archive, self._setting, self._companions = archive, setting, companions
         self._releases = Releases(archive, setting, catalog)
         self._fetched = 0
         self._held: list[Release | str] = []
@@ -55,13 +59,14 @@ class _Trials:
         self._loose: list[LooseRange] = []
         self._gaps: list[str] = []
 
-    def report(self, companions: Companions) -> AuditReport:
+    def report(self) -> AuditReport:
         """One package varies at a time. Those before it stay at their best release."""
+        companions = self._companions
         local = [Series("", files) for files in companions.alternatives]
         for series in (*local, *map(self._releases.series, companions.specs)):
             self._settle(series, self._try_all(series))
-        with self._with(self._held) as setting:
-            report = judge_archive(self._archive, setting, self._loose).report
+        with self._with(self._held) as held, self._completed(held) as (setting, _):
+            report = audit_one(self._archive, setting, self._loose)
         if others := self._releases.platforms[1:] if companions.specs else ():
             self._gaps.append(f"was not tried on {listed([each.machine for each in others])}")
         path, (result,) = self._archive.path, report.archives
@@ -86,34 +91,53 @@ class _Trials:
                 if isinstance(source, str):  # as a rule it is for another platform or Python
                     refusals.append(f"was not tried with {os.path.basename(source)}: {error}")
                 else:
-                    trials.append(_Trial(source.package, source.build, [], reason=str(error)))
+                    trials.append(_Trial(source.package, source.build, None, reason=str(error)))
         if not trials:
             raise RefusedError(refusals[0])
         self._gaps += refusals
-        # What one release supplies cannot be left to a dependency with another.
-        always = set.intersection(*[t.awaited for t in trials if t.loads is not None] or [set()])
-        for trial in trials:
-            if trial.loads and (unsure := sorted(trial.awaited - always)):
-                trial.loads, trial.reason = None, f"it does not have {listed(unsure)}"
+        tried = [trial for trial in trials if trial.source]
+        for trial, answer in zip(tried, compared([t.loading for t in tried]), strict=True):
+            trial.loads, trial.reason = answer
         return sorted(trials, key=lambda trial: self._releases.version_key(trial.package.version))
 
     def _try(self, source: Release | str) -> _Trial:
-        sources = [source]
         with self._with([*self._held, source]) as setting:
             package = setting.companions[-1].package
             self._releases.version_key(package.version)  # one that cannot be sorted is refused
-            outcome = judge_archive(self._archive, setting)
-            if isinstance(source, Release) and outcome.awaited:
-                present = (self._archive, *setting.companions)
-                taken: set[str] = {canonical(each.package.name) for each in present}
-                sources += self._releases.helpers(source, outcome.awaited, taken)
-            if sources[1:]:
-                with self._with(sources[1:], setting) as fuller:
-                    outcome = judge_archive(self._archive, fuller)
-        reasons = (each.loader_message or each.headline for each in outcome.failures)
-        build = source.build if isinstance(source, Release) else None
-        loads = not outcome.failures
-        return _Trial(package, build, sources, loads, next(reasons, None), outcome.awaited)
+            with self._completed(setting) as (_, loading):
+                build = source.build if isinstance(source, Release) else None
+                return _Trial(package, build, source, loading)
+
+    @contextmanager
+    def _completed(self, setting: Setting) -> Iterator[tuple[Setting, Loading]]:
+        """With as many dependencies as it takes to leave nothing to guess.
+
+        Those that are named like a missing library come first, since all of them may be gigabytes.
+        """
+
+        def load() -> Loading:
+            trial = replace(setting, is_driver=lambda name: bool(comes_with(name)))
+            return judge_archive(self._archive, trial).loading
+
+        def is_likely(name: str) -> bool:
+            return any(resemble(library, name) for library in loading.awaited)
+
+        def may_have_libraries(name: str) -> bool:
+            return not (self._archive.is_wheel and has_no_libraries(name))
+
+        loading, specs = load(), self._companions.specs
+        with ExitStack() as stack:
+            for rule in (is_likely, may_have_libraries) if specs else ():
+                if not (loading.awaited or loading.doubts):
+                    break
+                try:
+                    more = self._releases.dependencies(setting, specs, rule)
+                    setting = stack.enter_context(self._with(more, setting))
+                except (FetchError, RefusedError) as error:
+                    loading.doubts.insert(0, str(error))
+                    break
+                loading = load() if more else loading
+            yield setting, loading
 
     @contextmanager
     def _with(
@@ -152,7 +176,8 @@ class _Trials:
             for trial in trials
         )
         failing = [trial for trial in admitted if trial.loads is False]
-        if declared and failing and requirement:
+        # If none loads, the findings with the newest say why, unless they are only warnings.
+        if declared and failing and (requirement or not failing[-1].loading.is_error):
             packages = tuple(dict.fromkeys(trial.package for trial in failing))
             self._loose.append(
                 LooseRange(declared, packages, failing[-1].reason or "", requirement)
@@ -165,8 +190,9 @@ class _Trials:
             what = count(len(untried), "other release")
             self._gaps.append(f"was not tried with {what} that {declared} admits")
         # The other findings are those with the release that a user is likeliest to get.
-        usable = [t for t in admitted if t.sources] or [t for t in trials if t.sources]
-        self._held += ([t for t in usable if t.loads] or usable)[-1].sources if usable else ()
+        usable = [t for t in admitted if t.source] or [t for t in trials if t.source]
+        best = [t for t in usable if t.loads] or [t for t in usable if t.loads is None] or usable
+        self._held += [trial.source for trial in best[-1:] if trial.source]
 
 
 def _requirement(trials: Sequence[_Trial], is_wheel: bool, has_all: bool) -> str | None:

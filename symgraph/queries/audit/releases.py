@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from packaging.version import InvalidVersion, Version
 
 from symgraph.analysis.audit.choice import platforms_for
 from symgraph.analysis.audit.stage import Setting
-from symgraph.analysis.audit.suppliers import resemble
 from symgraph.environment.archives.archive import METADATA, Abi, Archive
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.interpreter import PLATFORMS
@@ -26,6 +25,7 @@ from symgraph.repair.indexes.release import Index, Release
 from symgraph.repair.indexes.settings import wheel_settings
 
 MAX_RELEASES = 60
+MAX_DEPENDENCIES = 200
 
 
 @dataclass(frozen=True)
@@ -70,27 +70,42 @@ class Releases:
     def forget(self, release: Release) -> None:
         self._origins[release].downloads.discard(release)
 
-    def helpers(self, release: Release, libraries: set[str], taken: set[str]) -> Iterator[Release]:
-        """What `release` requires and is named like one of `libraries`. Adds to `taken`."""
-        index = self._origins[release]
-        for pins in grouped(index.pins(release), lambda pin: canonical(pin.name)):
-            name = canonical(pins[0].name)
-            is_wanted = any(resemble(library, name) for library in libraries)
-            if is_wanted and name not in taken and not all(pin.is_constraint for pin in pins):
-                taken.add(name)
-                for helper in self._allowed(index, pins)[:1]:
-                    yield helper
-                    yield from self.helpers(helper, libraries, taken)
+    def dependencies(
+        self, setting: Setting, specs: Sequence[str], wanted: Callable[[str], bool]
+    ) -> list[Release]:
+        """The newest releases that fit, of what is required at any depth, absent and `wanted`."""
+        present = [self._archive, *setting.companions]
+        installed = setting.base.ownership.installed if setting.base else {}
+        index = next(iter(self._indexes.values()))
+        pins = [pin for each in present for pin in self._pins_of(each)]
+        limits = [*map(self._pin, specs)]
+        if not self._archive.is_wheel:
+            limits.append(self._pin(f"python {dotted(self._python.version)}.*"))
+        taken = {canonical(each.name) for each in (*installed, *(a.package for a in present))}
+        found: list[Release] = []
+        for pin in pins:
+            name = canonical(pin.name)
+            if name in taken or pin.is_constraint or pin.name.startswith("__") or not wanted(name):
+                continue
+            taken.add(name)
+            same = [each for each in (*pins, *limits) if canonical(each.name) == name]
+            for release in self._allowed(index, same)[:1] if len(found) < MAX_DEPENDENCIES else ():
+                found.append(release)
+                pins += index.pins(release)
+        return found
 
     def declared(self, name: str) -> list[Pin]:
-        archive = self._archive
+        pins = self._pins_of(self._archive)
+        return [pin for pin in pins if canonical(pin.name) == canonical(name)]
+
+    def _pins_of(self, archive: Archive) -> list[Pin]:
         pins = [conda_pin(archive.package, text) for text in archive.depends]
         for record in filter(
             METADATA.fullmatch, archive.contents.files if archive.is_wheel else ()
         ):
             text = archive.contents.read_metadata(record).decode(errors="replace")
             pins += python_pins(archive.package, text, self._markers)
-        return [pin for pin in pins if canonical(pin.name) == canonical(name)]
+        return pins
 
     def version_key(self, version: str) -> Any:
         """Raises RefusedError for a text that is no version."""

@@ -15,6 +15,12 @@ _REBUILD = {
 def packagers_fix(finding: Finding, package: Package) -> str | None:
     if finding.cause is None or (other := finding.cause.package) is None:
         return None
+    if finding.cause.kind == "import-order" and other == package:
+        first = finding.actions[0].order[0]
+        return printable(
+            f"add `import {first}` to {package.name}, before this file is loaded. Or link the file "
+            "to the library that it needs, with a search path relative to the file"
+        )
     if other == package:
         return _REBUILD.get(finding.cause.kind)
     if finding.cause.kind == "version-skew":

@@ -189,3 +189,60 @@ def test_a_module_that_holds_itself_under_an_unknown_name(tmp_path):
     demo.file("demo/__init__.py", source + "from . import _ext")
     demo.extension("demo._ext", USES_CORE)
     assert problems("audit", demo.wheel()) == [("error", "undefined-symbol", "_ext.abi3.so")]
+
+
+def test_unsure_fails_only_a_gate_that_stops_at_warnings(tmp_path):
+    core, addon = core_and_addon(tmp_path, FRESH)
+    assert run("audit", addon).exit_code == 0
+    assert run("audit", addon, "--fail-on=warning").exit_code == 1
+    assert run("audit", addon, "--fail-on=warning", "--with", core).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("module", "start", "severity"),
+    [
+        ("kit._k", "from . import _k", "error"),
+        ("kit._k", "", "error"),
+        ("_k", "import core, _k", "warning"),
+        ("kit._k", "import core\nfrom . import _k", None),
+    ],
+)
+def test_an_import_that_needs_another_first(tmp_path, module, start, severity):
+    core, kit = Project(tmp_path, "core"), Project(tmp_path, "kit")
+    library = core.library("core/libcore.so", FRESH)
+    core.file("core/__init__.py", "from . import _core")
+    core.extension("core._core", needs=[library], rpath="$ORIGIN")
+    kit.file("kit/__init__.py", start)
+    kit.extension(module, USES_CORE, needs=[library])
+    found = report("audit", kit.wheel(requires=["core"]), "--with", core.wheel())["findings"]
+    expected = [(severity, "add `import core` to kit")] if severity else []
+    assert [(each["severity"], each["fix"].partition(",")[0]) for each in found] == expected
+
+
+def test_a_symbol_that_only_an_unknown_library_could_have_is_unchecked(tmp_path):
+    demo = Project(tmp_path, "demo")
+    demo.extension("demo", USES_CORE, needs=[demo.library("../libsite.so")])
+    found = report("audit", demo.wheel("cp312-abi3-linux_x86_64"))
+    assert not found["archives"][0]["fully_checked"]
+    assert found["unchecked"][-1]["reason"] == "needs fresh, which libsite.so may or may not have"
+
+
+@pytest.mark.parametrize(
+    ("source", "modules", "expected"),
+    [
+        (FRESH, ["util"], []),
+        (STALE, ["util"], [("error", "undefined-symbol", "app.abi3.so")]),
+        (FRESH, [], [("error", "missing-library", "tool.py")]),
+    ],
+)
+def test_an_upgrade_is_blamed_for_what_it_breaks_in_a_prefix(tmp_path, source, modules, expected):
+    env, new = Prefix(tmp_path / "env"), Project(tmp_path, "core", "2.0")
+    old = new.library(env.site / "core/libcore.so", FRESH)
+    env.pip("core", "1.0", old, env.module("core/__init__.py"), env.module("core/util.py"))
+    env.pip("app", "1.0", env.extension("app", USES_CORE, needs=[old], rpath="$ORIGIN/core"))
+    env.pip("tool", "1.0", env.module("tool.py", "import core.util"))
+    env.pip("broken", "1.0", env.extension("broken", needs=[new.library("../libgone.so")]))
+    new.library("core/libcore.so", source)
+    for module in ("__init__", *modules):
+        new.file(f"core/{module}.py")
+    assert problems("audit", new.wheel(), "-p", env.root) == expected

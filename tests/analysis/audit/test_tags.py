@@ -137,3 +137,49 @@ def test_glibc_judges_by_one_host_in_place_of_all(demo):
     wheel = demo.wheel()
     assert problems("audit", wheel, "--glibc=2.34") == []
     assert problems("audit", wheel, "--glibc=2.17") == [("error", "host-too-old", "demo.abi3.so")]
+
+
+@pytest.mark.parametrize(
+    ("version", "best"),
+    [
+        ("GLIBC_ABI_DT_RELR", "manylinux_2_36_x86_64"),
+        ("GLIBC_ABI_GNU2_TLS", "manylinux_2_43_x86_64"),
+        ("GLIBC_ABI_DT_X86_64_PLT", "manylinux_2_43_x86_64"),
+        ("GLIBC_ABI_NOT_YET_KNOWN", "linux_x86_64"),
+        ("GLIBC_PRIVATE", "linux_x86_64"),
+    ],
+)
+def test_a_version_with_no_number_fits_no_old_tag(demo, version, best):
+    needing(demo, "libm.so.6", version)
+    found = report("audit", demo.wheel())
+    assert [(f["severity"], version in f["message"]) for f in found["findings"]] == [
+        ("error", True)
+    ]
+    assert found["archives"][0]["best_tag"] == best
+
+
+@pytest.mark.parametrize("level", [2, 4])
+def test_a_processor_level_is_judged_by_the_claim_and_not_by_this_machine(demo, level):
+    demo.extension("demo", "", f"-Wl,-z,x86-64-v{level}")
+    assert problems("audit", demo.wheel()) == [("error", "platform-tag", "demo.abi3.so")]
+    assert report("audit", demo.wheel())["archives"][0]["best_tag"] == "linux_x86_64"
+    assert problems("audit", demo.wheel("cp312-abi3-linux_x86_64")) == []
+    assert problems("audit", demo.conda()) == [("error", "platform-tag", "demo.abi3.so")]
+    declared = ["__glibc >=2.34", f"_x86_64-microarch-level >={level}"]
+    assert problems("audit", demo.conda(declared)) == []
+
+
+def test_a_build_for_a_newer_processor_that_no_import_loads_is_a_warning(demo):
+    demo.extension("demo")
+    demo.library("builds/libfast.so", "", "-Wl,-z,x86-64-v3")
+    demo.library("builds/glibc-hwcaps/x86-64-v4/libbest.so", "", "-Wl,-z,x86-64-v4")
+    assert problems("audit", demo.wheel()) == [("warning", "platform-tag", "libfast.so")]
+
+
+def test_musl_supplies_only_what_it_exports(demo):
+    source = (
+        "int lost(), getentropy(), statx(); int f() { return lost() + getentropy() + statx(); }"
+    )
+    demo.extension("demo", source, "-nostdlib")
+    (finding,) = report("audit", demo.wheel("cp312-abi3-musllinux_1_2_x86_64"))["findings"]
+    assert [symbol["name"] for symbol in finding["symbols"]] == ["lost"]

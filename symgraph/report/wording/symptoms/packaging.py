@@ -19,7 +19,9 @@ def _loose(symptom: RangeTooLoose, words: Words) -> Wording:
             f"It requires {found.declared}, and fails with {versions}.",
             f"With {found.failing[-1].version}: {found.reason}",
         ],
-        f"require {found.requirement}",
+        f"require {found.requirement}"
+        if found.requirement
+        else f"try other releases of {found.failing[0].name}, or rebuild {name} for one of these",
     )
 
 

@@ -3,6 +3,7 @@ from symgraph.analysis.evidence import Reach
 from symgraph.binary.demangle import demangle
 from symgraph.diagnosis.symptoms.platform_tag import (
     FalseTag,
+    NeedsNewerCpu,
     NeedsOutsideLibraries,
     NotPortable,
     TooNew,
@@ -72,14 +73,33 @@ def _demand_lines(demands: list[Demand], fit: Fit, words: Words) -> list[str]:
     family, allowed = demands[0].family, dotted(fit.allowed[demands[0].family])
     limit = f"{family} symbols" if allowed == "0" else f"a newer {family} than {allowed}"
     needs = {
-        f"{demangle(name)}@{demand.label}" if name else str(demand.library): None
+        f"{demangle(name)}@{demand.marker or demand.label}"
+        if name
+        else str(demand.library or demand.marker): None
         for demand in demands
-        for name in demand.symbols or ([""] if demand.library else [])
+        for name in demand.symbols or ([""] if demand.library or demand.marker else [])
     }
     return [
         f"{words.files(files, 'need')} {limit}{' for these:' if needs else '.'}",
         *items([*needs]),
     ]
+
+
+@describe.register
+def _newer_cpu(symptom: NeedsNewerCpu, words: Words) -> Wording:
+    fit, package, level = symptom.fit, _package(symptom), symptom.level
+    fix = "build it and all that it links statically with -march=x86-64"
+    if package.manager == "conda":
+        fix += f", or require _x86_64-microarch-level >={level}"
+    return Wording(
+        [
+            f"{package.name} is for {fit.platform.tag}, and needs an x86-64-v{level} processor",
+            f"{words.files(fit.newer_cpu, 'need')} more than the oldest x86-64 processors have. "
+            'On those, the loader says "CPU ISA level is lower than required".',
+        ],
+        fix,
+        roles(fit.newer_cpu[1:], "also needs a newer processor"),
+    )
 
 
 @describe.register
