@@ -14,7 +14,8 @@ build:
     - >-
       env -u PIP_NO_INDEX python -m pip install --no-deps --target "$SP_DIR"
       --only-binary :all: --platform "manylinux2014_$(uname -m)"
-      'cxxfilt>=0.3' 'mslex>=1.3' 'py-rattler>=0.30' 'tree-sitter-python>=0.25' 'unearth>=0.19'
+      'cxxfilt>=0.3' 'mslex>=1.3' 'py-rattler>=0.30' 'pysquashfsimage>=0.9,<0.10'
+      'tree-sitter-python>=0.25' 'unearth>=0.19'
   dynamic_linking:
     binary_relocation: false
 

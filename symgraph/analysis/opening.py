@@ -117,7 +117,7 @@ def build_world(
         variables=options.variables,
         system_version=options.glibc if target.format is Format.ELF else None,
         has_any_cpu=has_any_cpu,
-        is_host_file=environment.is_host_file,
+        is_host_file=lambda f: environment.is_host_file(f) and not environment.is_part_of_python(f),
         is_assumed=is_assumed,
     )
     loader = loader_for(machine, files.binary(program) if program else None, libc)

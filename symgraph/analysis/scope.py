@@ -21,6 +21,9 @@ class Scope:
         """What lies under `paths`, which are real and absolute, and passes `only`."""
         self._environment, self.only = environment, only
         outside = [*environment.editable, *environment.borrowed]
+        # A virtual environment's standard library lies elsewhere, and is part of it all the same.
+        standard = environment.python.extension_folders if environment.python else []
+        outside += (folder for folder in standard if not environment.contains(folder))
         self.roots = [*paths, *outside] if environment.prefix in paths else paths
 
     @cached_property

@@ -34,6 +34,7 @@ from symgraph.loader.failures import FileRefused, LibraryNotFound, SymbolsNotFou
 from symgraph.loader.process import Outcome
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
+from symgraph.runtime.python.standard import OFTEN_LEFT_BROKEN
 
 Progress = Callable[[str, int, int], None]
 
@@ -156,7 +157,7 @@ class _Survey:
             module = self._imports.extension_name(file)
             if runtime is None or module is None:
                 continue
-            reach = self._reach(file, Reach.OPTIONAL if "." in module else Reach.ENTRY)
+            reach = self._reach(file, self._reach_of_module(file, module))
             chosen = runtime.find_module(module)
             if mixed := mixed_releases(file, module, self._world, self._imports):
                 del self._untried[file]
@@ -175,6 +176,13 @@ class _Survey:
                     self._open(file, before, reach)
             elif file not in self._named:
                 del self._untried[file]  # a build for another Python, beside the right one
+
+    def _reach_of_module(self, file: NativeFile, module: str) -> Reach:
+        environment = self._environment
+        is_unowned = environment.standard_module(file) and environment.owner(file) is None
+        if is_unowned and OFTEN_LEFT_BROKEN.match(module):
+            return Reach.UNREACHED  # a package that imports it has been tried already
+        return Reach.OPTIONAL if "." in module else Reach.ENTRY
 
     def _is_hidden(self, file: NativeFile, module: str) -> bool:
         """Whether another copy of its package comes first, as on PYTHONPATH."""

@@ -11,7 +11,7 @@ from symgraph.environment.expansion import expand
 from symgraph.environment.filesystem import FileSystem
 from symgraph.model.finding import Unchecked
 
-_AFFECTS_LOADING = re.compile(
+AFFECTS_LOADING = re.compile(
     r"(?:DY)?LD_(?!RUN_PATH)\w+|GLIBC_TUNABLES|PYTHON(?:PATH|HOME|USERBASE|NOUSERSITE)|R_LIBS\w*"
 )
 _STATEMENT = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|(?<=\S)#|[^;\n#"'\\])+|#.*""")
@@ -86,7 +86,7 @@ class _Script:
     result: Activation
 
     def read(self, text: str) -> None:
-        for statement, is_certain in _statements(text):
+        for statement, is_certain in statements(text):
             if not (is_certain and (self._assign(statement) or self._declare(statement))):
                 self._give_up(statement)
 
@@ -118,13 +118,13 @@ class _Script:
         reasons = ["runs another script on activation"] if _RUNS_MORE.search(statement) else []
         for name in " ".join(map("".join, _CHANGED.findall(statement))).split():
             self.values[name] = None
-            if _AFFECTS_LOADING.fullmatch(name):
+            if AFFECTS_LOADING.fullmatch(name):
                 self.result.set_by.setdefault(name, self.path)
                 reasons.append(f"may change {name} on activation, as only a shell can tell")
         self.result.unchecked += [Unchecked(self.path, reason) for reason in reasons]
 
 
-def _statements(text: str) -> Iterator[tuple[str, bool]]:
+def statements(text: str) -> Iterator[tuple[str, bool]]:
     """Each one, and whether it always runs: outside any test, loop or function."""
     depth, may_have_left = 0, False
     for found in _STATEMENT.finditer(re.sub(r"\\\r?\n|\0", "", text)):

@@ -89,6 +89,17 @@ class Environment:
         folders += [self.python.base_prefix] if self.python else []
         return any(folder and is_under(file.path, folder) for folder in folders)
 
+    def is_part_of_python(self, file: NativeFile) -> bool:
+        """Whether it is the interpreter, or came with that. They go where the environment goes."""
+        if (python := self.python) is None:
+            return False
+        is_program = python.executable and self.filesystem.real(python.executable) == file.path
+        is_library = os.path.basename(file.path).startswith(("libpython", "libpypy"))
+        base = python.base_prefix
+        is_own_base = base not in map(self.filesystem.locate, ("/", "/usr", "/usr/local"))
+        is_beside = is_own_base and is_under(file.path, base)
+        return bool(is_program or is_library or is_beside or self.standard_module(file))
+
     def standard_module(self, file: NativeFile) -> str | None:
         """Its name, if it is an extension module of Python's standard library."""
         folder, name = os.path.split(file.path)

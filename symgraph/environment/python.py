@@ -1,5 +1,6 @@
 """A Python installation, as its files describe it."""
 
+import os
 from dataclasses import dataclass
 
 
@@ -28,3 +29,8 @@ class Python:
     """A `._pth` file makes it ignore PYTHONPATH and PYTHONHOME."""
     empty_home: str | None = None
     """PYTHONHOME, if that has no standard library for it, so that it cannot start."""
+
+    @property
+    def extension_folders(self) -> list[str]:
+        """Those that hold the compiled modules of the standard library."""
+        return [f for f in self.library_folders if os.path.basename(f) in ("lib-dynload", "DLLs")]

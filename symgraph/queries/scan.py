@@ -1,7 +1,7 @@
 """What is wrong here?"""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,11 +16,12 @@ from symgraph.environment.overlay import Changes
 from symgraph.environment.projects import current_project_environment
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Unchecked
+from symgraph.model.groups import grouped
 from symgraph.model.options import Options
 from symgraph.model.report import Library, Resolution, ScanReport
 from symgraph.model.text import dotted, printable
 from symgraph.queries.graph_builder import build_graph
-from symgraph.queries.places import Place, places, with_project
+from symgraph.queries.places import Place, left_out_of_image, places, with_project
 from symgraph.queries.reports import Verdict
 from symgraph.queries.sysroot import entered, require_path
 
@@ -29,9 +30,6 @@ _NOT_OPENED = {
     (".whl", ".conda", ".tar.bz2"): "a scan does not open a package. Use `symgraph audit`",
     (".tar.xz", ".txz"): "a scan does not open xz. Use `xz -dc FILE | symgraph scan -`",
 }
-_SYSTEM_LEFT_OUT = (
-    "was scanned only as far as the rest needs it. For all of it, use `--sysroot IMAGE /usr`"
-)
 _ONLY_MAIN = "was left out: only `symgraph scan` checks all the parts of an image"
 _AS_PART_OF_FIRST = (
     "was judged as a part of the first environment, so its findings may be false. "
@@ -53,8 +51,9 @@ def scan(paths: Sequence[str], options: Options) -> ScanReport:
         # A folder that holds an environment leaves it out, unless it is scanned too.
         unchecked = [each for each in report.unchecked if each.path not in judged]
         unchecked += (Unchecked(path, "is an archive: scan it by itself") for path in archives)
-        if contents_of(options) and not inside and found[0].paths != [os.sep]:
-            unchecked.append(Unchecked("/usr", _SYSTEM_LEFT_OUT))
+        if contents := contents_of(options):
+            unchecked += contents.image.unchecked
+            unchecked += left_out_of_image(contents, found) if not inside else ()
         is_project = meant != inside or (
             not (inside or options.prefix) and judged == (current_project_environment(),)
         )
@@ -68,7 +67,9 @@ def scan(paths: Sequence[str], options: Options) -> ScanReport:
 
 
 def _scan(place: Place, options: Options, may_be_empty: bool) -> ScanReport:
-    with opened_for_scan(place.paths, replace(options, prefix=place.prefix)) as target:
+    variables = options.variables if place.variables is None else place.variables
+    options = replace(options, prefix=place.prefix, variables=variables)
+    with opened_for_scan(place.paths, options) as target:
         return scan_report(target.survey(may_be_empty))
 
 
@@ -87,9 +88,10 @@ def _merged(reports: list[ScanReport]) -> ScanReport:
         return replace(finding, message=finding.message + where)
 
     # Two scans of one environment both find what is wrong with its Python.
-    findings = {
-        (f.id, f.path, r.prefix): placed(f, r) for r in reports for f in r.findings
-    }.values()
+    pairs = {(f.id, f.path, r.prefix): (f, r) for r in reports for f in r.findings}.values()
+    # So do two environments that share a Python.
+    alike = grouped(pairs, lambda pair: _effect(*pair))
+    findings = [placed(*same[0]) for same in alike]
     return ScanReport(
         image=reports[0].image,
         prefix=next(iter(prefixes)) if len(prefixes) == 1 else None,
@@ -103,6 +105,13 @@ def _merged(reports: list[ScanReport]) -> ScanReport:
         libraries=tuple({each.path: each for r in reports for each in r.libraries}.values()),
         _draw=draw,
     )
+
+
+def _effect(finding: Finding, report: ScanReport) -> Hashable:
+    """What the same failure has in common, whichever environment meets it."""
+    if finding.loader_message is None:
+        return finding.id, finding.path, report.prefix
+    return finding.severity, finding.path, finding.loader_message, finding.victims, finding.fix
 
 
 @contextmanager

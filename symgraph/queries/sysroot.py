@@ -12,6 +12,7 @@ from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.images.contents import ImageContents
 from symgraph.environment.images.image import Image, RootFolder, root_holding
 from symgraph.environment.images.reading import is_image, read_image
+from symgraph.environment.images.start import started
 from symgraph.environment.images.storage import Storage, refusing
 from symgraph.environment.mounted import Mounted, disk_of, in_image
 from symgraph.environment.temporary import temporary_folder
@@ -53,7 +54,7 @@ def entered(paths: Sequence[str], options: Options) -> Iterator[tuple[list[str],
             name = STANDARD_INPUT if source == "-" else source
             with refusing(name):
                 is_packed = is_image(source)
-                image = (
+                image = started(
                     read_image(source, new_storage()) if is_packed else Image(RootFolder(source))
                 )
             image.filesystem.image, image.filesystem.is_packed = name, is_packed

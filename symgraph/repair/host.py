@@ -31,10 +31,13 @@ class Host:
         packages = list(dict.fromkeys(filter(None, wanted.values())))
         if not packages:
             raise NoCommandError(CaveatKind.UNKNOWN_LIBRARY, ", ".join(wanted))
-        verb = {"apt": ["apt-get", "install", "-y"], "apk": ["apk", "add"]}
-        command = [*verb.get(self.tool or "", [self.tool or "", "install", "-y"]), *packages]
-        if self.tool == "apt" and not self._has_apt_lists:  # images delete them, to be small
-            command = ["sh", "-c", f"apt-get update && {' '.join(command)}"]
+        if self.tool == "apt":
+            # If its file was deleted, a plain install would do nothing.
+            command = self._apt_install(packages, any(map(self._is_debian_installed, packages)))
+        elif self.tool == "apk":
+            command = ["apk", "add", *packages]
+        else:
+            command = [self._rpm_program, "install", "-y", *packages]
         unknown = [Caveat(CaveatKind.UNKNOWN_LIBRARY, n) for n, p in wanted.items() if not p]
         return Command(command, [*self._caveats, *unknown])
 
@@ -45,10 +48,9 @@ class Host:
         if actions[0].mode is InstallMode.REINSTALL:
             inside = self._setup.inside(record)
             if self.tool == "apt" and (owner := self._debian_owner(inside)):
-                command = ["apt-get", "install", "-y", "--reinstall", owner]
-                return Command(command, self._caveats[:1])
+                return Command(self._apt_install([owner], again=True), self._caveats[:1])
             if self.tool == "dnf":
-                return Command(["dnf", "reinstall", "-y", inside], self._caveats[:1])
+                return Command([self._rpm_program, "reinstall", "-y", inside], self._caveats[:1])
         raise NoCommandError(CaveatKind.SYSTEM_PYTHON, os.path.dirname(record))
 
     def remove(self, actions: Sequence[Action]) -> Command:
@@ -61,6 +63,26 @@ class Host:
         ids = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
         tools = (tool for each in ids for tool, family in _FAMILIES.items() if each in family)
         return next(tools, None) if self._setup.platform == "linux" else None
+
+    def _apt_install(self, packages: Sequence[str], again: bool) -> list[str]:
+        command = ["apt-get", "install", "-y", *(["--reinstall"] if again else []), *packages]
+        # An image's lists of packages are deleted to save room, or are as old as the image.
+        if self._has_apt_lists and not self._filesystem.is_packed:
+            return command
+        return ["sh", "-c", f"apt-get update && {' '.join(command)}"]
+
+    @property
+    def _rpm_program(self) -> str:
+        """Small images have only microdnf, and old ones only yum."""
+        names = ("dnf", "microdnf", "yum") if self.tool == "dnf" else ()
+        disk = self._filesystem
+        present = (name for name in names if disk.is_file(disk.locate(f"/usr/bin/{name}")))
+        return next(present, self.tool or "")
+
+    def _is_debian_installed(self, package: str) -> bool:
+        names = self._filesystem.entries(self._filesystem.locate("/var/lib/dpkg/info"))
+        pattern = re.compile(rf"{re.escape(package)}(t64)?(:\w+)?\.md5sums")
+        return any(map(pattern.fullmatch, names))
 
     def _package_with(self, library: str) -> str | None:
         if library.endswith(".so.*"):  # any version will do, and Debian's is the best guess

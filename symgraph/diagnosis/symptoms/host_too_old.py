@@ -1,6 +1,6 @@
 """A file needs a newer C library or operating system than the host has."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from symgraph.analysis.evidence import Reach
 from symgraph.diagnosis.cause import Cause, either
@@ -18,12 +18,15 @@ class NewerHostNeeded(Symptom, frozen=True):
     files: tuple[NativeFile, ...]
     versions: dict[str, str]
     """Each symbol's version."""
+    is_python: bool
+    """They are the files of a Python that no package owns."""
 
 
 def find(context: Context) -> Iterator[Symptom]:
-    for group in grouped(
-        context.failed(HostTooOld), lambda each: context.party(each.failure.requester.file)
-    ):
+    def party(file: NativeFile) -> Hashable:
+        return "Python" if _is_pythons(file, context) else context.party(file)
+
+    for group in grouped(context.failed(HostTooOld), lambda f: party(f.failure.requester.file)):
         group.sort(key=lambda each: (each.failure.needed, len(each.failure.rows)), reverse=True)
         failure, file = group[0].failure, group[0].failure.requester.file
         versions = {
@@ -38,6 +41,7 @@ def find(context: Context) -> Iterator[Symptom]:
             failure,
             requesters(group),
             versions,
+            _is_pythons(file, context),
             subject=file,
             # No process on this host can load it, so it matters wherever it lies.
             reach=Reach.ENTRY if group[0].is_fatal else Reach.CONDITIONAL,
@@ -46,3 +50,7 @@ def find(context: Context) -> Iterator[Symptom]:
             failed=tuple(group),
             symbols=tuple(names),
         )
+
+
+def _is_pythons(file: NativeFile, context: Context) -> bool:
+    return context.owner(file) is None and context.environment.is_part_of_python(file)

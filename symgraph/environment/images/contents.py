@@ -2,23 +2,36 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from symgraph.environment.filesystem import is_under
-from symgraph.environment.images.image import Image
+from symgraph.environment.images.image import SYSTEM_COMMANDS, Image
 from symgraph.environment.interpreter import find_executable, find_python
+from symgraph.environment.names import is_library_name
 from symgraph.environment.prefix import is_managed_prefix, prefix_of_interpreter, standard_libraries
 from symgraph.environment.target import this_machine
 
 SYSTEM_PREFIXES = ("/usr", "/usr/local")
-_SYSTEM_COMMANDS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _NOT_SEARCHED = {"/proc", "/sys", "/dev"}
 _HOLD_NO_ENVIRONMENT = {"site-packages", "dist-packages", "node_modules", "__pycache__", ".git"}
+# What the system's packages keep here is started only by their own programs.
+_SYSTEM_FILES = {
+    "/usr/lib",
+    "/usr/lib32",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/share",
+    "/usr/include",
+}
+_SYSTEM_FILES |= {"/lib", "/lib32", "/lib64", "/boot", "/etc", *SYSTEM_COMMANDS, *_NOT_SEARCHED}
+_MACHINE = slice(18, 20)
+"""Where an ELF header names the processor."""
 
 
 class ImageContents:
     def __init__(self, image: Image) -> None:
-        self._image = image
+        self.image = image
         self._disk = image.filesystem
 
     @cached_property
@@ -28,44 +41,71 @@ class ImageContents:
         return sorted(dict.fromkeys(found), key=self._is_bare_system)
 
     def folders_of(self, prefix: str) -> list[str]:
-        """Of the system's own Python only its packages, or all of /usr would be scanned."""
+        """Of the system's own Python only its modules, or all of /usr would be scanned."""
         if prefix not in SYSTEM_PREFIXES or is_managed_prefix(prefix, self._disk):
             return [prefix]
-        python = find_python(prefix, self._disk, self._image.variables, this_machine())
-        return (
-            [*python.site_folders, *filter(None, [find_executable(prefix, self._disk)])]
-            if python
-            else []
-        )
+        python = find_python(prefix, self._disk, self.image.variables, this_machine())
+        if python is None:
+            return []
+        executable = find_executable(prefix, self._disk)
+        return [*python.site_folders, *python.extension_folders, *filter(None, [executable])]
 
-    def other_paths(self) -> list[str]:
-        """The working folder, the command, and the folders on PATH that are not the system's."""
-        image = self._image
+    def other_folders(self) -> list[str]:
+        """The working folder, and the folders on PATH that are not the system's."""
+        image = self.image
         folders = [image.working_folder, *map(image.absolute, image.variables["PATH"].split(":"))]
         real = filter(None, map(self._disk.real, folders))
-        paths = [each for each in real if each not in ("/", *_SYSTEM_COMMANDS, *SYSTEM_PREFIXES)]
-        paths += filter(None, map(image.which, image.command[:1]))
+        paths = [each for each in real if each not in ("/", *SYSTEM_COMMANDS, *SYSTEM_PREFIXES)]
         scanned = [folder for prefix in self.environments for folder in self.folders_of(prefix)]
         return [p for p in dict.fromkeys(paths) if not any(is_under(p, each) for each in scanned)]
 
-    @property
+    def system_commands(self) -> list[str]:
+        """Their folders."""
+        return list(dict.fromkeys(filter(None, map(self._disk.real, SYSTEM_COMMANDS))))
+
+    @cached_property
+    def added_programs(self) -> list[str]:
+        """Those that belong to no environment, and lie outside the system's own folders."""
+        skipped = _SYSTEM_FILES | set(self.environments).difference(SYSTEM_PREFIXES)
+        found, pending = [], ["/"]
+        for folder in pending:
+            for name, entry in self._disk.entries(folder).items():
+                if entry.is_dir(follow_symlinks=False):
+                    is_skipped = entry.path in skipped or name in _HOLD_NO_ENVIRONMENT
+                    pending += [] if is_skipped or name.startswith(".") else [entry.path]
+                elif entry.is_file(follow_symlinks=False) and self._is_program(entry.path):
+                    found.append(entry.path)
+        return found
+
+    def _is_program(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        if is_library_name(name) or not self._disk.can_access(path, os.X_OK):
+            return False
+        start = self._start_of(path, 8192)
+        if not start.startswith(b"\x7fELF") or ("." in name and b"/ld-" not in start):
+            return False
+        # Deep in their folders, tools keep programs for other processors as data.
+        is_prominent = path.count("/") <= 3 or os.path.basename(folder) == "bin"
+        return is_prominent or self._start_of("/bin/sh", 20)[_MACHINE] in (b"", start[_MACHINE])
+
+    def _start_of(self, path: str, size: int) -> bytes:
+        with suppress(OSError), self._disk.open(path) as file:
+            return file.read(size)
+        return b""
+
+    @cached_property
     def _started_prefix(self) -> str | None:
-        """A command such as gunicorn names its Python in its first line."""
-        image, disk = self._image, self._disk
-        words = (word for part in image.command[:3] for word in part.split()[:1])
-        for program in filter(None, map(image.which, (*words, "python3", "python"))):
-            with disk.open(program) as file:
-                line = os.fsdecode(file.read(256).partition(b"\n")[0])
-            named = line[2:].split()[:1] if line.startswith("#!") else [program]
-            for path in named:
-                is_python = os.path.basename(path).startswith(("python", "pypy"))
-                if is_python and (prefix := prefix_of_interpreter(path, disk)):
-                    return disk.real(prefix)
+        image, disk = self.image, self._disk
+        usual = filter(None, map(image.which, ("python3", "python")))
+        for path in (*reversed([*image.programs]), *usual):
+            is_python = os.path.basename(path).startswith(("python", "pypy"))
+            if is_python and (prefix := prefix_of_interpreter(path, disk)):
+                return disk.real(prefix)
         return None
 
     def _is_bare_system(self, prefix: str) -> bool:
         """Whether it is a system's Python that the image does not say it uses."""
-        is_chosen = prefix == self._started_prefix and bool(self._image.settings)
+        is_chosen = prefix == self._started_prefix and bool(self.image.settings)
         return prefix in SYSTEM_PREFIXES and not is_chosen
 
     def _search(self) -> Iterator[str]:

@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from symgraph.environment.filesystem import DirEntry, FileSystem
+from symgraph.model.finding import Unchecked
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SYSTEM_COMMANDS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _SIGNS_OF_A_SYSTEM = ("etc/os-release", "usr/lib/os-release", "etc/passwd")
 
 
@@ -61,12 +63,18 @@ class Image:
     """What the Dockerfile sets with ENV."""
     command: tuple[str, ...] = ()
     working_folder: str = "/"
+    programs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Those that the command starts, each with the variables that it gets."""
+    unchecked: tuple[Unchecked, ...] = ()
 
     @cached_property
     def variables(self) -> dict[str, str]:
         variables = {"PATH": DEFAULT_PATH, "HOME": "/root", **self.settings}
         if entries := variables.get("PYTHONPATH"):
             variables["PYTHONPATH"] = ":".join(map(self.absolute, entries.split(":")))
+        if entries := variables.get("LD_LIBRARY_PATH"):
+            folders = (e if e[:1] in "/$" else self.absolute(e) for e in entries.split(":"))
+            variables["LD_LIBRARY_PATH"] = ":".join(folders)
         return variables
 
     def absolute(self, path: str) -> str:

@@ -5,6 +5,7 @@ import os
 import posixpath
 import tarfile
 from collections.abc import Iterable
+from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
 from symgraph.environment.archives.refusal import RefusedError
@@ -47,6 +48,7 @@ class Layers(FileSystem):
         self._storage = storage
         self._folders: dict[str, dict[str, Member]] = {"/": {}}
         for layer in layers:
+            self._replace_links_by_folders(layer)
             # Whiteouts hide only what lower layers have, wherever they stand in their own.
             for member in sorted(layer, key=lambda member: not _is_whiteout(member)):
                 storage.count(0, len(member.path))  # one layer may be listed many times
@@ -67,6 +69,15 @@ class Layers(FileSystem):
 
     def fingerprint(self, path: str) -> None:
         """The files are gone after this command, so caching them would only evict others."""
+
+    def _replace_links_by_folders(self, layer: Layer) -> None:
+        """First, or a whiteout in the new folder would remove what the old link led to."""
+        whiteouts = [member.path for member in layer if _is_whiteout(member)]
+        folders = {member.path for member in layer if member.kind == "folder"}
+        folders.update(posixpath.dirname(path) for path in whiteouts if path.endswith(_OPAQUE))
+        holders = {str(folder) for path in whiteouts for folder in PurePosixPath(path).parents}
+        for path in sorted(folders & holders):
+            self._apply(Member(path, "folder"))
 
     def _apply(self, member: Member) -> None:
         parent, name = posixpath.split(member.path)

@@ -10,7 +10,12 @@ from symgraph.environment.target import this_machine
 
 DOCKER_INDEX, OCI_INDEX = "/manifest.json", "/index.json"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_PLAIN_VARIANTS = ("", "v1", "v8")
+"""What amd64 and arm64 mean with no variant."""
 _MAX_MANIFESTS = 1000
+# The ends of OCI's and Docker's media types.
+_MANIFESTS = ("image.index.v1+json", "image.manifest.v1+json", "list.v2+json", "manifest.v2+json")
+_CONFIGS = ("image.config.v1+json", "container.image.v1+json")
 
 Read = Callable[[str], bytes | None]
 """Gives a JSON file of the image, if it is there."""
@@ -25,10 +30,19 @@ class Start(msgspec.Struct, rename="pascal"):
     user: str | None = None
 
 
-class Config(msgspec.Struct):
+class _Platform(msgspec.Struct):
     os: str = "linux"
     architecture: str = ""
+    variant: str = ""
+
+
+class _Digests(msgspec.Struct):
+    diff_ids: list[str] | None = None
+
+
+class Config(_Platform):
     config: Start | None = None
+    rootfs: _Digests | None = None
 
 
 class _Saved(msgspec.Struct, rename="pascal"):
@@ -36,12 +50,17 @@ class _Saved(msgspec.Struct, rename="pascal"):
     layers: list[str] | None = None
 
 
-class _Descriptor(msgspec.Struct):
+class _Descriptor(msgspec.Struct, rename="camel"):
     digest: str
+    media_type: str = ""
+    platform: _Platform | None = None
 
     @property
     def path(self) -> str:
         return "/blobs/" + self.digest.replace(":", "/")
+
+    def may_be(self, kinds: tuple[str, ...]) -> bool:
+        return not self.media_type or self.media_type.endswith(kinds)
 
 
 class _Manifest(msgspec.Struct):
@@ -55,39 +74,58 @@ class _Manifest(msgspec.Struct):
 class Manifest(NamedTuple):
     config: Config
     layers: tuple[str, ...]
+    other_builds: tuple[str, ...] = ()
+
+    @property
+    def platform(self) -> str:
+        variant = "" if self.config.variant in _PLAIN_VARIANTS else f"/{self.config.variant}"
+        return self.config.architecture + variant
 
 
 def choose_manifest(read: Read) -> Manifest:
-    """Of an image that is built for several processors, the build for this machine's."""
+    """Of an image's builds, the first for this machine's kind of processor, or else the first."""
     if read(DOCKER_INDEX):
         saved = _decode(DOCKER_INDEX, list[_Saved], read)
         listed = {each.config: tuple(each.layers or ()) for each in saved}
+        every = [Manifest(_decode(path, Config, read), layers) for path, layers in listed.items()]
     else:
-        listed = dict(_oci_images(read))
-    every = [Manifest(_decode(path, Config, read), layers) for path, layers in listed.items()]
-    # A record of how the image was built is stored like an image, for the system "unknown".
+        every = list(_oci_images(read))
     images = [each for each in every if each.config.os == "linux"]
     if not images:
         raise RefusedError("holds no image for Linux")
     machine = this_machine().machine
-    own = [i for i in images if i.config.architecture == _ARCHITECTURES.get(machine, machine)]
-    if len(own or images) > 1:
+    own = _ARCHITECTURES.get(machine, machine)
+    chosen = min(images, key=lambda each: (each.config.architecture != own, each.platform != own))
+    others = [each.platform for each in images if each is not chosen]
+    if chosen.platform in others:
         raise RefusedError(f"holds {len(images)} images: save only the one to scan")
-    return (own or images)[0]
+    return chosen._replace(other_builds=tuple(dict.fromkeys(others)))
 
 
-def _oci_images(read: Read) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _oci_images(read: Read) -> Iterator[Manifest]:
+    """Signatures, and records of how an image was built, are stored like images. They are none."""
     if not read(OCI_INDEX):
         raise RefusedError("is not a container image: it has no manifest.json or index.json")
-    paths = [OCI_INDEX]
-    for path in paths:
+    pending: list[tuple[str, _Platform | None]] = [(OCI_INDEX, None)]
+    seen = set()
+    for path, platform in pending:
         manifest = _decode(path, _Manifest, read)
-        # An index may list builds for other processors that were not saved.
-        paths += (each.path for each in manifest.manifests or () if read(each.path))
-        if len(paths) > _MAX_MANIFESTS:
+        pending += (
+            (each.path, each.platform)
+            for each in manifest.manifests or ()
+            if each.may_be(_MANIFESTS) and (each.platform or _Platform()).os == "linux"
+            if read(each.path)  # an index may list builds that were not saved
+        )
+        if len(pending) > _MAX_MANIFESTS:
             raise RefusedError(f"has more than the limit of {_MAX_MANIFESTS:,} manifests")
-        if manifest.config:
-            yield manifest.config.path, tuple(layer.path for layer in manifest.layers or ())
+        layers = manifest.layers or []
+        is_record = layers and all(each.media_type.endswith("json") for each in layers)
+        if manifest.config and manifest.config.may_be(_CONFIGS) and not is_record:
+            config = _decode(manifest.config.path, Config, read)
+            config.variant = config.variant or (platform.variant if platform else "")
+            if (key := (manifest.config.path, config.variant)) not in seen:  # by another tag
+                seen.add(key)
+                yield Manifest(config, tuple(layer.path for layer in layers))
 
 
 def _decode(path: str, shape: type[_T], read: Read) -> _T:

@@ -5,14 +5,17 @@ last member. So each layer is stored as it comes, and the layers are stacked aft
 """
 
 import gzip
+import hashlib
 import io
 import os
 import posixpath
 import re
 import sys
+import tarfile
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, Any
+from dataclasses import replace
+from typing import IO, Any, NamedTuple
 
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.archives.tar import tar_members
@@ -22,6 +25,7 @@ from symgraph.environment.images.image import Image, RootFolder
 from symgraph.environment.images.layers import Layer, Layers, Member, store_member
 from symgraph.environment.images.manifest import Config, Start, choose_manifest
 from symgraph.environment.images.storage import Storage, inside_path
+from symgraph.model.finding import Unchecked
 
 if sys.version_info >= (3, 14):
     from compression.zstd import ZstdFile
@@ -29,22 +33,38 @@ else:
     from backports.zstd import ZstdFile
 
 _SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.zst", ".tzst", ".oci")
+_SIF_SUFFIXES = (".sif", ".simg", ".sqsh", ".squashfs")
 MAX_JSON_BYTES = 16 << 20
 _BUFFER_BYTES = 256 << 10
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BLOCK, _TAR_MARK = 512, slice(257, 262)
 _BLOB = re.compile(r"/blobs/\w+/\w+|/[^/]+/layer\.tar|/[0-9a-f]{64}\.tar(\.gz)?")
+_DIGEST_IN_NAME = re.compile(r"/blobs/(sha256|sha512)/(\w+)")
+
+
+class _Tar(NamedTuple):
+    members: Layer
+    digest: str
+    """Of a blob as it is stored, since its name tells that. Of another layer, uncompressed."""
+    is_whole: bool
+    """It has the empty block that ends a tar."""
 
 
 def is_image(path: str) -> bool:
-    """Whether it is an OCI folder, or a file that starts or is named like a tar archive."""
+    """Whether it is an OCI folder, or a file that starts or is named like a tar or a SIF."""
     disk = FileSystem()
     if not disk.is_file(path):
         is_pipe = os.path.exists(path) and path.startswith(("/dev/fd/", "/dev/stdin"))
         return path == "-" or is_pipe or disk.is_file(os.path.join(path, "oci-layout"))
     with suppress(OSError), disk.open(path) as file:
-        return path.endswith(_SUFFIXES) or file.read(_BLOCK)[_TAR_MARK] == b"ustar"
-    return path.endswith(_SUFFIXES)
+        start = file.read(_BLOCK)
+        if start[_TAR_MARK] == b"ustar" or _is_sif(start):
+            return True
+    return path.endswith((*_SUFFIXES, *_SIF_SUFFIXES))
+
+
+def _is_sif(start: bytes) -> bool:
+    return start.startswith(b"hsqs") or start.startswith(b"SIF_MAGIC", 32)
 
 
 def read_image(path: str, storage: Storage) -> Image:
@@ -58,48 +78,65 @@ def read_image(path: str, storage: Storage) -> Image:
         def note_progress(done: int) -> None:
             storage.packed_bytes = max(size, done)
 
-        layers: dict[str, Layer] = {}
-        members = _read_tar(_buffered(file, note_progress), storage, layers)
-    outer = Layers([members], storage)
+        stream = _buffered(file, note_progress)
+        if _is_sif(stream.peek(_BLOCK)):
+            if path == "-" or not os.path.isfile(path):
+                raise RefusedError("is a SIF file, which cannot be read from a pipe. Name the file")
+            from symgraph.environment.images.sif import read_sif  # few scans need it
+
+            return read_sif(path, storage)
+        layers: dict[str, _Tar] = {}
+        whole = _read_tar(stream, storage, layers=layers)
+    outer = Layers([whole.members], storage)
+    if not whole.is_whole:
+        raise RefusedError("cannot be unpacked: it is cut short")
     if not layers and outer.is_dir("/etc"):  # as from `docker export`
         return Image(outer)
-
-    def layer(name: str) -> Layer | None:
-        """`docker save` stores a layer that is repeated as a link."""
-        return layers.get(outer.real(name) or "")
-
-    return _stacked(outer, layer, storage)
+    return _stacked(outer, layers.get, storage)
 
 
 def _read_folder(folder: FileSystem, storage: Storage) -> Image:
-    def layer(name: str) -> Layer | None:
+    def layer(name: str) -> _Tar | None:
         if not folder.is_file(name):
             return None
         storage.packed_bytes += folder.size(name)
         with folder.open(name) as file:
-            return _read_tar(_buffered(file), storage)
+            return _read_tar(_buffered(file), storage, name)
 
     return _stacked(folder, layer, storage)
 
 
-def _stacked(files: FileSystem, layer: Callable[[str], Layer | None], storage: Storage) -> Image:
+def _stacked(files: FileSystem, layer: Callable[[str], _Tar | None], storage: Storage) -> Image:
     def read_json(name: str) -> bytes | None:
         if not files.is_file(name := inside_path(name)):
             return None
         if files.size(name) > MAX_JSON_BYTES:
             raise RefusedError(f"has metadata past the limit of {MAX_JSON_BYTES:,} bytes: {name}")
-        return files.read_bytes(name)
+        text, named = files.read_bytes(name), _DIGEST_IN_NAME.fullmatch(name)
+        if named and hashlib.new(named[1], text).hexdigest() != named[2]:
+            raise RefusedError(f"has a damaged {name[1:]}: it does not match its digest")
+        return text
 
-    def required(name: str) -> Layer:
-        if (found := layer(inside_path(name))) is None:
+    def required(name: str, listed_digest: str) -> Layer:
+        real = files.real(inside_path(name)) or ""  # `docker save` links a layer that it repeats
+        if (found := layer(real)) is None:
             raise RefusedError(f"lacks a layer, or has one that is no tar: {name.lstrip('/')}")
-        storage.count(len(found) * (name in seen), 0)
-        seen.add(name)
-        return found
+        named = _DIGEST_IN_NAME.fullmatch(real)
+        expected = named[2] if named else listed_digest.removeprefix("sha256:")
+        if expected and expected != found.digest:
+            raise RefusedError(f"has a damaged layer, which does not match its digest: {real[1:]}")
+        storage.count(len(found.members) * (real in seen), 0)
+        seen.add(real)
+        return found.members
 
     seen: set[str] = set()
-    manifest = choose_manifest(read_json)
-    return _started(Layers(map(required, manifest.layers), storage), manifest.config)
+    config, names, other_builds = manifest = choose_manifest(read_json)
+    digests = (config.rootfs and config.rootfs.diff_ids) or [""] * len(names)
+    if len(digests) != len(names):
+        raise RefusedError(f"is damaged: it has {len(names)} layers, and lists {len(digests)}")
+    image = _started(Layers(map(required, names, digests), storage), config)
+    reason = f"is the build for {manifest.platform}. The image also has {', '.join(other_builds)}"
+    return replace(image, unchecked=(Unchecked("/", reason),)) if other_builds else image
 
 
 def _started(disk: FileSystem, config: Config) -> Image:
@@ -114,29 +151,53 @@ def _started(disk: FileSystem, config: Config) -> Image:
 
 
 def _read_tar(
-    packed: io.BufferedReader, storage: Storage, layers: dict[str, Layer] | None = None
-) -> Layer:
-    """With `layers`, the members that are layers are read too, and go there."""
-    raw = _Source(_decompressed(packed).read, is_padded=True)
+    packed: io.BufferedReader,
+    storage: Storage,
+    name: str = "",
+    layers: dict[str, _Tar] | None = None,
+) -> _Tar:
+    """A layer has a `name`. With `layers`, the members that are layers are read too, into that."""
+    named = _DIGEST_IN_NAME.fullmatch(name)
+    digest = hashlib.new(named[1] if named else "sha256")
+
+    def hashing(read: Callable[[int], bytes]) -> Callable[[int], bytes]:
+        def read_and_hash(size: int) -> bytes:
+            digest.update(chunk := read(size))
+            return chunk
+
+        return read_and_hash
+
+    if named:
+        packed = io.BufferedReader(_Source(hashing(packed.read)), _BUFFER_BYTES)
+    read = _decompressed(packed).read
+    raw = _Source(hashing(read) if name and not named else read, is_padded=True)
     stream, members, end = io.BufferedReader(raw, _BUFFER_BYTES), [], 0
     for member, source in tar_members(stream):
-        end = member.offset_data + member.size
+        end = member.offset_data + _stored_size(member)
         if layers is not None and source and _BLOB.fullmatch(path := inside_path(member.name)):
             source = blob = _buffered(source)
             if _is_tar(blob.peek(_BLOCK)):
-                layers[path] = _read_tar(blob, storage)
+                layers[path] = _read_tar(blob, storage, path)
                 storage.count(1, 0)
                 members.append(Member(path, "file", os.devnull))
                 continue
         members.append(store_member(member, source, storage))
-    # tarfile takes a damaged header for the end, and a checksum is tested only at the real end.
+    # A checksum is tested only at the real end.
     while rest := stream.read(CHUNK_BYTES):
         storage.count(0, len(rest))
-        if rest.strip(b"\0"):
-            raise RefusedError("cannot be unpacked: it has a damaged header")
+    last_block_end = end + -end % _BLOCK
+    if raw.end_of_data > last_block_end:  # tarfile takes a damaged header for the end
+        problem = "it is cut short" if raw.done < end + 2 * _BLOCK else "it has a damaged header"
+        raise RefusedError(f"cannot be unpacked: {problem}")
     if raw.done % _BLOCK and raw.done != end:
         raise RefusedError("cannot be unpacked: it is cut short")
-    return members
+    return _Tar(members, digest.hexdigest(), raw.done > last_block_end)
+
+
+def _stored_size(member: tarfile.TarInfo) -> int:
+    """The holes of a sparse file take no room."""
+    parts: Any = member.sparse
+    return member.size if parts is None else sum(size for _, size in parts)
 
 
 def _is_tar(start: bytes) -> bool:
@@ -166,13 +227,16 @@ class _Source(io.RawIOBase):
     ) -> None:
         """`is_padded` fills up the last block: umoci ends a layer at its last file's last byte."""
         self._read, self._on_read, self._is_padded = read, on_read, is_padded
-        self.done = 0
+        self.done = self.end_of_data = 0
+        """How much was read, and how much up to the last byte that is not zero."""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         chunk = self._read(len(buffer))
+        if data := len(chunk.rstrip(b"\0")):
+            self.end_of_data = self.done + data
         self.done += len(chunk)
         if self._on_read:
             self._on_read(self.done)

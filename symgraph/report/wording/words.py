@@ -115,7 +115,8 @@ class Words:
         """ "torch/lib/libc10.so (pytorch 1.11.0)"."""
         owner = self.owner(file)
         if owner is None and self.environment.is_host_file(file):
-            return f"{self.shown(file.path)} (the host's)"
+            whose = "Python's" if self.environment.is_part_of_python(file) else "the host's"
+            return f"{self.shown(file.path)} ({whose})"
         return f"{self.path(file)} ({owner})" if owner else self.path(file)
 
     def files(self, files: Sequence[NativeFile], verb: str = "") -> str:

@@ -10,6 +10,7 @@ BUILT_INS = frozenset(_TABLE["builtins"].split()) | EXCEPTIONS - {"PackageNotFou
 MODULES = frozenset(_TABLE["modules"].split())
 READY = frozenset(_TABLE["ready"].split())
 NOT_IN_SYS = _TABLE["not_in_sys"].split()
+OFTEN_LEFT_BROKEN = any_of(_TABLE["often_left_broken"].split())
 HARMLESS = any_of(_TABLE["harmless"].split())
 MAKES_FILES = any_of(_TABLE["make_files"].split())
 RUNS_CODE = any_of(_TABLE["run_code"].split())

@@ -7,6 +7,7 @@ from symgraph.report.wording.words import Wording, Words, describe, items, roles
 @describe.register
 def _(symptom: NewerHostNeeded, words: Words) -> Wording:
     failure, files, who = symptom.failure, symptom.files, words.who(symptom.files[0])
+    who = "Python" if symptom.is_python else who
     needed, present = (f"{failure.system} {dotted(v)}" for v in (failure.needed, failure.present))
     is_conda = any(p.manager == "conda" for p in words.environment.ownership.installed)
     return Wording(

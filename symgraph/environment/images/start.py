@@ -1,0 +1,39 @@
+"""How an image starts: by its config, or by the scripts in which Apptainer keeps the same."""
+
+import os
+import re
+from dataclasses import replace
+
+from symgraph.environment.expansion import expand
+from symgraph.environment.images.command import SHELLS, CommandReader
+from symgraph.environment.images.image import Image
+
+_APPTAINER = "/.singularity.d"
+# Apptainer's own scripts only apply the options of its command line.
+_OWN_SCRIPTS = ("01-base.sh", "94-appsbase.sh", "95-apps.sh", "99-base.sh", "99-runtimevars.sh")
+_DOCKERFILE_COMMAND = re.compile(r"^OCI_(?:ENTRYPOINT|CMD)=(.*)$", re.MULTILINE)
+
+
+def started(image: Image) -> Image:
+    """With the programs that it starts, and the variables that are set on the way to them."""
+    disk, reader = image.filesystem, CommandReader(image)
+    if image.command or not disk.is_dir(_APPTAINER):
+        return reader.follow(image.command)
+    for name, entry in disk.entries(f"{_APPTAINER}/env").items():
+        if name.endswith(".sh") and name not in _OWN_SCRIPTS:
+            reader.source(entry.path, reader.shell)
+    image = reader.follow(_apptainer_command(image))
+    # Its default is a shell, and then any of its programs may be meant.
+    is_shell = all(os.path.basename(path) in SHELLS for path in image.programs)
+    return replace(image, command=()) if is_shell else image
+
+
+def _apptainer_command(image: Image) -> list[str]:
+    path, disk = f"{_APPTAINER}/runscript", image.filesystem
+    if not disk.is_file(path):
+        return []
+    with disk.open(path) as file:
+        parts = _DOCKERFILE_COMMAND.findall(os.fsdecode(file.read(1 << 16)))
+    if not parts:
+        return [path]
+    return ["/bin/sh", "-c", " ".join(expand(part, {}) or "" for part in parts)]
