@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from symgraph.analysis.c_apis import unknown_levels
 from symgraph.analysis.evidence import Evidence, Interposition, Reach, first_loads
 from symgraph.analysis.hidden_copies import find_hiding
 from symgraph.analysis.imports import Imports
@@ -55,7 +56,7 @@ def examine(run: Run, stages: Mapping[Run, Reach]) -> Evidence:
         splits=tuple(split_libraries(run, Reach.CONDITIONAL)),
         runtimes=tuple(duplicate_runtimes(run, Reach.NAMED)),
         stale_paths=tuple(path for path in stale if path.relied_on_for),
-        unchecked=frozenset(investigator.unchecked),
+        unchecked=frozenset(investigator.unchecked).union(unknown_levels(world, files)),
     )
 
 

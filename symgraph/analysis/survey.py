@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from symgraph.analysis.broken_packages import BrokenPackages
+from symgraph.analysis.c_apis import unknown_levels
 from symgraph.analysis.conflicts import find_conflicts
 from symgraph.analysis.embedders import taken_by_embedders
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach, WrongAbiExtension, first_loads
@@ -122,8 +123,8 @@ class _Survey:
             clashes=tuple(clashes),
             lost=lost,
             needed_lost_modules=broken.by_lost_module(lost_modules),
-            unchecked=frozenset(
-                (*unreadable, *investigator.unchecked, *environment.ownership.unchecked)
+            unchecked=frozenset(investigator.unchecked).union(
+                unreadable, environment.ownership.unchecked, unknown_levels(world, self._files)
             ),
         )
 

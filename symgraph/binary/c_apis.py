@@ -14,11 +14,18 @@ class Sign(msgspec.Struct, frozen=True):
     harm: str = ""
 
 
+class Limit(msgspec.Struct, frozen=True):
+    has: tuple[str, ...]
+    release: str
+
+
 class Level(msgspec.Struct, frozen=True):
     has: str
-    x86_64_call: str
+    before_release: str
+    entry: int
     error: str
     releases: dict[int, str]
+    limits: tuple[Limit, ...]
 
 
 class CApi(msgspec.Struct, frozen=True, eq=False):
@@ -33,7 +40,8 @@ class CApi(msgspec.Struct, frozen=True, eq=False):
 
     @property
     def phrases(self) -> set[str]:
-        return {self.level.has, *(text for sign in self.signs for text in (*sign.has, sign.lacks))}
+        signs = (text for sign in self.signs for text in (*sign.has, sign.lacks))
+        return {self.level.has, *signs, *(text for each in self.level.limits for text in each.has)}
 
 
 @cache

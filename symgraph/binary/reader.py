@@ -37,6 +37,6 @@ def _parse(path: str, size: int) -> Content:
         binary = macho.read(path) if magic.format_of(head) is Format.MACHO else pe.read(path)
         if not has_texts(binary):
             return binary
-        texts = read_texts(file, binary, [(0, size)])
+        texts = read_texts(file, binary, [(0, size)], [(0, size)])
     slices = tuple(replace(other, texts=texts) for other in binary.slices)
     return replace(binary, texts=texts, slices=slices)

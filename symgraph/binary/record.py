@@ -149,6 +149,8 @@ class Texts:
     """Those of `c_apis.toml` that it has."""
     api_levels: tuple[tuple[str, int], ...] = ()
     """For a C API, the least level that it accepts."""
+    api_releases: tuple[tuple[str, str], ...] = ()
+    """For a C API, the oldest release that it accepts, if its text names that."""
     version_checks: tuple[str, ...] = ()
     """Its messages about a version mismatch."""
 

@@ -8,8 +8,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
+from symgraph.binary.api_level import level_in_code
 from symgraph.binary.c_apis import c_apis
 from symgraph.binary.record import Binary, Format, Texts
+from symgraph.model.text import version_key
 
 Extents = Sequence[tuple[int, int]]
 """Offsets in a file, each with a size."""
@@ -22,11 +24,7 @@ _VERSION_CHECK = b"version mismatch"
 _LIBRARY_END = re.compile(rb"\.so(?:\.[0-9]{1,9}){0,4}\0")
 _LIBRARY_START = re.compile(rb"lib[\w+.-]+")
 _DOTTED_NAME = re.compile(rb"\0([A-Za-z_]\w{0,60}(?:\.[A-Za-z_]\w{0,60}){1,8})(?=\0)")
-# cmp eax, N and a conditional jump, short or near. The jump's low four bits are its condition.
-# A compiler may put moves to or from variables between the two.
-_MOVES = rb"(?:[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]....|\x89\x05....){0,3}"
-_COMPARISON = rb".{0,24}?\x83\xf8(.)" + _MOVES + rb"(?:([\x72-\x7f])|\x0f([\x82-\x8f]))"
-_OR_EQUAL = (0x6, 0x7, 0xE, 0xF)
+_RELEASE = rb"([0-9]{1,3}\.[0-9]{1,3})\)"
 
 
 def has_texts(binary: Binary) -> bool:
@@ -41,13 +39,18 @@ def read_texts(file: BinaryIO, binary: Binary, data: Extents, code: Extents = ()
     libraries: set[bytes] = set()
     modules: set[bytes] = set()
     checks: set[bytes] = set()
+    releases: dict[str, list[bytes]] = {api.name: [] for api in c_apis()}
     for chunk in _chunks(file, data):
         phrases.update(phrase for phrase in wanted - phrases if phrase.encode() in chunk)
         libraries.update(_library_names(chunk) if opens else ())
         modules.update(_DOTTED_NAME.findall(chunk) if is_cython else ())
         checks.update(_strings_with(_VERSION_CHECK, chunk) if imports else ())
+        for api in c_apis() if imports else ():
+            releases[api.name] += re.findall(
+                re.escape(api.level.before_release.encode()) + _RELEASE, chunk
+            )
     levels = (
-        (api.name, _level(file, code, bytes.fromhex(api.level.x86_64_call)))
+        (api.name, level_in_code(_chunks(file, code), api.level))
         for api in c_apis()
         if api.level.has in phrases and binary.target.machine == "x86_64"
     )
@@ -57,6 +60,11 @@ def read_texts(file: BinaryIO, binary: Binary, data: Extents, code: Extents = ()
         dotted_names=_in_order(modules),
         version_checks=_in_order(checks),
         api_levels=tuple((name, level) for name, level in levels if level),
+        api_releases=tuple(
+            (name, max(_in_order(set(found)), key=version_key))
+            for name, found in releases.items()
+            if found
+        ),
     )
 
 
@@ -95,17 +103,6 @@ def _strings_with(phrase: bytes, chunk: bytes) -> Iterator[bytes]:
         if start >= 0 and end >= 0:
             yield chunk[start + 1 : end]
         at = chunk.find(phrase, at + 1)
-
-
-def _level(file: BinaryIO, code: Extents, call: bytes) -> int:
-    """The least that the result of `call` may be, or 0 if the code does not show one number."""
-    pattern = re.compile(re.escape(call) + _COMPARISON, re.DOTALL)
-    levels = {
-        constant[0] + ((short or near)[0] & 0xF in _OR_EQUAL)
-        for chunk in _chunks(file, code)
-        for constant, short, near in pattern.findall(chunk)
-    }
-    return levels.pop() if len(levels) == 1 else 0
 
 
 def _in_order(strings: set[bytes]) -> tuple[str, ...]:

@@ -90,6 +90,43 @@ def test_a_module_may_need_a_newer_numpy(env, version, is_too_old):
     assert wanted == ["numpy>=1.23,<2"] * is_too_old
 
 
+OLD_MESSAGE = "module compiled against API version 0x%x"
+NEW_MESSAGE = "module was compiled against NumPy C-API version 0x%x (NumPy {}) but"
+
+
+@pytest.mark.parametrize(
+    ("version", "level", "message", "wanted"),
+    [
+        ("1.21.6", 0x10, OLD_MESSAGE, "numpy>=1.23,<2"),
+        ("1.24.4", 0x10, OLD_MESSAGE, None),
+        ("1.21.6", 0xF, NEW_MESSAGE.format("1.22"), "numpy>=1.22,<2"),
+        ("2.9.1", 0x40, NEW_MESSAGE.format("2.10"), "numpy>=2.10,<3"),
+        ("2.10.0rc1", 0x40, NEW_MESSAGE.format("2.10"), None),
+    ],
+)
+def test_the_numpy_that_an_unoptimised_module_needs(env, version, level, message, wanted):
+    numpy(env, version)
+    source = f"""void **table; void format(void *a, char *b, int c, int d) {{}}
+        #define PRESENT ((unsigned (*)(void))table[211])()
+        void start(void) {{
+            PyImport_ImportModule("numpy._core._multiarray_umath");
+            if ({level} > PRESENT) format(0, "{message}", {level}, PRESENT); }}"""
+    module = env.extension("user", IMPORTS + source, "-O0")
+    if message == OLD_MESSAGE and read(str(module)).target.machine != "x86_64":
+        pytest.skip("only x86-64 code is read")
+    env.pip("user", "1.0", module)
+    commands = [f["actions"][0]["command"][-1] for f in findings("scan", env.root)]
+    assert commands == ([wanted] if wanted else [])
+
+
+@pytest.mark.parametrize(("version", "is_unchecked"), [("1.24.4", True), ("1.25.0", False)])
+def test_a_level_that_cannot_be_read_is_unchecked_if_it_may_matter(env, version, is_unchecked):
+    numpy(env, version)
+    env.pip("user", "1.0", module := env.extension("user", importing(OLD_MESSAGE)))
+    unchecked = [each["path"] for each in report("scan", env.root)["unchecked"]]
+    assert unchecked == [str(module)] * is_unchecked
+
+
 def test_what_a_cython_module_imports_is_loaded(env):
     env.module("pack/__init__.py", "from . import first")
     env.extension("pack.first", importing("cython_runtime", "pack.second", "pack.first.method"))

@@ -2,8 +2,6 @@
 
 import gzip
 import hashlib
-import io
-import json
 import os
 import shutil
 import subprocess
@@ -16,64 +14,13 @@ import pytest
 
 import symgraph
 from symgraph.environment.archives import unpack
-from symgraph.environment.images.reading import ZstdFile, read_image
+from symgraph.environment.images.reading import read_image
 from symgraph.environment.images.storage import Storage
 from tests.environments import Prefix, report, run
+from tests.images import as_json, errors, link, oci, saved, tar, write, zstd
 from tests.toolchain import library
 
 SITE = "/opt/env/lib/python3.12/site-packages"
-
-
-def tar(members):
-    """Each value is a file's bytes, None for a folder, or a type and a link's target."""
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            if isinstance(content, bytes):
-                info.size = len(content)
-            else:
-                info.type, info.linkname = content or (tarfile.DIRTYPE, "")
-            archive.addfile(info, io.BytesIO(content) if info.isfile() else None)
-    return buffer.getvalue()
-
-
-def link(target):
-    return tarfile.SYMTYPE, str(target)
-
-
-def zstd(data):
-    with ZstdFile(buffer := io.BytesIO(), "w") as file:
-        file.write(data)
-    return buffer.getvalue()
-
-
-def saved(*layers, **start):
-    """The members of an archive from `docker save`."""
-    members = {f"{index}/layer.tar": layer for index, layer in enumerate(layers)}
-    manifest = [{"Config": "c.json", "Layers": list(members)}]
-    config = {"os": "linux", "config": start}
-    return members | {"c.json": as_json(config), "manifest.json": as_json(manifest)}
-
-
-def oci(*layers):
-    members = {"oci-layout": b"{}"}
-
-    def blob(data):
-        members[f"blobs/sha256/{(digest := hashlib.sha256(data).hexdigest())}"] = data
-        return {"digest": f"sha256:{digest}"}
-
-    def manifest(system, layers):
-        config = blob(as_json({"os": system}))
-        return blob(as_json({"config": config, "layers": list(map(blob, layers))}))
-
-    builds = [manifest("unknown", [b"{}"]), manifest("linux", layers), {"digest": "sha256:0"}]
-    index = as_json({"manifests": [blob(as_json({"manifests": builds}))]})
-    return members | {"index.json": index}
-
-
-def as_json(value):
-    return json.dumps(value).encode()
 
 
 @pytest.fixture(autouse=True)
@@ -114,19 +61,9 @@ def broken(root, tmp_path_factory):
     return copy
 
 
-def write(members, name="image.tar"):
-    Path(name).write_bytes(tar(members))
-    return name
-
-
 def disk(*layers):
     (folder := Path("stored").absolute()).mkdir()
     return read_image(write(saved(*map(tar, layers))), Storage(folder)).filesystem
-
-
-def errors(*arguments):
-    found = report(*arguments)["findings"]
-    return [(each["rule"], each["path"]) for each in found if each["severity"] != "note"]
 
 
 LACKS_LIBZ = [("missing-library", f"{SITE}/viewer.abi3.so")]
@@ -259,6 +196,20 @@ def test_whiteouts_hide_only_lower_layers():
     assert not files.real("/d/old")
 
 
+@pytest.mark.parametrize(
+    "upper",
+    [
+        {"kit/.wh..wh..opq": b""},
+        {"kit": None, "kit/.wh.old": b""},
+        {"kit": None, "kit/a/.wh.b": b""},
+    ],
+)
+def test_a_folder_over_a_link_leaves_what_the_link_led_to(upper):
+    files = disk({"real/old": b"", "real/a/b": b"", "kit": link("real")}, upper)
+    assert [files.is_file(path) for path in ("/real/old", "/real/a/b")] == [True, True]
+    assert (files.is_link("/kit"), files.real("/kit/old")) == (False, None)
+
+
 def test_a_hard_link_outlives_its_original():
     files = disk({"a": b"data", "b": (tarfile.LNKTYPE, "a")}, {".wh.a": b""})
     assert (files.real("/a"), files.read_bytes("/b")) == (None, b"data")
@@ -281,6 +232,12 @@ def test_a_link_that_leads_out_stays_inside(tmp_path):
     assert not files.real("/absolute/kept")
 
 
+def changed(members):
+    return {name: data.replace(b"data", b"DATA") for name, data in members.items()}
+
+
+DATA = tar({"x": b"data"})
+DIGESTS = as_json({"rootfs": {"diff_ids": [f"sha256:{hashlib.sha256(DATA).hexdigest()}"]}})
 TWO = [{"Config": name, "Layers": []} for name in ("c.json", "d.json")]
 
 
@@ -294,6 +251,9 @@ TWO = [{"Config": name, "Layers": []} for name in ("c.json", "d.json")]
         (saved(tar({"x": b""})[:512] + b"damage" * 9000), "cannot be unpacked: it has a damaged"),
         (saved(tar({"x": b"data"})[:514]), "cannot be unpacked: it is cut short"),
         (saved(b"text"), "lacks a layer"),
+        (saved(DATA[:1024] + b"damage".ljust(2048, b"\0")), "cannot be unpacked: it has a damaged"),
+        (changed(saved(DATA)) | {"c.json": DIGESTS}, "has a damaged layer"),
+        (saved(DATA, DATA) | {"c.json": DIGESTS}, "is damaged: it has 2 layers, and lists 1"),
         (saved(tar(dict.fromkeys("abcdefghijk", b""))), "has more than the limit of 10 members"),
         (saved() | {"c.json": b"["}, "has a damaged c.json"),
         (saved() | {"c.json": b'{"os": "windows"}'}, "holds no image for Linux"),
@@ -307,3 +267,51 @@ def test_a_bad_image_is_refused(members, message, monkeypatch):
     result = run("scan", write(members))
     assert result.exit_code == 2
     assert f"image.tar: {message}" in result.stderr
+
+
+def test_a_blob_that_does_not_match_its_name_is_refused():
+    assert "has a damaged layer, which does not" in run("scan", write(changed(oci(DATA)))).stderr
+
+
+def test_an_export_that_is_cut_between_two_members_is_refused():
+    Path("cut.tar").write_bytes(tar({"etc/passwd": b"root", "app": b"data"})[:1024])
+    assert "cut.tar: cannot be unpacked: it is cut short" in run("scan", "cut.tar").stderr
+
+
+@pytest.mark.parametrize(
+    ("platforms", "chosen"),
+    [
+        (["OWN/v2", "OWN", "s390x"], "OWN"),
+        (["s390x", "OWN/v3", "OWN/v2"], "OWN/v3"),
+        (["s390x", "riscv64"], "s390x"),
+    ],
+)
+def test_one_build_is_chosen_and_records_about_it_are_passed_over(platforms, chosen):
+    own = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
+    members = {"oci-layout": b"{}"}
+
+    def blob(data, kind, **more):
+        members[f"blobs/sha256/{(digest := hashlib.sha256(data).hexdigest())}"] = data
+        return {"digest": f"sha256:{digest}", "mediaType": f"application/vnd.oci.{kind}", **more}
+
+    def manifest(config, layer, **more):
+        return blob(
+            as_json({"config": config, "layers": [layer]}), "image.manifest.v1+json", **more
+        )
+
+    listed = [manifest(blob(b"{}", "empty.v1+json"), blob(b"signed", "text")), blob(b"?", "other")]
+    for name in platforms:
+        machine, _, variant = name.replace("OWN", own).partition("/")
+        config = blob(as_json({"architecture": machine}), "image.config.v1+json")
+        layer = blob(tar({"which": name.encode()}), "image.layer.v1.tar")
+        listed.append(manifest(config, layer, platform={"os": "linux", "variant": variant}))
+    members["index.json"] = as_json({"manifests": listed})
+    image = read_image(write(members), Storage(Path.cwd()))
+    assert image.filesystem.read_text("/which") == chosen
+    assert image.unchecked[0].reason.startswith(f"is the build for {chosen.replace('OWN', own)}.")
+
+
+def test_a_library_that_dpkg_believes_installed_is_installed_again(base):
+    records = {"var/lib/dpkg/info/zlib1g:amd64.md5sums": b"", "var/lib/apt/lists/a_Packages": b""}
+    [finding] = report("scan", write(saved(base, NO_LIBZ, tar(records))))["findings"]
+    assert "`RUN apt-get update && apt-get install -y --reinstall zlib1g`" in finding["fix"]

@@ -6,9 +6,10 @@ The loader accepts such a file. It is the module's own start-up code that refuse
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from symgraph.analysis.c_apis import providers, release_needed
 from symgraph.analysis.evidence import FailedLoad, Reach
 from symgraph.analysis.world import Run
-from symgraph.binary.c_apis import CApi, c_apis
+from symgraph.binary.c_apis import CApi
 from symgraph.diagnosis.cause import Cause, either
 from symgraph.diagnosis.context import Context, Failed, best_known_first, requesters
 from symgraph.diagnosis.symptom import Symptom
@@ -40,14 +41,8 @@ class ApiMismatch(Symptom, frozen=True):
 
 
 def find(context: Context) -> Iterator[Symptom]:
-    runtime = context.evidence.world.runtime
-    for api in c_apis() if runtime else ():
-        for module in api.modules:
-            path = runtime.find_module(module) if runtime else None
-            provider = context.environment.files.open(path) if path else None
-            if isinstance(provider, NativeFile) and provider.binary:
-                yield from _symptoms(api, provider, module == api.new_module, context)
-                break
+    for api, provider, has_new_abi in providers(context.evidence.world):
+        yield from _symptoms(api, provider, has_new_abi, context)
 
 
 def _symptoms(api: CApi, provider: NativeFile, is_new: bool, context: Context) -> Iterator[Symptom]:
@@ -55,7 +50,8 @@ def _symptoms(api: CApi, provider: NativeFile, is_new: bool, context: Context) -
     refusals = {
         file: refusal
         for file, (image, _, _) in context.evidence.first_loads.items()
-        if image.binary.texts.phrases and context.party(file) != context.party(provider)
+        if image.binary.texts.phrases or image.binary.texts.api_releases
+        if context.party(file) != context.party(provider)
         if (refusal := (is_new and _too_new(api, image)) or _too_old(api, image, package))
     }
     if not refusals:
@@ -89,18 +85,21 @@ def _too_new(api: CApi, image: Image) -> ApiRefused | None:
 
 
 def _too_old(api: CApi, image: Image, provider: Package | None) -> ApiRefused | None:
-    needed, releases = dict(image.binary.texts.api_levels).get(api.name), api.level.releases
-    if provider is None or needed not in releases:
-        return None
-    installed = version_key(provider.version)
-    present = max((n for n in releases if version_key(releases[n]) <= installed), default=None)
-    if needed is None or present is None or needed <= present:
+    release, releases = release_needed(api, image.binary), api.level.releases
+    if provider is None or release is None or version_key(provider.version) >= version_key(release):
         return None
     # A file that continues when the provider is too new also continues when it is too old.
     phrases = set(image.binary.texts.phrases)
     harm = next((sign.harm for sign in api.signs if phrases.issuperset(sign.has)), "")
-    message = "" if harm else api.level.error.format(needed=needed, present=present)
-    return ApiRefused(message=message, requester=image, harm=harm, first_release=releases[needed])
+    message = api.level.before_release.partition(" 0x")[0]
+    if api.name not in dict(image.binary.texts.api_releases):
+        levels = (
+            max((n for n in releases if version_key(releases[n]) <= version_key(v)), default=0)
+            for v in (release, provider.version)
+        )
+        message = api.level.error.format(*levels)
+    message = "" if harm else message
+    return ApiRefused(message=message, requester=image, harm=harm, first_release=release)
 
 
 def _failed_loads(refusals: dict[NativeFile, ApiRefused], context: Context) -> Iterator[FailedLoad]:
@@ -142,7 +141,8 @@ def _cause(
     own = (pin for user in users for pin in requirements.between(user, package))
     broken = (pin for pin in own if not requirements.is_met(pin, package))
     limits = [pin.specifier for pin in broken if pin.requirer.manager != "conda"]
-    change = install(package.name, package.manager, ",".join(dict.fromkeys([specifier, *limits])))
+    bounds = ",".join([specifier, *limits]).split(",")
+    change = install(package.name, package.manager, ",".join(dict.fromkeys(bounds)))
     newer: list[Action] = [upgrade(*same) for same in grouped(users, lambda user: user.manager)]
     if floor:
         actions = either(change)
