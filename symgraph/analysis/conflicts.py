@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice, permutations
+from typing import TypeVar
 
 from symgraph.analysis.evidence import (
     FailedLoad,
@@ -41,6 +42,7 @@ from symgraph.loader.image import Image
 _MOST_SUSPECTS = 4
 """How many packages are tried on each side of one clash. More would add nothing."""
 _NOTABLE_TLS_BYTES = 256
+_Clash = TypeVar("_Clash", FailedLoad, Interposition, SplitLibrary)
 
 
 @dataclass
@@ -62,7 +64,28 @@ def find_conflicts(
     explorer.try_string_layouts()
     explorer.try_runtimes()
     explorer.try_static_tls()
-    return explorer.found
+    return _without_harmful_advice(explorer.found)
+
+
+def _without_harmful_advice(found: Conflicts) -> Conflicts:
+    """An order that avoids one clash does not work if it meets another."""
+
+    def order(run: Run | None) -> tuple[str, ...]:
+        return tuple(step.name.partition(".")[0] for step in run.steps) if run else ()
+
+    def checked(each: _Clash) -> _Clash:
+        return replace(each, working_run=None) if order(each.working_run) in harmful else each
+
+    runs = [each.run for each in found.failed_loads]
+    runs += [each.run for each in found.interpositions] + [each.run for each in found.splits]
+    # Two modules of one package have no order that their package's name could tell.
+    harmful = {names for names in map(order, runs) if len(set(names)) > 1}
+    return replace(
+        found,
+        failed_loads=[*map(checked, found.failed_loads)],
+        interpositions=[*map(checked, found.interpositions)],
+        splits=[*map(checked, found.splits)],
+    )
 
 
 class _Explorer:

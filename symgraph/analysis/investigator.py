@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from symgraph.analysis.evidence import FailedLoad, Reach, Shadow
+from symgraph.analysis.not_simulated import NotSimulated
 from symgraph.analysis.steps import Step
 from symgraph.analysis.world import Run, World
 from symgraph.environment.files import NativeFile
@@ -36,6 +37,8 @@ class Investigator:
         """`importers` gives the top-level imports of a file's own package that load it."""
         self.runs: dict[Run, None] = {}
         self.unchecked: set[Unchecked] = set(world.environment.activation.unchecked)
+        self._not_simulated = NotSimulated(world)
+        self.unchecked.update(self._not_simulated.in_any_process())
         self._world = world
         self._environment = world.environment
         self._importers = importers
@@ -52,7 +55,7 @@ class Investigator:
             self._made_global |= {
                 i.file: i for i in run.process.global_images() if i not in at_start
             }
-        self.unchecked.update(run.result.unchecked)
+        self.unchecked.update(run.result.unchecked, self._not_simulated.in_run(run))
         for load in run.result.loads:
             self.unchecked.update(
                 Unchecked(file.path, reason) for file, reason in load.outcome.unchecked

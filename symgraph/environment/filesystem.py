@@ -18,8 +18,12 @@ from io import FileIO
 from operator import attrgetter
 from typing import Protocol
 
+import xxhash
+
 from symgraph.binary.cache import fingerprint
 
+_HAS_CHANGE_TIME = os.name != "nt"
+"""On Windows, a file can be rewritten with no trace in its times."""
 _MAX_LINKS = 40
 _CHUNK_BYTES = 1 << 16
 
@@ -119,7 +123,13 @@ class FileSystem:
         A file that we cannot open has none, or a cache would hide that from the report.
         """
         with suppress(OSError), self.open(path) as file:
-            return fingerprint(os.fstat(file.fileno()))
+            key = fingerprint(os.fstat(file.fileno()))
+            if key and not _HAS_CHANGE_TIME:
+                digest = xxhash.xxh3_128()
+                while chunk := file.read(_CHUNK_BYTES):
+                    digest.update(chunk)
+                key += f":{digest.hexdigest()}"
+            return key
         return None
 
     def end_of_links(self, path: str) -> str:

@@ -42,12 +42,22 @@ def frozen_app(path: str, disk: FileSystem) -> FrozenApp | None:
     return None
 
 
+def holds_frozen_app(program: str, disk: FileSystem) -> bool:
+    """Whether PyInstaller packed Python code into it, and perhaps libraries too."""
+    return _python_library(program, disk) is not None
+
+
 def _app_in(folder: str, libraries: str, named: str, disk: FileSystem) -> FrozenApp | None:
     paths = (os.path.join(folder, name) for name in disk.entries(folder))
     for program in sorted(paths, key=lambda path: path != named):
-        with suppress(OSError), disk.open(program) as file:
-            file.seek(max(0, disk.size(program) - _TAIL_BYTES))
-            if names := _COOKIE.findall(file.readall()):
-                library = os.path.join(libraries, names[-1].decode())
-                return FrozenApp(folder, program, libraries, library)
+        if name := _python_library(program, disk):
+            return FrozenApp(folder, program, libraries, os.path.join(libraries, name))
+    return None
+
+
+def _python_library(program: str, disk: FileSystem) -> str | None:
+    with suppress(OSError), disk.open(program) as file:
+        file.seek(max(0, disk.size(program) - _TAIL_BYTES))
+        if names := _COOKIE.findall(file.readall()):
+            return str(names[-1].decode())
     return None

@@ -176,7 +176,9 @@ def _other_environments(paths: Sequence[str], options: Options) -> list[Unchecke
 def _rest_of_image(prefix: str | None, options: Options) -> list[Unchecked]:
     """`graph`, `diff` and the like take one environment, though the user named a whole image."""
     others = (place for place in places([], options) if place.paths and place.prefix != prefix)
-    return [Unchecked(place.prefix or place.paths[0], _ONLY_MAIN) for place in others]
+    contents = contents_of(options)
+    left_out = (Unchecked(place.prefix or place.paths[0], _ONLY_MAIN) for place in others)
+    return [*left_out, *(contents.image.unchecked if contents else ())]
 
 
 def host_of(evidence: Evidence) -> dict[str, str]:

@@ -154,3 +154,20 @@ def test_many_copies_of_one_library_are_one_finding(tmp_path):
     [finding] = report("scan", env.root)["findings"]
     assert finding["fix"] == "load all 7 copies without RTLD_GLOBAL"
     assert sorted(finding["victims"]) == [f"p{n}" for n in range(1, 8)]
+
+
+def test_an_order_is_not_advised_if_another_finding_warns_of_it(tmp_path):
+    env = Prefix(tmp_path / "env")
+    for name, body, needed in (("one", "", "fresh"), ("two", "x += x * 7;", "stale")):
+        copies = "".join(f"int f{n}(int x) {{ {body} return x; }}" for n in range(60))
+        table = f"void *all_{name}[] = {{{','.join(f'f{n}' for n in range(60))}}};"
+        own = library(env.site / f"{name}/lib{name}.so", copies + table)
+        shared = library(env.site / f"{name}/libshared.so", f"int stale, {needed};")
+        uses = f"extern int {needed}; int *use_{name} = &{needed};"
+        module = env.extension(f"{name}._e", uses, needs=[own, shared], rpath="$ORIGIN")
+        first = f"import ctypes\nctypes.CDLL({str(own)!r}, ctypes.RTLD_GLOBAL)\n" * (name == "one")
+        start = env.module(f"{name}/__init__.py", f"{first}from . import _e")
+        env.pip(name, "1.0", own, shared, module, start)
+    found = report("scan", env.root)["findings"]
+    assert sorted(each["rule"] for each in found) == ["duplicate-provider", "shadowed-library"]
+    assert [a for each in found for a in each["actions"] if a.get("order")] == []

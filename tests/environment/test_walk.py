@@ -130,3 +130,13 @@ def test_a_name_that_no_file_can_have_is_unchecked(env):
     env.module("app.py", r'import ctypes; ctypes.CDLL("/a\ud800.so")')
     (entry,) = report("scan", env.root)["unchecked"]
     assert entry["reason"].startswith("line 1: a library is loaded whose name is not known")
+
+
+def test_with_no_change_time_a_rewritten_file_gets_another_cache_key(tmp_path, monkeypatch):
+    monkeypatch.setattr("symgraph.environment.filesystem._HAS_CHANGE_TIME", False)
+    monkeypatch.setattr("symgraph.environment.filesystem.fingerprint", lambda _: "same times")
+    keys = set()
+    for contents in (b"one", b"two", b"one"):
+        (tmp_path / "file").write_bytes(contents)
+        keys.add(FileSystem().fingerprint(str(tmp_path / "file")))
+    assert len(keys) == 2

@@ -144,6 +144,7 @@ class DyldMapper(PendingLoad):
     ) -> Link | None:
         files = self._machine.files
         path, cached = files.filesystem.locate(candidate.path), search.in_system(candidate.path)
+        path = path if cached else self._paths.as_spelt_on_disk(path)
         # Without a sysroot, this machine's /usr/lib may not even be a Mac's.
         file = None if cached and not files.filesystem.sysroot else files.open(path)
         if not isinstance(file, NativeFile):

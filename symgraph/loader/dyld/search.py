@@ -3,9 +3,11 @@
 import os
 import posixpath
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from symgraph.binary.record import Binary, Defect, Format, Kind, Unreadable
 from symgraph.environment.files import NativeFile
@@ -14,6 +16,7 @@ from symgraph.loader.dyld import system
 from symgraph.loader.emulation import path_of
 from symgraph.loader.image import Image
 from symgraph.loader.process import Machine
+from symgraph.loader.windows.disk import CaseBlindDisk
 
 VARIABLES = (
     "DYLD_LIBRARY_PATH",
@@ -60,6 +63,17 @@ class DyldSearch:
     filesystem: FileSystem
     program: Image
     variables: Mapping[str, str]
+
+    def as_spelt_on_disk(self, path: str) -> str:
+        """A Mac's disk ignores case. Another machine's copy of its files does not."""
+        if sys.platform == "darwin" or self.filesystem.real(path):
+            return path
+        spellings = self._disk.spellings(path)
+        return spellings[0] if spellings and spellings[0] != os.path.abspath(path) else path
+
+    @cached_property
+    def _disk(self) -> CaseBlindDisk:
+        return CaseBlindDisk(self.filesystem)
 
     def candidates(self, name: str, chain: Sequence[Image], is_linked: bool) -> Iterator[Candidate]:
         """`chain` is the requester, then each image above it, the caller, and the program."""

@@ -254,3 +254,10 @@ def test_an_intel_program_runs_on_arm_with_intel_libraries(tmp_path):
     assert loader(MAC).start(program)[1].error is None
     dylib(library)
     assert "(have 'arm64', need 'x86_64')" in loader(MAC).start(program)[1].error
+
+
+def test_a_macs_paths_ignore_case(tmp_path):
+    library = dylib(tmp_path / "pkg/liba.dylib")
+    path = module(tmp_path, library, "-rpath", "@loader_path")
+    library.rename(tmp_path / "pkg/LibA.dylib")
+    assert start(MAC).open(path).error is None
