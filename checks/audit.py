@@ -8,8 +8,8 @@ skew      torchvision fails with the wrong torch and passes with the right one
 conda     conda-forge packages get no error, alone or in the prefix that they make up
 policy    what each tag allows is what the newest auditwheel allows
 workflow  actionlint accepts the documented workflow
-qt, arrow, pair
-          the table of `--with SPEC` agrees with real imports, for two wheels and a conda package
+qt, arrow, cusparse, pair
+          the table of `--with SPEC` agrees with real imports, for three wheels and a conda package
 popular   over 300 popular wheels: those with an error, and 30 others, are really imported
 dask      a cluster gives the report of one process, also if a worker is killed
 growth    ten times the wheels take at most twelve times the time, and twice the memory
@@ -28,7 +28,7 @@ from typing import Any
 
 from checks.audit_folders import check_dask, check_growth
 from checks.audit_policy import check_policy, check_workflow
-from checks.audit_ranges import check_arrow, check_conda_pair, check_qt
+from checks.audit_ranges import check_arrow, check_conda_pair, check_cusparse, check_qt
 from checks.audit_wheels import check_popular
 from checks.parts import run_parts
 
@@ -142,6 +142,7 @@ def main(arguments: list[str]) -> int:
     checks |= {"skew": check_skew, "conda": check_conda}
     checks |= {"policy": check_policy, "workflow": check_workflow}
     checks |= {"qt": check_qt, "arrow": check_arrow, "pair": check_conda_pair}
+    checks |= {"cusparse": check_cusparse}
     checks |= {"popular": check_popular, "dask": check_dask, "growth": check_growth}
     return run_parts(checks, arguments, __doc__)
 

@@ -76,6 +76,20 @@ def check_arrow(folder: Path):
     shutil.rmtree(home)
 
 
+def check_cusparse(folder: Path):
+    """A wheel of one library, which no import loads."""
+    home, name = folder / "cusparse", "nvidia-cusparse-cu12==12.3.1.170"
+    python = make_venv(home, "--no-deps", name)
+    command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", home, name]
+    subprocess.run(command, check=True)
+    report = audit_json(next(home.glob("*.whl")), "--with", "nvidia-nvjitlink-cu12", "--no-cache")
+    (site,) = home.glob("lib/*/site-packages")
+    library = site / "nvidia/cusparse/lib/libcusparse.so.12"
+    (site / "opens.py").write_text(f"import ctypes\nctypes.CDLL({str(library)!r})")
+    yield from compare(report, with_pip(python, ["opens"]))
+    shutil.rmtree(home)
+
+
 def check_conda_pair(folder: Path):
     """The host must not have ICU 75, or a real import takes that one."""
     prefix, cache = folder / "pair/env", folder / "pair/packages"

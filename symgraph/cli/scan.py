@@ -16,8 +16,8 @@ def command(paths: tuple[str, ...], options: Options, output: Output) -> None:
     """Find the libraries that will not load, or will load the wrong code.
 
     PATH is a conda or virtual environment, a project, a folder, a binary, a zip of packages, a
-    PyInstaller folder, or a container image (- for standard input). By default it is the active
-    environment, or the project's, or that of python3 on your PATH. Nothing in it is run.
+    PyInstaller folder, a SIF file, or a container image (- for standard input). By default it is
+    the active environment, or the project's, or that of python3 on your PATH. Nothing in it is run.
 
     \b
     Examples:

@@ -68,6 +68,7 @@ def inside(tmp_path, monkeypatch):
         ),
         (["tini", "--", "env", "A=1", SERVER], False),
         (["passes", SERVER], False),
+        (["/bin/bash", "-lc", SERVER], False),
         (["sh", "-c", f"sets tee; {SERVER}"], False),
         (["sets", "passes", SERVER], True),
         (["env", "LD_LIBRARY_PATH=/opt/kit", SERVER], True),

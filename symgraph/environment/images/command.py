@@ -138,23 +138,22 @@ class CommandReader:
             self._note(shell.script, "starts a program that only a shell can name", is_certain)
             return
         shell = replace(shell, depth=shell.depth + 1)
-        if (path := self._as_seen_by(shell).which(words[0])) is None:
+        path = self._as_seen_by(shell).which(words[0])
+        if path and (interpreter := self._interpreter_of(path)):
+            self._run([*interpreter, path, *words[1:]], replace(shell, given=path), is_certain)
+            return
+        if path is None:
             # In a script, a bare name may be one of its functions.
             is_file = is_certain and ("/" in words[0] or shell.script == "/")
             self._note(words[0], "is to be started, and is not in the image", is_file)
-        elif interpreter := self._interpreter_of(path):
-            self._run([*interpreter, path, *words[1:]], replace(shell, given=path), is_certain)
+        elif shell.values.get("LD_LIBRARY_PATH", "") is None:
+            reason = "is started with an LD_LIBRARY_PATH that only a shell can work out"
+            self._note(path, reason, not _is_system_tool(path))
         else:
-            if shell.values.get("LD_LIBRARY_PATH", "") is not None:
-                self._started.pop(path, None)  # the last start counts
-                self._started[path] = shell.child()
-            else:
-                reason = "is started with an LD_LIBRARY_PATH that only a shell can work out"
-                self._note(path, reason, not _is_system_tool(path))
-            if os.path.basename(path) in SHELLS:
-                self._run_shell(words[1:], shell, is_certain)
-            else:
-                self._run_launched(words[1:], shell, is_certain)
+            self._started.pop(path, None)  # the last start counts
+            self._started[path] = shell.child()
+        follow = self._run_shell if os.path.basename(words[0]) in SHELLS else self._run_launched
+        follow(words[1:], shell, is_certain)
 
     def _run_shell(self, arguments: Words, shell: Shell, is_certain: bool) -> None:
         has_text = False

@@ -2,7 +2,7 @@
 
 from symgraph.model.finding import Finding
 from symgraph.model.package import Package
-from symgraph.model.text import printable
+from symgraph.model.text import listed, printable
 
 _REBUILD = {
     "damaged-file": "build the archive again, and check the steps that change the file after "
@@ -13,6 +13,9 @@ _REBUILD = {
 
 
 def packagers_fix(finding: Finding, package: Package) -> str | None:
+    libraries = [name for action in finding.actions for name in action.libraries]
+    if libraries and finding.package == package:
+        return printable(f"require the package that has {listed(libraries)}, or bundle it")
     if finding.cause is None or (other := finding.cause.package) is None:
         return None
     if finding.cause.kind == "import-order" and other == package:
