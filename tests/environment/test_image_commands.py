@@ -21,7 +21,7 @@ SCRIPTS = {
     "passes": 'set -e\nmain() {\n  exec "$@"\n}\nmain "$@"',
     "sets": 'KIT=/opt/kit\nexport A=1 LD_LIBRARY_PATH="$KIT:${LD_LIBRARY_PATH}"\nexec "$@"',
     "guesses": 'export LD_LIBRARY_PATH=$(cat /etc/kit)\nexec "$@"',
-    "loops": "loops",
+    "loops": 'loops; loops; exec "$@"',
 }
 needs_mksquashfs = pytest.mark.skipif(not shutil.which("mksquashfs"), reason="needs mksquashfs")
 
@@ -68,6 +68,7 @@ def inside(tmp_path, monkeypatch):
         ),
         (["tini", "--", "env", "A=1", SERVER], False),
         (["passes", SERVER], False),
+        (["loops", SERVER], False),
         (["/bin/bash", "-lc", SERVER], False),
         (["sh", "-c", f"sets tee; {SERVER}"], False),
         (["sets", "passes", SERVER], True),
@@ -85,7 +86,7 @@ def test_the_command_is_followed_to_its_program(layer, command, starts):
         (["guesses", SERVER], SERVER),
         (["sh", "-c", "exec $(which server)"], "/"),
         (["/srv/gone"], "/srv/gone"),
-        (["loops"], "/bin/loops"),
+        (["sh", "-c", "tee;" * 2001], "/"),
         (["sh"], "/srv/deep/down"),
     ],
 )

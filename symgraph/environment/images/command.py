@@ -45,6 +45,8 @@ class Shell:
     values: dict[str, str | None]
     folder: str
     script: str = "/"
+    callers: tuple[str, ...] = ()
+    """The scripts that led here."""
     arguments: Words = ()
     given: str | None = None
     """The script that its program was started to interpret."""
@@ -77,7 +79,9 @@ class CommandReader:
         )
 
     def source(self, path: str, shell: Shell, is_certain: bool = True) -> None:
-        inner = replace(shell, script=path, depth=shell.depth + 1)
+        if path in shell.callers:  # as when a script starts itself again, for another user
+            return
+        inner = replace(shell, script=path, callers=(*shell.callers, path), depth=shell.depth + 1)
         try:
             with self._disk.open(path) as file:
                 text = file.read(_MAX_SCRIPT_BYTES + 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from symgraph.analysis.audit.stage import Stage
-from symgraph.analysis.evidence import FailedLoad, Reach
+from symgraph.analysis.evidence import Evidence, FailedLoad, Reach
 from symgraph.diagnosis.causes.host_library import comes_with
 from symgraph.diagnosis.symptom import Symptom
 from symgraph.diagnosis.symptoms.failed_lookup import LookupFails
@@ -35,7 +35,7 @@ class Loading:
     awaited: set[str] = field(default_factory=set)
     """The libraries that are left to dependencies that are not at hand."""
     absent: set[str] = field(default_factory=set)
-    """All the libraries that it needs and that are not at hand."""
+    """All the libraries that it needs, and the modules that it imports, that are not at hand."""
     doubts: list[str] = field(default_factory=list)
 
     def add(self, verdict: Verdict, stage: Stage, paths: ArchivePaths) -> None:
@@ -55,6 +55,7 @@ class Loading:
                         self.other_failures.setdefault(paths.shown(path), paths.shown(reason))
         self.awaited.update(name for name in audit.awaited if not comes_with(name))
         self.absent.update(audit.fit.outside if audit.fit else ())
+        self.absent.update(_missed_submodules(verdict.evidence))
         self.doubts += (f"{each.path} {each.reason}" for each in map(paths.unchecked, audit.doubts))
 
 
@@ -77,6 +78,15 @@ def compared(loadings: Sequence[Loading]) -> Iterator[tuple[bool | None, str | N
         else:
             others = f"except {listed(list(failed))}, which no import loads, with any release"
             yield True, others if failed else None
+
+
+def _missed_submodules(evidence: Evidence) -> Iterator[str]:
+    """Those that end an import, of packages that are at hand."""
+    runtime = evidence.world.runtime
+    for run in (run for run in evidence.runs if run.result.any_error):
+        for name in (each.name for each in run.result.missed if not each.swallowed):
+            if runtime and runtime.find_module(name.partition(".")[0]):
+                yield name
 
 
 def _failures(symptom: Symptom, headline: str, stage: Stage) -> Iterator[tuple[str, str, bool]]:

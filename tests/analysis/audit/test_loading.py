@@ -246,3 +246,16 @@ def test_an_upgrade_is_blamed_for_what_it_breaks_in_a_prefix(tmp_path, source, m
     for module in ("__init__", *modules):
         new.file(f"core/{module}.py")
     assert problems("audit", new.wheel(), "-p", env.root) == expected
+
+
+def test_a_release_that_lacks_a_module_of_the_import_does_not_load(tmp_path):
+    kit, releases = Project(tmp_path, "kit"), []
+    kit.file("kit/__init__.py", "import core.util\nfrom . import _k")
+    kit.extension("kit._k")
+    for version, module in (("1.0", "util"), ("2.0", "tools")):
+        core = Project(tmp_path, "core", version)
+        core.file("core/__init__.py")
+        core.file(f"core/{module}.py")
+        releases.append(f"--with={core.wheel()}")
+    rows = report("audit", kit.wheel(requires=["core"]), *releases)["compatibility"]
+    assert [row["reason"] for row in rows] == [None, "it does not have core.util"]
