@@ -192,7 +192,8 @@ def test_the_systems_files_are_left_to_the_system(machine):
     record = distribution(root / "usr/lib/python3/dist-packages", "core", "1.0")
     write(root / "var/lib/dpkg/info/python3-core.list", f"/{record.relative_to(root)}\n")
     assert machine.says(root / "usr", action.reinstall(CORE), sysroot=str(root)) == (
-        "apt-get install -y --reinstall python3-core [needs-root ] [inside-root TOP/root]"
+        "sh -c 'apt-get update && apt-get install -y --reinstall python3-core' "
+        "[needs-root ] [inside-root TOP/root]"
     )
     said = machine.says(root / "usr", action.upgrade(CORE), sysroot=str(root))
     assert said.startswith("[system-python")
