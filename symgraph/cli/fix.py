@@ -104,12 +104,18 @@ def command(
         with suppress(SystemExit):
             output.finish(report)
         raise KeyboardInterrupt
-    if not any(step.package and step.command for step in report.plan.actions):
+    if not _can_be_applied(report):
         is_clear = not report.plan.actions and not report.errors and not log
         output.finish(replace(report, _last=_IF_IT_STILL_FAILS if is_clear else ""))
     if not apply:
         output.finish(replace(report, _last=_how_to_apply(sys.argv[1:])))
     _apply(repair, report, yes, output)
+
+
+def _can_be_applied(report: "FixReport") -> bool:
+    from symgraph.repair.applying.refusals import is_applicable
+
+    return any(step.package and is_applicable(step) for step in report.plan.actions)
 
 
 def _how_to_apply(arguments: list[str]) -> str:

@@ -80,7 +80,8 @@ class Repair:
     @cached_property
     def commands(self) -> Commands:
         """The package manager runs in the user's shell, though --clean-env hides it from a scan."""
-        return Commands(self._start.environment, {**os.environ, **self._options.variables})
+        named = [*map(os.path.abspath, filter(None, (self._request.path, self._options.prefix)))]
+        return Commands(self._start.environment, {**os.environ, **self._options.variables}, named)
 
     def plan(self) -> FixReport:
         start, report = self._start, self._start.report

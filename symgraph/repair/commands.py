@@ -29,9 +29,11 @@ _RELEASE = re.compile(r"[\w.+!*,|<>=~() -]*", re.ASCII)
 
 
 class Commands:
-    def __init__(self, environment: Environment, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, environment: Environment, variables: Mapping[str, str], named: Sequence[str] = ()
+    ) -> None:
         """`variables` are those of the user's shell: PATH tells which tools it has."""
-        self.setup = Setup(environment, Requirements(environment), variables)
+        self.setup = Setup(environment, Requirements(environment), variables, named)
         self.host = Host(self.setup)
         self._condas: dict[str, Conda] = {}
         self._pixis: dict[str, PixiProject | None] = {}

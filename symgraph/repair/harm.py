@@ -44,8 +44,10 @@ def losses(before: State, after: State) -> Iterator[str]:
 def failed_loads(target: Finding, before: State, after: State) -> Iterator[str]:
     """The loads that worked, or that `target` is about, and that fail. A note may hide them."""
     then, now = before.outcomes, after.outcomes
-    for path in sorted(then.loaded & now.unloadable.keys()):
-        yield f"{os.path.basename(path)} would no longer load"
+    for path in sorted(then.loaded.keys() & now.unloadable.keys()):
+        # A plugin that nothing loads is tried after whichever host is at hand, so it can differ.
+        if path in then.in_use or _links_what_changes(path, before, after):
+            yield f"{os.path.basename(path)} would no longer load"
     lead, *rest = singles(target)
     for symptom in (lead, *(each for each in rest if each.severity is Severity.ERROR)):
         # The file's other faults have findings of their own.
@@ -56,6 +58,14 @@ def failed_loads(target: Finding, before: State, after: State) -> Iterator[str]:
             error := now.python_errors.get(symptom.steps)
         ) and symptom.steps not in then.python_errors:
             yield f"`import {', '.join(symptom.steps)}` would still fail: {error}"
+
+
+def _links_what_changes(path: str, before: State, after: State) -> bool:
+    paths = [path]
+    for each in paths:  # which grows
+        paths += before.outcomes.loaded.get(each, set()).difference(paths)
+    owners = map(before.environment.ownership.owner, paths)
+    return any(owner and after.edit.touches(owner) for owner in owners)
 
 
 def _lost_libraries(before: State, after: State) -> Iterator[str]:

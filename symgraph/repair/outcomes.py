@@ -10,12 +10,15 @@ from symgraph.environment.environment import Environment
 from symgraph.environment.filesystem import is_under
 from symgraph.model.package import Package
 
-_NOT_FOR_USERS = {"benchmarks", "conftest", "doc", "docs", "examples", "setup", "test", "tests"}
+NOT_FOR_USERS = {"benchmarks", "conftest", "doc", "docs", "examples", "setup", "test", "tests"}
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    loaded: set[str] = field(default_factory=set)
+    loaded: Mapping[str, set[str]] = field(default_factory=dict)
+    """Each file that some process loaded, with the files that it links."""
+    in_use: set[str] = field(default_factory=set)
+    """Those that an import or a program loads. The others were only tried."""
     unloadable: Mapping[str, set[str]] = field(default_factory=dict)
     """The loader's errors, by the path of a file that no process could load."""
     imported: set[tuple[str, ...]] = field(default_factory=set)
@@ -30,14 +33,18 @@ class Outcomes:
 
 def outcomes_of(simulations: Sequence[Evidence]) -> Outcomes:
     """The first is a scan."""
-    loaded, python_errors = set[str](), {}
+    loaded, in_use, python_errors = dict[str, set[str]](), set[str](), {}
     imported, failed_steps = set[tuple[str, ...]](), set[tuple[str, ...]]()
     errors: dict[str, set[str]] = defaultdict(set)
     for evidence in simulations:
         for run in evidence.runs:
             result, steps = run.result, tuple(map(str, run.steps))
             for outcome in (load.outcome for load in result.loads if not load.outcome.failures):
-                loaded.update(image.file.path for image in outcome.links)
+                for image, links in outcome.links.items():
+                    if image.file.path not in loaded:
+                        loaded[image.file.path] = {x.image.file.path for x in links if x.image}
+                if all(step.is_module for step in run.steps):
+                    in_use.update(image.file.path for image in outcome.links)
             if steps and result.passed_error:
                 python_errors[steps] = result.passed_error
             elif steps:
@@ -47,14 +54,14 @@ def outcomes_of(simulations: Sequence[Evidence]) -> Outcomes:
                 errors[image.file.path].add(failed.failure.message)
     unloadable = {path: messages for path, messages in errors.items() if path not in loaded}
     used = dict(_used(simulations[0]))
-    return Outcomes(loaded, unloadable, imported, failed_steps, python_errors, used)
+    return Outcomes(loaded, in_use, unloadable, imported, failed_steps, python_errors, used)
 
 
 def _used(scan: Evidence) -> Iterator[tuple[str, set[str]]]:
     """Lone sources are left out: in an editable project they are often scripts."""
     environment, runtime = scan.environment, scan.world.runtime
     places = runtime.top_level_modules() if runtime else {}
-    names = places.keys() - _NOT_FOR_USERS
+    names = places.keys() - NOT_FOR_USERS
     for run in scan.runs:
         if run.session and len(run.steps) == 1 and run.name in names:
             source = environment.filesystem.real(os.path.join(places[run.name], "__init__.py"))
@@ -87,7 +94,7 @@ def modules_of(package: Package, environment: Environment) -> set[str]:
             # A lone source in a namespace may be a script, and importing that would run it.
             is_script = not is_native and len(parts) > max(1, len(folders))
             is_private = parts[-1].endswith("__mypyc") or (not is_native and parts[-1][:1] == "_")
-            is_public = not (is_library or is_script or is_private) and _NOT_FOR_USERS.isdisjoint(
+            is_public = not (is_library or is_script or is_private) and NOT_FOR_USERS.isdisjoint(
                 parts
             )
             if is_public and all(part.isidentifier() for part in parts):

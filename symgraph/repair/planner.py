@@ -9,7 +9,8 @@ from symgraph.model import action
 from symgraph.model.action import Action, ActionKind
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.plan import INTERRUPTED, Plan
-from symgraph.model.text import count
+from symgraph.model.text import count, listed
+from symgraph.repair.edited_files import edited_sources
 from symgraph.repair.remembered import recall, remember
 from symgraph.repair.search import FindingSearch, Tools
 from symgraph.repair.sources import requires
@@ -57,7 +58,7 @@ def make_plan(
         alternatives=tuple(replace(step, option=n) for n, way in enumerate(ways) for step in way),
         undo=(_undo(start.environment.prefix or ""),) if changes else (),
         trials=tuple(dict.fromkeys(tools.prover.trials)),
-        problems=(*traffic.problems, *(_unmet_requirements(start, state) if changes else ())),
+        problems=(*traffic.problems, *(_to_know(start, state) if changes else ())),
         interrupted=is_interrupted,
         fetched_bytes=traffic.received,
     )
@@ -67,6 +68,13 @@ def make_plan(
 def _undo(prefix: str) -> Action:
     command = (sys.executable, "-m", "symgraph", "fix", prefix, "--undo", "--yes")
     return replace(action.manual("undo", prefix), command=command)
+
+
+def _to_know(start: State, end: State) -> Iterator[str]:
+    for old in (old for old, _ in end.edit.changes if old and old in start.packages):
+        if edited := [*map(start.environment.short, edited_sources(old, start.environment))]:
+            yield f"The plan replaces your edits to {listed(edited)}. --undo brings them back"
+    yield from _unmet_requirements(start, end)
 
 
 def _unmet_requirements(start: State, end: State) -> Iterator[str]:

@@ -187,6 +187,11 @@ class Sources:
             raise FetchError(f"No Python was found, so no wheel of {package.name} can be chosen")
         if self._pixi or project:
             return project.tool if project else "pixi"
+        if (
+            package.manager == "poetry"
+            and os.path.basename(os.path.dirname(python.prefix)) == "virtualenvs"
+        ):
+            raise FetchError("Poetry made this environment. Run symgraph in the project's folder")
         pip = Pip(self._setup, python, self._commands.site_folder(package), package.manager == "uv")
         return "uv" if pip.is_uv or package.manager == "uv" else "pip"
 

@@ -92,24 +92,25 @@ class WheelOrigins:
         return found
 
     def _has(self, listing: Listing, package: Package) -> bool:
-        """A wheel of the installed version and tags must hold the same files too."""
+        """It must list that version. If it has wheels of it, one must be like the installed one."""
         try:
             version = Version(package.version)
         except ValueError:
             return False
         text = self._setup.requirements.record_text
-        tags = set(_tags(text(package, "WHEEL")))
-        for release in listing.releases:
-            _, its_version, _, its_tags = parse_wheel_filename(release.filename)
-            if (its_version, {*map(str, its_tags)}) == (version, tags):
-                ours, theirs = (
-                    _hashes(text(package, "RECORD")),
-                    _hashes(self._index.record(release)),
-                )
+        tags, ours = set(_tags(text(package, "WHEEL"))), _hashes(text(package, "RECORD"))
+
+        def is_alike(release: Release) -> bool:
+            theirs = _hashes(self._index.record(release))
+            if {*map(str, parse_wheel_filename(release.filename)[3])} == tags:
                 shared = ours.keys() & theirs.keys()
-                is_alike = all(ours[path] == theirs[path] for path in shared)
-                return is_alike and bool(shared or not ours or not theirs)
-        return version in listing.versions
+                return not theirs or (bool(shared) and all(ours[p] == theirs[p] for p in shared))
+            # Another build has other binaries, and a few sources that its build wrote.
+            sources = [path for path in ours if path.endswith(".py")]
+            return not theirs or 2 * sum(ours[p] == theirs.get(p) for p in sources) >= len(sources)
+
+        wheels = [each for each in listing.releases if Version(each.package.version) == version]
+        return any(map(is_alike, wheels)) if wheels and ours else version in listing.versions
 
     def _require_known_requirer(self, package: Package) -> None:
         """What a private package requires may be private too."""

@@ -142,6 +142,7 @@ def _outcome(report: FixReport, width: int) -> Iterator[Text]:
     """Only what was really seen: the imports, and a new scan."""
     if not report.applied:
         yield Text("The plan was not kept. The environment is as it was.", "bold red")
+        yield Text("Any advice below is untested.")
         return
     mended = [str(each) for each in report.imports if each.before and not each.after]
     failing = [each for each in report.imports if each.after]

@@ -139,7 +139,9 @@ def test_on_a_terminal_it_asks(scene, answer):
     done = subprocess.run(command, stdin=terminal, capture_output=True, text=True)
     os.close(keyboard)
     os.close(terminal)
-    status, expected = (1, "Nothing was changed") if answer == "n" else (2, "than was simulated")
+    status, expected = (
+        (1, "Nothing was changed") if answer == "n" else (2, "core 2.0 should be installed now")
+    )
     assert (done.returncode, expected in done.stderr) == (status, True)
 
 

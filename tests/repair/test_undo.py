@@ -112,6 +112,7 @@ def test_it_works_where_no_hard_link_can_be_made(scene, monkeypatch):
 
 def test_the_oldest_fixes_are_dropped_and_an_unfinished_one_never_is(server, tmp_path):
     for name, progress in enumerate(["applying", "applied", "applied", "applied"]):
+        (tmp_path / str(name)).mkdir()
         fix = saved.new_fix(str(tmp_path / str(name)), [])
         fix.started, fix.size = name, saved.MAX_BYTES // 2
         fix.mark(saved.Progress(progress))
@@ -132,10 +133,13 @@ def test_format_1_can_be_undone(server, tmp_path):
     new.write_text("new")
     (folder / "files" / digest(old)[:32]).write_text("mine")
     head = {"prefix": str(prefix), "changes": ["x"], "started": 1.5, "progress": "applied"}
+    head["birth"] = ""
     (folder / "fix.json").write_text(json.dumps({"format": 1, "size": 4, **head}))
     status, owner = new.stat(), [os.getuid(), os.getgid()]
     snapshot = {
-        "extent": {name: [] for name in ("roots", "skipped", "planned", "of_others", "names")},
+        "extent": {
+            name: [] for name in ("roots", "skipped", "planned", "expected", "of_others", "names")
+        },
         "before": {str(old): [0o100640, 4, 5, "", 6, *owner]},
         "after": {str(old): None, str(new): [status.st_mode, 3, status.st_mtime_ns, "", 7, *owner]},
     }

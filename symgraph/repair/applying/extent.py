@@ -9,7 +9,7 @@ from symgraph.environment.filesystem import is_under
 from symgraph.environment.overlay import Changes
 from symgraph.environment.records import canonical
 from symgraph.repair.applying.saved import state_folder
-from symgraph.repair.applying.snapshot import Extent
+from symgraph.repair.applying.snapshot import Extent, content_mark
 from symgraph.repair.commands import Commands
 from symgraph.repair.state import Change
 
@@ -44,6 +44,7 @@ def extent_of(changes: Sequence[Change], files: Changes, commands: Commands) -> 
         roots=roots,
         skipped={*caches, os.path.realpath(state_folder())},
         planned=planned,
+        expected={content_mark(real(path), stored) for path, stored in files.added.items()},
         of_others={real(path) for paths in others for path in paths} - planned,
         names={canonical(change.package.name) for change in changes},
     )

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from symgraph.analysis.steps import Step
@@ -13,6 +14,7 @@ from symgraph.environment.temporary import temporary_folder
 from symgraph.loader.process import Mode
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, singles
+from symgraph.repair.applying.dependents import modules_at_risk
 from symgraph.repair.applying.processes import end, signals_held, start
 from symgraph.repair.outcomes import modules_of
 from symgraph.repair.state import State
@@ -20,6 +22,7 @@ from symgraph.repair.state import State
 MAX_SECONDS = 120
 _MOST_AT_ONCE = 8
 _MOST_OF_A_FINDING = 8
+_MOST_INNER_MODULES = 100
 
 Steps = tuple[str, ...]
 
@@ -52,11 +55,15 @@ def imports_to_try(before: State, after: State, targets: Iterable[Finding]) -> l
         users = {pin.requirer for pin in before.inventory.pins_on(package) if not pin.is_constraint}
         affected += sorted(users - {*affected})
     installed = [package for package in affected if package in before.packages]
-    modules = {name for package in installed for name in modules_of(package, before.environment)}
+    modules = {package: modules_of(package, before.environment) for package in installed}
+    names = {name for own in modules.values() for name in own}
     # Many import a package that they do not declare.
-    tops = {name.partition(".")[0] for name in modules}
-    modules.update(name for name, used in before.outcomes.used.items() if not tops.isdisjoint(used))
-    return list(dict.fromkeys([*found, *((name,) for name in sorted(modules))]))
+    tops = {name.partition(".")[0] for name in names}
+    names.update(name for name, used in before.outcomes.used.items() if not tops.isdisjoint(used))
+    changed = {n.partition(".")[0] for p in installed if after.edit.touches(p) for n in modules[p]}
+    others = (package for package in installed if changed and not after.edit.touches(package))
+    names.update(islice(modules_at_risk(others, changed, before, after), _MOST_INNER_MODULES))
+    return list(dict.fromkeys([*found, *((name,) for name in sorted(names))]))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from symgraph.environment.filesystem import is_under
 from symgraph.environment.python import Python
-from symgraph.model.action import Action
+from symgraph.model.action import Action, CaveatKind
 from symgraph.model.errors import SymgraphError
 from symgraph.repair.commands import Commands
 
@@ -26,10 +26,14 @@ def require_changeable(commands: Commands) -> None:
     _refuse_read_only([prefix, os.path.join(prefix, "conda-meta"), *own])
 
 
+def is_applicable(step: Action) -> bool:
+    return bool(step.command) or any(c.kind is CaveatKind.SHARED_FOLDER for c in step.caveats)
+
+
 def require_applicable(actions: Sequence[Action], commands: Commands) -> None:
     """A plan may reach outside the environment, as into the Python that a venv inherits from."""
-    for step in (step for step in actions if step.package and not step.command):
-        raise SymgraphError(f"no command can change {step.package}, so the plan cannot be applied")
+    for step in (step for step in actions if step.package and not is_applicable(step)):
+        raise SymgraphError(f"no command can change {step.package}, so nothing was changed")
     packages = (commands.setup.installed(step) for step in actions if step.package)
     folders = [*filter(None, map(commands.site_folder, packages))]
     if python := commands.setup.environment.python:

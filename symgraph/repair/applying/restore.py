@@ -16,7 +16,14 @@ from symgraph.environment import conda, distributions
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.records import MALFORMED, canonical
 from symgraph.repair.applying.saved import state_folder
-from symgraph.repair.applying.snapshot import Entry, Snapshot, entry_at, looks_same
+from symgraph.repair.applying.snapshot import (
+    SMALL_BYTES,
+    Entry,
+    Snapshot,
+    content_mark,
+    entry_at,
+    looks_same,
+)
 
 _DRAFT = ".symgraph-part"
 _RECORD = re.compile(
@@ -47,10 +54,10 @@ def roll_back(snapshot: Snapshot, is_later: bool) -> Restored:
             (own if is_own else theirs).update(_listed_in(path))
     paths = set(changed)
     if is_later:
-        own -= set(extent.roots)  # such as pyproject.toml
         folders = _folders_of(theirs - own) - _folders_of(own)
         paths -= theirs - own
         paths = {path for path in paths if path not in folders and _home(path) not in folders}
+        own = {path for path in own & paths if content_mark(path) in extent.expected}
     own.update(path for path in paths if _INSTALLERS_OWN.fullmatch(_with_slashes(path)))
     return _restore(snapshot, paths, own)
 
@@ -58,15 +65,22 @@ def roll_back(snapshot: Snapshot, is_later: bool) -> Restored:
 def changed_since(snapshot: Snapshot) -> list[str]:
     """The files of a finished fix whose later changes an undo would destroy or mix with its own."""
     found = []
-    for path, after in snapshot.after.items():
-        now, name = entry_at(path), _with_slashes(path)
-        if looks_same(now, after):
-            continue
+    for path in (path for path in snapshot.after if not _is_as_left(path, snapshot)):
+        now = entry_at(path)
         is_work = now and not now.is_folder and not looks_same(now, snapshot.before.get(path))
-        is_minor = name.endswith(".pyc") or _BOOKKEEPING.fullmatch(name)
-        if _RECORD.fullmatch(name) or (is_work and not is_minor):
+        is_minor = path.endswith(".pyc") or _BOOKKEEPING.fullmatch(_with_slashes(path))
+        is_edited = is_work and not is_minor and path in snapshot.extent.planned
+        if is_edited or _RECORD.fullmatch(_with_slashes(path)):
             found.append(path)
     return sorted(found)
+
+
+def _is_as_left(path: str, snapshot: Snapshot) -> bool:
+    """A checkout or a copy changes a file's time, and not its bytes."""
+    now = entry_at(path)
+    if looks_same(now, snapshot.after.get(path)):
+        return True
+    return bool(now and now.size <= SMALL_BYTES and content_mark(path) in snapshot.extent.expected)
 
 
 def undo_finished(snapshot: Snapshot, started: float) -> Restored:
@@ -77,7 +91,7 @@ def undo_finished(snapshot: Snapshot, started: float) -> Restored:
             paths.remove(path)
     compiled = set(_compiled_since(paths, started))
     paths |= compiled | set(map(os.path.dirname, compiled))
-    own = {p for p in paths if p.endswith(".pyc") or looks_same(entry_at(p), snapshot.after.get(p))}
+    own = {path for path in paths if path.endswith(".pyc") or _is_as_left(path, snapshot)}
     return _restore(snapshot, paths, own)
 
 

@@ -40,12 +40,20 @@ class SavedFix:
     changes: Sequence[str]
     """In words."""
     started: float
+    birth: str
+    """Tells the environment from a later one at the same path."""
     progress: Progress = Progress.APPLYING
     size: int = 0
 
     @property
     def date(self) -> str:
         return time.strftime("%Y-%m-%d %H:%M", time.localtime(self.started))
+
+    @property
+    def is_current(self) -> bool:
+        """Whether its environment is still there."""
+        is_same = not self.birth or _birth_of(self.prefix) in ("", self.birth)
+        return is_same and os.path.isdir(self.prefix)
 
     @property
     def undo_command(self) -> str:
@@ -55,8 +63,19 @@ class SavedFix:
         """All earlier writes reach the disk first, so the mark is true after a power cut."""
         self.progress = progress
         fields = {name: value for name, value in vars(self).items() if name != "folder"}
-        flush_disks()
+        self.flush()
         write_json(self.folder / "fix.json", {"format": FORMAT, **fields})
+
+    def flush(self) -> None:
+        """Wait until the environment and the saved files are on their disks."""
+        for folder in (self.prefix, self.folder) if sys.platform == "linux" else ():
+            import ctypes
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            ctypes.CDLL(None).syncfs(descriptor)
+            os.close(descriptor)
+        if sys.platform == "darwin":
+            os.sync()
 
     def delete(self) -> None:
         (self.folder / "fix.json").unlink(missing_ok=True)
@@ -73,25 +92,25 @@ def new_fix(prefix: str, changes: Sequence[str]) -> SavedFix:
     for folder in home.glob("*/"):
         if not (folder / "fix.json").exists():
             shutil.rmtree(folder, ignore_errors=True)
-    number = max((int(each.folder.name) for each in fixes_of(prefix)), default=0) + 1
+    number = max((int(folder.name) for folder in home.glob("[0-9]*")), default=0) + 1
     (home / str(number) / "files").mkdir(parents=True)
-    return SavedFix(home / str(number), prefix, changes, time.time())
+    return SavedFix(home / str(number), prefix, changes, time.time(), _birth_of(prefix))
 
 
 def fixes_of(prefix: str) -> list[SavedFix]:
     """The last one first."""
-    fixes = map(_read, _home_of(prefix).glob("*/fix.json"))
+    fixes = (fix for fix in map(_read, _home_of(prefix).glob("*/fix.json")) if fix.is_current)
     return sorted(fixes, key=lambda fix: int(fix.folder.name), reverse=True)
 
 
 def unfinished_fixes() -> list[SavedFix]:
     unfinished = (fix for fix in _every_fix() if fix.progress is not Progress.APPLIED)
-    return [fix for fix in unfinished if os.path.isdir(fix.prefix)]
+    return [fix for fix in unfinished if fix.is_current]
 
 
 def drop_oldest() -> Iterator[SavedFix]:
     """Delete finished fixes until the rest are within the bound, and yield each."""
-    finished = (fix for fix in _every_fix() if fix.progress is Progress.APPLIED)
+    finished = (f for f in _every_fix() if f.progress is Progress.APPLIED or not f.is_current)
     total = 0
     for place, fix in enumerate(sorted(finished, key=lambda fix: fix.started, reverse=True)):
         total += fix.size
@@ -153,9 +172,12 @@ def read_json(path: Path) -> Any:
         raise SymgraphError(f"{path}: is damaged, so this fix cannot be undone") from error
 
 
-def flush_disks() -> None:
-    if sys.platform != "win32":
-        os.sync()
+def _birth_of(prefix: str) -> str:
+    with suppress(OSError):
+        return str(os.stat(os.path.join(prefix, "pyvenv.cfg")).st_mtime_ns)
+    with suppress(OSError), open(os.path.join(prefix, "conda-meta", "history"), "rb") as history:
+        return history.readline(100).decode("ascii", "ignore").strip()
+    return ""
 
 
 def _home_of(prefix: str) -> Path:

@@ -6,19 +6,21 @@ other file gets a hard link where that is cheap, in case an installer does more 
 
 import hashlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from symgraph.model.errors import SymgraphError
 from symgraph.repair.applying.saved import cannot_save, read_json, write_json
 
-_SMALL_BYTES = 1 << 20
+SMALL_BYTES = 1 << 20
 _SPARE_BYTES = 10 << 20
+_CODE = re.compile(r"\.(?:a|dll|dylib|so(?:\.[\d.]+)?)$")
 
 
 class Entry(NamedTuple):
@@ -59,6 +61,18 @@ def looks_same(one: Entry | None, other: Entry | None) -> bool:
     return (one and one[:4]) == (other and other[:4])
 
 
+def content_mark(path: str, stored: str | None = None) -> str:
+    """Of the file that is at `path`, or will be. A large one is known by its size."""
+    entry = entry_at(stored or path)
+    is_small = entry and entry.is_file and entry.size <= SMALL_BYTES
+    content = (
+        Path(stored or path).read_bytes()
+        if is_small
+        else ascii(entry and (entry.size, entry.link)).encode()
+    )
+    return hashlib.sha256(os.fsencode(path) + content).hexdigest()[:32]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Extent:
     """What a fix could touch. All paths are real."""
@@ -69,6 +83,8 @@ class Extent:
     """Folders in those that are no part of the environment."""
     planned: Collection[str]
     """The files that the plan removes or writes."""
+    expected: Collection[str]
+    """The `content_mark` of each file that it writes."""
     of_others: Collection[str]
     """The files of packages that the plan does not change."""
     names: Collection[str]
@@ -95,7 +111,7 @@ class Snapshot:
 
     @classmethod
     def take(cls, folder: Path, extent: Extent, runs_scripts: bool) -> Self:
-        """With `runs_scripts`, a package has a script of its own, which may edit any small file."""
+        """With `runs_scripts`, a package has a script of its own, which may edit any data file."""
         snapshot = cls(folder, extent, extent.entries())
         files = {path: entry for path, entry in snapshot.before.items() if entry.is_file}
         busy = set(map(os.path.dirname, extent.planned))
@@ -103,8 +119,10 @@ class Snapshot:
         def must_copy(path: str) -> bool:
             if path.endswith(".pyc"):
                 return path in extent.planned or os.path.dirname(os.path.dirname(path)) in busy
-            is_safe = path in extent.of_others and not runs_scripts
-            return path in extent.planned or (files[path].size <= _SMALL_BYTES and not is_safe)
+            if path in extent.planned or (runs_scripts and not _CODE.search(path)):
+                return True
+            is_near = not busy.isdisjoint(map(str, Path(path).parents[:2]))
+            return path not in extent.of_others and (files[path].size <= SMALL_BYTES or is_near)
 
         copied = set(filter(must_copy, files))
         require_room(folder, sum(files[path].size for path in copied))
@@ -159,7 +177,8 @@ class Snapshot:
 
     def drop_unchanged(self) -> None:
         self.before = {path: entry for path, entry in self.before.items() if path in self.after}
-        self.extent = Extent(roots=(), skipped=(), planned=(), of_others=(), names=())
+        planned = self.after.keys() & self.extent.planned
+        self.extent = replace(self.extent, roots=(), skipped=(), planned=planned, of_others=())
         with suppress(OSError):  # what stays only takes room
             self.write()
             for path in {*(self.folder / "files").iterdir()} - {*map(self.kept, self.before)}:

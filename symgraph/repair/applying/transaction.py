@@ -16,7 +16,7 @@ from symgraph.repair.applying.job import Job, NotKeptError
 from symgraph.repair.applying.processes import signals_held
 from symgraph.repair.applying.restore import roll_back
 from symgraph.repair.applying.saved import Progress, SavedFix, drop_oldest, locked, new_fix
-from symgraph.repair.applying.snapshot import Snapshot, require_room
+from symgraph.repair.applying.snapshot import Snapshot, content_mark, require_room
 from symgraph.repair.applying.undo import finish_restore, require_finished
 from symgraph.repair.applying.with_conda import apply_with_conda
 from symgraph.repair.applying.with_pip import apply_with_pip
@@ -72,7 +72,10 @@ class Transaction:
                 self._change_and_check(lock)
                 self._keep(saved, snapshot)
             except (SymgraphError, OSError) as error:
-                self._put_back(saved, snapshot)
+                try:
+                    self._put_back(saved, snapshot)
+                except SymgraphError as worse:
+                    raise SymgraphError(f"{error}\n{worse}") from error
                 return replace(
                     self._result, now=self._start, failure=f"the plan was not kept: {error}"
                 )
@@ -131,8 +134,11 @@ class Transaction:
             installed = state.environment.ownership.installed
             return {(*identity(p), p.version, installed[p].build) for p in state.packages}
 
-        if others := sorted({str(each[0]) for each in releases(now) ^ releases(self._simulated)}):
-            yield f"the installer left {listed(others)} in another state than was simulated"
+        found, wanted = releases(now), releases(self._simulated)
+        for name, _, version, _ in sorted(wanted - found, key=str):
+            yield f"{name} {version} should be installed now, and is not"
+        for name, _, version, _ in sorted(found - wanted, key=str):
+            yield f"{name} {version} is installed now, and should not be"
         left = [each for finding in self._fixed for each in now.remains_of(finding)]
         for finding in (*left, *filter(needs_fixing, now.worse_than(self._start))):
             yield f"a scan after the change shows this: {finding.headline}"
@@ -161,6 +167,9 @@ class Transaction:
                     f"The installer also changed {listed(lost)}, which an undo cannot restore."
                 )
             snapshot.after = after
+            written = (path for path, entry in after.items() if entry and entry.is_file)
+            marks = {*snapshot.extent.expected, *map(content_mark, written)}
+            snapshot.extent = replace(snapshot.extent, expected=marks)
             snapshot.write()
             saved.size = sum(old.size for path in after if (old := snapshot.before.get(path)))
             saved.mark(Progress.APPLIED)

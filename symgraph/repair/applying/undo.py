@@ -1,14 +1,22 @@
 """Puts back what a fix changed, with no network and no package manager."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
+from symgraph.analysis.opening import open_world
+from symgraph.environment.filesystem import is_under
+from symgraph.environment.overlay import Changes
+from symgraph.environment.requirements import Pin
 from symgraph.model.errors import SymgraphError
+from symgraph.model.options import Options
 from symgraph.model.text import listed
 from symgraph.repair.applying.processes import signals_held
 from symgraph.repair.applying.restore import Restored, changed_since, roll_back, undo_finished
-from symgraph.repair.applying.saved import Progress, SavedFix, fixes_of, flush_disks, locked
+from symgraph.repair.applying.saved import Progress, SavedFix, fixes_of, locked
 from symgraph.repair.applying.snapshot import Snapshot
+from symgraph.repair.inventory import Inventory
 
 Say = Callable[[str], None]
 
@@ -41,7 +49,7 @@ def finish_restore(saved: SavedFix, restore: Callable[[], Restored], say: Say) -
                 f"{error.filename}: {error.strerror}, so {saved.prefix} is only partly put back. "
                 f"Mend that, and run `{saved.undo_command}`"
             ) from error
-        flush_disks()
+        saved.flush()
         saved.delete()
         if result.set_aside:
             say(f"Files that were not the fix's own have been moved to {result.set_aside}.")
@@ -74,3 +82,26 @@ def _require_undoable(saved: SavedFix, snapshot: Snapshot) -> None:
             f"{listed(changed)}: changed since the fix of {saved.date}, so nothing was undone. "
             "Move your edited files away, or take back the later install, and try again"
         )
+    for pin in list(_later_needs(saved, snapshot)):
+        raise SymgraphError(
+            f"{pin.requirer} was installed after the fix, and requires {pin}. An undo would break "
+            f"that, so nothing was undone. Remove {pin.requirer.name} first"
+        )
+
+
+def _later_needs(saved: SavedFix, snapshot: Snapshot) -> Iterator[Pin]:
+    """The requirements of later packages that hold now, and would not after an undo."""
+    old = {p: str(snapshot.kept(p)) for p, entry in snapshot.before.items() if entry.is_file}
+    new = [path for path, entry in snapshot.after.items() if entry and not entry.is_folder]
+    options = Options(variables=os.environ, jobs=0)
+    with (
+        suppress(SymgraphError),  # an environment that cannot be read has no such needs
+        open_world([saved.prefix], options) as now,
+        open_world([saved.prefix], options, changes=Changes(old, new)) as then,
+    ):
+        today = Inventory(now.environment)
+        for pin in Inventory(then.environment).broken:
+            record = today.requirements.record_path(pin.requirer) or ""
+            is_others = record and not any(is_under(path, record) for path in snapshot.after)
+            if is_others and os.path.getmtime(record) > saved.started and today.holds(pin):
+                yield pin

@@ -6,8 +6,11 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from symgraph.environment.filesystem import is_under
+from symgraph.environment.overlay import files_to_add
 from symgraph.environment.records import canonical
 from symgraph.repair.applying.job import Job, other_file, refused
 from symgraph.repair.indexes.release import Release
@@ -40,14 +43,17 @@ def apply_with_pip(job: Job, pip: Pip, batch: Batch, is_locked: bool = False) ->
         )
         variables |= {"PIP_CONFIG_FILE": os.devnull} if is_locked else {}
     anew = ["--force-reinstall", "--no-cache-dir"]
-    install = [*pip.start("install"), *options, *anew, *pip.place, *wanted]
+    # In a plain folder, pip would delete each top-level folder that the wheel has a file in.
+    spare = folder / "target" if pip.target and not pip.is_uv else None
+    place = ["--target", str(spare)] if spare else pip.place
+    install = [*pip.start("install"), *options, *anew, *place, *wanted]
     if not pip.is_uv:
         _check_with_pip(job, install, [*pip.start("download"), *wanted], variables, batch.releases)
     elif not is_locked:
         _check_with_uv(job, batch)
-    if "--target" in pip.place:
-        _remove_old_files(job, batch)
     job.run(install, variables)
+    if spare and pip.target:
+        _move_into(pip.target, spare, job, batch)
 
 
 def _offer(job: Job, batch: Batch, folder: Path) -> str:
@@ -105,8 +111,18 @@ def _without_uv_settings(job: Job) -> dict[str, str]:
     return others | {"UV_NO_CONFIG": "1", "UV_LINK_MODE": "copy"}
 
 
-def _remove_old_files(job: Job, batch: Batch) -> None:
-    """With `--target`, pip removes nothing, and the old record would stay beside the new one."""
+def _move_into(target: str, installed: Path, job: Job, batch: Batch) -> None:
     ownership = job.commands.setup.environment.ownership
-    for old in (old for old, _ in batch.changes if old):
-        shutil.rmtree(ownership.installed[old].record or "", ignore_errors=True)
+    old = {p for package, _ in batch.changes if package for p in ownership.paths_to_remove(package)}
+    for path in (Path(path) for path in old if is_under(path, target) and path != target):
+        if path.is_dir() and path.suffix.endswith("-info"):
+            shutil.rmtree(path)
+        elif not path.is_dir():
+            path.unlink(missing_ok=True)
+            for parent in (each for each in path.parents if Path(target) in each.parents):
+                with suppress(OSError):  # unless it has other files
+                    parent.rmdir()
+    for new, stored in files_to_add(str(installed), target).items():
+        os.makedirs(os.path.dirname(new), exist_ok=True)
+        Path(new).unlink(missing_ok=True)
+        shutil.move(stored, new)

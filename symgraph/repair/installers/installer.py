@@ -38,6 +38,8 @@ class Setup:
     environment: Environment
     requirements: Requirements
     variables: Mapping[str, str]
+    named: Sequence[str] = ()
+    """The absolute paths that the user gave for it, with their links."""
 
     @property
     def platform(self) -> str:

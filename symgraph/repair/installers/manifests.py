@@ -3,16 +3,19 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.records import MALFORMED, canonical
 from symgraph.environment.requirements import Requirements
+from symgraph.model.action import Action, CaveatKind
 from symgraph.model.package import Package
 from symgraph.model.text import dotted
+from symgraph.repair.installers.installer import NoCommandError
 
 Table = dict[str, Any]
 
@@ -26,11 +29,29 @@ class Section:
     needs: Sequence[str]
     """In pip's notation."""
     conda_needs: Sequence[str] = ()
+    special: Collection[str] = ()
+    """The names whose entries say more than their tool's `add` can."""
+
+    def entry(self, package: Package) -> str | None:
+        needs = self.conda_needs if package.manager == "conda" else self.needs
+        name = canonical(package.name)
+        return next(
+            (n for n in needs if canonical(re.split(r"[^\w.-]", n.strip())[0]) == name), None
+        )
 
     def declares(self, package: Package) -> bool:
-        needs = self.conda_needs if package.manager == "conda" else self.needs
-        names = (re.split(r"[^\w.-]", need.strip())[0] for need in needs)
-        return canonical(package.name) in map(canonical, names)
+        return self.entry(package) is not None
+
+
+def as_declared(action: Action, sections: Sequence[Section]) -> tuple[str, str]:
+    """The extras in brackets, and the marker. Poetry's and pixi's `add` write the entry anew."""
+    package = Package(action.package or "", "", action.manager or "")
+    for section in (section for section in sections if section.declares(package)):
+        if canonical(package.name) in section.special:
+            raise NoCommandError(CaveatKind.SPECIAL_ENTRY, section.file)
+        wanted, _, marker = (section.entry(package) or "").partition(";")
+        return "".join(re.findall(r"\[\w[\w., -]*\]", wanted)[:1]), marker.strip()
+    return "", ""
 
 
 def section_of(
@@ -59,13 +80,19 @@ def project_sections(path: str, filesystem: FileSystem, *options: str) -> list[S
         manifest = read_manifest(path, filesystem)
         tools = manifest.get("tool", {})
         poetry = tools.get("poetry", {})
-        lists = [*_standard_lists(manifest), ("", "", _from_poetry(poetry))]
-        lists += (("group", n, _from_poetry(g)) for n, g in poetry.get("group", {}).items())
-        lists += [("group", "dev", _from_poetry(poetry, "dev-dependencies"))]
-        lists += [("dev", "", tools.get("uv", {}).get("dev-dependencies", []))]
-        for kind, name, needs in sorted(lists, key=lambda each: bool(each[0])):
+        lists = [(kind, name, needs, Table()) for kind, name, needs in _standard_lists(manifest)]
+        tables = [("", "", poetry.get("dependencies", {}))]
+        tables += (
+            ("group", n, g.get("dependencies", {})) for n, g in poetry.get("group", {}).items()
+        )
+        tables += [("group", "dev", poetry.get("dev-dependencies", {}))]
+        lists += ((kind, name, [*starmap(_requirement, t.items())], t) for kind, name, t in tables)
+        lists += [("dev", "", tools.get("uv", {}).get("dev-dependencies", []), {})]
+        for kind, name, needs, table in sorted(lists, key=lambda each: bool(each[0])):
             option = [f"--{kind}={name}".rstrip("=")] if kind else []
-            found.append(Section(path, (*options, *option), [*map(str, needs)]))
+            found.append(
+                Section(path, (*options, *option), [*map(str, needs)], (), _special(table))
+            )
     return found
 
 
@@ -96,15 +123,16 @@ def pixi_manifest(
         sections, indexes = [], dict[str, str]()
         for name, feature in features.items():
             option = (f"--feature={name}",) if name else ()
-            special = feature.get("target", {}).get(subdir, {})
-            for table, options in ((special, (*option, f"--platform={subdir}")), (feature, option)):
+            target = feature.get("target", {}).get(subdir, {})
+            for table, options in ((target, (*option, f"--platform={subdir}")), (feature, option)):
                 wheels = table.get("pypi-dependencies", {}).items()
                 needs = [_requirement(n, need) for n, need in wheels]
                 indexes |= {canonical(n): w["index"] for n, w in wheels if "index" in _table(w)}
                 if table is feature:
                     needs += (need for _, n, listed in standard if n == name for need in listed)
                 conda = [_match_spec(*each) for each in table.get("dependencies", {}).items()]
-                sections.append(Section(path, options, needs, conda))
+                special = _special({**dict(wheels), **table.get("dependencies", {})})
+                sections.append(Section(path, options, needs, conda, special))
         workspace = top.get("workspace") or top.get("project", {})
         tables = [*features.values(), workspace]
         return PixiManifest(
@@ -140,15 +168,22 @@ def _match_spec(name: str, need: Any) -> str:
     return f"{name} {version} {_table(need).get('build', '')}".strip()
 
 
-def _from_poetry(table: Table, key: str = "dependencies") -> list[str]:
-    return [_requirement(name, need) for name, need in table.get(key, {}).items()]
+def _special(table: Table) -> set[str]:
+    plain = {"version", "build", "extras", "markers", "source"}
+    odd = (
+        name
+        for name, need in table.items()
+        if isinstance(need, list) or _table(need).keys() - plain
+    )
+    return set(map(canonical, odd))
 
 
 def _requirement(name: str, need: Any) -> str:
     """From Poetry's or pixi's notation. Of a choice between ranges, only the name is kept."""
     version, extras = _table(need).get("version", "*"), ",".join(_table(need).get("extras", ()))
     parts = [] if "|" in version else re.findall(r"([<>=!~^]*) *(\d[^\s,]*)", version)
-    return f"{name}[{extras}]{','.join(_range(*part) for part in parts)}"
+    marker = _table(need).get("markers", "")
+    return f"{name}[{extras}]{','.join(starmap(_range, parts))}{marker and f'; {marker}'}"
 
 
 def _range(operator: str, version: str) -> str:

@@ -60,6 +60,8 @@ class Pip:
         flags += ["--no-cache-dir"] if mode in (InstallMode.REINSTALL, InstallMode.REBUILD) else []
         if mode is InstallMode.REBUILD:
             flags += ["--no-build-isolation", "--no-binary", ",".join(names(actions))]
+        if self.target and not self.is_uv:
+            self._refuse_shared_folders(self.target, actions)
         wanted = [part for action in actions for part in self._requirement(action)]
         place = [option for option in self.place if option not in flags]
         return Command([*self.start("install"), *flags, *place, *wanted])
@@ -70,6 +72,25 @@ class Pip:
         if self._is_plain_folder:
             return ["--target", self._setup.inside(self._site or ""), "--upgrade"]
         return ["--user"] if self._is_user_site else []
+
+    @property
+    def target(self) -> str | None:
+        return self._site if self._is_plain_folder else None
+
+    def _refuse_shared_folders(self, target: str, actions: Sequence[Action]) -> None:
+        """pip empties each folder there that it installs into."""
+        environment, packages = self._setup.environment, map(self._setup.installed, actions)
+        own = {p for each in packages if each for p in environment.ownership.paths_to_remove(each)}
+        inside = (os.path.relpath(p, target).split(os.sep) for p in own if is_under(p, target))
+        scripts = {os.path.basename(path) for path in own if not is_under(path, target)}
+        own |= {os.path.join(target, "bin", name) for name in scripts}
+        tops = {parts[0] for parts in inside if not parts[0].endswith("-info")}
+        paths = [os.path.join(target, top) for top in (*tops, *(["bin"] if scripts else []))]
+        for path in paths:  # which grows
+            names = environment.filesystem.entries(path).keys() - {"__pycache__"}
+            paths += (os.path.join(path, name) for name in sorted(names))
+            if path not in own and environment.filesystem.is_file(path):
+                raise NoCommandError(CaveatKind.SHARED_FOLDER, path)
 
     def remove(self, actions: Sequence[Action]) -> Command:
         if self._is_plain_folder:
@@ -142,8 +163,9 @@ class Pip:
         return wanted
 
 
-def requirement(action: Action) -> str:
-    return f"{action.package}{f'=={action.version}' if action.version else action.specifier or ''}"
+def requirement(action: Action, extras: str = "") -> str:
+    version = f"=={action.version}" if action.version else action.specifier or ""
+    return f"{action.package}{extras}{version}"
 
 
 def is_user_site(site: str | None, python: Python, setup: Setup) -> bool:

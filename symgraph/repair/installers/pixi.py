@@ -10,7 +10,12 @@ import msgspec
 from symgraph.model.action import Action, Caveat, CaveatKind, InstallMode
 from symgraph.repair.installers.conda import match_spec
 from symgraph.repair.installers.installer import Command, NoCommandError, Setup, names
-from symgraph.repair.installers.manifests import PixiManifest, pixi_manifest, section_of
+from symgraph.repair.installers.manifests import (
+    PixiManifest,
+    as_declared,
+    pixi_manifest,
+    section_of,
+)
 from symgraph.repair.installers.pip import requirement
 from symgraph.repair.installers.projects import keep_sources
 
@@ -67,7 +72,7 @@ class Pixi:
         is_narrow = any(option.startswith("--platform") for option in options)
         if actions[0].build and self.project.manifest.has_other_platforms and not is_narrow:
             options += (f"--platform={self.project.subdir}",)
-        wanted = map(match_spec if self._is_conda else requirement, actions)
+        wanted = map(self._requirement, actions)
         return self._command("add", *self._kind, *options, *wanted)
 
     def remove(self, actions: Sequence[Action]) -> Command:
@@ -75,6 +80,12 @@ class Pixi:
             if any(not pin.is_constraint for pin in self._setup.requirements.on(package)):
                 raise NoCommandError(CaveatKind.LOCKED, self.project.place)
         return self._command("remove", *self._kind, *self._section(actions), *names(actions))
+
+    def _requirement(self, action: Action) -> str:
+        extras, marker = as_declared(action, self.project.manifest.sections)
+        if self._is_conda:
+            return match_spec(action)
+        return requirement(action, extras) + (marker and f"; {marker}")
 
     def _section(self, actions: Sequence[Action]) -> tuple[str, ...]:
         sections, setup = self.project.manifest.sections, self._setup

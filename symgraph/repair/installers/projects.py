@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.projects import project_environment
 from symgraph.environment.records import MALFORMED, canonical
 from symgraph.model.action import Action, Caveat, CaveatKind, InstallMode
 from symgraph.model.package import Package
@@ -20,6 +21,7 @@ from symgraph.repair.installers.installer import (
 from symgraph.repair.installers.manifests import (
     Section,
     Table,
+    as_declared,
     project_sections,
     read_manifest,
     section_of,
@@ -72,10 +74,13 @@ def find_project(setup: Setup) -> Project | None:
         # Poetry keeps it elsewhere, and only the project's editable install leads back.
         installed = environment.ownership.installed.values()
         folders += [folder for record in installed for folder in record.folders]
-    if named := setup.variables.get("UV_PROJECT_ENVIRONMENT"):
-        with suppress(FileNotFoundError):  # the working folder was deleted
-            around = map(str, (Path.cwd(), *Path.cwd().parents, *Path(prefix).parents))
-            folders += (f for f in around if filesystem.real(os.path.join(f, named)) == prefix)
+    # It may also be behind a link, or wherever the tool's settings put it.
+    with suppress(FileNotFoundError):  # the working folder was deleted
+        places = map(Path, [] if setup.root else [*setup.named, os.getcwd(), prefix])
+        around = dict.fromkeys(
+            str(folder) for place in places for folder in (place, *place.parents)
+        )
+        folders += (f for f in around if project_environment(f, setup.variables) == prefix)
     is_uvs = "\nuv =" in filesystem.text_or_nothing(os.path.join(prefix, "pyvenv.cfg"))
     for folder in folders:
         for tool in ("uv", "poetry") if is_uvs else ("poetry", "uv"):
@@ -120,8 +125,12 @@ class UvProject:
     def _command(self, verb: str, *arguments: str) -> Command:
         setup, folder = self._setup, self.project.folder
         prefix = setup.environment.prefix or ""
-        is_usual = prefix == os.path.join(folder, ".venv") or setup.platform == "win32"
-        start = [] if is_usual else ["env", f"UV_PROJECT_ENVIRONMENT={setup.inside(prefix)}"]
+        is_usual = setup.environment.filesystem.real(os.path.join(folder, ".venv")) == prefix
+        start = (
+            []
+            if is_usual or setup.platform == "win32"
+            else ["env", f"UV_PROJECT_ENVIRONMENT={setup.inside(prefix)}"]
+        )
         command = [*start, "uv", verb, "--project", setup.inside(folder), *arguments]
         return Command(command, [Caveat(CaveatKind.CHANGES_PROJECT, folder)])
 
@@ -142,7 +151,13 @@ class PoetryProject:
             keep_sources(actions, self._setup)
             where = [f"--source={source.get('reference')}"] if is_other_index else []
             section = _section(actions, self.project, self._setup)
-            return self._command("add", *section, *where, *map(requirement, actions))
+            extras, markers = zip(
+                *(as_declared(a, self.project.sections) for a in actions), strict=True
+            )
+            if len(set(markers)) > 1:  # the option is for all packages of the command
+                raise NoCommandError(CaveatKind.SPECIAL_ENTRY, self.project.sections[0].file)
+            where += [f"--markers={markers[0]}"] if markers[0] else []
+            return self._command("add", *section, *where, *map(requirement, actions, extras))
         # Poetry cannot reinstall, and the same release again leaves the lock file true.
         where = [f"--index-url={public_url(str(source.get('url')))}"] if is_other_index else []
         return Command([*self.pip.install(actions).arguments, *where])

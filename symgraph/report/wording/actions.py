@@ -10,6 +10,8 @@ _CAVEATS = {
     CaveatKind.CHANGES_PROJECT: "This changes the project in {detail}, and its lock file.",
     CaveatKind.LOCKED: "The project in {detail} needs it, and would put it back.",
     CaveatKind.NO_INSTALLER: "No tool was found that can change {detail}.",
+    CaveatKind.SHARED_FOLDER: "pip would also delete {detail}. `symgraph fix --apply` does not.",
+    CaveatKind.SPECIAL_ENTRY: "Edit its version in {detail}: `add` would drop its other settings.",
     CaveatKind.BAD_NAME: "No installer accepts {detail} as a name or a version.",
     CaveatKind.NEEDS_ROOT: "Run it as root.",
     CaveatKind.INSIDE_ROOT: "Run it inside the system at {detail}.",
