@@ -46,6 +46,12 @@ PLACES = [
     "Authorization: Basic {}",
     "Bearer {}",
     "ghp_{0}{0}{0}",
+    "sk-proj-{0}{0}",
+    "DB_PASSWORD_PROD={}",
+    "password:{}",
+    'os.environ["HF_TOKEN"] = "{}"',
+    "Max retries exceeded with url: /t/ab-{}/main/repodata.json",
+    "https://example.test/{}/team/simple/",
 ]
 SOUND = [
     "git+ssh://git@example.test/x/y.git@main",
@@ -55,6 +61,10 @@ SOUND = [
     "/usr/bin/passwd: error while loading shared libraries: libsecret: cannot open",
     "undefined symbol: get_token: libx.so.1",
     "llvm::Token::operator=(llvm::Token const&) memcpy@GLIBC_2.14 hf_field_name_of_a_protocol_tree",
+    "https://example.test/packages/source/t/torch/0a1b2c3d4e5f60718293a4b5/torch.tar.gz",
+    "//server/t/project/lib.dll /runs/sort_key=a3/env/lib/x.so sk-learn-experiments-2024/lib",
+    "tiktoken: ImportError: wrong signature: PyObject *(int), invalid token: <EOF>",
+    "docker run -u 1000:1000 image conda install tiktoken=0",
     "`symgraph fix /tmp/t/env -e LD_LIBRARY_PATH=/opt/lib`",
 ]
 
@@ -64,8 +74,9 @@ def secret(seed):
 
 
 def leaks(text):
-    packed = (gzip.decompress(base64.b64decode(each)) for each in re.findall(r"H4sI[\w+/=]+", text))
-    return re.findall("(?i).{0,60}Zq7.{0,20}", text + b"".join(packed).decode())[:5]
+    # The packed text must go: by chance it can spell anything.
+    text = re.sub(r"H4sI[\w+/=]+", lambda m: gzip.decompress(base64.b64decode(m[0])).decode(), text)
+    return re.findall("(?i).{0,60}Zq7.{0,20}", text)[:5]
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -84,7 +95,17 @@ def test_what_only_looks_like_one_stays(text):
 def test_a_password_that_is_also_a_folders_name_spoils_no_path(monkeypatch):
     monkeypatch.setattr(secrets, "_learnt", [])
     secrets.learn_variables({"DB_PASSWORD": "my-project"})
-    assert masked("my-project in /home/my-project/env") == "*** in /home/my-project/env"
+    paths = "/home/my-project/env my-project/lib old-my-project my-project.so"
+    assert masked(f"my-project in {paths}") == f"*** in {paths}"
+
+
+def test_a_name_in_a_variable_that_only_may_be_a_secret_spoils_nothing(monkeypatch):
+    monkeypatch.setattr(secrets, "_learnt", [])
+    names = ["python3.11", "x86_64-linux-gnu", "sentence_transformers", "/gone/folder"]
+    secrets.learn_variables({f"CACHE{place}_KEY": name for place, name in enumerate(names)})
+    secrets.learn_variables({"INDEX": "https://john.smith@example.test/?tag=manylinux2014"})
+    text = " ".join([*names, "john.smith", "manylinux2014"])
+    assert masked(text) == text
 
 
 @pytest.mark.parametrize("piece", ["a://", "a://b:", "token: a", " --", "eyJ", " -u ", "a://?a="])

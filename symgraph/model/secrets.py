@@ -17,40 +17,51 @@ HIDDEN = "***"
 _SHORTEST_SECRET = 8
 
 # A URL that was taken for a path has lost a slash, and one in a list of folders its scheme.
-_URL = re.compile(r"(?:(?<=\w)://|(?:(?<=http)|(?<=https)):/|(?<!\S)//)(?P<rest>[^\s\"<>`]+)")
+_URL = re.compile(
+    r"(?:(?<=\w)://|(?:(?<=http)|(?<=https)):/|(?<!\S)//(?=[^/\s]*[.:@]))(?P<rest>[^\s\"<>`]+)"
+)
+_WORDS = r"(?:[A-Za-z][a-z]{0,15}+\d{0,4}+|\d{1,4}+)(?:[_.+-](?:[a-z]{1,16}+\d{0,4}+|\d{1,4}+))*+"
+"""A name that a person made up, such as python3.11 or my-project, and no generated token."""
 _IN_URL = tuple(
     map(
         re.compile,
         (
             # A password may hold a bare / or @. A port is none, and git@ is no login.
             r"^(?!git@[^@/]*(?:/|$))(?P<secret>[^/:]*:(?!\d+(?:/|$)).*(?=@)|[^/]+(?=@))",
-            r"/t/(?P<secret>[^/]+)(?=/|$)",  # conda's token
+            # conda's token. But /t/torch is a page of an index that is sorted by first letter.
+            rf"/t/(?!(?=t){_WORDS}(?:/|$))(?P<secret>[^/]+)(?=/|$)",
+            # Private indexes and webhooks have a token for a folder. A digest has no capitals.
+            r"(?<=[^/]/)(?=[^\W_]*[A-Z])(?=[^\W_]*\d[A-Za-z])(?P<secret>[^\W_]{16,})(?=/|$)",
             r"(?:[?&;]|#(?!(?:sha\d+|md5|egg|subdirectory)=))[\w.%-]+=(?P<secret>[^&#']*[^&#'.,:)])",
         ),
     )
 )
 _SECRET_NAME = (
-    r"(?i:pass(?:word|wd|phrase)|secret|token|credentials?|signature|cookie|webhook(?:_url)?"
+    r"(?:(?:PASSWORD|SECRET|TOKEN)(?:_[A-Z\d]{1,20}){1,3}|(?i:signature(?==))"
+    r"|(?i:pass(?:word|wd|phrase)|secret|token|credentials?|cookie|webhook(?:_url)?"
     r"|(?:api|access|secret|private|account)key|(?<=\w[_-])(?:key|pass|pwd|pat|auth|dsn)"
-    r"|(?<=;)pwd|(?<=--)(?:key|pass|pwd|auth))"
+    r"|(?<=;)pwd|(?<=--)(?:key|pass|pwd|auth)))"
 )
 _VALUE = r"""(?P<secret>(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"'`]+)"""
 # As in `tiktoken=0.5` or `tiktoken==0.5`, which name a release.
-_NO_VERSION = r"(?!=|\d+\.\d+[\w.*]{0,12}(?:[\s=,'\"`]|$))"
+_NO_VERSION = r"(?!=|(?:\d+\.\d+[\w.*]{0,12}|\d{1,3})(?:[\s=,'\"`]|$))"
 # After a colon, a plain word or a file is the rest of a sentence: "passwd: error while loading".
-_NO_WORD = r"(?![A-Z]?[a-z]+\b(?![@!#$%+-])|[./]|\S*\.(?:so|dylib|dll)\b)"
+_NO_WORD = r"(?![A-Z]?[a-z]+\b(?![@!#$%+-])|[./(<]|\w*Error\b|\S*\.(?:so|dylib|dll)\b)"
 _TOKEN_STARTS = r"gh[pousr]_|github_pat_|glpat-|hf_|pypi-Ag|sk-|xox[a-z]-|A[KS]IA|eyJ"
 _IN_TEXT = tuple(
     map(
         re.compile,
         (
-            rf"{_SECRET_NAME}(?:=| = ){_NO_VERSION}[\"']?{_VALUE}",
-            rf"{_SECRET_NAME}(?:[\"']: ?[\"']|: [\"']|: {_NO_WORD}){_VALUE}",
+            rf"{_SECRET_NAME}(?:[\"']\])?(?:=| = ){_NO_VERSION}[\"']?{_VALUE}",
+            rf"{_SECRET_NAME}(?:[\"']: ?[\"']|: [\"']|(?: ?: |(?<=(?i:word)):){_NO_WORD}){_VALUE}",
+            # conda's errors quote its URL without the host.
+            r"(?:url: |\.(?:org|com|io|dev))/t/(?!t[a-z\d.-]{0,20}/)(?P<secret>[\w-]+)/",
             rf"(?<![\w-])--[\w-]{{0,40}}?{_SECRET_NAME} (?!-)[\"']?{_VALUE}",
-            rf"(?<![\w-])(?:-u|--user)[ =][\"']?[^\s:]{{1,100}}:{_VALUE}",
+            rf"(?<![\w-])(?:-u|--user)[ =][\"']?(?!\d+:)[^\s:]{{1,100}}:{_VALUE}",
             rf"(?:(?i:authorization)[\"']?[:=] ?[\"']?(?:[A-Za-z]+ )?|\bBearer ){_VALUE}",
             r"(?<![\w./-])(?P<secret>gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
-            r"|hf_[A-Za-z0-9]{30,}|pypi-Ag[\w-]{30,}|sk-[\w-]{20,}|xox[a-z]-[\w-]{20,}"
+            r"|hf_[A-Za-z0-9]{30,}|pypi-Ag[\w-]{30,}|xox[a-z]-[\w-]{20,}"
+            rf"|sk-(?!{_WORDS}(?![\w-]))[\w-]{{20,}}"
             r"|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
         ),
     )
@@ -59,10 +70,12 @@ _SETTING = re.compile(
     r"(?<!\S)(?:-e ?|--setenv[ =])(?P<quote>')?(?P<name>\w+)=(?P<secret>(?(quote)[^']+|[^\s`]+))"
 )
 # Most texts are paths and symbols. These two tests are much quicker than the patterns.
-_HAS_PLACE = re.compile(r"[:/]/|=|: |[\"']:|--|-u |Bearer |ation:")
+_HAS_PLACE = re.compile(r"[:/]/|/t/|=|: |[\"'dD]:|--|-u |Bearer |ation:")
 _HAS_SHAPE = re.compile(_TOKEN_STARTS)
 _HARMLESS = re.compile(r"[A-Z]?[a-z]*|[\d.]*")
-_LIKE_A_NAME = re.compile(r"[a-z_.-]+\d{0,4}")
+_LIKE_A_NAME = re.compile(rf"(?:/|{_WORDS}(?=/|$))+")
+_BEFORE_A_PASSWORD = re.compile(r"(?i:pass\w*|pwd|secret|token)\W{1,4}$|\S:$")
+_BEFORE_A_FOLDERS_END = re.compile(r"(?<!\S)(?!\S*:/)\S*/[\w.-]+=$")
 
 _learnt: list[str] = []
 
@@ -71,9 +84,10 @@ def masked(text: str) -> str:
     """`text` with *** in place of each login, password and token."""
     for secret in _learnt:
         if secret in text:
-            # A login or a weak password is often the project's name, and so a folder's too.
-            start = r"(?<![/\w])" if _LIKE_A_NAME.fullmatch(secret) else ""
-            text = re.sub(start + re.escape(secret), HIDDEN, text)
+            # A weak password is often the project's name, and so a folder's too.
+            whole_word = r"(?<![/\\\w.-]){}(?![/\\\w-]|\.\w)"
+            form = whole_word if _LIKE_A_NAME.fullmatch(secret) else "{}"
+            text = re.sub(form.format(re.escape(secret)), HIDDEN, text)
     if not (_HAS_PLACE.search(text) or _HAS_SHAPE.search(text)):
         return text
     return _without(text, _spans(text))
@@ -93,8 +107,14 @@ def masked_data(data: Any, as_dict: Callable[[Any], Mapping[str, Any]] = vars) -
 
 def learn(texts: Iterable[str]) -> None:
     """From now on, mask the secrets in `texts` wherever else they turn up."""
-    found = {text[start:end] for text in texts for start, end in _spans(text, settings=False)}
-    found |= {login.partition(":")[2] for login in found}
+    found = set()
+    for text in texts:
+        for start, end in _spans(text, settings=False):
+            value = text[start:end]
+            # CACHE_KEY=linux-64 and ?arch=x86_64 are hidden where they stand, and only there.
+            is_name = _LIKE_A_NAME.fullmatch(value)
+            if not is_name or (value[0] != "/" and _BEFORE_A_PASSWORD.search(_before(text, start))):
+                found |= {value, value.partition(":")[2]}
     known = {*_learnt, *filter(_could_be_secret, found)}
     _learnt[:] = sorted(known, key=len, reverse=True)
 
@@ -126,10 +146,17 @@ def _spans(text: str, settings: bool = True) -> Iterator[tuple[int, int]]:
         start = url.start("rest")
         for found in (each for pattern in _IN_URL for each in pattern.finditer(url["rest"])):
             yield start + found.start("secret"), start + found.end("secret")
-    yield from (each.span("secret") for pattern in _IN_TEXT for each in pattern.finditer(text))
+    for found in (each for pattern in _IN_TEXT for each in pattern.finditer(text)):
+        # As in /runs/sort_key=3/env
+        if not _BEFORE_A_FOLDERS_END.search(_before(text, found.start("secret"))):
+            yield found.span("secret")
     for setting in _SETTING.finditer(text) if settings else ():
         if setting["name"] not in _steering():
             yield setting.span("secret")
+
+
+def _before(text: str, place: int) -> str:
+    return text[max(place - 200, 0) : place]
 
 
 def _without(text: str, spans: Iterable[tuple[int, int]]) -> str:
