@@ -12,6 +12,7 @@ from symgraph.binary.record import Binary, Kind, Need
 from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
 from symgraph.environment.frozen import holds_frozen_app
+from symgraph.loader.failures import SymbolsNotFound
 from symgraph.loader.glibc.host import LIBC, release_of
 from symgraph.loader.image import Image
 from symgraph.loader.process import Outcome
@@ -19,6 +20,12 @@ from symgraph.model.finding import Unchecked
 from symgraph.model.text import dotted, listed, version_key
 
 _VARIABLES = {"glibc": "LD_AUDIT", "dyld": "DYLD_INSERT_LIBRARIES"}
+_NOT_IN_ITS_FILES = {
+    "Windows": "was judged without the registry, the working folder, signatures, side-by-side "
+    "manifests and .NET. A DLL that seems missing may come from those, or from System32 if that "
+    "is not on this disk",
+    "dyld": "was judged without a test of signatures or quarantine, for which macOS may refuse it",
+}
 _FILTERS = (Need.FILTER, Need.AUXILIARY)
 _SPARE_TLS_SLOTS = 14
 """Before glibc 2.22, static TLS is refused once `dlopen` has brought in more files with any TLS."""
@@ -36,6 +43,8 @@ class NotSimulated:
         python, program = self._world.environment.python, self._world.program or os.sep
         if self._machine.variables.get(name := _VARIABLES.get(self._loader, "")):
             yield Unchecked(program, f"runs with {name}, whose libraries can change any load")
+        if reason := _NOT_IN_ITS_FILES.get(self._loader):
+            yield Unchecked(program, reason)
         if python and python.platform == "win32" and python.version < (3, 8):
             yield Unchecked(
                 program, "searches PATH for DLLs, and was judged as Python 3.8 or later"
@@ -43,11 +52,20 @@ class NotSimulated:
 
     def in_run(self, run: Run) -> Iterator[Unchecked]:
         for outcome in (load.outcome for load in run.result.loads):
+            if outcome.failures and outcome is not run.result.loads[-1].outcome:
+                yield from self._left_loaded(outcome)
             for image in outcome.links:
                 if image.file not in self._seen:
                     self._seen.add(image.file)
                     reasons = self._reasons(image, outcome, run)
                     yield from (Unchecked(image.file.path, reason) for reason in reasons)
+
+    def _left_loaded(self, failed: Outcome) -> Iterator[Unchecked]:
+        """Unique symbols pin a library once they are bound, which is after all files are found."""
+        if () < self._glibc < (2, 31) and isinstance(failed.failures[0], SymbolsNotFound):
+            reason = "may stay loaded after a failed load before glibc 2.31, and change later loads"
+            pinned = (each for each in failed.links if each.binary.exports.has(Trait.UNIQUE).any())
+            yield from (Unchecked(each.file.path, reason) for each in pinned)
 
     def _reasons(self, image: Image, outcome: Outcome, run: Run) -> Iterator[str]:
         binary = image.binary

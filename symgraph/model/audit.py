@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.package import Package
-from symgraph.model.report import Report
+from symgraph.model.report import BEYOND_READING, Report
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -67,6 +67,7 @@ class Range:
 class AuditReport(Report):
     """A report on wheels and conda packages."""
 
+    always_unchecked = BEYOND_READING
     archives: tuple[ArchiveResult, ...]
     compatibility: tuple[Compatibility, ...] = ()
     ranges: tuple[Range, ...] = ()

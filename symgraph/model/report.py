@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, Unchecked
@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 SCHEMA_VERSION = 1
 STANDARD_INPUT = "standard input"
 """The name of an image that came through a pipe."""
+BEYOND_READING = (
+    "what compiled code does once it runs: the libraries that it opens, its own tests of versions, "
+    "the errors that it raises, and most clashes between two copies of C++ code. "
+    "`symgraph run -- COMMAND` shows what really happens",
+    "what Python code loads in ways that reading does not show: through the standard library's "
+    "functions, another package's import hook, a decorator or callback that cannot be followed, "
+    "or the working folder. Nor is it always known where an exception ends a `try` block",
+)
 _MOST_IN_REPR = 5
 
 
@@ -42,6 +50,8 @@ class Report:
     )
     _fix_options: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """The options with which `symgraph fix` sees what this report does."""
+    always_unchecked: ClassVar[tuple[str, ...]] = ()
+    """What no report of this kind can see, whatever the files are."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "variables", shown_variables(self.variables))
@@ -117,6 +127,7 @@ class Library:
 class ScanReport(Report):
     """A report with the inventories that let two environments be compared."""
 
+    always_unchecked = BEYOND_READING
     host: Mapping[str, str]
     packages: tuple[Package, ...]
     libraries: tuple[Library, ...]
@@ -146,6 +157,7 @@ class SymbolBinding:
 class LoadReport(Report):
     """A report on one process."""
 
+    always_unchecked = BEYOND_READING
     steps: tuple[StepOutcome, ...]
     loaded: tuple[str, ...]
     """Real paths, in load order."""

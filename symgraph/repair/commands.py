@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from functools import cached_property
 from symgraph.environment.bundle import is_bundle
 from symgraph.environment.environment import Environment
 from symgraph.environment.filesystem import is_under
+from symgraph.environment.images.reading import is_sif_file
 from symgraph.environment.python import Python
 from symgraph.environment.records import canonical
 from symgraph.environment.requirements import Pin, Requirements
@@ -21,7 +23,7 @@ from symgraph.repair.installers.pip import Pip, is_user_site
 from symgraph.repair.installers.pixi import Pixi, PixiProject, find_pixi
 from symgraph.repair.installers.projects import PoetryProject, Project, UvProject, find_project
 from symgraph.repair.installers.r import R
-from symgraph.repair.shell import shell_line, variable_line
+from symgraph.repair.shell import changed_variables, shell_line, variable_line
 
 # Records are untrusted: a name must not pass for an option, a path or a URL.
 _NAME = re.compile(r"\w[\w.+-]*(?<!\.whl)(?<!\.zip)(?<!\.gz)(?<!\.bz2)(?<!\.conda)", re.ASCII)
@@ -58,14 +60,20 @@ class Commands:
 
     def line(self, action: Action) -> str | None:
         """What to paste into the target's shell to do a completed action."""
-        if action.variable:
-            current = self.setup.variables.get(action.variable)
-            return variable_line(action, self.setup.platform, current)
+        disk = self.setup.environment.filesystem
+        # Apptainer's definition file takes plain lines of the shell.
+        in_dockerfile = disk.is_packed and not is_sif_file(disk.image or "")
+        if name := action.variable:
+            if in_dockerfile:
+                value = changed_variables(self.setup.variables, [action], "linux").get(name, "")
+                return f"ENV {name}={shlex.quote(value)}"
+            return variable_line(action, self.setup.platform, self.setup.variables.get(name))
         if not action.command:
             return None
         line = shell_line(action.command, self.setup.platform)
-        if line and any(each.kind is CaveatKind.IN_DOCKERFILE for each in action.caveats):
-            return f"RUN {action.command[2] if action.command[:2] == ('sh', '-c') else line}"
+        if any(each.kind is CaveatKind.IN_DOCKERFILE for each in action.caveats):
+            line = action.command[2] if action.command[:2] == ("sh", "-c") else line
+            return f"RUN {line}" if in_dockerfile else line
         return line
 
     def conda(self, prefix: str | None = None) -> Conda | None:

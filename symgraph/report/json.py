@@ -22,6 +22,8 @@ def render(report: Report) -> str:
     body = {key: each for key, each in body.items() if each or key not in ("image", "environments")}
     if body.get("bindings", ()) is None:
         del body["bindings"]
+    if report.always_unchecked:
+        body["always_unchecked"] = report.always_unchecked
     # msgspec cannot write the lone surrogates that stand for bytes of a path that are not UTF-8.
     whole = {"schema": SCHEMA_VERSION, "summary": summary, **body}
     return json.dumps(masked_data(whole, _as_object), indent=2) + "\n"

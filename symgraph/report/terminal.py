@@ -19,10 +19,6 @@ from symgraph.report.pointer import pointer_to_fix
 
 STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 _COMMAND = re.compile(r"`[^`]*`")
-_NEVER_CHECKED = (
-    "what compiled code does once it runs, such as its own tests of versions and the libraries "
-    "that it opens by itself. `symgraph run -- COMMAND` shows that"
-)
 _UNBREAKABLE = "\0"  # printable() leaves none of these in the text
 
 
@@ -124,8 +120,8 @@ def _evidence_lines(finding: Finding) -> Iterator[Text]:
 def _unchecked_lines(report: Report, width: int) -> Iterator[Text]:
     for each in report.unchecked:
         yield from wrapped(f"{each.path}: {each.reason}", width, "unchecked: ", "dim")
-    if isinstance(report, ScanReport):
-        yield from wrapped(_NEVER_CHECKED, width, "unchecked: ", "dim")
+    for text in report.always_unchecked:
+        yield from wrapped(text, width, "unchecked: ", "dim")
 
 
 def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:

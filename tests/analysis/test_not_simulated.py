@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.environments import Prefix, report
+from tests.environments import Prefix, report, run
+from tests.foreign_toolchain import dll
 from tests.toolchain import library, program
 
 
@@ -56,3 +57,24 @@ def test_static_tls_after_many_files_under_an_old_glibc(tmp_path, glibc, count):
     steps = [*sorted(tmp_path.glob("lib*.so")), last]
     found = reasons("load", "-p", env.root, "--glibc", glibc, *steps)
     assert sum("uses static TLS" in reason for reason in found) == count
+
+
+@pytest.mark.parametrize(("glibc", "count"), [("2.28", 1), ("2.31", 0)])
+def test_a_failed_load_with_a_unique_symbol_under_an_old_glibc(tmp_path, glibc, count):
+    source = 'int one; asm(".type one, @gnu_unique_object"); extern int gone; int *p = &gone;'
+    steps = library(tmp_path / "libfails.so", source), library(tmp_path / "liblater.so")
+    found = reasons("load", "-p", Prefix(tmp_path / "env").root, "--glibc", glibc, *steps)
+    assert sum("may stay loaded" in reason for reason in found) == count
+
+
+def test_what_a_windows_scan_cannot_see(tmp_path):
+    found = reasons("scan", dll(tmp_path / "a.dll", ["f"]))
+    assert sum("side-by-side" in reason for reason in found) == 1
+
+
+@pytest.mark.parametrize("command", ["scan", "load"])
+def test_what_reading_never_shows_is_in_json_and_verbose_text(tmp_path, command):
+    path = library(tmp_path / "liba.so")
+    assert "what compiled code does" in report(command, path)["always_unchecked"][0]
+    assert "what compiled code does" in run(command, path, "-v").stdout
+    assert "unchecked" not in run(command, path).stdout

@@ -152,6 +152,21 @@ def test_a_sif_file_that_cannot_be_read_is_refused(root, options, system, cause)
     assert (result.exit_code, f"app.sif: {cause}" in result.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("is_sif", [False, pytest.param(True, marks=needs_mksquashfs)])
+def test_a_fix_is_a_line_of_the_images_own_recipe(root, is_sif):
+    shutil.copytree(root, "root", symlinks=True)
+    program(Path("root/srv/zip"), "int main() {}", needs=[library(Path("libz.so.1").absolute())])
+    image = sif("root") if is_sif else "root.tar"
+    subprocess.run(["tar", "-C", "root", "-cf", "root.tar", "."], check=True)
+    fixes = " ".join(each["fix"] for each in report("scan", image)["findings"])
+    if is_sif:
+        assert "`apt-get update && apt-get install -y zlib1g`" in fixes
+        assert "`export LD_LIBRARY_PATH=/opt/kit`" in fixes
+    else:
+        assert "`ENV LD_LIBRARY_PATH=/opt/kit`" in fixes
+    assert ("Dockerfile" in fixes, "%environment" in fixes) == (not is_sif, is_sif)
+
+
 @needs_mksquashfs
 def test_a_damaged_sif_file_is_read_or_refused(root):
     whole = Path(sif(root / "opt/env/lib", "-noI", "-noF", "-nopad")).read_bytes()

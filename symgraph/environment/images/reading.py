@@ -63,6 +63,12 @@ def is_image(path: str) -> bool:
     return path.endswith((*_SUFFIXES, *_SIF_SUFFIXES))
 
 
+def is_sif_file(path: str) -> bool:
+    with suppress(OSError), FileSystem().open(path) as file:
+        return _is_sif(file.read(_BLOCK))
+    return False
+
+
 def _is_sif(start: bytes) -> bool:
     return start.startswith(b"hsqs") or start.startswith(b"SIF_MAGIC", 32)
 

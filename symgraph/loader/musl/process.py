@@ -125,6 +125,9 @@ class MuslProcess(LinuxProcess):
                 later &= Mode.LAZY in mode and "NOW" not in image.binary.elf.flags
                 if later.any():
                     warnings.append(not_found(image, rows[later], scope))
+                if image.binary.imports.has(Trait.THROUGH_GOT)[rows[later]].any():
+                    reason = "lacks a variable. If a later load supplies it, musl may crash"
+                    mapper.unchecked.append((image.file, reason))
                 if len(rows := rows[~later]):
                     failed.append(
                         (int(place_in_order(image, rows)[0]), not_found(image, rows, scope))

@@ -2,7 +2,7 @@
 
 Python asks for the safe order: the folder of the file that it opens, the program's, those added by
 `os.add_dll_directory`, and System32. A program's own DLLs, delay-loaded ones, and those of a plain
-LoadLibrary get the standard order: the program's folder, System32, and PATH.
+LoadLibrary get the standard order: the program's folder, System32, its parent, and PATH.
 """
 
 import os
@@ -98,6 +98,8 @@ class WindowsSearch:
         if Mode.WITHOUT_SYSTEM_FOLDER not in mode:
             places.append(self._system32)
         if Mode.WITH_PATH in mode:
+            if self._system32.folder:
+                places.append(DllFolder("Windows folder", os.path.dirname(self._system32.folder)))
             places += self._on_path(settings)
         return places
 

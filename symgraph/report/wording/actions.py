@@ -1,5 +1,6 @@
 """An action that has no command, and what to know before running one that has."""
 
+from symgraph.environment.images.reading import is_sif_file
 from symgraph.model.action import Action, ActionKind, Caveat, CaveatKind
 from symgraph.model.text import listed
 
@@ -17,6 +18,10 @@ _CAVEATS = {
     CaveatKind.IN_DOCKERFILE: "Add it to the Dockerfile, and build the image again.",
     CaveatKind.UNKNOWN_LIBRARY: "symgraph does not know which package has {detail}.",
 }
+_IN_DEFINITION = (
+    "Add it to the definition file, and build the image again. "
+    "A command goes under %post, and a variable under %environment."
+)
 
 
 def in_words(action: Action) -> str:
@@ -36,4 +41,6 @@ def in_words(action: Action) -> str:
 
 
 def caveat_in_words(caveat: Caveat) -> str:
+    if caveat.kind is CaveatKind.IN_DOCKERFILE and is_sif_file(caveat.detail):
+        return _IN_DEFINITION
     return _CAVEATS[caveat.kind].format(package=caveat.package, detail=caveat.detail)

@@ -76,6 +76,8 @@ class Words:
         if self.evidence.audit and self.evidence.audit.fit:
             # An archive is in no environment that a command could change.
             return replace(action, value=action.value and self.shown(action.value))
+        if action.variable and self.environment.filesystem.is_packed:
+            return replace(action, caveats=(self._commands.setup.elsewhere,))
         if action not in self._completed:
             self._completed[action] = self._commands.complete(action)
         return self._completed[action]

@@ -17,6 +17,9 @@ _LONGEST_PATH = 4096
 _MOST_SCRIPT_BYTES = 1 << 16
 _SHELL = re.compile(r"(?:.*[/ ])?(?:ba|da|a|k|z|c|tc|fi)?sh(?: .*)?")
 _COMMENT = re.compile(r"(?<!\S)#.*")
+_STARTED_BY_CODE = re.compile(
+    r"""(?:system2?|run|call|[Pp]open|output|spawn\w*)\(\s*[\[(]?\s*f?["']([\w./+-]+)"""
+)
 _WORD = re.compile(r"(?<![\w./+$-])[\w./+][\w./+-]*")
 
 
@@ -31,7 +34,7 @@ def why_not_to_trace(command: Sequence[str], keeps_privileges: bool) -> str | No
     if launcher := launcher_among([program, os.path.realpath(program)]):
         return f"{launcher.name} {launcher.reason}"
     named = () if keeps_privileges else map(shutil.which, dict.fromkeys(_words_in(command)))
-    if privileged := next(filter(has_privileges, filter(None, named)), None):
+    if privileged := next(filter(needs_privileges, filter(None, named)), None):
         return f"{privileged} would lose its privileges"
     return None
 
@@ -56,6 +59,12 @@ def launcher_among(paths: Iterable[str]) -> Launcher | None:
     return next(found, None)
 
 
+def needs_privileges(path: str) -> bool:
+    """Whether it has some, or starts a helper that has. Root can do without that helper."""
+    names = map(os.path.basename, (path, os.path.realpath(path)))
+    return has_privileges(path) or (os.getuid() != 0 and not _with_helpers().isdisjoint(names))
+
+
 def has_privileges(path: str) -> bool:
     """Whether it runs as another user or group, or with capabilities of its own."""
     with suppress(OSError):
@@ -69,7 +78,7 @@ def has_privileges(path: str) -> bool:
 
 
 def _words_in(command: Sequence[str]) -> Iterator[str]:
-    """Those of the command and of the shell scripts that it names. Any may be a program."""
+    """Those of the command and of the scripts that it names. Any may be a program."""
     yield command[0]
     has_shell = False
     for word in command:
@@ -79,14 +88,20 @@ def _words_in(command: Sequence[str]) -> Iterator[str]:
             with suppress(OSError), open(path, "rb") as file:
                 text = os.fsdecode(file.read(_MOST_SCRIPT_BYTES))
         is_script = _SHELL.fullmatch(text.partition("\n")[0]) if text[:2] == "#!" else has_shell
-        text = _COMMENT.sub("", text) if is_script and "\0" not in text else ""
-        yield from _WORD.findall(f"{word} {text}")
+        text = "" if "\0" in text else _COMMENT.sub("", text)
+        yield from _WORD.findall(f"{word} {text}" if is_script else word)
+        yield from _STARTED_BY_CODE.findall(f"{word} {text}")
 
 
 @cache
 def _launchers() -> list[tuple[re.Pattern[str], str]]:
     entries = read_table(__package__, "launchers.toml")["launcher"]
     return [(any_of(each["names"]), each["reason"]) for each in entries]
+
+
+@cache
+def _with_helpers() -> frozenset[str]:
+    return frozenset(read_table(__package__, "launchers.toml")["with_helper"]["names"])
 
 
 def _interpreter(file: BinaryIO) -> bytes:

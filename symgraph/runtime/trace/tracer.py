@@ -9,7 +9,7 @@ from glob import glob
 from itertools import count
 
 from symgraph.runtime.trace import memory
-from symgraph.runtime.trace.program import has_privileges, launcher_among
+from symgraph.runtime.trace.program import launcher_among, needs_privileges
 from symgraph.runtime.trace.recording import Recording, Snapshot, Trace
 from symgraph.runtime.trace.seccomp import UNUSED_NUMBERS, Listener, Stopped, keeps_privileges
 
@@ -114,7 +114,7 @@ class Tracer:
             # Its loader has read the variable by now, and the program has not.
             memory.rename_variable(pid, "LD_DEBUG", "NO_DEBUG")
             self._unseen[launcher.name] = f"{launcher.reason}, so what it started was not traced"
-        elif not self._keeps_privileges and has_privileges(program):
+        elif not self._keeps_privileges and needs_privileges(program):
             self._unseen[program] = (
                 "ran without its privileges, as Linux gives none to a traced process. If it needs "
                 "them, run the command by itself and give its errors to `symgraph explain`"

@@ -68,6 +68,7 @@ def test_a_lazy_load_puts_off_calls_and_got_entries_but_not_pointers(plain, tmp_
     model = agreed(plain, f"lazy:{got}", f"lazy:{pointer}", platform=MUSL)
     assert model.errors == [None, f"Error relocating {pointer}: v: symbol not found"]
     assert len(model.outcomes[0].warnings[0].rows) == 2
+    assert "musl may crash" in model.outcomes[0].unchecked[0][1]
 
 
 def test_a_sysroot_gives_its_own_path_file(plain, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 
 from symgraph.loader.failures import DoubtfulCopy, FileRefused, LibraryNotFound
 from symgraph.loader.image import ASSUMED, NOT_FOUND
+from symgraph.loader.windows.search import STANDARD_ORDER
 from tests.foreign_toolchain import WINDOWS, dll, loader, resolved, start
 
 
@@ -163,3 +164,10 @@ def test_arm_runs_intel_programs_but_not_the_reverse(tmp_path):
 def test_without_a_program_pythons_own_dlls_count_as_present(tmp_path, name):
     module = dll(tmp_path / "m.pyd", ["PyModExport_m"], {name: ["PyList_New"]})
     assert start(WINDOWS).open(str(module)).error is None
+
+
+def test_the_windows_folder_comes_before_path(tmp_path):
+    [own] = copies(dll(tmp_path / "path/a.dll", ["f"]), tmp_path / "Windows")
+    (tmp_path / "Windows/System32").mkdir()
+    process = start(WINDOWS, sysroot=tmp_path, variables={"PATH": "/path"})
+    assert process.open("a.dll", STANDARD_ORDER).root.path == str(own)

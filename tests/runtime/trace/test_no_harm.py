@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from symgraph.runtime.trace.program import why_not_to_trace
 from tests.toolchain import library, program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs glibc's loader")
@@ -228,6 +229,23 @@ def test_a_script_that_names_a_setuid_program_keeps_its_privileges(tools):
     wrapper = [tools / "limited", "container", *RUN, "--"]
     errors = outcome(tools, ["sh", "-c", "../who-am-?"], wrapper)[2]
     assert b"ran without its privileges" in errors
+
+
+@pytest.mark.parametrize(
+    ("code", "is_traced"),
+    [
+        ("subprocess.run(['apptainer', 'exec'])", False),
+        ('os.system(f"apptainer exec {image}")', False),
+        ("tool = 'apptainer'  # os.system('apptainer')", True),
+    ],
+)
+def test_code_that_starts_a_program_with_a_setuid_helper(tmp_path, monkeypatch, code, is_traced):
+    (tmp_path / "apptainer").touch(0o755)
+    (tmp_path / "job.py").write_text(code)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(os, "getuid", lambda: 1000)
+    reason = why_not_to_trace(["python", str(tmp_path / "job.py")], keeps_privileges=False)
+    assert (reason is None) == is_traced
 
 
 def test_a_static_program_is_not_cleared(tools):
