@@ -48,6 +48,32 @@ def test_a_change_that_really_breaks_an_import_is_put_back(scene, monkeypatch, h
     assert (result.exit_code, scene.contents()) == (2, before)
 
 
+def test_a_change_that_breaks_an_inner_module_of_a_dependent_is_put_back(scene):
+    scene.core("2.0", "stale")
+    newer = {"core/__init__.py": "added = 1", "core/libcore.so": scene.built["fresh"]["core"]}
+    tool = {"tool/__init__.py": "", "tool/inner.py": "from core import added"}
+    scene.install(scene.publish("core", "3.0", newer), scene.user("1.0", "stale"))
+    scene.install(scene.publish("tool", "1.0", tool, ["core"]))
+    before, result = scene.contents(), run("fix", scene.root, "--apply", "--yes")
+    assert "`import tool.inner` worked, and fails with the change" in result.stderr
+    assert scene.contents() == before
+
+
+def test_a_plain_folder_of_packages_keeps_its_other_files(scene, tmp_path, monkeypatch):
+    """`pip install --target --upgrade` would delete them."""
+    shared = tmp_path / "shared"
+    scene.skewed().site.rename(shared)
+    scene.site.mkdir()
+    (shared / "core/mine.txt").write_text("mine")
+    monkeypatch.setenv("PYTHONPATH", str(shared))
+    before = contents(shared)
+    assert [bool(action["command"]) for action in scene.plan()["actions"]] == [False]
+    assert (run("fix", scene.root, "--apply", "--yes").exit_code, scene.imports()) == (0, True)
+    assert (shared / "core/mine.txt").read_text() == "mine"
+    assert [path.name for path in shared.glob("core-*")] == ["core-2.0.dist-info"]
+    assert (run("fix", scene.root, "--undo", "--yes").exit_code, contents(shared)) == (0, before)
+
+
 def test_a_change_that_mends_no_import_is_put_back(scene):
     with (scene.skewed().site / "user/__init__.py").open("a") as source:
         source.write("\nimport os; os.kill(os.getpid(), 9)")

@@ -8,7 +8,9 @@ import tomllib
 import pytest
 
 from symgraph.environment.filesystem import FileSystem
-from symgraph.repair.installers.manifests import pixi_manifest, project_sections
+from symgraph.model.action import Action, ActionKind
+from symgraph.repair.installers.installer import NoCommandError
+from symgraph.repair.installers.manifests import as_declared, pixi_manifest, project_sections
 from tests.repair.scene import contents, report, run
 
 HEAD = '[project]\nname = "{}"\nversion = "1"\nrequires-python = ">=3.11"\n'
@@ -56,6 +58,29 @@ def test_uv_with_its_environment_elsewhere_gets_a_new_lock_file(project, tmp_pat
     (action,) = report("fix", "--apply", "--yes")["plan"]["actions"]
     assert action["version"] == "1.0"
     uv("run", "python", "-c", "import user")
+
+
+def test_a_project_is_found_through_the_link_to_its_environment(project, tmp_path):
+    (project / "pyproject.toml").write_text(HEAD.format("app") + 'dependencies = ["user"]\n')
+    uv("venv", tmp_path / "scratch")
+    (project / ".venv").symlink_to(tmp_path / "scratch")
+    uv("sync")
+    os.chdir(tmp_path)
+    (action,) = report("fix", project / ".venv")["plan"]["actions"]
+    assert action["command"][:4] == ["uv", "add", "--project", str(project)]
+
+
+def test_an_entry_keeps_its_extras_and_marker_or_gets_no_command(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("""
+        [tool.poetry.dependencies]
+        x = {version = "^1", extras = ["a", "b"], markers = "os_name == 'posix'"}
+        y = {version = "^1", optional = true}
+    """)
+    sections = project_sections(str(tmp_path / "pyproject.toml"), FileSystem())
+    x, y = (Action(kind=ActionKind.INSTALL, package=name, manager="poetry") for name in "xy")
+    assert as_declared(x, sections) == ("[a,b]", "os_name == 'posix'")
+    with pytest.raises(NoCommandError):
+        as_declared(y, sections)
 
 
 @pytest.mark.parametrize(

@@ -16,18 +16,25 @@ def public():
     server.close()
 
 
-def strangers(scene, server, *versions):
+def strangers(scene, server, *versions, tags="py3-none-any"):
     for version in versions:
         files = {
             "core/__init__.py": "STRANGER = 1",
             "core/libcore.so": scene.built["stale"]["core"],
         }
-        server.add_wheel(*wheel("core", version, files))
+        server.add_wheel(*wheel("core", version, files, tags=tags))
 
 
-@pytest.mark.parametrize("versions", [["99.0"], ["3.0", "99.0"]])
-def test_a_strangers_package_of_that_name_is_not_taken(scene, public, monkeypatch, versions):
-    strangers(scene.skewed(), public, *versions)
+@pytest.mark.parametrize(
+    ("versions", "tags"),
+    [
+        (["99.0"], "py3-none-any"),
+        (["3.0", "99.0"], "py3-none-any"),
+        (["3.0", "99.0"], "py3-none-manylinux_2_17_x86_64"),
+    ],
+)
+def test_a_strangers_package_of_that_name_is_not_taken(scene, public, monkeypatch, versions, tags):
+    strangers(scene.skewed(), public, *versions, tags=tags)
     monkeypatch.setenv("PIP_INDEX_URL", f"{public.url}/simple")
     said = " ".join(run("fix", scene.root).stdout.split())
     assert "No configured index has the installed core 3.0" in said

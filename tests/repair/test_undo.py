@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import venv
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -42,6 +43,7 @@ def test_undo_brings_back_edits_and_needs_no_index_and_no_installer(scene, monke
     (scene.site / "core/__init__.py").write_text("MY_PATCH = 1")
     (scene.site / "core/libcore.so").write_bytes(b"\x7fELF")
     before = scene.contents()
+    assert any("your edits to core/__init__.py" in note for note in scene.plan()["problems"])
     assert (apply(scene).exit_code, scene.imports()) == (0, True)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     subprocess.run([scene.root / "bin/python", "-Oc", "import core"], check=True)
@@ -73,6 +75,21 @@ def test_undo_does_not_mix_two_releases(scene):
     assert "changed since the fix" in undo(scene).stderr
 
 
+def test_undo_does_not_break_a_later_package(scene):
+    apply(scene.skewed())
+    scene.install(scene.publish("later", "1.0", {"later.py": ""}, ["core<3"]))
+    before, refused = scene.contents(), undo(scene)
+    assert "later 1.0 was installed after the fix, and requires core<3" in refused.stderr
+    assert (refused.exit_code, scene.contents()) == (2, before)
+
+
+def test_a_new_time_on_a_file_is_no_edit(scene):
+    before = scene.skewed().contents()
+    apply(scene)
+    os.utime(scene.site / "core/libcore.so", (1, 1))
+    assert (undo(scene).exit_code, scene.contents()) == (0, before)
+
+
 def test_every_command_tells_of_a_fix_that_was_cut_short(scene, cut_short):
     assert f"`symgraph fix {scene.root} --undo`" in run("scan", scene.root).stderr
     assert run("scan", scene.root).exit_code == 2
@@ -89,6 +106,20 @@ def test_a_recovery_keeps_later_work(scene, cut_short):
     assert (scene.imports("later"), scene.imports("user")) == (True, True)
     assert next(saved.state_folder().rglob("notes.txt")).read_text() == "mine"
     assert (scene.site / "core/libcore.so").read_bytes() == scene.built["fresh"]["core"]
+
+
+def test_a_recovery_keeps_a_later_edit_of_the_fixs_own_file(scene, cut_short):
+    (scene.site / "core/__init__.py").write_text("LATER = 1")
+    assert (undo(scene).exit_code, scene.contents()) == (0, cut_short)
+    assert [p.read_text() for p in saved.state_folder().rglob("__init__.py")] == ["LATER = 1"]
+
+
+def test_an_environment_that_was_made_anew_is_not_recovered(scene, cut_short):
+    shutil.rmtree(scene.root)
+    venv.create(scene.root, symlinks=True)
+    before = scene.contents()
+    assert "--undo" not in run("scan", scene.root).stderr
+    assert ("no fix to undo" in undo(scene).stderr, scene.contents()) == (True, before)
 
 
 def test_with_no_room_nothing_is_started(scene, monkeypatch):
