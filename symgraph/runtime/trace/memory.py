@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import struct
+from collections.abc import Mapping
 from functools import lru_cache
 
 from symgraph.runtime.trace.seccomp import Stopped
@@ -12,6 +13,7 @@ _MOST_PIECES, _LONGEST_WRITE = 1024, 1 << 18
 _PIECE = struct.Struct("QQ")
 _ENVIRONMENT_FIELD = 47
 """Where env_start is in /proc/PID/stat, counted from the field after the name."""
+_AT_SECURE = 23
 _LOADER_KILOBYTES = range(32, 1024)
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -43,13 +45,30 @@ def variables_of(pid: int | str) -> dict[str, str]:
     return _parsed(proc_file(pid, "environ"))
 
 
-def rename_variable(pid: int, name: str, new_name: str) -> None:
-    """In a program that has not yet started. The two names are equally long."""
-    place = (b"\0" + proc_file(pid, "environ")).index(f"\0{name}=".encode())
+def rename_variables(pid: int, new_names: Mapping[str, str]) -> None:
+    """In a program that has not yet started. Each new name is as long as the old one."""
+    environ = b"\0" + proc_file(pid, "environ")
     start = int(proc_file(pid, "stat").rpartition(b")")[2].split()[_ENVIRONMENT_FIELD])
     with open(f"/proc/{pid}/mem", "r+b", buffering=0) as file:
-        file.seek(start + place)
-        file.write(new_name.encode())
+        for name, new_name in new_names.items():
+            if (place := environ.find(f"\0{name}=".encode())) >= 0:
+                os.pwrite(file.fileno(), new_name.encode(), start + place)
+
+
+def file_at(pid: int, address: int) -> str:
+    """The path of what is mapped there."""
+    for line in proc_file(pid, "maps").splitlines():
+        span, *_, path = line.split(maxsplit=5)
+        start, end = (int(each, 16) for each in span.split(b"-"))
+        if start <= address < end:
+            return os.fsdecode(path)
+    return ""
+
+
+def is_privileged(call: Stopped) -> bool:
+    """Whether the kernel tells its loader to ignore such variables, as for a setuid program."""
+    pairs = struct.iter_unpack("QQ" if call.is_64_bit else "II", proc_file(call.pid, "auxv"))
+    return (_AT_SECURE, 1) in pairs
 
 
 def has_only_its_loader(pid: int) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from symgraph.runtime.trace.calls import Call, Result, TracedProcess
 from symgraph.runtime.trace.reader import read_trace
 from symgraph.runtime.trace.recording import Recording, Snapshot
+from symgraph.runtime.trace.tracer import REAL_NAMES
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,7 +35,7 @@ def processes_of(recording: Recording) -> Iterator[RealProcess]:
     last_of_pid = {each.pid: each for each in recording.traces}
     for written in recording.traces:
         snapshot = written.snapshot
-        variables = {k: v for k, v in snapshot.variables.items() if not k.startswith("LD_DEBUG")}
+        variables = {k: v for k, v in snapshot.variables.items() if k not in REAL_NAMES}
         is_last = last_of_pid[written.pid] is written
         # With this variable, which ldd sets, the loader only lists the libraries and ends.
         is_listing = "LD_TRACE_LOADED_OBJECTS" in variables

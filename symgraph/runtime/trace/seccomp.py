@@ -1,9 +1,10 @@
-"""Has the kernel hand two of the loader's system calls to symgraph: see seccomp_unotify(2).
+"""Has the kernel hand three of the loader's system calls to symgraph: see seccomp_unotify(2).
 
 glibc opens its trace once, and writes to that descriptor's number for ever, whatever the program
 has made of it since. So the trace must never have a real descriptor. A filter stops the loader's
 `open`, which it knows by its flags. We answer with a number that no file can have, and the filter
-stops each `writev` to such a number too. All other calls go to the kernel as usual.
+stops each `writev` to such a number too. It also stops `brk(0)`, which is a loader's first call,
+made before it reads its variables. All other calls go to the kernel as usual.
 """
 
 import ctypes
@@ -13,6 +14,7 @@ import mmap
 import os
 import struct
 from contextlib import suppress
+from enum import Enum, auto
 from typing import NamedTuple
 
 UNUSED_NUMBERS = range(0x7F00_0000, 0x7FFF_FFFF)
@@ -26,29 +28,39 @@ class _Abi(NamedTuple):
     open: int | None
     openat: int
     writev: int
+    brk: int
     large_file: int = 0
     """O_LARGEFILE, which newer 32-bit loaders add to their flags."""
 
 
 # The number of seccomp(2), and each ABI that such a machine runs. All are little-endian.
 _MACHINES = {
-    "x86_64": (317, [_Abi(0xC000003E, 2, 257, 20), _Abi(0x40000003, 5, 295, 146, 0o100000)]),
-    "aarch64": (277, [_Abi(0xC00000B7, None, 56, 66), _Abi(0x40000028, 5, 322, 146, 0o400000)]),
-    "ppc64le": (358, [_Abi(0xC0000015, 5, 286, 146)]),
+    "x86_64": (317, [_Abi(0xC000003E, 2, 257, 20, 12), _Abi(0x40000003, 5, 295, 146, 45, 1 << 15)]),
+    "aarch64": (
+        277,
+        [_Abi(0xC00000B7, None, 56, 66, 214), _Abi(0x40000028, 5, 322, 146, 45, 1 << 17)],
+    ),
+    "ppc64le": (358, [_Abi(0xC0000015, 5, 286, 146, 45)]),
 }
 _IS_64_BIT = 0x8000_0000
 _TRACE_MODE = 0o666
 
 _LOAD, _OR, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x44, 0x15, 0x35, 0x06
-_NUMBER_AT, _ARCH_AT, _ARGUMENTS_AT = 0, 4, 16
+_NUMBER_AT, _ARCH_AT, _CALLER_AT, _ARGUMENTS_AT = 0, 4, 8, 16
 _ALLOW, _NOTIFY = 0x7FFF_0000, 0x7FC0_0000
 
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
 _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE = 4, 8, 32
 _RECEIVE, _SEND, _SET_FLAGS = 0xC050_2100, 0xC018_2101, 0x4008_2104
 _CONTINUE = _WAKE_ON_SAME_CORE = 1
-_REQUEST, _RESPONSE = struct.Struct("=QI4xiI8x3Q24x"), struct.Struct("=QqiI")
+_REQUEST, _RESPONSE = struct.Struct("=QI4xiI4Q24x"), struct.Struct("=QqiI")
 _CAP_SYS_ADMIN = 21
+
+
+class Call(Enum):
+    BRK = auto()
+    OPEN = auto()
+    WRITE = auto()
 
 
 class Stopped(NamedTuple):
@@ -56,10 +68,10 @@ class Stopped(NamedTuple):
 
     id: int
     pid: int
-    descriptor: int | None
-    """That of a `writev`. None for an `open`."""
+    kind: Call
     address: int
-    """Of the path, or of the list of pieces to write."""
+    """Of the code that calls `brk`, of the path to open, or of the list of pieces to write."""
+    descriptor: int
     pieces: int
     is_64_bit: bool
 
@@ -88,12 +100,16 @@ class Listener:
         return self.last_received()
 
     def last_received(self) -> Stopped | None:
-        key, pid, number, arch, first, second, third = _REQUEST.unpack(self._request)
+        key, pid, number, arch, caller, first, second, third = _REQUEST.unpack(self._request)
         if not (abi := self._abis.get(arch)):
             return None
-        descriptor = first & 0xFFFF_FFFF if number == abi.writev else None
-        address = first if number == abi.open else second
-        return Stopped(key, pid, descriptor, address, third, bool(arch & _IS_64_BIT))
+        kind, address = {
+            abi.brk: (Call.BRK, caller),
+            abi.open: (Call.OPEN, first),
+            abi.openat: (Call.OPEN, second),
+            abi.writev: (Call.WRITE, second),
+        }[number]
+        return Stopped(key, pid, kind, address, first & 0xFFFF_FFFF, third, bool(arch & _IS_64_BIT))
 
     def answer(self, call: Stopped, result: int | None) -> bool:
         """With None, the kernel makes the call as usual. False if it no longer waits."""
@@ -141,11 +157,18 @@ def _filter(abis: list[_Abi]) -> bytes:
         has_flags = _step(_OR, abi.large_file) + _when(flags | abi.large_file, has_mode)
         return argument(flags_at) + has_flags + allow
 
+    def starting(abi: _Abi) -> bytes:
+        # A loader lies high in memory, and most static programs do not.
+        word, lowest = (_CALLER_AT + 4, 1) if abi.audit_arch & _IS_64_BIT else (_CALLER_AT, 1 << 30)
+        is_high = _step(_LOAD, word) + _when(lowest, notify, _IF_AT_LEAST)
+        return argument(0) + _when(0, is_high) + allow
+
     writing = argument(0) + _step(_IF_AT_LEAST, UNUSED_NUMBERS.stop, if_true=2)
     writing += _when(UNUSED_NUMBERS.start, notify, _IF_AT_LEAST) + allow
     code = _step(_LOAD, _ARCH_AT)
     for abi in abis:
         calls = {abi.writev: writing, abi.openat: opening(abi, 2), abi.open: opening(abi, 1)}
+        calls[abi.brk] = starting(abi)
         tests = b"".join(_when(number, then) for number, then in calls.items() if number)
         code += _when(abi.audit_arch, _step(_LOAD, _NUMBER_AT) + tests + allow)
     return code + allow

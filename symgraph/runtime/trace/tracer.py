@@ -1,24 +1,30 @@
-"""Answers the loaders of a command's processes, and keeps what they write."""
+"""Answers the loaders of a command's processes, and keeps what they write.
+
+Any program may pass its variables to a process that has no filter, where a trace would do harm. So
+the two that ask for a trace travel under other names. They get their real ones in a loader's memory
+just before it reads them, and lose them again before the program starts.
+"""
 
 import os
+import re
 import select
 import threading
 from contextlib import suppress
 from dataclasses import replace
-from glob import glob
 from itertools import count
 
 from symgraph.runtime.trace import memory
 from symgraph.runtime.trace.program import launcher_among, needs_privileges
 from symgraph.runtime.trace.recording import Recording, Snapshot, Trace
-from symgraph.runtime.trace.seccomp import UNUSED_NUMBERS, Listener, Stopped, keeps_privileges
+from symgraph.runtime.trace.seccomp import UNUSED_NUMBERS, Call, Listener, Stopped, keeps_privileges
 
 TRACED = "files,libs,scopes,reloc"
+REAL_NAMES = {"SG_DEBUG_OUTPUT": "LD_DEBUG_OUTPUT", "SG_DEBUG": "LD_DEBUG"}
 MOST_BYTES_EACH = 32 << 20
 MOST_BYTES = 128 << 20
 MOST_TRACES = 4096
 
-_STDERR = 2
+_GLIBC_LOADER = re.compile(r"ld(?:-linux|-2\.|(?:64)?\.so)")
 _LONGEST_PID = 10
 
 
@@ -27,10 +33,8 @@ class Tracer:
         self.listener = listener
         self._ready = select.poll()
         self._ready.register(listener.descriptor, select.POLLIN)
-        # No file gets this name, unless the variables are carried out from under the filter. A
-        # loader that cannot open its trace writes to standard output, so it is one that opens.
-        self._name = f"/tmp/symgraph-trace-{os.urandom(8).hex()}"
-        self.variables = {"LD_DEBUG": TRACED, "LD_DEBUG_OUTPUT": self._name}
+        self._name = f"/tmp/symgraph-trace-{os.urandom(8).hex()}"  # no file ever gets it
+        self.variables = {"SG_DEBUG": TRACED, "SG_DEBUG_OUTPUT": self._name}
         self._started = count()
         self._traces: dict[int, Trace] = {}
         self._bytes = 0
@@ -57,7 +61,10 @@ class Tracer:
             # The kernel numbers the calls, also those that a signal takes back.
             self._has_gaps |= self._last_id not in (None, call.id - 1)
             self._last_id = call.id
-            if call.descriptor is None:
+            if call.kind is Call.BRK:
+                self._ask_for_trace(call)
+                self.listener.answer(call, None)
+            elif call.kind is Call.OPEN:
                 self.listener.answer(call, self._open(call))
             else:
                 self._write(call)
@@ -66,10 +73,6 @@ class Tracer:
         """With the traces so far, in the order in which their programs started."""
         with self._lock:
             traces, self._traces, self._bytes = tuple(self._traces.values()), {}, 0
-            for stray in glob(f"{self._name}.*"):
-                self._unseen["A process"] = "was not traced, as something outside started it"
-                with suppress(OSError):
-                    os.remove(stray)
             for trace in traces:
                 trace.outlives = recording.has_survivors and trace.is_running()
             return replace(
@@ -80,40 +83,44 @@ class Tracer:
                 unseen=dict(self._unseen),
             )
 
+    def _ask_for_trace(self, call: Stopped) -> None:
+        """If this is glibc's loader, and it will open the trace."""
+        pid = call.pid
+        try:
+            if not _GLIBC_LOADER.match(os.path.basename(memory.file_at(pid, call.address))):
+                return
+            memory.read(pid, call.address, 1)
+            variables = memory.variables_of(pid)
+            has_ours = self.variables.items() <= variables.items()
+            wants_its_own = any(map(variables.get, REAL_NAMES.values()))
+            if has_ours and not wants_its_own and not memory.is_privileged(call):
+                memory.rename_variables(pid, REAL_NAMES)
+        except OSError:  # as after it has changed its user
+            with suppress(OSError):
+                if memory.has_only_its_loader(pid):
+                    reason = "was not traced, as symgraph may not read its memory"
+                    self._unseen[_short_name(pid)] = reason
+
     def _open(self, call: Stopped) -> int | None:
         """The descriptor to answer with. None if the program itself opens a file."""
-        start = f"{self._name}.".encode()
-        try:
+        start, number = f"{self._name}.".encode(), None
+        with suppress(OSError, ValueError):
             if memory.read(call.pid, call.address, len(start)) != start:
                 return None
+            number = UNUSED_NUMBERS[next(self._started) % len(UNUSED_NUMBERS)]
+            memory.rename_variables(call.pid, {real: name for name, real in REAL_NAMES.items()})
             digits = memory.read(call.pid, call.address + len(start), _LONGEST_PID)
             snapshot = _snapshot(call.pid)
-            if snapshot.variables.get("LD_DEBUG") != TRACED:
-                return _STDERR  # the command wants a trace of its own, which goes there
             self._look_out_for(call.pid, snapshot)
-            own_pid = int(digits.partition(b"\0")[0])
-        except (OSError, ValueError):
-            return self._open_unseen(call.pid)
-        number = UNUSED_NUMBERS[1 + next(self._started) % (len(UNUSED_NUMBERS) - 1)]
-        if self.is_keeping:
-            self._traces[number] = Trace(call.pid, own_pid, snapshot)
-            self._make_room()
+            if self.is_keeping:
+                self._traces[number] = Trace(call.pid, int(digits.partition(b"\0")[0]), snapshot)
+                self._make_room()
         return number
-
-    def _open_unseen(self, pid: int) -> int | None:
-        """In a process whose memory is closed to us, as after it has changed its user."""
-        with suppress(OSError):
-            if not memory.has_only_its_loader(pid):
-                return None
-            self._unseen[_short_name(pid)] = "was not traced, as symgraph may not read its memory"
-        return UNUSED_NUMBERS[0]
 
     def _look_out_for(self, pid: int, snapshot: Snapshot) -> None:
         program = snapshot.executable
         if launcher := launcher_among([_short_name(pid), snapshot.name, program]):
-            # Its loader has read the variable by now, and the program has not.
-            memory.rename_variable(pid, "LD_DEBUG", "NO_DEBUG")
-            self._unseen[launcher.name] = f"{launcher.reason}, so what it started was not traced"
+            self._unseen[launcher.name] = f"{launcher.reason}. What ran there was not traced"
         elif not self._keeps_privileges and needs_privileges(program):
             self._unseen[program] = (
                 "ran without its privileges, as Linux gives none to a traced process. If it needs "
@@ -121,7 +128,7 @@ class Tracer:
             )
 
     def _write(self, call: Stopped) -> None:
-        trace, text = self._traces.get(call.descriptor or 0), b""
+        trace, text = self._traces.get(call.descriptor), b""
         if trace and not trace.cut:
             try:
                 text = memory.written_by(call)

@@ -200,7 +200,7 @@ def test_an_untraced_command_is_judged_by_its_errors(tools, before, limit, reaso
     ]
 
 
-def test_a_launcher_inside_the_command_passes_no_trace_on(tools):
+def test_a_launcher_inside_the_command_is_unchecked(tools):
     report = report_if_unharmed(tools, "sh", "-c", f"srun {tools}/needy")
     assert report["untraced"] is None
     assert "srun" in [each["path"] for each in report["unchecked"]]
@@ -209,9 +209,8 @@ def test_a_launcher_inside_the_command_passes_no_trace_on(tools):
 
 def test_a_run_inside_a_run_leaves_the_tracing_to_the_outer_one(tools, tmp_path):
     inner = [*RUN, "-o", tmp_path / "inner.json", "--", tools / "actor", "l"]
-    report_if_unharmed(tools, "env", "-u", "LD_DEBUG", *inner)
-    assert "another program watches" in json.loads(inner[-4].read_text())["untraced"]
     outer = report_if_unharmed(tools, *inner)
+    assert "another program watches" in json.loads(inner[-4].read_text())["untraced"]
     assert any("libplain" in str(each["loaded"]) for each in outer["processes"])
 
 
@@ -256,12 +255,12 @@ def test_a_static_program_is_not_cleared(tools):
     assert b"no problems" not in errors
 
 
-def test_variables_that_reach_an_outside_process_put_no_trace_in_its_output():
-    command = [*RUN, "--", "sh", "-c", "env | grep ^LD_DEBUG; echo; read _"]
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(command, text=True, **pipes) as process:
-        variables = dict(line.strip().split("=") for line in iter(process.stdout.readline, "\n"))
-        assert subprocess.check_output(["/bin/echo", "42"], env=variables) == b"42\n"
-        assert "something outside started it" in process.communicate("\n")[1]
-    name = Path(variables["LD_DEBUG_OUTPUT"])
-    assert list(name.parent.glob(f"{name.name}.*")) == []
+@pytest.mark.parametrize("flags", [(), ("-static",), ("-static-pie",)])
+def test_variables_that_a_program_passes_to_the_outside_start_no_trace(tools, flags):
+    """No list can have every launcher."""
+    code = "int main(int n, char **a, char **e) { malloc(1); while (*e) puts(*e++); }"
+    launcher = program(tools / f"launcher{len(str(flags))}", code, "-w", *flags)
+    printed = outcome(tools, ["sh", "-c", launcher], [*RUN, "--"])[1].decode()
+    variables = dict(line.split("=", 1) for line in printed.splitlines())
+    assert ("SG_DEBUG" in variables, "LD_DEBUG" in printed) == (True, False)
+    assert subprocess.check_output(["/bin/ls", "/proc/self/fd"], env=variables) == b"0\n1\n2\n3\n"
