@@ -49,6 +49,10 @@ PLACES = [
     "sk-proj-{0}{0}",
     "DB_PASSWORD_PROD={}",
     "password:{}",
+    "['prog', '--password', '{}']",
+    "mysql -uroot -h db -p{}",
+    "root:{}@tcp(db:3306)/x",
+    "API_KEYS={}",
     'os.environ["HF_TOKEN"] = "{}"',
     "Max retries exceeded with url: /t/ab-{}/main/repodata.json",
     "https://example.test/{}/team/simple/",
@@ -97,6 +101,14 @@ def test_a_password_that_is_also_a_folders_name_spoils_no_path(monkeypatch):
     secrets.learn_variables({"DB_PASSWORD": "my-project"})
     paths = "/home/my-project/env my-project/lib old-my-project my-project.so"
     assert masked(f"my-project in {paths}") == f"*** in {paths}"
+
+
+def test_an_argument_that_a_command_prints_again_is_masked(monkeypatch):
+    monkeypatch.setattr(secrets, "_learnt", [])
+    secrets.learn_arguments(["-p", secret(1), f"--pw={secret(2)}", "torchvision", "libFooBar.so"])
+    assert masked(f"{secret(1)} {secret(2)} torchvision libFooBar.so") == (
+        "*** *** torchvision libFooBar.so"
+    )
 
 
 def test_a_name_in_a_variable_that_only_may_be_a_secret_spoils_nothing(monkeypatch):

@@ -11,6 +11,7 @@ from symgraph.analysis.audit.facts import Audit
 from symgraph.analysis.world import Run, World
 from symgraph.environment.environment import Environment
 from symgraph.environment.files import NativeFile
+from symgraph.environment.images.image import FailedStart
 from symgraph.environment.ownership import Clash
 from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound, VersionNotFound
 from symgraph.loader.image import Image, Link
@@ -220,6 +221,7 @@ class Evidence:
     """The libraries that a package installed and that are gone, by path."""
     needed_lost_modules: Mapping[str, Run] = field(default_factory=dict)
     """The lost modules that most of a package needs, each with an import that shows it."""
+    failed_starts: tuple[FailedStart, ...] = ()
     unchecked: frozenset[Unchecked] = frozenset()
     audit: Audit | None = None
 

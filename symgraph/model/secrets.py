@@ -37,7 +37,7 @@ _IN_URL = tuple(
     )
 )
 _SECRET_NAME = (
-    r"(?:(?:PASSWORD|SECRET|TOKEN)(?:_[A-Z\d]{1,20}){1,3}|(?i:signature(?==))"
+    r"(?:(?:PASSWORD|SECRET|TOKEN)(?:_[A-Z\d]{1,20}){1,3}|(?:SECRET|_KEY)S|(?i:signature(?==))"
     r"|(?i:pass(?:word|wd|phrase)|secret|token|credentials?|cookie|webhook(?:_url)?"
     r"|(?:api|access|secret|private|account)key|(?<=\w[_-])(?:key|pass|pwd|pat|auth|dsn)"
     r"|(?<=;)pwd|(?<=--)(?:key|pass|pwd|auth)))"
@@ -56,7 +56,9 @@ _IN_TEXT = tuple(
             rf"{_SECRET_NAME}(?:[\"']: ?[\"']|: [\"']|(?: ?: |(?<=(?i:word)):){_NO_WORD}){_VALUE}",
             # conda's errors quote its URL without the host.
             r"(?:url: |\.(?:org|com|io|dev))/t/(?!t[a-z\d.-]{0,20}/)(?P<secret>[\w-]+)/",
-            rf"(?<![\w-])--[\w-]{{0,40}}?{_SECRET_NAME} (?!-)[\"']?{_VALUE}",
+            rf"(?<![\w-])--[\w-]{{0,40}}?{_SECRET_NAME}(?:[\"'],)? [\"']?(?!-){_VALUE}",
+            r"\b(?:mysql|mariadb)\w{0,9}(?: -\S{1,99}(?: \w\S{0,99})?){0,6}? -p(?P<secret>\S+)",
+            r"(?<=\w:)(?P<secret>[^\s:]{1,200})@(?:tcp|unix)\(",
             rf"(?<![\w-])(?:-u|--user)[ =][\"']?(?!\d+:)[^\s:]{{1,100}}:{_VALUE}",
             rf"(?:(?i:authorization)[\"']?[:=] ?[\"']?(?:[A-Za-z]+ )?|\bBearer ){_VALUE}",
             r"(?<![\w./-])(?P<secret>gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
@@ -70,7 +72,7 @@ _SETTING = re.compile(
     r"(?<!\S)(?:-e ?|--setenv[ =])(?P<quote>')?(?P<name>\w+)=(?P<secret>(?(quote)[^']+|[^\s`]+))"
 )
 # Most texts are paths and symbols. These two tests are much quicker than the patterns.
-_HAS_PLACE = re.compile(r"[:/]/|/t/|=|: |[\"'dD]:|--|-u |Bearer |ation:")
+_HAS_PLACE = re.compile(r"[:/]/|/t/|=|: |[\"'dD]:|--|-u | -p|@tcp|@unix|Bearer |ation:")
 _HAS_SHAPE = re.compile(_TOKEN_STARTS)
 _HARMLESS = re.compile(r"[A-Z]?[a-z]*|[\d.]*")
 _LIKE_A_NAME = re.compile(rf"(?:/|{_WORDS}(?=/|$))+")
@@ -115,8 +117,18 @@ def learn(texts: Iterable[str]) -> None:
             is_name = _LIKE_A_NAME.fullmatch(value)
             if not is_name or (value[0] != "/" and _BEFORE_A_PASSWORD.search(_before(text, start))):
                 found |= {value, value.partition(":")[2]}
-    known = {*_learnt, *filter(_could_be_secret, found)}
-    _learnt[:] = sorted(known, key=len, reverse=True)
+    _remember(found)
+
+
+def learn_arguments(arguments: Iterable[str]) -> None:
+    """Those of another program, which may print them. Any that is no name may be a password."""
+    values = (word.partition("=")[2] or word for word in arguments if not word.startswith("/"))
+    unknown = (each for each in values if not (each.startswith("-") or os.path.exists(each)))
+    _remember(each for each in unknown if not _LIKE_A_NAME.fullmatch(each) and ".so" not in each)
+
+
+def _remember(values: Iterable[str]) -> None:
+    _learnt[:] = sorted({*_learnt, *filter(_could_be_secret, values)}, key=len, reverse=True)
 
 
 def learn_variables(variables: Mapping[str, str]) -> None:

@@ -70,6 +70,7 @@ def _in_image(contents: ImageContents, options: Options) -> list[Place]:
     if not image.command:
         system = contents.system_commands() if found else [os.sep]
         found.append(Place(system, None))
+    if not (image.has_known_program or image.failed_starts):
         programs = dict.fromkeys(contents.added_programs, image.variables) | programs
     rest = []
     for path, variables in programs.items():

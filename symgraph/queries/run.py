@@ -18,6 +18,7 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.run import ProcessSummary, RunReport, is_failure
+from symgraph.model.secrets import learn_arguments
 from symgraph.model.text import count
 from symgraph.queries.command_line import python_in, without_arguments
 from symgraph.queries.crash import crash_of, verdict_on_crash
@@ -44,6 +45,7 @@ def judge_run(
     command: Sequence[str], recording: Recording, options: Options
 ) -> tuple[RunReport, Verdict | None]:
     """The report, and the verdict on the process that matters most."""
+    learn_arguments(word for word in command if word not in without_arguments(command))
     processes = list(processes_of(recording))
     ending = Ending(is_failure(recording.status), recording.errors.decode(errors="replace"))
     distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_interest)

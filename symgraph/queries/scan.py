@@ -11,6 +11,7 @@ from symgraph.analysis.opening import open_world
 from symgraph.analysis.survey import Progress, survey
 from symgraph.analysis.world import World
 from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.images.image import FailedStart
 from symgraph.environment.mounted import contents_of, disk_of, has_bundle
 from symgraph.environment.overlay import Changes
 from symgraph.environment.projects import current_project_environment
@@ -42,13 +43,18 @@ def scan(paths: Sequence[str], options: Options) -> ScanReport:
         meant = with_project(inside, options)
         found = places(meant, options)
         are_parts_of_image = len(found) > 1 and not meant
-        reports = [_scan(place, options, may_be_empty=are_parts_of_image) for place in found]
+        contents = contents_of(options)
+        starts = contents.image.failed_starts if contents and not inside else ()
+        reports = [
+            _scan(place, options, are_parts_of_image, starts if place is found[0] else ())
+            for place in found
+        ]
         report = _merged(reports) if len(reports) > 1 else reports[0]
         judged = tuple(dict.fromkeys(each.prefix for each in reports if each.prefix))
         # A folder that holds an environment leaves it out, unless it is scanned too.
         unchecked = [each for each in report.unchecked if each.path not in judged]
         unchecked += (Unchecked(path, "is an archive: scan it by itself") for path in archives)
-        if contents := contents_of(options):
+        if contents:
             unchecked += contents.image.unchecked
             unchecked += left_out_of_image(contents, found) if not inside else ()
         is_project = meant != inside or (
@@ -63,11 +69,13 @@ def scan(paths: Sequence[str], options: Options) -> ScanReport:
         )
 
 
-def _scan(place: Place, options: Options, may_be_empty: bool) -> ScanReport:
+def _scan(
+    place: Place, options: Options, may_be_empty: bool, starts: tuple[FailedStart, ...]
+) -> ScanReport:
     variables = options.variables if place.variables is None else place.variables
     options = replace(options, prefix=place.prefix, variables=variables)
     with opened_for_scan(place.paths, options) as target:
-        return scan_report(target.survey(may_be_empty))
+        return scan_report(replace(target.survey(may_be_empty), failed_starts=starts))
 
 
 def _merged(reports: list[ScanReport]) -> ScanReport:

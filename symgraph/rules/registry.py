@@ -6,13 +6,14 @@ from symgraph.diagnosis.symptom import Symptom
 from symgraph.diagnosis.symptoms.api_mismatch import ApiMismatch
 from symgraph.diagnosis.symptoms.checked_version import VersionChecked
 from symgraph.diagnosis.symptoms.clobbered_file import FilesClobbered
+from symgraph.diagnosis.symptoms.command_cannot_start import CommandCannotStart
 from symgraph.diagnosis.symptoms.duplicate_provider import CodeDuplicated, CodeInterposed
 from symgraph.diagnosis.symptoms.duplicate_runtime import RuntimeDuplicated
 from symgraph.diagnosis.symptoms.executable_stack import StackRefused
 from symgraph.diagnosis.symptoms.failed_lookup import LookupFails
 from symgraph.diagnosis.symptoms.foreign_plugin import ForeignPlugin
 from symgraph.diagnosis.symptoms.host_too_old import NewerHostNeeded
-from symgraph.diagnosis.symptoms.missing_file import ImportFails, LibrariesDeleted
+from symgraph.diagnosis.symptoms.missing_file import BuildIncomplete, ImportFails, LibrariesDeleted
 from symgraph.diagnosis.symptoms.missing_library import LibrariesMissing
 from symgraph.diagnosis.symptoms.missing_version import VersionsMissing
 from symgraph.diagnosis.symptoms.named_library import NamedLibrariesMissing
@@ -34,7 +35,7 @@ from symgraph.model.errors import SymgraphError
 
 RULES: dict[str, tuple[type[Symptom], ...]] = {
     "platform-tag": (FalseTag,),
-    "unloadable-file": (FilesRefused, ExtensionsIgnored, LoadInterrupted),
+    "unloadable-file": (FilesRefused, ExtensionsIgnored, LoadInterrupted, CommandCannotStart),
     "host-too-old": (NewerHostNeeded,),
     "shadowed-library": (LibraryShadowed, CopyInDoubt, LibrarySplit, ForeignPlugin, VersionChecked),
     "undefined-symbol": (SymbolsUndefined,),
@@ -46,6 +47,7 @@ RULES: dict[str, tuple[type[Symptom], ...]] = {
         LookupFails,
         LibrariesDeleted,
         ImportFails,
+        BuildIncomplete,
     ),
     "executable-stack": (StackRefused,),
     "static-tls": (StaticTlsFull,),

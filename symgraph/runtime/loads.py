@@ -41,6 +41,8 @@ class Load:
     """The path or name that the loader was given."""
     mode: Mode
     outcome: Outcome
+    is_import: bool = False
+    """Python opens it as an extension module."""
     source: Source | None = None
     """The import or call that asked for it, in a package's own code and not in a helper of the
     standard library."""

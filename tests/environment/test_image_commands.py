@@ -21,6 +21,9 @@ SCRIPTS = {
     "passes": 'set -e\nmain() {\n  exec "$@"\n}\nmain "$@"',
     "sets": 'KIT=/opt/kit\nexport A=1 LD_LIBRARY_PATH="$KIT:${LD_LIBRARY_PATH}"\nexec "$@"',
     "guesses": 'export LD_LIBRARY_PATH=$(cat /etc/kit)\nexec "$@"',
+    "exports": 'set -ea\nLD_LIBRARY_PATH=/opt/kit\nexec "$@"',
+    "declares": 'declare -x LD_LIBRARY_PATH=/opt/kit\neval "command $1"',
+    "moves": 'cd "$(dirname "$1")"\nexec ./server',
     "loops": 'loops; loops; exec "$@"',
 }
 needs_mksquashfs = pytest.mark.skipif(not shutil.which("mksquashfs"), reason="needs mksquashfs")
@@ -44,6 +47,9 @@ def root(tmp_path_factory):
         (root / "bin" / name).chmod(0o755)
     Prefix(root / "opt/env")
     (root / "etc").mkdir()
+    (root / "etc/profile").write_text("export LD_LIBRARY_PATH=/opt/kit\n")
+    (root / "bin/windows").write_text("#!/bin/sh\r\ntee\r\n")
+    (root / "bin/windows").chmod(0o755)
     (root / "etc/os-release").write_text("ID=debian\n")
     return root
 
@@ -69,8 +75,14 @@ def inside(tmp_path, monkeypatch):
         (["tini", "--", "env", "A=1", SERVER], False),
         (["passes", SERVER], False),
         (["loops", SERVER], False),
-        (["/bin/bash", "-lc", SERVER], False),
+        (["/bin/bash", "-c", SERVER], False),
         (["sh", "-c", f"sets tee; {SERVER}"], False),
+        (["moves", SERVER], False),
+        (["sh"], False),
+        (["sets", "moves", SERVER], True),
+        (["exports", SERVER], True),
+        (["declares", SERVER], True),
+        (["sh", "-lc", SERVER], True),
         (["sets", "passes", SERVER], True),
         (["env", "LD_LIBRARY_PATH=/opt/kit", SERVER], True),
         (["sh", "-c", f"cd /opt/kit; LD_LIBRARY_PATH=. {SERVER} | tee log"], True),
@@ -84,16 +96,28 @@ def test_the_command_is_followed_to_its_program(layer, command, starts):
     ("command", "path"),
     [
         (["guesses", SERVER], SERVER),
-        (["sh", "-c", "exec $(which server)"], "/"),
-        (["/srv/gone"], "/srv/gone"),
-        (["sh", "-c", "tee;" * 2001], "/"),
-        (["sh"], "/srv/deep/down"),
+        (["sets", "sh", "-c", "exec $(which server)"], "/bin/sets"),
+        (["sh", "-c", f"sets {SERVER};" + "tee;" * 2001], "/"),
     ],
 )
 def test_what_cannot_be_followed_is_unchecked(layer, command, path):
     found = report("scan", write(saved(layer, Cmd=command)))
     assert found["findings"] == []
     assert path in [each["path"] for each in found["unchecked"]]
+
+
+@pytest.mark.parametrize(
+    ("command", "severity", "words"),
+    [
+        (["/srv/gone --pw hunter"], "warning", "/srv/gone ... is not there"),
+        (["sh", "-c", "/srv/gone"], "warning", "/srv/gone is not there"),
+        (["windows"], "error", "has Windows line ends"),
+        (["/etc/profile"], "error", "is not executable"),
+    ],
+)
+def test_a_command_that_the_kernel_refuses(layer, command, severity, words):
+    (found,) = report("scan", write(saved(layer, Cmd=command)))["findings"]
+    assert (found["severity"], words in found["message"]) == (severity, True)
 
 
 def test_with_no_command_any_program_may_be_meant(root, layer):
@@ -156,14 +180,16 @@ def test_a_sif_file_that_cannot_be_read_is_refused(root, options, system, cause)
 def test_a_fix_is_a_line_of_the_images_own_recipe(root, is_sif):
     shutil.copytree(root, "root", symlinks=True)
     program(Path("root/srv/zip"), "int main() {}", needs=[library(Path("libz.so.1").absolute())])
+    own = library(Path("root/opt/env/lib/own/libown.so").absolute())
+    program(Path("root/opt/env/bin/tool"), "int main() {}", needs=[own])
     image = sif("root") if is_sif else "root.tar"
     subprocess.run(["tar", "-C", "root", "-cf", "root.tar", "."], check=True)
     fixes = " ".join(each["fix"] for each in report("scan", image)["findings"])
     if is_sif:
         assert "`apt-get update && apt-get install -y zlib1g`" in fixes
-        assert "`export LD_LIBRARY_PATH=/opt/kit`" in fixes
+        assert "`export LD_LIBRARY_PATH=/opt/env/lib/own`" in fixes
     else:
-        assert "`ENV LD_LIBRARY_PATH=/opt/kit`" in fixes
+        assert "`ENV LD_LIBRARY_PATH=/opt/env/lib/own`" in fixes
     assert ("Dockerfile" in fixes, "%environment" in fixes) == (not is_sif, is_sif)
 
 

@@ -10,6 +10,7 @@ from symgraph.analysis.audit.dependencies import Usage
 from symgraph.analysis.audit.facts import Audit
 from symgraph.analysis.audit.guesses import guessed_symbols
 from symgraph.analysis.audit.leaks import leaks
+from symgraph.analysis.audit.own_imports import failed_imports
 from symgraph.analysis.audit.stage import Stage
 from symgraph.analysis.evidence import Evidence, FailedLoad, Reach
 from symgraph.analysis.survey import Progress, survey
@@ -17,6 +18,7 @@ from symgraph.analysis.world import Run, World
 from symgraph.binary.record import Unreadable
 from symgraph.environment.archives.platforms import Platform, System
 from symgraph.environment.files import NativeFile
+from symgraph.environment.names import is_library_name
 from symgraph.loader.failures import (
     ExecutableStackRefused,
     FileRefused,
@@ -123,8 +125,11 @@ class _Auditor:
         meant = {file for name in self._needs() for file in stage.suppliers.other_versions(name)}
         doubts = [*filter(None, excuses.values()), *self._stopped_by_others()]
         doubts += guessed_symbols(stage, evidence, self._awaited(outside))
+        imports = list(failed_imports(stage, evidence.runs))
+        doubts += (each for each in imports if isinstance(each, Unchecked))
         audit = Audit(
             package=package,
+            failed_imports=tuple(each for each in imports if not isinstance(each, Unchecked)),
             fit=floors.fit(stage.archive, stage.platform, self._fitting, outside, strays),
             undeclared=tuple(usage.undeclared()),
             unused=tuple(usage.unused(meant | _used_unseen(evidence.runs, failures))),
@@ -302,6 +307,9 @@ class _Auditor:
             what = listed(names, len(names))
             reason = f"needs {what}, which a declared dependency may supply: {whom}"
             yield Unchecked(file.path, reason)
+        for name in sorted(stage.replaced.difference(self._needs())):
+            if is_library_name(name) and stage.may_be_supplied(name):
+                yield Unchecked(name, "is no longer in it, and may come from a dependency")
         is_on_paper = stage.environment.filesystem.sysroot == stage.empty_host
         if self._fitting and stage.platform.is_linux and is_on_paper:
             reason = "holds the system's own libraries, which are checked by symbol version only"

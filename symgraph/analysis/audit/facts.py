@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from symgraph.analysis.world import Run
 from symgraph.environment.archives.platforms import Platform, Version
 from symgraph.environment.files import NativeFile
 from symgraph.model.finding import Unchecked
@@ -112,6 +114,12 @@ class LooseRange:
     """What to declare. None if no release was seen to load."""
 
 
+class FailedImport(NamedTuple):
+    run: Run
+    path: str
+    error: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Audit:
     package: Package
@@ -119,6 +127,7 @@ class Audit:
     """None for a package that is installed already."""
     undeclared: tuple[Undeclared, ...]
     unused: tuple[Unused, ...]
+    failed_imports: tuple[FailedImport, ...] = ()
     leaks: tuple[Leak, ...]
     vital: frozenset[str] = frozenset()
     """Of the outside libraries, those without which an entry point fails."""

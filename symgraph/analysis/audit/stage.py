@@ -78,7 +78,8 @@ class Stage:
         self.members = self.layout.members(archive)
         self.assumed: set[str] = set()
         """The libraries that a search did not find, and that may be supplied."""
-        self._replaces = False
+        self.replaced: set[str] = set()
+        """The names of the files that the installed release has."""
         self._files = FilesWithStandIns(self._filesystem(), setting.store)
         self.environment = self._environment()
         installed = {path for each in self.archives for path in self.layout.members(each)}
@@ -122,7 +123,7 @@ class Stage:
         if base is None:
             return False
         has_binaries = any(file.path in self.members for file in self._staged)
-        return self._replaces or has_binaries or any(map(base.is_there, self.members))
+        return bool(self.replaced) or has_binaries or any(map(base.is_there, self.members))
 
     def is_stand_in(self, file: NativeFile) -> bool:
         return file in self._files.standing_in
@@ -147,7 +148,8 @@ class Stage:
             return False
         is_others = library not in self._needed_by_archive and library in self._needed_by_others
         is_builders = self.promises_nothing and not self.suppliers.other_versions(library)
-        return is_others or is_builders or bool(self.suppliers.of(library))
+        is_likely = (is_others or is_builders) and library not in self.replaced
+        return is_likely or bool(self.suppliers.of(library))
 
     @property
     def promises_nothing(self) -> bool:
@@ -233,7 +235,7 @@ class Stage:
         declarations = Declarations(base)
         replaced = filter(None, (declarations.package(each.package.name) for each in self.archives))
         removed = {path for old in replaced for path in base.ownership.paths_to_remove(old)}
-        self._replaces = bool(removed)
+        self.replaced = set(map(os.path.basename, removed))
         return Overlay(base.filesystem, Changes(files_to_add(self.root, base.prefix), removed))
 
     def _environment(self) -> Environment:

@@ -28,9 +28,21 @@ class ImportFails(Symptom, frozen=True):
     """A step that the user named raises an exception, and no failed load accounts for it."""
 
 
+class BuildIncomplete(Symptom, frozen=True):
+    """An archive lacks one of its own modules, or the function that starts it."""
+
+    error: str
+
+
 def find(context: Context) -> Iterator[Symptom]:
     evidence, environment = context.evidence, context.environment
     yield from _deleted(context) if evidence.lost else ()
+    for run, path, error in evidence.audit.failed_imports if evidence.audit else ():
+        package = context.ownership.owner(path)
+        cause = Cause(kind="packaging", package=package, actions=(manual("rebuild", path),))
+        yield BuildIncomplete(
+            error, subject=path, reach=Reach.ENTRY, cause=cause, identity=(run.name,), run=run
+        )
     explained = {each.run for each in evidence.wrong_abi if each.reach <= Reach.ENTRY}
     explained |= {f.run for f in evidence.failed_loads if f.effective_reach <= Reach.ENTRY}
     explained |= {r for r in evidence.runs for m in r.result.missed_libraries if not m.swallowed}

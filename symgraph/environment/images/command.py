@@ -9,14 +9,15 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from symgraph.environment.activation import AFFECTS_LOADING, statements
 from symgraph.environment.expansion import expand
-from symgraph.environment.images.image import SYSTEM_COMMANDS, Image
+from symgraph.environment.images.image import SYSTEM_COMMANDS, FailedStart, Image
 from symgraph.environment.names import is_library_name
 from symgraph.model.finding import Unchecked
 
-SHELLS = ("sh", "bash", "dash", "ash", "ksh", "zsh")
+_SHELLS = ("sh", "bash", "dash", "ash", "ksh", "zsh")
 _MAX_COMMANDS, _MAX_DEPTH, _MAX_SCRIPT_BYTES = 2000, 16, 1 << 18
 _TOKEN = re.compile(
     r"""\d*[<>][<>&|]*+\s*+\S*|[|&]+|[()]"""
@@ -28,7 +29,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
 _ALL_ARGUMENTS = re.compile(r'"?\$(?:[@*]|\{[@*]\})"?')
 _BEFORE_A_COMMAND = {"if", "then", "elif", "else", "while", "until", "do", "!", "{", "exec", "time"}
 _START_NOTHING = {
-    *("[", "[[", "]]", ":", "}", "alias", "case", "command", "declare", "done", "echo", "esac"),
+    *("[", "[[", "]]", ":", "}", "alias", "case", "command", "done", "echo", "esac"),
     *("exit", "false", "fi", "for", "hash", "kill", "local", "printf", "read", "readonly"),
     *("return", "set", "shift", "shopt", "test", "trap", "true", "type", "ulimit", "umask", "wait"),
 }
@@ -51,6 +52,8 @@ class Shell:
     given: str | None = None
     """The script that its program was started to interpret."""
     depth: int = 0
+    is_folder_known: bool = True
+    exports_all: bool = False
 
     def child(self) -> "Shell":
         return replace(self, exported=dict(self.exported), values=dict(self.values))
@@ -61,6 +64,9 @@ class CommandReader:
         self._image, self._disk = image, image.filesystem
         self._commands_left = _MAX_COMMANDS
         self._started: dict[str, Shell] = {}
+        self._failed: dict[str, FailedStart] = {}
+        self._last: Shell | None = None
+        """Of the last program that was to be started, even if it is not known which."""
         self._unchecked: dict[Unchecked, None] = {}
         self.shell = Shell(dict(image.variables), dict(image.variables), image.working_folder)
 
@@ -68,13 +74,16 @@ class CommandReader:
         """The image with its programs, and with the variables that the main one gets."""
         self._run(command, self.shell, is_certain=True)
         own = [path for path in self._started if not _is_system_tool(path)]
-        main = self._started[own[-1]] if own else self.shell
+        main = self._started[own[-1]] if own else self._last or self.shell
         image = self._image
         is_same = (main.exported, main.folder) == (image.variables, image.working_folder)
         return replace(
             image if is_same else self._as_seen_by(main),
             command=tuple(command),
             programs={path: self._as_seen_by(s).variables for path, s in self._started.items()},
+            failed_starts=tuple(self._failed.values()),
+            # With an unknown library path, any other program could only get a false error.
+            has_known_program=bool(own) or main.values.get("LD_LIBRARY_PATH", "") is None,
             unchecked=(*image.unchecked, *self._unchecked),
         )
 
@@ -90,7 +99,7 @@ class CommandReader:
             return
         self._note(path, "is too long to follow to its end", len(text) > _MAX_SCRIPT_BYTES)
         self._read(os.fsdecode(text), inner, is_certain)
-        shell.folder = inner.folder
+        shell.folder, shell.is_folder_known = inner.folder, inner.is_folder_known
 
     def _read(self, text: str, shell: Shell, is_certain: bool) -> None:
         for statement, always_runs in statements(text):
@@ -100,29 +109,40 @@ class CommandReader:
                 self._step(words, shell, is_certain and always_runs and is_reached)
 
     def _step(self, words: list[str], shell: Shell, is_certain: bool) -> None:
-        while words and words[0] in _BEFORE_A_COMMAND:
+        while words and (words[0] in _BEFORE_A_COMMAND or _runs_the_rest(words)):
             words = words[1:]
         count = next((n for n, w in enumerate(words) if not _ASSIGNMENT.match(w)), len(words))
         settings, words = words[:count], words[count:]
         if not words:
-            self._assign(settings, shell, is_certain, exports=False)
-        elif words[0] == "export":
-            self._assign(words[1:], shell, is_certain, exports=True)
-        elif words[0] == "unset" and is_certain:
-            for name in words[1:]:
-                shell.values.pop(name, None)
-                shell.exported.pop(name, None)
-        elif words[0] == "cd" and is_certain:
-            folder = expand(words[-1], shell.values) if words[1:] else None
-            shell.folder = self._as_seen_by(shell).absolute(folder or ".")
+            self._assign(settings, shell, is_certain, shell.exports_all)
+        elif words[0] in ("export", "declare", "typeset"):
+            exports = words[0] == "export" or _has_option(words, "-x") or shell.exports_all
+            self._assign(words[1:], shell, is_certain, exports)
+        elif words[0] in ("set", "unset", "cd"):
+            self._change(words, shell, is_certain)
         elif words[0] in (".", "source"):
             if script := expand(words[1], shell.values) if words[1:] else None:
                 self.source(self._as_seen_by(shell).absolute(script), shell, is_certain)
             self._note(shell.script, "reads a script that only a shell can name", not script)
-        elif words[0] not in _START_NOTHING and words[0] not in ("unset", "cd"):
+        elif words[0] == "eval" and None not in (text := [*_expanded(words[1:], shell)]):
+            inner = replace(shell, depth=shell.depth + 1)
+            self._read(" ".join(filter(None, text)), inner, is_certain)
+        elif words[0] not in _START_NOTHING:
             child = shell.child()
             self._assign(settings, child, is_certain=True, exports=True)
             self._run([*_expanded(words, shell)], child, is_certain)
+
+    def _change(self, words: list[str], shell: Shell, is_certain: bool) -> None:
+        if words[0] == "set":
+            is_on = shell.exports_all or _has_option(words, "-a") or "allexport" in words
+            shell.exports_all = is_on and not _has_option(words, "+a")
+        elif words[0] == "cd":
+            folder = expand(words[-1], shell.values) if words[1:] and is_certain else None
+            shell.is_folder_known = bool(folder and (folder[0] == "/" or shell.is_folder_known))
+            shell.folder = self._as_seen_by(shell).absolute(folder or ".")
+        for name in words[1:] if words[0] == "unset" and is_certain else ():
+            shell.values.pop(name, None)
+            shell.exported.pop(name, None)
 
     def _assign(self, words: list[str], shell: Shell, is_certain: bool, exports: bool) -> None:
         for word in words:
@@ -138,26 +158,54 @@ class CommandReader:
     def _run(self, words: Words, shell: Shell, is_certain: bool) -> None:
         if not words or not self._may_go_on(shell):
             return
+        self._last = shell
         if words[0] is None:
             self._note(shell.script, "starts a program that only a shell can name", is_certain)
             return
         shell = replace(shell, depth=shell.depth + 1)
         path = self._as_seen_by(shell).which(words[0])
+        if is_certain and (failed := self._failed_start(words[0], path, shell)):
+            self._failed[failed.path] = failed
         if path and (interpreter := self._interpreter_of(path)):
             self._run([*interpreter, path, *words[1:]], replace(shell, given=path), is_certain)
             return
         if path is None:
             # In a script, a bare name may be one of its functions.
             is_file = is_certain and ("/" in words[0] or shell.script == "/")
-            self._note(words[0], "is to be started, and is not in the image", is_file)
+            self._note(_without_arguments(words[0]), "is to be started, and was not found", is_file)
         elif shell.values.get("LD_LIBRARY_PATH", "") is None:
             reason = "is started with an LD_LIBRARY_PATH that only a shell can work out"
             self._note(path, reason, not _is_system_tool(path))
         else:
             self._started.pop(path, None)  # the last start counts
             self._started[path] = shell.child()
-        follow = self._run_shell if os.path.basename(words[0]) in SHELLS else self._run_launched
+        if os.path.basename(words[0]) in _SHELLS:
+            self._read_start_up_files(words, shell)
+        follow = self._run_shell if os.path.basename(words[0]) in _SHELLS else self._run_launched
         follow(words[1:], shell, is_certain)
+
+    def _failed_start(self, name: str, path: str | None, shell: Shell) -> FailedStart | None:
+        # Another program's arguments may name a file that it makes, and a script's one that it has.
+        if path is None and shell.script == "/" and shell.is_folder_known and "/" in name:
+            is_read_anyway = os.path.basename(name) in ("sh", "bash", "env")
+            missing = self._as_seen_by(shell).absolute(_without_arguments(name))
+            return None if is_read_anyway else FailedStart(missing, "is not there", True)
+        if path and shell.script == "/" and not self._disk.can_access(path, os.X_OK):
+            return FailedStart(path, "is not executable")
+        if path and re.match(rb"#! *\S+\r\n", self._start_of(path)):
+            return FailedStart(path, "has Windows line ends, so its interpreter is not found")
+        return None
+
+    def _read_start_up_files(self, words: Words, shell: Shell) -> None:
+        options = [*takewhile(lambda word: word[:1] == "-", filter(None, words[1:]))]
+        paths = [shell.exported.get("BASH_ENV", "")] if (words[0] or "").endswith("bash") else []
+        if _has_option(options, "-l") or "--login" in options:
+            parts = sorted(name for name in self._disk.entries("/etc/profile.d") if ".sh" in name)
+            own = (f"{shell.values.get('HOME')}/{name}" for name in (".bash_profile", ".profile"))
+            first = next(filter(self._disk.is_file, own), "")
+            paths[:0] = ["/etc/profile", *(f"/etc/profile.d/{name}" for name in parts), first]
+        for path in filter(self._disk.is_file, filter(None, paths)):
+            self.source(path, shell)
 
     def _run_shell(self, arguments: Words, shell: Shell, is_certain: bool) -> None:
         has_text = False
@@ -215,6 +263,20 @@ class CommandReader:
         if applies:
             subject = "its command " if path == "/" else ""
             self._unchecked[Unchecked(path, subject + reason)] = None
+
+
+def _has_option(words: Sequence[str], option: str) -> bool:
+    """Alone or among others, as `-a` is in `-ea`."""
+    return any(re.fullmatch(rf"[{option[0]}]\w*{option[1]}\w*", word) for word in words)
+
+
+def _runs_the_rest(words: list[str]) -> bool:
+    return words[0] == "command" and len(words) > 1 and not words[1].startswith("-")
+
+
+def _without_arguments(word: str) -> str:
+    """A whole command line may have been given as one word, with a password in it."""
+    return re.sub(r"(?s)\s.+", " ...", word)
 
 
 def _simple_commands(statement: str) -> Iterator[tuple[list[str], bool]]:

@@ -54,6 +54,15 @@ def _kind(entry: DirEntry) -> str:
     return "folder" if entry.is_dir() else "file" if entry.is_file() else "other"
 
 
+class FailedStart(NamedTuple):
+    """A program of the image's command that the kernel will not start."""
+
+    path: str
+    reason: str
+    """Completes "The file ..."."""
+    may_be_mounted: bool = False
+
+
 @dataclass(frozen=True)
 class Image:
     """A disk, and how its container starts. A root folder does not tell that."""
@@ -65,6 +74,9 @@ class Image:
     working_folder: str = "/"
     programs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Those that the command starts, each with the variables that it gets."""
+    failed_starts: tuple[FailedStart, ...] = ()
+    has_known_program: bool = False
+    """The command leads to a program of the image's own. If not, any of them may be meant."""
     unchecked: tuple[Unchecked, ...] = ()
 
     @cached_property

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from symgraph.environment.expansion import expand
-from symgraph.environment.images.command import SHELLS, CommandReader
+from symgraph.environment.images.command import CommandReader
 from symgraph.environment.images.image import Image
 
 _APPTAINER = "/.singularity.d"
@@ -23,9 +23,10 @@ def started(image: Image) -> Image:
         if name.endswith(".sh") and name not in _OWN_SCRIPTS:
             reader.source(entry.path, reader.shell)
     image = reader.follow(_apptainer_command(image))
-    # Its default is a shell, and then any of its programs may be meant.
-    is_shell = all(os.path.basename(path) in SHELLS for path in image.programs)
-    return replace(image, command=()) if is_shell else image
+    # Its default is a shell, and `apptainer exec` can start any program without the runscript.
+    return replace(
+        image, command=image.command if image.has_known_program else (), failed_starts=()
+    )
 
 
 def _apptainer_command(image: Image) -> list[str]:

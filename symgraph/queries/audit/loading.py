@@ -8,7 +8,7 @@ from symgraph.analysis.evidence import Evidence, FailedLoad, Reach
 from symgraph.diagnosis.causes.host_library import comes_with
 from symgraph.diagnosis.symptom import Symptom
 from symgraph.diagnosis.symptoms.failed_lookup import LookupFails
-from symgraph.diagnosis.symptoms.missing_file import LibrariesDeleted
+from symgraph.diagnosis.symptoms.missing_file import BuildIncomplete, LibrariesDeleted
 from symgraph.diagnosis.symptoms.platform_tag import NeedsOutsideLibraries, WrongMachine
 from symgraph.diagnosis.symptoms.unloadable_file import ExtensionsIgnored
 from symgraph.environment.files import NativeFile
@@ -18,7 +18,7 @@ from symgraph.model.text import listed
 from symgraph.queries.audit.paths import ArchivePaths
 from symgraph.queries.reports import Verdict
 
-_NEVER_TRIED = (ExtensionsIgnored, LibrariesDeleted, LookupFails, WrongMachine)
+_NEVER_TRIED = (BuildIncomplete, ExtensionsIgnored, LibrariesDeleted, LookupFails, WrongMachine)
 """Failures that come before the loader is asked."""
 
 

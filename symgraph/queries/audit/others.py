@@ -25,7 +25,7 @@ def newly_broken(stage: Stage, setting: Setting, paths: ArchivePaths) -> list[Ar
     if not stage.may_affect_others:
         return []
     after = Verdict(survey(stage.world, [stage.prefix], setting.options.progress))
-    staged = {path for archive in stage.archives for path in stage.layout.members(archive)}
+    staged = set(stage.members)
     found = [
         single
         for single in _singles(after)

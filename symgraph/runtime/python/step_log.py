@@ -66,6 +66,7 @@ class StepLog:
             name=name,
             mode=mode,
             outcome=outcome,
+            is_import=not is_by_hand,
             source=as_source(place),
             script_source=place.script_source,
             mode_source=mode_source if Mode.GLOBAL in mode else None,

@@ -14,7 +14,10 @@ _CHUNK_BYTES = 1 << 16
 
 
 class ErrorRelay:
-    """The command gets a terminal of its own if standard error is one, and else a pipe."""
+    """The command gets a terminal of its own if standard error is one, and else a pipe.
+
+    A file stays the command's own, since it may sync it or seek in it. It is read afterwards.
+    """
 
     def __init__(self) -> None:
         self.tail = bytearray()
@@ -29,7 +32,11 @@ class ErrorRelay:
         # After `2>&1`, only one pipe for both keeps their order.
         is_shared = os.path.sameopenfile(_STDOUT, _STDERR)
         is_device = stat.S_ISCHR(os.fstat(_STDERR).st_mode)
-        self.streams = (_STDOUT, _STDERR) if is_shared and not is_device else (_STDERR,)
+        self.streams = [_STDOUT, _STDERR] if is_shared and not is_device else [_STDERR]
+        self._file, self._start = None, os.fstat(_STDERR).st_size
+        if stat.S_ISREG(os.fstat(_STDERR).st_mode):
+            with suppress(OSError):
+                self._file, self.streams = os.open(f"/proc/self/fd/{_STDERR}", os.O_RDONLY), []
 
     def resize(self) -> None:
         with suppress(OSError):
@@ -62,6 +69,9 @@ class ErrorRelay:
 
     def drain(self) -> None:
         """What the command left in the pipe. A process that outlives it may write without end."""
+        if self._file is not None:
+            start = max(self._start, os.fstat(self._file).st_size - MOST_BYTES)
+            self.tail[:] = os.pread(self._file, MOST_BYTES, start)
         for _ in range(64):
             if not (self.is_open and self.pass_on()):
                 break

@@ -248,6 +248,23 @@ def test_an_upgrade_is_blamed_for_what_it_breaks_in_a_prefix(tmp_path, source, m
     assert problems("audit", new.wheel(), "-p", env.root) == expected
 
 
+@pytest.mark.parametrize("with_app", [False, True])
+def test_an_upgrade_with_no_binaries_is_blamed_too(tmp_path, with_app):
+    env, new, app = (
+        Prefix(tmp_path / "env"),
+        Project(tmp_path, "core", "2"),
+        Project(tmp_path, "app"),
+    )
+    old = new.library(env.site / "core/libcore.so", FRESH)
+    env.pip("core", "1.0", old, env.module("core/__init__.py"))
+    env.pip("app", "1.0", env.extension("app", USES_CORE, needs=[old], rpath="$ORIGIN/core"))
+    app.extension("app", USES_CORE, needs=[old], rpath="$ORIGIN/core")
+    new.file("core/__init__.py")
+    others = ["--with", app.wheel()] * with_app
+    found = problems("audit", new.wheel("py3-none-any"), "-p", env.root, *others)
+    assert [each[:2] for each in found] == [("error", "missing-library")]
+
+
 def test_a_release_that_lacks_a_module_of_the_import_does_not_load(tmp_path):
     kit, releases = Project(tmp_path, "kit"), []
     kit.file("kit/__init__.py", "import core.util\nfrom . import _k")
@@ -259,3 +276,23 @@ def test_a_release_that_lacks_a_module_of_the_import_does_not_load(tmp_path):
         releases.append(f"--with={core.wheel()}")
     rows = report("audit", kit.wheel(requires=["core"]), *releases)["compatibility"]
     assert [row["reason"] for row in rows] == [None, "it does not have core.util"]
+
+
+@pytest.mark.parametrize(
+    ("other", "requires", "error"),
+    [
+        (None, [], "No module named 'kit._m'"),
+        ("kit._m", [], "does not define module export function (PyInit__m)"),
+        (None, ["kit-core"], None),
+    ],
+)
+def test_an_import_that_fails_though_no_load_does(tmp_path, other, requires, error):
+    kit = Project(tmp_path, "kit")
+    kit.file("kit/__init__.py", "from ._m import f")
+    if other:
+        kit.extension(other, "", "-fvisibility=hidden")
+    found = report("audit", kit.wheel(requires=requires))
+    assert [(f["severity"], error in f["message"]) for f in found["findings"]] == (
+        [("error", True)] if error else []
+    )
+    assert error or not found["archives"][0]["fully_checked"]

@@ -247,6 +247,18 @@ def test_code_that_starts_a_program_with_a_setuid_helper(tmp_path, monkeypatch, 
     assert (reason is None) == is_traced
 
 
+def test_a_log_file_stays_a_file_and_is_read(tools, tmp_path):
+    command = f"{sys.executable} -c 'import os; os.fsync(1); os.fsync(2)' && {tools}/needy"
+    with (tmp_path / "log").open("w") as log:
+        wrapper = [*RUN, "-o", tmp_path / "report.json", "--"]
+        variables = {"PATH": f"{tools}:{os.defpath}"}
+        subprocess.run(
+            [*wrapper, "srun", "sh", "-c", command], stdout=log, stderr=log, env=variables
+        )
+    (found,) = json.loads((tmp_path / "report.json").read_text())["findings"]
+    assert "libhelper.so" in found["message"]
+
+
 def test_a_static_program_is_not_cleared(tools):
     static = program(tools / "static", 'int main() { write(2, "ran\\n", 4); }', "-static")
     status, _, errors, _ = outcome(tools, [static], [*RUN, "--"])

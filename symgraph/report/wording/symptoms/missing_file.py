@@ -1,4 +1,4 @@
-from symgraph.diagnosis.symptoms.missing_file import ImportFails, LibrariesDeleted
+from symgraph.diagnosis.symptoms.missing_file import BuildIncomplete, ImportFails, LibrariesDeleted
 from symgraph.model.text import count, listed
 from symgraph.report.wording.words import Wording, Words, describe, roles
 
@@ -31,4 +31,13 @@ def _import_fails(symptom: ImportFails, words: Words) -> Wording:
             *([f"There is no file {run.name} in this folder either."] if may_mean_script else []),
         ],
         "check the name and the environment, or install the package that is missing",
+    )
+
+
+@describe.register
+def _incomplete(symptom: BuildIncomplete, words: Words) -> Wording:
+    assert symptom.run
+    return Wording(
+        [f"{symptom.run.action} fails", f"{words.path(symptom.subject)}: {symptom.error}."],
+        "check that the build makes that module, exports its PyInit_ function, and packs it",
     )
