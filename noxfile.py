@@ -42,7 +42,7 @@ def browser(session):
 def system_python(session):
     """Test the Python model on the system's own Python, whose answers must be the same."""
     session.install("-e", ".", "pytest", "hypothesis")
-    session.run("pytest", "-q", "tests/runtime/python")
+    session.run("pytest", "-q", "tests/python")
 
 
 @nox.session(venv_backend="none")
@@ -132,7 +132,7 @@ def fix(session):
     run_check(session, "fix_cases", MATERIAL / "fix")
     run_check(session, "fix", MATERIAL / "field")
     run_check(session, "managers", MATERIAL / "managers")
-    session.run("pytest", "-sq", "tests/repair/test_kills.py", env={"SYMGRAPH_KILLS": "100"})
+    session.run("pytest", "-sq", "tests/commands/fix/test_kills.py", env={"SYMGRAPH_KILLS": "100"})
 
 
 @nox.session

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from symgraph.analysis.audit import policy
+from symgraph.commands.audit.platform import policy
 from symgraph.environment.archives.platforms import Platform, System
 from symgraph.model.text import version_key
 

@@ -1,4 +1,4 @@
-"""Write symgraph/repair/debian.txt from Debian's file index. Run it on x86-64 Debian.
+"""Write symgraph/installers/debian.txt from Debian's file index. Run it on x86-64 Debian.
 
     python -m checks.debian_table [LISTS]
 
@@ -18,7 +18,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-FOLDER = Path(__file__).parents[1] / "symgraph/repair"
+FOLDER = Path(__file__).parents[1] / "symgraph/installers"
 FEWEST_USERS = 3
 _LIBRARY = re.compile(
     r"(?:usr/)?lib/(?:x86_64-linux-gnu/(?:blas/|lapack/)?)?(lib[\w.+-]+\.so(?:\.\d+)*) +(\S+)$"

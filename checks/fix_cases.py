@@ -16,7 +16,7 @@ from pathlib import Path
 from checks import case_recipes
 from checks.case_recipes import Case
 from checks.fix import run_fix, undo
-from tests.repair.scene import contents
+from tests.commands.fix.scene import contents
 
 MOST_SECONDS, MOST_BYTES = 30, 100e6
 """For the plan of pyqt6_qt_skew."""

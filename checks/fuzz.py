@@ -17,7 +17,7 @@ from symgraph.binary import codec
 from symgraph.binary.reader import read
 from symgraph.binary.record import Binary
 from symgraph.loader.glibc.cache import LibraryCache
-from symgraph.runtime.python.syntax.statements import parse, parse_module
+from symgraph.python.syntax.statements import parse, parse_module
 from tests.toolchain import library, program
 
 SOURCE = "int puts(char *); __thread int n; int table[4]; int f(void) { return puts(0) + n; }"

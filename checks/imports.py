@@ -20,11 +20,11 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from symgraph.analysis.opening import open_world
-from symgraph.analysis.steps import Step
 from symgraph.environment.filesystem import is_under
 from symgraph.loader.process import Mode
 from symgraph.model.options import Options
+from symgraph.simulate.opening import open_world
+from symgraph.simulate.steps import Step
 
 MAX_UNCHECKED = 15
 START_UP = ""

@@ -12,10 +12,10 @@ import sys
 
 from checks.foreign import errors
 from checks.parts import run_parts
-from symgraph.analysis.opening import open_world
-from symgraph.analysis.steps import Step
 from symgraph.model.options import Options
-from tests.runtime.python.test_lazy_imports import CASES, OTHERS
+from symgraph.simulate.opening import open_world
+from symgraph.simulate.steps import Step
+from tests.python.test_lazy_imports import CASES, OTHERS
 
 _MODULE = """#include <Python.h>
 PyABIInfo_VAR(abi);

@@ -14,9 +14,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.runtime.python.differential import binaries
-from tests.runtime.python.differential.compare import check
-from tests.runtime.python.differential.generator import PACKAGES, generate
+from tests.python.differential import binaries
+from tests.python.differential.compare import check
+from tests.python.differential.generator import PACKAGES, generate
 
 MAX_UNCHECKED = 0.10
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tests.runtime.python.cutting import differences
+from tests.python.cutting import differences
 
 
 def main(folders):

@@ -43,7 +43,7 @@ def scan(
     `variables` are all those of the simulated process, by default `os.environ`. `glibc` is a
     version such as "2.17". Raises `SymgraphError` if the job cannot be done.
     """
-    from symgraph.queries.scan import scan
+    from symgraph.commands.scan.scan import scan
 
     options = _options(prefix, exe, variables, sysroot, glibc, cache, jobs)
     return scan([os.fspath(path) for path in paths], options)
@@ -65,7 +65,7 @@ def load(
     A string is a step as on the command line, such as "numpy" or "global:./libfirst.so". A path
     object is always a library. The other arguments are those of `scan`.
     """
-    from symgraph.queries.load import load
+    from symgraph.commands.load.load import load
 
     if not steps:
         raise SymgraphError("load needs at least one step: a module or a library")
@@ -90,7 +90,7 @@ def audit(
     the simulated process has no `variables`. An archive that cannot be audited raises nothing: its
     entry in the report's `archives` says why it was `refused`.
     """
-    from symgraph.queries.audit.query import audit
+    from symgraph.commands.audit.audit import audit
 
     if not archives:
         raise SymgraphError("audit needs at least one archive or folder")

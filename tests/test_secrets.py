@@ -17,9 +17,9 @@ import zipfile
 import pytest
 
 from symgraph.cli import main
+from symgraph.commands.run.command_line import without_arguments
 from symgraph.model import secrets
 from symgraph.model.secrets import masked
-from symgraph.queries.command_line import without_arguments
 from tests.environments import Prefix
 from tests.toolchain import library, program
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from checks.wine.sets import RandomSet
 from checks.wine.windows import WindowsPython, off_drive, on_drive
-from symgraph.analysis.opening import open_world
-from symgraph.analysis.steps import Step
 from symgraph.model.options import Options
+from symgraph.simulate.opening import open_world
+from symgraph.simulate.steps import Step
 
 _STUB = re.compile(r"No implementation for .* imported from .*set\d+_", re.IGNORECASE)
 

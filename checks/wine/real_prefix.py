@@ -11,10 +11,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from checks.wine.windows import WindowsPython, off_drive, on_drive
-from symgraph.analysis.opening import open_world
-from symgraph.analysis.steps import Step
 from symgraph.loader.windows.load import AT_FIRST_CALL
 from symgraph.model.options import Options
+from symgraph.simulate.opening import open_world
+from symgraph.simulate.steps import Step
 
 PROJECT = Path(__file__).parents[2]
 _LOADED = re.compile(r'Loaded L"(.*)" at \w+: \w+')

@@ -7,9 +7,9 @@ import shutil
 from contextlib import ExitStack
 
 from checks.wine.windows import WindowsPython, on_drive
-from symgraph.analysis.opening import open_world
-from symgraph.analysis.steps import Step
 from symgraph.model.options import Options
+from symgraph.simulate.opening import open_world
+from symgraph.simulate.steps import Step
 
 # The second has a user's folder of another name, and declares its site folder to conda.
 PYTHONS = {"win-64": ("python=3.11", "numpy"), "win-64-314t": ("python=3.14=*t",)}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from symgraph.binary.c_apis import Level
+from symgraph.binary.c_apis import ApiLevel
 
 # The level is the third argument of the call that makes the message: mov edx, N, or on Windows
 # mov r8d, N. That holds however the code was optimised.
@@ -18,7 +18,7 @@ _CALL = rb"\xff[\x90-\x97]%s"
 _SLOW_CALL = rb"%s(?:\x48\x8b.)?(?:\xb8\0\0\0\0|\xb0\0)?\xff[\xd0-\xd7]"
 
 
-def level_in_code(chunks: Iterable[bytes], level: Level) -> int:
+def level_in_code(chunks: Iterable[bytes], level: ApiLevel) -> int:
     """0 if the code does not show one number."""
     offset = re.escape((level.entry * 8).to_bytes(4, "little"))
     call = b"(?:%s|%s)" % (_CALL % offset, _SLOW_CALL % offset)

@@ -19,7 +19,7 @@ class Limit(msgspec.Struct, frozen=True):
     release: str
 
 
-class Level(msgspec.Struct, frozen=True):
+class ApiLevel(msgspec.Struct, frozen=True):
     has: str
     before_release: str
     entry: int
@@ -36,7 +36,7 @@ class CApi(msgspec.Struct, frozen=True, eq=False):
     old_releases: str
     last_old_release: str
     signs: tuple[Sign, ...]
-    level: Level
+    level: ApiLevel
 
     @property
     def phrases(self) -> set[str]:

@@ -23,7 +23,7 @@ from symgraph.binary.record import (
     Target,
     UnreadableError,
 )
-from symgraph.binary.symbols import Entry, SymbolTable, Trait, decode
+from symgraph.binary.symbols import SymbolRow, SymbolTable, Trait, decode
 
 _THIN_ORDERS = {
     b"\xcf\xfa\xed\xfe": "<",
@@ -168,7 +168,7 @@ def _target(order: str, magic: int, cpu: int, subtype: int) -> Target:
     return Target(Format.MACHO, machine, 64 if magic & 1 else 32, order == "<")
 
 
-def _exports(parsed: MachO.Binary) -> tuple[list[Entry], list[tuple[str, str]]]:
+def _exports(parsed: MachO.Binary) -> tuple[list[SymbolRow], list[tuple[str, str]]]:
     trie = parsed.dyld_exports_trie or parsed.dyld_info
     if trie is None:
         return [], []
@@ -187,14 +187,14 @@ def _exports(parsed: MachO.Binary) -> tuple[list[Entry], list[tuple[str, str]]]:
             if original and decode(original[1]) not in ("", name):
                 renamed.append((name, decode(original[1])))
         entries.append(
-            Entry(name, Trait.WEAK if flags & _EXPORT_WEAK else Trait(0), 0, "", library)
+            SymbolRow(name, Trait.WEAK if flags & _EXPORT_WEAK else Trait(0), 0, "", library)
         )
     return entries, renamed
 
 
 def _imports(
     parsed: MachO.Binary, dependencies: tuple[Dependency, ...], defined: set[str]
-) -> Iterator[Entry]:
+) -> Iterator[SymbolRow]:
     """One entry for each symbol and library: weak or lazy only if every use is."""
     libraries = {number: dependency.name for number, dependency in enumerate(dependencies, 1)}
     libraries |= {number: lookup.value for number, lookup in _SPECIAL_ORDINALS.items()}
@@ -206,7 +206,7 @@ def _imports(
         merged[key] = merged.get(key, traits) & traits
     for (name, library), traits in merged.items():
         own = name in defined and library in (Lookup.FLAT, Lookup.COALESCED)
-        yield Entry(name, traits | Trait.OWN if own else traits, library=library)
+        yield SymbolRow(name, traits | Trait.OWN if own else traits, library=library)
 
 
 def _uses(parsed: MachO.Binary) -> Iterator[tuple[str | bytes, int, Trait]]:

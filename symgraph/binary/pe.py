@@ -19,7 +19,7 @@ from symgraph.binary.record import (
     Target,
     UnreadableError,
 )
-from symgraph.binary.symbols import Entry, SymbolTable, Trait, decode
+from symgraph.binary.symbols import SymbolRow, SymbolTable, Trait, decode
 
 _MACHINES = {0x14C: "i686", 0x8664: "x86_64", 0x1C4: "arm", 0xAA64: "aarch64"}
 # The signature, then Machine, NumberOfSections, SizeOfOptionalHeader and Characteristics.
@@ -89,7 +89,7 @@ def _check_headers(file: BinaryIO) -> tuple[Target, int]:
 def _imports(parsed: PE.Binary) -> tuple[tuple[Dependency, ...], SymbolTable]:
     # One DLL may have several descriptors, each with its own capitals.
     dependencies: dict[str, Dependency] = {}
-    entries: list[Entry] = []
+    entries: list[SymbolRow] = []
     descriptors: list[PE.Import | PE.DelayImport] = [*parsed.imports, *parsed.delay_imports]
     for descriptor in descriptors:
         name, delayed = _text(descriptor.name), isinstance(descriptor, PE.DelayImport)
@@ -97,7 +97,7 @@ def _imports(parsed: PE.Binary) -> tuple[tuple[Dependency, ...], SymbolTable]:
         library = dependencies.setdefault(name.lower(), Dependency(name, need)).name
         for entry in descriptor.entries:
             symbol = f"#{entry.ordinal}" if entry.is_ordinal else _text(entry.name)
-            entries.append(Entry(symbol, traits, library=library))
+            entries.append(SymbolRow(symbol, traits, library=library))
     return tuple(dependencies.values()), SymbolTable.of(dict.fromkeys(entries))
 
 
@@ -112,7 +112,7 @@ def _exports(parsed: PE.Binary) -> tuple[SymbolTable, list[int], list[tuple[str,
                 renamed.append((name, original))
         elif not export.address:
             continue  # a gap between ordinals
-        entries.append(Entry(name, library=library))
+        entries.append(SymbolRow(name, library=library))
         ordinals.append(export.ordinal)
     named = sum(not entry.name.startswith("#") for entry in entries)
     if directory and named < directory.names_addr_table_cnt:

@@ -53,7 +53,7 @@ class Trait(IntFlag):
     """GLOB_DAT, which musl can put off in a lazy load."""
 
 
-class Entry(NamedTuple):
+class SymbolRow(NamedTuple):
     """One row, for readers that meet symbols one at a time."""
 
     name: str
@@ -80,7 +80,7 @@ class SymbolTable:
     """For an import, the library that it names. For an export, where it is forwarded to."""
 
     @classmethod
-    def of(cls, entries: Iterable[Entry]) -> Self:
+    def of(cls, entries: Iterable[SymbolRow]) -> Self:
         """A table with these rows, in this order."""
         rows = list(entries)
         names = [encode(row.name) for row in rows]

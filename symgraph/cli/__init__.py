@@ -12,10 +12,10 @@ from typing import Any
 import click
 
 from symgraph.cli.signals import EndingSignals
+from symgraph.commands.fix.applying.saved import unfinished_fixes
 from symgraph.model.errors import SymgraphError
 from symgraph.model.secrets import learn, learn_variables, masked
 from symgraph.model.text import printable
-from symgraph.repair.applying.saved import unfinished_fixes
 
 _COMMANDS = (
     "scan",

@@ -31,7 +31,7 @@ class _AuditOutput(Output):
         super().exit(report)
 
 
-class _Audit(click.Command):
+class _AuditCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """The shell turns `--with deps/*.whl` into many files, of which click would take one."""
         rest = super().parse_args(ctx, list(args))
@@ -60,7 +60,9 @@ def _after_a_companion(args: list[str]) -> list[str]:
     return found
 
 
-@click.command("audit", cls=_Audit, short_help="Check wheels and conda packages before release.")
+@click.command(
+    "audit", cls=_AuditCommand, short_help="Check wheels and conda packages before release."
+)
 @click.argument("archives", nargs=-1, type=click.Path(), metavar="ARCHIVE...")
 @click.option(
     "--with",
@@ -111,9 +113,9 @@ def command(
         raise click.UsageError("name an ARCHIVE, or an installed package with --package")
     if options.exe:
         raise click.UsageError("audit takes its Python from the archive or --prefix, not --exe")
-    from symgraph.queries.audit.query import audit
+    from symgraph.commands.audit.audit import audit
 
-    import_module("symgraph.report.audit")
+    import_module("symgraph.report.terminal.audit")
     variables = click.get_current_context().params["setenv"]
     report = audit(archives, replace(options, variables=variables), companions, packages, dask)
     refusals = "\n".join(

@@ -27,7 +27,7 @@ def command(old: str, new: str, options: Options, output: Output) -> None:
       symgraph diff laptop.json $CONDA_PREFIX
       symgraph diff $CONDA_PREFIX report.html
     """
-    from symgraph.queries.diff.query import diff
+    from symgraph.commands.diff.diff import diff
 
-    import_module("symgraph.report.comparison")
+    import_module("symgraph.report.terminal.diff")
     output.finish(diff(old, new, options))

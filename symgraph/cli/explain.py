@@ -28,11 +28,11 @@ def command(log: BinaryIO, options: Options, output: Output) -> None:
       python train.py 2>&1 | symgraph explain
       symgraph explain ci.log -p .venv
     """
-    from symgraph.queries.explain.log import read_log
-    from symgraph.queries.explain.query import explain
-    from symgraph.queries.sysroot import entered
+    from symgraph.commands.explain.clean_log import read_log
+    from symgraph.commands.explain.explain import explain
+    from symgraph.commands.shared.sysroot import entered
 
-    import_module("symgraph.report.explanation")
+    import_module("symgraph.report.terminal.explain")
     name = getattr(log, "name", "<stdin>")
     with progress_paused():
         if log.isatty():

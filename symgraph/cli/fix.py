@@ -24,9 +24,9 @@ from symgraph.model.options import Options
 from symgraph.model.text import listed
 
 if TYPE_CHECKING:
-    from symgraph.model.plan import FixReport
-    from symgraph.queries.fix import Repair
-    from symgraph.repair.applying.saved import SavedFix
+    from symgraph.commands.fix.applying.saved import SavedFix
+    from symgraph.commands.fix.fix import Repair
+    from symgraph.commands.fix.result import FixReport
 
 _IF_IT_STILL_FAILS = "If something still fails, save its error and run `symgraph fix --log FILE`."
 
@@ -66,11 +66,11 @@ def command(
       symgraph fix $CONDA_PREFIX --load torch --load open3d --apply
       symgraph fix .venv --undo
     """
-    from symgraph.queries.fix import FixRequest, Repair, environment_named
-    from symgraph.queries.sysroot import entered
-    from symgraph.repair.applying.refusals import require_changeable
+    from symgraph.commands.fix.applying.refusals import require_changeable
+    from symgraph.commands.fix.fix import FixRequest, Repair, environment_named
+    from symgraph.commands.shared.sysroot import entered
 
-    import_module("symgraph.report.plan")
+    import_module("symgraph.report.terminal.fix")
     if undo and (apply or steps or log or options.sysroot):
         raise click.UsageError("--undo takes only an environment and --yes")
     if yes and not (apply or undo):
@@ -113,7 +113,7 @@ def command(
 
 
 def _can_be_applied(report: "FixReport") -> bool:
-    from symgraph.repair.applying.refusals import is_applicable
+    from symgraph.commands.fix.applying.refusals import is_applicable
 
     return any(step.package and is_applicable(step) for step in report.plan.actions)
 
@@ -130,8 +130,8 @@ def _how_to_apply(arguments: list[str]) -> str:
 
 def _apply(repair: "Repair", report: "FixReport", is_agreed: bool, output: Output) -> None:
     """The plan goes to standard error, so that the report is only of the result."""
-    from symgraph.repair.applying.refusals import require_applicable
-    from symgraph.report import plan as lines
+    from symgraph.commands.fix.applying.refusals import require_applicable
+    from symgraph.report.terminal import fix as lines
 
     with progress_paused():
         shown = output.gate.apply(report)
@@ -145,7 +145,7 @@ def _apply(repair: "Repair", report: "FixReport", is_agreed: bool, output: Outpu
 
 
 def _undo(prefix: str, is_agreed: bool) -> bool:
-    from symgraph.repair.applying.undo import undo_last
+    from symgraph.commands.fix.applying.undo import undo_last
 
     def agrees(saved: "SavedFix") -> bool:
         remark(f"The fix of {saved.date} was to {listed(saved.changes, 30)}.")
@@ -159,7 +159,7 @@ def _undo(prefix: str, is_agreed: bool) -> bool:
 
 def _recover(prefix: str, may_change: bool, is_agreed: bool) -> None:
     """A plan for a half changed environment would be worthless."""
-    from symgraph.repair.applying.undo import require_finished, unfinished_fix
+    from symgraph.commands.fix.applying.undo import require_finished, unfinished_fix
 
     if may_change and unfinished_fix(prefix):
         _undo(prefix, is_agreed)
@@ -174,7 +174,7 @@ def _confirm(question: str) -> bool:
 
 
 def _read(log: BinaryIO) -> str:
-    from symgraph.queries.explain.log import read_log
+    from symgraph.commands.explain.clean_log import read_log
 
     name = getattr(log, "name", "<stdin>")
     with progress_paused():

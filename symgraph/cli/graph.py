@@ -71,7 +71,7 @@ def command(
     if paths and steps:
         raise click.UsageError("--load takes the place of PATH. Name the environment with -p.")
 
-    from symgraph.queries.graph import Request, View, pictured
+    from symgraph.commands.graph.graph import GraphRequest, View, pictured
     from symgraph.report.graph import data, drawing, html
 
     view = View(focus=focus, depth=depth, symbols=symbols, by_package=by == "package")
@@ -82,7 +82,7 @@ def command(
         "graphml": data.graphml,
         "json": data.node_link,
     }[chosen]
-    with pictured(Request(options, output.gate, view, paths, steps)) as picture:
+    with pictured(GraphRequest(options, output.gate, view, paths, steps)) as picture:
         if not paths and not steps:
             name_default_environment(picture.report, options)
         warn_if_only_python(paths, picture.report)

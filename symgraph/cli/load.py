@@ -27,8 +27,8 @@ def command(steps: tuple[str, ...], bindings: bool, options: Options, output: Ou
       symgraph load train.py
       symgraph load global:./libfirst.so ./libsecond.so --bindings
     """
+    from symgraph.commands.load.load import load
     from symgraph.environment.names import is_library_name
-    from symgraph.queries.load import load
 
     report = load(steps, options, bindings)
     if not any(os.path.dirname(step) and is_library_name(step) for step in steps):

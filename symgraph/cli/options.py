@@ -11,13 +11,13 @@ import click
 
 from symgraph.cli.arguments import NamedPath
 from symgraph.cli.output import FORMATS, Output, progress_bar
+from symgraph.commands.shared.baseline import read_baseline
+from symgraph.commands.shared.config import FAIL_ON, ProjectConfig, read_config
+from symgraph.commands.shared.gate import Gate, Ignore
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options, parse_glibc
-from symgraph.queries.baseline import read_baseline
-from symgraph.queries.config import FAIL_ON, Config, read_config
-from symgraph.queries.gate import Gate, Ignore
 
-Command = Callable[..., None]
+Callback = Callable[..., None]
 
 
 def _assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -112,7 +112,7 @@ _REPORTING = (
 )
 
 
-def simulation_options(command: Command) -> Command:
+def simulation_options(command: Callback) -> Callback:
     """Gives `command` an `options` argument."""
 
     @wraps(command)
@@ -138,14 +138,14 @@ def simulation_options(command: Command) -> Command:
     return _with(_SIMULATION, collect)
 
 
-def parsing_options(command: Command) -> Command:
+def parsing_options(command: Callback) -> Callback:
     """For a command that finds all the other settings of a simulation by itself."""
     return _with(_PARSING, command)
 
 
 def report_options(
-    command: Command, filtered: bool = True, formats: tuple[str, ...] = FORMATS
-) -> Command:
+    command: Callback, filtered: bool = True, formats: tuple[str, ...] = FORMATS
+) -> Callback:
     """Gives `command` an `output` argument."""
     text = "The format. By default from the suffix of -o, or else text."
     format_ = _FORMAT(type=click.Choice(formats), help=text)
@@ -153,19 +153,19 @@ def report_options(
     return _with((format_, *_REPORTING, verbose), _given_output(command, filtered))
 
 
-def unfiltered_report_options(command: Command) -> Command:
+def unfiltered_report_options(command: Callback) -> Callback:
     """For a fault that has happened, which a project's ignores and baseline must not hide."""
     return report_options(command, filtered=False)
 
 
-def export_options(formats: tuple[str, ...]) -> Callable[[Command], Command]:
+def export_options(formats: tuple[str, ...]) -> Callable[[Callback], Callback]:
     """Like `report_options`, for a command that has formats of its own and is never brief."""
     text = "The format. By default from the suffix of -o."
     options = (_FORMAT(type=click.Choice(formats), help=text), *_REPORTING, _VERBOSE(hidden=True))
     return lambda command: _with(options, _given_output(command, filtered=True))
 
 
-def _given_output(command: Command, filtered: bool) -> Command:
+def _given_output(command: Callback, filtered: bool) -> Callback:
     @wraps(command)
     def collect(
         *, format_: str | None, file: str | None, fail_on: str | None, verbose: bool, **rest: Any
@@ -173,7 +173,7 @@ def _given_output(command: Command, filtered: bool) -> Command:
         if file and not os.path.isdir(os.path.dirname(file) or os.curdir):  # before the long work
             raise SymgraphError(f"{file}: cannot be written: its folder does not exist")
         config = read_config(Path.cwd())
-        config = config if filtered else Config(fail_on=config.fail_on)
+        config = config if filtered else ProjectConfig(fail_on=config.fail_on)
         ignores = (*config.ignores, *map(Ignore.parse, rest.pop("ignore")))
         baseline = rest.pop("baseline") or config.baseline
         # A report that is to be the next baseline must hold what the last one did.
@@ -185,7 +185,7 @@ def _given_output(command: Command, filtered: bool) -> Command:
     return collect
 
 
-def _with(options: tuple[Callable[[Command], Command], ...], command: Command) -> Command:
+def _with(options: tuple[Callable[[Callback], Callback], ...], command: Callback) -> Callback:
     for option in reversed(options):
         command = option(command)
     return command

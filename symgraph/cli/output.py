@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import click
 
+from symgraph.commands.fix.applying.saved import unfinished_fixes
+from symgraph.commands.shared.gate import Gate
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Severity
 from symgraph.model.options import Options
 from symgraph.model.report import Report
 from symgraph.model.text import count, printable
-from symgraph.queries.gate import Gate
-from symgraph.repair.applying.saved import unfinished_fixes
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -55,7 +55,7 @@ class Output:
 
                 stream.write(sarif.render(report))
             else:
-                from symgraph.report import terminal
+                from symgraph.report.terminal import report as terminal
 
                 shown = replace(report, _fix_options=tuple(self._fix_options(report)))
                 show(lambda width: terminal.render(shown, width, self.verbose), stream)

@@ -18,7 +18,7 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 
 if TYPE_CHECKING:
-    from symgraph.runtime.trace.recording import Recording
+    from symgraph.commands.run.trace.recording import Recording
 
 # As a shell has them.
 _CANNOT_RUN, _NOT_FOUND = 126, 127
@@ -54,7 +54,7 @@ def command(words: tuple[str, ...], no_cache: bool, jobs: int | None, output: Ou
         raise click.UsageError("COMMAND is empty.")
     if _format_of(output) in ("svg", "dot", "graphml"):
         raise SymgraphError(f"{output.file}: `run` writes text, JSON, SARIF or HTML")
-    from symgraph.runtime.trace.launch import record
+    from symgraph.commands.run.trace.launch import record
 
     try:
         recording = record(words)
@@ -93,24 +93,24 @@ def _how_to_start(file: str) -> str | None:
 def _report(
     words: tuple[str, ...], recording: "Recording", options: Options, output: Output
 ) -> None:
-    from symgraph.queries.run import judge_run
+    from symgraph.commands.run.run import judge_run
 
-    import_module("symgraph.report.run")
-    report, verdict = judge_run(words, recording, options)
+    import_module("symgraph.report.terminal.run")
+    report, diagnosis = judge_run(words, recording, options)
     with redirect_stdout(sys.stdout if output.file == "-" else sys.stderr):
         if _format_of(output) not in ("html", "htm"):
             output.finish(report)
-        if verdict is None:
+        if diagnosis is None:
             with suppress(SystemExit):
                 replace(output, format="text", file=None).finish(report)
             raise SymgraphError(
                 "no process was traced and replayed, so there is no page. "
                 "`symgraph graph` makes one of the environment"
             )
-        from symgraph.queries.graph import Request, picture_of_run
+        from symgraph.commands.graph.graph import GraphRequest, picture_of_run
         from symgraph.report.graph import html
 
-        picture = picture_of_run(verdict, report, Request(options, output.gate))
+        picture = picture_of_run(diagnosis, report, GraphRequest(options, output.gate))
         page = html.page(picture)
         with opened(output.file) as stream:
             stream.buffer.write(page.encode())

@@ -25,7 +25,7 @@ def command(paths: tuple[str, ...], options: Options, output: Output) -> None:
       symgraph scan .venv --glibc 2.17 -o report.json
       docker save myapp | symgraph scan -
     """
-    from symgraph.queries.scan import scan
+    from symgraph.commands.scan.scan import scan
 
     report = scan(paths, options)
     if not paths:

@@ -21,6 +21,6 @@ def command(path: str, options: Options, output: Output) -> None:
     Example:
       symgraph tree $CONDA_PREFIX/lib/libcurl.so
     """
-    from symgraph.queries.tree import tree
+    from symgraph.commands.tree.tree import tree
 
     output.finish(tree(path, options))

@@ -26,9 +26,9 @@ def command(name: str, options: Options, output: Output) -> None:
       symgraph why libstdc++.so.6 -p .venv
       symgraph why GLIBC_2.28
     """
-    from symgraph.queries.why.query import why
+    from symgraph.commands.why.why import why
 
-    import_module("symgraph.report.usage")
+    import_module("symgraph.report.terminal.why")
     report = why(name, options)
     if not os.path.dirname(name):
         name_default_environment(report, options)

@@ -38,7 +38,7 @@ class Activation:
     unchecked: list[Unchecked] = field(default_factory=list)
 
 
-class _State(msgspec.Struct):
+class _StateFile(msgspec.Struct):
     env_vars: dict[str, str] = {}
 
 
@@ -52,7 +52,7 @@ def activate(prefix: str, filesystem: FileSystem, variables: Mapping[str, str]) 
         result.set_by |= dict.fromkeys(settings, path)
     values: dict[str, str | None] = {**result.variables, "CONDA_PREFIX": prefix}
     for path in _files(prefix, "activate.d", ".sh", filesystem):
-        _Script(path, values, result).read(filesystem.text_or_nothing(path))
+        _ActivationScript(path, values, result).read(filesystem.text_or_nothing(path))
     result.unchecked += _windows_scripts(prefix, filesystem)
     if filesystem.real(variables.get("CONDA_PREFIX") or os.devnull) == prefix:
         return Activation(dict(variables), result.set_by)
@@ -83,7 +83,7 @@ def _settings(
         text = filesystem.text_or_nothing(path).strip() or "{}"
         try:
             if path == state:
-                found = msgspec.json.decode(text, type=_State).env_vars
+                found = msgspec.json.decode(text, type=_StateFile).env_vars
             else:
                 found = msgspec.json.decode(text, type=dict[str, str])
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -93,7 +93,7 @@ def _settings(
 
 
 @dataclass
-class _Script:
+class _ActivationScript:
     path: str
     values: dict[str, str | None]
     """The shell's own variables, of which programs see those that are exported."""

@@ -8,7 +8,7 @@ _DEEPEST = 8
 _PIECE = re.compile(r"""\$\{(\w+)(\}|:?[-+=])|\$([A-Za-z_]\w*)|'([^']*)'|\\(.)|(.)""", re.S)
 _SHELL_SYNTAX = frozenset("|&;<>()' \t")
 
-Variables = Mapping[str, str | None]
+ShellValues = Mapping[str, str | None]
 """None stands for a value that is not known."""
 
 
@@ -16,7 +16,7 @@ class _UnknownError(Exception):
     pass
 
 
-def expand(word: str, variables: Variables) -> str | None:
+def expand(word: str, variables: ShellValues) -> str | None:
     """One word of the shell: quotes, `$NAME`, and `${NAME:-default}` with its relatives."""
     try:
         return _expand(word, 0, variables, is_quoted=False, depth=0)[0]
@@ -25,7 +25,7 @@ def expand(word: str, variables: Variables) -> str | None:
 
 
 def _expand(
-    word: str, place: int, variables: Variables, is_quoted: bool, depth: int
+    word: str, place: int, variables: ShellValues, is_quoted: bool, depth: int
 ) -> tuple[str, int]:
     """Up to the end, or at a `depth` up to the closing brace. Also gives the place after that."""
     text, starts_quoted = "", is_quoted
@@ -65,7 +65,7 @@ def _chosen(value: str | None, operator: str, other: str) -> str:
     return (value or "") if is_set else other
 
 
-def _value(name: str, variables: Variables) -> str | None:
+def _value(name: str, variables: ShellValues) -> str | None:
     if variables.get(name, "") is None:
         raise _UnknownError
     return variables.get(name)

@@ -9,7 +9,7 @@ from functools import cached_property
 from symgraph.binary.record import Binary, Content, Defect, Unreadable
 from symgraph.binary.store import OnProgress, Store
 from symgraph.environment.filesystem import FileSystem
-from symgraph.environment.walk import Listing, walk
+from symgraph.environment.walk import FoundFiles, walk
 
 _Inode = tuple[int, int | str]
 
@@ -35,7 +35,7 @@ class Files:
     def __init__(self, filesystem: FileSystem, store: Store) -> None:
         self.filesystem = filesystem
         self.store = store
-        self._listings: dict[str, Listing] = {}
+        self._listings: dict[str, FoundFiles] = {}
         self._by_path: dict[str, NativeFile | int] = {}
         self._by_inode: dict[_Inode, NativeFile] = {}
 
@@ -50,7 +50,7 @@ class Files:
         file = self.open(path)
         return file.binary if isinstance(file, NativeFile) else None
 
-    def listing(self, root: str) -> Listing:
+    def listing(self, root: str) -> FoundFiles:
         if root not in self._listings:
             self._listings[root] = walk(root, self.filesystem)
         return self._listings[root]

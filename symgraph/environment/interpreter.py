@@ -30,7 +30,7 @@ _EXECUTABLES = ("bin/python3", "bin/python", "bin/pypy3", "python.exe", "Scripts
 _VERSION_TAG = re.compile(r"\.(?:cpython-|cp)(\d)(\d+)(t?)[^./]*\.(?:so|pyd)$")
 _WINDOWS_MACHINES = {"x86_64": "win_amd64", "aarch64": "win_arm64", "i686": "win32"}
 
-Version = tuple[int, int]
+PythonVersion = tuple[int, int]
 
 
 def find_executable(prefix: str, filesystem: FileSystem) -> str | None:
@@ -138,7 +138,7 @@ def base_prefix(prefix: str, filesystem: FileSystem) -> str:
 
 
 def extension_suffixes(
-    version: Version, target: Target, threading: str = "", own: str | None = None
+    version: PythonVersion, target: Target, threading: str = "", own: str | None = None
 ) -> tuple[str, ...]:
     """`importlib.machinery.EXTENSION_SUFFIXES`. `threading` is "t" for a free-threaded build."""
     tag = f"{version[0]}{version[1]}{threading}{'m' if version < (3, 8) else ''}"

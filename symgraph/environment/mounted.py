@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.images.contents import ImageContents
-from symgraph.environment.images.image import Image
+from symgraph.environment.images.image import ContainerImage
 from symgraph.environment.overlay import Changes, Overlay
 from symgraph.model.options import Options
 
 
 @dataclass(frozen=True, kw_only=True)
 class Mounted(Options):
-    image: Image | None = None
+    image: ContainerImage | None = None
     contents: ImageContents | None = None
     bundle: Changes | None = None
 

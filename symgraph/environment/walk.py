@@ -20,7 +20,7 @@ _RECORD = re.compile(r"\.(?:dist|egg)-info(?:/|$)")
 
 
 @dataclass
-class Listing:
+class FoundFiles:
     files: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
     """Symbolic links, broken ones included."""
@@ -31,12 +31,12 @@ class Listing:
     """Whether there is any Python source."""
 
 
-def walk(root: str, filesystem: FileSystem) -> Listing:
+def walk(root: str, filesystem: FileSystem) -> FoundFiles:
     """All that is named like a library or starts like a binary, in a stable order."""
     if not filesystem.is_dir(root):
         is_native = is_library_name(root) or _leads_to_binary(root, filesystem)
-        return Listing([root] if is_native else [])
-    listing = Listing()
+        return FoundFiles([root] if is_native else [])
+    listing = FoundFiles()
     pending, followed = [root], [root]
     while pending:
         folder = pending.pop()
@@ -61,7 +61,7 @@ def walk(root: str, filesystem: FileSystem) -> Listing:
     return listing
 
 
-def _belongs(folder: str, filesystem: FileSystem, listing: Listing) -> bool:
+def _belongs(folder: str, filesystem: FileSystem, listing: FoundFiles) -> bool:
     """Whether a folder is part of what is being scanned."""
     parent, name = os.path.split(folder)
     if name in _NO_BINARIES or folder.endswith(_DATA) or folder in _KERNEL_FOLDERS:
@@ -77,7 +77,9 @@ def _belongs(folder: str, filesystem: FileSystem, listing: Listing) -> bool:
     return True
 
 
-def _follow(link: str, followed: list[str], filesystem: FileSystem, listing: Listing) -> list[str]:
+def _follow(
+    link: str, followed: list[str], filesystem: FileSystem, listing: FoundFiles
+) -> list[str]:
     """List a link to a file. Return a link to a folder if it stands for an installed package."""
     folder, name = os.path.split(link)
     if not may_be_native(name):

@@ -1,5 +1,6 @@
 """A file in a process, and how it came to be there."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,3 +71,6 @@ class Link(NamedTuple):
     """The step that found it, or ALREADY_LOADED, NOT_FOUND or ASSUMED."""
     owner: Image | None = None
     """The image whose search path found it."""
+
+
+Links = Mapping[Image, tuple[Link, ...]]

@@ -11,7 +11,7 @@ from symgraph.binary.record import Target
 from symgraph.binary.symbols import Rows
 from symgraph.environment.files import Files, NativeFile
 from symgraph.loader.failures import Failure
-from symgraph.loader.image import Image, Link
+from symgraph.loader.image import Image, Link, Links
 
 
 class Mode(Flag):
@@ -45,7 +45,7 @@ class Outcome:
 
     root: Image | None
     """The file that was asked for, if it could be mapped."""
-    links: Mapping[Image, tuple[Link, ...]] = field(default_factory=dict)
+    links: Links = field(default_factory=dict)
     """The images that this load mapped, in order, even if it failed and unloaded them again."""
     failures: tuple[Failure, ...] = ()
     """The loader's own error first, then the others of the same phase, which it would meet next."""
@@ -106,7 +106,7 @@ def built_for(theirs: Target | None, ours: Target) -> str:
     return f"is built for {theirs}, and the process is {ours}"
 
 
-def breadth_first(root: Image, links: Mapping[Image, tuple[Link, ...]]) -> Iterator[Image]:
+def breadth_first(root: Image, links: Links) -> Iterator[Image]:
     """`root` and the images that `links` lead to from it."""
     queue, seen = [root], {root}
     for image in queue:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from symgraph.binary.record import Binary
-from symgraph.binary.symbols import Entry, Rows, SymbolTable
+from symgraph.binary.symbols import Rows, SymbolRow, SymbolTable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, SymbolsNotFound
 from symgraph.loader.image import Image, Link
@@ -23,7 +23,7 @@ _MAX_FORWARDS = 32
 
 
 @dataclass(frozen=True)
-class Scope:
+class LookupScope:
     """The images that may satisfy an import, in order."""
 
     images: tuple[Image, ...] = ()
@@ -31,7 +31,7 @@ class Scope:
     """False if it goes on into a library that is not on this disk."""
 
 
-OFF_DISK = Scope(complete=False)
+OFF_DISK = LookupScope(complete=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class ImportGroup:
     def _forward(self, positions: Rows, matches: Rows, provider: Binary) -> "ImportGroup":
         names = provider.exports.take(matches[positions])
         if renamed := dict(provider.renamed):
-            names = SymbolTable.of(Entry(renamed.get(name, name)) for name in names.names())
+            names = SymbolTable.of(SymbolRow(renamed.get(name, name)) for name in names.names())
         return ImportGroup(self.rows[positions], names)
 
 
@@ -101,11 +101,11 @@ class UnboundGroup:
     """Imports that no image in `scope` has."""
 
     rows: Rows
-    scope: Scope
+    scope: LookupScope
 
 
 def resolve(
-    group: ImportGroup, scope: Scope, follow: Callable[[Image, str], Scope]
+    group: ImportGroup, scope: LookupScope, follow: Callable[[Image, str], LookupScope]
 ) -> tuple[list[Binding], list[UnboundGroup]]:
     """Bind `group` in `scope`. `follow` gives the scope that a forwarded export leads to."""
     bindings, unbound = [], []

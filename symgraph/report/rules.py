@@ -7,9 +7,9 @@ from rich.text import Text
 
 from symgraph.model.known import read_table
 from symgraph.model.report import SCHEMA_VERSION
-from symgraph.report.terminal import wrapped
+from symgraph.report.terminal.report import wrapped
 
-DESCRIPTIONS: dict[str, dict[str, str]] = read_table(__package__, "rules.toml")
+DESCRIPTIONS: dict[str, dict[str, str]] = read_table("symgraph.faults", "rules.toml")
 
 
 def index(names: Sequence[str], width: int) -> Iterator[Text]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from symgraph.diagnosis.symptom import Symptom
+from symgraph.faults.fault import Fault
 from symgraph.model.finding import Severity
 from symgraph.model.groups import grouped
 from symgraph.rules.registry import RULES
@@ -14,10 +14,10 @@ _KINDS = [(kind, rule) for rule, kinds in RULES.items() for kind in kinds]
 class Judgement(NamedTuple):
     rule: str
     severity: Severity
-    symptom: Symptom
+    symptom: Fault
 
 
-def judge(symptoms: Iterable[Symptom]) -> list[list[Judgement]]:
+def judge(symptoms: Iterable[Fault]) -> list[list[Judgement]]:
     """A list for each finding, with the symptom to show in full first."""
     places = {
         s: next(n for n, (kind, _) in enumerate(_KINDS) if isinstance(s, kind)) for s in symptoms

@@ -5,7 +5,7 @@ import json
 import networkx as nx
 import pytest
 
-from symgraph.queries import graph as query
+from symgraph.commands.graph import graph as query
 from tests.environments import run
 from tests.graphs import layered
 

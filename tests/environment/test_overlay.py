@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 
-from symgraph.analysis.opening import open_world
 from symgraph.binary.cache import Cache
 from symgraph.binary.store import Store
 from symgraph.environment.files import Files
@@ -14,6 +13,7 @@ from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.overlay import Changes, Overlay, files_to_add
 from symgraph.loader.windows.disk import WindowsDisk
 from symgraph.model.options import Options
+from symgraph.simulate.opening import open_world
 from tests.environments import Prefix
 from tests.toolchain import library
 

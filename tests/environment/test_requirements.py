@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from symgraph.analysis.opening import open_world
 from symgraph.environment.requirements import Requirements, conda_pin
 from symgraph.model.options import Options
 from symgraph.model.package import Package
+from symgraph.simulate.opening import open_world
 from tests.environments import Prefix, distribution
 
 

@@ -5,8 +5,8 @@ import pytest
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.package import Package
 from symgraph.model.report import Answer, TreeNode, TreeReport
-from symgraph.report.places import place
-from symgraph.report.terminal import render
+from symgraph.report.terminal.places import place
+from symgraph.report.terminal.report import render
 
 
 def lines(report, width=80):

@@ -99,7 +99,7 @@ class ProgramHeader(NamedTuple):
     align: int
 
 
-class Section(NamedTuple):
+class SectionHeader(NamedTuple):
     """The start of Elf_Shdr."""
 
     name: int
@@ -175,13 +175,13 @@ class ElfFile:
     def segments_of(self, kind: PT) -> list[ProgramHeader]:
         return [segment for segment in self.segments if segment.type == kind]
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[SectionHeader]:
         """The section headers, or none if they are missing or unusable."""
         header, section = self.header, self.encoding.section
         size = header.shnum * section.size
         if header.shentsize != section.size or not 0 < header.shoff <= self.size - size:
             return []
-        return list(map(Section._make, section.iter_unpack(self.read(header.shoff, size))))
+        return list(map(SectionHeader._make, section.iter_unpack(self.read(header.shoff, size))))
 
     def constants_and_code(self) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
         """Where read-only data and code lie, as offsets with sizes.

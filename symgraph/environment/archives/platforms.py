@@ -9,7 +9,7 @@ from symgraph.binary.record import Format, Target
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.model.text import version_key
 
-Version = tuple[int, ...]
+SystemVersion = tuple[int, ...]
 
 
 class System(StrEnum):
@@ -45,7 +45,7 @@ class Platform:
     """As the archive spells it."""
     system: System
     machine: str
-    version: Version | None = None
+    version: SystemVersion | None = None
     """The oldest release of the system that is claimed, if one is."""
 
     @property

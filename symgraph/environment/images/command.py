@@ -13,7 +13,7 @@ from itertools import takewhile
 
 from symgraph.environment.activation import AFFECTS_LOADING, statements
 from symgraph.environment.expansion import expand
-from symgraph.environment.images.image import SYSTEM_COMMANDS, FailedStart, Image
+from symgraph.environment.images.image import SYSTEM_COMMANDS, ContainerImage, FailedStart
 from symgraph.environment.names import is_library_name
 from symgraph.model.finding import Unchecked
 
@@ -34,7 +34,7 @@ _START_NOTHING = {
     *("return", "set", "shift", "shopt", "test", "trap", "true", "type", "ulimit", "umask", "wait"),
 }
 
-Words = Sequence[str | None]
+ShellWords = Sequence[str | None]
 """None stands for a word that only a shell can work out."""
 
 
@@ -48,7 +48,7 @@ class Shell:
     script: str = "/"
     callers: tuple[str, ...] = ()
     """The scripts that led here."""
-    arguments: Words = ()
+    arguments: ShellWords = ()
     given: str | None = None
     """The script that its program was started to interpret."""
     depth: int = 0
@@ -60,7 +60,7 @@ class Shell:
 
 
 class CommandReader:
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: ContainerImage) -> None:
         self._image, self._disk = image, image.filesystem
         self._commands_left = _MAX_COMMANDS
         self._started: dict[str, Shell] = {}
@@ -70,7 +70,7 @@ class CommandReader:
         self._unchecked: dict[Unchecked, None] = {}
         self.shell = Shell(dict(image.variables), dict(image.variables), image.working_folder)
 
-    def follow(self, command: Sequence[str]) -> Image:
+    def follow(self, command: Sequence[str]) -> ContainerImage:
         """The image with its programs, and with the variables that the main one gets."""
         self._run(command, self.shell, is_certain=True)
         own = [path for path in self._started if not _is_system_tool(path)]
@@ -155,7 +155,7 @@ class CommandReader:
             elif name in shell.values and (exports or name in shell.exported):
                 shell.exported[name] = value
 
-    def _run(self, words: Words, shell: Shell, is_certain: bool) -> None:
+    def _run(self, words: ShellWords, shell: Shell, is_certain: bool) -> None:
         if not words or not self._may_go_on(shell):
             return
         self._last = shell
@@ -196,7 +196,7 @@ class CommandReader:
             return FailedStart(path, "has Windows line ends, so its interpreter is not found")
         return None
 
-    def _read_start_up_files(self, words: Words, shell: Shell) -> None:
+    def _read_start_up_files(self, words: ShellWords, shell: Shell) -> None:
         options = [*takewhile(lambda word: word[:1] == "-", filter(None, words[1:]))]
         paths = [shell.exported.get("BASH_ENV", "")] if (words[0] or "").endswith("bash") else []
         if _has_option(options, "-l") or "--login" in options:
@@ -207,7 +207,7 @@ class CommandReader:
         for path in filter(self._disk.is_file, filter(None, paths)):
             self.source(path, shell)
 
-    def _run_shell(self, arguments: Words, shell: Shell, is_certain: bool) -> None:
+    def _run_shell(self, arguments: ShellWords, shell: Shell, is_certain: bool) -> None:
         has_text = False
         for place, word in enumerate(arguments):
             before = arguments[place - 1] if place else None
@@ -224,7 +224,7 @@ class CommandReader:
                     self.source(self._as_seen_by(shell).absolute(word), inner, is_certain)
                 return
 
-    def _run_launched(self, arguments: Words, shell: Shell, is_certain: bool) -> None:
+    def _run_launched(self, arguments: ShellWords, shell: Shell, is_certain: bool) -> None:
         """A launcher such as env, tini or gosu names the next program among its arguments."""
         launched = shell.child()
         for place, word in enumerate(arguments):
@@ -250,7 +250,7 @@ class CommandReader:
             return file.read(256)
         return b""
 
-    def _as_seen_by(self, shell: Shell) -> Image:
+    def _as_seen_by(self, shell: Shell) -> ContainerImage:
         return replace(self._image, settings=shell.exported, working_folder=shell.folder)
 
     def _may_go_on(self, shell: Shell) -> bool:

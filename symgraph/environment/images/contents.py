@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from symgraph.environment.filesystem import is_under
-from symgraph.environment.images.image import SYSTEM_COMMANDS, Image
+from symgraph.environment.images.image import SYSTEM_COMMANDS, ContainerImage
 from symgraph.environment.interpreter import find_executable, find_python
 from symgraph.environment.names import is_library_name
 from symgraph.environment.prefix import is_managed_prefix, prefix_of_interpreter, standard_libraries
@@ -30,7 +30,7 @@ _MACHINE = slice(18, 20)
 
 
 class ImageContents:
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: ContainerImage) -> None:
         self.image = image
         self._disk = image.filesystem
 

@@ -14,7 +14,7 @@ SYSTEM_COMMANDS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _SIGNS_OF_A_SYSTEM = ("etc/os-release", "usr/lib/os-release", "etc/passwd")
 
 
-class Entry(NamedTuple):
+class FolderEntry(NamedTuple):
     """A folder's entry. `FileSystem` follows links itself, so this one never does."""
 
     name: str
@@ -45,7 +45,9 @@ class RootFolder(FileSystem):
 
     def list_folder(self, folder: str) -> Iterable[DirEntry]:
         found = os.scandir(self.stored_at(folder))
-        return [Entry(each.name, os.path.join(folder, each.name), _kind(each)) for each in found]
+        return [
+            FolderEntry(each.name, os.path.join(folder, each.name), _kind(each)) for each in found
+        ]
 
 
 def _kind(entry: DirEntry) -> str:
@@ -64,7 +66,7 @@ class FailedStart(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Image:
+class ContainerImage:
     """A disk, and how its container starts. A root folder does not tell that."""
 
     filesystem: FileSystem

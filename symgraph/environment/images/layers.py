@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.filesystem import DirEntry, FileSystem
-from symgraph.environment.images.image import Entry
+from symgraph.environment.images.image import FolderEntry
 from symgraph.environment.images.storage import Storage, inside_path
 
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
@@ -20,7 +20,7 @@ _MAX_LINKS = 40
 class Member(NamedTuple):
     path: str
     kind: str
-    """As of an `Entry`, or `hard link`."""
+    """As of an `FolderEntry`, or `hard link`."""
     source: str = ""
     """Where a file or a link is stored, or the path of a hard link's original."""
 
@@ -65,7 +65,9 @@ class Layers(FileSystem):
 
     def list_folder(self, folder: str) -> Iterable[DirEntry]:
         members = self._folders.get(folder, {}).items()
-        return [Entry(name, posixpath.join(folder, name), each.kind) for name, each in members]
+        return [
+            FolderEntry(name, posixpath.join(folder, name), each.kind) for name, each in members
+        ]
 
     def fingerprint(self, path: str) -> None:
         """The files are gone after this command, so caching them would only evict others."""

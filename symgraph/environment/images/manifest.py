@@ -17,7 +17,7 @@ _MAX_MANIFESTS = 1000
 _MANIFESTS = ("image.index.v1+json", "image.manifest.v1+json", "list.v2+json", "manifest.v2+json")
 _CONFIGS = ("image.config.v1+json", "container.image.v1+json")
 
-Read = Callable[[str], bytes | None]
+ReadBlob = Callable[[str], bytes | None]
 """Gives a JSON file of the image, if it is there."""
 _T = TypeVar("_T")
 
@@ -30,7 +30,7 @@ class Start(msgspec.Struct, rename="pascal"):
     user: str | None = None
 
 
-class _Platform(msgspec.Struct):
+class _BuildPlatform(msgspec.Struct):
     os: str = "linux"
     architecture: str = ""
     variant: str = ""
@@ -40,7 +40,7 @@ class _Digests(msgspec.Struct):
     diff_ids: list[str] | None = None
 
 
-class Config(_Platform):
+class ImageConfig(_BuildPlatform):
     config: Start | None = None
     rootfs: _Digests | None = None
 
@@ -53,7 +53,7 @@ class _Saved(msgspec.Struct, rename="pascal"):
 class _Descriptor(msgspec.Struct, rename="camel"):
     digest: str
     media_type: str = ""
-    platform: _Platform | None = None
+    platform: _BuildPlatform | None = None
 
     @property
     def path(self) -> str:
@@ -63,7 +63,7 @@ class _Descriptor(msgspec.Struct, rename="camel"):
         return not self.media_type or self.media_type.endswith(kinds)
 
 
-class _Manifest(msgspec.Struct):
+class _ManifestFile(msgspec.Struct):
     """Of one image, or an index of others."""
 
     manifests: list[_Descriptor] | None = None
@@ -72,7 +72,7 @@ class _Manifest(msgspec.Struct):
 
 
 class Manifest(NamedTuple):
-    config: Config
+    config: ImageConfig
     layers: tuple[str, ...]
     other_builds: tuple[str, ...] = ()
 
@@ -82,12 +82,14 @@ class Manifest(NamedTuple):
         return self.config.architecture + variant
 
 
-def choose_manifest(read: Read) -> Manifest:
+def choose_manifest(read: ReadBlob) -> Manifest:
     """Of an image's builds, the first for this machine's kind of processor, or else the first."""
     if read(DOCKER_INDEX):
         saved = _decode(DOCKER_INDEX, list[_Saved], read)
         listed = {each.config: tuple(each.layers or ()) for each in saved}
-        every = [Manifest(_decode(path, Config, read), layers) for path, layers in listed.items()]
+        every = [
+            Manifest(_decode(path, ImageConfig, read), layers) for path, layers in listed.items()
+        ]
     else:
         every = list(_oci_images(read))
     images = [each for each in every if each.config.os == "linux"]
@@ -102,18 +104,18 @@ def choose_manifest(read: Read) -> Manifest:
     return chosen._replace(other_builds=tuple(dict.fromkeys(others)))
 
 
-def _oci_images(read: Read) -> Iterator[Manifest]:
+def _oci_images(read: ReadBlob) -> Iterator[Manifest]:
     """Signatures, and records of how an image was built, are stored like images. They are none."""
     if not read(OCI_INDEX):
         raise RefusedError("is not a container image: it has no manifest.json or index.json")
-    pending: list[tuple[str, _Platform | None]] = [(OCI_INDEX, None)]
+    pending: list[tuple[str, _BuildPlatform | None]] = [(OCI_INDEX, None)]
     seen = set()
     for path, platform in pending:
-        manifest = _decode(path, _Manifest, read)
+        manifest = _decode(path, _ManifestFile, read)
         pending += (
             (each.path, each.platform)
             for each in manifest.manifests or ()
-            if each.may_be(_MANIFESTS) and (each.platform or _Platform()).os == "linux"
+            if each.may_be(_MANIFESTS) and (each.platform or _BuildPlatform()).os == "linux"
             if read(each.path)  # an index may list builds that were not saved
         )
         if len(pending) > _MAX_MANIFESTS:
@@ -121,14 +123,14 @@ def _oci_images(read: Read) -> Iterator[Manifest]:
         layers = manifest.layers or []
         is_record = layers and all(each.media_type.endswith("json") for each in layers)
         if manifest.config and manifest.config.may_be(_CONFIGS) and not is_record:
-            config = _decode(manifest.config.path, Config, read)
+            config = _decode(manifest.config.path, ImageConfig, read)
             config.variant = config.variant or (platform.variant if platform else "")
             if (key := (manifest.config.path, config.variant)) not in seen:  # by another tag
                 seen.add(key)
                 yield Manifest(config, tuple(layer.path for layer in layers))
 
 
-def _decode(path: str, shape: type[_T], read: Read) -> _T:
+def _decode(path: str, shape: type[_T], read: ReadBlob) -> _T:
     if (text := read(path)) is None:
         raise RefusedError(f"is incomplete: it lacks {path.lstrip('/')}")
     try:

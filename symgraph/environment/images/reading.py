@@ -21,9 +21,9 @@ from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.archives.tar import tar_members
 from symgraph.environment.archives.unpack import CHUNK_BYTES
 from symgraph.environment.filesystem import FileSystem
-from symgraph.environment.images.image import Image, RootFolder
+from symgraph.environment.images.image import ContainerImage, RootFolder
 from symgraph.environment.images.layers import Layer, Layers, Member, store_member
-from symgraph.environment.images.manifest import Config, Start, choose_manifest
+from symgraph.environment.images.manifest import ImageConfig, Start, choose_manifest
 from symgraph.environment.images.storage import Storage, inside_path
 from symgraph.model.finding import Unchecked
 
@@ -73,7 +73,7 @@ def _is_sif(start: bytes) -> bool:
     return start.startswith(b"hsqs") or start.startswith(b"SIF_MAGIC", 32)
 
 
-def read_image(path: str, storage: Storage) -> Image:
+def read_image(path: str, storage: Storage) -> ContainerImage:
     if os.path.isdir(path):
         return _read_folder(RootFolder(path), storage)
     if path == "-" and sys.stdin.isatty():
@@ -97,11 +97,11 @@ def read_image(path: str, storage: Storage) -> Image:
     if not whole.is_whole:
         raise RefusedError("cannot be unpacked: it is cut short")
     if not layers and outer.is_dir("/etc"):  # as from `docker export`
-        return Image(outer)
+        return ContainerImage(outer)
     return _stacked(outer, layers.get, storage)
 
 
-def _read_folder(folder: FileSystem, storage: Storage) -> Image:
+def _read_folder(folder: FileSystem, storage: Storage) -> ContainerImage:
     def layer(name: str) -> _Tar | None:
         if not folder.is_file(name):
             return None
@@ -112,7 +112,9 @@ def _read_folder(folder: FileSystem, storage: Storage) -> Image:
     return _stacked(folder, layer, storage)
 
 
-def _stacked(files: FileSystem, layer: Callable[[str], _Tar | None], storage: Storage) -> Image:
+def _stacked(
+    files: FileSystem, layer: Callable[[str], _Tar | None], storage: Storage
+) -> ContainerImage:
     def read_json(name: str) -> bytes | None:
         if not files.is_file(name := inside_path(name)):
             return None
@@ -145,7 +147,7 @@ def _stacked(files: FileSystem, layer: Callable[[str], _Tar | None], storage: St
     return replace(image, unchecked=(Unchecked("/", reason),)) if other_builds else image
 
 
-def _started(disk: FileSystem, config: Config) -> Image:
+def _started(disk: FileSystem, config: ImageConfig) -> ContainerImage:
     start = config.config or Start()
     settings = {name: text for name, _, text in (each.partition("=") for each in start.env or ())}
     user = (start.user or "0").partition(":")[0]
@@ -153,7 +155,7 @@ def _started(disk: FileSystem, config: Config) -> Image:
     home = next((row[5] for row in accounts if len(row) > 5 and user in (row[0], row[2])), "/")
     command = (*(start.entrypoint or ()), *(start.cmd or ()))
     folder = posixpath.join("/", start.working_dir or "")
-    return Image(disk, {"HOME": home, **settings}, command, folder)
+    return ContainerImage(disk, {"HOME": home, **settings}, command, folder)
 
 
 def _read_tar(
@@ -174,9 +176,9 @@ def _read_tar(
         return read_and_hash
 
     if named:
-        packed = io.BufferedReader(_Source(hashing(packed.read)), _BUFFER_BYTES)
+        packed = io.BufferedReader(_ImageSource(hashing(packed.read)), _BUFFER_BYTES)
     read = _decompressed(packed).read
-    raw = _Source(hashing(read) if name and not named else read, is_padded=True)
+    raw = _ImageSource(hashing(read) if name and not named else read, is_padded=True)
     stream, members, end = io.BufferedReader(raw, _BUFFER_BYTES), [], 0
     for member, source in tar_members(stream):
         end = member.offset_data + _stored_size(member)
@@ -221,10 +223,10 @@ def _decompressed(packed: io.BufferedReader) -> io.BufferedIOBase:
 
 def _buffered(source: IO[bytes], on_read: Callable[[int], None] | None = None) -> io.BufferedReader:
     """tarfile asks for 10 kB at a time, which is slow through a decompressor or another tar."""
-    return io.BufferedReader(_Source(source.read, on_read), _BUFFER_BYTES)
+    return io.BufferedReader(_ImageSource(source.read, on_read), _BUFFER_BYTES)
 
 
-class _Source(io.RawIOBase):
+class _ImageSource(io.RawIOBase):
     def __init__(
         self,
         read: Callable[[int], bytes],

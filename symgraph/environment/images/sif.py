@@ -12,7 +12,7 @@ from typing import IO, Any
 from PySquashfsImage import SquashFsImage
 
 from symgraph.environment.archives.refusal import RefusedError
-from symgraph.environment.images.image import Image
+from symgraph.environment.images.image import ContainerImage
 from symgraph.environment.images.layers import Layers, Member
 from symgraph.environment.images.storage import Storage, inside_path
 from symgraph.model.finding import Unchecked
@@ -38,7 +38,7 @@ _DECOMPRESSORS: dict[int, Callable[[], Any]] = {
 _TO_FOLDER = "Make a folder of it with `apptainer build --sandbox FOLDER IMAGE`, and scan that"
 
 
-def read_sif(path: str, storage: Storage) -> Image:
+def read_sif(path: str, storage: Storage) -> ContainerImage:
     storage.packed_bytes = os.path.getsize(path)
     with open(path, "rb") as file:
         try:
@@ -50,7 +50,7 @@ def read_sif(path: str, storage: Storage) -> Image:
         except (struct.error, lzma.LZMAError, AttributeError, TypeError, OverflowError) as error:
             raise RefusedError("cannot be unpacked: it is damaged or cut short") from error
     overlay = Unchecked("/", "the image has an overlay, whose changes were not read")
-    return Image(Layers([members], storage), unchecked=(overlay,) if has_overlay else ())
+    return ContainerImage(Layers([members], storage), unchecked=(overlay,) if has_overlay else ())
 
 
 def _find_system(file: IO[bytes]) -> tuple[int, bool]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from symgraph.environment.expansion import expand
 from symgraph.environment.images.command import CommandReader
-from symgraph.environment.images.image import Image
+from symgraph.environment.images.image import ContainerImage
 
 _APPTAINER = "/.singularity.d"
 # Apptainer's own scripts only apply the options of its command line.
@@ -14,7 +14,7 @@ _OWN_SCRIPTS = ("01-base.sh", "94-appsbase.sh", "95-apps.sh", "99-base.sh", "99-
 _DOCKERFILE_COMMAND = re.compile(r"^OCI_(?:ENTRYPOINT|CMD)=(.*)$", re.MULTILINE)
 
 
-def started(image: Image) -> Image:
+def started(image: ContainerImage) -> ContainerImage:
     """With the programs that it starts, and the variables that are set on the way to them."""
     disk, reader = image.filesystem, CommandReader(image)
     if image.command or not disk.is_dir(_APPTAINER):
@@ -29,7 +29,7 @@ def started(image: Image) -> Image:
     )
 
 
-def _apptainer_command(image: Image) -> list[str]:
+def _apptainer_command(image: ContainerImage) -> list[str]:
     path, disk = f"{_APPTAINER}/runscript", image.filesystem
     if not disk.is_file(path):
         return []

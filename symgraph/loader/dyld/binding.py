@@ -6,7 +6,7 @@ among the visible images that have any, the first strong definition wins, or els
 That the importer links to a library gives it no place in that lookup.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,13 +15,13 @@ from symgraph.binary.record import Binary, Lookup, Need
 from symgraph.binary.symbols import Rows, SymbolTable, Trait
 from symgraph.loader.dyld import system
 from symgraph.loader.emulation import path_of
-from symgraph.loader.image import ASSUMED, Image, Link
+from symgraph.loader.image import ASSUMED, Image, Links
 from symgraph.loader.lookup import Unbound
 from symgraph.loader.process import Binding
 from symgraph.loader.two_level import (
     OFF_DISK,
     ImportGroup,
-    Scope,
+    LookupScope,
     UnboundGroup,
     by_library,
     resolve,
@@ -60,7 +60,7 @@ class DyldBinder:
 
     lookups: LookupCache
     program: Image
-    links: Mapping[Image, tuple[Link, ...]]
+    links: Links
     hidden: set[Image]
     has_off_disk_library: bool
     """The process holds a library that is neither on this disk nor the system's."""
@@ -111,19 +111,19 @@ class DyldBinder:
         assumed = (link for links in self.links.values() for link in links if link.via == ASSUMED)
         return any(".framework/" in link.dependency.name for link in assumed)
 
-    def _scope(self, image: Image, library: str) -> Scope:
+    def _scope(self, image: Image, library: str) -> LookupScope:
         if library == Lookup.FLAT:
-            return Scope(tuple(self._visible(image)))
+            return LookupScope(tuple(self._visible(image)))
         if library == Lookup.SELF:
             return self._with_reexports(image)
         if library == Lookup.PROGRAM:
             return self._with_reexports(self.program) if path_of(self.program) else OFF_DISK
         link = next(link for link in self.links[image] if link.dependency.name == library)
         if link.image is None:
-            return OFF_DISK if link.via == ASSUMED else Scope()
+            return OFF_DISK if link.via == ASSUMED else LookupScope()
         return self._with_reexports(link.image)
 
-    def _with_reexports(self, library: Image) -> Scope:
+    def _with_reexports(self, library: Image) -> LookupScope:
         images: dict[Image, None] = {}
         stack, complete = [library], True
         while stack:
@@ -138,7 +138,7 @@ class DyldBinder:
                     complete = False
                 else:
                     stack.append(link.image)
-        return Scope(tuple(images), complete)
+        return LookupScope(tuple(images), complete)
 
     def _visible(self, requester: Image) -> Iterator[Image]:
         return (image for image in self.links if image is requester or image not in self.hidden)
@@ -155,7 +155,7 @@ class DyldBinder:
         # Unlike in a flat lookup, a hidden image tries its own definition last.
         last = (image,) if image in self.hidden else ()
         weak, rest = lookups.seeking_weak[rest].bind((*scope, *last))
-        return strong + weak, [UnboundGroup(rest.rows, Scope(scope))]
+        return strong + weak, [UnboundGroup(rest.rows, LookupScope(scope))]
 
 
 def _strong(_imports: SymbolTable, _rows: Rows, exports: SymbolTable, rows: Rows) -> Rows:

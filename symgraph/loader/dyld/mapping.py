@@ -8,7 +8,7 @@ import numpy as np
 from symgraph.binary.record import Defect, Dependency, Need, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.dyld import search
-from symgraph.loader.dyld.search import Candidate, DyldRefusal, DyldSearch
+from symgraph.loader.dyld.search import DyldRefusal, DyldSearch, PathToTry
 from symgraph.loader.failures import (
     Failure,
     FileRefused,
@@ -35,7 +35,7 @@ class FailedSearch:
     tried: list[str] = field(default_factory=list)
     refused: tuple[NativeFile, DyldRefusal] | None = None
 
-    def note(self, candidate: Candidate, path: str, words: str, file: NativeFile | None) -> None:
+    def note(self, candidate: PathToTry, path: str, words: str, file: NativeFile | None) -> None:
         remark = None if file is None else words
         self.attempts.append(
             Attempt(candidate.via, posixpath.dirname(path), candidate.owner, remark, file)
@@ -137,7 +137,7 @@ class DyldMapper(PendingLoad):
 
     def _try(
         self,
-        candidate: Candidate,
+        candidate: PathToTry,
         dependency: Dependency,
         requester: Image | None,
         miss: FailedSearch,

@@ -36,7 +36,7 @@ _FRAMEWORK = re.compile(r"(?:^|/)(([^/]+)\.framework/(?:.+/)?\2)$")
 
 
 @dataclass(frozen=True)
-class Candidate:
+class PathToTry:
     path: str
     """On the simulated machine."""
     via: str
@@ -75,7 +75,7 @@ class DyldSearch:
     def _disk(self) -> CaseBlindDisk:
         return CaseBlindDisk(self.filesystem)
 
-    def candidates(self, name: str, chain: Sequence[Image], is_linked: bool) -> Iterator[Candidate]:
+    def candidates(self, name: str, chain: Sequence[Image], is_linked: bool) -> Iterator[PathToTry]:
         """`chain` is the requester, then each image above it, the caller, and the program."""
         framework = _FRAMEWORK.search(name)
         kind = "FRAMEWORK" if framework else "LIBRARY"
@@ -84,7 +84,7 @@ class DyldSearch:
         if not is_linked and not name.startswith("@") and not os.path.isabs(name):
             yield from self._expansions(f"@rpath/{name}", chain)
             if "/" not in name:
-                yield Candidate(f"/usr/lib/{name}", "system folder")
+                yield PathToTry(f"/usr/lib/{name}", "system folder")
         yield from self._expansions(name, chain)
         if not is_linked and "/" in name and not framework:
             return
@@ -93,24 +93,24 @@ class DyldSearch:
             yield from self._in_variable(fallback, leaf)
         elif chain[0].binary.macho.sdk < _FIRST_SDK_WITHOUT_FALLBACKS:
             for folder in _DEFAULT_FALLBACKS[kind]:
-                yield Candidate(f"{folder}/{leaf}", "fallback folder")
+                yield PathToTry(f"{folder}/{leaf}", "fallback folder")
 
-    def _in_variable(self, variable: str, leaf: str) -> Iterator[Candidate]:
+    def _in_variable(self, variable: str, leaf: str) -> Iterator[PathToTry]:
         for folder in filter(None, self.variables.get(variable, "").split(":")):
-            yield Candidate(posixpath.join(folder, leaf), variable)
+            yield PathToTry(posixpath.join(folder, leaf), variable)
 
-    def _expansions(self, name: str, chain: Sequence[Image]) -> Iterator[Candidate]:
+    def _expansions(self, name: str, chain: Sequence[Image]) -> Iterator[PathToTry]:
         if not name.startswith("@rpath/"):
             path = expand(self.filesystem, name, chain[0], self.program)
             if path is not None:
-                yield Candidate(path, "install name", exact=True)
+                yield PathToTry(path, "install name", exact=True)
             return
         for owner in chain:
             for rpath in rpaths(owner.binary):
                 folder = expand(self.filesystem, rpath, owner, self.program)
                 if folder is not None:
                     path = posixpath.join(folder, name.removeprefix("@rpath/"))
-                    yield Candidate(path, "LC_RPATH", owner)
+                    yield PathToTry(path, "LC_RPATH", owner)
 
 
 def rpaths(binary: Binary) -> list[str]:

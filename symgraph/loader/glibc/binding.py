@@ -20,9 +20,9 @@ from symgraph.loader.image import Image
 from symgraph.loader.lookup import Unbound
 from symgraph.loader.process import Binding
 
-Definition = tuple[Image, int]
+SymbolDefinition = tuple[Image, int]
 """An image and a row of its exports."""
-UniqueTable = dict[int, Definition]
+UniqueTable = dict[int, SymbolDefinition]
 """By the key of the symbol's name."""
 Selector = Callable[[Binary], Mask]
 """Picks some of a file's imports."""
@@ -53,7 +53,7 @@ class GlibcBinder:
     ) -> list[Binding]:
         """Where the selected imports of `image` bind."""
         imports, bindings = image.binary.imports, self._search(image, select, scope)
-        moved: dict[int, Definition] = {}
+        moved: dict[int, SymbolDefinition] = {}
         for row, (provider, _) in self._on_unique(bindings) if table else ():
             entry = table.get(int(imports.keys[row]))
             if entry and entry[0] is not provider and not _is_copy(image, row):
@@ -100,7 +100,7 @@ class GlibcBinder:
             if len(rows := np.flatnonzero(selected & (copies == kind)))
         ]
 
-    def _on_unique(self, bindings: list[Binding]) -> list[tuple[int, Definition]]:
+    def _on_unique(self, bindings: list[Binding]) -> list[tuple[int, SymbolDefinition]]:
         """The imports that found a unique definition, in order of relocation."""
         found = []
         for binding in bindings:
@@ -113,7 +113,7 @@ class GlibcBinder:
 
     def _protected(
         self, image: Image, bindings: list[Binding], scope: Sequence[Image]
-    ) -> dict[int, Definition]:
+    ) -> dict[int, SymbolDefinition]:
         """The references of `image` to its own protected symbols, which come back to it.
 
         The program's canonical PLT entry still wins if it stands for this very definition.
@@ -149,7 +149,7 @@ def _is_copy(image: Image, row: int) -> bool:
     return bool(int(image.binary.imports.traits[row]) & int(Trait.COPY))
 
 
-def _enter(table: UniqueTable, image: Image, row: int, definition: Definition) -> None:
+def _enter(table: UniqueTable, image: Image, row: int, definition: SymbolDefinition) -> None:
     imports = image.binary.imports
     key = int(imports.keys[row])
     if key in table:
@@ -161,7 +161,7 @@ def _enter(table: UniqueTable, image: Image, row: int, definition: Definition) -
             table[key] = image, own
 
 
-def _redirected(bindings: list[Binding], moved: dict[int, Definition]) -> list[Binding]:
+def _redirected(bindings: list[Binding], moved: dict[int, SymbolDefinition]) -> list[Binding]:
     """`bindings`, with the rows in `moved` given to other definitions."""
     parts: dict[Image, list[Rows]] = {}
     for binding in without(bindings, np.array(list(moved))):

@@ -15,7 +15,7 @@ from symgraph.loader.image import Image
 from symgraph.loader.linux import Architecture, architecture
 from symgraph.loader.process import Machine
 
-Version = tuple[int, ...]
+GlibcVersion = tuple[int, ...]
 
 LIBC = "libc.so.6"
 _BEHAVIOUR_IF_UNKNOWN = (2, 36)
@@ -37,9 +37,9 @@ class GlibcHost:
     machine: Machine
     interpreter: Image | None
     """None if there is no glibc here for the target."""
-    installed: Version | None
+    installed: GlibcVersion | None
     """The release on disk."""
-    version: Version
+    version: GlibcVersion
     """The release whose behaviour is simulated."""
     architecture: Architecture
     cpu: Cpu
@@ -66,7 +66,7 @@ class GlibcHost:
         """Whether it is of Debian's family, whose loader expects foreign files on its path."""
         return "-linux-" in self.lib
 
-    def version_for(self, file: NativeFile) -> Version:
+    def version_for(self, file: NativeFile) -> GlibcVersion:
         """The release that a file is judged by. For host files, the installed one."""
         exempt = self.machine.system_version and self.machine.is_host_file(file)
         return self.installed if exempt and self.installed else self.version
@@ -118,7 +118,7 @@ def read_host(machine: Machine, interpreter: Image | None) -> GlibcHost:
     )
 
 
-def release_of(version: str) -> Version | None:
+def release_of(version: str) -> GlibcVersion | None:
     """The release of glibc that brought in a symbol version, if it is one of glibc's."""
     found = _NUMBERED.fullmatch(version)
     return tuple(map(int, found[1].split("."))) if found else _UNNUMBERED.get(version)
@@ -142,7 +142,7 @@ def _usual_folders(machine: Machine) -> tuple[str, ...]:
 
 def _release(
     machine: Machine, interpreter: Image, code: bytes, folders: tuple[str, ...]
-) -> Version | None:
+) -> GlibcVersion | None:
     """From the loader's banner, or before 2.33 from that of the C library that goes with it."""
     if found := _RELEASE.search(code):
         return int(found[1]), int(found[2])

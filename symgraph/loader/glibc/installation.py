@@ -4,12 +4,11 @@ from functools import cache
 
 from symgraph.loader.glibc.binding import GlibcBinder
 from symgraph.loader.glibc.host import GlibcHost
-from symgraph.loader.glibc.order import Links
 from symgraph.loader.glibc.relocation import Relocator
 from symgraph.loader.glibc.search import GlibcSearch
 from symgraph.loader.glibc.verify import refusal
 from symgraph.loader.glibc.versions import Versions
-from symgraph.loader.image import Image, Link
+from symgraph.loader.image import Image, Link, Links
 
 
 class GlibcInstallation:

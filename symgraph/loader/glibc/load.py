@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symgraph.binary.symbols import Rows
-from symgraph.loader.glibc.order import Links, relocation_order, search_list
-from symgraph.loader.image import Image, Link
+from symgraph.loader.glibc.order import relocation_order, search_list
+from symgraph.loader.image import Image, Link, Links
 
 _HUGE = 500
 """From this many images, an index is cheaper than searching every image for every other."""

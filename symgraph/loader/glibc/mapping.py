@@ -8,10 +8,10 @@ from symgraph.binary.record import Defect, Dependency, Need, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import ExecutableStackRefused, Failure, FileRefused
 from symgraph.loader.glibc.host import GlibcHost
-from symgraph.loader.glibc.order import Links, search_list
+from symgraph.loader.glibc.order import search_list
 from symgraph.loader.glibc.search import GlibcSearch
 from symgraph.loader.glibc.verify import GlibcRefusal, wants_executable_stack
-from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link
+from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Image, Link, Links
 from symgraph.loader.linux import FoundLibrary, may_be_host_library
 
 _REQUIRED = Need.REQUIRED

@@ -8,9 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from symgraph.binary.record import Need
-from symgraph.loader.image import Image, Link
-
-Links = Mapping[Image, tuple[Link, ...]]
+from symgraph.loader.image import Image, Link, Links
 
 _MOST_MOVES = 20_000
 """The older sort is cubic. Past this, the newer one is used instead."""

@@ -15,11 +15,10 @@ from symgraph.loader.glibc.binding import UniqueTable, all_but_calls, calls, eve
 from symgraph.loader.glibc.installation import GlibcInstallation
 from symgraph.loader.glibc.load import GlibcLoad
 from symgraph.loader.glibc.mapping import GlibcMapper, prefixed
-from symgraph.loader.glibc.order import Links
 from symgraph.loader.glibc.relocation import LINK_TIME, Relocation
 from symgraph.loader.glibc.tls import lay_out
 from symgraph.loader.glibc.verify import wants_executable_stack
-from symgraph.loader.image import Image
+from symgraph.loader.image import Image, Links
 from symgraph.loader.process import Binding, Mode, Outcome
 from symgraph.loader.startup import LinuxProcess
 

@@ -10,7 +10,7 @@ from symgraph.binary.record import Binary, VersionNeed
 from symgraph.binary.symbols import Mask
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, HostTooOld, VersionNotFound
-from symgraph.loader.glibc.host import GlibcHost, Version, release_of
+from symgraph.loader.glibc.host import GlibcHost, GlibcVersion, release_of
 from symgraph.loader.image import ASSUMED, Image, Link
 
 _NO_SUCH_FILE = (
@@ -146,7 +146,7 @@ def _linked(library: str, links: tuple[Link, ...]) -> Image | None:
     return next((link.image for link in links if link.dependency.name == library), None)
 
 
-def _newer_than(binary: Binary, version: Version) -> Mask:
+def _newer_than(binary: Binary, version: GlibcVersion) -> Mask:
     newer = [(release_of(label) or ())[:2] > version for label in binary.imports.labels]
     needed: Mask = binary.imports.libraries != 0
     return np.array(newer, np.bool_)[binary.imports.versions] & needed

@@ -7,14 +7,13 @@ a first call: a lazy load defers only what it cannot find, and tries again after
 
 import re
 from collections import ChainMap
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from symgraph.binary.record import Dependency, Kind
 from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, FileRefused, LibraryNotFound
-from symgraph.loader.image import Image, Link
+from symgraph.loader.image import Image, Links
 from symgraph.loader.linux import without_assumed
 from symgraph.loader.musl.host import MuslHost
 from symgraph.loader.musl.mapping import MuslMapper
@@ -22,8 +21,6 @@ from symgraph.loader.musl.relocation import MuslBinder, not_found, place_in_orde
 from symgraph.loader.musl.search import MuslSearch
 from symgraph.loader.process import Binding, Mode, Outcome, breadth_first
 from symgraph.loader.startup import LinuxProcess
-
-Links = Mapping[Image, tuple[Link, ...]]
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from symgraph.loader.failures import (
 )
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
 from symgraph.loader.process import Binding, built_for
-from symgraph.loader.two_level import OFF_DISK, ImportGroup, PendingLoad, Scope, resolve
+from symgraph.loader.two_level import OFF_DISK, ImportGroup, LookupScope, PendingLoad, resolve
 from symgraph.loader.windows import messages, system
 from symgraph.loader.windows.messages import ErrorCode, WindowsMessages
 from symgraph.loader.windows.search import (
@@ -186,7 +186,7 @@ class WindowsLoad(PendingLoad):
                 self.bindings[image] += bindings
                 self.failures += missing
 
-    def _follow(self, importer: Image, forwarder: Image, name: str) -> Scope:
+    def _follow(self, importer: Image, forwarder: Image, name: str) -> LookupScope:
         """The target counts as the importer's dependency, since the forwarder alone loads none."""
         known = (
             each for each in self.links[importer] if each.dependency.name.lower() == name.lower()
@@ -196,7 +196,7 @@ class WindowsLoad(PendingLoad):
             link = self.link(Dependency(name), forwarder)
             self.links[importer] += (link,)
             self._map()
-        return Scope((link.image,)) if link.image else OFF_DISK
+        return LookupScope((link.image,)) if link.image else OFF_DISK
 
     def _check_delayed(self, image: Image) -> None:
         for dependency in image.binary.dependencies:
@@ -212,14 +212,14 @@ class WindowsLoad(PendingLoad):
                 self.warnings += missing
 
     def _follow_delayed(
-        self, importer: Image, known: dict[str, Scope], forwarder: Image, name: str
-    ) -> Scope:
+        self, importer: Image, known: dict[str, LookupScope], forwarder: Image, name: str
+    ) -> LookupScope:
         """Without the DLL that it is forwarded to, it is the function that is not found."""
         if name not in known:
             dependency = Dependency(name, Need.DELAYED)
             link, target = self._seek_delayed(forwarder, dependency, ErrorCode.PROC_NOT_FOUND)
             self.links[importer] += (link,)
-            known[name] = Scope((target,)) if target else OFF_DISK
+            known[name] = LookupScope((target,)) if target else OFF_DISK
         return known[name]
 
     def _seek_delayed(
@@ -286,10 +286,10 @@ def _resolve(
     image: Image,
     wanted: ImportGroup,
     provider: Image,
-    follow: Callable[[Image, str], Scope],
+    follow: Callable[[Image, str], LookupScope],
     word: Callable[[ErrorCode, str], str],
 ) -> tuple[list[Binding], list[Failure]]:
-    bindings, unbound = resolve(wanted, Scope((provider,)), follow)
+    bindings, unbound = resolve(wanted, LookupScope((provider,)), follow)
     return bindings, [
         SymbolsNotFound(
             message=word(ErrorCode.PROC_NOT_FOUND, image.binary.imports.name(int(each.rows[0]))),

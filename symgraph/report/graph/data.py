@@ -6,10 +6,10 @@ from typing import Any
 
 import networkx as nx
 
+from symgraph.commands.graph.builder import Graph
+from symgraph.commands.graph.graph import Picture
 from symgraph.model.secrets import masked_data
 from symgraph.model.text import printable
-from symgraph.queries.graph import Picture
-from symgraph.queries.graph_builder import Graph
 
 
 def graphml(picture: Picture) -> str:

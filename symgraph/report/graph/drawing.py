@@ -7,10 +7,10 @@ from typing import Any
 
 import networkx as nx
 
+from symgraph.commands.graph.builder import Graph
+from symgraph.commands.graph.graph import Picture
 from symgraph.model.errors import SymgraphError
 from symgraph.model.text import count
-from symgraph.queries.graph import Picture
-from symgraph.queries.graph_builder import Graph
 from symgraph.report.graph.data import flattened
 
 MOST_ARROWS = 3000

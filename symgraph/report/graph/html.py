@@ -15,8 +15,8 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+from symgraph.commands.graph.graph import Picture
 from symgraph.model.text import printable
-from symgraph.queries.graph import Picture
 from symgraph.report.graph.page_graph import graph_data
 from symgraph.report.graph.page_symbols import symbol_data
 from symgraph.report.json import render

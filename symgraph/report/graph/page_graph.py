@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from symgraph.commands.graph.builder import Graph, graph_of_part
+from symgraph.commands.graph.graph import Picture
+from symgraph.commands.graph.usage import other_names
 from symgraph.model.finding import CellSource, Finding, Source, singles
-from symgraph.queries.graph import Picture
-from symgraph.queries.graph_builder import Graph, graph_of_part
-from symgraph.queries.graph_usage import other_names
 from symgraph.report.graph.page_overview import overview_data
 
 
@@ -46,7 +46,7 @@ class _Marks:
 
 class _Findings:
     def __init__(self, picture: Picture) -> None:
-        self._verdict, self._marks = picture.verdict, _Marks(picture.graph)
+        self._diagnosis, self._marks = picture.diagnosis, _Marks(picture.graph)
         self.nodes = {key: number for number, key in enumerate(picture.graph)}
         self._edges: dict[object, int] = {
             key: number for number, key in enumerate(picture.graph.edges(keys=True))
@@ -81,7 +81,7 @@ class _Findings:
         is_drawn = finding.path in marks.nodes[finding.id]
         is_split = is_drawn and len(parts) > 1 and any(own[1:] for own in roles.values())
         if is_split:
-            finding, marks = parts[0], _Marks(graph_of_part(self._verdict, parts[0]))
+            finding, marks = parts[0], _Marks(graph_of_part(self._diagnosis, parts[0]))
         nodes, edges = self.nodes, self._edges
         entries = marks.entries.get(finding.id, {})
         return {

@@ -6,26 +6,26 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
+from symgraph.commands.graph.graph import Picture, View
+from symgraph.commands.run.result import RunReport
+from symgraph.commands.scan.scan import host_of
+from symgraph.commands.shared.gate import Gate
 from symgraph.environment.environment import Environment
 from symgraph.model.finding import Finding, Severity, singles
 from symgraph.model.report import LoadReport
-from symgraph.model.run import RunReport
 from symgraph.model.text import count, dotted
-from symgraph.queries.gate import Gate
-from symgraph.queries.graph import Picture, View
-from symgraph.queries.scan import host_of
 
 Line = tuple[str, str]
 
 
 def overview_data(picture: Picture) -> dict[str, Any]:
     whole, request, left_out = picture.whole, picture.request, list(_left_out(picture))
-    packages = sorted(picture.verdict.evidence.environment.ownership.installed)
+    packages = sorted(picture.diagnosis.evidence.environment.ownership.installed)
     steps = whole.steps if isinstance(whole, LoadReport) else ()
     return {
         "prefix": whole.prefix,
         "binaries": whole.binaries,
-        "verdict": _verdict(picture, [finding for finding, _ in left_out]),
+        "diagnosis": _diagnosis(picture, [finding for finding, _ in left_out]),
         "environment": list(_environment(picture)),
         "made": [*_what_was_checked(picture), *_what_is_shown(request.view, request.gate)],
         "steps": [[step.step, step.error, step.unchecked] for step in steps],
@@ -38,7 +38,7 @@ def overview_data(picture: Picture) -> dict[str, Any]:
     }
 
 
-def _verdict(picture: Picture, left_out: list[Finding]) -> list[Line]:
+def _diagnosis(picture: Picture, left_out: list[Finding]) -> list[Line]:
     """A tone and a few words for each badge. "No problems" must be true of all that was checked."""
     whole = picture.whole
 
@@ -73,10 +73,14 @@ def _left_out(picture: Picture) -> Iterator[tuple[Finding, str]]:
 
 
 def _environment(picture: Picture) -> Iterator[Line]:
-    whole, options, host = picture.whole, picture.request.options, host_of(picture.verdict.evidence)
+    whole, options, host = (
+        picture.whole,
+        picture.request.options,
+        host_of(picture.diagnosis.evidence),
+    )
     yield "Image", whole.image or ""
     yield "Folder", whole.prefix or ""
-    yield "Python", _python(picture.verdict.evidence.environment)
+    yield "Python", _python(picture.diagnosis.evidence.environment)
     system = " ".join(filter(None, (host["loader"], host.get("version"))))
     if options.glibc and host["loader"] == "glibc":
         system += f" (assumed; {host.get('installed') or host['version']} is installed)"

@@ -5,17 +5,17 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
+from symgraph.commands.graph.graph import Picture
+from symgraph.commands.graph.usage import usage_in
+from symgraph.commands.why.result import Party, SymbolUse
 from symgraph.model.package import Package
-from symgraph.model.usage import Party, SymbolUse
-from symgraph.queries.graph import Picture
-from symgraph.queries.graph_usage import usage_in
-from symgraph.report.places import place
-from symgraph.report.usage import by_outcome, needed_for
+from symgraph.report.terminal.places import place
+from symgraph.report.terminal.why import by_outcome, needed_for
 
 T = TypeVar("T", bound=Hashable)
 
 
-class _Table(Generic[T]):
+class _SharedValues(Generic[T]):
     """Holds each value once. Thousands of symbols have the very same providers and users."""
 
     def __init__(self) -> None:
@@ -27,7 +27,11 @@ class _Table(Generic[T]):
 
 def symbol_data(picture: Picture) -> dict[str, Any]:
     usage = usage_in(picture)
-    files, parties, answers = _Table[str](), _Table[Hashable](), _Table[Hashable]()
+    files, parties, answers = (
+        _SharedValues[str](),
+        _SharedValues[Hashable](),
+        _SharedValues[Hashable](),
+    )
     owners: dict[str, Package | None] = {}
 
     def party(each: Party, aside: str = "") -> int:

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.broken_pin import BrokenPin
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.broken_pin import BrokenPin
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.changed_file import ChangedFile
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.changed_file import ChangedFile
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.dead_link import DeadLink
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.dead_link import DeadLink
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.deleted_file import DeletedFile
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.deleted_file import DeletedFile
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,8 +1,8 @@
-from symgraph.diagnosis.causes.hidden_copy import CopyHidden
+from symgraph.faults.causes.hidden_copy import CopyHidden
+from symgraph.faults.words import MOST_ITEMS, Wording, Words, describe
 from symgraph.model.action import Action
 from symgraph.model.groups import grouped
 from symgraph.model.text import listed
-from symgraph.report.wording.words import MOST_ITEMS, Wording, Words, describe
 
 
 @describe.register

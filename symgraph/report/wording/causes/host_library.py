@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.host_library import HostLibrary
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.host_library import HostLibrary
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.isolated_build import IsolatedBuild
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.isolated_build import IsolatedBuild
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.not_bundled import NotBundled
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.not_bundled import NotBundled
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

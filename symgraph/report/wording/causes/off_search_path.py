@@ -1,8 +1,8 @@
 import os
 
 from symgraph.binary.record import Kind
-from symgraph.diagnosis.causes.off_search_path import OffSearchPath
-from symgraph.report.wording.words import Wording, Words, describe, roles
+from symgraph.faults.causes.off_search_path import OffSearchPath
+from symgraph.faults.words import Wording, Words, describe, roles
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.other_c_library import OtherCLibrary
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.other_c_library import OtherCLibrary
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

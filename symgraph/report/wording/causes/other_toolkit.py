@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.other_toolkit import OtherToolkit
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.other_toolkit import OtherToolkit
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.other_variant import OtherVariant
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.other_variant import OtherVariant
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.overwritten_file import OverwrittenFile
-from symgraph.report.wording.words import Wording, Words, describe, told_apart
+from symgraph.faults.causes.overwritten_file import OverwrittenFile
+from symgraph.faults.words import Wording, Words, describe, told_apart
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.stale_build import StaleBuild
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.stale_build import StaleBuild
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.string_abi import StringAbi
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.string_abi import StringAbi
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

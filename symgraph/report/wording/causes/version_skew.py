@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.version_skew import Origin, VersionSkew
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.version_skew import Origin, VersionSkew
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.causes.wrong_path import WrongPath
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.causes.wrong_path import WrongPath
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,6 +1,6 @@
-from symgraph.analysis.evidence import Reach
-from symgraph.diagnosis.symptoms.api_mismatch import ApiMismatch
-from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
+from symgraph.faults.symptoms.api_mismatch import ApiMismatch
+from symgraph.faults.words import Wording, Words, describe, roles, sentence
+from symgraph.simulate.evidence import Reach
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.symptoms.checked_version import VersionChecked
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.symptoms.checked_version import VersionChecked
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

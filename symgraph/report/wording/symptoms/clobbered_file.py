@@ -1,6 +1,6 @@
-from symgraph.diagnosis.symptoms.clobbered_file import FilesClobbered
+from symgraph.faults.symptoms.clobbered_file import FilesClobbered
+from symgraph.faults.words import Wording, Words, describe, roles, told_apart
 from symgraph.model.text import count, listed
-from symgraph.report.wording.words import Wording, Words, describe, roles, told_apart
 
 
 @describe.register

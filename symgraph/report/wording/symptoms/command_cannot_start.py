@@ -1,5 +1,5 @@
-from symgraph.diagnosis.symptoms.command_cannot_start import CommandCannotStart
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.symptoms.command_cannot_start import CommandCannotStart
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

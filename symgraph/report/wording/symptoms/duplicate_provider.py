@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from symgraph.binary.demangle import demangle
-from symgraph.diagnosis.symptoms.duplicate_provider import CodeDuplicated, CodeInterposed
+from symgraph.faults.symptoms.duplicate_provider import CodeDuplicated, CodeInterposed
+from symgraph.faults.words import Wording, Words, describe, roles, sentence
 from symgraph.model.text import count, listed
-from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
 
 _NAMESPACE = re.compile(r"_?_Z(?:T[ISVTH]|T[hv][\dn_]+|GV|Z)*N[rVKRO]*([0-9]{1,3})")
 

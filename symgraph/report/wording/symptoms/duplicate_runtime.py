@@ -1,5 +1,5 @@
-from symgraph.diagnosis.symptoms.duplicate_runtime import RuntimeDuplicated
-from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
+from symgraph.faults.symptoms.duplicate_runtime import RuntimeDuplicated
+from symgraph.faults.words import Wording, Words, describe, roles, sentence
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.symptoms.executable_stack import StackRefused
-from symgraph.report.wording.words import Wording, Words, describe, roles
+from symgraph.faults.symptoms.executable_stack import StackRefused
+from symgraph.faults.words import Wording, Words, describe, roles
 
 
 @describe.register

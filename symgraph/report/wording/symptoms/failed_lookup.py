@@ -1,6 +1,6 @@
-from symgraph.diagnosis.symptoms.failed_lookup import LookupFails
+from symgraph.faults.symptoms.failed_lookup import LookupFails
+from symgraph.faults.words import Wording, Words, describe, roles, sentence
 from symgraph.model.text import listed
-from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
 
 
 @describe.register

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.symptoms.foreign_plugin import ForeignPlugin
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.symptoms.foreign_plugin import ForeignPlugin
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

@@ -1,7 +1,7 @@
 from symgraph.binary.demangle import demangle
-from symgraph.diagnosis.symptoms.host_too_old import NewerHostNeeded
+from symgraph.faults.symptoms.host_too_old import NewerHostNeeded
+from symgraph.faults.words import Wording, Words, describe, items, roles
 from symgraph.model.text import dotted
-from symgraph.report.wording.words import Wording, Words, describe, items, roles
 
 
 @describe.register

@@ -1,6 +1,6 @@
-from symgraph.diagnosis.symptoms.missing_file import BuildIncomplete, ImportFails, LibrariesDeleted
+from symgraph.faults.symptoms.missing_file import BuildIncomplete, ImportFails, LibrariesDeleted
+from symgraph.faults.words import Wording, Words, describe, roles
 from symgraph.model.text import count, listed
-from symgraph.report.wording.words import Wording, Words, describe, roles
 
 
 @describe.register

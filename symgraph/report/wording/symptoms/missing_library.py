@@ -1,8 +1,8 @@
-from symgraph.diagnosis.causes.host_library import HostLibrary
-from symgraph.diagnosis.symptoms.missing_library import LibrariesMissing
+from symgraph.faults.causes.host_library import HostLibrary
+from symgraph.faults.symptoms.missing_library import LibrariesMissing
+from symgraph.faults.words import Wording, Words, describe, places_tried, remarked
 from symgraph.loader.image import Attempt
 from symgraph.model.text import listed
-from symgraph.report.wording.words import Wording, Words, describe, places_tried, remarked
 
 _MOST_NAMES = 8
 

@@ -1,8 +1,8 @@
 import os
 
-from symgraph.diagnosis.symptoms.missing_version import VersionsMissing
+from symgraph.faults.symptoms.missing_version import VersionsMissing
+from symgraph.faults.words import Wording, Words, describe, roles
 from symgraph.model.text import listed
-from symgraph.report.wording.words import Wording, Words, describe, roles
 
 
 @describe.register

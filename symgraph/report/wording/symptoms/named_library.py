@@ -1,6 +1,6 @@
-from symgraph.diagnosis.symptoms.named_library import NamedLibrariesMissing
+from symgraph.faults.symptoms.named_library import NamedLibrariesMissing
+from symgraph.faults.words import Wording, Words, describe, sentence
 from symgraph.model.text import listed
-from symgraph.report.wording.words import Wording, Words, describe, sentence
 
 
 @describe.register

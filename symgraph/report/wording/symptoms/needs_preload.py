@@ -1,6 +1,6 @@
-from symgraph.diagnosis.symptoms.needs_preload import PreloadNeeded
+from symgraph.faults.symptoms.needs_preload import PreloadNeeded
+from symgraph.faults.words import Wording, Words, describe, roles
 from symgraph.model.text import listed
-from symgraph.report.wording.words import Wording, Words, describe, roles
 
 
 @describe.register

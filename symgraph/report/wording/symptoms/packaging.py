@@ -1,12 +1,12 @@
-from symgraph.diagnosis.context import library_name
-from symgraph.diagnosis.symptoms.packaging import (
+from symgraph.faults.context import library_name
+from symgraph.faults.symptoms.packaging import (
     DependencyUndeclared,
     DependencyUnused,
     RangeTooLoose,
     SymbolsLeaked,
 )
+from symgraph.faults.words import Wording, Words, describe, roles, symbol_lines
 from symgraph.model.text import count, listed
-from symgraph.report.wording.words import Wording, Words, describe, roles, symbol_lines
 
 
 @describe.register

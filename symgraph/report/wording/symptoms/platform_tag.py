@@ -1,7 +1,5 @@
-from symgraph.analysis.audit.facts import Demand, Fit
-from symgraph.analysis.evidence import Reach
 from symgraph.binary.demangle import demangle
-from symgraph.diagnosis.symptoms.platform_tag import (
+from symgraph.faults.symptoms.platform_tag import (
     FalseTag,
     NeedsNewerCpu,
     NeedsOutsideLibraries,
@@ -10,9 +8,11 @@ from symgraph.diagnosis.symptoms.platform_tag import (
     UsesForbiddenSymbols,
     WrongMachine,
 )
+from symgraph.faults.words import Wording, Words, describe, items, roles
 from symgraph.model.package import Package
 from symgraph.model.text import dotted, listed
-from symgraph.report.wording.words import Wording, Words, describe, items, roles
+from symgraph.simulate.audit_facts import Demand, Fit
+from symgraph.simulate.evidence import Reach
 
 
 def _package(symptom: FalseTag) -> Package:

@@ -1,8 +1,8 @@
-from symgraph.analysis.evidence import Reach
-from symgraph.diagnosis.context import requesters
-from symgraph.diagnosis.symptoms.shadowed_library import CopyInDoubt, LibraryShadowed, Way
+from symgraph.faults.context import requesters
+from symgraph.faults.symptoms.shadowed_library import Arrival, CopyInDoubt, LibraryShadowed
+from symgraph.faults.words import Wording, Words, describe, roles, sentence
 from symgraph.model.text import count, listed
-from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
+from symgraph.simulate.evidence import Reach
 
 
 @describe.register
@@ -36,21 +36,21 @@ def _shadowed(symptom: LibraryShadowed, words: Words) -> Wording:
 def _route(symptom: LibraryShadowed, victims: str, words: Words) -> tuple[str, str]:
     way, file, variable, _ = symptom.route
     name, winner = symptom.shadow.name, symptom.shadow.winner.file
-    if way is Way.USER_FROM_LIBRARY_PATH:
+    if way is Arrival.USER_FROM_LIBRARY_PATH:
         return (
             f"{variable} mixes {words.who(file)} into {words.who(winner)}",
             f"{variable} leads to {words.file(file)}, but {name} is in use already.",
         )
-    if way is Way.DEPENDENCY:
+    if way is Arrival.DEPENDENCY:
         why = ", as its RUNPATH turns off the program's RPATH" if symptom.ignores_rpath else ""
         return (
             f"{words.who(file)} loads a {name} that breaks {victims}",
             f"{words.file(file)} pulls in {words.file(winner)}{why}.",
         )
-    if way is Way.LOADED_FIRST:
+    if way is Arrival.LOADED_FIRST:
         how = f"{words.file(winner)} is loaded first, and a process has one library for each name."
         return f"An earlier {name} breaks {victims}", how
-    how = f"{variable} {'brings in' if way is Way.PRELOADED else 'leads to'} {words.file(winner)}."
+    how = f"{variable} {'brings in' if way is Arrival.PRELOADED else 'leads to'} {words.file(winner)}."
     return f"{variable} gives {victims} the wrong {name}", how
 
 
@@ -69,7 +69,7 @@ def _fix(symptom: LibraryShadowed, words: Words) -> str:
         return f"{words.reorder(lead.working_run)}, or {apart}" if lead.working_run else apart
     if lead.working_run:
         return f"{words.reorder(lead.working_run)}, or {preload}"
-    if route.way is Way.DEPENDENCY:
+    if route.way is Arrival.DEPENDENCY:
         victim = requesters(symptom.failed)[0]
         return f"load {words.who(victim)} before {words.who(route.file)}, or {preload}"
     return f"load {words.path(loser)} in its place"

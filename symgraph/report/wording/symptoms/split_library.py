@@ -1,5 +1,5 @@
-from symgraph.diagnosis.symptoms.split_library import LibrarySplit
-from symgraph.report.wording.words import Wording, Words, describe
+from symgraph.faults.symptoms.split_library import LibrarySplit
+from symgraph.faults.words import Wording, Words, describe
 
 
 @describe.register

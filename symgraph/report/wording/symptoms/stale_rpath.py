@@ -1,6 +1,6 @@
-from symgraph.diagnosis.symptoms.stale_rpath import SearchPathStale
+from symgraph.faults.symptoms.stale_rpath import SearchPathStale
+from symgraph.faults.words import Wording, Words, describe
 from symgraph.model.text import count, listed
-from symgraph.report.wording.words import Wording, Words, describe
 
 _PLACES = {
     "build-folder": "into a build folder",

@@ -1,5 +1,5 @@
-from symgraph.diagnosis.symptoms.static_tls import StaticTlsFull
-from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
+from symgraph.faults.symptoms.static_tls import StaticTlsFull
+from symgraph.faults.words import Wording, Words, describe, roles, sentence
 
 
 @describe.register

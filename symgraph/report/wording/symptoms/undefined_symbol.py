@@ -1,9 +1,9 @@
 from symgraph.binary.demangle import demangle
-from symgraph.diagnosis.causes.string_abi import StringAbi
-from symgraph.diagnosis.near_misses import Difference
-from symgraph.diagnosis.symptoms.undefined_symbol import SymbolsUndefined, is_named_for
+from symgraph.faults.causes.string_abi import StringAbi
+from symgraph.faults.near_misses import Difference
+from symgraph.faults.symptoms.undefined_symbol import SymbolsUndefined, is_named_for
+from symgraph.faults.words import Wording, Words, describe, roles, symbol_lines
 from symgraph.model.text import count, dotted
-from symgraph.report.wording.words import Wording, Words, describe, roles, symbol_lines
 
 
 @describe.register

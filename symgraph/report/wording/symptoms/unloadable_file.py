@@ -1,12 +1,12 @@
 import os
 import re
 
-from symgraph.analysis.evidence import Reach
-from symgraph.diagnosis.symptoms.unloadable_file import ExtensionsIgnored, FilesRefused
 from symgraph.environment.interpreter import find_executable
+from symgraph.faults.symptoms.unloadable_file import ExtensionsIgnored, FilesRefused
+from symgraph.faults.words import Wording, Words, describe, roles, sentence
 from symgraph.loader.failures import LibraryNotFound
 from symgraph.model.text import count, dotted
-from symgraph.report.wording.words import Wording, Words, describe, roles, sentence
+from symgraph.simulate.evidence import Reach
 
 _VERSION_IN_TAG = re.compile(r"(?:cpython-|cp)(\d)(\d{1,2})")
 

@@ -1,1 +1,0 @@
-"""Archives, judged on the machines that they claim to run on."""

@@ -1,0 +1,329 @@
+"""An audit: a survey of one archive's files, cut down to what is that archive's own doing."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import PurePath
+
+from symgraph.binary.record import Unreadable
+from symgraph.commands.audit.dependencies import DependencyUse
+from symgraph.commands.audit.leaks import leaks
+from symgraph.commands.audit.own_imports import failed_imports
+from symgraph.commands.audit.platform import floors, policy
+from symgraph.commands.audit.staging.guessed_symbols import guessed_symbols
+from symgraph.commands.audit.staging.stage import StagedArchive
+from symgraph.environment.archives.platforms import Platform, System
+from symgraph.environment.files import NativeFile
+from symgraph.environment.names import is_library_name
+from symgraph.loader.failures import (
+    ExecutableStackRefused,
+    FileRefused,
+    LibraryNotFound,
+    SymbolsNotFound,
+    VersionNotFound,
+)
+from symgraph.model.finding import Unchecked
+from symgraph.model.package import Package
+from symgraph.model.text import listed
+from symgraph.simulate.audit_facts import Audit
+from symgraph.simulate.evidence import Evidence, FailedLoad, Reach
+from symgraph.simulate.survey import Progress, survey
+from symgraph.simulate.world import Run, World
+
+_PUBLIC_FOLDERS = ("lib", "Library/bin")
+
+
+def audit_archive(stage: StagedArchive, progress: Progress | None = None) -> Evidence:
+    evidence = survey(stage.world, [stage.prefix], progress, only=_among(stage.members))
+    # A link of its own may lead to another package's file.
+    files = tuple(file for file in evidence.files if file.path in stage.members)
+    return _Auditor(stage, replace(evidence, files=files)).gather_evidence()
+
+
+def audit_installed(world: World, package: Package) -> Evidence:
+    """The rules that need no archive. What fails to load in an environment is a scan's to say."""
+    environment = world.environment
+    paths = environment.ownership.installed[package].files
+    files = [f for f in environment.all_natives if environment.owner(f) == package]
+    surveyed = survey(world, environment.roots[:1], only=_among(paths))
+    platform = Platform("", System.GLIBC, world.loader.machine.target.machine)
+    is_wheel = package.manager != "conda"
+    usage = DependencyUse(
+        environment, package, files, lambda n: policy.host_has(n, platform, is_wheel)
+    )
+    audit = Audit(
+        package=package,
+        undeclared=tuple(usage.undeclared()),
+        unused=tuple(usage.unused(_used_unseen(surveyed.runs, surveyed.failed_loads))),
+        leaks=tuple(leaks(files)),
+    )
+    unread = (
+        Unchecked(file.path, file.content.reason)
+        for file in files
+        if isinstance(file.content, Unreadable)
+    )
+    return Evidence(world=world, files=tuple(files), audit=audit, unchecked=frozenset(unread))
+
+
+def _among(paths: Collection[str]) -> Callable[[str], bool]:
+    """Whether a path is one of these, or a folder that holds one."""
+    folders = {str(folder) for path in paths for folder in PurePath(path).parents}
+    return lambda path: path in paths or path in folders
+
+
+def _used_unseen(runs: Iterable[Run], failures: Iterable[FailedLoad]) -> set[NativeFile]:
+    """Libraries that are opened by name, or linked for symbols that they turn out to lack."""
+    roots = (load.outcome.root for run in runs for load in run.result.loads)
+    linked = (
+        link.image
+        for failed in failures
+        if isinstance(failed.failure, SymbolsNotFound)
+        for link in failed.links.get(failed.failure.requester, ())
+    )
+    return {image.file for image in (*roots, *linked) if image}
+
+
+class _Auditor:
+    def __init__(self, stage: StagedArchive, evidence: Evidence) -> None:
+        self._stage = stage
+        self._evidence = evidence
+        self._own = set(evidence.files)
+        foreign = stage.world.loader.foreign
+        self._foreign = {f: reason for f in evidence.files if f.binary and (reason := foreign(f))}
+        self._fitting = [f for f in evidence.files if f.binary and f not in self._foreign]
+        self._extensions = set(filter(floors.is_extension, self._own))
+        self._entry_loads = [
+            load
+            for run in evidence.runs
+            if not run.steps or (len(run.steps) == 1 and run.steps[0].is_module)
+            for load in run.result.loads
+            if load.certain and not load.swallowed
+        ]
+        working = (load.outcome for load in self._entry_loads if not load.outcome.failures)
+        self._imported = self._own & {image.file for each in working for image in each.links}
+
+    def gather_evidence(self) -> Evidence:
+        """What is wrong with a companion or with the environment is left out."""
+        stage, evidence, package = self._stage, self._evidence, self._stage.archive.package
+        excuses = {f: self._excuse(f) for f in evidence.failed_loads if self._is_own(f)}
+        failures = [
+            self._with_audit_reach(failed) for failed, excuse in excuses.items() if not excuse
+        ]
+        strays, outside = self._for_other_machines(failures), self._outside()
+        doubtful = {name: stage.suppliers.of(name) for name in outside if self._is_doubtful(name)}
+        vital = {
+            failed.failure.name
+            for failed in failures
+            if isinstance(failed.failure, LibraryNotFound) and failed.reach <= Reach.ENTRY
+        }
+        # The platform tag's finding covers these.
+        failures = [
+            failed
+            for failed in failures
+            if strays.keys().isdisjoint(_files_of(failed))
+            and not (isinstance(failed.failure, LibraryNotFound) and failed.failure.name in outside)
+        ]
+        usage = DependencyUse(stage.environment, package, self._fitting, stage.is_hosts)
+        meant = {file for name in self._needs() for file in stage.suppliers.other_versions(name)}
+        doubts = [*filter(None, excuses.values()), *self._stopped_by_others()]
+        doubts += guessed_symbols(stage, evidence, self._awaited(outside))
+        imports = list(failed_imports(stage, evidence.runs))
+        doubts += (each for each in imports if isinstance(each, Unchecked))
+        audit = Audit(
+            package=package,
+            failed_imports=tuple(each for each in imports if not isinstance(each, Unchecked)),
+            fit=floors.fit(stage.archive, stage.platform, self._fitting, outside, strays),
+            undeclared=tuple(usage.undeclared()),
+            unused=tuple(usage.unused(meant | _used_unseen(evidence.runs, failures))),
+            leaks=tuple(leaks(self._fitting)),
+            vital=frozenset(vital | self._used_by_entry_points(outside)).difference(doubtful),
+            imported=frozenset(self._imported),
+            doubtful=doubtful,
+            awaited=frozenset(self._awaited(outside)),
+            doubts=tuple(doubts),
+        )
+        concerns = self._concerns
+        return replace(
+            evidence,
+            audit=audit,
+            failed_loads=tuple(failures),
+            wrong_abi=tuple(
+                w for w in evidence.wrong_abi if w.file in self._own and w.file not in strays
+            ),
+            overlaps=tuple(o for o in evidence.overlaps if concerns(o.winner, o.loser)),
+            interpositions=tuple(i for i in evidence.interpositions if concerns(i.winner, i.loser)),
+            runtimes=tuple(each for each in evidence.runtimes if concerns(*each.copies)),
+            clashes=tuple(clash for clash in evidence.clashes if package in clash.claims),
+            unchecked=frozenset((*self._own_unchecked(), *doubts, *self._assumptions(outside))),
+        )
+
+    def _concerns(self, *files: NativeFile) -> bool:
+        return not self._own.isdisjoint(files) and not any(map(self._stage.is_stand_in, files))
+
+    def _own_unchecked(self) -> Iterator[Unchecked]:
+        for each in self._evidence.unchecked:
+            if each.path in self._stage.members or not self._stage.environment.contains(each.path):
+                yield each
+
+    def _stopped_by_others(self) -> Iterator[Unchecked]:
+        for failed in self._evidence.failed_loads:
+            root, message = failed.load.outcome.root, failed.failure.message
+            if failed.is_fatal and not self._is_own(failed) and root and root.file in self._own:
+                yield Unchecked(
+                    root.file.path, f"is not judged in full, as what it needs fails: {message}"
+                )
+
+    def _is_own(self, failed: FailedLoad) -> bool:
+        caller = failed.load.source.file if failed.load.source else None
+        is_own_call = failed.failure.requester is None and caller in self._stage.members
+        return is_own_call or not self._own.isdisjoint(_files_of(failed))
+
+    def _excuse(self, failed: FailedLoad) -> Unchecked | None:
+        """A dependency that is not here may have made the symbols global when it was imported."""
+        failure = failed.failure
+        if not isinstance(failure, SymbolsNotFound) or not self._stage.suppliers.required:
+            return None
+        missed = [each.name for run in failed.run.history() for each in run.result.missed]
+        absent = [name for name in missed if self._may_be_a_dependency(name)]
+        if not absent or self._links_another_package(failed):
+            return None
+        reason = f"needs symbols that importing {listed(sorted(set(absent)))} may supply"
+        return Unchecked(failure.requester.file.path, reason)
+
+    def _may_be_a_dependency(self, module: str) -> bool:
+        names = (name.lower().replace("-", "_") for name in self._stage.suppliers.required)
+        return "." not in module and any(module.lower() in name for name in names)
+
+    def _links_another_package(self, failed: FailedLoad) -> bool:
+        requester, owner = failed.failure.requester, self._stage.environment.owner
+        return any(
+            link.image
+            and owner(link.image.file) not in (None, self._stage.archive.package)
+            and not self._stage.is_hosts(link.dependency.name)
+            for link in (failed.links.get(requester, ()) if requester else ())
+        )
+
+    def _with_audit_reach(self, failed: FailedLoad) -> FailedLoad:
+        """Raise the reach of what a packager asks about, whether or not an import gets to it."""
+        if failed.preload:
+            is_error = self._breaks_the_import(failed)
+            return replace(failed, reach=Reach.ENTRY if is_error else Reach.CONDITIONAL)
+        is_lacking = isinstance(failed.failure, SymbolsNotFound | VersionNotFound)
+        is_skew = is_lacking and self._links_another_package(failed)
+        if failed.reach is not Reach.UNREACHED:
+            return replace(failed, reach=Reach.ENTRY) if is_skew else failed
+        # A library in a conda package's `lib` is what the package is for, though none loads it.
+        # So is one in a wheel that has only libraries.
+        member = self._stage.members.get(failed.run.steps[-1].name, "") if failed.run.steps else ""
+        if is_skew and self._stage.archive.is_wheel and not (self._extensions or self._imported):
+            return replace(failed, reach=Reach.ENTRY)
+        if self._stage.archive.is_wheel or member.rpartition("/")[0] not in _PUBLIC_FOLDERS:
+            return replace(failed, reach=Reach.CONDITIONAL) if is_skew else failed
+        # Some are made to take symbols from the program that links them.
+        return replace(
+            failed, reach=Reach.CONDITIONAL if is_lacking and not is_skew else Reach.ENTRY
+        )
+
+    def _breaks_the_import(self, failed: FailedLoad) -> bool:
+        """For a load that needs another import first. The archive's own may do that one."""
+        run = failed.run
+        is_import = bool(run.steps and run.steps[-1].is_module and failed.is_fatal)
+        if not is_import or not self._imported.isdisjoint(_files_of(failed)):
+            return False
+        is_all_there_is = failed.reach is Reach.OPTIONAL and not self._imported
+        return failed.reach <= Reach.ENTRY or is_all_there_is
+
+    def _for_other_machines(self, failures: list[FailedLoad]) -> dict[NativeFile, str]:
+        """Packages also carry files for other machines as data, and that is normal."""
+        extensions = self._extensions
+        if not self._fitting:
+            meant = self._own
+        elif extensions and extensions <= self._foreign.keys():
+            meant = extensions
+        else:
+            reached = (f for f in failures if f.reach <= Reach.OPTIONAL)
+            meant = {file for failed in reached for file in _files_of(failed)}
+        return {file: reason for file, reason in self._foreign.items() if file in meant}
+
+    def _needs(self) -> dict[str, list[NativeFile]]:
+        """The libraries that are neither at hand nor promised, and who needs each."""
+        stage, needers = self._stage, defaultdict(list)
+        for file in self._fitting:
+            assert file.binary
+            for name in dict.fromkeys(each.name for each in file.binary.dependencies):
+                if not stage.is_hosts(name) and not stage.is_at_hand(name):
+                    needers[name].append(file)
+        return needers
+
+    def _outside(self) -> dict[str, list[NativeFile]]:
+        stage = self._stage
+        if not stage.platform.is_linux or not stage.archive.is_wheel:
+            return {}
+        return {name: files for name, files in self._needs().items() if self._is_outside(name)}
+
+    def _is_outside(self, library: str) -> bool:
+        stage, suppliers = self._stage, self._stage.suppliers
+        if suppliers.likely(library) and not library.startswith("/"):
+            return stage.promises_nothing
+        if suppliers.extras(library):  # a plain install must load without it
+            return stage.promises_nothing or bool(self._used_by_entry_points([library]))
+        if suppliers.other_versions(library):
+            return False  # the remedy is a pin, which the missing library's finding gives
+        is_supplied = stage.may_be_supplied(library) and not self._is_doubtful(library)
+        return stage.promises_nothing or not is_supplied
+
+    def _is_doubtful(self, library: str) -> bool:
+        stage = self._stage
+        is_open = stage.may_be_supplied(library) and bool(stage.suppliers.of(library))
+        return is_open and stage.suppliers.is_doubtful(library)
+
+    def _used_by_entry_points(self, outside: Collection[str]) -> set[str]:
+        """Those that an import or a program needs, and that were found or stood in for."""
+        return {
+            link.dependency.name
+            for load in self._entry_loads
+            for links in load.outcome.links.values()
+            for link in links
+            if link.image and link.dependency.name in outside
+        }
+
+    def _awaited(self, outside: Collection[str]) -> dict[str, list[NativeFile]]:
+        stage = self._stage
+        return {
+            name: files
+            for name, files in self._needs().items()
+            # On Linux the tag lists the system's libraries. Elsewhere only the loader knows.
+            if stage.platform.is_linux or name in stage.assumed
+            if stage.may_be_supplied(name) and stage.suppliers.of(name)
+            if name not in outside or stage.promises_nothing or self._is_doubtful(name)
+        }
+
+    def _assumptions(self, outside: Collection[str]) -> Iterator[Unchecked]:
+        stage = self._stage
+        awaited: dict[NativeFile, list[str]] = defaultdict(list)
+        for name, files in self._awaited(outside).items():
+            for file in files:
+                awaited[file].append(name)
+        for file, names in awaited.items():
+            whom = listed(list({each: None for name in names for each in stage.suppliers.of(name)}))
+            what = listed(names, len(names))
+            reason = f"needs {what}, which a declared dependency may supply: {whom}"
+            yield Unchecked(file.path, reason)
+        for name in sorted(stage.replaced.difference(self._needs())):
+            if is_library_name(name) and stage.may_be_supplied(name):
+                yield Unchecked(name, "is no longer in it, and may come from a dependency")
+        is_on_paper = stage.environment.filesystem.sysroot == stage.empty_host
+        if self._fitting and stage.platform.is_linux and is_on_paper:
+            reason = "holds the system's own libraries, which are checked by symbol version only"
+            yield Unchecked("/usr/lib", reason)
+
+
+def _files_of(failed: FailedLoad) -> Iterator[NativeFile]:
+    """The files that a failure may be blamed on."""
+    failure = failed.failure
+    if failure.requester:
+        yield failure.requester.file
+    if isinstance(failure, LibraryNotFound):
+        yield from filter(None, (attempt.passed_over for attempt in failure.attempts))
+    elif isinstance(failure, FileRefused | ExecutableStackRefused):
+        yield failure.file

@@ -1,0 +1,84 @@
+"""What installing an archive would break in the environment of `--prefix`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from symgraph.commands.audit.paths import ArchivePaths
+from symgraph.commands.audit.staging.stage import AuditSetup, StagedArchive
+from symgraph.environment.temporary import temporary_folder
+from symgraph.faults.cause import Cause
+from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.fault import Fault
+from symgraph.faults.symptoms.missing_file import ImportFails
+from symgraph.model.action import manual
+from symgraph.model.audit import ArchiveFinding
+from symgraph.model.finding import Finding, Severity, singles
+from symgraph.model.text import printable
+from symgraph.simulate.evidence import Evidence, Reach
+from symgraph.simulate.opening import build_world
+from symgraph.simulate.survey import survey
+from symgraph.simulate.world import World
+
+
+def newly_broken(
+    stage: StagedArchive, setting: AuditSetup, paths: ArchivePaths
+) -> list[ArchiveFinding]:
+    """The errors and warnings of other packages that a scan would gain."""
+    if not stage.may_affect_others:
+        return []
+    after = Diagnosis(survey(stage.world, [stage.prefix], setting.options.progress))
+    staged = set(stage.members)
+    found = [
+        single
+        for single in _singles(after)
+        if single.severity is not Severity.NOTE and single.path not in staged
+    ]
+    if not found and not any(run.result.any_error for run in after.evidence.runs):
+        return []  # which saves the second scan
+    with temporary_folder() as folder:
+        if others := stage.archives[:-1]:  # what they break is not this archive's doing
+            world = StagedArchive(others[-1], stage.platform, setting, folder).world
+        else:
+            world = _as_it_is(stage, setting)
+        before = Diagnosis(survey(world, [stage.prefix], setting.options.progress))
+        known = {single.id: single.severity.rank for single in _singles(before)}
+        new = (each for each in found if each.severity.rank < known.get(each.id, len(Severity)))
+        symptoms = [judged.symptom for each in new for judged in after.behind(each)]
+        symptoms += _lost_imports(before.evidence, after.evidence, staged)
+    line = f"\nThis is new with {printable(str(stage.archive.package))}."
+    findings = Diagnosis(after.evidence, paths.shown, symptoms).findings if symptoms else ()
+    return [paths.finding(replace(f, message=f.message + line), is_own=False) for f in findings]
+
+
+def _singles(diagnosis: Diagnosis) -> Iterator[Finding]:
+    return (single for finding in diagnosis.findings for single in singles(finding))
+
+
+def _as_it_is(stage: StagedArchive, setting: AuditSetup) -> World:
+    assert setting.base
+    python = setting.base.python
+    program = python.executable if python else None
+    return build_world(
+        setting.base, stage.platform.target, setting.options, program=program, python=python
+    )
+
+
+def _lost_imports(before: Evidence, after: Evidence, staged: set[str]) -> Iterator[Fault]:
+    """The top-level imports that work now, and need a module that the archive no longer has."""
+    runtime = before.world.runtime
+    working = {run.steps for run in before.runs if not run.result.any_error}
+    for run in after.runs if runtime else ():
+        if len(run.steps) != 1 or "." in run.name or run.steps not in working:
+            continue
+        for missed in run.result.missed if run.result.any_error else ():
+            is_lost = not missed.swallowed and runtime and runtime.find_module(missed.name)
+            if is_lost and missed.source and missed.source.file not in staged:
+                yield ImportFails(
+                    subject=missed.source.file,
+                    reach=Reach.ENTRY,
+                    cause=Cause(kind="import-error", actions=(manual("check-import"),)),
+                    identity=(run.name,),
+                    run=run,
+                    source=missed.source,
+                )
+                break

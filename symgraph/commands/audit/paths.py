@@ -1,0 +1,63 @@
+"""Gives what was found in a temporary prefix the paths that it has in the archive."""
+
+import os
+import re
+from dataclasses import replace
+
+from symgraph.commands.audit.staging.stage import StagedArchive
+from symgraph.model.audit import ArchiveFinding, ArchiveUnchecked
+from symgraph.model.finding import Finding, Unchecked
+from symgraph.report.wording.packager import packagers_fix
+
+
+class ArchivePaths:
+    def __init__(self, stage: StagedArchive) -> None:
+        self._archive, self._package = stage.archive.path, stage.archive.package
+        self._members = {
+            path: member
+            for archive in stage.archives
+            for path, member in stage.layout.members(archive).items()
+        }
+        tops = [stage.site, stage.root] if stage.archive.is_wheel else [stage.root]
+        self._tops = re.compile(rf"(?:{'|'.join(map(re.escape, tops))})([/\\])?")
+        self._installed = re.compile(rf"{re.escape(stage.prefix)}[^\s:,'\"()]+")
+        self._is_in_environment = stage.prefix != stage.root
+        self._host = stage.empty_host
+        self._scratch = os.path.dirname(stage.root)
+
+    def finding(self, found: Finding, is_own: bool = True) -> ArchiveFinding:
+        """Its message was written with `shown` paths already."""
+        source = found.source
+        moved = replace(
+            found,
+            fix=(is_own and packagers_fix(found, self._package)) or found.fix,
+            path=self._member(found.path),
+            loader_message=found.loader_message and self.shown(found.loader_message),
+            steps=tuple(map(self.shown, found.steps)),
+            source=source and replace(source, file=self._member(source.file)),
+            related=tuple(replace(each, path=self._member(each.path)) for each in found.related),
+            actions=tuple(
+                replace(
+                    a, path=a.path and self._member(a.path), order=tuple(map(self.shown, a.order))
+                )
+                for a in found.actions
+            ),
+            _split=tuple(self.finding(each, is_own) for each in found._split),
+        )
+        return ArchiveFinding(**vars(moved), archive=self._archive)
+
+    def unchecked(self, each: Unchecked) -> ArchiveUnchecked:
+        return ArchiveUnchecked(self._member(each.path), self.shown(each.reason), self._archive)
+
+    def shown(self, text: str) -> str:
+        """A path, or the loader's text, without the temporary folder."""
+        if self._is_in_environment:
+            member = self._members.get
+            text = member(text) or self._installed.sub(lambda m: member(m[0], m[0]), text)
+        inside = self._tops.sub(lambda found: "" if found[1] else ".", text.replace(self._host, ""))
+        # A search path with too many `..` in it climbs out of the prefix.
+        above = inside.replace(self._scratch, "..")
+        return above.replace(os.path.dirname(self._scratch), "../..")
+
+    def _member(self, path: str) -> str:
+        return self._members.get(path) or self.shown(path)

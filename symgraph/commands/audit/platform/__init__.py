@@ -1,0 +1,1 @@
+"""What a platform tag promises, and what an archive's files need."""

@@ -1,0 +1,173 @@
+"""The oldest system that an archive's files can run on, against the one that it claims."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from symgraph.binary.record import Binary, Kind
+from symgraph.binary.symbols import Trait
+from symgraph.commands.audit.platform import policy
+from symgraph.environment.archives.archive import Archive
+from symgraph.environment.archives.platforms import Platform, System, SystemVersion
+from symgraph.environment.files import NativeFile
+from symgraph.loader.dyld.system import APPLE_NAMES, first_version_on
+from symgraph.model.text import dotted
+from symgraph.simulate.audit_facts import Demand, Fit, Forbidden
+
+# What conda-forge builds for where a package does not say.
+_CONDA_GLIBC = (2, 17)
+_OLDEST_UNIVERSAL = (10, 9)
+_CONDA_CPU = re.compile(r"(?:_?x86_64-microarch-level[ >=]+|__archspec.*x86_64_v)([1-4])")
+
+
+def fit(
+    archive: Archive,
+    platform: Platform,
+    files: Sequence[NativeFile],
+    outside: Mapping[str, list[NativeFile]],
+    strays: Mapping[NativeFile, str],
+) -> Fit:
+    """`files` are those of the archive that are built for `platform`."""
+    demands = [demand for file in files for demand in _demands(file, platform, archive.is_wheel)]
+    demands.sort(key=lambda demand: (demand.version, len(demand.symbols)), reverse=True)
+    floors = {each.family: each.version for each in reversed(demands) if not each.library}
+    allowed = _allowed(platform, archive.is_wheel)
+    excess = tuple(
+        each
+        for each in demands
+        if each.family in allowed and policy.exceeds(each.version, allowed[each.family])
+    )
+    private = [each for file in files if archive.is_wheel for each in _forbidden(file, platform)]
+    demands += [Demand("GLIBC", f.until, f.file, library=f.library) for f in private if f.until]
+    too_new = {name for each in excess for name in each.symbols}
+    return Fit(
+        platform=platform,
+        is_claimed=bool(archive.platforms),
+        floors=dict(sorted(floors.items())),
+        allowed=allowed,
+        excess=excess,
+        forbidden=tuple(
+            each
+            for each in private
+            if platform.version and each.symbol not in too_new
+            if each.until is None or platform.version < each.until
+        ),
+        outside=outside,
+        strays=strays,
+        extensions=list(filter(is_extension, (*files, *strays))),
+        newer_cpu=_for_newer_cpu(archive, platform, files),
+        oldest_tag=_oldest_tag(platform, floors, demands, archive.is_wheel),
+    )
+
+
+def is_extension(file: NativeFile) -> bool:
+    if file.binary is None or file.binary.kind is Kind.PROGRAM:
+        return False
+    module, exports = os.path.basename(file.path).partition(".")[0], file.binary.exports
+    starts = ("PyInit_", "_PyInit_", "PyModExport_", "_PyModExport_")
+    return any(len(exports.find(start + module)) for start in starts)
+
+
+def _demands(file: NativeFile, platform: Platform, is_wheel: bool) -> Iterator[Demand]:
+    assert file.binary
+    binary = file.binary.for_target(platform.target)
+    if platform.system is System.MACOS and binary.macho.minimum_os:
+        yield Demand("macOS", (*binary.macho.minimum_os, 0)[:2], file)
+    elif platform.system is System.MUSL:
+        imports = binary.imports
+        names = imports.names(np.flatnonzero(~imports.has(Trait.WEAK | Trait.OWN)))
+        recent = sorted(set(filter(policy.SINCE_MUSL_1_2.match, names)))
+        is_recent = recent or binary.elf.packed_relocations
+        yield Demand("musl", (1, 2) if is_recent else (1, 1), file, tuple(recent))
+    elif platform.system is System.GLIBC:
+        yield from _versions_needed(file, binary, platform, is_wheel)
+        for name in (dependency.name for dependency in binary.dependencies if is_wheel):
+            yield Demand("GLIBC", policy.first_glibc_with(name), file, library=name)
+
+
+def _forbidden(file: NativeFile, platform: Platform) -> Iterator[Forbidden]:
+    assert file.binary
+    imports = file.binary.imports
+    for library in (each.name for each in file.binary.dependencies if platform.is_linux):
+        for symbol, until in policy.forbidden(library, platform.system).items():
+            rows = imports.find(symbol)
+            if len(rows) and not imports.has(Trait.WEAK | Trait.OWN)[rows].all():
+                yield Forbidden(file, library, symbol, until)
+    for need in file.binary.version_needs:
+        is_hosts = policy.host_has(need.library, platform, is_wheel=True)
+        if is_hosts and not need.weak and policy.is_unknown_version(need.version):
+            yield Forbidden(file, need.library, need.version, None)
+
+
+def _versions_needed(
+    file: NativeFile, binary: Binary, platform: Platform, is_wheel: bool
+) -> Iterator[Demand]:
+    imports = binary.imports
+    for need in binary.version_needs:
+        found = policy.numbered(need.version)
+        if found and not need.weak and policy.host_has(need.library, platform, is_wheel):
+            has_it = np.array([label == need.version for label in imports.labels])
+            names = imports.names(np.flatnonzero(has_it[imports.versions]))
+            marker = None if need.version == f"{found[0]}_{dotted(found[1])}" else need.version
+            yield Demand(*found, file, tuple(sorted(set(names))), marker=marker)
+
+
+def _for_newer_cpu(
+    archive: Archive, platform: Platform, files: Sequence[NativeFile]
+) -> list[NativeFile]:
+    """The loader itself chooses among the builds in `glibc-hwcaps`."""
+    if archive.is_wheel and platform.version is None:
+        return []
+    claims = filter(None, map(_CONDA_CPU.match, archive.depends))
+    claimed = max((int(found[1]) for found in claims), default=1)
+    levels = {f: f.binary.elf.isa_level for f in files if f.binary and "glibc-hwcaps" not in f.path}
+    return sorted((f for f in levels if levels[f] > claimed), key=lambda file: -levels[file])
+
+
+def _allowed(platform: Platform, is_wheel: bool) -> dict[str, SystemVersion]:
+    version = platform.version
+    if platform.system is System.GLIBC and not is_wheel:
+        return {"GLIBC": version or _CONDA_GLIBC}
+    if version is None:
+        return {}
+    if platform.system is System.GLIBC:
+        return policy.newest_versions(version, platform.machine)
+    if platform.system is System.MACOS:
+        version = max(version, first_version_on(platform.machine))
+        version = _as_in_a_tag(version) if is_wheel else version
+    return {str(platform.system): version}
+
+
+def _as_in_a_tag(macos: SystemVersion) -> SystemVersion:
+    """From macOS 11 on, a wheel's tag can tell only the major version."""
+    return macos[:1] if macos >= (11,) else macos
+
+
+def _oldest_tag(
+    platform: Platform, floors: Mapping[str, SystemVersion], demands: list[Demand], is_wheel: bool
+) -> str:
+    """As the archive would spell it."""
+    machine = platform.machine
+    if not is_wheel:
+        names = {"GLIBC": "__glibc", "macOS": "__osx"}
+        needs = (f"{names[name]} >={dotted(floors[name][:2])}" for name in floors if name in names)
+        return next(needs, platform.tag)
+    if platform.system is System.GLIBC:
+        libraries = max((each.version for each in demands if each.library), default=())
+        return "manylinux_{}_{}_{}".format(*policy.oldest_tag(floors, libraries, machine), machine)
+    if "musl" in floors:
+        return "musllinux_{}_{}_{}".format(*floors["musl"], machine)
+    if "macOS" in floors:
+        return _macos_tag(platform, floors["macOS"])
+    return platform.tag
+
+
+def _macos_tag(platform: Platform, floor: SystemVersion) -> str:
+    version, machine = (*_as_in_a_tag(floor), 0)[:2], platform.machine
+    if not platform.tag.endswith("universal2"):
+        return "macosx_{}_{}_{}".format(*version, APPLE_NAMES.get(machine, machine))
+    # A slice that runs on every Mac with its processor leaves the tag to the other slice.
+    is_free = version <= first_version_on(machine)
+    return "macosx_{}_{}_universal2".format(*(_OLDEST_UNIVERSAL if is_free else version))

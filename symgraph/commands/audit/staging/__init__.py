@@ -1,0 +1,1 @@
+"""The temporary prefix in which an archive is simulated."""

@@ -1,0 +1,189 @@
+"""From a log to its cause."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from symgraph.commands.explain import answers as words
+from symgraph.commands.explain.clean_log import cleaned
+from symgraph.commands.explain.find_environment import setting_for
+from symgraph.commands.explain.guesses import (
+    distinct,
+    is_ordinary_exception,
+    suspects_of_crash,
+    suspects_of_error,
+)
+from symgraph.commands.explain.hints import hints
+from symgraph.commands.explain.ldd import Alarms
+from symgraph.commands.explain.match_findings import MessageMatcher
+from symgraph.commands.explain.match_versions import suspects_of_version_check
+from symgraph.commands.explain.no_cause import without_cause
+from symgraph.commands.explain.parse_log import (
+    MOST_PER_FORM,
+    Role,
+    has_too_many,
+    recognise,
+    role_of,
+)
+from symgraph.commands.explain.result import Conclusion, ExplainReport, LogMessage, Status
+from symgraph.commands.explain.simulations import Simulations
+from symgraph.commands.explain.traceback import LoggedProcess, logged_process
+from symgraph.commands.scan.scan import ScanTarget, opened_for_scan
+from symgraph.environment.filesystem import is_under
+from symgraph.faults.diagnosis import Diagnosis, files_of
+from symgraph.model.finding import Finding, Severity, Unchecked
+from symgraph.model.options import Options
+from symgraph.simulate.evidence import Evidence
+from symgraph.simulate.imports import Imports
+from symgraph.simulate.survey import survey
+
+_NOT_FATAL = (Role.COMPLAINT, Role.LDD)
+_IN_OTHER_WORDS = (Role.UNLOADED, Role.NOT_FOUND, Role.NO_EXTENSION, Role.API)
+
+
+def explain(log: str, options: Options) -> ExplainReport:
+    """Find the log's environment, scan it, and explain the log with that."""
+    log = cleaned(log)
+    report = _explain_cleaned(log, options)
+    if not has_too_many(log):
+        return report
+    reason = f"has more than {MOST_PER_FORM:,} messages of one wording, and the rest were not read"
+    return replace(
+        report,
+        unchecked=(*report.unchecked, Unchecked("the log", reason)),
+        assumptions=(*report.assumptions, f"The log {reason}."),
+    )
+
+
+def _explain_cleaned(log: str, options: Options) -> ExplainReport:
+    messages, logged = recognise(log), logged_process(log)
+    setting = setting_for(messages, logged, options)
+    if setting is None:
+        return ExplainReport(
+            binaries=0,
+            findings=(),
+            conclusion=Conclusion.NO_ENVIRONMENT,
+            answer=words.with_hints(words.no_environment(bool(messages)), hints(messages, logged)),
+            messages=tuple(messages),
+        )
+    with opened_for_scan(setting.paths, setting.options) as target:
+        for evidence in _widening(target, logged):
+            report = _explained(messages, Simulations(Diagnosis(evidence), messages, logged))
+            is_open = any(each.status is Status.UNCONFIRMED for each in report.messages)
+            if report.conclusion is Conclusion.CAUSE and not is_open:
+                break
+    return replace(report, assumptions=setting.assumptions)
+
+
+def _widening(target: ScanTarget, logged: LoggedProcess) -> Iterator[Evidence]:
+    """A scan of the log's own packages, which is mostly enough, and then of everything."""
+    world = target.world
+    places = [place for name, place in Imports(world).locations.items() if name in logged.packages]
+
+    def is_of_the_log(path: str) -> bool:
+        return any(is_under(path, place) for place in places)
+
+    if places and world.environment.prefix in target.roots:
+        yield survey(world, target.roots, target.progress, only=is_of_the_log)
+    yield target.survey()
+
+
+def explain_with(log: str, diagnosis: Diagnosis) -> ExplainReport:
+    """Explain a log with the findings of a scan, or of the very process that wrote it."""
+    log = cleaned(log)
+    messages = recognise(log)
+    return _explained(messages, Simulations(diagnosis, messages, logged_process(log)))
+
+
+def _explained(messages: Sequence[LogMessage], simulations: Simulations) -> ExplainReport:
+    messages, causes = _traced(messages, simulations)
+    is_settled = _is_settled(messages, simulations.logged)
+    guesses = [] if is_settled else _guesses(messages, simulations)
+    findings = distinct([*causes, *_behind(causes, simulations), *guesses])
+    if causes and (later := _later_exception(messages, simulations.logged)):
+        conclusion, answer = Conclusion.GUESS, words.earlier_failure(later)
+    elif causes and (is_settled or not (guesses or any(m.is_crash for m in messages))):
+        conclusion, answer = Conclusion.CAUSE, words.causes(len(distinct(causes)))
+    elif findings:
+        conclusion, answer = Conclusion.GUESS, words.guess(len(findings))
+    else:
+        conclusion, answer = without_cause(messages, simulations)
+        answer = words.with_hints(answer, hints(messages, simulations.logged))
+    evidence = simulations.scan.evidence
+    return ExplainReport(
+        binaries=len(simulations.files),
+        findings=tuple(findings),
+        unchecked=tuple(sorted(simulations.unchecked)),
+        prefix=evidence.environment.prefix,
+        variables=evidence.world.variables_used(),
+        conclusion=conclusion,
+        answer=answer,
+        messages=tuple(messages),
+        replayed=tuple(map(str, simulations.steps)),
+    )
+
+
+def _traced(
+    messages: Sequence[LogMessage], simulations: Simulations
+) -> tuple[list[LogMessage], list[Finding]]:
+    """The messages with their status, and their causes."""
+    tracer, alarms = MessageMatcher(simulations), Alarms(simulations)
+    named = dict.fromkeys(m.file for m in messages if m.file) or simulations.logged.paths[:1]
+    subjects = list(filter(None, map(simulations.locate, named)))
+    traced: list[LogMessage] = []
+    findings: list[tuple[int, Finding]] = []
+    for message in sorted(messages, key=lambda m: (role_of(m) in _IN_OTHER_WORDS, -m._start)):
+        role = role_of(message)
+        diagnosis = alarms.judged(message, subjects) if role is Role.LDD else message
+        if (message.symbol or diagnosis is message) and (found := tracer.causes(message)):
+            ids = tuple(lead.finding.id for lead in found)
+            diagnosis = replace(message, status=Status.CONFIRMED, findings=ids)
+            # Severity follows reach, and the log shows that this fault was reached.
+            least = Severity.WARNING if role in _NOT_FATAL else Severity.ERROR
+            for lead in found:
+                finding = (
+                    lead.finding if role is Role.LDD else lead.diagnosis.as_logged(lead.finding)
+                )
+                findings.append((message._start, _at_least(least, finding)))
+        if role is not Role.HINT or diagnosis.status is Status.CONFIRMED:
+            traced.append(diagnosis)
+    # The last error is the one that ended the process.
+    findings.sort(key=lambda each: (each[1].severity.rank, -each[0]))
+    return sorted(traced, key=lambda each: each._start), [finding for _, finding in findings]
+
+
+def _at_least(least: Severity, finding: Finding) -> Finding:
+    return replace(finding, severity=min(finding.severity, least, key=lambda s: s.rank))
+
+
+def _behind(causes: Sequence[Finding], simulations: Simulations) -> list[Finding]:
+    """A file in a fault may be the wrong one because another package overwrote it."""
+    paths = {path for cause in causes for path in files_of(cause)}
+    clobbered = (each for each in simulations.scan.findings if each.rule == "clobbered-file")
+    return [finding for finding in clobbered if paths & files_of(finding)]
+
+
+def _is_settled(messages: Sequence[LogMessage], logged: LoggedProcess) -> bool:
+    """Whether the log holds nothing that calls for a guess."""
+    roles = {role_of(message) for message in messages}
+    confirmed = {role_of(m) for m in messages if m.status is Status.CONFIRMED}
+    only_complains = bool(roles) and roles.issubset(_NOT_FATAL) and not logged.raised
+    return bool(confirmed.difference(_NOT_FATAL)) or only_complains or Role.UNRELATED in roles
+
+
+def _later_exception(messages: Sequence[LogMessage], logged: LoggedProcess) -> str | None:
+    """Programs warn of optional libraries, go on, and then fail for a reason of their own."""
+    raised = logged.raised
+    if raised and is_ordinary_exception(logged) and all(m._start < raised.start for m in messages):
+        return raised.kind
+    return None
+
+
+def _guesses(messages: Sequence[LogMessage], simulations: Simulations) -> list[Finding]:
+    """A note among them is shown as a warning, since something did go wrong."""
+    errors = [message for message in messages if not message.is_crash]
+    has_crash = len(errors) < len(messages)
+    leads = suspects_of_error(simulations, errors) if errors or not has_crash else []
+    for message in errors[-1:]:
+        leads = leads or suspects_of_version_check(message, simulations)
+    leads += suspects_of_crash(simulations) if has_crash else []
+    return [_at_least(Severity.WARNING, lead.finding) for lead in leads]

@@ -1,0 +1,93 @@
+"""A module that was built for another version of a package or of a library.
+
+The files often cannot show it, and the log can.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from symgraph.commands.explain.candidates import Candidate, home_of, stem
+from symgraph.commands.explain.hints import user_of
+from symgraph.commands.explain.parse_log import Role, kind_of, role_of
+from symgraph.commands.explain.result import LogMessage
+from symgraph.commands.explain.simulations import Simulations
+from symgraph.commands.explain.traceback import top_level
+from symgraph.environment.files import NativeFile
+from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.symptoms.logged_mismatch import logged_mismatch
+
+
+def causes_of_mismatch(
+    message: LogMessage, simulations: Simulations, known: Sequence[Candidate]
+) -> list[Candidate]:
+    """`known` are the causes of the log's other messages."""
+    needed, module = message.module or "", user_of(message, simulations.logged)
+    provider = {top_level(needed)}
+    # The simulation may stop before it reaches the module, so a scan's note counts too.
+    leads = [
+        lead
+        for lead in (*known, *simulations.leads())
+        if lead.finding.rule == "api-mismatch" and lead.involves(provider)
+    ]
+    if module is None:
+        return [lead for lead in leads if not lead.is_note][:1]
+    own = [lead for lead in leads if lead.concerns({top_level(module)})]
+    # The same words are printed when the provider itself does not load.
+    broken = [lead for lead in known if lead.stops_a_load and lead.concerns(provider)]
+    files = _compiled(module, simulations), _compiled(needed, simulations)
+    return own[:1] or broken or _from_the_log(*files, module, needed, simulations)
+
+
+def suspects_of_version_check(message: LogMessage, simulations: Simulations) -> list[Candidate]:
+    """A file of the log's packages, and the copy of the library that it gets from elsewhere."""
+    if role_of(message) is not Role.VERSION_CHECK:
+        return []
+    environment = simulations.environment
+    # The package's own Python code may be what the compiled module is compared with.
+    own = (e for e in simulations.leads() if message.module and e.involves({message.module}))
+    if mixed := [e for e in own if e.finding.rule == "unloadable-file" and not e.is_note]:
+        return mixed
+    packages = simulations.logged.packages | set(re.findall(r"\w+", message.text))
+    loads = (simulations.replay or simulations.scan).evidence.first_loads
+    for user, (_, links, _) in loads.items():
+        path = environment.short(user.path)
+        for link in links if home_of(path) in packages else ():
+            provider = link.image.file if link.image else None
+            is_meant = provider and is_meant_by(message, link.dependency.name)
+            if is_meant and provider and environment.owner(provider) != environment.owner(user):
+                return _from_the_log(user, provider, path, link.dependency.name, simulations)
+    return []
+
+
+def is_meant_by(message: LogMessage, library: str) -> bool:
+    """Whether a version check is about this library."""
+    globs = [stem(message.library)] if message.library else kind_of(message).about
+    return any(fnmatchcase(stem(library), glob) for glob in globs)
+
+
+def _from_the_log(
+    user: NativeFile | None,
+    provider: NativeFile | None,
+    module: str,
+    needed: str,
+    simulations: Simulations,
+) -> list[Candidate]:
+    if user is None or provider is None:
+        return []
+    evidence = simulations.scan.evidence
+    symptom = logged_mismatch(evidence, user, provider, module, needed)
+    return simulations.leads(Diagnosis(evidence, symptoms=[symptom]))
+
+
+def _compiled(name: str, simulations: Simulations) -> NativeFile | None:
+    """The extension module that a dotted name lies in, or else the nearest one in its package."""
+    runtime, environment = simulations.world.runtime, simulations.environment
+    while runtime and name:
+        if path := runtime.find_module(name):
+            place = os.path.dirname(path) if os.path.basename(path) == "__init__.py" else path
+            if files := environment.natives([environment.root_for(place)]):
+                return min(files, key=lambda file: file.path)
+        name = name.rpartition(".")[0]
+    return None

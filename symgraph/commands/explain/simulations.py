@@ -1,0 +1,154 @@
+"""The simulations that a log calls for: a scan, the log's own steps, and the files it names."""
+
+import ntpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from symgraph.commands.explain.candidates import Candidate, candidates_in
+from symgraph.commands.explain.result import LogMessage
+from symgraph.commands.explain.traceback import LoggedProcess
+from symgraph.commands.shared.file_names import file_name, shared_start
+from symgraph.environment.files import NativeFile
+from symgraph.environment.names import is_library_name, untagged
+from symgraph.faults.diagnosis import Diagnosis
+from symgraph.model.finding import Unchecked
+from symgraph.simulate.sequence import follow
+from symgraph.simulate.steps import Step
+from symgraph.simulate.survey import survey
+
+_MOST_STEPS = 16
+_MOST_FILES = 12
+_MOST_PATHS = 4
+
+
+class Simulations:
+    def __init__(
+        self, diagnosis: Diagnosis, messages: Sequence[LogMessage], logged: LoggedProcess
+    ) -> None:
+        """`diagnosis` is of a scan, or of the very process that wrote the log."""
+        self.world = diagnosis.evidence.world
+        self.environment = diagnosis.evidence.environment
+        self.logged = logged
+        self.scan = diagnosis
+        self.loaded: dict[NativeFile, Diagnosis] = {}
+        self._replays: dict[Step, Diagnosis] = {}
+        self._opened: dict[str, Diagnosis] = {}
+        self._located: dict[str, NativeFile | None] = {}
+        self._leads: dict[Diagnosis, list[Candidate]] = {}
+        self.steps: list[Step] = []
+        self.replay: Diagnosis | None = diagnosis
+        if not diagnosis.evidence.is_sequence:
+            self.steps = list(dict.fromkeys(self._steps(messages, logged)))[:_MOST_STEPS]
+            self.replay = Diagnosis(follow(self.world, self.steps)[1]) if self.steps else None
+
+    def leads(self, *diagnoses: Diagnosis | None) -> list[Candidate]:
+        """By default those of the log's own steps, then those of the scan."""
+        chosen = dict.fromkeys(filter(None, diagnoses or (self.replay, self.scan)))
+        for diagnosis in chosen.keys() - self._leads.keys():
+            self._leads[diagnosis] = candidates_in(diagnosis)
+        return [lead for diagnosis in chosen for lead in self._leads[diagnosis]]
+
+    @property
+    def files(self) -> set[NativeFile]:
+        """Those that were scanned, and the environment's own that the log's steps load."""
+        replayed = self.replay.evidence.files if self.replay else ()
+        own = (file for file in replayed if self.environment.contains(file.path))
+        return {*self.scan.evidence.files, *own}
+
+    @property
+    def unchecked(self) -> set[Unchecked]:
+        diagnoses = filter(None, (self.scan, self.replay, *self.loaded.values()))
+        return {each for diagnosis in diagnoses for each in diagnosis.evidence.unchecked}
+
+    def replay_after(self, first: Step) -> Diagnosis:
+        if first not in self._replays:
+            self._replays[first] = Diagnosis(follow(self.world, [first, *self.steps])[1])
+        return self._replays[first]
+
+    def load(self, file: NativeFile | None) -> Diagnosis | None:
+        """The file, judged as one that somebody does load."""
+        if file and file not in self.loaded and len(self.loaded) < _MOST_FILES:
+            self.loaded[file] = Diagnosis(survey(self.world, [self.environment.found_at(file)]))
+        return self.loaded.get(file) if file else None
+
+    def open_by_name(self, name: str) -> Diagnosis | None:
+        """What comes of asking the loader for a library, after the log's own steps."""
+        if name not in self._opened and len(self._opened) < _MOST_FILES:
+            self._opened[name] = Diagnosis(follow(self.world, [*self.steps, Step(name)])[1])
+        return self._opened.get(name)
+
+    @cached_property
+    def named_files(self) -> list[NativeFile]:
+        """The last few libraries and programs whose paths are in the log."""
+        paths = [*filter(is_library_name, self.logged.paths), *self.logged.programs]
+        files = filter(None, map(self.locate, paths[: -_MOST_PATHS - 1 : -1]))
+        return list(dict.fromkeys(files))
+
+    def copies(self, name: str) -> list[NativeFile]:
+        """The files that a library's name may mean. One in a folder that the log names is meant."""
+        leaf = ntpath.basename(name)
+        own = self.environment.files_named(leaf)
+        folders = [path for path in self.logged.paths if not path.endswith(".py")][-50:]
+        if leaf != name and (file := self.locate(name)):
+            return [file]
+        elsewhere = [file for folder in folders if (file := self._at(f"{folder}/{leaf}"))]
+        tails = [f"{folder.rpartition('-packages')[2]}/" for folder in folders if folder[1:]]
+        return elsewhere or [f for f in own if any(tail in f.path for tail in tails)] or own
+
+    def locate(self, path: str) -> NativeFile | None:
+        """The file that a log means by `path`, which may be of another machine or Python."""
+        if path not in self._located:
+            self._located[path] = self._best_match(path)
+        return self._located[path]
+
+    def _best_match(self, path: str) -> NativeFile | None:
+        parts = _parts(path)
+        candidates = self._paths_by_name.get(parts[0], []) if parts else []
+
+        def likeness(candidate: str) -> int:
+            return len(shared_start([parts, _parts(candidate)]))
+
+        best = max(candidates, key=likeness, default=None)
+        # Two packages may each have a _C.so, and the host its own copy of any library.
+        is_other = best is None or ("-packages" in path and likeness(best) < 2)
+        if (is_other or "-packages" not in path) and (here := self._at(path)):
+            return here
+        file = None if is_other or best is None else self.environment.files.open(best)
+        return file if isinstance(file, NativeFile) else None
+
+    def _at(self, path: str) -> NativeFile | None:
+        if not path.startswith("/") or path.startswith("//"):
+            return None
+        disk = self.environment.filesystem
+        path = disk.locate(path)
+        file = self.environment.files.open(path) if disk.is_file(path) else None
+        return file if isinstance(file, NativeFile) else None
+
+    @cached_property
+    def _paths_by_name(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for name in self.environment.library_names():
+            paths.setdefault(file_name(name), []).extend(self.environment.paths_named(name))
+        return paths
+
+    def _steps(self, messages: Sequence[LogMessage], logged: LoggedProcess) -> Iterator[Step]:
+        """Those of the log's steps that mean something in this environment."""
+        runtimes = [m for m in messages if m.kind == "duplicate-runtime"]
+        opened = [Step(name) for m in runtimes for name in (m.library, m.file) if name]
+        runtime = self.world.runtime
+        for step in (*logged.steps, *opened):
+            if step.name == "ctypes" and not all(each.is_module for each in logged.steps):
+                continue  # it was only the means of loading a library
+            if step.is_module:
+                names = (step.name, step.name.rpartition(".")[0])
+                found = (name for name in names if name and runtime and runtime.find_module(name))
+                yield from (replace(step, name=name) for name in list(found)[:1])
+            elif file := self.locate(step.name):
+                yield replace(step, name=self.environment.found_at(file))
+
+
+def _parts(path: str) -> list[str]:
+    """From the file's name upwards."""
+    return [part for part in re.split(r"[/\\]", untagged(path).lower())[::-1] if part]

@@ -1,0 +1,140 @@
+"""Really imports what a plan could affect. Each import has its own process and a time limit."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from symgraph.commands.fix.applying.dependents import modules_at_risk
+from symgraph.commands.fix.applying.processes import end, signals_held, start
+from symgraph.commands.fix.search.outcomes import modules_of
+from symgraph.commands.fix.search.state import EnvironmentState
+from symgraph.environment.temporary import temporary_folder
+from symgraph.loader.process import Mode
+from symgraph.model.errors import SymgraphError
+from symgraph.model.finding import Finding, singles
+from symgraph.simulate.steps import Step
+
+MAX_SECONDS = 120
+_MOST_AT_ONCE = 8
+_MOST_OF_A_FINDING = 8
+_MOST_INNER_MODULES = 100
+
+Steps = tuple[str, ...]
+
+# It must run on any Python 3. The exit is abrupt, as an import may have started a thread.
+_PROGRAM = """
+import os, sys
+del sys.path[0]
+steps, sys.argv[1:] = sys.argv[1:], []
+for step in steps:
+    kind, flags, name = step.split(":", 2)
+    if kind == "import":
+        if int(flags):
+            usual = sys.getdlopenflags()
+            sys.setdlopenflags(int(flags))
+        __import__(name)
+        if int(flags):
+            sys.setdlopenflags(usual)
+    else:
+        __import__("ctypes").CDLL(name, int(flags))
+os._exit(0)
+"""
+
+
+def imports_to_try(
+    before: EnvironmentState, after: EnvironmentState, targets: Iterable[Finding]
+) -> list[Steps]:
+    """The steps that show the faults, the changed packages, and all that depends on those."""
+    shown = (singles(finding)[:_MOST_OF_A_FINDING] for finding in targets)
+    found = [each.steps for same in shown for each in same if _is_only_loading(each.steps)]
+    affected = [change.old or change.package for change in after.edit.changes]
+    for package in affected:  # which grows
+        users = {pin.requirer for pin in before.inventory.pins_on(package) if not pin.is_constraint}
+        affected += sorted(users - {*affected})
+    installed = [package for package in affected if package in before.packages]
+    modules = {package: modules_of(package, before.environment) for package in installed}
+    names = {name for own in modules.values() for name in own}
+    # Many import a package that they do not declare.
+    tops = {name.partition(".")[0] for name in names}
+    names.update(name for name, used in before.outcomes.used.items() if not tops.isdisjoint(used))
+    changed = {n.partition(".")[0] for p in installed if after.edit.touches(p) for n in modules[p]}
+    others = (package for package in installed if changed and not after.edit.touches(package))
+    names.update(islice(modules_at_risk(others, changed, before, after), _MOST_INNER_MODULES))
+    return list(dict.fromkeys([*found, *((name,) for name in sorted(names))]))
+
+
+@dataclass(frozen=True)
+class RealImporter:
+    python: str
+    variables: Mapping[str, str]
+    lock: int
+
+    def errors(self, wanted: Sequence[Steps]) -> dict[Steps, str | None]:
+        results: dict[Steps, str | None] = {}
+        waiting, running = list(wanted), dict[Steps, tuple[subprocess.Popen[bytes], Path, float]]()
+        with temporary_folder() as scratch:
+            try:
+                while waiting or running:
+                    while waiting and len(running) < min(_cores(), _MOST_AT_ONCE):
+                        steps, folder = waiting.pop(0), scratch / str(len(waiting))
+                        with signals_held():
+                            running[steps] = self._start(steps, folder), folder, time.monotonic()
+                    time.sleep(0.01)
+                    for steps, (process, folder, since) in list(running.items()):
+                        status = process.poll()
+                        if status is not None or time.monotonic() - since > MAX_SECONDS:
+                            end(running.pop(steps)[0])
+                            results[steps] = _error(status, folder / "errors")
+            finally:
+                for process, _, _ in running.values():
+                    end(process)
+        return results
+
+    def _start(self, steps: Steps, folder: Path) -> subprocess.Popen[bytes]:
+        (folder / "work").mkdir(parents=True)
+        command = [self.python, "-c", _PROGRAM, *map(_argument, map(Step.parse, steps))]
+        with open(folder / "errors", "wb") as errors:
+            options = {"cwd": folder / "work", "stdout": subprocess.DEVNULL, "stderr": errors}
+            return start(command, self.variables, self.lock, **options)
+
+
+def _is_only_loading(steps: Steps) -> bool:
+    """The user's scripts and programs are never run."""
+    try:
+        parsed = [*map(Step.parse, steps)]
+    except SymgraphError:
+        return False
+    return bool(steps) and all(step.script is None for step in parsed)
+
+
+def _argument(step: Step) -> str:
+    names = {Mode.GLOBAL: "RTLD_GLOBAL", Mode.DEEPBIND: "RTLD_DEEPBIND"}
+    flags = sum(getattr(os, name, 0) for mode, name in names.items() if mode in step.mode)
+    if step.flags:
+        flags |= getattr(os, "RTLD_LAZY" if Mode.LAZY in step.mode else "RTLD_NOW", 0)
+    return f"{'import' if step.is_module else 'open'}:{flags}:{step.name}"
+
+
+def _error(status: int | None, errors: Path) -> str | None:
+    if status is None:
+        return f"it did not end in {MAX_SECONDS} s"
+    if status < 0:
+        return f"it crashed: {signal.strsignal(-status)}"
+    return next(_last_words(errors), f"it ended with status {status}") if status else None
+
+
+def _last_words(path: Path) -> Iterator[str]:
+    with open(path, "rb") as file:
+        file.seek(max(0, path.stat().st_size - 20_000))
+        lines = [line.strip() for line in file.read().decode(errors="replace").splitlines()]
+    raised = (line for line in lines[::-1] if line.partition(":")[0].endswith("Error"))
+    return (line[:300] for line in (*raised, *lines[::-1]) if line)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

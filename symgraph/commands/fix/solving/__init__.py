@@ -1,0 +1,1 @@
+"""Where a package's releases may come from, and which of them go together."""

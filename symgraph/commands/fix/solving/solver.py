@@ -1,0 +1,252 @@
+"""Which pins a change must keep, and what else must change with it.
+
+py-rattler solves for conda, and resolvelib, which is pip's solver, for wheels. Both are told to
+keep what is installed where they can. A pin that is already broken, and has nothing to do with the
+finding, is left out: the user may have their reasons, and mending it is not the smallest change.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from symgraph.commands.fix.search.state import Change, EnvironmentState
+from symgraph.commands.fix.solving.inventory import Identity, identity
+from symgraph.commands.fix.solving.sources import ReleaseSources
+from symgraph.commands.fix.solving.wheel_solver import solve_wheels
+from symgraph.environment.archives.platforms import Platform, System
+from symgraph.environment.records import canonical
+from symgraph.environment.requirements import Pin
+from symgraph.indexes.release import Release
+from symgraph.model.package import Package
+from symgraph.model.text import dotted
+
+_SOLVER_SECONDS = 60
+
+
+class Solver:
+    def __init__(
+        self, state: EnvironmentState, sources: ReleaseSources, concerned: Iterable[Package]
+    ) -> None:
+        """`concerned` are the packages of the finding."""
+        self.state = state
+        self.sources = sources
+        self.inventory = state.inventory
+        self._ownership = state.environment.ownership
+        self._concerned = {canonical(package.name) for package in concerned}
+
+    def pins_on(self, package: Package) -> list[Pin]:
+        """Those that another release of it must keep."""
+        on_it = filter(self.counts, self.inventory.pins_on(package))
+        return [*self.fixed_pins_on(package), *on_it]
+
+    def fixed_pins_on(self, package: Package) -> list[Pin]:
+        """Those that no change to other packages can lift."""
+        pins = [p for p in self.sources.user_pins(package) if _is_on(p, package)]
+        if identity(package) == ("python", True):
+            pins.append(Pin(package, "python", f"{_series(package)}.*"))
+        return pins
+
+    def counts(self, pin: Pin) -> bool:
+        """For a pin of an installed package."""
+        if canonical(pin.name) in self._concerned and pin.requirer.manager == "conda":
+            return True
+        is_concerned = {canonical(pin.name), canonical(pin.requirer.name)} <= self._concerned
+        return is_concerned or self._holds(pin, {})
+
+    def suits(self, package: Package, release: Release) -> bool:
+        """Whether a release of `package` is for this Python and this machine, as all wheels are."""
+        if package.manager != "conda":
+            return True
+        python = self.inventory.installed(Package("python", "", "conda"))
+        for pin in self.sources.channels(package).pins(release):
+            if pin.name.startswith("__") and not self._holds(pin, {}):
+                return False
+            if python and pin.name == "python":
+                latest = f"{_series(python)}.99"
+                if not pin.allows(python.version) and not pin.allows(latest):
+                    return False
+        return True
+
+    def broken_by(self, changes: Sequence[Change]) -> Pin | None:
+        """A pin that counts, and that these changes would leave broken."""
+        new = {identity(change.package): change.new for change in changes if change.new}
+        for old, release in (change for change in changes if change.new):
+            assert release
+            package = old or release.package
+            for pin in self.pins_on(package):
+                is_fixed = pin.requirer == package or identity(pin.requirer) not in new
+                if is_fixed and not pin.allows(release.package.version, release.build):
+                    return pin
+            excused = {p.name for p in self.inventory.pins_of(old) if not self.counts(p)}
+            for pin in self._needs_of(release, self.extras_of(package), new):
+                if pin.name not in excused and not self._holds(pin, new):
+                    return pin
+        return None
+
+    def extras_of(self, package: Package) -> set[str]:
+        """Those that other packages or the user's project ask of it."""
+        own = (extra for pin in self.fixed_pins_on(package) for extra in pin.extras)
+        return {*self.inventory.extras.get(package, ()), *own}
+
+    def _needs_of(
+        self, release: Release, extras: Iterable[str], new: Mapping[Identity, Release]
+    ) -> Iterator[Pin]:
+        """What it requires, and what the extras that it asks of others require."""
+        index = self.sources.index(release.package)
+        pins = [pin for extra in ("", *extras) for pin in index.pins(release, extra)]
+        seen = set[Pin]()
+        while pins:
+            if (pin := pins.pop(0)) in seen:
+                continue
+            seen.add(pin)
+            yield pin
+            provider, other = self.inventory.provider(pin), new.get((canonical(pin.name), False))
+            for extra in sorted(pin.extras):
+                if other:
+                    pins += index.pins(other, extra)
+                elif provider and extra not in self.inventory.extras.get(provider, ()):
+                    pins += self.inventory.requirements.of(provider, extra)
+
+    def solve(self, package: Package, release: Release) -> list[Change] | None:
+        """The changes that it takes to have this version in place of `package`."""
+        if package.manager == "conda":
+            exact = f"{package.name} =={release.package.version}"
+            return self._as_changes(self._solve_conda(package, [exact]), package)
+        return self._as_changes(solve_wheels(self, package, release), package)
+
+    def add_from_conda(self, names: Sequence[str]) -> list[Change] | None:
+        """The changes that it takes to add these packages, in any version."""
+        first = Package(names[0], "", "conda")
+        return self._as_changes(self._solve_conda(first, names), first)
+
+    def _as_changes(self, chosen: list[Release] | None, package: Package) -> list[Change] | None:
+        if chosen is None:
+            return None
+        changes = [Change(self.inventory.installed(each.package), each) for each in chosen]
+        changes.sort(key=lambda change: identity(change.package) != identity(package))
+        return None if any(self.state.edit.touches(c.package) for c in changes) else changes
+
+    def _holds(self, pin: Pin, new: Mapping[Identity, Release]) -> bool:
+        if pin.name.startswith("__"):
+            found = self._virtual.get(pin.name)
+            return pin.allows(*found) if found else pin.is_constraint
+        provider = self.inventory.provider(pin)
+        key = identity(provider or Package(pin.name, "", pin.requirer.manager))
+        if release := new.get(key):
+            return pin.allows(release.package.version, release.build)
+        return self.inventory.holds(pin)
+
+    @cached_property
+    def _virtual(self) -> dict[str, tuple[str, str]]:
+        assumed = self.sources.assumed_of_host(Package("", "", "conda"))
+        return _virtual_packages(self.sources.platform, assumed)
+
+    def _solve_conda(self, package: Package, specs: Sequence[str]) -> list[Release] | None:
+        """Each package stays with its channel. The solver cannot be told so, so it is checked."""
+        index = self.sources.channels(package)
+        own = self.sources.channel_of(package)
+        for channels in dict.fromkeys([own or index.urls, index.urls]):
+            chosen = self._solve_with(channels, package, specs)
+            if chosen is not None and all(map(self._is_from_its_source, chosen)):
+                return chosen
+        return None
+
+    def _is_from_its_source(self, release: Release) -> bool:
+        old = self.inventory.installed(release.package)
+        return release in self.sources.releases(old or Package(release.package.name, "", "conda"))
+
+    def _solve_with(
+        self, channels: Sequence[str], package: Package, specs: Sequence[str]
+    ) -> list[Release] | None:
+        import rattler
+        from rattler import exceptions
+
+        index, prefix = self.sources.channels(package), self.sources.prefix_of(package)
+        text = rattler.BuildString.new_unchecked
+        locked, builds = [], {}
+        for other, record in self._ownership.installed.items():
+            if other.manager == "conda" and self.sources.prefix_of(other) == prefix:
+                try:
+                    index.version_key(other.version)
+                except ValueError:  # PackageRecord would panic
+                    continue
+                builds[other.name] = (other.version, record.build or "")
+                locked += [self._as_record(other, record.build or "")] if other != package else []
+        python = self.inventory.installed(Package("python", "", "conda"))
+        limits = [*self.sources.user_pins(package), *(self.fixed_pins_on(python) if python else ())]
+        wanted = [*specs, *(builds.keys() - {package.name})]
+        virtual = [
+            rattler.GenericVirtualPackage(rattler.PackageName(n), rattler.Version(v), text(build))
+            for n, (v, build) in self._virtual.items()
+        ]
+        try:
+            solving = rattler.solve_with_sparse_repodata(
+                [rattler.MatchSpec(spec) for spec in sorted(wanted)],
+                [each for url in channels for each in index.repodata(url)],
+                locked_packages=locked,
+                virtual_packages=virtual,
+                constraints=[rattler.MatchSpec(str(pin)) for pin in limits],
+                channel_priority=rattler.ChannelPriority.Disabled,
+                timeout=timedelta(seconds=_SOLVER_SECONDS),
+            )
+            records = asyncio.run(solving)
+        except (exceptions.SolverError, exceptions.InvalidMatchSpecError):
+            return None
+        return [
+            index.release_of(record)
+            for record in records
+            if builds.get(record.name.normalized) != (str(record.version), str(record.build))
+        ]
+
+    def _as_record(self, package: Package, build: str) -> Any:
+        import rattler
+
+        pins = [*filter(self.counts, self.inventory.pins_of(package))]
+        record = rattler.PackageRecord(
+            rattler.PackageName.unchecked(package.name),
+            package.version,
+            rattler.BuildString.new_unchecked(build),
+            build_number=0,
+            subdir="noarch",
+            depends=[str(pin) for pin in pins if not pin.is_constraint],
+            constrains=[str(pin) for pin in pins if pin.is_constraint],
+        )
+        name = f"{quote(package.name, '')}-0-0.conda"
+        return rattler.RepoDataRecord(
+            record, name, f"file:///installed/{name}", "file:///installed"
+        )
+
+
+def _series(python: Package) -> str:
+    return ".".join(python.version.split(".")[:2])
+
+
+def _is_on(pin: Pin, package: Package) -> bool:
+    return canonical(pin.name) == canonical(package.name)
+
+
+def _virtual_packages(platform: Platform, assumed: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+    """The version and build of what conda sees of the host, or is told to assume."""
+    import rattler
+
+    of_machine = ("__cuda", "__archspec", "__linux")
+    detected = (each.into_generic() for each in rattler.VirtualPackage.detect())
+    found = {
+        name: (str(each.version), str(each.build_string))
+        for each in detected
+        if (name := each.name.normalized) in of_machine
+    }
+    own = {System.GLIBC: "__glibc", System.MACOS: "__osx", System.WINDOWS: "__win"}
+    if platform.system in own:
+        found[own[platform.system]] = (dotted(platform.version or (99,)), "0")
+    if platform.system is not System.WINDOWS:
+        found["__unix"] = ("0", "0")
+    # A plan must suit the C library that is simulated, whatever the solver is told.
+    for name, value in (each for each in assumed.items() if each[0] not in own.values()):
+        found[name] = ("1", value) if name == "__archspec" else (value, "0")
+        if not value:
+            del found[name]
+    return found

@@ -1,0 +1,1 @@
+"""What happens if one process does this, in this order?"""

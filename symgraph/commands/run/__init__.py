@@ -1,0 +1,1 @@
+"""What did this command really load, and what went wrong?"""

@@ -1,0 +1,229 @@
+"""What did this command really load, and what went wrong?"""
+
+import os
+import shutil
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, chdir, nullcontext
+from dataclasses import dataclass, replace
+
+from symgraph.binary.store import Store
+from symgraph.commands.load.programs import ProgramDiagnosis
+from symgraph.commands.run.command_line import python_in, without_arguments
+from symgraph.commands.run.crash import crash_of, diagnose_crash
+from symgraph.commands.run.error_output import read_error_output
+from symgraph.commands.run.replay.evidence import Ending, evidence_of
+from symgraph.commands.run.replay.loads import replay
+from symgraph.commands.run.replay.setting import world_of
+from symgraph.commands.run.result import ProcessSummary, RunReport, is_failure
+from symgraph.commands.run.trace.calls import CallResult
+from symgraph.commands.run.trace.processes import RealProcess, processes_of
+from symgraph.commands.run.trace.program import why_no_trace
+from symgraph.commands.run.trace.recording import Recording
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.prefix import prefix_holding
+from symgraph.faults.diagnosis import Diagnosis
+from symgraph.model.errors import SymgraphError
+from symgraph.model.finding import Finding, Severity, Unchecked
+from symgraph.model.options import Options
+from symgraph.model.secrets import learn_arguments
+from symgraph.model.text import count
+from symgraph.simulate.opening import open_store
+
+MOST_PROCESSES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    real: RealProcess
+    diagnosis: Diagnosis
+    findings: tuple[Finding, ...]
+    disagreements: tuple[str, ...]
+
+
+def judge_run(
+    command: Sequence[str], recording: Recording, options: Options
+) -> tuple[RunReport, Diagnosis | None]:
+    """The report, and the diagnosis on the process that matters most."""
+    learn_arguments(word for word in command if word not in without_arguments(command))
+    processes = list(processes_of(recording))
+    ending = Ending(is_failure(recording.status), recording.errors.decode(errors="replace"))
+    distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_interest)
+    with open_store(options) as store:
+        judged, unchecked = _judge_all(distinct, ending, options, store)
+        main = judged[0] if judged else None
+        diagnosis = main.diagnosis if main else None
+        printed = read_error_output(recording, diagnosis, _for_logs(command, options))
+        if main and printed.shows_another_cause(main.findings):
+            judged[0] = _judge(main.real, replace(ending, has_failed=False), options, store)
+        findings = printed.put_first([finding for each in judged for finding in each.findings])
+        has_cause = any(f.severity is Severity.ERROR for f in findings) and not printed.is_guess
+        crashes = [] if has_cause else list(_crashes(judged, recording))
+    untraced = None if processes else recording.untraced or why_no_trace(command[0])
+    unchecked.update(_left_out(command[0], recording, processes, untraced))
+    unchecked.update(
+        Unchecked(command[0], f"nothing that was found accounts for: {message}")
+        for message in printed.unexplained
+    )
+    endings = [] if has_cause or crashes else list(_endings(command[0], recording, processes))
+    fields = [each.diagnosis.report_fields() for each in judged]
+    last = main.real if main else next(iter(distinct), None)
+    if not ending.has_failed:
+        last = None
+    report = RunReport(
+        binaries=len({file.path for each in judged for file in each.diagnosis.evidence.files}),
+        findings=_merged([*crashes, *findings]),
+        unchecked=tuple(sorted(unchecked.union(endings, *(each["unchecked"] for each in fields)))),
+        prefix=fields[0]["prefix"] if fields else None,
+        variables=fields[0]["variables"] if fields else {},
+        command=without_arguments(command),
+        status=recording.status,
+        signal=_signal_name(recording.signal) if recording.signal else None,
+        untraced=untraced,
+        processes=tuple(map(_summary, processes)),
+        disagreements=tuple({text: None for each in judged for text in each.disagreements}),
+        interrupted_load=last.interrupted if last else None,
+        is_guess=printed.is_guess and not crashes,
+        last_not_found=_last_not_found(last) if last else None,
+        _unseen=tuple(recording.unseen.items()),
+        _lost_a_process=bool(endings),
+    )
+    if not main and (read := printed.report):
+        report = replace(
+            report,
+            binaries=read.binaries,
+            unchecked=(*report.unchecked, *read.unchecked),
+            prefix=read.prefix,
+            variables=read.variables,
+        )
+    return report, diagnosis
+
+
+def _for_logs(command: Sequence[str], options: Options) -> Options:
+    """A crash prints no path that leads to its environment, but the command's Python does."""
+    python = shutil.which(python_in(command) or "")
+    prefix = python and prefix_holding(os.path.abspath(python), FileSystem())
+    return replace(options, prefix=prefix or None)
+
+
+def _crashes(judged: Sequence[Judged], recording: Recording) -> Iterator[Finding]:
+    """Of the process that matters most among those that ended in a load."""
+    for each in sorted(judged, key=lambda each: not each.real.is_command):
+        if each.real.interrupted:
+            with _in_folder(each.real):
+                diagnosis = diagnose_crash(each.real, each.diagnosis.evidence, recording)
+                findings = diagnosis.findings if diagnosis else ()
+            yield from findings
+            return
+
+
+def _endings(
+    command: str, recording: Recording, processes: Sequence[RealProcess]
+) -> Iterator[Unchecked]:
+    """What went wrong, for when no finding says why."""
+    if recording.status:
+        yield Unchecked(command, f"ended with status {recording.status}, and no cause was found")
+    elif crash := crash_of(recording):
+        yield Unchecked(command, f"says that a process was killed by {crash}")
+    for real in processes:
+        if real.interrupted and not recording.has_gaps:
+            yield Unchecked(real.name, f"ended while it loaded {real.interrupted}")
+
+
+def _last_not_found(real: RealProcess) -> str | None:
+    calls = real.trace.calls[-1:]
+    return next((c.name for c in calls if c.result is CallResult.FAILED and not c.mapped), None)
+
+
+def _judge_all(
+    processes: Sequence[RealProcess], ending: Ending, options: Options, store: Store
+) -> tuple[list[Judged], set[Unchecked]]:
+    """The one with the worst finding comes first."""
+    judged, reasons = [], dict.fromkeys(processes[MOST_PROCESSES:], "there are too many processes")
+    for real in processes[:MOST_PROCESSES]:
+        try:
+            judged.append(_judge(real, ending, options, store))
+        except SymgraphError as error:
+            reasons[real] = str(error)
+    judged.sort(
+        key=lambda each: min((f.severity.rank for f in each.findings), default=len(Severity))
+    )
+    return judged, {
+        Unchecked(real.name, f"was not replayed: {why}") for real, why in reasons.items()
+    }
+
+
+def _judge(real: RealProcess, ending: Ending, options: Options, store: Store) -> Judged:
+    if real.trace.has_own_loader:
+        raise SymgraphError("it was started through a loader by name. Try `--sysroot` with a scan")
+    if real.program is None:
+        raise SymgraphError("its program cannot be found any more")
+    with _in_folder(real):
+        world = world_of(real, real.program, options, store)
+        replayed = replay(world, real.trace)
+        diagnosis = ProgramDiagnosis(evidence_of(world, real.trace, replayed, ending))
+        findings = tuple(f if ending.has_failed else _as_survived(f) for f in diagnosis.findings)
+    if world.runtime:
+        world.runtime.save()
+    return Judged(real, diagnosis, findings, tuple(replayed.disagreements))
+
+
+def _as_survived(finding: Finding) -> Finding:
+    """Code that is mixed up is only a risk if the command worked."""
+    is_risk = finding.rule == "duplicate-provider" and finding.severity is Severity.ERROR
+    return replace(finding, severity=Severity.WARNING) if is_risk else finding
+
+
+def _merged(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    first: dict[str, Finding] = {}
+    for finding in sorted(findings, key=lambda each: each.severity.rank):
+        first.setdefault(finding.id, finding)
+    return tuple(first.values())
+
+
+def _behaviour(real: RealProcess) -> tuple[object, ...]:
+    trace = real.trace
+    return real.program, repr((trace.start, trace.calls)), trace.last_error, real.interrupted
+
+
+def _interest(real: RealProcess) -> tuple[bool, int]:
+    """Those that end in a failure go first, then those that load the most."""
+    calls = (real.trace.start, *real.trace.calls)
+    is_fine = calls[-1].result is CallResult.LOADED or not calls[-1].mapped
+    return is_fine and not real.interrupted, -sum(len(call.mapped) for call in calls)
+
+
+def _left_out(
+    command: str, recording: Recording, processes: Sequence[RealProcess], untraced: str | None
+) -> Iterator[Unchecked]:
+    if untraced:
+        yield Unchecked(command, f"was not traced, because {untraced}")
+    yield from (Unchecked(name, reason) for name, reason in recording.unseen.items())
+    if recording.has_gaps:
+        yield Unchecked(command, "got signals while it loaded, so its trace may lack some loads")
+    if recording.dropped:
+        traces = count(recording.dropped, "trace")
+        yield Unchecked(command, f"{traces} of its processes did not fit in the size limit")
+    if recording.has_survivors:
+        yield Unchecked(command, "left processes running, and what they load later is not known")
+    for real in processes:
+        if real.cut:
+            yield Unchecked(real.name, f"its trace was cut short {real.cut}")
+        if real.trace.has_namespaces:
+            yield Unchecked(real.name, "what it loads with dlmopen or LD_AUDIT is not replayed")
+
+
+def _summary(real: RealProcess) -> ProcessSummary:
+    trace = real.trace
+    calls = (call for call in (trace.start, *trace.calls) if call.result is CallResult.LOADED)
+    loaded = tuple(path for call in calls for path in call.mapped)
+    return ProcessSummary(trace.pid, real.name, loaded)
+
+
+def _signal_name(number: int) -> str:
+    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
+
+
+def _in_folder(real: RealProcess) -> AbstractContextManager[object]:
+    """The loader takes relative paths from the working folder, and so does the simulated one."""
+    return chdir(real.folder) if os.access(real.folder, os.X_OK) else nullcontext()

@@ -1,0 +1,81 @@
+"""The processes of a recorded run, each with the program and the variables that it had."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from symgraph.commands.run.trace.calls import CallResult, TracedCall, TracedProcess
+from symgraph.commands.run.trace.reader import read_trace
+from symgraph.commands.run.trace.recording import ProgramStart, Recording
+from symgraph.commands.run.trace.tracer import REAL_NAMES
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RealProcess:
+    trace: TracedProcess
+    program: str | None
+    """None if it cannot be found any more."""
+    folder: str
+    variables: dict[str, str]
+    cut: str | None
+    """Completes "Its trace was cut short ..."."""
+    is_command: bool
+    """It is the process whose ending is that of the command."""
+    interrupted: str | None
+    """The library that it was loading when it ended."""
+
+    @property
+    def name(self) -> str:
+        return self.program or self.trace.start.name
+
+
+def processes_of(recording: Recording) -> Iterator[RealProcess]:
+    """In the order in which they started."""
+    last_of_pid = {each.pid: each for each in recording.traces}
+    for written in recording.traces:
+        snapshot = written.snapshot
+        variables = {k: v for k, v in snapshot.variables.items() if k not in REAL_NAMES}
+        is_last = last_of_pid[written.pid] is written
+        # With this variable, which ldd sets, the loader only lists the libraries and ends.
+        is_listing = "LD_TRACE_LOADED_OBJECTS" in variables
+        has_end = is_last and not (written.cut or written.outlives or is_listing)
+        for trace in read_trace(written.text, written.own_pid):
+            if written.cut:
+                del trace.calls[-1:]
+            elif _is_refused(trace.start, recording.errors):
+                trace.start.result = CallResult.FAILED
+            yield RealProcess(
+                trace=trace,
+                program=_program(snapshot),
+                folder=snapshot.folder,
+                variables=variables,
+                cut=written.cut,
+                is_command=is_last and recording.pid == written.pid == trace.pid,
+                interrupted=_interrupted(trace, snapshot) if has_end else None,
+            )
+
+
+def _interrupted(trace: TracedProcess, snapshot: ProgramStart) -> str | None:
+    last = (trace.start, *trace.calls)[-1]
+    if last.result is CallResult.UNFINISHED and last.mapped:
+        return last.mapped[0] if trace.calls else snapshot.executable
+    return trace.initialising
+
+
+def _is_refused(start: TracedCall, errors: bytes) -> bool:
+    """A start that fails in a search just ends its trace, as one that is killed does."""
+    if start.result is not CallResult.UNFINISHED or not start.requests:
+        return False
+    name = start.requests[-1].name
+    return os.fsencode(f"{start.name}: error while loading shared libraries: {name}: ") in errors
+
+
+def _program(snapshot: ProgramStart) -> str | None:
+    """The name is only argv[0], but it is what leads to a virtual environment."""
+    name, executable = snapshot.name, snapshot.executable
+    path = snapshot.variables.get("PATH", os.defpath).split(os.pathsep)
+    places = (os.path.join(snapshot.folder, each, name) for each in ([""] if "/" in name else path))
+    named = next(map(os.path.normpath, filter(shutil.which, places)), None)
+    is_other = os.path.realpath(named or os.sep) != executable and os.path.isfile(executable)
+    return executable if is_other else named

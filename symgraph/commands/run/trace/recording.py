@@ -1,0 +1,57 @@
+"""What is left of a command that was watched."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
+
+
+class ProgramStart(NamedTuple):
+    """What the kernel told of a program as it started, and the trace does not."""
+
+    name: str
+    """The first word of its command line."""
+    executable: str
+    folder: str
+    variables: dict[str, str]
+
+
+@dataclass
+class LoaderTrace:
+    """What the loader wrote for one program, and for its forks."""
+
+    pid: int
+    own_pid: int
+    """As its lines have it. In a container that is another number."""
+    snapshot: ProgramStart
+    text: bytearray = field(default_factory=bytearray)
+    cut: str | None = None
+    """Completes "The trace was cut short ..."."""
+    outlives: bool = False
+    """Its process was still running when the command ended."""
+
+    def is_running(self) -> bool:
+        return os.path.exists(f"/proc/{self.pid}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    pid: int
+    status: int
+    """As a shell gives it: 128 and the number, for death by a signal."""
+    signal: int | None = None
+    errors: bytes = b""
+    """The end of what it wrote to standard error."""
+    has_survivors: bool = False
+    """Some of its processes were still running when the command ended."""
+    untraced: str | None = None
+    """Completes "It was not traced, because ..."."""
+    traces: tuple[LoaderTrace, ...] = ()
+    dropped: int = 0
+    """How many traces were left out to stay within the limits."""
+    has_gaps: bool = False
+    """A signal interrupted a loader's write. It does not try again, so lines may be missing."""
+    unseen: Mapping[str, str] = field(default_factory=dict)
+    """The programs that were not traced in full, and why."""

@@ -1,0 +1,64 @@
+"""Which findings a project has chosen to live with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Self, TypeVar
+
+from symgraph.commands.shared.baseline import SavedFinding, known_ids
+from symgraph.model.errors import SymgraphError
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.report import Report
+
+R = TypeVar("R", bound=Report)
+
+
+@dataclass(frozen=True)
+class Ignore:
+    rule: str
+    glob: str = "*"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From `RULE` or `RULE:GLOB`."""
+        from symgraph.rules.registry import known_rule  # the rules are slow to import
+
+        rule, colon, glob = text.partition(":")
+        if colon and not glob.strip():
+            raise SymgraphError(f"{text}: nothing follows the colon. Write RULE or RULE:GLOB")
+        return cls(known_rule(rule.strip()), glob.strip() or "*")
+
+    def covers(self, finding: Finding) -> bool:
+        """The glob is for the finding's package, or its path from any folder on."""
+        path = finding.path.replace("\\", "/")
+        names = [path, finding.package.name] if finding.package else [path]
+        return finding.rule == self.rule and (
+            any(fnmatchcase(name, self.glob) for name in names)
+            or fnmatchcase(path, f"*/{self.glob}")
+        )
+
+
+@dataclass(frozen=True)
+class Gate:
+    ignores: Sequence[Ignore] = ()
+    baseline: Sequence[SavedFinding] = ()
+
+    def apply(self, report: R) -> R:
+        """`report` without the findings that are ignored or known."""
+        return replace(report, findings=self.filter(report.findings))
+
+    def filter(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
+        """Of a joined finding, the parts that are neither ignored nor known stay."""
+        known = known_ids(self.baseline, findings)
+
+        def left_of(finding: Finding) -> list[Finding]:
+            parts = finding._split
+            is_one_rule = all(part.rule == finding.rule for part in parts)
+            is_ignored = is_one_rule and any(ignore.covers(finding) for ignore in self.ignores)
+            if is_ignored or known.get(finding.id, len(Severity)) <= finding.severity.rank:
+                return []
+            left = [each for part in parts for each in left_of(part)]
+            return [finding] if left == list(parts) else left
+
+        left = (each for finding in findings for each in left_of(finding))
+        return tuple(sorted(left, key=lambda each: each.severity.rank))

@@ -1,0 +1,132 @@
+"""The files that a user names, when they are another machine's: in a sysroot, an image or a zip."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from symgraph.environment.bundle import is_bundle, read_bundle
+from symgraph.environment.filesystem import FileSystem, is_under
+from symgraph.environment.images.contents import ImageContents
+from symgraph.environment.images.image import ContainerImage, RootFolder, root_holding
+from symgraph.environment.images.reading import is_image, read_image
+from symgraph.environment.images.start import started
+from symgraph.environment.images.storage import Storage, refusing
+from symgraph.environment.mounted import Mounted, disk_of, in_image
+from symgraph.environment.temporary import temporary_folder
+from symgraph.model.errors import SymgraphError
+from symgraph.model.options import Options
+from symgraph.model.report import STANDARD_INPUT
+
+
+def as_meant(path: str, options: Options) -> str:
+    """An absolute path is the sysroot's if that has it, as it would be on that machine."""
+    disk = disk_of(options, [options.prefix] if options.prefix else [])
+    return inside if disk.real(inside := disk.locate(path)) else path
+
+
+@contextmanager
+def entered(paths: Sequence[str], options: Options) -> Iterator[tuple[list[str], Options]]:
+    """Open the image, the root folder or the zip that a command names, if it names one.
+
+    It gives the paths as they are in there, without that of the image itself.
+    """
+    if isinstance(options, Mounted):
+        yield list(paths), options
+        return
+    with ExitStack() as stack:
+
+        def new_storage() -> Storage:
+            if options.progress:
+                options.progress("Unpacking", 0, 1)
+            return Storage(stack.enter_context(temporary_folder()))
+
+        named = [*paths, *filter(None, (options.prefix, options.exe))]
+        if options.prefix and is_bundle(options.prefix):
+            paths, options = [*paths, options.prefix], replace(options, prefix=None)
+        bundles = [*filter(is_bundle, paths)]
+        paths = [os.path.realpath(path) if path in bundles else path for path in paths]
+        if source := _image_among([each for each in named if each not in bundles], options):
+            if sys.platform == "win32":
+                raise SymgraphError(f"{source}: an image is scanned on Linux or macOS")
+            name = STANDARD_INPUT if source == "-" else source
+            with refusing(name):
+                is_packed = is_image(source)
+                image = started(
+                    read_image(source, new_storage())
+                    if is_packed
+                    else ContainerImage(RootFolder(source))
+                )
+            image.filesystem.image, image.filesystem.is_packed = name, is_packed
+            paths, options = _inside(image, source, paths, options)
+        elif options.sysroot:
+            bare = replace(options, prefix=None)
+            prefix, exe = (each and as_meant(each, bare) for each in (options.prefix, options.exe))
+            options = replace(options, prefix=prefix, exe=exe)
+            paths = [as_meant(path, options) for path in paths]
+        if bundles:
+            if len(bundles) > 1:
+                raise SymgraphError(f"{bundles[1]}: name one zip at a time")
+            with refusing(bundles[0]):
+                options = _with_bundle(os.path.realpath(bundles[0]), options, new_storage())
+        yield list(paths), options
+
+
+def _image_among(named: Sequence[str], options: Options) -> str | None:
+    """With a plain --sysroot the files may be this machine's, unless the root itself is named."""
+    if sysroot := options.sysroot:
+        whole = {os.path.realpath(sysroot), os.sep}
+        is_whole = os.path.isdir(sysroot) and not whole.isdisjoint(map(os.path.realpath, named))
+        return sysroot if is_whole or is_image(sysroot) else None
+    if options.prefix and is_image(options.prefix):
+        return options.prefix
+    sources = {path: path if is_image(path) else root_holding(path) for path in named}
+    source = next(filter(None, sources.values()), None)
+    if source and len(set(sources.values())) > 1:
+        raise SymgraphError(
+            f"{source}: is another system, so name nothing outside it. For a path inside, "
+            f"use `--sysroot {source} PATH`"
+        )
+    return source
+
+
+def _inside(
+    image: ContainerImage, source: str, paths: Sequence[str], options: Options
+) -> tuple[list[str], Options]:
+    def inside(path: str | None) -> str | None:
+        """None for the image itself."""
+        if path is None or path == source or is_bundle(path):
+            return path if path != source else None
+        for real in (os.path.abspath, os.path.realpath) if os.path.isdir(source) else ():
+            if is_under(real(path), real(source)):
+                path = os.path.join(os.sep, os.path.relpath(real(path), real(source)))
+                break
+        return found if (found := image.absolute(path)) != os.sep else None
+
+    mounted = replace(
+        Mounted(**vars(options), image=image, contents=ImageContents(image)),
+        sysroot=os.sep,
+        prefix=inside(options.prefix),
+        exe=inside(options.exe),
+        variables=image.variables | dict(options.set_variables),
+    )
+    return [*filter(None, map(inside, paths))], mounted
+
+
+def _with_bundle(path: str, options: Options, storage: Storage) -> Options:
+    """It will not run in this shell. Where it runs, its lib/ is on the library search path."""
+    bundle = read_bundle(path, storage)
+    variables = dict(options.variables if isinstance(options, Mounted) else options.set_variables)
+    lib = os.path.join(path, "lib")
+    if lib in map(os.path.dirname, bundle.added):
+        folders = (variables.get("LD_LIBRARY_PATH"), lib)
+        variables["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+    return replace(Mounted(**vars(options)), variables=variables, bundle=bundle)
+
+
+def require_path(path: str, disk: FileSystem) -> None:
+    if isinstance(code := disk.resolve(path), int) and not disk.is_link(os.path.abspath(path)):
+        reason = "no such file or folder" if code == errno.ENOENT else os.strerror(code)
+        raise SymgraphError(f"{path}: {reason}{in_image(disk)}")

@@ -1,0 +1,1 @@
+"""Which file does each dependency resolve to, and why that one?"""

@@ -1,0 +1,86 @@
+"""A copy of a package comes first on the search path, and hides the one that would work."""
+
+import os
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from symgraph.faults.cause import Cause, either
+from symgraph.faults.context import Context
+from symgraph.faults.fault import Fault
+from symgraph.faults.symptoms import api_mismatch
+from symgraph.model.action import Action, manual, remove, set_variable, unset_variable
+from symgraph.model.package import Package
+from symgraph.simulate.evidence import Evidence, HiddenCopy, Hiding
+from symgraph.simulate.hidden_copies import find_hiding
+from symgraph.simulate.world import Run
+
+
+class CopyHidden(Cause, frozen=True):
+    hiding: Hiding
+    owners: dict[str, Package | None]
+    """Of each copy's folder or file."""
+    variable: str | None
+    """The variable that puts the folder on the search path."""
+    is_user_folder: bool
+
+
+def with_hiding_copies(symptoms: list[Fault], context: Context) -> list[Fault]:
+    """This cause replaces any other: the fix is to remove the stray copy, not to repair it."""
+    refused = [each.failed[0] for each in symptoms if isinstance(each, api_mismatch.ApiMismatch)]
+    found = {**context.evidence.hiding, **find_hiding(context.evidence.world, refused, _apis_match)}
+
+    def with_cause(symptom: Fault) -> Fault:
+        hiding = found.get(symptom.failed[0]) if symptom.failed else None
+        return structs.replace(symptom, cause=_cause(hiding, context)) if hiding else symptom
+
+    return [*map(with_cause, symptoms)]
+
+
+def _apis_match(run: Run) -> bool:
+    evidence = Evidence(world=run.world, is_sequence=True, files=(), runs=tuple(run.history()))
+    return next(api_mismatch.find(Context(evidence)), None) is None
+
+
+def _cause(hiding: Hiding, context: Context) -> CopyHidden:
+    owners = {path: _owner(path, context) for c in hiding.copies for path in (c.first, c.hidden)}
+    variable, entry = next(_entries_for(hiding.folder, context), (None, None))
+    python = context.environment.python
+    is_user_site = python is not None and hiding.folder == python.user_site
+    # pip does not uninstall from a folder on PYTHONPATH.
+    removable = {} if variable == "PYTHONPATH" else owners
+    removals = {_removal(copy, removable.get(copy.first)): None for copy in hiding.copies}
+    ignore = set_variable("PYTHONNOUSERSITE", "1") if is_user_site else None
+    ignore = unset_variable(variable, entry) if variable else ignore
+    ways = [removals, None if hiding.is_folder_needed else ignore]
+    return CopyHidden(
+        hiding,
+        owners,
+        variable,
+        is_user_site,
+        kind="hidden-copy",
+        package=owners[hiding.copies[0].first],
+        # A variable's folder is often another environment's, where the copy is still wanted.
+        actions=either(*(reversed(ways) if variable else ways)),
+        key=("hidden", hiding.copies[0].first),
+    )
+
+
+def _owner(path: str, context: Context) -> Package | None:
+    context.ownership.add_site_folder(os.path.dirname(path))
+    code = os.path.join(path, "libs", f"{os.path.basename(path)}.so")  # of an R package
+    places = filter(context.environment.is_there, (os.path.join(path, "__init__.py"), code, path))
+    return next(filter(None, map(context.ownership.owner, places)), None)
+
+
+def _removal(copy: HiddenCopy, owner: Package | None) -> Action:
+    return remove(owner, copy.first) if owner else manual("remove-copy", copy.first)
+
+
+def _entries_for(folder: str, context: Context) -> Iterator[tuple[str, str]]:
+    environment, variables = context.environment, context.loader.machine.variables
+    for variable in ("PYTHONPATH", "R_LIBS", "R_LIBS_USER"):
+        for entry in filter(None, variables.get(variable, "").split(os.pathsep)):
+            place = environment.root_for(environment.filesystem.locate(entry))
+            if place == environment.root_for(folder):
+                yield variable, entry

@@ -1,0 +1,74 @@
+"""Nothing in the environment has the library, so the host must provide it."""
+
+import os
+from fnmatch import fnmatch
+
+from symgraph.environment.files import NativeFile
+from symgraph.faults.cause import Cause, MissingLibrary, either, explains
+from symgraph.faults.context import Context
+from symgraph.model.action import host_install, manual, upgrade
+from symgraph.model.known import read_table
+
+_TABLE: dict[str, dict[str, list[str]]] = read_table("symgraph.faults", "host_libraries.toml")
+_OPTIONAL = _TABLE["hardware"] | _TABLE["software"]
+
+
+class HostLibrary(Cause, frozen=True):
+    name: str
+    comes_with: str | None
+    """The driver or the cluster software that has it, if working machines may lack it."""
+    other: NativeFile | None = None
+    """The version that the host has in its place."""
+    is_essential: bool = False
+    """It is one that machines may lack, and its user's package can do nothing without it."""
+
+
+def comes_with(name: str) -> str | None:
+    name = os.path.basename(name).lower()
+    found = (
+        who for who, globs in _OPTIONAL.items() if any(fnmatch(name, g.lower()) for g in globs)
+    )
+    return next(found, None)
+
+
+def is_essential(name: str, user: NativeFile | None, context: Context) -> bool:
+    """Whether any machine can have the library, and no binary of `user`'s package loads."""
+    package = context.owner(user) if user else None
+    if package is None or comes_with(name) not in _TABLE["software"]:
+        return False
+    return package in context.packages_that_cannot_load
+
+
+def version_on_host(missing: MissingLibrary) -> NativeFile | None:
+    """Another major version of the library, in a folder of the host that the loader searched."""
+    environment = missing.context.environment
+    stem, suffix, _ = missing.name.partition(".so.")
+    folders = filter(None, (attempt.folder for attempt in missing.failure.attempts if suffix))
+    for folder in dict.fromkeys(folders):
+        for name in environment.filesystem.entries(folder):
+            if name.startswith(stem + suffix) and not name.startswith(missing.name):
+                file = environment.files.open(os.path.join(folder, name))
+                if isinstance(file, NativeFile) and file.binary and environment.is_host_file(file):
+                    return file
+    return None
+
+
+@explains(MissingLibrary, rank=650)
+def _optional(missing: MissingLibrary) -> Cause | None:
+    if supplier := comes_with(missing.name):
+        return HostLibrary(
+            missing.name,
+            supplier,
+            is_essential=is_essential(missing.name, missing.user, missing.context),
+            kind="host-library",
+            actions=(manual("install-driver"),),
+        )
+    return None
+
+
+@explains(MissingLibrary, rank=1000)
+def _unknown(missing: MissingLibrary) -> Cause:
+    other = version_on_host(missing)
+    newer = upgrade(missing.package) if other and missing.package else None
+    actions = either(host_install(missing.name), newer)
+    return HostLibrary(missing.name, None, other, kind="host-library", actions=actions)

@@ -1,0 +1,93 @@
+"""A package that is required, and not installed, would have had the library.
+
+A package that is gone leaves no list of its files. But those that required it still say so, and
+libraries are mostly named after their packages.
+"""
+
+import os
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+
+from symgraph.environment.requirements import Pin
+from symgraph.faults.cause import Cause, Mismatch, MissingLibrary, explains
+from symgraph.faults.context import Context
+from symgraph.model.action import install
+from symgraph.model.package import Package
+
+_FEWEST_SHARED_LETTERS = 3
+
+
+class NotInstalled(Cause, frozen=True):
+    pin: Pin
+    has_similar_name: bool
+    is_replaced: bool
+    """The loader took the host's copy in its place."""
+
+
+def not_installed(
+    library: str, user: Package | None, context: Context, is_replaced: bool = False
+) -> NotInstalled | None:
+    absent = list(_absent(user, context))
+    if not absent:
+        return None
+    pin = max(absent, key=lambda each: _shared_letters(library, each.name))
+    is_similar, manager = has_similar_name(library, pin.name), pin.requirer.manager
+    # A solver leaves nothing out. pip does, with --no-deps and for other platforms.
+    if not is_similar and not (pin.requirer == user and manager == "conda" and len(absent) == 1):
+        return None
+    action = install(pin.name, manager, pin.specifier)
+    return NotInstalled(
+        pin,
+        is_similar,
+        is_replaced,
+        kind="not-installed",
+        package=pin.requirer,
+        actions=(action,),
+        key=("version", pin.name),
+    )
+
+
+@explains(MissingLibrary, rank=550)
+def by_similar_name(missing: MissingLibrary) -> Cause | None:
+    cause = not_installed(missing.name, missing.package, missing.context)
+    return cause if cause and cause.has_similar_name else None
+
+
+@explains(MissingLibrary, rank=900)
+def _by_any_name(missing: MissingLibrary) -> Cause | None:
+    return not_installed(missing.name, missing.package, missing.context)
+
+
+@explains(Mismatch, rank=250)
+def _replaced_by_the_host(mismatch: Mismatch) -> Cause | None:
+    context = mismatch.context
+    if not context.environment.is_host_file(mismatch.provider):
+        return None
+    cause = not_installed(mismatch.name, context.owner(mismatch.user), context, is_replaced=True)
+    return cause if cause and cause.has_similar_name else None
+
+
+def has_similar_name(library: str, package: str) -> bool:
+    shortest = min(len(_stem(library)), len(_stem(package)))
+    return _shared_letters(library, package) >= max(_FEWEST_SHARED_LETTERS, shortest / 3)
+
+
+def _absent(user: Package | None, context: Context) -> Iterator[Pin]:
+    """The nearest first. A conda package may stand for another, so those are followed."""
+    pending = [user]
+    for package in pending:
+        yield from context.requirements.absent(package)
+        for pin in context.requirements.of(package):
+            provider = None if pin.is_constraint else context.ownership.named(pin.name)
+            if provider and pin.requirer.manager == "conda" and provider not in pending:
+                pending.append(provider)
+
+
+def _stem(name: str) -> str:
+    return os.path.basename(name).lower().removeprefix("lib").partition(".")[0]
+
+
+def _shared_letters(library: str, package: str) -> int:
+    """A few letters in the middle of a library's name are there by chance."""
+    match = SequenceMatcher(None, _stem(library), _stem(package)).find_longest_match()
+    return match.size if match.a == 0 or match.size > _FEWEST_SHARED_LETTERS else 0

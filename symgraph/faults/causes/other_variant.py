@@ -1,0 +1,88 @@
+"""The file was built for a GPU build of another package, and a different build is installed."""
+
+import re
+from functools import cache
+
+from symgraph.environment.files import NativeFile
+from symgraph.faults.cause import Cause, MissingLibrary, either, explains
+from symgraph.faults.context import Context
+from symgraph.model.action import install, manual
+from symgraph.model.known import read_table
+from symgraph.model.package import Package
+
+
+class OtherVariant(Cause, frozen=True):
+    user: NativeFile
+    variant: str
+    name: str
+    """The library that only that variant has."""
+    plain: NativeFile
+    """Its counterpart in the build that is installed."""
+
+
+@explains(MissingLibrary, rank=700)
+def other_variant(missing: MissingLibrary) -> Cause | None:
+    """Whatever else such a file lacks, such as the GPU's runtime, has the same cause."""
+    user, context = missing.user, missing.context
+    if user is None or user.binary is None:
+        return None
+    for dependency in user.binary.dependencies:
+        found = _pattern().fullmatch(dependency.name)
+        if found is None or context.environment.paths_named(dependency.name):
+            continue
+        stem, word, suffix = found.groups()
+        for name in (f"{stem}{suffix}", f"{stem}_cpu{suffix}"):
+            for plain in context.environment.files_named(name):
+                provider = context.owner(plain)
+                if provider and provider != missing.package and not _has(provider, word, context):
+                    return _cause(missing.package, user, word, dependency.name, plain, provider)
+    return None
+
+
+def _cause(
+    package: Package | None,
+    user: NativeFile,
+    word: str,
+    name: str,
+    plain: NativeFile,
+    provider: Package,
+) -> Cause:
+    release, _, label = provider.version.partition("+")
+    own_release, _, own_label = package.version.partition("+") if package else ("", "", "")
+    actions = either(manual("matching-variant", plain.path))
+    if package and label and label != own_label:
+        # Only `===` tells a release from the same one with a label.
+        wanted = f"=={release}+{own_label}" if own_label else f"==={release}"
+        actions = either(
+            install(package.name, package.manager, f"=={own_release}+{label}"),
+            install(provider.name, provider.manager, wanted),
+        )
+    return OtherVariant(
+        user,
+        _variants()[word],
+        name,
+        plain,
+        kind="other-variant",
+        package=provider,
+        actions=actions,
+        key=("variant", provider.name, package or user),
+    )
+
+
+def _has(package: Package, word: str, context: Context) -> bool:
+    """If it does, it is the right variant in another version, or one with a file gone."""
+    record = context.ownership.installed.get(package)
+    names = (
+        (_pattern().fullmatch(path.rpartition("/")[2]) for path in record.files) if record else ()
+    )
+    return any(found and found[2] == word for found in names)
+
+
+@cache
+def _variants() -> dict[str, str]:
+    return dict(read_table("symgraph.faults", "library_families.toml")["variants"])
+
+
+@cache
+def _pattern() -> re.Pattern[str]:
+    return re.compile(rf"(.+?)[_-]({'|'.join(_variants())})(?:_\w+)?(\.(?:so[.\d]*|dylib|dll))")

@@ -1,0 +1,61 @@
+"""One package installed its own file over another's."""
+
+import os
+from collections.abc import Iterable
+
+from symgraph.environment.ownership import Clash
+from symgraph.faults.cause import Cause, Mismatch, MissingLibrary, explains
+from symgraph.faults.context import Context
+from symgraph.model.action import Action, reinstall, remove, upgrade
+from symgraph.model.package import Package
+
+
+class OverwrittenFile(Cause, frozen=True):
+    path: str
+    winner: Package | None
+    loser: Package
+
+
+def overwritten(clash: Clash) -> OverwrittenFile:
+    winner, loser = clash.winner, next(p for p in clash.claims if p != clash.winner)
+    # Removing the winner takes the shared file away too.
+    actions: tuple[Action, ...] = (*([remove(winner)] if winner else []), reinstall(loser))
+    if winner and winner.manager == loser.manager == "conda":
+        actions = (upgrade(loser, winner),)
+    key = frozenset(clash.claims)
+    return OverwrittenFile(
+        clash.path,
+        winner,
+        loser,
+        kind="overwritten-file",
+        package=winner or loser,
+        actions=actions,
+        key=key,
+    )
+
+
+def first_overwritten(paths: Iterable[str], context: Context) -> Cause | None:
+    return next(map(overwritten, context.ownership.clashes(paths)), None)
+
+
+@explains(Mismatch, rank=100)
+def _either_file(mismatch: Mismatch) -> Cause | None:
+    # What was overwritten may be only the link that leads to the provider.
+    link = os.path.join(os.path.dirname(mismatch.provider.path), mismatch.name)
+    return first_overwritten([mismatch.provider.path, link, mismatch.user.path], mismatch.context)
+
+
+@explains(Mismatch, rank=500)
+def _another_dependency(mismatch: Mismatch) -> Cause | None:
+    """The provider is a guess among its package's libraries, so the others count too."""
+    owner, binary = mismatch.context.owner(mismatch.provider), mismatch.user.binary
+    needed = {need.name for need in binary.dependencies} if binary else ()
+    for clash in mismatch.context.evidence.clashes:
+        if owner in clash.claims and os.path.basename(clash.path) in needed:
+            return overwritten(clash)
+    return None
+
+
+@explains(MissingLibrary, rank=710)
+def _the_user(missing: MissingLibrary) -> Cause | None:
+    return first_overwritten([missing.user.path] if missing.user else [], missing.context)

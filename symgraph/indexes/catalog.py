@@ -1,0 +1,59 @@
+"""The way in: opens indexes for the length of one command."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import platformdirs
+
+from symgraph.environment.archives.archive import Abi
+from symgraph.environment.archives.platforms import Platform
+from symgraph.environment.requirements import Markers
+from symgraph.environment.temporary import temporary_folder
+from symgraph.indexes.client import ByteCounter, Client
+from symgraph.indexes.condarc import ChannelSettings
+from symgraph.indexes.downloads import DownloadCache
+from symgraph.indexes.settings import Connection, WheelSettings
+from symgraph.indexes.wheels import WheelIndex, supported_tags
+from symgraph.model.options import Options
+
+if TYPE_CHECKING:
+    from symgraph.indexes.channels import ChannelIndex
+
+
+class Catalog:
+    def __init__(self, shelf: DownloadCache, traffic: ByteCounter, resources: ExitStack) -> None:
+        self.shelf = shelf
+        self.traffic = traffic
+        self._resources = resources
+
+    def wheels(
+        self, settings: WheelSettings, platform: Platform, abi: Abi, markers: Markers
+    ) -> WheelIndex:
+        urls = [source.url for source in (*settings.sources, *settings.explicit)]
+        client = self._client(settings.connection, urls)
+        return WheelIndex(settings, client, self.shelf, supported_tags(platform, abi), markers)
+
+    def channels(self, settings: ChannelSettings, platform: Platform) -> "ChannelIndex":
+        from symgraph.indexes.channels import ChannelIndex, subdir_of  # slow to import
+
+        urls = tuple(dict.fromkeys(url for c in settings.channels for url in settings.urls(c)))
+        client = self._client(settings.connection, urls)
+        return ChannelIndex(urls, client, self.shelf, subdir_of(platform), settings.newest)
+
+    def _client(self, connection: Connection, urls: Sequence[str]) -> Client:
+        client = Client(connection, urls, self.traffic)
+        self._resources.callback(client.session.close)
+        return client
+
+
+@contextmanager
+def open_catalog(options: Options, limit: int | None = None) -> Iterator[Catalog]:
+    """`limit` is the most bytes to fetch. The paths of fetched files hold until it is closed."""
+    cache = os.environ.get("SYMGRAPH_CACHE_DIR") or platformdirs.user_cache_dir("symgraph")
+    with temporary_folder() as scratch, ExitStack() as resources:
+        shelf = DownloadCache(Path(scratch), Path(cache, "releases") if options.cache else None)
+        resources.callback(shelf.trim)
+        yield Catalog(shelf, ByteCounter(limit, options.progress), resources)

@@ -1,0 +1,175 @@
+"""Requests to indexes. Every failure becomes a `FetchError` that names the server and no secret."""
+
+import logging
+import os
+import re
+import ssl
+import time
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import httpx2
+from unearth.auth import MultiDomainBasicAuth
+from unearth.fetchers import PyPIClient
+
+from symgraph.indexes.release import FetchError
+from symgraph.indexes.settings import Connection
+
+_TRIES = 4
+_LONGEST_WAIT_SECONDS = 60
+_SLOWEST_BYTES_PER_SECOND = 5000
+_ADDRESS = re.compile(
+    r"\w+://(?:[^/?#]*@)?(?P<server>(?P<host>[\w.-]+|\[[\w:]+\])(?::\d+)?)(?P<rest>[/?#].*|)"
+)
+
+
+@dataclass
+class ByteCounter:
+    """What one command has fetched, and what went wrong on the way without stopping it."""
+
+    limit: int | None = None
+    progress: Callable[[str, int, int], None] | None = None
+    received: int = 0
+    problems: dict[str, None] = field(default_factory=dict)
+
+    def note(self, problem: object) -> None:
+        self.problems[str(problem)] = None
+
+    def show(self, stage: str, done: int = 0, total: int = 1) -> None:
+        if self.progress:
+            self.progress(stage, done, total)
+
+
+class Client:
+    def __init__(
+        self, connection: Connection, indexes: Sequence[str], traffic: ByteCounter
+    ) -> None:
+        """A login in one of `indexes` is used for all files on that server."""
+        logging.getLogger("unearth").setLevel(logging.CRITICAL)
+        self.traffic = traffic
+        self._timeout = connection.timeout
+        self._is_offline = connection.is_offline
+        self._dead: dict[str, FetchError] = {}
+        try:
+            self.session = PyPIClient(
+                verify=_tls(connection),
+                trusted_hosts=connection.trusted_hosts,
+                proxy=connection.proxy,
+                timeout=connection.timeout,
+                follow_redirects=True,
+                event_hooks={"response": [_refuse_local_redirect]},
+            )
+        except (OSError, ValueError, ImportError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "the proxy is not valid"
+            raise FetchError(f"The configured certificates or proxy fail: {cause}") from error
+        # To pip and uv, https://TOKEN@host is a login with an empty password.
+        logins = [re.sub(r"^(\w+://[^/:]+)@", r"\1:@", url) for url in indexes]
+        self.session.auth = MultiDomainBasicAuth(prompting=False, index_urls=logins)
+
+    @contextmanager
+    def get(
+        self, url: str, headers: Mapping[str, str], absent: Container[int] = ()
+    ) -> Iterator[httpx2.Response]:
+        """The answer if it is good, unchanged, 404 or `absent`. Read it with `chunks`."""
+        server = server_of(url)
+        if self._is_offline and not url.startswith("file:"):
+            raise FetchError(f"Your settings say to stay offline, so {server} was not asked")
+        if server in self._dead:  # or each package would wait for it again
+            raise self._dead[server]
+        try:
+            response = self._send(url, headers)
+            try:
+                status = response.status_code
+                if status >= 400 and status != 404 and status not in absent:
+                    raise FetchError(_refusal(server, status))
+                yield response
+            finally:
+                response.close()
+        except httpx2.TimeoutException as error:
+            self._dead[server] = FetchError(f"{server} did not answer in {self._timeout:g} s")
+            raise self._dead[server] from error
+        except (httpx2.ConnectError, httpx2.ProxyError) as error:
+            self._dead[server] = FetchError(f"{server} cannot be reached: {error}")
+            raise self._dead[server] from error
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise FetchError(f"{server} gave a broken or incomplete answer") from error
+
+    def chunks(self, response: httpx2.Response, label: str) -> Iterator[bytes]:
+        traffic, length = self.traffic, response.headers.get("content-length", "")
+        total, counted = int(length) if length.isdecimal() else 0, 0
+        is_remote = response.url.scheme != "file"
+        self._check_limit(total * is_remote, label)
+        start = time.monotonic()
+        for chunk in response.iter_bytes():
+            traffic.received += (response.num_bytes_downloaded - counted) * is_remote
+            counted = response.num_bytes_downloaded
+            self._check_limit(0, label)
+            # A timeout is for one read, so it never ends an answer that trickles.
+            if counted < (time.monotonic() - start - self._timeout) * _SLOWEST_BYTES_PER_SECOND:
+                server = server_of(str(response.url))
+                self._dead[server] = FetchError(f"{server} is too slow to use")
+                raise self._dead[server]
+            traffic.show(f"Fetching {label} (MB)", counted >> 20, (total >> 20) + 1)
+            yield chunk
+
+    def read(self, response: httpx2.Response, label: str, most: int) -> bytes:
+        content = bytearray()
+        for chunk in self.chunks(response, label):
+            content += chunk
+            if len(content) > most:
+                server = server_of(str(response.url))
+                raise FetchError(f"{server} sent more than {most:,} bytes for {label}")
+        return bytes(content)
+
+    def _send(self, url: str, headers: Mapping[str, str]) -> httpx2.Response:
+        """A busy server often fails one request and answers the next."""
+        for left in reversed(range(_TRIES)):
+            request = self.session.build_request("GET", url, headers=headers)
+            response = self.session.send(request, stream=True)
+            asked = response.headers.get("retry-after", "")
+            wait = int(asked) if asked.isdecimal() else 0
+            is_busy = response.status_code == 429 or response.status_code >= 500
+            if not is_busy or not left or wait > _LONGEST_WAIT_SECONDS:
+                break
+            response.close()
+            self.traffic.show(f"Waiting for {server_of(url)}")
+            time.sleep(wait or 0.1)
+        return response
+
+    def _check_limit(self, more: int, label: str) -> None:
+        limit = self.traffic.limit
+        if limit is not None and self.traffic.received + more > limit:
+            raise FetchError(f"{label} was skipped, to keep downloads under {limit >> 20:,} MB")
+
+
+def server_of(url: str) -> str:
+    """A password with a bare `/` or `#` in it must not pass for the server's name."""
+    if url.startswith(("file:", os.sep)):
+        return url.removeprefix("file://")
+    found = _ADDRESS.fullmatch(url)
+    is_clear = found and ("." in found["host"] or "@" not in found["rest"])
+    return found["server"] if found and is_clear else "An index with an invalid address"
+
+
+def _refusal(server: str, status: int) -> str:
+    hint = ". Check your login for it" if status in (401, 403) else ""
+    return f"{server} answered with HTTP status {status}{hint}"
+
+
+def _refuse_local_redirect(response: httpx2.Response) -> None:
+    if response.headers.get("location", "").strip().lower().startswith("file:"):
+        raise FetchError(f"{server_of(str(response.url))} redirects to a file on this machine")
+
+
+def _tls(connection: Connection) -> ssl.SSLContext:
+    trusted = connection.certificates
+    if isinstance(trusted, bool):
+        context = httpx2.create_ssl_context(verify=trusted)
+    elif os.path.isdir(trusted):
+        context = ssl.create_default_context(capath=trusted)
+    else:
+        context = ssl.create_default_context(cafile=trusted)
+    if connection.client_certificate:
+        context.load_cert_chain(connection.client_certificate)
+    return context

@@ -1,0 +1,236 @@
+"""Fetches a release, or only some members of it. Nothing that is fetched is run."""
+
+import hashlib
+import io
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import groupby
+from pathlib import Path
+
+from unearth.link import Link
+
+from symgraph.binary.cache import Cache
+from symgraph.environment.archives.unpack import ALWAYS_ALLOWED, MAX_GROWTH
+from symgraph.indexes.client import Client, server_of
+from symgraph.indexes.release import FetchError, Release
+
+MAX_KEPT_BYTES = 4 << 30
+_BLOCK = 64 << 10
+_BLOCKS_AT_ONCE = 256
+_AS_STORED = {"Accept-Encoding": "identity"}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+
+
+class DownloadCache:
+    """Where fetched files are kept: in the cache if there is one, else for this command only."""
+
+    def __init__(self, scratch: Path, folder: Path | None) -> None:
+        self.scratch = scratch
+        self.folder = scratch / "downloads"
+        with suppress(OSError):
+            if folder:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.folder = folder if os.access(folder, os.W_OK) else self.folder
+        self.blocks = Cache(self.folder / "blocks", MAX_KEPT_BYTES // 8)
+
+    def path(self, key: str, filename: str) -> Path:
+        """A place for a file that must keep its name. Asking marks it as used."""
+        folder = self.folder / "files" / hashlib.sha256(key.encode()).hexdigest()[:32]
+        folder.mkdir(parents=True, exist_ok=True)
+        os.utime(folder)
+        return folder / filename
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[io.BufferedWriter]:
+        """The file appears only once it is whole."""
+        draft = path.with_name(f"{os.getpid()}.part")
+        try:
+            with open(draft, "wb") as file:
+                yield file
+            os.replace(draft, path)
+        except OSError as error:  # a full disk, or a quota on the home folder
+            raise FetchError(f"{self.folder} cannot hold a download: {error.strerror}") from error
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def trim(self) -> None:
+        """Drop the files least recently used until the rest are within the bound."""
+        self.blocks.trim()
+        total = 0
+        with suppress(OSError):  # another run may be trimming too
+            for folder in sorted((self.folder / "files").iterdir(), key=os.path.getmtime)[::-1]:
+                total += sum(map(os.path.getsize, folder.iterdir()))
+                if total > MAX_KEPT_BYTES:
+                    shutil.rmtree(folder, ignore_errors=True)
+
+
+class Downloads:
+    def __init__(self, client: Client, shelf: DownloadCache) -> None:
+        self._client = client
+        self._shelf = shelf
+        self._whole: dict[Release, str] = {}
+
+    def whole(self, release: Release) -> str:
+        """The path of the archive, whose hash is the one that the index gives."""
+        if release not in self._whole:
+            self._whole[release] = str(self._on_disk(release) or self._download(release))
+        return self._whole[release]
+
+    def discard(self, release: Release) -> None:
+        """Free the disk of a file that `whole` fetched."""
+        self._whole.pop(release, None)
+        self._shelf.path(_key(release, self._shelf), release.filename).unlink(missing_ok=True)
+
+    def part(self, release: Release, is_wanted: Callable[[str], bool]) -> str:
+        """The path of a wheel with only its records and the wanted members.
+
+        A hash is of a whole file, so only the zip's own checksums guard these.
+        """
+        path = Path(tempfile.mkdtemp(dir=self._shelf.scratch), release.filename)
+        with self.open_zip(release) as source, zipfile.ZipFile(path, "w") as target:
+            members = [m for m in source.infolist() if is_wanted(m.filename) or _is_record(m)]
+            packed = sum(member.compress_size for member in members)
+            if sum(m.file_size for m in members) > max(ALWAYS_ALLOWED, MAX_GROWTH * packed):
+                raise FetchError(f"{release.filename} unpacks to more than its limit")
+            for member in members:
+                with (
+                    open_member(source, member) as content,
+                    target.open(member.filename, "w", force_zip64=True) as copy,
+                ):
+                    shutil.copyfileobj(content, copy)
+        return str(path)
+
+    @contextmanager
+    def open_zip(self, release: Release) -> Iterator[zipfile.ZipFile]:
+        """A wheel or a `.conda` file, of which only what is read is fetched."""
+        try:
+            with zipfile.ZipFile(self._source(release)) as archive:
+                yield archive
+        except _DAMAGE as error:
+            raise FetchError(f"{release.filename} is damaged: {error}") from error
+
+    def _source(self, release: Release) -> "str | _RemoteFile":
+        if release in self._whole or self._on_disk(release):
+            return self.whole(release)
+        key = _key(release, self._shelf)
+        size = self._shelf.blocks.get(key) or self._size(release)
+        if size is None:
+            problem = f"{server_of(release.url)} serves no ranges, so whole files were fetched"
+            self._client.traffic.note(problem)
+            return self.whole(release)
+        self._shelf.blocks.put(key, size)
+        return _RemoteFile(release, int(size), self._client, self._shelf)
+
+    def _size(self, release: Release) -> bytes | None:
+        """None if the server ignores ranges."""
+        with self._client.get(release.url, _AS_STORED | {"Range": "bytes=0-0"}) as response:
+            found = re.fullmatch(r"bytes 0-0/(\d{1,12})", response.headers.get("content-range", ""))
+            if found and response.status_code == 206:
+                self._client.read(response, release.filename, 1)
+                return found[1].encode()
+        return None
+
+    def _on_disk(self, release: Release) -> Path | None:
+        link = Link(release.url)
+        kept = self._shelf.path(_key(release, self._shelf), release.filename)
+        path = link.file_path if link.is_file else kept
+        if path.is_file() and _has_digest(path, release):
+            self._whole[release] = str(path)
+            return path
+        return None
+
+    def _download(self, release: Release) -> Path:
+        path = self._shelf.path(_key(release, self._shelf), release.filename)
+        with self._client.get(release.url, _AS_STORED) as response:
+            if response.status_code != 200:
+                raise FetchError(f"{server_of(release.url)} lists {release.filename} but lacks it")
+            with self._shelf.writing(path) as file:
+                file.writelines(self._client.chunks(response, release.filename))
+        if not _has_digest(path, release):
+            path.unlink()
+            raise FetchError(f"{release.filename} does not have the hash that its index gives")
+        return path
+
+
+def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> io.BufferedIOBase:
+    """Fetches a remote member in a few large requests, and not as the reader asks for it."""
+    if isinstance(archive.fp, _RemoteFile):
+        header = 30 + len(member.filename.encode()) + len(member.extra)
+        archive.fp.expect(member.header_offset + header + member.compress_size)
+    return archive.open(member)  # type: ignore[return-value]
+
+
+class _RemoteFile(io.RawIOBase):
+    """A file on a server, read in blocks that are cached."""
+
+    def __init__(self, release: Release, size: int, client: Client, shelf: DownloadCache) -> None:
+        self._release = release
+        self._size = size
+        self._client = client
+        self._cache = shelf.blocks
+        self._key = _key(release, shelf)
+        self._blocks: dict[int, bytes] = {}
+        self._position = self._expected_end = 0
+
+    def expect(self, end: int) -> None:
+        self._expected_end = end
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, (0, self._position, self._size)[whence] + offset)
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start = min(self._position, self._size)
+        end = self._size if size < 0 else min(start + size, self._size)
+        numbers = range(start // _BLOCK, -(-end // _BLOCK))
+        if any(number not in self._blocks for number in numbers):
+            ahead = min(self._expected_end, self._size, start + _BLOCK * _BLOCKS_AT_ONCE)
+            self._load(range(numbers.start, -(-max(end, ahead) // _BLOCK)))
+        self._position = end
+        content = b"".join(self._blocks[number] for number in numbers)
+        return content[start % _BLOCK :][: end - start]
+
+    def _load(self, numbers: range) -> None:
+        known = {n: self._blocks.get(n) or self._cache.get(f"{self._key}:{n}") for n in numbers}
+        self._blocks = {number: block for number, block in known.items() if block}
+        for is_known, group in groupby(numbers, lambda number: bool(known[number])):
+            if not is_known:
+                run = list(group)
+                content = self._fetch(run[0] * _BLOCK, min((run[-1] + 1) * _BLOCK, self._size))
+                for place, number in enumerate(run):
+                    self._blocks[number] = content[place * _BLOCK : (place + 1) * _BLOCK]
+                    self._cache.put(f"{self._key}:{number}", self._blocks[number])
+
+    def _fetch(self, start: int, end: int) -> bytes:
+        release, headers = self._release, _AS_STORED | {"Range": f"bytes={start}-{end - 1}"}
+        with self._client.get(release.url, headers) as response:
+            if response.headers.get("content-range", "").startswith(f"bytes {start}-"):
+                content = self._client.read(response, release.filename, end - start)
+                if len(content) == end - start:
+                    return content
+        raise FetchError(f"{server_of(release.url)} sent the wrong part of {release.filename}")
+
+
+def _key(release: Release, shelf: DownloadCache) -> str:
+    """A file with no hash may change under its name, so it is not trusted in a later run."""
+    return ":".join(release.digest or (str(shelf.scratch), release.url))
+
+
+def _has_digest(path: Path, release: Release) -> bool:
+    if release.digest is None:
+        return True
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, release.digest[0]).hexdigest() == release.digest[1].lower()
+
+
+def _is_record(member: zipfile.ZipInfo) -> bool:
+    return bool(re.fullmatch(r"[^/]+\.dist-info/(METADATA|WHEEL)", member.filename))

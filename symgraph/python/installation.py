@@ -1,0 +1,91 @@
+"""What all the sessions of one environment's Python share."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from symgraph.binary.cache import Cache
+from symgraph.environment.filesystem import FileSystem
+from symgraph.environment.python import Python
+from symgraph.model.finding import Source
+from symgraph.model.secrets import without_values
+from symgraph.python.finder import Finder
+from symgraph.python.search_path import read_site, unread_variables
+from symgraph.python.standard import fileless_modules
+from symgraph.python.syntax.sources import SourceCache
+from symgraph.python.traces import ImportTrace
+from symgraph.python.values import MORE, Dict, Module, Owner, Sequence, Table, Value
+
+FLAGS, FLAGS_SOURCE = "<dlopen flags>", "<who set them>"
+DLL_FOLDER, DLL_FLAGS = "<SetDllDirectory>", "<SetDefaultDllDirectories>"
+"""Slots of `sys`."""
+RTLD_NOW = 2
+
+
+class Installation:
+    def __init__(
+        self,
+        python: Python,
+        variables: Mapping[str, str],
+        filesystem: FileSystem,
+        cache: Cache,
+        extra_folders: Iterable[str],
+    ) -> None:
+        self.python = python
+        self.filesystem = filesystem
+        if self.is_windows:  # where `os.environ` has its names in capitals, and always a PATH
+            variables = {"PATH": ""} | {name.upper(): value for name, value in variables.items()}
+        self.variables = variables
+        self.variables_used: set[str] = {"PYTHONPATH", "PYTHONHOME"}
+        """Those that the code read on its way to a load."""
+        self.variables_read: set[str] = set()
+        written = "" if python.is_isolated else variables.get("PYTHONPATH", "")
+        listed = written.split(";" if self.is_windows else ":")
+        self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
+        self.site = read_site(python, filesystem, self.leading)
+        self.site.unchecked.extend(unread_variables(python, variables))
+        self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
+        self.fileless = fileless_modules(self.is_windows, self.finder.locate("os") is not None)
+        self.sources = SourceCache(filesystem, cache)
+        self.traces: dict[tuple[str, str], list[ImportTrace]] = {}
+        self.lost: set[str] = set()
+        """The extension modules that were installed and are gone."""
+        self.constants: dict[str, Value] = {}
+        """Values in the standard library, by dotted name."""
+        self.package_steps: Counter[str] = Counter()
+        self.idle_runs: dict[object, int] = {}
+        """How many runs in a row have imported nothing, by a function's `origin`."""
+        self.skimmed: set[str] = set()
+        """The packages that are too large to follow in full."""
+        self.first_stops: dict[tuple[str, str], Source] = {}
+        """Where the model first stopped short in a package, for each reason."""
+        self.reach: dict[object, Any] = {}
+        """What is known of whether a function may load something."""
+
+        self.owner = owner = Owner(None)
+        self.environ = Table(owner, {**variables})
+        self.modules = Table(owner)
+        """`sys.modules`. Each step puts its session's own dict in it."""
+        self.built_in: dict[str, Module] = {}
+        self.builtins = self.fileless_module("builtins")
+        self.sys = self.fileless_module("sys")
+        self.sys.owner = self.builtins.owner = owner
+        self.sys.slots |= {
+            FLAGS: RTLD_NOW,
+            "meta_path": Sequence(owner, "list", [MORE]),
+            "modules": Dict(self.modules),
+            # Code counts on the first entry being the script's folder, which is not searched here.
+            "path": Sequence(owner, "list", ["", *self.site.search_path]),
+        }
+
+    @property
+    def is_windows(self) -> bool:
+        return self.python.platform == "win32"
+
+    def without_values(self, message: str) -> str:
+        return without_values(message, self.variables, self.variables_read)
+
+    def fileless_module(self, name: str) -> Module:
+        if name not in self.built_in:
+            self.built_in[name] = Module(name, is_standard=True)
+        return self.built_in[name]

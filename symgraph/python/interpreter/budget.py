@@ -1,0 +1,145 @@
+"""Which calls are followed.
+
+In a small package, all are. A large one makes millions of calls as it is imported, mostly of a few
+decorators. So past some steps, a function that has twice imported nothing is skipped, unless it may
+load something. Past some more steps that is too costly as well. The package is then reported as
+unchecked, and the rest of it is skimmed: its imports and tests, and the calls that are near a load.
+"""
+
+from collections.abc import Iterable
+
+from symgraph.python.interpreter import may_load as reach
+from symgraph.python.interpreter.evaluator import ANY_ERROR, Evaluator
+from symgraph.python.values import (
+    ITEMS,
+    UNKNOWN,
+    Bound,
+    Class,
+    Dict,
+    Function,
+    Instance,
+    Maybe,
+    Sequence,
+    Table,
+    Value,
+    one_of,
+)
+
+_SMALL_PACKAGE = 10_000
+_LARGE_PACKAGE = 30_000
+"""Up to this many steps, a call that may load something is still followed."""
+_NEAR_A_LOADER = 20_000
+_IDLE_LOOP = 500
+_IDLE_RUNS = 2
+_UNDECIDED_CALLS = 10
+_DEEPEST_BRANCH = 12
+_SKIMMED_DEPTH = 2
+
+
+def is_followed(evaluator: Evaluator, function: Function, arguments: list[Value]) -> bool:
+    if evaluator.branches and _repeats_an_undecided_call(evaluator, function, arguments):
+        return False
+    if evaluator.module.is_standard:
+        return reach.mentions_load(function)
+    is_shallow = len(evaluator.branches) <= _DEEPEST_BRANCH
+    if is_shallow and (
+        evaluator.package_steps < _SMALL_PACKAGE or _is_near_a_load(evaluator, function)
+    ):
+        return True
+    is_new = evaluator.installation.idle_runs.get(function.origin, 0) < _IDLE_RUNS
+    if evaluator.is_skimming:
+        is_direct = len(evaluator.frames) <= _SKIMMED_DEPTH and not evaluator.branches
+        return (is_new and is_direct) or ((is_new or is_direct) and reach.mentions_load(function))
+    if is_new and (not evaluator.branches or evaluator.explored.total() < _UNDECIDED_CALLS):
+        return True
+    if not reach.call_may_load(evaluator, function, arguments):
+        return False
+    if is_shallow and evaluator.package_steps < _LARGE_PACKAGE:
+        return True
+    evaluator.installation.skimmed.add(evaluator.package)
+    skim_if_large(evaluator)
+    return reach.mentions_load(function)
+
+
+def skim_if_large(evaluator: Evaluator) -> None:
+    if evaluator.package in evaluator.installation.skimmed and not evaluator.is_skimming:
+        evaluator.is_skimming = evaluator.has_skipped = True
+        evaluator.stop_short("the package is too large to follow every call", may_preload=False)
+
+
+def skips_definitions(evaluator: Evaluator) -> bool:
+    """Whether decorators, metaclasses, and long classes and tables are left out."""
+    return evaluator.is_skimming and not evaluator.frames[-1].source.mentions_loader
+
+
+def _is_near_a_load(evaluator: Evaluator, function: Function) -> bool:
+    if evaluator.steps < evaluator.free_steps:
+        return True
+    is_near = evaluator.frames[-1].source.mentions_loader
+    if evaluator.is_skimming:
+        is_near = evaluator.steps < _NEAR_A_LOADER // 4 and is_near
+        return is_near or (function.source.mentions_loader and reach.mentions_load(function))
+    return is_near and evaluator.steps < _NEAR_A_LOADER
+
+
+def idle_steps(evaluator: Evaluator) -> int:
+    """How long a loop may run without importing or loading anything."""
+    if evaluator.steps < _NEAR_A_LOADER and evaluator.frames[-1].source.mentions_loader:
+        return _NEAR_A_LOADER // 4
+    if evaluator.is_skimming:
+        return _IDLE_LOOP // 10
+    return _SMALL_PACKAGE // 2 if evaluator.package_steps < _SMALL_PACKAGE else _IDLE_LOOP
+
+
+def is_exact(evaluator: Evaluator) -> bool:
+    """Whether no call in the package can have been skipped, so that a `raise` is to be believed."""
+    return not evaluator.has_skipped and evaluator.package_steps < _SMALL_PACKAGE
+
+
+def _repeats_an_undecided_call(
+    evaluator: Evaluator, function: Function, arguments: list[Value]
+) -> bool:
+    """Such a call would only go again where an earlier one has gone."""
+    evaluator.explored[function] += 1
+    if evaluator.explored[function] <= 2:
+        return False
+    if not any(isinstance(each, str | Function | Bound | Instance) for each in arguments):
+        return not reach.mentions_load(function)
+    entries = [frame.branches for frame in evaluator.frames if frame.function is function]
+    return len(entries) > 1 and entries[-1] < len(evaluator.branches)
+
+
+def skip(evaluator: Evaluator, function: Function, arguments: list[Value]) -> Value:
+    """Forget whatever the call could have changed."""
+    evaluator.risks.add(ANY_ERROR)
+    evaluator.has_skipped = True
+    given = one_of(each for each in arguments if type(each) is Function)
+    if evaluator.is_skimming or evaluator.module.is_standard:
+        forget(
+            [evaluator.module, *(a for a in arguments if isinstance(a, Instance | Sequence | Dict))]
+        )
+        return given
+    code = function.code
+    for name in code.assigned_globals:
+        evaluator.write(function.module, name, UNKNOWN)
+    if not {"globals", "setattr", "__dict__"}.isdisjoint(code.words):
+        forget([function.module, evaluator.module, *(a for a in arguments if type(a) is Class)])
+    forget(each for each in arguments if isinstance(each, Sequence | Dict | Instance))
+    forget(reach.may_change(evaluator, function, arguments), given)
+    return given
+
+
+def forget(values: Iterable[Value], added: Value = UNKNOWN) -> None:
+    """Note that code which was not followed may have added to these, in any session."""
+    kept = one_of(filter(reach.mentions_load, added.options))
+    for value in values:
+        table = value.table if type(value) is Dict else value
+        if not isinstance(table, Table) or table.owner.run is None:
+            continue
+        if not isinstance(table, Sequence):
+            if kept.options or UNKNOWN not in table.slots:
+                table.slots[UNKNOWN] = one_of([table.slots.get(UNKNOWN), kept])
+        elif table.kind != "tuple" and (
+            kept.options or Maybe not in map(type, table.slots[ITEMS][-1:])
+        ):
+            table.slots[ITEMS] += (Maybe(kept),)

@@ -1,0 +1,72 @@
+"""Values that the model loses sight of.
+
+A function that goes into native code, or into a container that has no model, comes back as an
+unknown value, whose call is not followed. So if it may load something, the line is unchecked.
+"""
+
+from collections.abc import Iterable
+from itertools import chain, islice
+
+from symgraph.python.finder import absolute_name
+from symgraph.python.interpreter import may_load as reach
+from symgraph.python.interpreter.evaluator import Evaluator
+from symgraph.python.values import (
+    SCALARS,
+    UNKNOWN,
+    Bound,
+    Class,
+    External,
+    Function,
+    Instance,
+    Maybe,
+    Module,
+    Unknown,
+    Value,
+)
+
+_MOST_VALUES = 300
+
+
+def hand_over(evaluator: Evaluator, values: Iterable[Value]) -> None:
+    if evaluator.is_skimming or evaluator.module.is_standard:
+        return
+    queue = [(each, False) for each in values if each is not UNKNOWN and type(each) not in SCALARS]
+    for held, is_member in queue:
+        value = held.value if type(held) is Maybe else held
+        if type(value) is Function or type(value) is External:
+            if _may_load(evaluator, value, is_member):
+                reason = "a function that may load something is given to code that is not followed"
+                evaluator.stop_short(reason, may_preload=False)
+                return
+        elif value is not UNKNOWN and (room := _MOST_VALUES - len(queue)) > 0:
+            inner, is_member = _inside(value, is_member)
+            queue += [(v, is_member) for v in islice(inner, room) if type(v) not in SCALARS]
+
+
+def _inside(value: Value, is_member: bool) -> tuple[Iterable[Value], bool]:
+    """What can be reached through a value, and whether that is a member of some object."""
+    if type(value) is Instance or type(value) is Class:
+        kinds = value.lineage[1:] if isinstance(value, Class) else [value.type]
+        return chain(value.slots.values(), [kind for kind in kinds if type(kind) is Class]), True
+    if type(value) is Bound:
+        return (value.function, *value.arguments), is_member
+    if type(value) is Unknown:
+        return value.options, is_member
+    if type(value) is Module and not is_member and not value.is_standard:
+        return value.slots.values(), True
+    return reach.held_by(value), is_member
+
+
+def _may_load(evaluator: Evaluator, value: Function | External, is_member: bool) -> bool:
+    """Most objects have some method with an import in it, so a member has to be near a loader."""
+    if isinstance(value, External):
+        return not is_member and reach.may_load(evaluator, value)
+    if value.module.is_standard:
+        return False
+    if value.source.mentions_loader:
+        has_run = is_member and value.origin in evaluator.installation.idle_runs
+        return not has_run and reach.may_load(evaluator, value)
+    if is_member or not reach.mentions_load(value):
+        return False
+    tops = (absolute_name(name, value.module.package).split(".")[0] for name in value.code.imports)
+    return evaluator.package in tops and reach.may_load(evaluator, value)

@@ -1,0 +1,60 @@
+"""What one Python process has to itself.
+
+Modules and their objects are shared by all sessions. So what a module writes into the objects of
+another is noted here, put in place when a step of this session begins, and taken out when it ends.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Self
+
+from symgraph.loader.process import Process
+from symgraph.python.traces import ALL_KEYS
+from symgraph.python.values import UNBOUND, Cell, Table, Value
+
+
+@dataclass
+class ProcessState:
+    process: Process
+    modules: dict[Value, Value] = field(default_factory=dict)
+    writes: dict[Cell, Value] = field(default_factory=dict)
+    undecided: set[str] = field(default_factory=set)
+    """Modules imported only on undecided paths. A sure import goes through them again."""
+    doubted: frozenset[str] = frozenset()
+    """Top-level packages with code that was not followed, and may have preloaded something."""
+
+    def fork(self) -> Self:
+        own = self.modules.copy(), self.writes.copy(), self.undecided.copy()
+        return type(self)(self.process.fork(), *own, self.doubted)
+
+    def write(self, table: Table, key: Value, value: Value) -> None:
+        if table.slots is not self.modules:
+            if key not in table.original:
+                original = table.original if table.original else {}
+                assert isinstance(original, dict)
+                original[key] = table.slots.get(key, UNBOUND)
+                table.original = original
+            self.writes[table, key] = value
+            self.writes[table, ALL_KEYS] = None
+        store(table, key, value)
+
+    @contextmanager
+    def in_place(self, modules: Table) -> Iterator[None]:
+        modules.slots = self.modules
+        for (table, key), value in self.writes.items():
+            if key is not ALL_KEYS:
+                store(table, key, value)
+        try:
+            yield
+        finally:
+            for table, key in self.writes:
+                if key is not ALL_KEYS:
+                    store(table, key, table.original[key])
+
+
+def store(table: Table, key: Value, value: Value) -> None:
+    if value is UNBOUND:
+        table.slots.pop(key, None)
+    else:
+        table.slots[key] = value

@@ -1,0 +1,208 @@
+"""Makes the loads of one step, and gathers its result."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
+from symgraph.loader.image import Image
+from symgraph.loader.process import Mode, Outcome, Process
+from symgraph.model.finding import Source, Unchecked
+from symgraph.model.secrets import masked
+from symgraph.python.loads import Load, MissedLibrary, MissedModule, StepResult
+from symgraph.python.requests import AddSearchFolder, CodePlace, RaisedError
+
+_LONGEST_MESSAGE = 2000
+
+
+class StepLog:
+    def __init__(self, process: Process, without_values: Callable[[str], str]) -> None:
+        """`without_values` takes the values of variables out of an exception's message."""
+        self._process = process
+        self._without_values = without_values
+        self._latest: dict[tuple[str, Mode, bool], tuple[Load, int]] = {}
+        self._added: set[AddSearchFolder] = set()
+        self._search: tuple[str | None, str | None] | None = None
+        self.without_preloads: Process | None = None
+        """The process as it would be if no preload on an undecided path had happened."""
+        self.loads: list[Load] = []
+        self.progress = 0
+        """Grows with each change to the process, after which a failed load may succeed."""
+        self.missed: dict[MissedModule, bool] = {}
+        """Each missing module, and whether no handler caught its exception."""
+        self.missed_libraries: dict[MissedLibrary, None] = {}
+        self.unchecked: dict[Unchecked, None] = {}
+        self.unfollowed_global: dict[Source, None] = {}
+        self.passed: list[RaisedError] = []
+        """Exceptions that end the real import, and that the model went past."""
+        self.possible: list[RaisedError] = []
+        """Failed loads on undecided paths, whose exceptions no handler has caught."""
+        self.may_escape: dict[str, RaisedError] = {}
+        """For each package, the first other exception of that kind."""
+
+    def open(
+        self,
+        name: str,
+        mode: Mode,
+        mode_source: Source | None,
+        place: CodePlace,
+        is_by_hand: bool,
+        caller: Image | None,
+        is_doubted: bool,
+    ) -> Load:
+        """Call the loader, unless this step has made the same call to the same effect."""
+        key = (name, mode, place.condition is None)
+        earlier, progress = self._latest.get(key, (None, 0))
+        if earlier and (not earlier.outcome.failures or progress == self.progress):
+            return earlier
+        is_preload = is_by_hand or Mode.GLOBAL in mode
+        if place.condition and is_preload and self.without_preloads is None:
+            self.without_preloads = self._process.fork()
+        outcome = self._process.open(name, mode, caller)
+        if self.without_preloads and not place.condition and not outcome.failures:
+            self._check_without_preloads(self.without_preloads.open(name, mode, caller), place)
+        is_curable = is_doubted and any(map(preload_could_cure, outcome.failures))
+        load = Load(
+            name=name,
+            mode=mode,
+            outcome=outcome,
+            is_import=not is_by_hand,
+            source=as_source(place),
+            script_source=place.script_source,
+            mode_source=mode_source if Mode.GLOBAL in mode else None,
+            certain=not (place.condition or is_curable),
+            condition=place.condition,
+        )
+        self.progress += not outcome.failures
+        self.loads.append(load)
+        self._latest[key] = load, self.progress
+        return load
+
+    def add_search_folder(self, request: AddSearchFolder) -> None:
+        if request not in self._added:
+            self._added.add(request)
+            self._change_search(lambda process: process.add_search_folder(request.folder))
+
+    def remove_search_folder(self, added: AddSearchFolder) -> None:
+        self._added.discard(added)
+        self._change_search(lambda process: process.remove_search_folder(added.folder))
+
+    def set_search(self, path: str | None, folder: str | None) -> None:
+        if self._search != (path, folder):
+            self._search = path, folder
+            self._change_search(lambda process: process.set_search(path, folder))
+
+    def _change_search(self, change: Callable[[Process], None]) -> None:
+        for process in filter(None, (self._process, self.without_preloads)):
+            change(process)
+        self.progress += 1
+
+    def add_unchecked(self, source: Source, reason: str) -> None:
+        self.unchecked[Unchecked(source.file, f"line {source.line}: {reason}")] = None
+
+    def nearest_failure(self, first: int) -> Load | None:
+        """Of the loads from number `first` on that never worked, the one that got furthest."""
+        worked = {_stem(load.name) for load in self.loads if not load.outcome.failures}
+        failed = [load for load in self.loads[first:] if load.outcome.failures and load.certain]
+        unmended = [load for load in failed if _stem(load.name) not in worked]
+        return min(reversed(unmended), key=_distance, default=None)
+
+    def check_function(self, library: str, name: str, place: CodePlace) -> None:
+        """A lookup that is made for sure, with no handler, of a name that no library has."""
+        if place.line and not (place.condition or place.is_guarded):
+            images = reversed(list(self._process.links))
+            if not any(len(image.binary.exports.find(name)) for image in images):
+                reason = f"{os.path.basename(library)} seems to lack the function {name}"
+                self.add_unchecked(Source(*place.line), f"this may raise AttributeError: {reason}")
+
+    def result(self, error: RaisedError | None) -> StepResult:
+        """`error` is the exception that reached the top."""
+        errors = [*self.passed, *filter(None, [error])]
+        uncaught = [each.load for each in (*errors, *self.possible) if each.load]
+        self.missed |= {each.missed: True for each in errors if each.missed}
+        for each in errors:
+            if not each.is_sure and not each.load and each.source:
+                self.add_unchecked(each.source, f"this may raise {self._text(each)}")
+        for each in self.may_escape.values():
+            if each.source:
+                kind = f"{each.kind} for {each.missed.name}" if each.missed else each.kind
+                self.add_unchecked(each.source, f"this raises {kind}, but may never be reached")
+        # The code past an exception that may not be real could raise for that reason alone.
+        ending = next((e for e in (error, *errors[:1]) if e and e.is_sure and e.is_native), None)
+        ending = ending or next((each for each in errors[:1] if each.is_sure), None)
+        is_raised = ending is not None and not ending.load and not ending.missed
+        return StepResult(
+            loads=self._judged_loads(uncaught, errors),
+            error=self._text(ending) if ending and ending is error else None,
+            passed_error=self._text(ending) if ending and ending is not error else None,
+            script_source=ending.script_source if ending else None,
+            missed=tuple(replace(m, swallowed=not ends) for m, ends in self.missed.items()),
+            missed_libraries=tuple(
+                replace(missed, swallowed=not (is_raised and _is_near(missed, ending)))
+                for missed in self.missed_libraries
+            ),
+            unchecked=tuple(self.unchecked),
+            unfollowed_global=tuple(self.unfollowed_global),
+        )
+
+    def _text(self, error: RaisedError) -> str:
+        if error.load and error.load.outcome.error:
+            return error.load.outcome.error
+        if error.missed:
+            return f"No module named '{error.missed.name}'"
+        message = error.message if isinstance(error.message, str) else ""
+        lines = masked(self._without_values(message[:_LONGEST_MESSAGE])).strip().splitlines()
+        return ": ".join([error.kind, *lines[:1]])[:200]
+
+    def _judged_loads(self, uncaught: list[Load], errors: list[RaisedError]) -> tuple[Load, ...]:
+        ending = [error.load for error in errors]
+        # A load that surely fails may be caught, and raised again only under an undecided test.
+        tests = [(e.load, e.condition) for e in self.possible if e.load not in ending]
+        fatal = {(load.name, load.outcome.error) for load in uncaught if load.certain}
+        loads = []
+        later: set[str] = set()
+        for load in reversed(self.loads):
+            if not load.outcome.failures:
+                later.add(_stem(load.name))
+            elif (load.name, load.outcome.error) in fatal and load not in uncaught:
+                continue  # another try of the load that ended the step
+            elif load not in uncaught:
+                load = replace(load, swallowed=True, recovered=_stem(load.name) in later)
+            elif load.certain and (test := next((t for each, t in tests if each is load), None)):
+                load = replace(load, certain=False, condition=test)
+            loads.append(load)
+        return tuple(reversed(loads))
+
+    def _check_without_preloads(self, outcome: Outcome, place: CodePlace) -> None:
+        if outcome.failures and (source := as_source(place)):
+            self.add_unchecked(source, "this needs a library that earlier code may not have loaded")
+            self.without_preloads = None
+
+
+def preload_could_cure(failure: Failure) -> bool:
+    """An import that names its library is looked up there, whatever else has been loaded."""
+    if isinstance(failure, SymbolsNotFound):
+        return not failure.requester.binary.imports.libraries[failure.rows].any()
+    return isinstance(failure, LibraryNotFound)
+
+
+def as_source(place: CodePlace) -> Source | None:
+    return Source(*place.line) if place.line else None
+
+
+def _is_near(missed: MissedLibrary, error: RaisedError | None) -> bool:
+    """Whether the lookup and the `raise` lie in one folder, and so in one package."""
+    sources = (missed.source, error.source if error else None)
+    return len({source and os.path.dirname(source.file) for source in sources}) == 1
+
+
+def _distance(load: Load) -> tuple[bool, bool, int]:
+    """A file that is not there says least, and one that lacks only symbols came nearest."""
+    failure = load.outcome.failures[0]
+    is_missing = isinstance(failure, LibraryNotFound)
+    return is_missing and failure.requester is None, is_missing, len(load.outcome.failures)
+
+
+def _stem(name: str) -> str:
+    """What the spellings of one library share, whatever the folder and version."""
+    return os.path.basename(name).partition(".")[0]

@@ -1,1 +1,0 @@
-"""The questions that a user can ask, each answered with plain data."""

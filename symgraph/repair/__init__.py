@@ -1,1 +1,0 @@
-"""Turns actions into commands, and finds and proves the change that repairs an environment."""

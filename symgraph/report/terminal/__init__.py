@@ -1,0 +1,1 @@
+"""Text for a person to read. `report.py` has what all commands share."""

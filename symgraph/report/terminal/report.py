@@ -1,0 +1,211 @@
+"""A report for a person to read.
+
+Everything is built as `rich.text.Text`, never from markup, so a name from a scanned file cannot
+style or rewrite the terminal.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from functools import singledispatch
+
+from rich.text import Text
+
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.report import Answer, LoadReport, Report, ScanReport, TreeNode, TreeReport
+from symgraph.model.text import count, printable
+from symgraph.report.terminal.places import place
+from symgraph.report.terminal.pointer import pointer_to_fix
+
+STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
+_COMMAND = re.compile(r"`[^`]*`")
+_UNBREAKABLE = "\0"  # printable() leaves none of these in the text
+
+
+@singledispatch
+def render(report: Report, width: int, verbose: bool = False) -> Iterator[Text]:
+    """The lines of the report: a command's own answer, then findings, then a summary."""
+    findings = (f for f in report.findings if verbose or f.severity is not Severity.NOTE)
+    yield from paragraphs(
+        answer_lines(report, width, verbose),
+        *(finding_lines(finding, width, verbose) for finding in findings),
+        _unchecked_lines(report, width) if verbose else (),
+        (*closing_lines(report, verbose), *pointer_to_fix(report)),
+    )
+
+
+@singledispatch
+def answer_lines(report: Report, width: int, verbose: bool) -> Iterator[Text]:
+    """What a kind of report says before its findings."""
+    yield from ()
+
+
+def finding_lines(finding: Finding, width: int, verbose: bool = False) -> Iterator[Text]:
+    headline, *details = finding.message.split("\n")
+    label = f"{finding.severity}[{finding.rule}]  "
+    for index, line in enumerate(wrapped(headline, width, label, STYLES[finding.severity], "  ")):
+        line.stylize("bold", len(label) if index == 0 else 0)
+        yield line
+    for detail in details:
+        if detail.startswith("  "):
+            yield plain(f"  {detail}", "cyan")  # on one line, so that a symbol can be copied
+        else:
+            yield from wrapped(detail, width, "  ")
+    if verbose:
+        yield from _evidence_lines(finding)
+    if finding.fix:
+        yield from wrapped(finding.fix, width, "  fix: ", "bold green")
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def wrapped(
+    text: str, width: int, label: str = "", style: str = "", indent: str | None = None
+) -> Iterator[Text]:
+    """A paragraph behind a label. Paths and commands stay whole, so that they can be copied."""
+    glued = _COMMAND.sub(lambda found: found[0].replace(" ", _UNBREAKABLE), printable(text))
+    lines = textwrap.wrap(
+        glued,
+        width,
+        initial_indent=label,
+        subsequent_indent=" " * len(label) if indent is None else indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    for index, line in enumerate(lines):
+        styled = Text(line.replace(_UNBREAKABLE, " "))
+        styled.stylize(style, 0, len(label) if index == 0 else 0)
+        styled.highlight_regex(_COMMAND, "bold")
+        yield styled
+
+
+def folded(parts: Sequence[Text], width: int, gap: str = "  ") -> Text:
+    """Parts that each stay whole. One that does not fit starts a new, indented line."""
+    lines = [Text() + parts[0]]
+    for part in filter(None, parts[1:]):
+        if len(lines[-1]) + len(gap) + len(part) <= width:
+            lines[-1] += Text(gap) + part
+        else:
+            lines.append(Text("  ") + part)
+    return Text("\n").join(lines)
+
+
+def first_few(items: Iterable[Text], most: int, verbose: bool, indent: str) -> Iterator[Text]:
+    every = list(items)
+    shown = every if verbose or len(every) <= most + 1 else every[:most]
+    yield from (Text(indent) + line for item in shown for line in item.split())
+    if more := len(every) - len(shown):
+        yield plain(f"{indent}and {more:,} more (-v shows them)", "dim")
+
+
+def paragraphs(*blocks: Iterable[Text]) -> Iterator[Text]:
+    """The blocks that have lines, with a blank line between them."""
+    for index, lines in enumerate(filter(None, map(list, blocks))):
+        yield from [Text(), *lines] if index else lines
+
+
+def _evidence_lines(finding: Finding) -> Iterator[Text]:
+    yield plain(f"  file: {finding.path}", "dim")
+    if finding.loader_message:
+        yield plain(f"  loader: {finding.loader_message}", "dim")
+    for related in finding.related:
+        yield plain(f"  {related.role}: {related.path}", "dim")
+    yield from (plain(f"  symbol: {each.demangled}", "dim") for each in finding.symbols)
+    if finding.victims[1:]:
+        yield plain(f"  affects: {', '.join(finding.victims)}", "dim")
+
+
+def _unchecked_lines(report: Report, width: int) -> Iterator[Text]:
+    for each in report.unchecked:
+        yield from wrapped(f"{each.path}: {each.reason}", width, "unchecked: ", "dim")
+    for text in report.always_unchecked:
+        yield from wrapped(text, width, "unchecked: ", "dim")
+
+
+def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
+    judged = report.environments or ([report.prefix] if report.image and report.prefix else [])
+    if judged or report.image:
+        where = " in ".join(filter(None, (", ".join(judged), report.image)))
+        yield plain(f"Judged {where}", "dim")
+    if isinstance(report, ScanReport) and report._is_host_implied:
+        host = report.host
+        python = f"Python {host['python']} on " if "python" in host else ""
+        system = {"dyld": "macOS", "Windows": "Windows"}.get(loader := host["loader"])
+        yield plain(f"Judged for {python}{host['machine']} {system or f'Linux with {loader}'}")
+    for name, value in report.variables.items():
+        file = report.variable_files.get(name)
+        yield plain(f"With {name}={value}" + (f", which {file} sets" if file else ""), "dim")
+    if report.errors or report.warnings or not isinstance(report, Answer):
+        yield _summary(report, verbose)
+    elif report.notes and not verbose:  # "no problems" would be said of the whole environment
+        yield Text(f"{count(len(report.notes), 'note')} not shown: see -v", "dim")
+
+
+def _summary(report: Report, verbose: bool) -> Text:
+    line = Text(f"{count(report.binaries, 'binary', 'binaries')}: ")
+    problems = [
+        Text(count(len(found), str(severity)), STYLES[severity])
+        for severity, found in (
+            (Severity.ERROR, report.errors),
+            (Severity.WARNING, report.warnings),
+        )
+        if found
+    ]
+    if report.not_cleared and not report.errors:
+        problems.append(Text(report.not_cleared, "bold yellow"))
+    line += Text(", ").join(problems) if problems else Text("no problems", "bold green")
+    asides = [count(len(report.notes), "note")] if report.notes else []
+    asides += [f"{len(report.unchecked):,} unchecked"] if report.unchecked else []
+    if asides:
+        line.append(f" ({', '.join(asides)}{'' if verbose else '; -v shows them'})", "dim")
+    return line
+
+
+@answer_lines.register
+def _load_lines(report: LoadReport, width: int, verbose: bool) -> Iterator[Text]:
+    for step in report.steps:
+        mark = Text("fails  ", "bold red") if step.error else Text("loads  ", "green")
+        yield mark + plain(step.step)
+        if step.error:
+            yield plain(f"       {step.error}", "dim")
+        elif step.unchecked:
+            yield plain(f"       as far as it was checked: {step.unchecked:,} unchecked", "yellow")
+    if verbose:
+        yield from [Text(), Text("In load order:"), *(plain(f"  {path}") for path in report.loaded)]
+    consumer = None
+    for binding in report.bindings or ():
+        if binding.consumer != consumer:
+            consumer = binding.consumer
+            yield from [Text(), plain(consumer, "bold")]
+        yield plain(f"  {binding.symbol} -> {binding.provider}")
+
+
+@answer_lines.register
+def _tree_lines(report: TreeReport, width: int, verbose: bool) -> Iterator[Text]:
+    nodes = [node for node in report.tree if verbose or not node.repeated or node.depth == 1]
+    has_later_sibling: list[bool] = []
+    open_depths: set[int] = set()
+    for node in reversed(nodes):
+        has_later_sibling.append(node.depth in open_depths)
+        open_depths = {depth for depth in open_depths if depth < node.depth} | {node.depth}
+    guides: list[str] = []
+    for node, has_more in zip(nodes, reversed(has_later_sibling), strict=True):
+        guides = guides[: max(node.depth - 1, 0)]
+        branch = ("├─ " if has_more else "└─ ") if node.depth else ""
+        lead = "".join(guides) + branch
+        guides += [("│  " if has_more else "   ")] if node.depth else []
+        first, *rest = folded(_node_parts(node, report.prefix), width - len(lead)).split()
+        yield Text.assemble((lead, "dim"), first)
+        rest += (plain(f"  {tried}", "dim") for tried in node.tried)
+        yield from (Text.assemble(("".join(guides), "dim"), line) for line in rest)
+
+
+def _node_parts(node: TreeNode, prefix: str | None) -> list[Text]:
+    where = place(node.path, prefix, node.package) if node.path and not node.repeated else ""
+    return [
+        plain(node.name, "bold red" if node.tried else ""),
+        plain(where, "cyan"),
+        plain(node.via and f"[{node.via}]", "dim"),
+    ]

@@ -1,1 +1,0 @@
-"""What a program asks of the loader: the imports of Python and the packages of R."""

@@ -1,0 +1,1 @@
+"""Code of which one process has two copies."""

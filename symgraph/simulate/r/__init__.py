@@ -1,0 +1,1 @@
+"""R: its libraries, and what `library(X)` asks of the loader."""
