@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from symgraph.cli import main
-from symgraph.rules.registry import RULES
+from symgraph.faults.base.rules import RULES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from symgraph.rules.registry import RULES
+from symgraph.faults.base.rules import RULES
 from tests.environments import Prefix, run
 
 SCENARIOS = sorted((Path(__file__).parents[1] / "fixtures/binaries").glob("*/transcript.txt"))

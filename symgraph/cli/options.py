@@ -28,7 +28,7 @@ def _assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...])
 
 
 def complete_rule(_: click.Context, __: click.Parameter, start: str) -> list[str]:
-    from symgraph.rules.registry import RULES
+    from symgraph.faults.base.rules import RULES
 
     return sorted(name for name in RULES if name.startswith(start))
 

@@ -20,8 +20,8 @@ def command(name: str | None, format_: str | None) -> None:
     Example:
       symgraph rules undefined-symbol
     """
+    from symgraph.faults.base.rules import RULES, known_rule
     from symgraph.report import rules
-    from symgraph.rules.registry import RULES, known_rule
 
     chosen = [known_rule(name)] if name else sorted(RULES)
     if format_ == "json":

@@ -57,7 +57,7 @@ class Related:
 
 @dataclass(frozen=True)
 class ReportedCause:
-    """What a report keeps of a cause."""
+    """What a report keeps of a cause. Unlike that, it can be saved and read back."""
 
     kind: str
     package: Package | None
@@ -100,7 +100,9 @@ class Finding:
     _split: tuple["Finding", ...] = field(default=(), compare=False)
     """What to report in its place if some of it is ignored."""
     _identity: tuple[str, ...] = field(default=(), compare=False)
-    """Of one symptom: its portable path, then what tells it from others there."""
+    """Of its first fault: the portable path, then what tells it from others there."""
+    _fix_may_help: bool = field(default=False, compare=False)
+    """Whether to point to `symgraph fix`."""
 
     @property
     def headline(self) -> str:
@@ -112,12 +114,12 @@ class Finding:
 
 
 def singles(finding: Finding) -> list[Finding]:
-    """A finding for each symptom that it joins."""
+    """A finding for each fault that it joins."""
     return [single for part in finding._split for single in singles(part)] or [finding]
 
 
 def finding_id(rule: str, identities: Sequence[Sequence[str]]) -> str:
-    """Of some symptoms, the worst first. Baselines hold these, so the recipe never changes."""
+    """Of some faults, the worst first. Baselines hold these, so the recipe never changes."""
     parts = [rule, identities[0][0], *sorted(part for each in identities for part in each[1:])]
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:16]
 

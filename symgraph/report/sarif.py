@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from symgraph.faults.base.rules import RULES
 from symgraph.model.audit import ArchiveFinding, AuditReport
 from symgraph.model.finding import CellSource, Finding
 from symgraph.model.report import Report
 from symgraph.model.secrets import masked, masked_data
 from symgraph.model.text import printable
 from symgraph.report.manifests import Manifests
-from symgraph.report.rules import DESCRIPTIONS
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -53,9 +53,9 @@ def render(report: Report) -> str:
 
 
 def _rule(name: str) -> dict[str, Any]:
-    if name not in DESCRIPTIONS:
+    if name not in RULES:
         return {"id": name}
-    rule = DESCRIPTIONS[name]
+    rule = RULES[name]
     return {
         "id": name,
         "shortDescription": {"text": rule["summary"]},

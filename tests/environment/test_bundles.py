@@ -40,7 +40,7 @@ def zipped(folder):
 def test_a_zip_is_judged_for_its_own_python(target):
     sound = report("scan", zipped(target))
     assert (sound["host"]["python"], sound["findings"]) == ("3.9", [])
-    assert "Judged for Python 3.9 on x86_64 Linux with glibc" in run("scan", zipped(target)).stdout
+    assert "Checked for Python 3.9 on x86_64 Linux with glibc" in run("scan", zipped(target)).stdout
     (target / "pkg.libs/libcore.so").unlink()
     for command in (["scan", zipped(target)], ["load", "pkg", "-p", zipped(target)]):
         [finding] = [each for each in report(*command)["findings"] if each["severity"] != "note"]

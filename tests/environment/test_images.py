@@ -93,7 +93,7 @@ def test_a_compressed_archive_through_a_pipe_gives_a_dockerfile_line(base):
     source = {**os.environ, "PYTHONPATH": str(Path(symgraph.__file__).parents[1])}
     done = subprocess.run(command, input=packed, capture_output=True, env=source)
     assert b"`RUN apt-get update && apt-get install -y zlib1g`" in done.stdout
-    assert b"Judged /opt/env in standard input" in done.stdout
+    assert b"Checked /opt/env in standard input" in done.stdout
 
 
 def test_variables_are_the_images_and_not_the_shells(base, root):

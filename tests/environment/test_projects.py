@@ -22,7 +22,7 @@ def test_a_project_stands_for_its_environment(tmp_path, monkeypatch, file, folde
     (tmp_path / "src").mkdir()
     monkeypatch.chdir(tmp_path / "src")
     for arguments in ([], [".."]):
-        assert f"Judged {env.root}\n" in run("scan", *arguments).stdout
+        assert f"Checked {env.root}\n" in run("scan", *arguments).stdout
     assert f"The project's environment is {env.root}" in run("why", "main").stderr
     active = Prefix(tmp_path / "active")
     monkeypatch.setenv("CONDA_PREFIX", str(active.root))

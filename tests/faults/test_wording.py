@@ -1,17 +1,20 @@
 """What findings say of loads that Python code guards, and that each cause has its words."""
 
-import re
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 
 import pytest
 
 import symgraph
+from symgraph import faults
+from symgraph.faults.base.cause import Cause
+from symgraph.faults.base.fault import Fault
+from symgraph.faults.base.rules import RULES
 from symgraph.model.finding import Unchecked
 from symgraph.python.loads import Condition
 from symgraph.python.session import PythonSession
-from symgraph.report.rules import DESCRIPTIONS
-from symgraph.rules.registry import RULES
 from tests.environments import Prefix, report, run
 
 SOURCE = Path(symgraph.__file__).parent
@@ -29,20 +32,24 @@ def change_imports(monkeypatch, change):
     monkeypatch.setattr(PythonSession, "import_module", lambda *given: change(original(*given)))
 
 
-def test_every_symptom_and_cause_has_its_wording():
-    for folder in ("symptoms", "causes"):
-        names = [
-            {p.name for p in (SOURCE / top / folder).glob("*.py")}
-            for top in ("diagnosis", "report/wording")
-        ]
-        assert names[0] == names[1]
-    assert sorted(DESCRIPTIONS) == sorted(RULES)
+def subclasses(base):
+    for module in walk_packages(faults.__path__, "symgraph.faults."):
+        import_module(module.name)
+    found = base.__subclasses__()
+    for each in found:  # which grows
+        found += each.__subclasses__()
+    return found
+
+
+def test_every_fault_has_a_rule_and_words_and_every_rule_a_fault():
+    leaves = [each for each in subclasses(Fault) if not each.__subclasses__()]
+    assert {each.rule for each in leaves} == set(RULES)
+    assert [each for each in leaves if each.describe is Fault.describe] == []
 
 
 def test_the_manual_lists_every_kind_of_cause():
     manual = (SOURCE.parent / "docs/json.md").read_text()
-    code = "".join(path.read_text() for path in (SOURCE / "diagnosis").rglob("*.py"))
-    kinds = set(re.findall(r'kind="([a-z-]+)"', code))
+    kinds = {each.kind for each in subclasses(Cause)}
     assert len(kinds) > 20
     assert {kind for kind in kinds if f"`{kind}`" not in manual} == set()
 

@@ -13,7 +13,7 @@ from symgraph.commands.audit.platform.choice import platforms_for
 from symgraph.commands.audit.staging.stage import AuditSetup, StagedArchive
 from symgraph.environment.archives.archive import Archive
 from symgraph.environment.temporary import temporary_folder
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.audit import ArchiveResult, AuditReport
 from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.text import dotted, version_key

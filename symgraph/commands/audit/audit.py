@@ -13,7 +13,7 @@ from symgraph.commands.audit.batch.job import AuditJob
 from symgraph.commands.audit.batch.workers import in_workers
 from symgraph.commands.audit.companions import archives_in, read_companions
 from symgraph.commands.audit.dependencies import Declarations
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.audit import ArchiveFinding, ArchiveUnchecked, AuditReport
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Unchecked

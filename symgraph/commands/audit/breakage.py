@@ -6,13 +6,13 @@ from dataclasses import replace
 from symgraph.commands.audit.paths import ArchivePaths
 from symgraph.commands.audit.staging.stage import AuditSetup, StagedArchive
 from symgraph.environment.temporary import temporary_folder
-from symgraph.faults.cause import Cause
-from symgraph.faults.diagnosis import Diagnosis
-from symgraph.faults.fault import Fault
-from symgraph.faults.symptoms.missing_file import ImportFails
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.fault import Fault
+from symgraph.faults.base.problem import Problem
+from symgraph.faults.failed_import import ImportFails, ImportRaises
 from symgraph.model.action import manual
 from symgraph.model.audit import ArchiveFinding
-from symgraph.model.finding import Finding, Severity, singles
+from symgraph.model.finding import Severity
 from symgraph.model.text import printable
 from symgraph.simulate.evidence import Evidence, Reach
 from symgraph.simulate.opening import build_world
@@ -43,15 +43,15 @@ def newly_broken(
         before = Diagnosis(survey(world, [stage.prefix], setting.options.progress))
         known = {single.id: single.severity.rank for single in _singles(before)}
         new = (each for each in found if each.severity.rank < known.get(each.id, len(Severity)))
-        symptoms = [judged.symptom for each in new for judged in after.behind(each)]
-        symptoms += _lost_imports(before.evidence, after.evidence, staged)
+        faults = [each.lead for each in new]
+        faults += _lost_imports(before.evidence, after.evidence, staged)
     line = f"\nThis is new with {printable(str(stage.archive.package))}."
-    findings = Diagnosis(after.evidence, paths.shown, symptoms).findings if symptoms else ()
-    return [paths.finding(replace(f, message=f.message + line), is_own=False) for f in findings]
+    findings = Diagnosis(after.evidence, paths.shown, faults).findings if faults else ()
+    return [paths.finding(replace(f, message=f.message + line)) for f in findings]
 
 
-def _singles(diagnosis: Diagnosis) -> Iterator[Finding]:
-    return (single for finding in diagnosis.findings for single in singles(finding))
+def _singles(diagnosis: Diagnosis) -> Iterator[Problem]:
+    return (single for problem in diagnosis.problems for single in problem.singles)
 
 
 def _as_it_is(stage: StagedArchive, setting: AuditSetup) -> World:
@@ -76,7 +76,7 @@ def _lost_imports(before: Evidence, after: Evidence, staged: set[str]) -> Iterat
                 yield ImportFails(
                     subject=missed.source.file,
                     reach=Reach.ENTRY,
-                    cause=Cause(kind="import-error", actions=(manual("check-import"),)),
+                    cause=ImportRaises(actions=(manual("check-import"),)),
                     identity=(run.name,),
                     run=run,
                     source=missed.source,

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 from symgraph.commands.audit.paths import ArchivePaths
 from symgraph.commands.audit.staging.stage import StagedArchive
 from symgraph.environment.files import NativeFile
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.fault import Fault
+from symgraph.faults.base.words import path_of
 from symgraph.faults.causes.host_library import comes_with
-from symgraph.faults.diagnosis import Diagnosis
-from symgraph.faults.fault import Fault
-from symgraph.faults.symptoms.failed_lookup import LookupFails
-from symgraph.faults.symptoms.missing_file import BuildIncomplete, LibrariesDeleted
-from symgraph.faults.symptoms.platform_tag import NeedsOutsideLibraries, WrongMachine
-from symgraph.faults.symptoms.unloadable_file import ExtensionsIgnored
+from symgraph.faults.deleted_library import LibrariesDeleted
+from symgraph.faults.failed_lookup import LookupFails
+from symgraph.faults.ignored_extension import ExtensionsIgnored
+from symgraph.faults.incomplete_build import BuildIncomplete
+from symgraph.faults.platform_tag import NeedsOutsideLibraries, WrongMachine
 from symgraph.loader.failures import LibraryNotFound
-from symgraph.model.finding import singles
+from symgraph.model.finding import Severity
 from symgraph.model.text import listed
 from symgraph.simulate.evidence import Evidence, FailedLoad, Reach
 
@@ -44,15 +46,14 @@ class LoadResults:
         loads = (load.outcome for run in diagnosis.evidence.runs for load in run.result.loads)
         loaded = {image.file for each in loads if not each.failures for image in each.links}
         nothing_loads = loaded.isdisjoint(diagnosis.evidence.files)
-        for single in (each for finding in diagnosis.findings for each in singles(finding)):
-            for symptom in (judged.symptom for judged in diagnosis.behind(single)):
-                is_error = symptom.reach <= Reach.ENTRY
-                for path, reason, counts in _failures(symptom, single.headline, stage):
-                    if counts or is_error or nothing_loads:
-                        self.failures.append(paths.shown(reason))
-                        self.is_error |= is_error
-                    else:
-                        self.other_failures.setdefault(paths.shown(path), paths.shown(reason))
+        for single in (each for problem in diagnosis.problems for each in problem.singles):
+            is_error = single.severity is Severity.ERROR
+            for path, reason, counts in _failures(single.lead, single.finding.headline, stage):
+                if counts or is_error or nothing_loads:
+                    self.failures.append(paths.shown(reason))
+                    self.is_error |= is_error
+                else:
+                    self.other_failures.setdefault(paths.shown(path), paths.shown(reason))
         self.awaited.update(name for name in audit.awaited if not comes_with(name))
         self.absent.update(audit.fit.outside if audit.fit else ())
         self.absent.update(_missed_submodules(diagnosis.evidence))
@@ -89,24 +90,22 @@ def _missed_submodules(evidence: Evidence) -> Iterator[str]:
                 yield name
 
 
-def _failures(
-    symptom: Fault, headline: str, stage: StagedArchive
-) -> Iterator[tuple[str, str, bool]]:
+def _failures(fault: Fault, headline: str, stage: StagedArchive) -> Iterator[tuple[str, str, bool]]:
     """Each file that does not load, with the reason, and whether a companion has a part in it."""
-    path = symptom.subject if isinstance(symptom.subject, str) else symptom.subject.path
-    if isinstance(symptom, NeedsOutsideLibraries):
+    path = path_of(fault.subject)
+    if isinstance(fault, NeedsOutsideLibraries):
         # One that may be supplied was stood in for, and the load went on.
-        is_vital = symptom.reach <= Reach.ENTRY
-        lacking = [name for name in symptom.identity if is_vital or name not in stage.assumed]
+        is_vital = fault.reach <= Reach.ENTRY
+        lacking = [name for name in fault.identity if is_vital or name not in stage.assumed]
         is_related = any(map(stage.suppliers.is_expected_here, lacking))
-        for file in (file for name in lacking for file in symptom.fit.outside[name]):
+        for file in (file for name in lacking for file in fault.fit.outside[name]):
             yield file.path, headline, is_related or _links_a_companion(file, stage)
-    elif isinstance(symptom, _NEVER_TRIED) and symptom.reach <= Reach.ENTRY:
+    elif isinstance(fault, _NEVER_TRIED) and fault.reach <= Reach.ENTRY:
         yield path, headline, True
-    for failed in symptom.failed:
+    for failed in fault.failed:
         user = failed.failure.requester
         # Code may try several names for a library, and expect some to be missing.
-        if failed.is_fatal and (user or symptom.reach is not Reach.UNREACHED):
+        if failed.is_fatal and (user or fault.reach is not Reach.UNREACHED):
             root = failed.load.outcome.root or user
             reason = failed.failure.message or headline
             yield root.file.path if root else path, reason, _is_related(failed, stage)

@@ -7,12 +7,11 @@ from dataclasses import replace
 from symgraph.commands.audit.staging.stage import StagedArchive
 from symgraph.model.audit import ArchiveFinding, ArchiveUnchecked
 from symgraph.model.finding import Finding, Unchecked
-from symgraph.report.wording.packager import packagers_fix
 
 
 class ArchivePaths:
     def __init__(self, stage: StagedArchive) -> None:
-        self._archive, self._package = stage.archive.path, stage.archive.package
+        self._archive = stage.archive.path
         self._members = {
             path: member
             for archive in stage.archives
@@ -25,12 +24,11 @@ class ArchivePaths:
         self._host = stage.empty_host
         self._scratch = os.path.dirname(stage.root)
 
-    def finding(self, found: Finding, is_own: bool = True) -> ArchiveFinding:
+    def finding(self, found: Finding) -> ArchiveFinding:
         """Its message was written with `shown` paths already."""
         source = found.source
         moved = replace(
             found,
-            fix=(is_own and packagers_fix(found, self._package)) or found.fix,
             path=self._member(found.path),
             loader_message=found.loader_message and self.shown(found.loader_message),
             steps=tuple(map(self.shown, found.steps)),
@@ -42,7 +40,7 @@ class ArchivePaths:
                 )
                 for a in found.actions
             ),
-            _split=tuple(self.finding(each, is_own) for each in found._split),
+            _split=tuple(self.finding(each) for each in found._split),
         )
         return ArchiveFinding(**vars(moved), archive=self._archive)
 

@@ -29,8 +29,10 @@ from symgraph.commands.explain.simulations import Simulations
 from symgraph.commands.explain.traceback import LoggedProcess, logged_process
 from symgraph.commands.scan.scan import ScanTarget, opened_for_scan
 from symgraph.environment.filesystem import is_under
-from symgraph.faults.diagnosis import Diagnosis, files_of
-from symgraph.model.finding import Finding, Severity, Unchecked
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.problem import Problem
+from symgraph.faults.clobbered_file import FilesClobbered
+from symgraph.model.finding import Severity, Unchecked
 from symgraph.model.options import Options
 from symgraph.simulate.evidence import Evidence
 from symgraph.simulate.imports import Imports
@@ -88,7 +90,7 @@ def _widening(target: ScanTarget, logged: LoggedProcess) -> Iterator[Evidence]:
 
 
 def explain_with(log: str, diagnosis: Diagnosis) -> ExplainReport:
-    """Explain a log with the findings of a scan, or of the very process that wrote it."""
+    """Explain a log with the problems of a scan, or of the very process that wrote it."""
     log = cleaned(log)
     messages = recognise(log)
     return _explained(messages, Simulations(diagnosis, messages, logged_process(log)))
@@ -98,20 +100,21 @@ def _explained(messages: Sequence[LogMessage], simulations: Simulations) -> Expl
     messages, causes = _traced(messages, simulations)
     is_settled = _is_settled(messages, simulations.logged)
     guesses = [] if is_settled else _guesses(messages, simulations)
-    findings = distinct([*causes, *_behind(causes, simulations), *guesses])
+    problems = distinct([*causes, *_behind(causes, simulations), *guesses])
     if causes and (later := _later_exception(messages, simulations.logged)):
         conclusion, answer = Conclusion.GUESS, words.earlier_failure(later)
     elif causes and (is_settled or not (guesses or any(m.is_crash for m in messages))):
         conclusion, answer = Conclusion.CAUSE, words.causes(len(distinct(causes)))
-    elif findings:
-        conclusion, answer = Conclusion.GUESS, words.guess(len(findings))
+    elif problems:
+        conclusion, answer = Conclusion.GUESS, words.guess(len(problems))
     else:
         conclusion, answer = without_cause(messages, simulations)
         answer = words.with_hints(answer, hints(messages, simulations.logged))
     evidence = simulations.scan.evidence
     return ExplainReport(
         binaries=len(simulations.files),
-        findings=tuple(findings),
+        findings=tuple(problem.finding for problem in problems),
+        _problems=tuple(problems),
         unchecked=tuple(sorted(simulations.unchecked)),
         prefix=evidence.environment.prefix,
         variables=evidence.world.variables_used(),
@@ -124,42 +127,36 @@ def _explained(messages: Sequence[LogMessage], simulations: Simulations) -> Expl
 
 def _traced(
     messages: Sequence[LogMessage], simulations: Simulations
-) -> tuple[list[LogMessage], list[Finding]]:
+) -> tuple[list[LogMessage], list[Problem]]:
     """The messages with their status, and their causes."""
-    tracer, alarms = MessageMatcher(simulations), Alarms(simulations)
+    matcher, alarms = MessageMatcher(simulations), Alarms(simulations)
     named = dict.fromkeys(m.file for m in messages if m.file) or simulations.logged.paths[:1]
     subjects = list(filter(None, map(simulations.locate, named)))
     traced: list[LogMessage] = []
-    findings: list[tuple[int, Finding]] = []
+    problems: list[tuple[int, Problem]] = []
     for message in sorted(messages, key=lambda m: (role_of(m) in _IN_OTHER_WORDS, -m._start)):
         role = role_of(message)
-        diagnosis = alarms.judged(message, subjects) if role is Role.LDD else message
-        if (message.symbol or diagnosis is message) and (found := tracer.causes(message)):
-            ids = tuple(lead.finding.id for lead in found)
-            diagnosis = replace(message, status=Status.CONFIRMED, findings=ids)
+        judged = alarms.judged(message, subjects) if role is Role.LDD else message
+        if (message.symbol or judged is message) and (found := matcher.causes(message)):
+            ids = tuple(candidate.problem.id for candidate in found)
+            judged = replace(message, status=Status.CONFIRMED, findings=ids)
             # Severity follows reach, and the log shows that this fault was reached.
             least = Severity.WARNING if role in _NOT_FATAL else Severity.ERROR
-            for lead in found:
-                finding = (
-                    lead.finding if role is Role.LDD else lead.diagnosis.as_logged(lead.finding)
-                )
-                findings.append((message._start, _at_least(least, finding)))
-        if role is not Role.HINT or diagnosis.status is Status.CONFIRMED:
-            traced.append(diagnosis)
+            for candidate in found:
+                problem = replace(candidate.problem, at_least=least, is_logged=role is not Role.LDD)
+                problems.append((message._start, problem))
+        if role is not Role.HINT or judged.status is Status.CONFIRMED:
+            traced.append(judged)
     # The last error is the one that ended the process.
-    findings.sort(key=lambda each: (each[1].severity.rank, -each[0]))
-    return sorted(traced, key=lambda each: each._start), [finding for _, finding in findings]
+    problems.sort(key=lambda each: (each[1].severity.rank, -each[0]))
+    return sorted(traced, key=lambda each: each._start), [problem for _, problem in problems]
 
 
-def _at_least(least: Severity, finding: Finding) -> Finding:
-    return replace(finding, severity=min(finding.severity, least, key=lambda s: s.rank))
-
-
-def _behind(causes: Sequence[Finding], simulations: Simulations) -> list[Finding]:
+def _behind(causes: Sequence[Problem], simulations: Simulations) -> list[Problem]:
     """A file in a fault may be the wrong one because another package overwrote it."""
-    paths = {path for cause in causes for path in files_of(cause)}
-    clobbered = (each for each in simulations.scan.findings if each.rule == "clobbered-file")
-    return [finding for finding in clobbered if paths & files_of(finding)]
+    paths = {path for cause in causes for path in cause.paths}
+    clobbered = (p for p in simulations.scan.problems if isinstance(p.lead, FilesClobbered))
+    return [problem for problem in clobbered if paths & problem.paths]
 
 
 def _is_settled(messages: Sequence[LogMessage], logged: LoggedProcess) -> bool:
@@ -178,12 +175,12 @@ def _later_exception(messages: Sequence[LogMessage], logged: LoggedProcess) -> s
     return None
 
 
-def _guesses(messages: Sequence[LogMessage], simulations: Simulations) -> list[Finding]:
+def _guesses(messages: Sequence[LogMessage], simulations: Simulations) -> list[Problem]:
     """A note among them is shown as a warning, since something did go wrong."""
     errors = [message for message in messages if not message.is_crash]
     has_crash = len(errors) < len(messages)
-    leads = suspects_of_error(simulations, errors) if errors or not has_crash else []
+    candidates = suspects_of_error(simulations, errors) if errors or not has_crash else []
     for message in errors[-1:]:
-        leads = leads or suspects_of_version_check(message, simulations)
-    leads += suspects_of_crash(simulations) if has_crash else []
-    return [_at_least(Severity.WARNING, lead.finding) for lead in leads]
+        candidates = candidates or suspects_of_version_check(message, simulations)
+    candidates += suspects_of_crash(simulations) if has_crash else []
+    return [replace(candidate.problem, at_least=Severity.WARNING) for candidate in candidates]

@@ -12,7 +12,8 @@ from symgraph.commands.explain.simulations import Simulations
 from symgraph.commands.explain.traceback import LoggedProcess, is_in_package, top_level
 from symgraph.commands.shared.file_names import file_name
 from symgraph.environment.names import is_library_name
-from symgraph.model.finding import Finding, Severity
+from symgraph.faults.base.problem import Problem
+from symgraph.model.groups import grouped
 from symgraph.simulate.evidence import Reach
 
 # These end in the loader's own message, and not in a crash.
@@ -51,24 +52,30 @@ def suspects_of_crash(simulations: Simulations) -> list[Candidate]:
     """What the log's own steps lead to. Failing that, the environment's errors and hazards."""
     logged = simulations.logged
     scanned = [
-        lead
-        for lead in simulations.leads(simulations.scan)
-        if lead.finding.severity is Severity.ERROR or (_is_silent(lead) and not lead.is_note)
+        candidate
+        for candidate in simulations.candidates(simulations.scan)
+        if candidate.is_error or (_is_silent(candidate) and not candidate.is_note)
     ]
-    scanned.sort(key=lambda lead: not _can_crash(lead))
-    replayed = [lead for lead in simulations.leads(simulations.replay) if _can_crash(lead)]
+    scanned.sort(key=lambda candidate: not _can_crash(candidate))
+    replayed = [
+        candidate
+        for candidate in simulations.candidates(simulations.replay)
+        if _can_crash(candidate)
+    ]
     frames = set(map(file_name, logged.paths))
     near = [
-        lead
-        for lead in filter(_can_crash, scanned)
-        if file_name(lead.finding.path) in frames
-        or (lead.concerns(logged.packages | logged.loaded) and _could_happen(lead, logged))
+        candidate
+        for candidate in filter(_can_crash, scanned)
+        if file_name(candidate.problem.path) in frames
+        or (
+            candidate.concerns(logged.packages | logged.loaded) and _could_happen(candidate, logged)
+        )
     ]
-    hazards = (e for e in simulations.leads() if _is_silent(e) and e.involves(logged.packages))
+    hazards = (e for e in simulations.candidates() if _is_silent(e) and e.involves(logged.packages))
     return (
-        [*(lead for lead in replayed if not lead.is_note), *near]
-        or [e for e in scanned if e.finding.severity is Severity.ERROR or _could_happen(e, logged)]
-        or [lead for lead in hazards if _could_happen(lead, logged)][:_MOST_NOTES]
+        [*(candidate for candidate in replayed if not candidate.is_note), *near]
+        or [e for e in scanned if e.is_error or _could_happen(e, logged)]
+        or [candidate for candidate in hazards if _could_happen(candidate, logged)][:_MOST_NOTES]
     )
 
 
@@ -82,25 +89,29 @@ def suspects_of_error(simulations: Simulations, messages: Sequence[LogMessage]) 
     is_ordinary = is_ordinary_exception(logged) and not messages
     lacks_extension = any(role_of(message) is Role.NO_EXTENSION for message in messages)
 
-    def weight(lead: Candidate) -> int:
-        is_meant = any(fnmatchcase(name, glob) for name in lead.stems for glob in globs)
-        is_named = is_meant or not words.isdisjoint(lead.stems)
-        is_near = lead.concerns(logged.packages)
-        if is_near and lead.finding.severity is Severity.ERROR:
+    def weight(candidate: Candidate) -> int:
+        is_meant = any(fnmatchcase(name, glob) for name in candidate.stems for glob in globs)
+        is_named = is_meant or not words.isdisjoint(candidate.stems)
+        is_near = candidate.concerns(logged.packages)
+        if is_near and candidate.is_error:
             return 4 + is_named
-        if is_near and lead.finding.rule == "clobbered-file" and not lead.is_note:
+        if is_near and candidate.rule == "clobbered-file" and not candidate.is_note:
             return 3
         if is_ordinary:
             return 0
-        if _is_silent(lead) and lead.involves(logged.packages):
-            return is_named + (not lead.is_note) * 2 + (lead.is_note and bool(globs))
-        if is_near and (is_named or lacks_extension or (_is_caught(lead) and not lead.is_note)):
-            return 1 + is_named + (not lead.is_note)
-        return int(is_meant and _is_silent(lead) and not lead.is_note)
+        if _is_silent(candidate) and candidate.involves(logged.packages):
+            return is_named + (not candidate.is_note) * 2 + (candidate.is_note and bool(globs))
+        if is_near and (
+            is_named or lacks_extension or (_is_caught(candidate) and not candidate.is_note)
+        ):
+            return 1 + is_named + (not candidate.is_note)
+        return int(is_meant and _is_silent(candidate) and not candidate.is_note)
 
-    weights = {lead: weight(lead) for lead in simulations.leads()}
-    found = sorted(filter(weights.get, weights), key=lambda lead: -weights[lead])
-    found = [lead for n, lead in enumerate(found) if not lead.is_note or n < _MOST_NOTES]
+    weights = {candidate: weight(candidate) for candidate in simulations.candidates()}
+    found = sorted(filter(weights.get, weights), key=lambda candidate: -weights[candidate])
+    found = [
+        candidate for n, candidate in enumerate(found) if not candidate.is_note or n < _MOST_NOTES
+    ]
     # A file that lacks another symbol than the log says is another build of it.
     if is_ordinary or any(message.symbol for message in messages):
         return found
@@ -115,31 +126,31 @@ def _failing_files(simulations: Simulations) -> list[Candidate]:
     diagnoses = filter(
         None, map(simulations.load, dict.fromkeys([*named, *simulations.named_files]))
     )
-    leads = (lead for diagnosis in diagnoses for lead in simulations.leads(diagnosis))
-    return [lead for lead in leads if lead.stops_a_load and lead.finding.severity is Severity.ERROR]
+    candidates = (
+        candidate for diagnosis in diagnoses for candidate in simulations.candidates(diagnosis)
+    )
+    return [candidate for candidate in candidates if candidate.stops_a_load and candidate.is_error]
 
 
-def distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """Two simulations may report one problem in different words. The first stays."""
-    first: dict[object, Finding] = {}
-    for finding in findings:
-        first.setdefault((finding.rule, finding.path), finding)
-    return list({finding.id: finding for finding in first.values()}.values())
+def distinct(problems: Iterable[Problem]) -> list[Problem]:
+    """Two simulations may each have the same problem. The first stays."""
+    first = (same[0] for same in grouped(problems, lambda each: (each.lead.rule, each.path)))
+    return list({problem.id: problem for problem in first}.values())
 
 
-def _is_silent(lead: Candidate) -> bool:
-    return lead.finding.rule in SILENT_RULES
+def _is_silent(candidate: Candidate) -> bool:
+    return candidate.rule in SILENT_RULES
 
 
-def _can_crash(lead: Candidate) -> bool:
-    return lead.finding.rule not in _LOUD_RULES
+def _can_crash(candidate: Candidate) -> bool:
+    return candidate.rule not in _LOUD_RULES
 
 
-def _is_caught(lead: Candidate) -> bool:
-    return any(symptom.reach is Reach.CAUGHT for symptom in lead.symptoms)
+def _is_caught(candidate: Candidate) -> bool:
+    return any(fault.reach is Reach.CAUGHT for fault in candidate.problem.faults)
 
 
-def _could_happen(lead: Candidate, logged: LoggedProcess) -> bool:
+def _could_happen(candidate: Candidate, logged: LoggedProcess) -> bool:
     """A clash between imports needs one of them at least, where the log shows any."""
-    modules = set(map(top_level, lead.finding.steps))
+    modules = set(map(top_level, candidate.problem.steps))
     return not (logged.packages and modules) or not modules.isdisjoint(logged.packages)

@@ -57,26 +57,30 @@ class MessageMatcher:
         # Code that tries several folders tells only of the last.
         may_be_there = role is not Role.FAILURE or any("/" in name for name in names)
 
-        def fits(lead: Candidate) -> bool:
-            return any(lead.misses(n) or (may_be_there and lead.fails_to_load(n)) for n in names)
+        def fits(candidate: Candidate) -> bool:
+            return any(
+                candidate.misses(n) or (may_be_there and candidate.fails_to_load(n)) for n in names
+            )
 
         # Code often tries several versions of one library, and prints each failure.
         if found := [e for e in self._found if fits(e) or any(e.misses(stem(n)) for n in names)]:
             return found
         copies = list({file: None for name in names for file in simulations.copies(name)})
 
-        def is_about_it(lead: Candidate) -> bool:
+        def is_about_it(candidate: Candidate) -> bool:
             """Several packages may each have a plugin of that name, and only one is meant."""
-            return any(map(lead.misses, names)) or lead.failing_file in copies
+            return any(map(candidate.misses, names)) or candidate.failing_file in copies
 
         if found := self._best(is_about_it, notes=False):
             return found
         if may_be_there:
             loads = [
-                simulations.leads(v) for v in map(simulations.load, copies[:_MOST_COPIES]) if v
+                simulations.candidates(v) for v in map(simulations.load, copies[:_MOST_COPIES]) if v
             ]
-            failing = [e for leads in loads for e in leads if e.stops_a_load and not e.is_note]
-            if failing := [lead for lead in failing if fits(lead)] or failing:
+            failing = [
+                e for candidates in loads for e in candidates if e.stops_a_load and not e.is_note
+            ]
+            if failing := [candidate for candidate in failing if fits(candidate)] or failing:
                 return closest(failing, simulations.logged)
             if copies and role is not Role.NOT_FOUND:
                 return []
@@ -94,8 +98,8 @@ class MessageMatcher:
         failures = []
         for name in files[:_MOST_NAMES]:
             diagnosis = simulations.open_by_name(name)
-            leads = simulations.leads(diagnosis) if diagnosis else []
-            failures.append([e for e in leads if e.misses(name) or e.fails_to_load(name)])
+            candidates = simulations.candidates(diagnosis) if diagnosis else []
+            failures.append([e for e in candidates if e.misses(name) or e.fails_to_load(name)])
         return failures[0] if failures and all(failures) else []
 
     def _file_names(self, name: str) -> list[str]:
@@ -128,8 +132,8 @@ class MessageMatcher:
         modules = [named, named.lower(), *self._simulations.logged.modules_before(message._start)]
         for package in dict.fromkeys(map(top_level, filter(None, modules))):
 
-            def fits(lead: Candidate, packages: frozenset[str] = frozenset([package])) -> bool:
-                return lead.stops_a_load and lead.concerns(packages)
+            def fits(candidate: Candidate, packages: frozenset[str] = frozenset([package])) -> bool:
+                return candidate.stops_a_load and candidate.concerns(packages)
 
             if found := list(filter(fits, self._found)) or self._best(fits, notes=False):
                 return found
@@ -140,10 +144,10 @@ class MessageMatcher:
         simulations = self._simulations
         for diagnosis in filter(None, (simulations.replay, simulations.scan)):
             found = [
-                e for e in simulations.leads(diagnosis) if (notes or not e.is_note) and fits(e)
+                e for e in simulations.candidates(diagnosis) if (notes or not e.is_note) and fits(e)
             ]
             if found := closest(found, simulations.logged):
-                return [e for e in found if e.finding.severity is found[0].finding.severity]
+                return [e for e in found if e.problem.severity is found[0].problem.severity]
         return []
 
 

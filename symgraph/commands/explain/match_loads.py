@@ -16,10 +16,10 @@ from symgraph.commands.explain.parse_log import recognise
 from symgraph.commands.explain.result import LogMessage
 from symgraph.commands.explain.simulations import Simulations
 from symgraph.commands.shared.file_names import file_name
-from symgraph.faults.diagnosis import Diagnosis
-from symgraph.faults.fault import Fault
-from symgraph.faults.symptoms.duplicate_runtime import RuntimeDuplicated
-from symgraph.faults.symptoms.unloadable_file import ExtensionsIgnored
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.fault import Fault
+from symgraph.faults.duplicate_runtime import RuntimeDuplicated
+from symgraph.faults.ignored_extension import ExtensionsIgnored
 from symgraph.loader.failures import (
     HostTooOld,
     StaticTlsExhausted,
@@ -112,7 +112,7 @@ class LoadMatcher:
             return near
         # A note says that nothing is known to load the file. The log shows that something does.
         for note in (near or notes)[:1]:
-            loaded = simulations.load(simulations.locate(note.finding.path))
+            loaded = simulations.load(simulations.locate(note.problem.path))
             return (self._in(loaded, message) if loaded else []) or [note]
         return []
 
@@ -145,16 +145,18 @@ class LoadMatcher:
     def _in(self, diagnosis: Diagnosis, message: LogMessage) -> list[Candidate]:
         matching = {each.failed for each in self._failures_in(diagnosis) if each.says(message)}
 
-        def fits(symptom: Fault) -> bool:
+        def fits(fault: Fault) -> bool:
             if message.kind == "missing-module":
-                ignored = symptom.extensions if isinstance(symptom, ExtensionsIgnored) else ()
+                ignored = fault.extensions if isinstance(fault, ExtensionsIgnored) else ()
                 return any(each.module == message.module for each in ignored)
             if message.kind == "duplicate-runtime":
-                return isinstance(symptom, RuntimeDuplicated)
-            return not matching.isdisjoint(symptom.failed)
+                return isinstance(fault, RuntimeDuplicated)
+            return not matching.isdisjoint(fault.failed)
 
         return [
-            lead for lead in self._simulations.leads(diagnosis) if any(map(fits, lead.symptoms))
+            candidate
+            for candidate in self._simulations.candidates(diagnosis)
+            if any(map(fits, candidate.problem.faults))
         ]
 
 

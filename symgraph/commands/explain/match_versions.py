@@ -15,8 +15,8 @@ from symgraph.commands.explain.result import LogMessage
 from symgraph.commands.explain.simulations import Simulations
 from symgraph.commands.explain.traceback import top_level
 from symgraph.environment.files import NativeFile
-from symgraph.faults.diagnosis import Diagnosis
-from symgraph.faults.symptoms.logged_mismatch import logged_mismatch
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.logged_mismatch import logged_mismatch
 
 
 def causes_of_mismatch(
@@ -26,16 +26,18 @@ def causes_of_mismatch(
     needed, module = message.module or "", user_of(message, simulations.logged)
     provider = {top_level(needed)}
     # The simulation may stop before it reaches the module, so a scan's note counts too.
-    leads = [
-        lead
-        for lead in (*known, *simulations.leads())
-        if lead.finding.rule == "api-mismatch" and lead.involves(provider)
+    candidates = [
+        candidate
+        for candidate in (*known, *simulations.candidates())
+        if candidate.rule == "api-mismatch" and candidate.involves(provider)
     ]
     if module is None:
-        return [lead for lead in leads if not lead.is_note][:1]
-    own = [lead for lead in leads if lead.concerns({top_level(module)})]
+        return [candidate for candidate in candidates if not candidate.is_note][:1]
+    own = [candidate for candidate in candidates if candidate.concerns({top_level(module)})]
     # The same words are printed when the provider itself does not load.
-    broken = [lead for lead in known if lead.stops_a_load and lead.concerns(provider)]
+    broken = [
+        candidate for candidate in known if candidate.stops_a_load and candidate.concerns(provider)
+    ]
     files = _compiled(module, simulations), _compiled(needed, simulations)
     return own[:1] or broken or _from_the_log(*files, module, needed, simulations)
 
@@ -46,8 +48,8 @@ def suspects_of_version_check(message: LogMessage, simulations: Simulations) -> 
         return []
     environment = simulations.environment
     # The package's own Python code may be what the compiled module is compared with.
-    own = (e for e in simulations.leads() if message.module and e.involves({message.module}))
-    if mixed := [e for e in own if e.finding.rule == "unloadable-file" and not e.is_note]:
+    own = (e for e in simulations.candidates() if message.module and e.involves({message.module}))
+    if mixed := [e for e in own if e.rule == "unloadable-file" and not e.is_note]:
         return mixed
     packages = simulations.logged.packages | set(re.findall(r"\w+", message.text))
     loads = (simulations.replay or simulations.scan).evidence.first_loads
@@ -77,8 +79,8 @@ def _from_the_log(
     if user is None or provider is None:
         return []
     evidence = simulations.scan.evidence
-    symptom = logged_mismatch(evidence, user, provider, module, needed)
-    return simulations.leads(Diagnosis(evidence, symptoms=[symptom]))
+    fault = logged_mismatch(evidence, user, provider, module, needed)
+    return simulations.candidates(Diagnosis(evidence, faults=[fault]))
 
 
 def _compiled(name: str, simulations: Simulations) -> NativeFile | None:

@@ -12,7 +12,7 @@ from symgraph.commands.explain.parse_log import VERSION_ROLES, Role, role_of
 from symgraph.commands.explain.result import Conclusion, LogMessage, Status
 from symgraph.commands.explain.simulations import Simulations
 from symgraph.environment.requirements import Requirements
-from symgraph.faults.words import step_in_words
+from symgraph.faults.base.words import step_in_words
 from symgraph.model.finding import Severity
 
 _MOST_PACKAGES = 20
@@ -25,7 +25,7 @@ def without_cause(
 ) -> tuple[Conclusion, str]:
     logged, evidence = simulations.logged, simulations.scan.evidence
     roles = {role_of(message) for message in messages}
-    errors = sum(finding.severity is Severity.ERROR for finding in simulations.scan.findings)
+    errors = sum(each.severity is Severity.ERROR for each in simulations.scan.problems)
     is_elsewhere = logged.packages and not (
         evidence.is_sequence or installed(logged, simulations.world)
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from symgraph.faults.base.problem import Problem
 from symgraph.model.finding import Symbol
 from symgraph.model.report import Answer
 
@@ -67,3 +68,5 @@ class ExplainReport(Answer):
     """The imports and loads that the log shows, as steps for `symgraph load`."""
     assumptions: tuple[str, ...] = ()
     """What was taken from the log, or for granted, in place of an option."""
+    _problems: tuple[Problem, ...] = field(default=(), repr=False, compare=False)
+    """What its findings were made from, for `fix --log`."""

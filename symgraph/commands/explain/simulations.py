@@ -12,7 +12,7 @@ from symgraph.commands.explain.traceback import LoggedProcess
 from symgraph.commands.shared.file_names import file_name, shared_start
 from symgraph.environment.files import NativeFile
 from symgraph.environment.names import is_library_name, untagged
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.finding import Unchecked
 from symgraph.simulate.sequence import follow
 from symgraph.simulate.steps import Step
@@ -36,19 +36,19 @@ class Simulations:
         self._replays: dict[Step, Diagnosis] = {}
         self._opened: dict[str, Diagnosis] = {}
         self._located: dict[str, NativeFile | None] = {}
-        self._leads: dict[Diagnosis, list[Candidate]] = {}
+        self._candidates: dict[Diagnosis, list[Candidate]] = {}
         self.steps: list[Step] = []
         self.replay: Diagnosis | None = diagnosis
         if not diagnosis.evidence.is_sequence:
             self.steps = list(dict.fromkeys(self._steps(messages, logged)))[:_MOST_STEPS]
             self.replay = Diagnosis(follow(self.world, self.steps)[1]) if self.steps else None
 
-    def leads(self, *diagnoses: Diagnosis | None) -> list[Candidate]:
+    def candidates(self, *diagnoses: Diagnosis | None) -> list[Candidate]:
         """By default those of the log's own steps, then those of the scan."""
         chosen = dict.fromkeys(filter(None, diagnoses or (self.replay, self.scan)))
-        for diagnosis in chosen.keys() - self._leads.keys():
-            self._leads[diagnosis] = candidates_in(diagnosis)
-        return [lead for diagnosis in chosen for lead in self._leads[diagnosis]]
+        for diagnosis in chosen.keys() - self._candidates.keys():
+            self._candidates[diagnosis] = candidates_in(diagnosis)
+        return [candidate for diagnosis in chosen for candidate in self._candidates[diagnosis]]
 
     @property
     def files(self) -> set[NativeFile]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from symgraph.commands.fix.result import INTERRUPTED, FixReport, Plan, needs_fixing
+from symgraph.commands.fix.result import INTERRUPTED, FixReport, Plan
 from symgraph.commands.fix.search.outcomes import outcomes_of
 from symgraph.commands.fix.search.proposals import mixes_releases
-from symgraph.commands.fix.search.state import Edit, EnvironmentState, Examination
+from symgraph.commands.fix.search.state import Edit, EnvironmentState
 from symgraph.commands.load.load import followed
 from symgraph.commands.scan.scan import surveyed
 from symgraph.commands.shared.gate import Gate
@@ -21,14 +21,15 @@ from symgraph.environment.overlay import Changes
 from symgraph.environment.prefix import activated_prefix, prefix_holding, prefix_on_path
 from symgraph.environment.projects import current_project_environment, project_environment
 from symgraph.environment.records import canonical
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.problem import Problem
 from symgraph.installers.commands import Commands
 from symgraph.installers.installer import names
 from symgraph.model.action import ActionKind
 from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding, Severity, singles
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.groups import grouped
 from symgraph.model.options import Options
-from symgraph.model.report import Report
 from symgraph.model.secrets import HIDDEN
 from symgraph.model.text import version_key
 from symgraph.simulate.evidence import Evidence
@@ -64,20 +65,16 @@ class Repair:
         self._paths = [as_meant(request.path, options)] if request.path else []
         self._options = options
         self._processes = [tuple(request.steps)] if request.steps else []
-        self._from_log: Sequence[Finding] = ()
-        self._loaded: list[Finding] = []
-        """The findings of the processes, in the last examination."""
+        self._from_log: Sequence[Problem] = ()
+        self._of_processes: list[Problem] = []
+        """What the processes showed in the last scan."""
         if request.log is not None:
             self._read_log(request.log)
-        scan = self._examine(None, self._options.variables)
-        self._start = self._end = EnvironmentState(
-            Edit(), scan.report, scan.environment, scan.outcomes
-        )
-        self._platform = scan.platform
+        self._start = self._end = self._scan(None, self._options.variables)
         self._unknown: set[str] = set()
         self._unsimulated = _not_in(self._start, self._from_log)
         """What only the log shows. No simulation can prove a fix of it."""
-        self._shown = [*self._from_log, *(self._loaded if request.steps else ())]
+        self._shown = [*self._from_log, *(self._of_processes if request.steps else ())]
 
     @cached_property
     def commands(self) -> Commands:
@@ -86,10 +83,11 @@ class Repair:
         return Commands(self._start.environment, {**os.environ, **self._options.variables}, named)
 
     def plan(self) -> FixReport:
-        start, report = self._start, self._start.report
+        start = self._start
         targets = self._targets(start)
-        unfixed = tuple(f.id for f in report.findings if f.severity is not Severity.NOTE)
-        plan = Plan(proven=not targets and not report.errors, remaining=unfixed)
+        unfixed = [each for each in start.problems if each.severity is not Severity.NOTE]
+        has_errors = any(each.severity is Severity.ERROR for each in unfixed)
+        plan = Plan(proven=not (targets or has_errors), remaining=tuple(p.id for p in unfixed))
         try:
             if targets:
                 from symgraph.commands.fix.search.planner import make_plan
@@ -99,27 +97,27 @@ class Repair:
         except KeyboardInterrupt:  # before the search began
             problems = tuple(dict.fromkeys((*plan.problems, INTERRUPTED)))
             plan = replace(plan, problems=problems, interrupted=True)
-        left = (f for f in report.findings if f.id in plan.remaining and f not in targets)
-        if self._is_narrowed and any(map(needs_fixing, left)):
+        left = (p for p in start.problems if p.id in plan.remaining and p not in targets)
+        if self._is_narrowed and any(each.needs_fixing for each in left):
             plan = replace(plan, problems=(*plan.problems, _OTHERS_LEFT))
-        return self._report(report, self._with_unsimulated(plan))
+        return self._report(start, self._with_unsimulated(plan))
 
     def apply(self, plan: Plan, say: Callable[[str], None]) -> tuple[FixReport, str]:
         """The environment as it is afterwards, and what went wrong."""
         from symgraph.commands.fix.applying.transaction import Transaction
 
         start = self._start
-        fixed = [finding for finding in start.report.findings if finding.id in plan.resolves]
+        fixed = [problem for problem in start.problems if problem.id in plan.resolves]
         result = Transaction(self._end, fixed, self._tools, say).run()
         now, saved = result.now, result.saved
         if saved and self._end.edit.variables:  # which are still as they were in the user's shell
-            now = start.after(Edit(), self._examine(None, self._options.variables))
-        wrong = [left for finding in fixed for left in now.remains_of(finding)]
-        wrong += filter(needs_fixing, now.worse_than(start))
+            now = start.after(Edit(), self._scan(None, self._options.variables))
+        wrong = [left for problem in fixed for left in now.remains_of(problem)]
+        wrong += (each for each in now.worse_than(start) if each.needs_fixing)
         report = replace(
-            self._report(now.report, plan),
+            self._report(now, plan),
             applied=saved is not None,
-            unexpected=tuple(finding.id for finding in now.findings_with(wrong)) if saved else (),
+            unexpected=tuple(each.id for each in now.problems_with(wrong)) if saved else (),
             imports=tuple(result.imports),
             saved=str(saved.folder) if saved else None,
             _saved_bytes=saved.size if saved else 0,
@@ -137,8 +135,9 @@ class Repair:
         options, commands, keep = self._options, self.commands, self._resources.enter_context
         catalog = keep(open_catalog(options, MAX_FETCHED_BYTES))
         is_offline = self._request.is_offline
-        sources = ReleaseSources(commands, self._platform, catalog, is_offline, options.glibc)
-        prover = Prover(self._examine, commands, sources, options.variables)
+        platform = _platform(self._start.scan.evidence)
+        sources = ReleaseSources(commands, platform, catalog, is_offline, options.glibc)
+        prover = Prover(self._scan, commands, sources, options.variables)
         return Tools(commands, sources, prover, keep(open_store(options)))
 
     def _read_log(self, log: str) -> None:
@@ -154,38 +153,37 @@ class Repair:
         variables = {**options.variables, **shown}
         prefix = self._options.prefix if self._paths else explained.prefix
         self._options = replace(options, prefix=prefix, variables=variables)
-        self._from_log = explained.findings
-        steps = (explained.replayed, *(finding.steps for finding in explained.findings))
+        self._from_log = explained._problems
+        steps = (explained.replayed, *(problem.steps for problem in self._from_log))
         self._processes += filter(None, dict.fromkeys(steps))
 
-    def _examine(self, changes: Changes | None, variables: Mapping[str, str]) -> Examination:
+    def _scan(self, changes: Changes | None, variables: Mapping[str, str]) -> EnvironmentState:
         options = replace(self._options, variables=variables)
         with surveyed(self._paths, options, changes) as evidence:
-            report = Report(**Diagnosis(evidence).report_fields())
-            environment, platform = evidence.environment, _platform(evidence)
-        self._loaded, simulations = [], [evidence]
+            scan = Diagnosis(evidence)
+            problems = scan.problems
+        options = replace(options, prefix=evidence.environment.prefix)
+        self._of_processes, simulations = [], [evidence]
         for steps in self._processes:
-            with followed(steps, replace(options, prefix=environment.prefix), changes) as (_, seen):
-                self._loaded += Diagnosis(seen).findings
+            with followed(steps, options, changes) as (_, seen):
+                self._of_processes += Diagnosis(seen).problems
                 simulations.append(seen)
         # A process reaches what a scan may only note, so the worse of the two stands.
-        by_id: dict[str, Finding] = {}
-        for finding in sorted([*report.findings, *self._loaded], key=lambda f: f.severity.rank):
-            by_id.setdefault(finding.id, finding)
-        report = replace(report, findings=tuple(by_id.values()))
-        return Examination(report, environment, outcomes_of(simulations), platform)
+        every = sorted([*problems, *self._of_processes], key=lambda each: each.severity.rank)
+        worst = [same[0] for same in grouped(every, lambda each: each.id)]
+        return EnvironmentState(problems=worst, scan=scan, outcomes=outcomes_of(simulations))
 
-    def _targets(self, start: EnvironmentState) -> list[Finding]:
+    def _targets(self, start: EnvironmentState) -> list[Problem]:
         request = self._request
         if self._is_narrowed:
-            shown = [f for f in self._shown if f.severity is not Severity.NOTE]
-            return start.findings_with(start.alike(s for f in shown for s in singles(f)))
+            shown = [each for each in self._shown if each.severity is not Severity.NOTE]
+            return start.problems_with(start.alike(s for each in shown for s in each.singles))
         return [
-            finding
-            for finding in request.gate.apply(start.report).findings
-            if needs_fixing(finding)
-            or mixes_releases(finding, start.environment)
-            or (request.all_warnings and finding.severity is Severity.WARNING)
+            problem
+            for problem in request.gate.filter_problems(start.problems)
+            if problem.needs_fixing
+            or mixes_releases(problem, start.environment)
+            or (request.all_warnings and problem.severity is Severity.WARNING)
         ]
 
     def _with_unsimulated(self, plan: Plan) -> Plan:
@@ -197,7 +195,7 @@ class Repair:
         return replace(
             plan,
             proven=plan.proven and bool(plan.actions),
-            remaining=(*plan.remaining, *(finding.id for finding in self._unsimulated)),
+            remaining=(*plan.remaining, *(each.id for each in self._unsimulated)),
             problems=(*plan.problems, "What only the log shows cannot be simulated"),
         )
 
@@ -208,16 +206,17 @@ class Repair:
             return finding
         return replace(finding, fix=None, actions=())
 
-    def _report(self, report: Report, plan: Plan) -> FixReport:
-        logged = {finding.id: finding for finding in self._from_log}
-        findings = [*(logged.get(f.id, f) for f in report.findings), *self._unsimulated]
-        findings = [*map(self._with_safe_advice, findings)]
+    def _report(self, state: EnvironmentState, plan: Plan) -> FixReport:
+        logged = {problem.id: problem for problem in self._from_log}
+        problems = [*(logged.get(each.id, each) for each in state.problems), *self._unsimulated]
+        problems.sort(key=lambda problem: problem.severity.rank)
+        evidence = state.scan.evidence
         return FixReport(
-            binaries=report.binaries,
-            findings=tuple(sorted(findings, key=lambda finding: finding.severity.rank)),
-            unchecked=report.unchecked,
-            prefix=report.prefix,
-            variables=report.variables,
+            binaries=len(evidence.files),
+            findings=tuple(self._with_safe_advice(problem.finding) for problem in problems),
+            unchecked=tuple(sorted(evidence.unchecked)),
+            prefix=evidence.environment.prefix,
+            variables=evidence.world.variables_used(),
             plan=plan,
             _line=self.commands.line,
         )
@@ -233,8 +232,8 @@ def environment_named(path: str | None, options: Options) -> str:
     return os.path.realpath(active or os.curdir)
 
 
-def _not_in(state: EnvironmentState, findings: Sequence[Finding]) -> list[Finding]:
-    return [finding for finding in findings if not state.alike(singles(finding))]
+def _not_in(state: EnvironmentState, problems: Sequence[Problem]) -> list[Problem]:
+    return [problem for problem in problems if not state.alike(problem.singles)]
 
 
 def _platform(evidence: Evidence) -> Platform:

@@ -5,52 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from symgraph.model.action import Action
-from symgraph.model.finding import Finding, Severity
 from symgraph.model.report import Report
 
 INTERRUPTED = "The search was interrupted"
-
-# The causes that say that what is installed is damaged or does not fit together. Working
-# environments have warnings of the others, such as an optional module that lacks a library.
-_MISFITS = (
-    "changed-file",
-    "conflict",
-    "damaged-file",
-    "dead-link",
-    "deleted-file",
-    "executable-stack",
-    "hidden-copy",
-    "host-too-old",
-    "isolated-build",
-    "other-machine",
-    "other-python",
-    "other-variant",
-    "overwritten-file",
-    "stale-build",
-    "string-abi",
-    "variable",
-    "version-skew",
-)
-_RISKS = ("clobbered-file", "duplicate-runtime")
-"""The rules that find a misfit though no load fails and no code is mixed up."""
-
-
-def needs_fixing(finding: Finding) -> bool:
-    """Whether `fix` takes it on without being asked to."""
-    if finding.severity is not Severity.WARNING:
-        return finding.severity is Severity.ERROR
-    cause = finding.cause
-    if cause is None or cause.kind not in _MISFITS or finding.rule in _RISKS:
-        return False
-    others = {other.package for other in finding.related}
-    if cause.kind == "version-skew" and others == {finding.package} == {cause.package}:
-        return False  # a package that nothing has changed, whose own files do not match
-    if finding.loader_message is not None:
-        return True
-    # No load is known to fail. Code may name a library and never open it.
-    is_only_named = finding.rule == "missing-library" and cause.kind == "version-skew"
-    is_hosts_copy = cause.kind == "conflict" and None in others
-    return not is_only_named and not is_hosts_copy
 
 
 class TrialResult(StrEnum):

@@ -7,15 +7,17 @@ adds what happened in the process that went wrong.
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from symgraph.commands.shared.file_names import refused_as
 from symgraph.environment.files import NativeFile
-from symgraph.faults.diagnosis import Diagnosis, files_of
-from symgraph.faults.fault import Fault
-from symgraph.faults.symptoms.duplicate_provider import CodeInterposed
-from symgraph.faults.symptoms.undefined_symbol import SymbolsUndefined
-from symgraph.faults.symptoms.unloadable_file import FilesRefused
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.fault import Fault
+from symgraph.faults.duplicate_provider import CodeInterposed
+from symgraph.faults.undefined_symbol import SymbolsUndefined
+from symgraph.faults.unloadable_file import FilesRefused
 from symgraph.loader.failures import (
     DoubtfulCopy,
     FileRefused,
@@ -27,6 +29,7 @@ from symgraph.loader.failures import (
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, Image, Link, Links
 from symgraph.model.finding import Finding, Related
 from symgraph.model.package import Package
+from symgraph.model.report import Report
 from symgraph.model.text import count, dotted
 from symgraph.simulate.evidence import Evidence, FailedLoad
 from symgraph.simulate.world import Run
@@ -37,19 +40,23 @@ if TYPE_CHECKING:
 Graph: TypeAlias = "MultiDiGraph[str]"
 
 
+def report_with_graph(diagnosis: Diagnosis) -> Report:
+    return replace(diagnosis.report(), _draw=partial(build_graph, diagnosis))
+
+
 def build_graph(diagnosis: Diagnosis, findings: Sequence[Finding]) -> Graph:
     """`findings` come worst first."""
     builder = _Builder(diagnosis.evidence)
     builder.add_files()
     for finding in findings:
-        builder.add_finding(finding, [each.symptom for each in diagnosis.behind(finding)])
+        builder.add_finding(finding, diagnosis.faults_of(finding))
     return builder.graph
 
 
 def graph_of_part(diagnosis: Diagnosis, part: Finding) -> Graph:
     """Only what one part of a joined finding adds to the graph."""
     builder = _Builder(diagnosis.evidence)
-    builder.add_finding(part, [each.symptom for each in diagnosis.behind(part)])
+    builder.add_finding(part, diagnosis.faults_of(part))
     return builder.graph
 
 
@@ -61,7 +68,7 @@ class _Builder:
         self._environment = evidence.environment
         self.graph: Graph = nx.MultiDiGraph(entries={})
         self._refusals: dict[NativeFile, list[NativeFile]] = defaultdict(list)
-        for failure in (fault.failure for fault in evidence.failed_loads):
+        for failure in (each.failure for each in evidence.failed_loads):
             if isinstance(failure, FileRefused) and failure.requester:
                 self._refusals[failure.requester.file].append(failure.file)
 
@@ -81,26 +88,26 @@ class _Builder:
             ends = self._file(found.loser), self._file(found.winner)
             self._edge(*ends, "interposition", count=found.bindings, symbols=found.names)
 
-    def add_finding(self, finding: Finding, symptoms: Sequence[Fault]) -> None:
-        concerned = files_of(finding)
-        for symptom in symptoms:
-            culprits = {node for f in symptom.failed for node in self._failure(f, symptom, finding)}
-            if symptom.failed:
-                self._trace(finding, symptom.failed[0].run, concerned - culprits)
-                self._way_of_winner(symptom.failed[0], finding)
-            if isinstance(symptom, CodeInterposed):
-                self._trace(finding, symptom.pairs[0].run, concerned)
-                for pair in symptom.pairs:
+    def add_finding(self, finding: Finding, faults: Sequence[Fault]) -> None:
+        concerned = {finding.path, *(each.path for each in finding.related)}
+        for fault in faults:
+            culprits = {node for f in fault.failed for node in self._failure(f, fault, finding)}
+            if fault.failed:
+                self._trace(finding, fault.failed[0].run, concerned - culprits)
+                self._way_of_winner(fault.failed[0], finding)
+            if isinstance(fault, CodeInterposed):
+                self._trace(finding, fault.pairs[0].run, concerned)
+                for pair in fault.pairs:
                     _mark(self._edge(pair.loser.path, pair.winner.path, "interposition"), finding)
         for place in (Related(finding.path, finding.package, ""), *finding.related):
             if place.path:
                 _mark(self.graph.nodes[self._path(place.path, place.package)], finding)
 
-    def _failure(self, failed: FailedLoad, symptom: Fault, finding: Finding) -> Iterator[str]:
+    def _failure(self, failed: FailedLoad, fault: Fault, finding: Finding) -> Iterator[str]:
         """Draw what the requester lacks, and give the nodes at fault."""
         if (requester := failed.failure.requester) is None:
             return
-        for culprit, problem, symbols in _culprits(failed, symptom):
+        for culprit, problem, symbols in _culprits(failed, fault):
             target = self._absent(culprit) if isinstance(culprit, str) else self._file(culprit)
             for link in failed.links.get(requester, ()):
                 if culprit == (link.image.file if link.image else link.dependency.name):
@@ -202,11 +209,11 @@ class _Culprit(NamedTuple):
     symbols: Sequence[str] = ()
 
 
-def _culprits(failed: FailedLoad, symptom: Fault) -> Iterator[_Culprit]:
+def _culprits(failed: FailedLoad, fault: Fault) -> Iterator[_Culprit]:
     match failure := failed.failure:
-        case LibraryNotFound() if isinstance(symptom, FilesRefused):
+        case LibraryNotFound() if isinstance(fault, FilesRefused):
             skipped = filter(None, (attempt.passed_over for attempt in failure.attempts))
-            yield from (_Culprit(f, "passed over") for f in skipped if f in symptom.reasons)
+            yield from (_Culprit(f, "passed over") for f in skipped if f in fault.reasons)
         case LibraryNotFound():
             yield _Culprit(failure.name, "not found")
         case FileRefused():
@@ -219,7 +226,7 @@ def _culprits(failed: FailedLoad, symptom: Fault) -> Iterator[_Culprit]:
             yield _Culprit(culprit, f"older than {dotted(failure.needed)}", names)
         case SymbolsNotFound():
             names = sorted(set(failure.requester.binary.imports.names(failure.rows)))
-            named = symptom.providers if isinstance(symptom, SymbolsUndefined) else ()
+            named = fault.providers if isinstance(fault, SymbolsUndefined) else ()
             scope = {image.file for image in failure.scope}
             files = (
                 [failed.shadow.winner.file] if failed.shadow else [f for f in named if f in scope]

@@ -17,7 +17,7 @@ from symgraph.commands.load.programs import diagnose_steps
 from symgraph.commands.scan.scan import scan_report, surveyed
 from symgraph.commands.shared.gate import Gate
 from symgraph.commands.why.search import symbols_named
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Severity
 from symgraph.model.options import Options

@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
-from symgraph.commands.graph.builder import build_graph
+from symgraph.commands.graph.builder import report_with_graph
 from symgraph.commands.load.programs import diagnose_steps
 from symgraph.commands.shared.sysroot import entered
 from symgraph.environment.mounted import disk_of
 from symgraph.environment.overlay import Changes
-from symgraph.faults.symptoms.api_mismatch import ApiRefused
+from symgraph.faults.api_mismatch import ApiRefused
 from symgraph.loader.process import Process
 from symgraph.model.options import Options
 from symgraph.model.report import LoadReport, StepOutcome, SymbolBinding
@@ -51,14 +50,13 @@ def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadRep
     # A module's own start-up code can fail after the loader has accepted it.
     refusals = {
         failed.run: failed.failure.message
-        for finding in diagnosis.findings
-        for judged in diagnosis.behind(finding)
-        for failed in reversed(judged.symptom.failed)
+        for problem in diagnosis.problems
+        for fault in problem.faults
+        for failed in reversed(fault.failed)
         if isinstance(failed.failure, ApiRefused) and failed.effective_reach is Reach.NAMED
     }
     return LoadReport(
-        **diagnosis.report_fields(),
-        _draw=partial(build_graph, diagnosis),
+        **vars(report_with_graph(diagnosis)),
         steps=tuple(
             StepOutcome(
                 str(stage.steps[-1]),

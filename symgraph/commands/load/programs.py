@@ -4,9 +4,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from symgraph.commands.load.fewest_steps import first_loads_of, steps_to_try
-from symgraph.faults.diagnosis import Diagnosis, files_of
-from symgraph.faults.finding import with_script_lines
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.problem import Problem
+from symgraph.faults.base.words import MOST_ITEMS
+from symgraph.faults.needs_preload import PreloadNeeded
 from symgraph.model.finding import Finding, Severity, Source
+from symgraph.model.text import printable
 from symgraph.simulate.evidence import Evidence
 from symgraph.simulate.sequence import follow
 
@@ -15,39 +18,51 @@ _DEPEND_ON_ORDER = ("shadowed-library", "duplicate-provider", "needs-preload")
 
 class ProgramDiagnosis(Diagnosis):
     @cached_property
-    def findings(self) -> tuple[Finding, ...]:
-        return tuple(
-            with_script_lines(self._in_fewest_steps(each), self._script_lines(each), self._words)
-            for each in super().findings
-        )
+    def problems(self) -> list[Problem]:
+        return [replace(each, shortest=self._in_fewest_steps(each)) for each in super().problems]
 
-    def _in_fewest_steps(self, finding: Finding) -> Finding:
-        """The same finding from a few steps names the imports at fault, and an order that works."""
-        if finding.rule not in _DEPEND_ON_ORDER or finding.severity is Severity.NOTE:
+    def finding_of(self, problem: Problem) -> Finding:
+        finding = super().finding_of(problem)
+        if problem.is_logged:
             return finding
-        paths = {finding.path} if finding.rule == "needs-preload" else files_of(finding)
-        for steps in steps_to_try(self.evidence, paths):
-            for short in Diagnosis(follow(self.evidence.world, steps)[1]).findings:
-                if (short.rule, short.path) == (finding.rule, finding.path):
-                    return replace(
-                        finding,
-                        message=short.message,
-                        fix=short.fix,
-                        actions=short.actions,
-                        steps=short.steps,
-                        source=short.source,
-                    )
+        if problem.shortest:
+            short = problem.shortest.finding
+            finding = replace(
+                finding,
+                message=short.message,
+                fix=short.fix,
+                actions=short.actions,
+                steps=short.steps,
+                source=short.source,
+            )
+        if lines := self._script_lines(problem):
+            places = printable(", then ".join(map(self.words.source, lines[-MOST_ITEMS:])))
+            message = f"{finding.message}\nIn your code: {places}."
+            finding = replace(finding, message=message, source=lines[-1])
         return finding
 
-    def _script_lines(self, finding: Finding) -> list[Source]:
-        symptom = self.behind(finding)[0].symptom
-        lines = [failed.load.script_source for failed in symptom.failed[:1]]
-        if not lines or finding.rule == "shadowed-library":
+    def _in_fewest_steps(self, problem: Problem) -> Problem | None:
+        """The same problem from a few steps names the imports at fault, and an order that works."""
+        rule = problem.lead.rule
+        if rule not in _DEPEND_ON_ORDER or problem.severity is Severity.NOTE:
+            return None
+        paths = {problem.path} if isinstance(problem.lead, PreloadNeeded) else problem.paths
+        for steps in steps_to_try(self.evidence, paths):
+            for short in Diagnosis(follow(self.evidence.world, steps)[1]).problems:
+                if (short.lead.rule, short.path) == (rule, problem.path):
+                    return short
+        return None
+
+    def _script_lines(self, problem: Problem) -> list[Source]:
+        """The lines of the user's own code, in the order in which they run."""
+        fault = problem.lead
+        lines = [failed.load.script_source for failed in fault.failed[:1]]
+        if not lines or fault.rule == "shadowed-library":
             lines[:0] = (
-                load.script_source for load in first_loads_of(self.evidence, files_of(finding))
+                each.script_source for each in first_loads_of(self.evidence, problem.paths)
             )
-        if symptom.run and not any(lines):
-            lines.append(symptom.run.result.script_source)
+        if fault.run and not any(lines):
+            lines.append(fault.run.result.script_source)
         return list(dict.fromkeys(filter(None, lines)))
 
 

@@ -7,8 +7,8 @@ from symgraph.commands.run.result import is_failure
 from symgraph.commands.run.trace.processes import RealProcess
 from symgraph.commands.run.trace.recording import CRASHES, Recording
 from symgraph.environment.files import NativeFile
-from symgraph.faults.diagnosis import Diagnosis
-from symgraph.faults.symptoms.interrupted_load import interrupted_load
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.interrupted_load import interrupted_load
 from symgraph.simulate.evidence import Evidence, Reach
 
 _LOWEST_SIGNAL_STATUS = 129
@@ -33,8 +33,8 @@ def diagnose_crash(real: RealProcess, evidence: Evidence, recording: Recording) 
     if not (crash or (has_exited and is_in_initialiser and real.trace.calls)):
         return None
     reach = Reach.NAMED if is_failure(recording.status) else Reach.CAUGHT
-    symptom = interrupted_load(evidence, file, is_in_initialiser, crash, reach)
-    return Diagnosis(evidence, symptoms=[symptom])
+    fault = interrupted_load(evidence, file, is_in_initialiser, crash, reach)
+    return Diagnosis(evidence, faults=[fault])
 
 
 def _as_printed(name: str) -> bytes:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from symgraph.commands.explain.result import Conclusion, ExplainReport
 from symgraph.commands.run.result import is_failure
 from symgraph.commands.run.trace.recording import CRASHES, Recording
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.options import Options
 from symgraph.simulate.evidence import Evidence

@@ -22,7 +22,7 @@ from symgraph.commands.run.trace.program import why_no_trace
 from symgraph.commands.run.trace.recording import Recording
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.prefix import prefix_holding
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
@@ -34,7 +34,7 @@ MOST_PROCESSES = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Judged:
+class ReplayedProcess:
     real: RealProcess
     diagnosis: Diagnosis
     findings: tuple[Finding, ...]
@@ -66,16 +66,16 @@ def judge_run(
         for message in printed.unexplained
     )
     endings = [] if has_cause or crashes else list(_endings(command[0], recording, processes))
-    fields = [each.diagnosis.report_fields() for each in judged]
+    reports = [each.diagnosis.report() for each in judged]
     last = main.real if main else next(iter(distinct), None)
     if not ending.has_failed:
         last = None
     report = RunReport(
         binaries=len({file.path for each in judged for file in each.diagnosis.evidence.files}),
         findings=_merged([*crashes, *findings]),
-        unchecked=tuple(sorted(unchecked.union(endings, *(each["unchecked"] for each in fields)))),
-        prefix=fields[0]["prefix"] if fields else None,
-        variables=fields[0]["variables"] if fields else {},
+        unchecked=tuple(sorted(unchecked.union(endings, *(each.unchecked for each in reports)))),
+        prefix=reports[0].prefix if reports else None,
+        variables=reports[0].variables if reports else {},
         command=without_arguments(command),
         status=recording.status,
         signal=_signal_name(recording.signal) if recording.signal else None,
@@ -106,7 +106,7 @@ def _for_logs(command: Sequence[str], options: Options) -> Options:
     return replace(options, prefix=prefix or None)
 
 
-def _crashes(judged: Sequence[Judged], recording: Recording) -> Iterator[Finding]:
+def _crashes(judged: Sequence[ReplayedProcess], recording: Recording) -> Iterator[Finding]:
     """Of the process that matters most among those that ended in a load."""
     for each in sorted(judged, key=lambda each: not each.real.is_command):
         if each.real.interrupted:
@@ -137,7 +137,7 @@ def _last_not_found(real: RealProcess) -> str | None:
 
 def _judge_all(
     processes: Sequence[RealProcess], ending: Ending, options: Options, store: Store
-) -> tuple[list[Judged], set[Unchecked]]:
+) -> tuple[list[ReplayedProcess], set[Unchecked]]:
     """The one with the worst finding comes first."""
     judged, reasons = [], dict.fromkeys(processes[MOST_PROCESSES:], "there are too many processes")
     for real in processes[:MOST_PROCESSES]:
@@ -153,7 +153,7 @@ def _judge_all(
     }
 
 
-def _judge(real: RealProcess, ending: Ending, options: Options, store: Store) -> Judged:
+def _judge(real: RealProcess, ending: Ending, options: Options, store: Store) -> ReplayedProcess:
     if real.trace.has_own_loader:
         raise SymgraphError("it was started through a loader by name. Try `--sysroot` with a scan")
     if real.program is None:
@@ -165,7 +165,7 @@ def _judge(real: RealProcess, ending: Ending, options: Options, store: Store) ->
         findings = tuple(f if ending.has_failed else _as_survived(f) for f in diagnosis.findings)
     if world.runtime:
         world.runtime.save()
-    return Judged(real, diagnosis, findings, tuple(replayed.disagreements))
+    return ReplayedProcess(real, diagnosis, findings, tuple(replayed.disagreements))
 
 
 def _as_survived(finding: Finding) -> Finding:

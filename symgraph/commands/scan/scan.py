@@ -4,9 +4,8 @@ import os
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 
-from symgraph.commands.graph.builder import build_graph
+from symgraph.commands.graph.builder import report_with_graph
 from symgraph.commands.scan.targets import ScanPart, left_out_of_image, scan_parts, with_project
 from symgraph.commands.shared.sysroot import entered, require_path
 from symgraph.environment.filesystem import FileSystem
@@ -14,7 +13,7 @@ from symgraph.environment.images.image import FailedStart
 from symgraph.environment.mounted import contents_of, disk_of, has_bundle
 from symgraph.environment.overlay import Changes
 from symgraph.environment.projects import current_project_environment
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.groups import grouped
@@ -204,8 +203,7 @@ def scan_report(evidence: Evidence, diagnosis: Diagnosis | None = None) -> ScanR
         if os.path.isabs(file.path)  # an empty program has no file
     ]
     return ScanReport(
-        **diagnosis.report_fields(),
-        _draw=partial(build_graph, diagnosis),
+        **vars(report_with_graph(diagnosis)),
         host=host_of(evidence),
         packages=tuple(sorted(environment.ownership.installed)),
         builds={

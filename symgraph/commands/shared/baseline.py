@@ -69,7 +69,7 @@ def _rated_anew(findings: Sequence[Finding]) -> Iterator[Finding]:
 def rejoined(
     saved: Sequence[SavedFinding], findings: Sequence[Finding]
 ) -> Iterator[tuple[SavedFinding, list[Finding]]]:
-    """Early reports list no `parts`. Their files suggest the symptoms, and their id proves it."""
+    """Early reports list no `parts`. Their files suggest the faults, and their id proves it."""
     by_name = defaultdict(list)
     for place, single in enumerate(each for finding in findings for each in singles(finding)):
         for path in single._identity[:1]:

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from symgraph.commands.shared.baseline import SavedFinding, known_ids
+from symgraph.faults.base.rules import known_rule
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.report import Report
+
+if TYPE_CHECKING:
+    from symgraph.faults.base.problem import Problem
 
 R = TypeVar("R", bound=Report)
 
@@ -21,8 +25,6 @@ class Ignore:
     @classmethod
     def parse(cls, text: str) -> Self:
         """From `RULE` or `RULE:GLOB`."""
-        from symgraph.rules.registry import known_rule  # the rules are slow to import
-
         rule, colon, glob = text.partition(":")
         if colon and not glob.strip():
             raise SymgraphError(f"{text}: nothing follows the colon. Write RULE or RULE:GLOB")
@@ -46,6 +48,14 @@ class Gate:
     def apply(self, report: R) -> R:
         """`report` without the findings that are ignored or known."""
         return replace(report, findings=self.filter(report.findings))
+
+    def filter_problems(self, problems: Sequence["Problem"]) -> list["Problem"]:
+        """The problems, and parts of problems, whose findings a report would keep."""
+        every = list(problems)
+        for problem in every:  # which grows
+            every += problem.parts
+        by_id = {problem.id: problem for problem in reversed(every)}
+        return [by_id[each.id] for each in self.filter([each.finding for each in problems])]
 
     def filter(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
         """Of a joined finding, the parts that are neither ignored nor known stay."""

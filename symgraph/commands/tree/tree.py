@@ -8,8 +8,8 @@ from symgraph.commands.shared.file_names import refused_as
 from symgraph.commands.shared.sysroot import entered, require_path
 from symgraph.environment.files import NativeFile
 from symgraph.environment.mounted import disk_of
-from symgraph.faults.diagnosis import Diagnosis
-from symgraph.faults.words import places_tried
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.words import places_tried
 from symgraph.loader.failures import FileRefused, LibraryNotFound
 from symgraph.loader.image import ALREADY_LOADED, Image, Link, Links
 from symgraph.loader.process import breadth_first
@@ -40,7 +40,7 @@ def _tree(path: str, options: Options) -> TreeReport:
         if not isinstance(file, NativeFile) or not evidence.files:
             raise SymgraphError(f"{path}: is not a library or program")
         nodes = tuple(_nodes(file, evidence))
-        report = TreeReport(**Diagnosis(evidence).report_fields(), tree=nodes)
+        report = TreeReport(**vars(Diagnosis(evidence).report()), tree=nodes)
         return replace(report, binaries=len({node.path for node in nodes if node.path}))
 
 

@@ -15,10 +15,11 @@ from symgraph.commands.why.symbols import symbol_uses
 from symgraph.environment.files import NativeFile
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import is_library_name
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.problem import Problem
 from symgraph.loader.failures import LibraryNotFound, VersionNotFound
 from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding, Symbol
+from symgraph.model.finding import Symbol
 from symgraph.model.options import Options
 from symgraph.model.text import version_key
 from symgraph.simulate.evidence import Evidence
@@ -34,10 +35,9 @@ def why(name: str, options: Options) -> WhyReport:
     is_path = os.sep in name and FileSystem().is_file(name)
     with surveyed([name] if is_path and not options.prefix else [], options) as evidence:
         diagnosis = Diagnosis(evidence)
-        report = _answer(WhyReport(**diagnosis.report_fields(), name=name, matches=0), evidence)
-        return replace(
-            report, findings=tuple(f for f in report.findings if _is_in(f, diagnosis, report))
-        )
+        report = _answer(WhyReport(**vars(diagnosis.report()), name=name, matches=0), evidence)
+        found = (each.finding for each in diagnosis.problems if _is_in(each, report))
+        return replace(report, findings=tuple(found))
 
 
 def _answer(report: WhyReport, evidence: Evidence) -> WhyReport:
@@ -101,17 +101,15 @@ def version_use(
     return VersionUse(name=version, providers=tuple(providers), needed_by=tuple(users()))
 
 
-def _is_in(finding: Finding, diagnosis: Diagnosis, report: WhyReport) -> bool:
-    failures = [
-        failed.failure for each in diagnosis.behind(finding) for failed in each.symptom.failed
-    ]
+def _is_in(problem: Problem, report: WhyReport) -> bool:
+    failures = [failed.failure for fault in problem.faults for failed in fault.failed]
     versions = {each.version for each in failures if isinstance(each, VersionNotFound)}
     missing = {each.name for each in failures if isinstance(each, LibraryNotFound)}
-    paths = {finding.path, *(related.path for related in finding.related)}
+    paths = problem.paths
     names = {use.name for use in report.symbols}
     names |= {s.name for use in report.versions for user in use.needed_by for s in user.symbols}
     return (
-        any(symbol.name in names for symbol in finding.symbols)
+        any(not names.isdisjoint(fault.symbols) for fault in problem.faults)
         or any(use.name in versions for use in report.versions)
         or any(use.path in paths if use.path else use.name in missing for use in report.copies)
     )

@@ -1,1 +1,1 @@
-"""A file for each reason why a library or a symbol is missing."""
+"""A file for each cause: how it is told, its facts, its fix and its words."""

@@ -1,19 +1,26 @@
 """A package is installed in a version or a build that another package does not accept."""
 
 from symgraph.environment.requirements import Pin
-from symgraph.faults.cause import Cause, Mismatch, MissingLibrary, NoProvider, explains
+from symgraph.faults.base.cause import Cause, Mismatch, MissingLibrary, NoProvider, explains
+from symgraph.faults.base.context import Context
+from symgraph.faults.base.words import Wording, Words
 from symgraph.faults.causes.not_installed import has_similar_name
-from symgraph.faults.context import Context
+from symgraph.faults.causes.stated import WrongVersion
 from symgraph.model.action import install
 from symgraph.model.package import Package
 
 
-class BrokenPin(Cause, frozen=True):
+class BrokenPin(WrongVersion, frozen=True):
     pin: Pin
     provider: Package
     build: str | None
     """The provider's build, if that is at fault and not its version."""
     is_guess: bool
+
+    def describe(self, words: Words) -> Wording:
+        installed = f"the build {self.build}" if self.build else self.provider.version
+        line = f"{self.pin.requirer} requires {self.pin}, and {installed} is installed."
+        return Wording([f"{line} That is perhaps why." if self.is_guess else line])
 
 
 def broken_pin(
@@ -31,7 +38,6 @@ def broken_pin(
         provider,
         build,
         is_guess,
-        kind="version-skew",
         package=provider,
         actions=(action,),
         key=key,

@@ -1,11 +1,20 @@
 """The library is no longer the file that its package installed."""
 
 from symgraph.environment.files import NativeFile
-from symgraph.faults.cause import Cause, Mismatch, explains, files_key, restore
+from symgraph.faults.base.cause import Cause, Mismatch, explains, files_key, restore
+from symgraph.faults.base.words import Wording, Words
 
 
 class ChangedFile(Cause, frozen=True):
+    kind = "changed-file"
+    is_for_fix = True
+
     file: NativeFile
+
+    def describe(self, words: Words) -> Wording:
+        return Wording(
+            [f"{words.path(self.file)} is no longer the file that {self.package} installed."]
+        )
 
 
 @explains(Mismatch, rank=600)
@@ -15,7 +24,6 @@ def _changed(mismatch: Mismatch) -> Cause | None:
         return None
     return ChangedFile(
         file,
-        kind="changed-file",
         package=owner,
         actions=restore(owner, file.path),
         key=files_key(owner),

@@ -1,21 +1,31 @@
 """A package installed the library, and it is gone."""
 
-from symgraph.faults.cause import Cause, Mismatch, MissingLibrary, explains, files_key, restore
-from symgraph.faults.context import Context
+from symgraph.faults.base.cause import Cause, Mismatch, MissingLibrary, explains, files_key, restore
+from symgraph.faults.base.context import Context
+from symgraph.faults.base.words import Wording, Words
 from symgraph.model.package import Package
 
 
 class DeletedFile(Cause, frozen=True):
+    kind = "deleted-file"
+    is_for_fix = True
+
     path: str
     is_replaced: bool
     """The loader took another copy in its place."""
+
+    def describe(self, words: Words) -> Wording:
+        path = words.path(self.path)
+        line = f"{self.package} installed {path}, and it is gone."
+        if self.is_replaced:
+            line = f"That copy is used in place of {path} of {self.package}, which is gone."
+        return Wording([line], related=[(self.path, "is gone")])
 
 
 def deleted(path: str, package: Package, is_replaced: bool = False) -> DeletedFile:
     return DeletedFile(
         path,
         is_replaced,
-        kind="deleted-file",
         package=package,
         actions=restore(package, path),
         key=files_key(package),

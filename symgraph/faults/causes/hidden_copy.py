@@ -5,18 +5,24 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from symgraph.faults.cause import Cause, either
-from symgraph.faults.context import Context
-from symgraph.faults.fault import Fault
-from symgraph.faults.symptoms import api_mismatch
+from symgraph.faults import api_mismatch
+from symgraph.faults.base.cause import Cause, either
+from symgraph.faults.base.context import Context
+from symgraph.faults.base.fault import Fault
+from symgraph.faults.base.words import MOST_ITEMS, Wording, Words
 from symgraph.model.action import Action, manual, remove, set_variable, unset_variable
+from symgraph.model.groups import grouped
 from symgraph.model.package import Package
+from symgraph.model.text import listed
 from symgraph.simulate.evidence import Evidence, HiddenCopy, Hiding
 from symgraph.simulate.hidden_copies import find_hiding
 from symgraph.simulate.world import Run
 
 
 class CopyHidden(Cause, frozen=True):
+    kind = "hidden-copy"
+    is_for_fix = True
+
     hiding: Hiding
     owners: dict[str, Package | None]
     """Of each copy's folder or file."""
@@ -24,17 +30,50 @@ class CopyHidden(Cause, frozen=True):
     """The variable that puts the folder on the search path."""
     is_user_folder: bool
 
+    def describe(self, words: Words) -> Wording:
+        def named(name: str, path: str) -> str:
+            return f"{self.owners[path] or name} at {words.shown(path)}"
 
-def with_hiding_copies(symptoms: list[Fault], context: Context) -> list[Fault]:
+        def step(action: Action) -> str:
+            if action.variable:
+                return words.do(action)
+            if words.completed(action).command:
+                return words.by(f"remove the first {action.package}", action)
+            return f"remove {words.shown(action.path or '')}"
+
+        copies = self.hiding.copies
+        lines = [
+            f"{named(copy.name, copy.first)} hides {named(copy.name, copy.hidden)}."
+            for copy in copies[:MOST_ITEMS]
+        ]
+        why = "That folder comes first on the search path."
+        if self.variable:
+            why = f"{self.variable} puts that folder first."
+        elif self.is_user_folder:
+            why = "Python searches the user's own site folder before the environment."
+        hidden = listed([str(self.owners[copy.hidden] or copy.name) for copy in copies])
+        options = grouped(self.actions, lambda action: action.option)
+        return Wording(
+            [*lines, f"{why} With the hidden {hidden}, the load works."],
+            ", or ".join(", then ".join(map(step, option)) for option in options),
+            [
+                pair
+                for copy in copies
+                for pair in ((copy.first, "comes first"), (copy.hidden, "is hidden"))
+            ],
+        )
+
+
+def with_hiding_copies(faults: list[Fault], context: Context) -> list[Fault]:
     """This cause replaces any other: the fix is to remove the stray copy, not to repair it."""
-    refused = [each.failed[0] for each in symptoms if isinstance(each, api_mismatch.ApiMismatch)]
+    refused = [each.failed[0] for each in faults if isinstance(each, api_mismatch.ApiMismatch)]
     found = {**context.evidence.hiding, **find_hiding(context.evidence.world, refused, _apis_match)}
 
-    def with_cause(symptom: Fault) -> Fault:
-        hiding = found.get(symptom.failed[0]) if symptom.failed else None
-        return structs.replace(symptom, cause=_cause(hiding, context)) if hiding else symptom
+    def with_cause(fault: Fault) -> Fault:
+        hiding = found.get(fault.failed[0]) if fault.failed else None
+        return structs.replace(fault, cause=_cause(hiding, context)) if hiding else fault
 
-    return [*map(with_cause, symptoms)]
+    return [*map(with_cause, faults)]
 
 
 def _apis_match(run: Run) -> bool:
@@ -58,7 +97,6 @@ def _cause(hiding: Hiding, context: Context) -> CopyHidden:
         owners,
         variable,
         is_user_site,
-        kind="hidden-copy",
         package=owners[hiding.copies[0].first],
         # A variable's folder is often another environment's, where the copy is still wanted.
         actions=either(*(reversed(ways) if variable else ways)),

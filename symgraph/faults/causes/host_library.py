@@ -4,16 +4,19 @@ import os
 from fnmatch import fnmatch
 
 from symgraph.environment.files import NativeFile
-from symgraph.faults.cause import Cause, MissingLibrary, either, explains
-from symgraph.faults.context import Context
+from symgraph.faults.base.cause import Cause, MissingLibrary, either, explains
+from symgraph.faults.base.context import Context
+from symgraph.faults.base.words import Wording, Words
 from symgraph.model.action import host_install, manual, upgrade
 from symgraph.model.known import read_table
 
-_TABLE: dict[str, dict[str, list[str]]] = read_table("symgraph.faults", "host_libraries.toml")
+_TABLE: dict[str, dict[str, list[str]]] = read_table(__package__, "host_libraries.toml")
 _OPTIONAL = _TABLE["hardware"] | _TABLE["software"]
 
 
 class HostLibrary(Cause, frozen=True):
+    kind = "host-library"
+
     name: str
     comes_with: str | None
     """The driver or the cluster software that has it, if working machines may lack it."""
@@ -21,6 +24,19 @@ class HostLibrary(Cause, frozen=True):
     """The version that the host has in its place."""
     is_essential: bool = False
     """It is one that machines may lack, and its user's package can do nothing without it."""
+
+    def describe(self, words: Words) -> Wording:
+        if self.is_essential:
+            fix = f"install {self.comes_with}, or on a cluster load its module"
+            return Wording([f"It comes with {self.comes_with}."], fix)
+        if supplier := self.comes_with:
+            fix = f"install {supplier}"
+            fix = fix if words.is_logged else f"none, unless you need it: then {fix}"
+            return Wording([f"It comes with {supplier}."], fix)
+        if self.other:
+            line = f"The host has another version of {self.name}: {words.shown(self.other.path)}."
+            return Wording([line], related=[(self.other, "is another version")])
+        return Wording()
 
 
 def comes_with(name: str) -> str | None:
@@ -60,7 +76,6 @@ def _optional(missing: MissingLibrary) -> Cause | None:
             missing.name,
             supplier,
             is_essential=is_essential(missing.name, missing.user, missing.context),
-            kind="host-library",
             actions=(manual("install-driver"),),
         )
     return None
@@ -71,4 +86,4 @@ def _unknown(missing: MissingLibrary) -> Cause:
     other = version_on_host(missing)
     newer = upgrade(missing.package) if other and missing.package else None
     actions = either(host_install(missing.name), newer)
-    return HostLibrary(missing.name, None, other, kind="host-library", actions=actions)
+    return HostLibrary(missing.name, None, other, actions=actions)

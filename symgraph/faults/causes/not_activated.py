@@ -3,13 +3,24 @@
 import os
 
 from symgraph.environment.files import NativeFile
-from symgraph.faults.cause import Cause, MissingLibrary, explains
+from symgraph.faults.base.cause import Cause, MissingLibrary, explains
+from symgraph.faults.base.words import Wording, Words
 from symgraph.loader.windows.search import ACTIVATED, PATH, conda_folders
 from symgraph.model.action import manual
 
 
 class NotActivated(Cause, frozen=True):
+    kind = "not-activated"
+
     copy: NativeFile
+
+    def describe(self, words: Words) -> Wording:
+        command = words.command("conda", "activate", self.actions[0].path or "")
+        return Wording(
+            [f"{words.file(self.copy)} is on PATH only while the environment is activated."],
+            f"activate it before you start Python or your editor: {command}",
+            [(self.copy, "is not on PATH")],
+        )
 
 
 @explains(MissingLibrary, rank=590)
@@ -24,5 +35,5 @@ def _not_on_path(missing: MissingLibrary) -> Cause | None:
     for copy in environment.files_named(missing.name):
         if os.path.dirname(copy.path).lower() in folders:
             actions = (manual("activate", prefix),)
-            return NotActivated(copy, kind="not-activated", actions=actions, key="not-activated")
+            return NotActivated(copy, actions=actions, key="not-activated")
     return None

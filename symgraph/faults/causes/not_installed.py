@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from symgraph.environment.requirements import Pin
-from symgraph.faults.cause import Cause, Mismatch, MissingLibrary, explains
-from symgraph.faults.context import Context
+from symgraph.faults.base.cause import Cause, Mismatch, MissingLibrary, explains
+from symgraph.faults.base.context import Context
+from symgraph.faults.base.words import Wording, Words
 from symgraph.model.action import install
 from symgraph.model.package import Package
 
@@ -18,10 +19,20 @@ _FEWEST_SHARED_LETTERS = 3
 
 
 class NotInstalled(Cause, frozen=True):
+    kind = "not-installed"
+
     pin: Pin
     has_similar_name: bool
     is_replaced: bool
     """The loader took the host's copy in its place."""
+
+    def describe(self, words: Words) -> Wording:
+        start = "That copy is used in place of another: " if self.is_replaced else ""
+        guess = "probably" if self.has_similar_name else "perhaps"
+        requires = f"{self.pin.requirer} requires {self.pin.name}"
+        return Wording(
+            [f"{start}{requires}, which is not installed and is {guess} what provides it."]
+        )
 
 
 def not_installed(
@@ -40,7 +51,6 @@ def not_installed(
         pin,
         is_similar,
         is_replaced,
-        kind="not-installed",
         package=pin.requirer,
         actions=(action,),
         key=("version", pin.name),

@@ -4,15 +4,18 @@ import os
 
 from msgspec import structs
 
-from symgraph.binary.record import Format
+from symgraph.binary.record import Format, Kind
 from symgraph.environment.files import NativeFile
-from symgraph.faults.cause import Cause, Mismatch, MissingLibrary, either, explains
+from symgraph.faults.base.cause import Cause, Mismatch, MissingLibrary, either, explains
+from symgraph.faults.base.words import Wording, Words, roles
 from symgraph.model.action import manual
 
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
 
 
 class OffSearchPath(Cause, frozen=True):
+    kind = "off-search-path"
+
     copies: tuple[NativeFile, ...]
     user: NativeFile | None
     is_replaced: bool
@@ -20,14 +23,41 @@ class OffSearchPath(Cause, frozen=True):
     entry: str | None = None
     """The folder of LD_LIBRARY_PATH that has that copy."""
 
+    def describe(self, words: Words) -> Wording:
+        copy, user = self.copies[0], self.user
+        first = f"load {words.path(copy)} first"
+        if self.entry:
+            way = self.actions[0]
+            return Wording(
+                [f"{words.file(copy)} would work, but {way.variable} leads to {self.entry} first."],
+                f"{words.do(way)} for this program only, or {first}",
+                [(copy, "would work")],
+            )
+        if self.is_replaced:
+            return Wording(
+                [f"{words.file(copy)} would work, but the loader does not pick it."],
+                f"{first}, or remove the other copy from the search path",
+                [(copy, "would work")],
+            )
+        fix = f"load it by its full path, {words.shown(copy.path)}"
+        if user:
+            folder, name = os.path.split(user.path)
+            fix = f"add the folder of {os.path.basename(copy.path)} to the search for {name}"
+            if origin := words.loader.ORIGIN:
+                relative = os.path.relpath(os.path.dirname(copy.path), folder)
+                fix = f"give {name} the search path {origin}/{relative}".removesuffix("/.")
+            fix = fix if user.binary and user.binary.kind is Kind.PROGRAM else f"{first}, or {fix}"
+        if self.actions[0].variable:
+            fix = f"{words.do(self.actions[0])} for this program only, or {fix}"
+        line = f"It is outside the search path, at {words.files(self.copies)}."
+        return Wording([line], fix, roles(self.copies, "is outside the search path"))
+
 
 def _cause(copies: list[NativeFile], user: NativeFile | None, is_replaced: bool) -> Cause | None:
     if not copies:
         return None
     action = manual("load-first", copies[0].path)
-    return OffSearchPath(
-        tuple(copies), user, is_replaced, kind="off-search-path", actions=(action,)
-    )
+    return OffSearchPath(tuple(copies), user, is_replaced, actions=(action,))
 
 
 @explains(MissingLibrary, rank=600)

@@ -4,19 +4,36 @@ from functools import cache
 from typing import Any
 
 from symgraph.environment.files import NativeFile
-from symgraph.faults.cause import Cause, MissingLibrary, either, explains
-from symgraph.faults.context import library_name
+from symgraph.faults.base.cause import Cause, MissingLibrary, either, explains
+from symgraph.faults.base.context import library_name
+from symgraph.faults.base.words import Wording, Words
+from symgraph.faults.causes.stated import WrongVersion
 from symgraph.model.action import manual, upgrade
 from symgraph.model.known import any_of, read_table
 from symgraph.model.text import version_key
 
 
-class OtherToolkit(Cause, frozen=True):
+class OtherToolkit(WrongVersion, frozen=True):
     user: NativeFile
     toolkit: str
     needed: int
     present: int
     other: NativeFile
+
+    def describe(self, words: Words) -> Wording:
+        who = words.who(self.user)
+        needed, present = (f"{self.toolkit} {major}" for major in (self.needed, self.present))
+        fix = f"install a build of {who} for {present}"
+        if self.actions[0].package:
+            fix = words.by(f"{fix}, which a newer release may be", self.actions[0])
+        return Wording(
+            [
+                f"{self.package or who} is built for {needed}, and the environment has {present}: "
+                f"{words.file(self.other)}."
+            ],
+            f"{fix}, or put the libraries of {needed} on the search path",
+            [(self.other, "is another version")],
+        )
 
 
 @explains(MissingLibrary, rank=720)
@@ -48,7 +65,6 @@ def _cause(
         needed,
         present,
         other,
-        kind="version-skew",
         package=package,
         actions=either(newer, manual("matching-version", other.path)),
         key=("toolkit", name, package or user),
@@ -57,4 +73,4 @@ def _cause(
 
 @cache
 def _toolkits() -> list[dict[str, Any]]:
-    return list(read_table("symgraph.faults", "library_families.toml")["toolkit"])
+    return list(read_table(__package__, "library_families.toml")["toolkit"])

@@ -4,20 +4,38 @@ import re
 from functools import cache
 
 from symgraph.environment.files import NativeFile
-from symgraph.faults.cause import Cause, MissingLibrary, either, explains
-from symgraph.faults.context import Context
+from symgraph.faults.base.cause import Cause, MissingLibrary, either, explains
+from symgraph.faults.base.context import Context
+from symgraph.faults.base.words import Wording, Words
 from symgraph.model.action import install, manual
 from symgraph.model.known import read_table
 from symgraph.model.package import Package
 
 
 class OtherVariant(Cause, frozen=True):
+    kind = "other-variant"
+    is_for_fix = True
+
     user: NativeFile
     variant: str
     name: str
     """The library that only that variant has."""
     plain: NativeFile
     """Its counterpart in the build that is installed."""
+
+    def describe(self, words: Words) -> Wording:
+        who, whom, variant = words.who(self.user), words.who(self.plain), self.variant
+        fixes = [f"install the build of {who} that matches", f"a build of {whom} for {variant}"]
+        if len(self.actions) == len(fixes):
+            fixes = [words.by(*pair) for pair in zip(fixes, self.actions, strict=True)]
+        return Wording(
+            [
+                f"{words.owner(self.user) or who} is a build for {variant}, and {self.package} "
+                f"is not: it has {words.path(self.plain)}, but no {self.name}."
+            ],
+            ", or ".join(fixes),
+            [(self.plain, "is of another variant")],
+        )
 
 
 @explains(MissingLibrary, rank=700)
@@ -62,7 +80,6 @@ def _cause(
         _variants()[word],
         name,
         plain,
-        kind="other-variant",
         package=provider,
         actions=actions,
         key=("variant", provider.name, package or user),
@@ -80,7 +97,7 @@ def _has(package: Package, word: str, context: Context) -> bool:
 
 @cache
 def _variants() -> dict[str, str]:
-    return dict(read_table("symgraph.faults", "library_families.toml")["variants"])
+    return dict(read_table(__package__, "library_families.toml")["variants"])
 
 
 @cache

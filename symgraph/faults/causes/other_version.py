@@ -2,18 +2,35 @@
 
 from symgraph.environment.files import NativeFile
 from symgraph.environment.names import is_bundled_name
-from symgraph.faults.cause import Cause, MissingLibrary, either, explains
+from symgraph.faults.base.cause import Cause, MissingLibrary, either, explains
+from symgraph.faults.base.context import library_name
+from symgraph.faults.base.words import Wording, Words
 from symgraph.faults.causes.broken_pin import BrokenPin, broken_pin, installed_by_force
-from symgraph.faults.context import library_name
+from symgraph.faults.causes.stated import WrongVersion
 from symgraph.model.action import manual, upgrade
 from symgraph.model.package import Package
 
 
-class OtherVersion(Cause, frozen=True):
+class OtherVersion(WrongVersion, frozen=True):
     name: str
     other: NativeFile
     user: Package | None
     pin: BrokenPin | None
+
+    @property
+    def is_for_fix(self) -> bool:
+        """Not if one package's own files do not match, as it was published that way."""
+        return self.user is None or self.user != self.package
+
+    def describe(self, words: Words) -> Wording:
+        line = f"The environment has another version of it: {words.file(self.other)}."
+        related = [(self.other, "is another version")]
+        if self.pin:
+            return Wording([line, *self.pin.describe(words).lines], related=related)
+        fix = f"install the version of {words.who(self.other)} that has {words.shown(self.name)}"
+        for newer in self.actions[1:]:
+            fix += words.by(f", or a build of {newer.package} made for this version", newer)
+        return Wording([line], fix, related)
 
 
 @explains(MissingLibrary, rank=750)
@@ -37,7 +54,6 @@ def _other_version(missing: MissingLibrary) -> Cause | None:
         other,
         user,
         pin,
-        kind="version-skew",
         package=provider,
         actions=pin.actions if pin else either(manual("matching-version", other.path), newer),
         key=pin.key if pin else provider and ("version", provider.name),

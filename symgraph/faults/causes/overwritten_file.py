@@ -4,16 +4,30 @@ import os
 from collections.abc import Iterable
 
 from symgraph.environment.ownership import Clash
-from symgraph.faults.cause import Cause, Mismatch, MissingLibrary, explains
-from symgraph.faults.context import Context
+from symgraph.faults.base.cause import Cause, Mismatch, MissingLibrary, explains
+from symgraph.faults.base.context import Context
+from symgraph.faults.base.words import Wording, Words, told_apart
 from symgraph.model.action import Action, reinstall, remove, upgrade
 from symgraph.model.package import Package
 
 
 class OverwrittenFile(Cause, frozen=True):
+    kind = "overwritten-file"
+    is_for_fix = True
+
     path: str
     winner: Package | None
     loser: Package
+
+    def describe(self, words: Words) -> Wording:
+        winner, loser, fix = self.winner, self.loser, words.do(*self.actions)
+        by = str(winner or "something else")
+        if winner and winner.manager == loser.manager == "conda":
+            fix = f"remove one of them, or move to builds that do not overlap: {fix}"
+        elif winner:
+            by = by if winner.manager == loser.manager else f"{winner.manager}'s {by}"
+            fix = f"keep only one of them. To keep {told_apart(loser, winner)}: {fix}"
+        return Wording([f"{words.path(self.path)} of {loser} was overwritten by {by}."], fix)
 
 
 def overwritten(clash: Clash) -> OverwrittenFile:
@@ -27,7 +41,6 @@ def overwritten(clash: Clash) -> OverwrittenFile:
         clash.path,
         winner,
         loser,
-        kind="overwritten-file",
         package=winner or loser,
         actions=actions,
         key=key,

@@ -3,9 +3,10 @@
 import re
 
 from symgraph.environment.files import NativeFile
-from symgraph.faults.cause import Cause, Mismatch, MissingLibrary, explains
+from symgraph.faults.base.cause import Cause, Mismatch, MissingLibrary, explains
+from symgraph.faults.base.context import Context
+from symgraph.faults.base.words import Wording, Words
 from symgraph.faults.causes.host_library import version_on_host
-from symgraph.faults.context import Context
 from symgraph.model.action import rebuild
 
 _LOCAL_WHEEL = re.compile(r"^Tag: \S+-linux_\w+\s*$", re.M)
@@ -13,8 +14,22 @@ _LOCAL_WHEEL = re.compile(r"^Tag: \S+-linux_\w+\s*$", re.M)
 
 
 class StaleBuild(Cause, frozen=True):
+    kind = "stale-build"
+    is_for_fix = True
+
     installed: NativeFile
     """The version of the library that is there now."""
+
+    def describe(self, words: Words) -> Wording:
+        installed = words.file(self.installed)
+        return Wording(
+            [
+                f"{self.package} was compiled against another version than the one here: "
+                f"{installed}."
+            ],
+            words.by(f"compile {self.actions[0].package} again", self.actions[0]),
+            [(self.installed, "is another version")],
+        )
 
 
 @explains(MissingLibrary, rank=740)
@@ -41,4 +56,4 @@ def _stale(user: NativeFile, installed: NativeFile, context: Context) -> Cause |
     if not (is_r or _LOCAL_WHEEL.search(context.requirements.record_text(owner, "WHEEL"))):
         return None
     action, key = rebuild(owner, user.path), ("rebuild", owner)
-    return StaleBuild(installed, kind="stale-build", package=owner, actions=(action,), key=key)
+    return StaleBuild(installed, package=owner, actions=(action,), key=key)

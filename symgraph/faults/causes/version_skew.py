@@ -4,7 +4,9 @@ from enum import Enum, auto
 
 from symgraph.environment.files import NativeFile
 from symgraph.environment.requirements import Pin
-from symgraph.faults.cause import Cause, Mismatch, either, explains, restore
+from symgraph.faults.base.cause import Cause, Mismatch, either, explains, restore
+from symgraph.faults.base.words import Wording, Words
+from symgraph.faults.causes.stated import WrongVersion
 from symgraph.model.action import manual, upgrade
 
 
@@ -18,12 +20,35 @@ class Origin(Enum):
     SAME_MANAGER = auto()
 
 
-class VersionSkew(Cause, frozen=True):
+class VersionSkew(WrongVersion, frozen=True):
     user: NativeFile
     provider: NativeFile
     origin: Origin
     loose_pin: Pin | None
     needs_upgrade: bool
+
+    @property
+    def is_for_fix(self) -> bool:
+        """Not if one package's own files do not match, as it was published that way."""
+        return self.origin is not Origin.SAME_PACKAGE
+
+    def describe(self, words: Words) -> Wording:
+        who, whom, user = words.who(self.user), words.who(self.provider), words.owner(self.user)
+        matching = f"install the {whom} that {user or who} was built against"
+        if self.needs_upgrade:
+            return Wording()
+        if self.origin is Origin.SAME_PACKAGE:
+            return Wording(["Files of different builds are probably mixed."])
+        if self.origin is Origin.HOST:
+            return Wording(fix=f"install a newer {whom}, or a build of {who} made for this system")
+        if user is None or self.package is None:
+            return Wording(fix=f"use the {whom} that {who} was built against, or rebuild {who}")
+        if self.origin is Origin.OTHER_MANAGER:
+            line = f"{who} came from {user.manager}, and {whom} from {self.package.manager}."
+            return Wording([line], f"take both from one source, or {matching}")
+        pin = self.loose_pin
+        loose = f"{user} requires only {pin}, which is too loose." if pin else None
+        return Wording([loose], words.by(f"{matching}, or upgrade both", self.actions[-1]))
 
 
 @explains(Mismatch, rank=1000)
@@ -52,7 +77,6 @@ def _version_skew(mismatch: Mismatch) -> Cause:
         origin,
         pin,
         needs_upgrade,
-        kind="version-skew",
         package=provider,
         actions=actions,
     )

@@ -118,7 +118,7 @@ def _what_was_checked(picture: Picture) -> Iterator[Line]:
         yield shlex.join(parts), "Only these files were checked, with what they need."
     if options.glibc:
         glibc = dotted(options.glibc)
-        yield f"--glibc {glibc}", f"Judged as if the host had glibc {glibc}."
+        yield f"--glibc {glibc}", f"Checked as if the host had glibc {glibc}."
     if options.sysroot:
         yield _option("--sysroot", options.sysroot), "The host's libraries are taken from there."
     if options.exe:

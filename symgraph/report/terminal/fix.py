@@ -7,7 +7,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from symgraph.commands.fix.result import FixReport, Trial, TrialResult
-from symgraph.faults.action_words import caveat_in_words, in_words
+from symgraph.faults.base.action_words import caveat_in_words, in_words
 from symgraph.model.action import Action, ActionKind, InstallMode
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.groups import grouped

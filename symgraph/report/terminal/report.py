@@ -128,12 +128,12 @@ def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
     judged = report.environments or ([report.prefix] if report.image and report.prefix else [])
     if judged or report.image:
         where = " in ".join(filter(None, (", ".join(judged), report.image)))
-        yield plain(f"Judged {where}", "dim")
+        yield plain(f"Checked {where}", "dim")
     if isinstance(report, ScanReport) and report._is_host_implied:
         host = report.host
         python = f"Python {host['python']} on " if "python" in host else ""
         system = {"dyld": "macOS", "Windows": "Windows"}.get(loader := host["loader"])
-        yield plain(f"Judged for {python}{host['machine']} {system or f'Linux with {loader}'}")
+        yield plain(f"Checked for {python}{host['machine']} {system or f'Linux with {loader}'}")
     for name, value in report.variables.items():
         file = report.variable_files.get(name)
         yield plain(f"With {name}={value}" + (f", which {file} sets" if file else ""), "dim")

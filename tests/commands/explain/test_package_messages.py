@@ -6,7 +6,7 @@ import pytest
 
 from symgraph.commands.explain.explain import explain_with
 from symgraph.commands.load.load import followed
-from symgraph.faults.diagnosis import Diagnosis
+from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.options import Options
 from tests.commands.explain.test_explain import explain, run
 from tests.environments import Prefix, report

@@ -28,6 +28,13 @@ def built(tmp_path_factory):
             rpath="$ORIGIN/../lib",
         )
         files[symbol] = {"core": core, "user": user, "app": app}
+    needs = [files["stale"]["core"]]
+    files["other"] = {
+        "user": library(folder / "_f.so", EXTENSION.replace("_e", "_f") % "getpid", "-w"),
+        "extra": library(
+            folder / "_e.so", EXTENSION % "stale", needs=needs, rpath="$ORIGIN/../../core"
+        ),
+    }
     return {symbol: {n: p.read_bytes() for n, p in each.items()} for symbol, each in files.items()}
 
 

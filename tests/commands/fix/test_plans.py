@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from symgraph.commands.fix.result import needs_fixing
 from symgraph.commands.fix.search import budget
-from symgraph.commands.fix.search.state import Edit, EnvironmentState
-from symgraph.model.finding import Finding, Related, ReportedCause, Severity
-from symgraph.model.package import Package
+from symgraph.commands.fix.search.harm import failed_loads
+from symgraph.commands.fix.search.outcomes import Outcomes
+from symgraph.commands.fix.search.state import EnvironmentState
+from symgraph.model.finding import Severity
 from tests.commands.fix.conftest import EXTENSION
 from tests.commands.fix.scene import report, run
 from tests.environments import Prefix
@@ -233,44 +233,52 @@ def test_a_way_that_leads_nowhere_leaves_a_turn_for_the_next(scene, built, monke
     assert scene.changes() == [("install", "user", "2.0"), ("install", "helper", "1.0")]
 
 
-USER, CORE = Package("user", "1", "pip"), Package("core", "1", "pip")
-
-
-def warning(rule, cause, other, message=None):
-    return Finding(
-        **dict.fromkeys(("id", "message", "path"), ""),
-        rule=rule,
-        severity=Severity.WARNING,
-        package=USER,
-        cause=ReportedCause(cause, other),
-        related=(Related("", other, ""),),
-        loader_message=message,
-    )
-
-
 @pytest.mark.parametrize(
-    ("rule", "cause", "other", "message", "expected"),
-    [
-        ("undefined-symbol", "version-skew", CORE, "it fails", True),
-        ("undefined-symbol", "version-skew", USER, "it fails", False),
-        ("undefined-symbol", "a kind of a later release", CORE, "it fails", False),
-        ("missing-library", "host-library", CORE, "it fails", False),
-        ("missing-library", "version-skew", CORE, None, False),
-        ("missing-library", "deleted-file", USER, None, True),
-        ("clobbered-file", "overwritten-file", CORE, None, False),
-        ("shadowed-library", "conflict", CORE, None, True),
-        ("shadowed-library", "conflict", None, None, False),
-    ],
+    ("fault", "is_taken_on"),
+    [("version-skew", True), ("own-files", False), ("host-library", False), ("deleted-file", True)],
 )
-def test_only_warnings_of_a_misfit_are_taken_on(rule, cause, other, message, expected):
-    assert needs_fixing(warning(rule, cause, other, message)) is expected
+def test_only_warnings_of_what_does_not_fit_are_taken_on(scene, built, fault, is_taken_on):
+    """`user.extra` is optional, so that it fails is only a warning."""
+    files = {"user/__init__.py": "", "user/extra/__init__.py": ""}
+    files |= {f"user/{name}.py": "" for name in "abc"} | {"user/_f.so": built["other"]["user"]}
+    files["user/extra/_e.so"] = built["other"]["extra"]
+    core = {"core/libcore.so": built["stale" if fault == "deleted-file" else "fresh"]["core"]}
+    scene.install(scene.publish("user", "1.0", files | (core if fault == "own-files" else {})))
+    if fault in ("version-skew", "deleted-file"):
+        scene.install(scene.publish("core", "3.0", core))
+    if fault == "deleted-file":
+        (scene.site / "core/libcore.so").unlink()
+    found = report("fix", scene.root, "--offline")
+    assert {each["severity"] for each in found["findings"]} == {"warning"}
+    assert found["plan"]["proven"] is not is_taken_on
 
 
-@pytest.mark.parametrize(("other", "count"), [(CORE, 1), (None, 0)])
-def test_a_warning_that_another_change_made_harmless_is_left(other, count):
-    now = SimpleNamespace(findings=[warning("shadowed-library", "conflict", other)])
-    target = warning("shadowed-library", "conflict", CORE)
-    assert len(EnvironmentState(Edit(), now, None).worth_fixing(target)) == count
+def fault(path, severity, needs_fixing=True, message=None):
+    """Stands for a problem with one fault."""
+    lead = SimpleNamespace(rule="undefined-symbol", loader_message=message)
+    fields = {"path": path, "id": path, "severity": Severity(severity), "steps": ()}
+    single = SimpleNamespace(lead=lead, needs_fixing=needs_fixing, **fields)
+    single.singles = [single]
+    return single
+
+
+def state(*problems, **outcomes):
+    return EnvironmentState(problems=problems, scan=None, outcomes=Outcomes(**outcomes))
+
+
+@pytest.mark.parametrize("is_harmful", [True, False])
+def test_a_warning_that_another_change_made_harmless_is_left(is_harmful):
+    now = state(fault("a.so", "warning", is_harmful))
+    assert len(now.worth_fixing(fault("a.so", "warning"))) == is_harmful
+
+
+@pytest.mark.parametrize(("severity", "is_proven"), [("warning", True), ("note", False)])
+def test_a_module_that_never_loaded_may_stay_broken_if_a_warning_says_so(severity, is_proven):
+    target, optional = fault("a.so", "error"), fault("3d.so", "error", message="no lib3d")
+    target.singles.append(optional)
+    before = state(target, unloadable={"3d.so": {"no lib3d"}})
+    after = state(fault("3d.so", severity, False), unloadable={"3d.so": {"no lib3d"}})
+    assert any(failed_loads(target, before, after)) is not is_proven
 
 
 def test_a_private_copy_inside_another_package_meets_no_requirement(scene, built):

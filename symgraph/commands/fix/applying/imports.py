@@ -14,14 +14,14 @@ from symgraph.commands.fix.applying.processes import end, signals_held, start
 from symgraph.commands.fix.search.outcomes import modules_of
 from symgraph.commands.fix.search.state import EnvironmentState
 from symgraph.environment.temporary import temporary_folder
+from symgraph.faults.base.problem import Problem
 from symgraph.loader.process import Mode
 from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding, singles
 from symgraph.simulate.steps import Step
 
 MAX_SECONDS = 120
 _MOST_AT_ONCE = 8
-_MOST_OF_A_FINDING = 8
+_MOST_OF_A_PROBLEM = 8
 _MOST_INNER_MODULES = 100
 
 Steps = tuple[str, ...]
@@ -47,10 +47,10 @@ os._exit(0)
 
 
 def imports_to_try(
-    before: EnvironmentState, after: EnvironmentState, targets: Iterable[Finding]
+    before: EnvironmentState, after: EnvironmentState, targets: Iterable[Problem]
 ) -> list[Steps]:
     """The steps that show the faults, the changed packages, and all that depends on those."""
-    shown = (singles(finding)[:_MOST_OF_A_FINDING] for finding in targets)
+    shown = (problem.singles[:_MOST_OF_A_PROBLEM] for problem in targets)
     found = [each.steps for same in shown for each in same if _is_only_loading(each.steps)]
     affected = [change.old or change.package for change in after.edit.changes]
     for package in affected:  # which grows

@@ -15,13 +15,14 @@ from symgraph.commands.fix.applying.undo import finish_restore, require_finished
 from symgraph.commands.fix.applying.with_conda import apply_with_conda
 from symgraph.commands.fix.applying.with_pip import apply_with_pip
 from symgraph.commands.fix.applying.with_project import apply_with_pixi, lock_project
-from symgraph.commands.fix.result import RealImport, needs_fixing
+from symgraph.commands.fix.result import RealImport
 from symgraph.commands.fix.search.harm import losses, newly_broken
 from symgraph.commands.fix.search.search import Tools
 from symgraph.commands.fix.search.state import Change, EnvironmentState
 from symgraph.commands.fix.search.steps import Batch, batches_of
 from symgraph.commands.fix.solving.inventory import identity
 from symgraph.environment.interpreter import find_executable
+from symgraph.faults.base.problem import Problem
 from symgraph.installers.conda import Conda
 from symgraph.installers.pip import Pip
 from symgraph.installers.pixi import Pixi
@@ -29,7 +30,6 @@ from symgraph.installers.projects import PoetryProject, UvProject
 from symgraph.installers.shell import changed_variables
 from symgraph.model.action import ActionKind
 from symgraph.model.errors import SymgraphError
-from symgraph.model.finding import Finding
 from symgraph.model.text import count, listed
 
 
@@ -47,11 +47,11 @@ class Transaction:
     def __init__(
         self,
         simulated: EnvironmentState,
-        fixed: Sequence[Finding],
+        fixed: Sequence[Problem],
         tools: Tools,
         say: Callable[[str], None],
     ) -> None:
-        """`fixed` are the findings that `simulated` no longer has."""
+        """`fixed` are the problems that `simulated` no longer has."""
         assert simulated.origin
         self._start = simulated.origin
         self._simulated = simulated
@@ -143,9 +143,10 @@ class Transaction:
             yield f"{name} {version} should be installed now, and is not"
         for name, _, version, _ in sorted(found - wanted, key=str):
             yield f"{name} {version} is installed now, and should not be"
-        left = [each for finding in self._fixed for each in now.remains_of(finding)]
-        for finding in (*left, *filter(needs_fixing, now.worse_than(self._start))):
-            yield f"a scan after the change shows this: {finding.headline}"
+        left = [each for problem in self._fixed for each in now.remains_of(problem)]
+        left += (each for each in now.worse_than(self._start) if each.needs_fixing)
+        for problem in left:
+            yield f"a scan after the change shows this: {problem.finding.headline}"
         yield from losses(self._start, now)
         if pin := newly_broken(self._start, now):
             yield f"{pin.requirer} requires {pin}, which would no longer hold"
@@ -155,7 +156,7 @@ class Transaction:
             if each.after and not each.before:
                 raise NotKeptError(f"{each} worked, and fails with the change: {each.after}")
         # A load that the simulation still fails has another fault, which the report names.
-        shown = {finding.steps for finding in self._fixed} - self._simulated.outcomes.failed_steps
+        shown = {problem.steps for problem in self._fixed} - self._simulated.outcomes.failed_steps
         still = [each for each in imports if each.after and each.steps in shown]
         if still:
             failure = f"{still[0]} still fails with the change: {still[0].after}"

@@ -23,39 +23,39 @@ ReleaseTest = Callable[[T], TrialResult]
 
 
 def best_working(
-    newer: Sequence[T], older: Sequence[T], attempt: ReleaseTest[T], glance: ReleaseTest[T]
+    newer: Sequence[T], older: Sequence[T], attempt: ReleaseTest[T], estimate: ReleaseTest[T]
 ) -> T | None:
     """Both lists start next to the installed release.
 
-    `glance` is a cheaper `attempt`, whose "works" is no proof. Both must remember their answers.
+    `estimate` is a cheaper `attempt`, whose "works" is no proof. Both must remember their answers.
     """
 
     def works(release: T) -> bool:
         return attempt(release) is TrialResult.WORKS
 
     def seems_to_fail(release: T) -> bool:
-        return glance(release) is not TrialResult.WORKS
+        return estimate(release) is not TrialResult.WORKS
 
     def upwards() -> Iterator[T]:
-        for first in _promising(newer, glance):
+        for first in _promising(newer, estimate):
             last = bisect_left(newer, True, first + 1, len(newer) - 1, key=seems_to_fail) - 1
             yield from (newer[last], newer[first])
 
     def downwards() -> Iterator[T]:
-        return (older[place] for place in _promising(older, glance))
+        return (older[place] for place in _promising(older, estimate))
 
     # Most faults are that something is out of date, or that the last update broke it.
     for likely in (*newer[-1:], *older[:1]):
         if works(likely):
             return likely
-    is_unchanged = newer and glance(newer[-1]) is TrialResult.SAME_PROBLEM
+    is_unchanged = newer and estimate(newer[-1]) is TrialResult.SAME_PROBLEM
     directions = (downwards(), upwards()) if is_unchanged else (upwards(), downwards())
     return next(filter(works, chain(*directions)), None)
 
 
-def _promising(releases: Sequence[T], glance: ReleaseTest[T]) -> Iterator[int]:
+def _promising(releases: Sequence[T], estimate: ReleaseTest[T]) -> Iterator[int]:
     def differs(release: T) -> bool:
-        return glance(release) is not TrialResult.SAME_PROBLEM
+        return estimate(release) is not TrialResult.SAME_PROBLEM
 
     low, high = 0, 0
     while high < len(releases) and not differs(releases[high]):
@@ -63,6 +63,6 @@ def _promising(releases: Sequence[T], glance: ReleaseTest[T]) -> Iterator[int]:
         high = min(2 * high + 1, max(len(releases) - 1, low))
     start = bisect_left(releases, True, low, min(high, len(releases)), key=differs)
     ahead = range(start, min(start + _FARTHEST, len(releases)))
-    allowed = (place for place in ahead if glance(releases[place]) is not TrialResult.BREAKS_PIN)
+    allowed = (place for place in ahead if estimate(releases[place]) is not TrialResult.BREAKS_PIN)
     places = chain(islice(allowed, _ONE_BY_ONE), [high] if high < len(releases) else [])
-    return (place for place in places if glance(releases[place]) is TrialResult.WORKS)
+    return (place for place in places if estimate(releases[place]) is TrialResult.WORKS)

@@ -1,4 +1,4 @@
-"""What an edit breaks, or leaves broken, though no finding says so."""
+"""What an edit breaks, or leaves broken, though no problem says so."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from symgraph.commands.fix.solving.inventory import identity
 from symgraph.environment.names import is_library_name
 from symgraph.environment.records import canonical
 from symgraph.environment.requirements import Pin
-from symgraph.model.finding import Finding, Severity, singles
+from symgraph.faults.base.problem import Problem
+from symgraph.model.finding import Severity
 
 
 def newly_broken(before: EnvironmentState, after: EnvironmentState) -> Pin | None:
@@ -31,10 +32,10 @@ def losses(before: EnvironmentState, after: EnvironmentState) -> Iterator[str]:
     for steps, error in after.outcomes.python_errors.items():
         if steps in before.outcomes.imported:
             yield f"`import {', '.join(steps)}` would fail: {error}"
-    # A finding also goes away when a file is not read.
+    # A problem also goes away when a file is not read.
     added = {identity(change.new.package) for change in after.edit.changes if change.new}
-    known = {each.path for each in before.report.unchecked}
-    for each in after.report.unchecked:
+    known = {each.path for each in before.scan.evidence.unchecked}
+    for each in sorted(after.scan.evidence.unchecked):
         owner = after.environment.ownership.owner(each.path)
         is_binary = not each.path.endswith(".py") and each.path not in known
         if is_binary and owner and identity(owner) in added:
@@ -42,7 +43,7 @@ def losses(before: EnvironmentState, after: EnvironmentState) -> Iterator[str]:
 
 
 def failed_loads(
-    target: Finding, before: EnvironmentState, after: EnvironmentState
+    target: Problem, before: EnvironmentState, after: EnvironmentState
 ) -> Iterator[str]:
     """The loads that worked, or that `target` is about, and that fail. A note may hide them."""
     then, now = before.outcomes, after.outcomes
@@ -50,16 +51,17 @@ def failed_loads(
         # A plugin that nothing loads is tried after whichever host is at hand, so it can differ.
         if path in then.in_use or _links_what_changes(path, before, after):
             yield f"{os.path.basename(path)} would no longer load"
-    lead, *rest = singles(target)
-    for symptom in (lead, *(each for each in rest if each.severity is Severity.ERROR)):
-        # The file's other faults have findings of their own.
-        others = then.unloadable.get(symptom.path, set()) - {symptom.loader_message}
-        if symptom.path in then.unloadable and now.unloadable.get(symptom.path, others) - others:
-            yield f"{os.path.basename(symptom.path)} would still not load"
-        if (
-            error := now.python_errors.get(symptom.steps)
-        ) and symptom.steps not in then.python_errors:
-            yield f"`import {', '.join(symptom.steps)}` would still fail: {error}"
+    first, *rest = target.singles
+    # An optional module that never loaded may stay so, as long as a warning says it.
+    warned = {each.path for each in after.singles if each.severity is Severity.WARNING}
+    errors = [each for each in rest if each.severity is Severity.ERROR and each.path not in warned]
+    for fault in (first, *errors):
+        # The file's other faults are problems of their own.
+        others = then.unloadable.get(fault.path, set()) - {fault.lead.loader_message}
+        if fault.path in then.unloadable and now.unloadable.get(fault.path, others) - others:
+            yield f"{os.path.basename(fault.path)} would still not load"
+        if (error := now.python_errors.get(fault.steps)) and fault.steps not in then.python_errors:
+            yield f"`import {', '.join(fault.steps)}` would still fail: {error}"
 
 
 def _links_what_changes(path: str, before: EnvironmentState, after: EnvironmentState) -> bool:

@@ -47,8 +47,10 @@ def outcomes_of(simulations: Sequence[Evidence]) -> Outcomes:
                     in_use.update(image.file.path for image in outcome.links)
             if steps and result.passed_error:
                 python_errors[steps] = result.passed_error
-            elif steps:
-                (failed_steps if result.error else imported).add(steps)
+            elif steps and result.error:
+                failed_steps.add(steps)
+            elif steps and not any(x.outcome.failures and not x.swallowed for x in result.loads):
+                imported.add(steps)  # past a load that may fail, nothing was followed
         for failed in (failed for failed in evidence.failed_loads if failed.is_fatal):
             for image in filter(None, (failed.failure.requester, failed.load.outcome.root)):
                 errors[image.file.path].add(failed.failure.message)

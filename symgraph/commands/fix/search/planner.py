@@ -1,4 +1,4 @@
-"""Makes one plan for all the findings of an environment."""
+"""Makes one plan for all the problems of an environment."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -7,25 +7,26 @@ from dataclasses import replace
 from symgraph.commands.fix.result import INTERRUPTED, Plan
 from symgraph.commands.fix.search.edited_files import edited_sources
 from symgraph.commands.fix.search.remembered import recall, remember
-from symgraph.commands.fix.search.search import FindingSearch, Tools
+from symgraph.commands.fix.search.search import ProblemSearch, Tools
 from symgraph.commands.fix.search.state import EnvironmentState, needs_host
 from symgraph.commands.fix.search.steps import actions_for
 from symgraph.commands.fix.solving.sources import requires
 from symgraph.environment.records import canonical
+from symgraph.faults.base.problem import Problem
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind
-from symgraph.model.finding import Finding, Severity
+from symgraph.model.finding import Severity
 from symgraph.model.text import count, listed
 
 _MOST_BROKEN_NAMED = 5
 
 
 def make_plan(
-    start: EnvironmentState, targets: Sequence[Finding], tools: Tools, may_recall: bool
+    start: EnvironmentState, targets: Sequence[Problem], tools: Tools, may_recall: bool
 ) -> tuple[Plan, EnvironmentState]:
     """The plan, and the state that it leads to.
 
-    Each finding is searched for on top of the changes for those before it.
+    Each problem is searched for on top of the changes for those before it.
     """
     state, ways, is_interrupted = start, list[list[Action]](), False
     traffic = tools.sources.catalog.traffic
@@ -34,11 +35,11 @@ def make_plan(
             state = recalled
         else:
             for target in targets:
-                for finding in state.worth_fixing(target):
-                    if _left_of([finding], state):
-                        state = FindingSearch(tools, state, finding).run() or state
-            for finding in filter(needs_host, _left_of(targets, state)):
-                ways += _without_the_host(finding, state, tools)
+                for problem in state.worth_fixing(target):
+                    if _left_of([problem], state):
+                        state = ProblemSearch(tools, state, problem).run() or state
+            for problem in filter(needs_host, _left_of(targets, state)):
+                ways += _without_the_host(problem, state, tools)
             if state.edit.changes:
                 remember(start, state, targets, tools)
     except KeyboardInterrupt:
@@ -48,13 +49,13 @@ def make_plan(
     changes = state.edit.changes
     simulated = [*state.edit.variables, *actions_for(changes, tools.commands, tools.sources)]
     left = _left_of(targets, state)
-    reported = [f for f in start.report.findings if f.severity is not Severity.NOTE or f in targets]
+    reported = [f for f in start.problems if f.severity is not Severity.NOTE or f in targets]
     remaining = {f.id for f in reported if state.remains_of(f)}
     plan = Plan(
         actions=tuple(replace(step, option=0) for step in (*simulated, *_for_host(left, tools))),
         proven=not left,
-        resolves=tuple(finding.id for finding in reported if finding.id not in remaining),
-        remaining=tuple(finding.id for finding in reported if finding.id in remaining),
+        resolves=tuple(problem.id for problem in reported if problem.id not in remaining),
+        remaining=tuple(problem.id for problem in reported if problem.id in remaining),
         alternatives=tuple(replace(step, option=n) for n, way in enumerate(ways) for step in way),
         undo=(_undo(start.environment.prefix or ""),) if changes else (),
         trials=tuple(dict.fromkeys(tools.prover.trials)),
@@ -94,13 +95,13 @@ def _unmet_requirements(start: EnvironmentState, end: EnvironmentState) -> Itera
                 yield f"If you use {extra}: it requires {pin}, which the plan would break"
 
 
-def _left_of(targets: Sequence[Finding], state: EnvironmentState) -> list[Finding]:
-    return state.findings_with([left for target in targets for left in state.remains_of(target)])
+def _left_of(targets: Sequence[Problem], state: EnvironmentState) -> list[Problem]:
+    return state.problems_with([left for target in targets for left in state.remains_of(target)])
 
 
-def _for_host(findings: Sequence[Finding], tools: Tools) -> list[Action]:
+def _for_host(problems: Sequence[Problem], tools: Tools) -> list[Action]:
     """All that the host lacks, in one command."""
-    steps = [step for finding in findings for step in finding.actions]
+    steps = [step for problem in problems for step in problem.actions]
     wanted = (step for step in steps if step.kind is ActionKind.HOST_INSTALL and step.option == 0)
     libraries = dict.fromkeys(name for step in wanted for name in step.libraries)
     done = [tools.commands.complete(action.host_install(*libraries))] if libraries else []
@@ -108,10 +109,10 @@ def _for_host(findings: Sequence[Finding], tools: Tools) -> list[Action]:
 
 
 def _without_the_host(
-    finding: Finding, state: EnvironmentState, tools: Tools
+    problem: Problem, state: EnvironmentState, tools: Tools
 ) -> Iterator[list[Action]]:
     """These are only offered: a headless build has no windows, and the user may need them."""
-    search = FindingSearch(tools, state, finding)
+    search = ProblemSearch(tools, state, problem)
     for way in (search.with_conda_packages, search.with_headless_build):
         if found := search.in_turn(way):
             more = found.edit.changes[len(state.edit.changes) :]

@@ -18,11 +18,12 @@ from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.archives.unpack import unpack
 from symgraph.environment.files import Files
 from symgraph.environment.filesystem import FileSystem
+from symgraph.faults.base.problem import Problem
+from symgraph.faults.missing_library import LibrariesMissing
+from symgraph.faults.missing_version import VersionsMissing
+from symgraph.faults.undefined_symbol import SymbolsUndefined
 from symgraph.indexes.release import FetchError, Release
-from symgraph.model.finding import Finding, singles
 from symgraph.model.package import Package
-
-_RULES = ("missing-library", "missing-version", "undefined-symbol")
 
 Versioned = set[tuple[str, str]]
 """Symbols, each with its version."""
@@ -30,31 +31,32 @@ Versioned = set[tuple[str, str]]
 
 class Preview:
     def __init__(
-        self, target: Finding, state: EnvironmentState, sources: ReleaseSources, store: Store
+        self, target: Problem, state: EnvironmentState, sources: ReleaseSources, store: Store
     ) -> None:
         self._sources = sources
         self._store = store
-        self._symptom = symptom = singles(target)[0]
-        files = Files(state.environment.filesystem, store)
-        user = files.binary(symptom.path) if symptom.rule in _RULES else None
+        self._problem = problem = target.singles[0]
+        fault, files = problem.lead, Files(state.environment.filesystem, store)
+        is_of_linking = isinstance(fault, LibrariesMissing | VersionsMissing | SymbolsUndefined)
+        user = files.binary(problem.path) if is_of_linking else None
         self._needs = {os.path.basename(need.name) for need in user.dependencies} if user else set()
-        said = (symptom.loader_message or "") if symptom.rule == "missing-library" else ""
-        self._libraries = {name for name in self._needs if f"{name}:" in said}
+        self._libraries = self._needs.intersection(
+            map(os.path.basename, fault.missing_libraries[:1])
+        )
         links = map(state.environment.dead_links, self._libraries)
         self._wanted = self._libraries.union(*(dead.values() for dead in links))
         """A library is also mended by the file that a dead link of its name leads to."""
-        self._names = [symbol.name for symbol in symptom.symbols]
+        self._names = fault.symbols
         self._symbols = _versioned(user.imports, self._names) if user else set()
 
     def result(self, package: Package, release: Release) -> TrialResult | None:
         """How `release` alone would seem to do in place of `package`. None if it cannot be told."""
         if not self._libraries and not self._symbols:
             return None
-        symptom = self._symptom
-        if package == symptom.package:
+        if package == self._problem.package:
             if self._symbols and self._needs & self._own_names(package):
                 return None  # one of its own libraries may have the symbols now
-            names = {os.path.basename(symptom.path)}
+            names = {os.path.basename(self._problem.path)}
             for binary in self._binaries(package, release, names):
                 if self._libraries & {os.path.basename(n.name) for n in binary.dependencies}:
                     return self._if_not_brought(package, release)
@@ -73,7 +75,7 @@ class Preview:
         return self._judge(missing) if binaries else None
 
     def _own_names(self, package: Package) -> set[str]:
-        related = self._symptom.related
+        related = self._problem.related
         return {os.path.basename(other.path) for other in related if other.package == package}
 
     def _judge(self, missing: Versioned) -> TrialResult:

@@ -11,9 +11,10 @@ from symgraph.environment.environment import Environment
 from symgraph.environment.files import Files
 from symgraph.environment.names import is_library_name, tagged_suffix
 from symgraph.environment.records import canonical
+from symgraph.faults.base.problem import Problem
+from symgraph.faults.clobbered_file import FilesClobbered
 from symgraph.model import action
 from symgraph.model.action import Action, ActionKind, InstallMode
-from symgraph.model.finding import Finding
 from symgraph.model.groups import grouped
 from symgraph.model.known import read_table
 from symgraph.model.package import Package
@@ -26,7 +27,7 @@ FixOption = Sequence[Action]
 
 
 def direct_ways(
-    target: Finding, packages: Sequence[Package], environment: Environment
+    target: Problem, packages: Sequence[Package], environment: Environment
 ) -> Iterator[FixOption]:
     """What the diagnosis proposes, then the removal of each copy that stands in another's way."""
     ways = [way for way in _ways(target) if all(map(_is_direct, way))]
@@ -39,14 +40,14 @@ def direct_ways(
         yield _with_restored(way, environment)
 
 
-def workarounds(target: Finding) -> Iterator[FixOption]:
+def workarounds(target: Problem) -> Iterator[FixOption]:
     """A variable to set hides the cause and must be set in every shell, so it comes last."""
     for way in _ways(target):
         if all(step.kind is ActionKind.SET_VARIABLE for step in way):
             yield way
 
 
-def packages_to_search(target: Finding, state: EnvironmentState, store: Store) -> list[Package]:
+def packages_to_search(target: Problem, state: EnvironmentState, store: Store) -> list[Package]:
     """Those whose other releases may help, the likeliest first. One to add has no version."""
     environment, found = state.environment, []
     ownership = environment.ownership
@@ -56,7 +57,7 @@ def packages_to_search(target: Finding, state: EnvironmentState, store: Store) -
             found.append(installed_as(step, environment) or ownership.named(step.package) or absent)
     if not needs_host(target):
         named = packages_in(target)
-        is_provider_unknown = target.symbols and named == [target.package]
+        is_provider_unknown = target.lead.symbols and named == [target.package]
         found += [*(_linked_packages(target, state, store) if is_provider_unknown else ()), *named]
     return [package for package in dict.fromkeys(found) if package.manager != "R"]
 
@@ -76,10 +77,11 @@ def frameworks(packages: Sequence[Package], environment: Environment) -> list[Pa
     return [package for package, bytes_ in sizes.items() if bytes_ > least]
 
 
-def mixes_releases(finding: Finding, environment: Environment) -> bool:
+def mixes_releases(problem: Problem, environment: Environment) -> bool:
     """Whether pip wrote one release over a part of another's extension modules."""
-    steps = [step for step in finding.actions if step.option == 0 and step.package]
-    if finding.rule != "clobbered-file" or [s.kind for s in steps[:1]] != [ActionKind.REMOVE]:
+    steps = [step for step in problem.actions if step.option == 0 and step.package]
+    removes_first = bool(steps) and steps[0].kind is ActionKind.REMOVE
+    if not (isinstance(problem.lead, FilesClobbered) and removes_first):
         return False
     winner, loser = (installed_as(step, environment) for step in (steps[0], steps[-1]))
     if winner is None or loser is None or winner.version == loser.version:
@@ -89,10 +91,10 @@ def mixes_releases(finding: Finding, environment: Environment) -> bool:
     return any(tagged_suffix(path) and environment.is_there(path) for path in left)
 
 
-def conda_packages_for(finding: Finding) -> list[str]:
+def conda_packages_for(problem: Problem) -> list[str]:
     """Those that have the libraries that the host lacks. Empty unless all are known."""
     known = read_table("symgraph.installers", "host.toml")["conda"]
-    names = [known.get(library) for step in finding.actions for library in step.libraries]
+    names = [known.get(library) for step in problem.actions for library in step.libraries]
     return list(dict.fromkeys(names)) if all(names) else []
 
 
@@ -114,7 +116,7 @@ def installed_as(step: Action, environment: Environment) -> Package | None:
     return next((p for p in alike if p.version == step.version), alike[-1] if alike else None)
 
 
-def _linked_packages(target: Finding, state: EnvironmentState, store: Store) -> list[Package]:
+def _linked_packages(target: Problem, state: EnvironmentState, store: Store) -> list[Package]:
     """Those that may once have had a symbol whose name does not tell its library.
 
     A library that versions its symbols would have been named. One with no upper bound on it is the
@@ -136,7 +138,7 @@ def _linked_packages(target: Finding, state: EnvironmentState, store: Store) -> 
     return sorted((package for package, _ in sizes.most_common()), key=is_bounded)[:_MOST_LINKED]
 
 
-def _ways(target: Finding) -> list[list[Action]]:
+def _ways(target: Problem) -> list[list[Action]]:
     return [list(way) for way in grouped(target.actions, lambda step: step.option)]
 
 

@@ -10,14 +10,14 @@ from contextlib import suppress
 import msgspec
 
 from symgraph.binary.cache import code_stamp
-from symgraph.commands.fix.result import Trial, needs_fixing
+from symgraph.commands.fix.result import Trial
 from symgraph.commands.fix.search.harm import failed_loads, losses, newly_broken
 from symgraph.commands.fix.search.search import Tools
 from symgraph.commands.fix.search.state import Change, Edit, EnvironmentState
 from symgraph.commands.fix.solving.solver import Solver
+from symgraph.faults.base.problem import Problem
 from symgraph.indexes.release import FetchError, Release, is_allowed
 from symgraph.model.action import Action
-from symgraph.model.finding import Finding
 from symgraph.model.package import Package
 
 _FRESH_SECONDS = 24 * 3600
@@ -41,7 +41,7 @@ class _RememberedPlan(msgspec.Struct):
 
 
 def remember(
-    start: EnvironmentState, end: EnvironmentState, targets: Sequence[Finding], tools: Tools
+    start: EnvironmentState, end: EnvironmentState, targets: Sequence[Problem], tools: Tools
 ) -> None:
     plan = _RememberedPlan(
         made=time.time(),
@@ -59,7 +59,7 @@ def remember(
 
 
 def recall(
-    start: EnvironmentState, targets: Sequence[Finding], tools: Tools
+    start: EnvironmentState, targets: Sequence[Problem], tools: Tools
 ) -> EnvironmentState | None:
     """The state that the plan leads to, if it still holds."""
     with suppress(msgspec.DecodeError, FetchError, LookupError):
@@ -75,7 +75,7 @@ def recall(
         fixed = [target for target in targets if target.id in plan.fixed]
         if (
             any(end.remains_of(each) or any(failed_loads(each, start, end)) for each in fixed)
-            or any(map(needs_fixing, end.worse_than(start)))
+            or any(each.needs_fixing for each in end.worse_than(start))
             or any(losses(start, end))
             or newly_broken(start, end)
         ):
@@ -97,6 +97,6 @@ def _release(old: Package | None, file: _File, start: EnvironmentState, tools: T
     raise LookupError(file.filename)
 
 
-def _key(start: EnvironmentState, targets: Sequence[Finding], tools: Tools) -> str:
+def _key(start: EnvironmentState, targets: Sequence[Problem], tools: Tools) -> str:
     facts = (start.environment.prefix, sorted(start.packages), tools.sources.platform)
     return f"plan:{code_stamp(__file__)}:{facts}:{sorted(target.id for target in targets)}"

@@ -1,4 +1,4 @@
-"""Searches for the smallest edit that fixes one finding.
+"""Searches for the smallest edit that fixes one problem.
 
 In order: what needs no search; another release of one package; another release with whatever the
 solver must change beside it; a variable that works around the cause. The first edit that a scan
@@ -34,10 +34,10 @@ from symgraph.commands.fix.solving.solver import Solver
 from symgraph.commands.fix.solving.sources import ReleaseSources, requires
 from symgraph.environment.records import canonical
 from symgraph.environment.requirements import Pin
+from symgraph.faults.base.problem import Problem
 from symgraph.indexes.release import FetchError, Release, is_allowed
 from symgraph.installers.commands import Commands
 from symgraph.model.action import Action, ActionKind, CaveatKind
-from symgraph.model.finding import Finding
 from symgraph.model.package import Package
 from symgraph.model.text import listed
 
@@ -47,7 +47,7 @@ MAX_DEPTH = 3
 """How many problems may hide behind each other."""
 MAX_CHANGES = 30
 _MOST_PACKAGES = 4
-_MOST_LEADS = 2
+_MOST_HALFWAY = 2
 _MOST_CHANGES_FORWARD = 10
 _OFFLINE = "With --offline, no other release was tried"
 _BARRIERS = (CaveatKind.BAD_NAME, CaveatKind.LOCKED, CaveatKind.SYSTEM_PYTHON)
@@ -61,9 +61,9 @@ class Tools:
     store: Store
 
 
-class FindingSearch:
+class ProblemSearch:
     def __init__(
-        self, tools: Tools, state: EnvironmentState, target: Finding, depth: int = 1
+        self, tools: Tools, state: EnvironmentState, target: Problem, depth: int = 1
     ) -> None:
         self._tools = tools
         self._state = state
@@ -74,9 +74,9 @@ class FindingSearch:
         self._tried: dict[Edit, tuple[TrialResult, EnvironmentState | None]] = {}
         self._promising: set[Edit] = set()
         """The edits that a preview found nothing against."""
-        self._leads: list[EnvironmentState] = []
+        self._halfway: list[EnvironmentState] = []
         """States without the problem, and with another."""
-        self._further: dict[EnvironmentState, FindingSearch] = {}
+        self._further: dict[EnvironmentState, ProblemSearch] = {}
         self._without_others: list[str] = []
 
     def run(self) -> EnvironmentState | None:
@@ -127,7 +127,7 @@ class FindingSearch:
     def _brings_back_a_library(self, found: EnvironmentState) -> bool:
         target, changes = self._target, self._changes_in(found)
         others = (change for change in changes if change.old != target.package)
-        return target.rule == "missing-library" and any(map(self._goes_back, others))
+        return bool(target.lead.missing_libraries) and any(map(self._goes_back, others))
 
     def _forward(self) -> EnvironmentState | None:
         """A library that has been dropped, as OpenSSL 1.0 has, gets no more security fixes."""
@@ -151,14 +151,15 @@ class FindingSearch:
         return False
 
     def _in_two_steps(self) -> EnvironmentState | None:
-        """The first lead and one more release. The solver takes far longer, and changes no less."""
-        search = self._behind(self._leads[0]) if self._leads else None
+        """One more release on top of the first halfway state. The solver is slower, and no "
+        "better."""
+        search = self._behind(self._halfway[0]) if self._halfway else None
         found = search._alone() if search else None
         return found if found and not left_to_fix(self._target, self._state, found) else None
 
     def _indirectly(self) -> EnvironmentState | None:
         workarounds = proposals.workarounds(self._target)
-        return _first(map(self._finished, self._leads)) or _first(map(self._take, workarounds))
+        return _first(map(self._finished, self._halfway)) or _first(map(self._take, workarounds))
 
     def _together(self) -> EnvironmentState | None:
         """Another release of one package, with as few changes of the solver's as are found."""
@@ -210,11 +211,11 @@ class FindingSearch:
             state = search.run() if search else None
         return state
 
-    def _behind(self, state: EnvironmentState) -> "FindingSearch | None":
+    def _behind(self, state: EnvironmentState) -> "ProblemSearch | None":
         """The search for the first problem that `state` uncovered."""
         if state not in self._further and self._depth < MAX_DEPTH:
-            uncovered = state.findings_with(left_to_fix(self._target, self._state, state))[0]
-            self._further[state] = FindingSearch(self._tools, state, uncovered, self._depth + 1)
+            uncovered = state.problems_with(left_to_fix(self._target, self._state, state))[0]
+            self._further[state] = ProblemSearch(self._tools, state, uncovered, self._depth + 1)
         return self._further.get(state)
 
     def _attempt(self, edit: Edit) -> tuple[TrialResult, EnvironmentState | None]:
@@ -249,7 +250,7 @@ class FindingSearch:
             return self._attempt_release(edit) if isinstance(edit, Edit) else edit
 
         @guarded
-        def glance(release: Release) -> TrialResult:
+        def estimate(release: Release) -> TrialResult:
             edit = prepare(release)
             is_promising = edit in self._promising and edit not in self._tried
             return TrialResult.WORKS if is_promising else attempt(release)
@@ -259,7 +260,7 @@ class FindingSearch:
         tried_before = len(self._tried)
         try:
             best = next(builds, None) or best_working(
-                newer, () if only_forward else older, attempt, glance
+                newer, () if only_forward else older, attempt, estimate
             )
         except OutOfBudgetError as limit:  # perhaps while it looked for a newer one that works too
             results = [*self._tried.values()][tried_before:]
@@ -311,17 +312,17 @@ class FindingSearch:
             return self._tried[edit][0]
         result, state = self._attempt(edit)
         if state and result is TrialResult.OTHER_PROBLEM:
-            if state.still_has([self._target]) or len(self._leads) >= _MOST_LEADS:
+            if state.still_has([self._target]) or len(self._halfway) >= _MOST_HALFWAY:
                 self._tools.prover.discard(edit)
                 self._tried[edit] = (result, None)
             else:
-                self._leads.append(state)
+                self._halfway.append(state)
         return result
 
     def _candidates(self, package: Package, is_alone: bool) -> Candidates:
         solver = self._solver
         pins = solver.pins_on(package)
-        if not is_alone:  # the solver may move the others, and only the finding's are searched
+        if not is_alone:  # the solver may move the others, and only the problem's are searched
             pins = [p for p in pins if p.requirer in self._packages] + solver.fixed_pins_on(package)
         pins += [
             Pin(package, package.name, step.specifier)

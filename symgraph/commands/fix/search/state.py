@@ -1,21 +1,22 @@
 """An environment as it would be after some changes, and how two such states compare."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from symgraph.commands.fix.result import TrialResult, needs_fixing
+from symgraph.commands.fix.result import TrialResult
 from symgraph.commands.fix.search.outcomes import Outcomes
 from symgraph.commands.fix.solving.inventory import Inventory, identity
-from symgraph.environment.archives.platforms import Platform
 from symgraph.environment.environment import Environment
 from symgraph.environment.overlay import Changes
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.problem import Problem
+from symgraph.faults.causes.host_library import HostLibrary
 from symgraph.indexes.release import Release
 from symgraph.model.action import Action
-from symgraph.model.finding import Finding, Severity, singles
+from symgraph.model.finding import Severity
 from symgraph.model.package import Package
-from symgraph.model.report import Report
 
 
 class Change(NamedTuple):
@@ -45,34 +46,24 @@ class Edit:
         return any(identity(change.package) == identity(package) for change in self.changes)
 
 
-class Examination(NamedTuple):
-    """What a scan found, and where."""
-
-    report: Report
-    environment: Environment
-    outcomes: Outcomes
-    platform: Platform
-
-
-Examine = Callable[[Changes | None, Mapping[str, str]], Examination]
-"""Scans the environment under an overlay, with these variables."""
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class EnvironmentState:
-    edit: Edit
+    """What a scan found. The problems have no words until a report needs them."""
+
+    problems: Sequence[Problem]
+    scan: Diagnosis = field(repr=False)
+    outcomes: Outcomes = field(repr=False)
+    edit: Edit = Edit()
     """All that was changed since the start."""
-    report: Report
-    environment: Environment = field(repr=False)
-    outcomes: Outcomes = field(default_factory=Outcomes, repr=False)
     origin: "EnvironmentState | None" = field(default=None, repr=False)
     """The environment as it was at the start, unless this is it."""
 
-    def after(self, edit: Edit, scan: Examination) -> "EnvironmentState":
-        origin = self.origin or self
-        return EnvironmentState(
-            self.edit + edit, scan.report, scan.environment, scan.outcomes, origin
-        )
+    def after(self, edit: Edit, scanned: "EnvironmentState") -> "EnvironmentState":
+        return replace(scanned, edit=self.edit + edit, origin=self.origin or self)
+
+    @property
+    def environment(self) -> Environment:
+        return self.scan.evidence.environment
 
     @cached_property
     def inventory(self) -> Inventory:
@@ -83,110 +74,114 @@ class EnvironmentState:
         return self.inventory.packages
 
     @cached_property
-    def symptoms(self) -> list[Finding]:
-        """Findings join by cause, and a change may join them in another way. Their parts stay."""
-        return [symptom for finding in self.report.findings for symptom in singles(finding)]
+    def singles(self) -> list[Problem]:
+        """States are compared fault by fault, since a change may join the faults in another way."""
+        return [single for problem in self.problems for single in problem.singles]
 
-    def alike(self, symptoms: Iterable[Finding]) -> list[Finding]:
-        """Its symptoms that are one of these, whatever their severity."""
-        marks = {mark for symptom in symptoms for mark in _marks(symptom)}
-        return [now for now in self.symptoms if not marks.isdisjoint(_marks(now))]
+    def alike(self, singles: Iterable[Problem]) -> list[Problem]:
+        """The faults here that match one of `singles`, whatever their severity."""
+        keys = {key for single in singles for key in _keys(single)}
+        return [now for now in self.singles if not keys.isdisjoint(_keys(now))]
 
-    def still_has(self, symptoms: Sequence[Finding]) -> list[Finding]:
-        """Its symptoms that are one of these. One that is now a note counts only if it was one.
+    def still_has(self, singles: Sequence[Problem]) -> list[Problem]:
+        """Like `alike`, but without an error or a warning that has become a note.
 
-        A file may have had two faults from the start. Neither is what is left of the other.
+        A file may have had a second fault from the start. That one does not match.
         """
-        others = {old.id for old in (self.origin or self).symptoms} - {old.id for old in symptoms}
+        others = {old.id for old in (self.origin or self).singles} - {old.id for old in singles}
         limits = {
-            mark: max(old.severity.rank, Severity.WARNING.rank)
-            for old in symptoms
-            for mark in _marks(old)
+            key: max(old.severity.rank, Severity.WARNING.rank)
+            for old in singles
+            for key in _keys(old)
         }
         return [
             now
-            for now in self.symptoms
+            for now in self.singles
             if now.id not in others
-            and any(now.severity.rank <= limits.get(mark, -1) for mark in _marks(now))
+            and any(now.severity.rank <= limits.get(key, -1) for key in _keys(now))
         ]
 
-    def remains_of(self, finding: Finding) -> list[Finding]:
-        """Its symptoms that show that `finding` is not fixed.
+    def remains_of(self, problem: Problem) -> list[Problem]:
+        """The faults here that show that `problem` is not fixed.
 
         A broken pin is also blamed for optional modules that never loaded. Those stay, as harmless
         warnings, when the rest has gone.
         """
-        symptoms = _main_symptoms(finding)
-        left = self.still_has(symptoms)
-        marks = {mark for now in left for mark in _marks(now)}
-        has_improved = needs_fixing(finding) and any(marks.isdisjoint(_marks(s)) for s in symptoms)
-        return [now for now in left if needs_fixing(now) or not has_improved]
+        main = _main_faults(problem)
+        left = self.still_has(main)
+        keys = {key for now in left for key in _keys(now)}
+        has_improved = problem.needs_fixing and any(keys.isdisjoint(_keys(each)) for each in main)
+        return [now for now in left if now.needs_fixing or not has_improved]
 
-    def worth_fixing(self, target: Finding) -> list[Finding]:
+    def worth_fixing(self, target: Problem) -> list[Problem]:
         """What is left of `target`, but not a warning that earlier changes have made harmless."""
-        was_misfit = target.severity is Severity.WARNING and needs_fixing(target)
-        left = self.findings_with(self.remains_of(target))
-        return [finding for finding in left if needs_fixing(finding) or not was_misfit]
+        was_harmful = target.severity is Severity.WARNING and target.needs_fixing
+        left = self.problems_with(self.remains_of(target))
+        return [problem for problem in left if problem.needs_fixing or not was_harmful]
 
-    def worse_than(self, before: "EnvironmentState") -> list[Finding]:
-        """Its errors and warnings that `before` lacks or has less badly."""
+    def worse_than(self, before: "EnvironmentState") -> list[Problem]:
+        """The errors and warnings here that `before` lacks, or has with a lower severity."""
         known: dict[object, int] = {}
-        for old in sorted(before.symptoms, key=lambda symptom: -symptom.severity.rank):
-            known.update(dict.fromkeys(_marks(old), old.severity.rank))
+        for old in sorted(before.singles, key=lambda single: -single.severity.rank):
+            known.update(dict.fromkeys(_keys(old), old.severity.rank))
         return [
             now
-            for now in self.symptoms
+            for now in self.singles
             if now.severity is not Severity.NOTE
-            and all(known.get(mark, len(Severity)) > now.severity.rank for mark in _marks(now))
+            and all(known.get(key, len(Severity)) > now.severity.rank for key in _keys(now))
         ]
 
-    def findings_with(self, symptoms: Sequence[Finding]) -> list[Finding]:
-        ids = {symptom.id for symptom in symptoms}
-        return [f for f in self.report.findings if any(s.id in ids for s in singles(f))]
+    def problems_with(self, singles: Sequence[Problem]) -> list[Problem]:
+        ids = {single.id for single in singles}
+        return [p for p in self.problems if any(each.id in ids for each in p.singles)]
+
+
+Scanner = Callable[[Changes | None, Mapping[str, str]], EnvironmentState]
+"""Scans the environment under an overlay, with these variables."""
 
 
 def left_to_fix(
-    target: Finding, before: EnvironmentState, after: EnvironmentState
-) -> list[Finding]:
-    """The symptoms that keep `after` from being a fix of `target`."""
-    # A warning must not be traded for another of its kind.
-    kind = target.rule if target.severity is not Severity.ERROR else None
-    new = [each for each in after.worse_than(before) if needs_fixing(each) or each.rule == kind]
+    target: Problem, before: EnvironmentState, after: EnvironmentState
+) -> list[Problem]:
+    """The faults that keep `after` from being a fix of `target`."""
+    # A warning must not be traded for another of its rule.
+    rule = target.lead.rule if target.severity is not Severity.ERROR else None
+    new = [each for each in after.worse_than(before) if each.needs_fixing or each.lead.rule == rule]
     # A file with a second fault still does not load, and one change may mend both.
-    places = {(each.rule, each.path) for each in _main_symptoms(target)}
-    same_file = (each for each in after.symptoms if (each.rule, each.path) in places)
-    beside = [each for each in same_file if needs_fixing(each) and not needs_host(each)]
+    places = {(each.lead.rule, each.path) for each in _main_faults(target)}
+    same_file = (each for each in after.singles if (each.lead.rule, each.path) in places)
+    beside = [each for each in same_file if each.needs_fixing and not needs_host(each)]
     return [*after.remains_of(target), *new, *beside]
 
 
-def needs_host(target: Finding) -> bool:
-    """Whether the diagnosis is that the host lacks something, which no other release changes."""
-    return target.cause is not None and target.cause.kind == "host-library"
+def needs_host(target: Problem) -> bool:
+    """Whether the host lacks something, which no other release changes."""
+    return isinstance(target.lead.cause, HostLibrary)
 
 
-def result_of(target: Finding, before: EnvironmentState, after: EnvironmentState) -> TrialResult:
-    left, lead = left_to_fix(target, before, after), singles(target)[0]
+def result_of(target: Problem, before: EnvironmentState, after: EnvironmentState) -> TrialResult:
+    left, first = left_to_fix(target, before, after), target.singles[0]
     if not left:
         return TrialResult.WORKS
-    for now in after.still_has([lead]):
-        if now.id == lead.id or set(lead.symbols) <= set(now.symbols):
+    for now in after.still_has([first]):
+        if now.id == first.id or set(first.lead.symbols) <= set(now.lead.symbols):
             return TrialResult.SAME_PROBLEM
     return TrialResult.OTHER_PROBLEM
 
 
-def _main_symptoms(finding: Finding) -> list[Finding]:
-    """Those that must go for the finding to be fixed."""
-    lead, *rest = singles(finding)
-    return [lead, *(s for s in rest if needs_fixing(s) or s.severity is lead.severity)]
+def packages_in(problem: Problem) -> list[Package]:
+    """The packages that could be changed: the one at fault, then the others that have a part."""
+    related = (each.package for each in problem.singles[0].related)
+    named = (problem.lead.cause.package, *related, problem.package)
+    return list(dict.fromkeys(filter(None, named)))
 
 
-def packages_in(finding: Finding) -> list[Package]:
-    """Those that could be changed: the one at fault, then the others that it concerns."""
-    lead = singles(finding)[0]
-    named = [finding.cause.package if finding.cause else None, *(r.package for r in lead.related)]
-    return list(dict.fromkeys(filter(None, [*named, lead.package])))
+def _main_faults(problem: Problem) -> list[Problem]:
+    """The faults that must go for the problem to be fixed."""
+    first, *rest = problem.singles
+    return [first, *(each for each in rest if each.needs_fixing or each.severity is first.severity)]
 
 
-def _marks(symptom: Finding) -> tuple[object, ...]:
-    """An id changes with the missing symbols, so the same trouble in the same file counts too."""
-    return symptom.id, (symptom.rule, symptom.path)
+def _keys(single: Problem) -> tuple[object, ...]:
+    """An id changes with the missing symbols, so the same rule in the same file matches too."""
+    return single.id, (single.lead.rule, single.path)

@@ -10,23 +10,23 @@ from symgraph.commands.fix.search.staging import StagedReleases
 from symgraph.commands.fix.search.state import (
     Edit,
     EnvironmentState,
-    Examine,
+    Scanner,
     left_to_fix,
     result_of,
 )
 from symgraph.commands.fix.solving.sources import ReleaseSources, requires
 from symgraph.environment.overlay import Changes
+from symgraph.faults.base.problem import Problem
 from symgraph.indexes.release import FetchError
 from symgraph.installers.commands import Commands
 from symgraph.installers.shell import changed_variables
 from symgraph.model.action import Action
-from symgraph.model.finding import Finding
 
 
 class Prover:
     def __init__(
         self,
-        examine: Examine,
+        scanner: Scanner,
         commands: Commands,
         sources: ReleaseSources,
         variables: Mapping[str, str],
@@ -34,14 +34,14 @@ class Prover:
         """`variables` are those of the simulated process."""
         self.trials: list[Trial] = []
         self.budget = Budget()
-        self._examine = examine
+        self._scanner = scanner
         self._sources = sources
         self.stage = StagedReleases(commands, sources)
         self._variables = variables
         self._platform = commands.setup.platform
 
     def attempt(
-        self, target: Finding, before: EnvironmentState, edit: Edit, label: Action
+        self, target: Problem, before: EnvironmentState, edit: Edit, label: Action
     ) -> tuple[TrialResult, EnvironmentState | None]:
         """`label` stands for the edit in the record. The state is given if it is of any use."""
         self.budget.spend_scan()
@@ -50,7 +50,9 @@ class Prover:
         except FetchError as error:
             return self.unavailable(target, label, error), None
         result, flaw = _judged(target, before, after)
-        detail = flaw or next((each.headline for each in left_to_fix(target, before, after)), None)
+        detail = flaw or next(
+            (each.finding.headline for each in left_to_fix(target, before, after)), None
+        )
         is_same = result is TrialResult.SAME_PROBLEM
         self.trials.append(Trial(target.id, label, result, True, None if is_same else detail))
         if flaw or is_same:
@@ -71,24 +73,24 @@ class Prover:
         gc.collect()  # the command line turns collection off, and each scan leaves much behind
         steps = (before.edit + edit).variables
         variables = changed_variables(self._variables, steps, self._platform)
-        return before.after(edit, self._examine(overlay, variables))
+        return before.after(edit, self._scanner(overlay, variables))
 
     def discard(self, edit: Edit) -> None:
         self.stage.discard(edit.changes)
 
     def rule_out(
-        self, target: Finding, label: Action, result: TrialResult, detail: str | None = None
+        self, target: Problem, label: Action, result: TrialResult, detail: str | None = None
     ) -> TrialResult:
         self.trials.append(Trial(target.id, label, result, False, detail))
         return result
 
-    def unavailable(self, target: Finding, label: Action, error: FetchError) -> TrialResult:
+    def unavailable(self, target: Problem, label: Action, error: FetchError) -> TrialResult:
         self._sources.catalog.traffic.note(error)
         return self.rule_out(target, label, TrialResult.UNAVAILABLE)
 
 
 def _judged(
-    target: Finding, before: EnvironmentState, after: EnvironmentState
+    target: Problem, before: EnvironmentState, after: EnvironmentState
 ) -> tuple[TrialResult, str | None]:
     """The result, and the flaw that makes `after` useless even as a first step."""
     result = result_of(target, before, after)

@@ -9,7 +9,13 @@ from dataclasses import dataclass, field, replace
 
 from symgraph.commands.run.trace.calls import CallResult, TracedCall, TracedProcess
 from symgraph.environment.files import NativeFile
-from symgraph.loader.failures import LibraryNotFound
+from symgraph.loader.failures import (
+    Failure,
+    HostTooOld,
+    LibraryNotFound,
+    SymbolsNotFound,
+    VersionNotFound,
+)
 from symgraph.loader.glibc.process import GlibcProcess
 from symgraph.loader.image import Image
 from symgraph.loader.process import Outcome, Process
@@ -172,10 +178,19 @@ def _fails_alike(call: TracedCall, outcome: Outcome) -> bool:
         return False
     failure = outcome.failures[0]
     if call.error:
-        return call.error.rpartition(": ")[2] in failure.message
+        return any(name in call.error for name in _lacking(failure))
     if isinstance(failure, LibraryNotFound):
         return failure.name in (each.name for each in call.requests if not each.is_mapped)
     return True
+
+
+def _lacking(failure: Failure) -> list[str]:
+    """The symbol or the version that the real loader would name."""
+    if isinstance(failure, SymbolsNotFound):
+        return failure.requester.binary.imports.names(failure.rows[:1])
+    if isinstance(failure, HostTooOld):
+        return ["GLIBC_"]
+    return [failure.version] if isinstance(failure, VersionNotFound) else []
 
 
 def _error_of(call: TracedCall) -> str:

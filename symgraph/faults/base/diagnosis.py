@@ -1,0 +1,95 @@
+"""From evidence to problems: asks every fault's file, and joins the faults that share a cause."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from importlib import import_module
+from itertools import chain
+from pkgutil import iter_modules
+from types import ModuleType
+
+from symgraph.faults.base.context import Context
+from symgraph.faults.base.fault import Fault
+from symgraph.faults.base.finding import finding_of
+from symgraph.faults.base.problem import Problem
+from symgraph.faults.base.rules import RULE_ORDER
+from symgraph.faults.base.words import Words
+from symgraph.faults.causes.hidden_copy import with_hiding_copies
+from symgraph.faults.causes.host_packages import with_one_command
+from symgraph.model.finding import Finding, singles
+from symgraph.model.groups import grouped
+from symgraph.model.report import Report
+from symgraph.simulate.evidence import Evidence
+
+
+class Diagnosis:
+    """What is wrong in one simulation."""
+
+    def __init__(
+        self, evidence: Evidence, shown: Callable[[str], str] = str, faults: Sequence[Fault] = ()
+    ) -> None:
+        """`faults` that are known in another way, as from a log, replace those of the evidence."""
+        self.evidence = evidence
+        self.context = Context(evidence)
+        self.words = Words(evidence, shown)
+        self._faults = faults
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Worst first."""
+        faults = sorted(
+            self._faults or _find_faults(self.context),
+            key=lambda each: (each.reach.severity.rank, RULE_ORDER[each.rule], each.order),
+        )
+        problems = []
+        for same_cause in grouped(faults, lambda fault: fault.cause.key or fault):
+            by_rule = grouped(same_cause, lambda fault: fault.rule)
+            problems.append(Problem(tuple(chain(*by_rule)), self))
+        return sorted(
+            problems, key=lambda p: (p.severity.rank, RULE_ORDER[p.lead.rule], p.path, p.id)
+        )
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(problem.finding for problem in self.problems)
+
+    def finding_of(self, problem: Problem) -> Finding:
+        return finding_of(problem)
+
+    def faults_of(self, finding: Finding) -> list[Fault]:
+        """For one of its findings, or for a part of one."""
+        return [fault for single in singles(finding) for fault in self._faults_by_id[single.id]]
+
+    def report(self) -> Report:
+        environment, variables = self.evidence.environment, self.evidence.world.variables_used()
+        set_by = environment.activation.set_by
+        return Report(
+            binaries=len(self.evidence.files),
+            findings=self.findings,
+            unchecked=tuple(sorted(self.evidence.unchecked)),
+            prefix=environment.prefix,
+            image=environment.filesystem.image,
+            variables=variables,
+            variable_files={name: set_by[name] for name in variables if name in set_by},
+        )
+
+    @cached_property
+    def _faults_by_id(self) -> dict[str, list[Fault]]:
+        found = defaultdict(list)
+        for single in (each for problem in self.problems for each in problem.singles):
+            found[single.id].append(single.lead)
+        return found
+
+
+def _find_faults(context: Context) -> list[Fault]:
+    _modules_in("symgraph.faults.causes")  # each registers its answers as it is imported
+    # A fault that only a log or a real run can show has no `find`.
+    finders = (module.find for module in _modules_in("symgraph.faults") if hasattr(module, "find"))
+    found = [fault for find in finders for fault in find(context)]
+    return with_one_command(with_hiding_copies(found, context))
+
+
+@cache
+def _modules_in(package: str) -> list[ModuleType]:
+    files = (each for each in iter_modules(import_module(package).__path__) if not each.ispkg)
+    return [import_module(f"{package}.{each.name}") for each in files]

@@ -1,1 +1,0 @@
-"""The English of findings. `symptoms/` and `causes/` mirror those of `diagnosis/`, by file name."""

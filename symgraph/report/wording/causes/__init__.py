@@ -1,1 +1,0 @@
-"""What each cause says, and its fix."""
