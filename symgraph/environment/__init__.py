@@ -1,1 +1,1 @@
-"""What lies where, and who owns it."""
+"""Finds an environment's files, and the package that owns each one."""

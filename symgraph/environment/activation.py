@@ -17,24 +17,28 @@ AFFECTS_LOADING = re.compile(
 _STATEMENT = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|(?<=\S)#|[^;\n#"'\\])+|#.*""")
 _ASSIGNMENT = re.compile(r"""(export\s+)?("?)(\w+)=(.*)""", re.S)
 _CHANGED = re.compile(r"(?<![\w${])(\w+)\+?=|\bunset\s+(?:-v\s+)?([\w \t]+)")
-_OPENS = re.compile(r"(?:(?:then|do|else)\s+)?(?:if|case|for|while|until)\s|(?:.*[\s)])?\{(?:\s|$)")
-_CLOSES = re.compile(r"(?:fi|esac|done|\})(?:\s|$)")
+_BLOCK_START = re.compile(
+    r"(?:(?:then|do|else)\s+)?(?:if|case|for|while|until)\s|(?:.*[\s)])?\{(?:\s|$)"
+)
+_BLOCK_END = re.compile(r"(?:fi|esac|done|\})(?:\s|$)")
 # Scripts for tab completion set no variable that matters.
-_RUNS_MORE = re.compile(r"(?:^|\b(?:then|do|else)\s+|&&\s*|\|\|\s*)(?:source|\.)\s(?!.*completion)")
+_SOURCES_SCRIPT = re.compile(
+    r"(?:^|\b(?:then|do|else)\s+|&&\s*|\|\|\s*)(?:source|\.)\s(?!.*completion)"
+)
 _MATTERS_ON_WINDOWS = re.compile(
     r"""(?:\bset\s+"?|\$env:)(?:PATH|PYTHON(?:PATH|HOME|USERBASE|NOUSERSITE))\s*\+?=|\bcall\s""",
     re.I,
 )
-_LEAVES = re.compile(r"\breturn\b")
+_RETURN = re.compile(r"\breturn\b")
 _UNSET_BY_CONDA = "***unset***"
 
 
 @dataclass
 class Activation:
     variables: dict[str, str]
-    """All those of the process."""
+    """All the variables of the process, after activation."""
     set_by: dict[str, str] = field(default_factory=dict)
-    """The file that sets each of those that activation changes."""
+    """For each variable that activation changes, the file that sets it."""
     unchecked: list[Unchecked] = field(default_factory=list)
 
 
@@ -43,11 +47,11 @@ class _StateFile(msgspec.Struct):
 
 
 def activate(prefix: str, filesystem: FileSystem, variables: Mapping[str, str]) -> Activation:
-    """If `prefix` is active, `variables` stand as they are, and only `set_by` is worked out."""
+    """Activate `prefix`. If it is active already, keep `variables` and only fill in `set_by`."""
     result = Activation(dict(variables))
     if not filesystem.is_dir(os.path.join(prefix, "conda-meta")):
         return result
-    for path, settings in _settings(prefix, filesystem, result.unchecked):
+    for path, settings in _json_variables(prefix, filesystem, result.unchecked):
         result.variables |= settings
         result.set_by |= dict.fromkeys(settings, path)
     values: dict[str, str | None] = {**result.variables, "CONDA_PREFIX": prefix}
@@ -74,10 +78,10 @@ def _files(prefix: str, folder: str, suffix: str, filesystem: FileSystem) -> lis
     return [os.path.join(folder, name) for name in names if name.endswith(suffix)]
 
 
-def _settings(
+def _json_variables(
     prefix: str, filesystem: FileSystem, unchecked: list[Unchecked]
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Those of packages, then those of `conda env config vars`."""
+    """The variables that packages set, then the ones set with `conda env config vars`."""
     state = os.path.join(prefix, "conda-meta", "state")
     for path in (*_files(prefix, "env_vars.d", ".json", filesystem), state):
         text = filesystem.text_or_nothing(path).strip() or "{}"
@@ -96,13 +100,13 @@ def _settings(
 class _ActivationScript:
     path: str
     values: dict[str, str | None]
-    """The shell's own variables, of which programs see those that are exported."""
+    """The shell's variables, exported or not. None stands for an unknown value."""
     result: Activation
 
     def read(self, text: str) -> None:
         for statement, is_certain in statements(text):
             if not (is_certain and (self._assign(statement) or self._declare(statement))):
-                self._give_up(statement)
+                self._mark_unknown(statement)
 
     def _assign(self, statement: str) -> bool:
         match = _ASSIGNMENT.fullmatch(statement)
@@ -128,8 +132,8 @@ class _ActivationScript:
         if (value := self.values.get(name)) is not None:
             self.result.variables[name], self.result.set_by[name] = value, self.path
 
-    def _give_up(self, statement: str) -> None:
-        reasons = ["runs another script on activation"] if _RUNS_MORE.search(statement) else []
+    def _mark_unknown(self, statement: str) -> None:
+        reasons = ["runs another script on activation"] if _SOURCES_SCRIPT.search(statement) else []
         for name in " ".join(map("".join, _CHANGED.findall(statement))).split():
             self.values[name] = None
             if AFFECTS_LOADING.fullmatch(name):
@@ -139,13 +143,13 @@ class _ActivationScript:
 
 
 def statements(text: str) -> Iterator[tuple[str, bool]]:
-    """Each one, and whether it always runs: outside any test, loop or function."""
-    depth, may_have_left = 0, False
+    """Each shell statement, and whether it always runs: outside any test, loop or function."""
+    depth, may_have_returned = 0, False
     for found in _STATEMENT.finditer(re.sub(r"\\\r?\n|\0", "", text)):
         statement = found[0].strip()
         if not statement or statement.startswith("#"):
             continue
-        opens = _OPENS.match(statement) is not None
-        yield statement, not (depth or opens or may_have_left)
-        depth = max(0, depth + opens - bool(_CLOSES.match(statement)))
-        may_have_left = may_have_left or bool(_LEAVES.search(statement))
+        opens = _BLOCK_START.match(statement) is not None
+        yield statement, not (depth or opens or may_have_returned)
+        depth = max(0, depth + opens - bool(_BLOCK_END.match(statement)))
+        may_have_returned = may_have_returned or bool(_RETURN.search(statement))

@@ -1,4 +1,4 @@
-"""A zip of installed packages, as is deployed to AWS Lambda. It is shown as a folder."""
+"""Shows a zip of installed packages, such as an AWS Lambda bundle, as a folder."""
 
 import os
 import stat
@@ -17,7 +17,7 @@ def is_bundle(path: str) -> bool:
 
 
 def read_bundle(path: str, storage: Storage) -> Changes:
-    """What turns the zip at the real `path` into a folder of that name."""
+    """The changes that replace the zip at the real path `path` with a folder of the same name."""
     added, links = {}, []
     storage.packed_bytes = os.path.getsize(path)
     with open(path, "rb") as file, open_zip(file) as archive:
@@ -25,7 +25,7 @@ def read_bundle(path: str, storage: Storage) -> Changes:
         storage.count(len(members), sum(member.file_size for member in members))
         for member in members:
             inside = inside_path(member.filename.replace("\\", "/"))
-            if inside.startswith("/__MACOSX/"):  # the Finder's notes, named like the files
+            if inside.startswith("/__MACOSX/"):  # the Finder's metadata, named like the real files
                 continue
             place, mode = os.path.normpath(path + inside), member.external_attr >> 16
             with archive.open(member) as source:

@@ -18,7 +18,7 @@ _DISTRIBUTION = re.compile(r"site-packages/([^/-]+)-[^/]*\.(?:dist|egg)-info(?:/
 
 
 class _Summary(NamedTuple):
-    """What matters of a record, as plain data. It is cached, since records run to megabytes."""
+    """The fields that we need from a record. Cached, because a record can be megabytes long."""
 
     name: str
     version: str

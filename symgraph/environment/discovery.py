@@ -42,14 +42,14 @@ _PYTHON_NAME = re.compile(rb"\0_{0,2}Py[A-Z_]")
 
 
 class Location(NamedTuple):
-    """Where a command is to look, as far as that can be told without parsing a binary."""
+    """The paths and prefix that a command works on, found without parsing any binary."""
 
     files: Files
     paths: list[str]
-    """Those that the user named, made real."""
+    """The paths that the user named, with links resolved."""
     prefix: str | None
     is_guess: bool
-    """The prefix is only the active one, and may have nothing to do with `paths`."""
+    """True if `prefix` is just the active environment, which may be unrelated to `paths`."""
     roots: list[str]
     app: FrozenApp | None = None
 
@@ -57,7 +57,7 @@ class Location(NamedTuple):
 def locate(
     typed: Sequence[str], options: Options, store: Store, changes: Changes | None = None
 ) -> Location:
-    """With `changes`, the files are seen as they would be after those."""
+    """Find the prefix and the roots to scan. With `changes`, show the files after those changes."""
     this_disk, disk = FileSystem(), disk_of(options)
     for path in (options.sysroot, options.prefix):
         if path is not None and not disk.is_dir(path):
@@ -74,7 +74,7 @@ def locate(
     if prefix and (not is_guess or is_managed_prefix(prefix, disk)):
         roots = [prefix, *(root for root in roots if not is_under(root, prefix))]
 
-    # What the user named, and the Python behind it, keep their paths in spite of a sysroot.
+    # The user's paths and their base Python are not moved under the sysroot.
     mounts = [*roots, *map(os.path.abspath, typed), *filter(None, [options.exe])]
     if prefix and not (disk.sysroot and is_under(prefix, disk.sysroot)):
         mounts.append(base_prefix(prefix, this_disk))
@@ -89,9 +89,9 @@ def locate(
 def identify(
     location: Location, options: Options, imports: bool = False
 ) -> tuple[Environment, Target]:
-    """The environment there, and the kind of process that it runs.
+    """The environment at `location`, and the format and processor of its processes.
 
-    With `imports`, the command is sure to need a Python.
+    Pass `imports` if the command certainly needs a Python.
     """
     files, paths, prefix, is_guess, roots, app = location
 
@@ -110,7 +110,7 @@ def identify(
         target = target_of_files(files, paths or roots, is_installed)
 
     if python and target != this_machine():
-        # A universal interpreter, or one that is not there, does not show what it runs as.
+        # A universal or missing interpreter does not tell us its processor.
         python = python_for(target)
     elif not (python or options.exe or app) and (
         has_bundle(options) or target.format is not this_machine().format
@@ -144,7 +144,7 @@ def _choose_prefix(paths: list[str], options: Options, disk: FileSystem) -> tupl
     if prefix and not disk.is_dir(prefix) and not paths:
         raise SymgraphError(f"{prefix}: the active environment is no longer there")
     if prefix and options.sysroot and not is_managed_prefix(prefix, disk):
-        return None, False  # this machine's own Python has no place in another's root
+        return None, False  # this machine's Python does not belong in another machine's root
     return prefix and disk.real(prefix), bool(paths)
 
 
@@ -162,7 +162,8 @@ def _could_be_for(python: Python, files: Files, paths: list[str]) -> bool:
     target = commonest_target(files, paths)
     if target and PLATFORMS[target.format] != python.platform:
         return False
-    # An activated environment applies to any file. The system's Python only to Python's files.
+    # An activated environment applies to any file. The system's Python applies only to files that
+    # use Python.
     is_activated = is_managed_prefix(python.prefix, files.filesystem)
     return (
         is_activated

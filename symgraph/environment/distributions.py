@@ -27,7 +27,7 @@ def record_folders(site_folder: str, filesystem: FileSystem) -> Iterator[str]:
 
 
 def read_record(folder: str, filesystem: FileSystem) -> Iterator[Installed | Unchecked]:
-    """A record that is broken, as by an interrupted install, still gives its earlier entries."""
+    """Read one record. If it is broken, as after an interrupted install, keep what was read."""
 
     def text(name: str) -> str:
         path = os.path.join(folder, name)
@@ -93,7 +93,7 @@ def _wheel_files(record: str, site: str) -> Iterator[tuple[str, Claim]]:
         if len(row) != 3:
             raise ValueError(f"RECORD has a line that is not path,hash,size: {row[0][:80]}")
         name, digest, size = row
-        # Two packages can only clash over a binary, so a source's hash is not worth decoding.
+        # Clashes are only reported for binaries, so do not decode the hashes of sources.
         if name.endswith(".py"):
             yield os.path.normpath(site + os.sep + name), _NO_CLAIM
         elif may_be_native(name):

@@ -20,7 +20,7 @@ _SYSTEM_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr")
 
 
 class Environment:
-    """Looks at the disk only as far as it is asked to, so that `tree` need not pay for a scan."""
+    """Reads the disk lazily, so that `tree` does not pay for a whole scan."""
 
     def __init__(
         self,
@@ -29,7 +29,7 @@ class Environment:
         python: Python | None,
         roots: Iterable[str],
     ) -> None:
-        """`roots` are the files and folders that make it up, not those of the host."""
+        """`roots` are the environment's own files and folders, without the host's."""
         self.files = files
         self.filesystem = files.filesystem
         self.prefix = prefix
@@ -37,12 +37,12 @@ class Environment:
         self.roots = tuple(dict.fromkeys(roots))
         self.editable: Sequence[str] = ()
         self.borrowed: Sequence[str] = ()
-        """What its Python or its R finds elsewhere: on PYTHONPATH, or in a shared folder."""
+        """Outside folders that its Python or R also searches, such as those on PYTHONPATH."""
         self.activation = Activation({})
         self._found_at: dict[NativeFile, str] = {}
 
     def add_outside(self, editable: Sequence[str], borrowed: Sequence[str]) -> None:
-        """The `editable` modules, which it installs from folders outside, count as its own."""
+        """Add paths from outside the prefix. Editable installs count as part of the environment."""
         self.editable, self.borrowed = editable, borrowed
         self.roots = tuple(dict.fromkeys([*self.roots, *editable]))
         for stale in ("all_natives", "_paths_by_name"):
@@ -58,7 +58,7 @@ class Environment:
         return ownership
 
     def owner(self, file: NativeFile) -> Package | None:
-        """Some installers link each file to their cache, and record only the link."""
+        """The owning package. Some installers record only a link to the file in their cache."""
         return self.ownership.owner(file.path) or self.ownership.owner(self.found_at(file))
 
     def root_for(self, path: str) -> str:
@@ -69,7 +69,7 @@ class Environment:
         return any(is_under(path, root) for root in self.roots)
 
     def is_plain_folder(self, folder: str) -> bool:
-        """Whether it is no environment, no installer's folder and no part of a system."""
+        """Whether `folder` is not an environment, a site folder or a part of the system."""
         filesystem = self.filesystem
         if not filesystem.is_dir(folder) or (self.prefix and is_under(folder, self.prefix)):
             return False
@@ -82,7 +82,7 @@ class Environment:
         return not (is_system or "conda-meta" in names or self.files.listing(folder).site_folders)
 
     def is_host_file(self, file: NativeFile) -> bool:
-        """Whether it comes with the machine: a system library, or an interpreter outside."""
+        """Whether `file` belongs to the host: a system library, or an outside interpreter."""
         if self.contains(file.path):
             return False
         folders = [self.filesystem.real(self.filesystem.locate(f)) for f in _SYSTEM_FOLDERS]
@@ -90,7 +90,7 @@ class Environment:
         return any(folder and is_under(file.path, folder) for folder in folders)
 
     def is_part_of_python(self, file: NativeFile) -> bool:
-        """Whether it is the interpreter, or came with that. They go where the environment goes."""
+        """Whether `file` is the interpreter, or was installed with it."""
         if (python := self.python) is None:
             return False
         is_program = python.executable and self.filesystem.real(python.executable) == file.path
@@ -101,7 +101,7 @@ class Environment:
         return bool(is_program or is_library or is_beside or self.standard_module(file))
 
     def standard_module(self, file: NativeFile) -> str | None:
-        """Its name, if it is an extension module of Python's standard library."""
+        """The module name of `file`, if it is an extension module of the standard library."""
         folder, name = os.path.split(file.path)
         is_standard = self.python and folder in self.python.library_folders
         return name.partition(".")[0] if is_standard and name.endswith((".so", ".pyd")) else None
@@ -112,7 +112,7 @@ class Environment:
         progress: OnProgress | None = None,
         only: Callable[[str], bool] = lambda _: True,
     ) -> list[NativeFile]:
-        """Each binary under `roots` once, and each file that should be one and is not."""
+        """The binaries under `roots`, each once, including files too damaged to parse."""
         self._read_records_under(roots)
         found = self.files.under(roots, progress, only)
         self._found_at = found | self._found_at
@@ -123,7 +123,7 @@ class Environment:
         return self._found_at.get(file, file.path)
 
     def paths_named(self, name: str) -> list[str]:
-        """Everywhere in the environment that a file or link has this name."""
+        """The paths of all files and links in the environment that have this name."""
         return self._paths_by_name.get(os.path.basename(name).lower(), [])
 
     def files_named(self, name: str) -> list[NativeFile]:
@@ -132,7 +132,7 @@ class Environment:
         return list({f: None for f in opened if isinstance(f, NativeFile) and f.binary})
 
     def library_names(self) -> Iterable[str]:
-        """In lower case."""
+        """The names of all binaries and links to them, in lower case."""
         return self._paths_by_name.keys()
 
     @cached_property
@@ -148,7 +148,7 @@ class Environment:
         return {path: os.path.basename(self.filesystem.end_of_links(path)) for path in dead}
 
     def is_altered(self, file: NativeFile) -> bool:
-        """Whether its size differs from the record. Hashes may differ anyway: conda edits paths."""
+        """Whether the size differs from the record. Hashes are no use: conda rewrites paths."""
         owner = self.owner(file)
         record = self.ownership.installed.get(owner) if owner else None
         claim = record.files.get(file.path) if record else None
@@ -162,24 +162,24 @@ class Environment:
         root = min(inside, key=len, default=None)
         if root is None or (root in _SYSTEM_FOLDERS and from_site_folder(path) == path):
             return path
-        # Among several folders, each one's name tells its files from the others'.
+        # With several roots, keep the root's name so that their files can be told apart.
         is_one_of_several = root != self.prefix and sum(r != self.prefix for r in self.roots) > 1
         start = os.path.dirname(root) if path == root or is_one_of_several else root
         return from_site_folder(os.path.relpath(path, start).replace(os.sep, "/"))
 
     def portable(self, path: str) -> str:
-        """A name for a file that holds in any prefix, on any machine, for any Python."""
+        """A name for a file that is the same in any prefix, on any machine, for any Python."""
         return untagged(self.short(path) if self.contains(path) else os.path.basename(path))
 
     def _read_records_under(self, roots: Iterable[str]) -> None:
-        """A walk may find distributions that are not on `sys.path`."""
+        """Also read the records of distributions that are not on `sys.path`."""
         for root in roots:
             for folder in self.files.listing(root).site_folders:
                 self.ownership.add_site_folder(folder)
 
     @cached_property
     def _paths_by_name(self) -> dict[str, list[str]]:
-        # Some loaders ignore case, and under the others a difference in case is worth showing.
+        # Some loaders ignore case. For the others, a name that differs in case is a useful hint.
         paths: dict[str, dict[str, None]] = defaultdict(dict)
         roots = (*self.roots, *self.borrowed)
         self._read_records_under(roots)

@@ -1,10 +1,10 @@
-"""The values of variables in start-up files, where they can be known without a shell."""
+"""Expands shell variables in start-up scripts, where that is possible without a shell."""
 
 import re
 from collections.abc import Mapping
 
-_LONGEST_VALUE = 1 << 17  # Linux refuses to start a program with a longer one
-_DEEPEST = 8
+_MAX_VALUE_LENGTH = 1 << 17  # Linux refuses to start a program with a longer one
+_MAX_DEPTH = 8
 _PIECE = re.compile(r"""\$\{(\w+)(\}|:?[-+=])|\$([A-Za-z_]\w*)|'([^']*)'|\\(.)|(.)""", re.S)
 _SHELL_SYNTAX = frozenset("|&;<>()' \t")
 
@@ -17,7 +17,7 @@ class _UnknownError(Exception):
 
 
 def expand(word: str, variables: ShellValues) -> str | None:
-    """One word of the shell: quotes, `$NAME`, and `${NAME:-default}` with its relatives."""
+    """Expand quotes, `$NAME` and forms like `${NAME:-default}` in a word. None if unknown."""
     try:
         return _expand(word, 0, variables, is_quoted=False, depth=0)[0]
     except _UnknownError:
@@ -25,40 +25,40 @@ def expand(word: str, variables: ShellValues) -> str | None:
 
 
 def _expand(
-    word: str, place: int, variables: ShellValues, is_quoted: bool, depth: int
+    word: str, index: int, variables: ShellValues, is_quoted: bool, depth: int
 ) -> tuple[str, int]:
-    """Up to the end, or at a `depth` up to the closing brace. Also gives the place after that."""
+    """Expand to the end, or to the closing brace if nested. Return the text and the next index."""
     text, starts_quoted = "", is_quoted
-    while piece := _PIECE.match(word, place):
+    while piece := _PIECE.match(word, index):
         braced, operator, name, literal, escaped, character = piece.groups()
-        place = piece.end()
-        if depth > _DEEPEST or len(text) > _LONGEST_VALUE:
+        index = piece.end()
+        if depth > _MAX_DEPTH or len(text) > _MAX_VALUE_LENGTH:
             raise _UnknownError
         if name or operator == "}":
             text += _value(name or braced, variables) or ""
         elif braced:
-            other, place = _expand(word, place, variables, is_quoted, depth + 1)
-            text += _chosen(_value(braced, variables), operator, other)
+            other, index = _expand(word, index, variables, is_quoted, depth + 1)
+            text += _apply_operator(_value(braced, variables), operator, other)
         elif literal is not None and is_quoted:
-            text, place = text + "'", piece.start() + 1
+            text, index = text + "'", piece.start() + 1
         elif character is None:
             text += escaped or literal
         elif character == '"':
             is_quoted = not is_quoted
         elif character == "}" and depth:
-            return text, place
+            return text, index
         elif character in "$`" or (character in _SHELL_SYNTAX and not (is_quoted or depth)):
             raise _UnknownError
         elif character == "~" and not (is_quoted or depth) and text[-1:] in ("", ":"):
             text += _value("HOME", variables) or "~"
         else:
             text += character
-    if depth or is_quoted != starts_quoted or len(text) > _LONGEST_VALUE:
+    if depth or is_quoted != starts_quoted or len(text) > _MAX_VALUE_LENGTH:
         raise _UnknownError
-    return text, place
+    return text, index
 
 
-def _chosen(value: str | None, operator: str, other: str) -> str:
+def _apply_operator(value: str | None, operator: str, other: str) -> str:
     is_set = bool(value) if operator[0] == ":" else value is not None
     if operator[-1] == "+":
         return other if is_set else ""

@@ -21,16 +21,22 @@ class NativeFile:
     """One inode. Two paths name the same file if they give the same object."""
 
     path: str
-    """Its real path: of hard links, the first one met."""
+    """The real path. With hard links, the first one that was opened."""
     content: Content
 
     @cached_property
     def binary(self) -> Binary | None:
         return self.content if isinstance(self.content, Binary) else None
 
+    @property
+    def needed_names(self) -> frozenset[str]:
+        """The names of the libraries that it depends on."""
+        dependencies = self.binary.dependencies if self.binary else ()
+        return frozenset(dependency.name for dependency in dependencies)
+
 
 class Files:
-    """Opens paths as a loader would, and gives the files' records."""
+    """Opens paths as a loader would, and caches the parsed files."""
 
     def __init__(self, filesystem: FileSystem, store: Store) -> None:
         self.filesystem = filesystem
@@ -46,7 +52,7 @@ class Files:
         return self._by_path[path]
 
     def binary(self, path: str) -> Binary | None:
-        """The record of the file at `path`, if it is a readable binary."""
+        """The parsed file at `path`, if it is a readable binary."""
         file = self.open(path)
         return file.binary if isinstance(file, NativeFile) else None
 
@@ -61,7 +67,7 @@ class Files:
         progress: OnProgress | None = None,
         only: Callable[[str], bool] = lambda _: True,
     ) -> dict[NativeFile, str]:
-        """Each binary under `roots`, and each file that should be one, with a direct path."""
+        """Each binary under `roots`, even a damaged one, with its path. Links are used last."""
         listings = [self.listing(root) for root in roots]
         files = {path: only(path) for listing in listings for path in listing.files}
         links = (path for listing in listings for path in listing.links if only(path))

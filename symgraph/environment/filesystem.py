@@ -1,11 +1,11 @@
 """The disk as the simulated process sees it. All reading of scanned files goes through here.
 
-With a sysroot, an absolute path that a scanned file or the host's set-up names goes through
-`locate` first, and links inside the sysroot are followed as if it were the root.
+With a sysroot, pass every absolute path from a scanned file or the host's settings through `locate`
+first. Links inside the sysroot are followed as if it were the root.
 
-Every method rests on two: `stored_at` and `list_folder`. Another kind of file system, such as
-`Overlay`, overrides only those. There a path may not be where the bytes are, so never pass a
-scanned path to `open` or to `os`.
+All methods are built on `stored_at` and `list_folder`. A subclass such as `Overlay` overrides only
+those two. In a subclass the bytes may be stored elsewhere, so never pass a scanned path to `open`
+or to `os`.
 """
 
 import errno
@@ -49,13 +49,13 @@ class FileSystem:
     """The real disk. It is read-only and remembers paths, so files must not change in a scan."""
 
     def __init__(self, sysroot: str | None = None, mounts: Iterable[str] = ()) -> None:
-        """`mounts` are the folders that keep their own paths in spite of the sysroot."""
+        """`mounts` are the folders that are not moved under the sysroot."""
         self.sysroot = os.path.realpath(sysroot) if sysroot else None
         self.mounts = [path for mount in mounts for path in (mount, os.path.realpath(mount))]
         self.image: str | None = None
-        """The image or root folder that this is the inside of, as the user named it."""
+        """The image or root folder that this file system shows, as the user named it."""
         self.is_packed = False
-        """Whether that is an image, which only a new build can change."""
+        """True for an image, which only a new build can change. False for a root folder."""
         self._real: dict[str, str | int] = {}
         self._listings: dict[str, Mapping[str, DirEntry]] = {}
 
@@ -65,7 +65,7 @@ class FileSystem:
         return type(self) is FileSystem and self.sysroot is None
 
     def stored_at(self, path: str) -> str:
-        """Where this machine keeps a file or link of a real folder. May raise OSError."""
+        """Where `path` is stored on this machine. Its folder must be real. May raise OSError."""
         return path
 
     def list_folder(self, folder: str) -> Iterable[DirEntry]:
@@ -73,7 +73,7 @@ class FileSystem:
         return os.scandir(folder)
 
     def locate(self, path: str) -> str:
-        """Where a path that the simulated machine names lies on this one."""
+        """Translate a path on the simulated machine to a path on this one."""
         if self.sysroot is None or not path.startswith("/"):
             return path
         normal = os.path.normpath(path)
@@ -97,7 +97,7 @@ class FileSystem:
         return real is not None and os.path.isdir(self.stored_at(real))
 
     def is_file(self, path: str) -> bool:
-        """Whether it is a regular file, and so safe to read."""
+        """Whether `path` is a regular file, and so safe to read."""
         real = self.real(path)
         return real is not None and os.path.isfile(self.stored_at(real))
 
@@ -120,7 +120,7 @@ class FileSystem:
     def fingerprint(self, path: str) -> str | None:
         """A cache key that changes whenever the file does, or None if no cache may be used.
 
-        A file that we cannot open has none, or a cache would hide that from the report.
+        A file that we cannot open has no key, or the cache would hide the error from the report.
         """
         with suppress(OSError), self.open(path) as file:
             key = fingerprint(os.fstat(file.fileno()))
@@ -149,7 +149,7 @@ class FileSystem:
                 found = sorted(self.list_folder(real), key=attrgetter("name")) if real else []
             except OSError:
                 found = []
-            # The system would follow a link by its own rules, out of a sysroot or an overlay.
+            # The operating system could follow a link out of the sysroot or overlay.
             self._listings[folder] = {
                 entry.name: PathEntry(entry.name, entry.path, self) if entry.is_symlink() else entry
                 for entry in found
@@ -179,7 +179,7 @@ class FileSystem:
         return self.read_bytes(path).decode("utf-8-sig", "surrogateescape")
 
     def text_or_nothing(self, path: str) -> str:
-        """For a file of settings, which the real program skips if it cannot read it."""
+        """The text, or "" if unreadable. Real programs also skip unreadable settings files."""
         try:
             return self.read_text(path)
         except OSError:
@@ -228,7 +228,7 @@ class FileSystem:
         try:
             target = self._read_link(folder, name)
         except OSError as error:
-            # For a file that is no link, POSIX gives EINVAL. Windows has other codes.
+            # POSIX gives EINVAL for a file that is not a link. Windows has other codes.
             if error.errno != errno.EINVAL and not self._is_stored(path):
                 return error.errno or errno.ENOENT
             return path
@@ -244,7 +244,7 @@ class FileSystem:
 
 @dataclass(frozen=True)
 class PathEntry:
-    """A folder's entry that asks its file system, and not the operating system."""
+    """A folder entry whose type comes from a `FileSystem`, not from the operating system."""
 
     name: str
     path: str

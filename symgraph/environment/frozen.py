@@ -11,9 +11,9 @@ _STANDARD_LIBRARY = "base_library.zip"
 # The end of the archive inside the program: a mark, four numbers, and the name of Python's library.
 _COOKIE = re.compile(rb"MEI\x0c\x0b\x0a\x0b\x0e.{16}([\w.+-]{1,63})\0", re.DOTALL)
 _TAIL_BYTES = 1 << 20
-_MOST_DEPTH = 12
-_MOST_ENTRIES = 50
-"""An app's folder has few. Each file of a large folder may be named, and is asked about."""
+_MAX_DEPTH = 12
+_MAX_ENTRIES = 50
+"""An app's folder is small. Searching a large folder once for each named file would be slow."""
 
 
 class FrozenApp(NamedTuple):
@@ -22,16 +22,16 @@ class FrozenApp(NamedTuple):
     libraries: str
     """The folder that the program puts on the library search path."""
     python_library: str
-    """What the program opens first. It may be missing."""
+    """The path of libpython, which the program opens first. The file may be missing."""
 
 
 def frozen_app(path: str, disk: FileSystem) -> FrozenApp | None:
-    """The app whose folder is `path`, or that `path` is the program or another part of."""
+    """The app that `path` belongs to: `path` may be its folder, its program or any other part."""
     folder = path if disk.is_dir(path) else os.path.dirname(path)
     names = disk.entries(folder)
-    inner = [os.path.join(folder, name) for name in names] if len(names) <= _MOST_ENTRIES else []
+    inner = [os.path.join(folder, name) for name in names] if len(names) <= _MAX_ENTRIES else []
     above = [folder]
-    while len(above) < _MOST_DEPTH and (parent := os.path.dirname(above[-1])) != above[-1]:
+    while len(above) < _MAX_DEPTH and (parent := os.path.dirname(above[-1])) != above[-1]:
         above.append(parent)
     for libraries in (*inner, *above):
         if disk.is_file(os.path.join(libraries, _STANDARD_LIBRARY)):
@@ -43,7 +43,7 @@ def frozen_app(path: str, disk: FileSystem) -> FrozenApp | None:
 
 
 def holds_frozen_app(program: str, disk: FileSystem) -> bool:
-    """Whether PyInstaller packed Python code into it, and perhaps libraries too."""
+    """Whether PyInstaller packed Python code, and perhaps libraries, into `program`."""
     return _python_library(program, disk) is not None
 
 

@@ -72,9 +72,9 @@ def find_python(
     embedded = path_file(base, filesystem)
     home = "" if embedded or not binary else variables.get("PYTHONHOME", "")
     moved = filesystem.locate(home if name.re is WINDOWS_RUNTIME else home.partition(":")[0])
-    is_moved = bool(home) and _has_standard_library(moved, name, filesystem)
+    uses_home = bool(home) and _has_standard_library(moved, name, filesystem)
     sites = site_folders(prefix, name[0], variables, filesystem) if base != prefix else []
-    base = (filesystem.real(moved) or base) if is_moved else base
+    base = (filesystem.real(moved) or base) if uses_home else base
     own = user_site(base, name[0], target.machine, variables, filesystem) if shares_base else None
     if shares_base:
         sites += [*filter(None, [own]), *site_folders(base, name[0], variables, filesystem)]
@@ -87,7 +87,7 @@ def find_python(
         listed = tuple(folder for folder in listed if folder not in library_folders)
         sites, own = (sites, own) if imports_site else ([], None)
     suffixes = extension_suffixes(
-        version, target, name[3], _own_suffix(library_folders, filesystem)
+        version, target, name[3], _standard_suffix(library_folders, filesystem)
     )
     return Python(
         executable=executable if binary else None,
@@ -102,12 +102,12 @@ def find_python(
         user_site=own,
         extension_suffixes=suffixes,
         is_isolated=embedded is not None,
-        empty_home=home if home and not is_moved else None,
+        empty_home=home if home and not uses_home else None,
     )
 
 
 def implied_python(prefix: str, modules: Sequence[str], target: Target) -> Python | None:
-    """The Python that most of these extension modules are tagged for. It is not installed here."""
+    """The Python that most of these extension modules were built for. It is not installed."""
     tags = Counter(found.groups() for found in map(_VERSION_TAG.search, modules) if found)
     if not tags:
         return None
@@ -168,7 +168,7 @@ def broken_interpreter(python: Python, files: Files) -> NativeFile | None:
     if isinstance(file, NativeFile):
         is_damaged = isinstance(file.content, Unreadable) and file.content.defect in DAMAGE
         return file if is_damaged else None
-    # An environment from another machine has its base interpreter there.
+    # If the environment is from another machine, its base interpreter is on that machine.
     if (filesystem.sysroot and not filesystem.image) or python.platform != sys.platform:
         return None
     target = filesystem.end_of_links(executable)
@@ -201,7 +201,7 @@ def _versioned_name(
     folders = [found for name in names if (found := STANDARD_LIBRARY.fullmatch(name))]
     program = os.path.basename(filesystem.real(executable) or "") if executable else ""
     own = STANDARD_LIBRARY.match(program)
-    # A prefix may keep the folder of a Python that it had before.
+    # A prefix may still have the folder of an older Python.
     matching = [found for found in folders if own and found.groups()[:2] == own.groups()[:2]]
     whole = {os.path.basename(folder) for folder in standard_libraries(base, filesystem)}
     candidates = matching or folders or ([own] if own else [])
@@ -225,11 +225,11 @@ def _has_standard_library(home: str, name: re.Match[str], filesystem: FileSystem
 
 
 def _existing(folders: list[str], filesystem: FileSystem) -> tuple[str, ...]:
-    """Without repeats, as lib64 is often a link to lib."""
+    """The real paths of the folders that exist, without repeats: lib64 often links to lib."""
     return tuple(dict.fromkeys(filter(None, map(filesystem.real, folders))))
 
 
-def _own_suffix(library_folders: tuple[str, ...], filesystem: FileSystem) -> str | None:
+def _standard_suffix(library_folders: tuple[str, ...], filesystem: FileSystem) -> str | None:
     """The suffix of the standard library's own extension modules."""
     names = (name for folder in reversed(library_folders) for name in filesystem.entries(folder))
     return next(filter(None, map(tagged_suffix, names)), None)

@@ -28,7 +28,7 @@ class RequirementGroup:
     """In pip's notation."""
     conda_needs: Sequence[str] = ()
     special: Collection[str] = ()
-    """The names whose entries say more than their tool's `add` can."""
+    """Packages whose entries have settings that the tool's `add` command cannot write."""
 
     def entry(self, package: Package) -> str | None:
         needs = self.conda_needs if package.manager == "conda" else self.needs
@@ -44,24 +44,24 @@ class RequirementGroup:
 def section_of(
     package: Package | None, sections: Sequence[RequirementGroup], requirements: Requirements
 ) -> RequirementGroup | None:
-    """The one that names it, or else the first that needs it through other packages."""
+    """The group that declares `package`, or else the first that needs it indirectly."""
     users = [package] if package else []
     if own := next((s for s in sections if package and s.declares(package)), None):
         return own
-    for user in users:  # which grows
+    for user in users:  # the list grows during the loop
         users += {pin.requirer for pin in requirements.on(user)} - {*users}
     return next((s for s in sections if any(map(s.declares, users))), None)
 
 
 def read_manifest(path: str, filesystem: FileSystem) -> TomlTable:
-    """Empty if it cannot be read. The project's own tool will say what is wrong with it."""
+    """Parse a TOML file. Empty if it is unreadable: the project's tool will report why."""
     with suppress(ValueError, RecursionError):
         return tomllib.loads(filesystem.text_or_nothing(path).removeprefix("\ufeff"))
     return {}
 
 
 def project_sections(path: str, filesystem: FileSystem, *options: str) -> list[RequirementGroup]:
-    """Those of a pyproject.toml, in the words of uv and Poetry."""
+    """The requirement groups of a pyproject.toml, with the options of uv and Poetry."""
     found = []
     with suppress(*MALFORMED):
         manifest = read_manifest(path, filesystem)
@@ -80,18 +80,20 @@ def project_sections(path: str, filesystem: FileSystem, *options: str) -> list[R
         for kind, name, needs, table in sorted(lists, key=lambda each: bool(each[0])):
             option = [f"--{kind}={name}".rstrip("=")] if kind else []
             found.append(
-                RequirementGroup(path, (*options, *option), [*map(str, needs)], (), _special(table))
+                RequirementGroup(
+                    path, (*options, *option), [*map(str, needs)], (), _special_entries(table)
+                )
             )
     return found
 
 
 @dataclass(frozen=True)
 class PixiManifest:
-    """As one environment sees it."""
+    """The parts of a pixi manifest that apply to one environment."""
 
     path: str
     tables: Sequence[TomlTable]
-    """Those of its features, then the workspace's."""
+    """The tables of the environment's features, then the workspace's table."""
     sections: Sequence[RequirementGroup]
     own_indexes: dict[str, str]
     has_other_platforms: bool
@@ -100,7 +102,7 @@ class PixiManifest:
 def pixi_manifest(
     place: str, environment: str, subdir: str, filesystem: FileSystem
 ) -> PixiManifest:
-    """`place` is the file or its folder."""
+    """`place` is the manifest file or its folder."""
     paths = [place, *(os.path.join(place, name) for name in ("pixi.toml", "pyproject.toml"))]
     path = next(filter(filesystem.is_file, paths), place)
     with suppress(*MALFORMED):
@@ -120,7 +122,7 @@ def pixi_manifest(
                 if table is feature:
                     needs += (need for _, n, listed in standard if n == name for need in listed)
                 conda = [_match_spec(*each) for each in table.get("dependencies", {}).items()]
-                special = _special({**dict(wheels), **table.get("dependencies", {})})
+                special = _special_entries({**dict(wheels), **table.get("dependencies", {})})
                 sections.append(RequirementGroup(path, options, needs, conda, special))
         workspace = top.get("workspace") or top.get("project", {})
         tables = [*features.values(), workspace]
@@ -131,7 +133,7 @@ def pixi_manifest(
 
 
 def _pixi_features(top: TomlTable, environment: str) -> dict[str, TomlTable]:
-    """The default one has no name."""
+    """The environment's features by name. The default feature has the empty name."""
     chosen = top.get("environments", {}).get(environment, [])
     chosen = chosen if isinstance(chosen, dict) else {"features": chosen}
     features = {name: top.get("feature", {}).get(name, {}) for name in chosen.get("features", ())}
@@ -157,7 +159,7 @@ def _match_spec(name: str, need: Any) -> str:
     return f"{name} {version} {_table(need).get('build', '')}".strip()
 
 
-def _special(table: TomlTable) -> set[str]:
+def _special_entries(table: TomlTable) -> set[str]:
     plain = {"version", "build", "extras", "markers", "source"}
     odd = (
         name
@@ -168,7 +170,7 @@ def _special(table: TomlTable) -> set[str]:
 
 
 def _requirement(name: str, need: Any) -> str:
-    """From Poetry's or pixi's notation. Of a choice between ranges, only the name is kept."""
+    """Convert Poetry's or pixi's notation to pip's. Ranges joined with `|` are dropped."""
     version, extras = _table(need).get("version", "*"), ",".join(_table(need).get("extras", ()))
     parts = [] if "|" in version else re.findall(r"([<>=!~^]*) *(\d[^\s,]*)", version)
     marker = _table(need).get("markers", "")

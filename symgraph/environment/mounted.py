@@ -34,5 +34,5 @@ def has_bundle(options: Options) -> bool:
 
 
 def in_image(disk: FileSystem) -> str:
-    """To end a message about a path."""
+    """The words " in IMAGE" for the end of a message, or "" if there is no image."""
     return f" in {disk.image}" if disk.image else ""

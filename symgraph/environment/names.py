@@ -33,7 +33,7 @@ def tagged_suffix(name: str) -> str | None:
 
 
 def untagged(path: str) -> str:
-    """Without the marks of a Python version."""
+    """`path` without Python version tags."""
     return _PYTHON_VERSION.sub("", path)
 
 

@@ -38,7 +38,7 @@ class Overlay(FileSystem):
         self.image, self.is_packed = base.image, base.is_packed
         self._base = base
         self._hidden: set[str] = set()
-        """The paths of `base` that are gone, with all that is under them."""
+        """The paths of `base` that are removed or replaced, with everything under them."""
         self._added: dict[str, str] = {}
         self._added_names: dict[str, set[str]] = defaultdict(set)
         for path in changes.removed:
@@ -79,7 +79,7 @@ class Overlay(FileSystem):
         return os.path.join(real or self._with_real_folder(parent), name)
 
     def _hide_emptied_folders(self) -> None:
-        """Installers remove them. Python would import one that stayed as a namespace package."""
+        """Installers remove empty folders. Python would import one as a namespace package."""
         folders = set(map(os.path.dirname, self._hidden))
         while emptied := set(filter(self._is_emptied, folders - self._hidden)):
             self._hidden |= emptied

@@ -43,7 +43,7 @@ class Ownership:
         self._by_name: dict[str, Package] = {}
 
     def add(self, record: Installed | Unchecked, is_private: bool = False) -> None:
-        """A private copy, as in setuptools' `_vendor`, meets no requirement."""
+        """Add a record. A private copy, as in setuptools' `_vendor`, satisfies no requirement."""
         if isinstance(record, Unchecked):
             self.unchecked.append(record)
             return
@@ -93,7 +93,7 @@ class Ownership:
         return self._by_name.get(canonicalize_name(name))
 
     def paths_to_remove(self, package: Package) -> set[str]:
-        """What uninstalling it would delete: all its files, and its record."""
+        """The paths that uninstalling `package` would delete: its files and its record."""
         installed = self.installed[package]
         paths = set(installed.files)
         if installed.record:
@@ -128,7 +128,7 @@ class Ownership:
                 record.package: record.files[path] for record in self._claimants.get(path, ())
             }
             if len({claim.sha256 or claim.is_link for claim in claims.values()} - {False}) > 1:
-                found.append(Clash(path, self._on_disk(path, claims), claims))
+                found.append(Clash(path, self._matching_claimant(path, claims), claims))
         return found
 
     def _is_superseded(self, package: Package) -> bool:
@@ -145,22 +145,24 @@ class Ownership:
                 break
         if records := self._claimants.get(path):
             claims = {record.package: record.files[path] for record in records}
-            return (len(claims) > 1 and self._on_disk(path, claims)) or records[-1].package
+            return (len(claims) > 1 and self._matching_claimant(path, claims)) or records[
+                -1
+            ].package
         return next(filter(None, map(self._folder_owners.get, [path, *folders])), None)
 
-    def _on_disk(self, path: str, claims: dict[Package, Claim]) -> Package | None:
+    def _matching_claimant(self, path: str, claims: dict[Package, Claim]) -> Package | None:
         with suppress(OSError):
             is_link = self._filesystem.is_link(path)
-            alike = {package: c for package, c in claims.items() if c.is_link == is_link}
+            matching = {package: c for package, c in claims.items() if c.is_link == is_link}
             if not is_link:
                 size = self._filesystem.size(path)
-                alike = {package: c for package, c in alike.items() if c.size in (size, None)}
-            hashes = {claim.sha256 for claim in alike.values()}
+                matching = {package: c for package, c in matching.items() if c.size in (size, None)}
+            hashes = {claim.sha256 for claim in matching.values()}
             if len(hashes) > 1 and self._filesystem.is_file(path):
                 with self._filesystem.open(path) as file:
                     digest = hashlib.file_digest(file, "sha256").hexdigest()
-                alike = {package: c for package, c in alike.items() if c.sha256 == digest}
-            return next(reversed(alike), None)
+                matching = {package: c for package, c in matching.items() if c.sha256 == digest}
+            return next(reversed(matching), None)
         return None
 
     def _came_with_conda(self, folder: str) -> bool:
@@ -169,7 +171,10 @@ class Ownership:
             path = os.path.join(folder, name)
             for record in self._claimants.get(path, ()):
                 if record.package.manager == "conda":
-                    return self._on_disk(path, {record.package: record.files[path]}) is not None
+                    return (
+                        self._matching_claimant(path, {record.package: record.files[path]})
+                        is not None
+                    )
         return False
 
     def _is_new(self, kind: str, folder: str) -> bool:

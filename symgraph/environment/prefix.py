@@ -35,7 +35,7 @@ def prefix_holding(path: str, filesystem: FileSystem) -> str | None:
         markers = (os.path.join(folder, name) for name in ("conda-meta", "pyvenv.cfg"))
         if any(map(filesystem.real, markers)) or _is_embedded(folder, filesystem):
             return folder
-        # /usr holds a Python, and much that has nothing to do with it.
+        # /usr holds a Python, but most files under /usr are unrelated to it.
         inside = PurePath(path).relative_to(folder).as_posix()
         is_in_python_folder = folder == path or _IN_PYTHON_FOLDER.match(inside)
         if is_in_python_folder and standard_libraries(folder, filesystem):
@@ -44,7 +44,7 @@ def prefix_holding(path: str, filesystem: FileSystem) -> str | None:
 
 
 def prefix_of_interpreter(executable: str, filesystem: FileSystem) -> str | None:
-    """The environment that a Python started as `executable` would take for its own."""
+    """The `sys.prefix` of a Python that is started as `executable`."""
     for path in filter(None, (executable, filesystem.real(executable))):
         for folder in map(str, PurePath(path).parents[:2]):
             is_venv = filesystem.is_file(os.path.join(folder, "pyvenv.cfg"))
@@ -68,7 +68,7 @@ def activated_prefix() -> str | None:
 
 def prefix_on_path(filesystem: FileSystem) -> str | None:
     """The environment of `python3` on PATH."""
-    # A version manager's shim is a script with no environment, and may not be run to ask it.
+    # Skip a version manager's shim: only running it would show which Python it starts.
     for folder in os.get_exec_path():
         for name in ("python3", "python.exe"):
             executable = os.path.abspath(os.path.join(folder, name))

@@ -21,7 +21,7 @@ _CONDA_ROOTS = ("~/.conda", "~/micromamba", "~/.local/share/mamba")
 
 
 def current_project_environment(paths: Sequence[str] = ()) -> str | None:
-    """With none active, that of the nearest project above, if `paths` lie in that project."""
+    """The nearest project's environment, if none is active and `paths` are in that project."""
     with suppress(FileNotFoundError):  # the working folder was deleted
         for folder in () if activated_prefix() else (Path.cwd(), *Path.cwd().parents):
             if prefix := project_environment(str(folder), os.environ):
@@ -44,7 +44,7 @@ def project_environment(folder: str, shell: Mapping[str, str]) -> str | None:
 
 
 def _poetry_environments(project: str, shell: Mapping[str, str], disk: FileSystem) -> list[str]:
-    """Poetry names them NAME-HASH-pyX.Y, by a hash of the path. The one in use is first."""
+    """The project's environments, the active one first. Poetry names them NAME-HASH-pyX.Y."""
     home = shell.get("POETRY_CONFIG_DIR") or platformdirs.user_config_dir(
         "pypoetry", appauthor=False, roaming=True
     )
@@ -60,11 +60,11 @@ def _poetry_environments(project: str, shell: Mapping[str, str], disk: FileSyste
     digest = hashlib.sha256(os.fsencode(os.path.normcase(project))).digest()
     mark = f"-{base64.urlsafe_b64encode(digest).decode()[:8]}-py"
 
-    def is_spare(name: str) -> bool:
+    def is_inactive(name: str) -> bool:
         stem, _, version = name.rpartition("-py")
         return _toml_text(os.path.join(folder, "envs.toml"), (stem, "minor")) != version
 
-    names = sorted((name for name in disk.entries(folder) if mark in name), key=is_spare)
+    names = sorted((name for name in disk.entries(folder) if mark in name), key=is_inactive)
     return [os.path.join(folder, name) for name in names]
 
 
@@ -78,7 +78,7 @@ def _toml_text(path: str, keys: tuple[str, ...]) -> str | None:
 
 
 def named_environment(name: str, shell: Mapping[str, str]) -> str:
-    """Where `conda activate NAME` leads."""
+    """The prefix that `conda activate NAME` would activate."""
     disk = FileSystem()
     known = [(n, p) for n, p in _conda_environments(shell, disk) if "conda-meta" in disk.entries(p)]
     if prefix := next((prefix for each, prefix in known if each == name), None):
@@ -89,7 +89,7 @@ def named_environment(name: str, shell: Mapping[str, str]) -> str:
 
 
 def _conda_environments(shell: Mapping[str, str], disk: FileSystem) -> Iterator[tuple[str, str]]:
-    """Each name with its prefix, in the order in which conda looks."""
+    """Each environment's name and prefix, in conda's search order."""
     roots = [shell.get("MAMBA_ROOT_PREFIX", "")]
     roots += [os.path.dirname(os.path.dirname(shell.get("CONDA_EXE", "")))]
     above, last = os.path.split(os.path.dirname(active := shell.get("CONDA_PREFIX", "")))
@@ -100,7 +100,7 @@ def _conda_environments(shell: Mapping[str, str], disk: FileSystem) -> Iterator[
     for folder in (*folders, *(os.path.join(root, "envs") for root in roots)):
         yield from ((name, os.path.join(folder, name)) for name in disk.entries(folder))
     yield from (("base", root) for root in roots)
-    # conda and mamba list all that they make, so this covers `envs_dirs` in a .condarc.
+    # conda and mamba list every environment here, so this covers `envs_dirs` in a .condarc.
     registry = disk.text_or_nothing(os.path.expanduser("~/.conda/environments.txt"))
     for prefix in filter(None, map(str.strip, registry.splitlines())):
         yield "base" if "condabin" in disk.entries(prefix) else os.path.basename(prefix), prefix

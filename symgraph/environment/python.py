@@ -22,15 +22,15 @@ class Python:
     """The folders of installed packages, in the order of `sys.path`."""
     extension_suffixes: tuple[str, ...]
     user_site: str | None = None
-    """The one among them that is in the user's home folder."""
+    """The site folder in the user's home folder, if it is used."""
     only_listed: frozenset[str] = frozenset()
-    """Those among them that only a `._pth` file names. Their `.pth` files are not read."""
+    """The site folders that only a `._pth` file names. Their `.pth` files are not read."""
     is_isolated: bool = False
     """A `._pth` file makes it ignore PYTHONPATH and PYTHONHOME."""
     empty_home: str | None = None
-    """PYTHONHOME, if that has no standard library for it, so that it cannot start."""
+    """The value of PYTHONHOME, if it has no standard library. Then Python cannot start."""
 
     @property
     def extension_folders(self) -> list[str]:
-        """Those that hold the compiled modules of the standard library."""
+        """The folders that hold the compiled modules of the standard library."""
         return [f for f in self.library_folders if os.path.basename(f) in ("lib-dynload", "DLLs")]

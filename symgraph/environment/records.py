@@ -17,7 +17,7 @@ from symgraph.model.package import Package
 canonical = lru_cache(4096)(canonicalize_name)
 
 MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error)
-"""What reading a record raises if it is not as its installer wrote it."""
+"""The errors that reading a damaged record can raise."""
 
 
 def broken_record(path: str, error: Exception) -> Unchecked:
@@ -28,7 +28,7 @@ def broken_record(path: str, error: Exception) -> Unchecked:
 
 
 class Claim(NamedTuple):
-    """What a package says that one of its files holds."""
+    """The hash, size and type that a package's record gives for one file."""
 
     sha256: str | None = None
     """In hexadecimal."""
@@ -54,14 +54,14 @@ class Installed:
     """The conda-meta file, or the .dist-info or .egg-info folder."""
     build: str | None = None
     folders: tuple[str, ...] = ()
-    """Folders that it owns whole, such as the source tree of an editable install."""
+    """Whole folders that the package owns, such as the source tree of an editable install."""
     aliases: tuple[str, ...] = ()
     """The names that pip knows it by, as `torch` for conda's `pytorch`."""
     requirements: Callable[[], list[Requirement]] = list
-    """A function, since they are slow to parse and seldom needed."""
+    """A function, because requirements are slow to parse and seldom needed."""
 
     def libraries_digest(self) -> str | None:
-        """A short name for what its record says that its libraries hold."""
+        """A short hash of the recorded hashes of the package's libraries."""
         claims = (claim for path, claim in self.files.items() if is_library_name(basename(path)))
         digests = sorted(claim.sha256 for claim in claims if claim.sha256)
         return hashlib.sha256("".join(digests).encode()).hexdigest()[:8] if digests else None

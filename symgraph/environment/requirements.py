@@ -27,7 +27,7 @@ _MACHINES = {
 }
 
 Markers = Sequence[Mapping[str, str]]
-"""The values that markers may have. A requirement applies if it does with each of them."""
+"""Possible sets of marker values. A requirement applies only if it applies with every set."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Pin:
     specifier: str
     """In the notation of the requirer's manager. Empty if any release will do."""
     is_constraint: bool = False
-    """conda's `constrains`: it limits the package if that is there, and does not ask for it."""
+    """True for conda's `constrains`, which limits the version only if the package is installed."""
     extras: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
@@ -47,7 +47,7 @@ class Pin:
         return f"{self.name}{gap}{self.specifier}"
 
     def allows(self, version: str, build: str | None = None) -> bool:
-        """False only if the release is known to break it."""
+        """Whether this release satisfies the pin. True if that cannot be decided."""
         if not self.specifier:
             return True
         if self.requirer.manager == "conda":
@@ -109,7 +109,7 @@ class Requirements:
         return next((pin for pin in pins if provider and not self.is_met(pin, provider)), None)
 
     def absent(self, package: Package | None) -> list[Pin]:
-        """What `package` requires and is not installed. `__glibc` and its like are the host's."""
+        """The requirements that are not installed, except virtual packages such as `__glibc`."""
         needed = (pin for pin in self.of(package) if not pin.is_constraint)
         return [p for p in needed if p.name[:2] != "__" and not self._ownership.named(p.name)]
 
@@ -123,7 +123,7 @@ class Requirements:
         return pin.allows(provider.version, record.build if record else None)
 
     def record_path(self, package: Package) -> str | None:
-        """Its `.dist-info` or `.egg-info` folder, or its file in `conda-meta`."""
+        """The package's `.dist-info` or `.egg-info` folder, or its file in `conda-meta`."""
         record = self._ownership.installed.get(package)
         return record.record if record else None
 
@@ -177,7 +177,7 @@ def markers_for(
     full_version: str | None = None,
     is_pypy: bool = False,
 ) -> Markers:
-    """`platform` is `sys.platform`. With no `full_version`, any release of `version` is meant."""
+    """Marker values for a `sys.platform`. With no `full_version`, cover every patch release."""
     short = dotted(version)
     common = {
         "extra": "",
@@ -194,7 +194,7 @@ def markers_for(
 
 
 def conda_pin(requirer: Package, text: str, is_constraint: bool = False) -> Pin:
-    """From a match spec, such as `pytorch >=1.10.2,<1.11.0a0 cpu_*`."""
+    """Parse a match spec, such as `pytorch >=1.10.2,<1.11.0a0 cpu_*`."""
     name, *rest = re.split(r"\s+|(?=[<>=!~\[])", text.strip(), maxsplit=1)
     return Pin(requirer, name.rpartition("::")[2], "".join(rest), is_constraint)
 
@@ -205,13 +205,13 @@ def python_pins(requirer: Package, metadata: str, markers: Markers) -> list[Pin]
 
 
 def pins_by_extra(requirer: Package, metadata: str, markers: Markers) -> dict[str, list[Pin]]:
-    """What each extra adds. What is always required is under the empty name."""
+    """The pins that each extra adds. Pins that always apply are under the empty name."""
     from packaging.metadata import parse_email
     from packaging.requirements import Requirement
 
     pins: dict[str, list[Pin]] = {}
     for line in parse_email(metadata)[0].get("requires_dist", ()):
-        with suppress(ValueError):  # pip, too, passes over what it cannot read
+        with suppress(ValueError):  # pip also skips lines that it cannot parse
             found = Requirement(line)
             extras = frozenset(map(canonical, found.extras))
             pin, marker = (

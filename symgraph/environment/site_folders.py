@@ -16,7 +16,7 @@ _WINDOWS_VARIANTS = {"aarch64": "-arm64", "i686": "-32"}
 def site_folders(
     prefix: str, name: str, variables: Mapping[str, str], filesystem: FileSystem
 ) -> list[str]:
-    """Those that it may have. `name` is that of the standard library's folder."""
+    """The possible site folders of `prefix`. `name` is the standard library's folder name."""
     layouts = [
         f"lib64/{name}/site-packages",
         f"lib/{name}/site-packages",
@@ -27,15 +27,15 @@ def site_folders(
     ]
     if _adds_usr_local(prefix, name, variables, filesystem):
         layouts[:0] = (f"local/{layout}" for layout in layouts[:2])
-    layouts[:0] = _declared_to_conda(prefix, filesystem)
+    layouts[:0] = _conda_site_folders(prefix, filesystem)
     return [os.path.join(prefix, *layout.split("/")) for layout in layouts]
 
 
 def user_site(
     base: str, name: str, machine: str, variables: Mapping[str, str], filesystem: FileSystem
 ) -> str | None:
-    """`name` is that of the standard library's folder, or on Windows of the runtime's DLL."""
-    if _refuses_user_site(variables):
+    """The user's site folder. `name` is like `python3.12`, or `python312.dll` on Windows."""
+    if _is_user_site_disabled(variables):
         return None
     if name.endswith(".dll"):
         version = name.removesuffix(".dll").capitalize() + _WINDOWS_VARIANTS.get(machine, "")
@@ -54,7 +54,7 @@ def user_site(
 def path_file(prefix: str, filesystem: FileSystem) -> str | None:
     """The `._pth` file of an embedded Python, which replaces its whole search path."""
     entries = filesystem.entries(prefix)
-    # The one named after the DLL goes before the one named after the program.
+    # The file named after the DLL takes priority over the one named after the program.
     stems = [name.removesuffix(".dll") for name in entries if WINDOWS_RUNTIME.fullmatch(name)]
     names = (f"{stem}._pth" for stem in (*stems, "python"))
     return next((os.path.join(prefix, name) for name in names if name in entries), None)
@@ -70,23 +70,23 @@ def listed_folders(file: str, filesystem: FileSystem) -> tuple[list[str], bool]:
     return [*filter(filesystem.is_dir, folders)], "import site" in lines
 
 
-def _refuses_user_site(variables: Mapping[str, str]) -> bool:
+def _is_user_site_disabled(variables: Mapping[str, str]) -> bool:
     return variables.get("PYTHONNOUSERSITE", "0") not in ("", "0")
 
 
 def _adds_usr_local(
     prefix: str, name: str, variables: Mapping[str, str], filesystem: FileSystem
 ) -> bool:
-    """Fedora's `site` does, unless the user's site folder is off or a package is being built."""
-    is_off = _refuses_user_site(variables) or "RPM_BUILD_ROOT" in variables
+    """Whether `site` adds /usr/local. Fedora's does, unless user site is off or in an RPM build."""
+    is_off = _is_user_site_disabled(variables) or "RPM_BUILD_ROOT" in variables
     if is_off or os.path.basename(prefix) != "usr":
         return False
     files = (os.path.join(prefix, lib, name, "site.py") for lib in ("lib64", "lib"))
     return any("RPM_BUILD_ROOT" in filesystem.text_or_nothing(file) for file in files)
 
 
-def _declared_to_conda(prefix: str, filesystem: FileSystem) -> list[str]:
-    """By CEP 17, Python's record may name the folder. It must lie inside the prefix."""
+def _conda_site_folders(prefix: str, filesystem: FileSystem) -> list[str]:
+    """The site folder named in Python's conda record (CEP 17), if it is inside the prefix."""
     folder = os.path.join(prefix, "conda-meta")
     records = filter(_CONDA_RECORD.fullmatch, filesystem.entries(folder))
     texts = (filesystem.text_or_nothing(os.path.join(folder, name)) for name in records)

@@ -26,7 +26,7 @@ def this_machine() -> Target:
 
 
 def target_of_program(program: str, files: Files, roots: Sequence[str]) -> Target:
-    """A universal one runs as this machine, or else as most of what lies under `roots`."""
+    """The target of `program`. If universal, prefer this machine's, then the commonest one."""
     file = files.open(os.path.abspath(program))
     if not isinstance(file, NativeFile):
         raise SymgraphError(f"{program}: {os.strerror(file)}")
@@ -39,9 +39,10 @@ def target_of_program(program: str, files: Files, roots: Sequence[str]) -> Targe
 
 
 def target_of_files(files: Files, roots: Sequence[str], is_installed: bool) -> Target:
-    """With `is_installed`, a sysroot or a prefix says that the files are where they belong.
+    """The target to check loose files for.
 
-    Otherwise files for this system and another processor are simply on the wrong machine.
+    `is_installed` means that a sysroot or a prefix was given, so the files' own target is used.
+    Otherwise, files for this system but another processor are checked for this machine.
     """
     found, here = commonest_target(files, roots), this_machine()
     return found if found and (is_installed or found.format != here.format) else here

@@ -12,7 +12,7 @@ from symgraph.model.finding import Unchecked
 
 _NO_BINARIES = {"__pycache__", ".git"}
 # Thousands of small files with no suffix, which would each be opened.
-_DATA = tuple(os.path.join("", "share", name) for name in ("man", "terminfo", "zoneinfo"))
+_DATA_FOLDERS = tuple(os.path.join("", "share", name) for name in ("man", "terminfo", "zoneinfo"))
 _CONDA_BASE_FOLDERS = {"pkgs", "envs", "conda-bld"}
 _KERNEL_FOLDERS = {"/proc", "/sys", "/dev"}
 _SITE_FOLDERS = ("site-packages", "dist-packages")
@@ -32,7 +32,7 @@ class FoundFiles:
 
 
 def walk(root: str, filesystem: FileSystem) -> FoundFiles:
-    """All that is named like a library or starts like a binary, in a stable order."""
+    """Every file that has a library's name or a binary's first bytes, in a stable order."""
     if not filesystem.is_dir(root):
         is_native = is_library_name(root) or _leads_to_binary(root, filesystem)
         return FoundFiles([root] if is_native else [])
@@ -54,21 +54,21 @@ def walk(root: str, filesystem: FileSystem) -> FoundFiles:
             elif entry.is_symlink():
                 inner += _follow(start + name, followed, filesystem, listing)
             elif entry.is_dir():
-                inner += [start + name] if _belongs(start + name, filesystem, listing) else []
+                inner += [start + name] if _should_enter(start + name, filesystem, listing) else []
             elif is_library_name(name):
                 listing.unchecked.append(Unchecked(start + name, "is a pipe, socket or device"))
         pending += reversed(inner)
     return listing
 
 
-def _belongs(folder: str, filesystem: FileSystem, listing: FoundFiles) -> bool:
+def _should_enter(folder: str, filesystem: FileSystem, listing: FoundFiles) -> bool:
     """Whether a folder is part of what is being scanned."""
     parent, name = os.path.split(folder)
-    if name in _NO_BINARIES or folder.endswith(_DATA) or folder in _KERNEL_FOLDERS:
+    if name in _NO_BINARIES or folder.endswith(_DATA_FOLDERS) or folder in _KERNEL_FOLDERS:
         return False
     if name in _CONDA_BASE_FOLDERS and "conda-meta" in filesystem.entries(parent):
         return False
-    # A toolchain's sysroot is another machine's libraries, there for the linker.
+    # A toolchain's sysroot holds another machine's libraries, which only the linker uses.
     if name.endswith(("sysroot", "sys-root", ".sdk")) and "usr" in filesystem.entries(folder):
         return False
     if is_managed_prefix(folder, filesystem):
@@ -80,7 +80,7 @@ def _belongs(folder: str, filesystem: FileSystem, listing: FoundFiles) -> bool:
 def _follow(
     link: str, followed: list[str], filesystem: FileSystem, listing: FoundFiles
 ) -> list[str]:
-    """List a link to a file. Return a link to a folder if it stands for an installed package."""
+    """Add a link to a file to `listing`. Return a link to a package's folder, to be walked."""
     folder, name = os.path.split(link)
     if not may_be_native(name):
         return []

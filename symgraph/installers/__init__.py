@@ -1,1 +1,1 @@
-"""A file for each family of package managers: what made an environment, and its commands."""
+"""Finds the package manager that made an environment, and builds its commands."""

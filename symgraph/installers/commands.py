@@ -1,4 +1,4 @@
-"""Gives an action the command that does it to one environment, with the tool that made that."""
+"""Builds the command for an action, using the tool that made the environment."""
 
 import os
 import re
@@ -34,7 +34,7 @@ class Commands:
     def __init__(
         self, environment: Environment, variables: Mapping[str, str], named: Sequence[str] = ()
     ) -> None:
-        """`variables` are those of the user's shell: PATH tells which tools it has."""
+        """`variables` come from the user's shell, whose PATH shows which tools are available."""
         self.setup = Setup(environment, Requirements(environment), variables, named)
         self.host = Host(self.setup)
         self._condas: dict[str, Conda] = {}
@@ -45,10 +45,10 @@ class Commands:
         return self.complete_together([action])[0]
 
     def complete_together(self, actions: Sequence[Action]) -> list[Action]:
-        """Actions of one kind, mode and manager, each with the one command that does them all."""
+        """Add one shared command to actions that have the same kind, mode and manager."""
         if actions[0].kind not in (ActionKind.INSTALL, ActionKind.REMOVE, ActionKind.HOST_INSTALL):
             return list(actions)
-        actions = [self._with_true_manager(action) for action in actions]
+        actions = [self._with_installed_manager(action) for action in actions]
         try:
             arguments, caveats = self._command(actions)
         except NoCommandError as error:
@@ -79,7 +79,7 @@ class Commands:
         return line
 
     def conda(self, prefix: str | None = None) -> Conda | None:
-        """For `prefix`, or else the environment's own, if that is a conda prefix."""
+        """The conda installer for `prefix` (by default the environment's), if conda manages it."""
         environment = self.setup.environment
         prefix = prefix or environment.prefix
         if not prefix or not environment.filesystem.is_dir(os.path.join(prefix, "conda-meta")):
@@ -99,12 +99,16 @@ class Commands:
         """Whether the system's package manager looks after this Python's own folders."""
         if python.prefix != python.base_prefix or self.conda(python.prefix):
             return False
+        is_in_usr = self.setup.inside(python.prefix) in ("/", "/usr")
+        return self._is_externally_managed(python) or is_in_usr
+
+    def _is_externally_managed(self, python: Python) -> bool:
+        """Whether it has the marker file of PEP 668, which makes pip refuse to install."""
         markers = (os.path.join(f, "EXTERNALLY-MANAGED") for f in python.library_folders)
-        is_marked = any(map(self.setup.environment.filesystem.is_file, markers))
-        return is_marked or self.setup.inside(python.prefix) in ("/", "/usr")
+        return any(map(self.setup.environment.filesystem.is_file, markers))
 
     def site_folder(self, package: Package | None) -> str | None:
-        """The folder that holds its record: a site folder, or `conda-meta`."""
+        """The folder that holds the package's record: a site folder, or `conda-meta`."""
         record = self.setup.requirements.record_path(package) if package else None
         return os.path.dirname(record) if record else None
 
@@ -132,8 +136,7 @@ class Commands:
         if self.is_system_python(python):
             if site and is_own and not is_under(setup.inside(site), "/usr/local"):
                 return self.host
-            markers = (os.path.join(f, "EXTERNALLY-MANAGED") for f in python.library_folders)
-            pip_refuses = any(map(setup.environment.filesystem.is_file, markers))
+            pip_refuses = self._is_externally_managed(python)
             if pip_refuses and (is_own or is_user_site(site, python, setup)):
                 raise NoCommandError(CaveatKind.SYSTEM_PYTHON, python.prefix)
         pip = Pip(setup, python, site, prefers_uv=action.manager == "uv")
@@ -160,8 +163,8 @@ class Commands:
         is_removal = first.kind is ActionKind.REMOVE
         return installer.remove(actions) if is_removal else installer.install(actions)
 
-    def _with_true_manager(self, action: Action) -> Action:
-        """pip is never told to replace conda's package, and conda reinstalls the same build."""
+    def _with_installed_manager(self, action: Action) -> Action:
+        """Use conda, never pip, for a package that conda installed. A reinstall keeps the build."""
         package = self.setup.installed(action) if action.package else None
         if package is None or package.manager != "conda" or action.manager == "R":
             return action
@@ -171,7 +174,7 @@ class Commands:
         return replace(action, package=package.name, manager="conda")
 
     def _conda_prefix(self, package: Package | None) -> str | None:
-        """A package may be of another prefix: that of a venv's Python, or on LD_LIBRARY_PATH."""
+        """The package's conda prefix. It may be a venv's base, or be on LD_LIBRARY_PATH."""
         records = self.site_folder(package)
         return os.path.dirname(records) if records else self.setup.environment.prefix
 
@@ -191,7 +194,7 @@ class Commands:
 
 
 def _breaks(action: Action, pin: Pin) -> bool:
-    """Two ranges are taken to overlap if a version that either one names is in both."""
+    """Whether `action` breaks `pin`. Two ranges are compared by trying versions at their bounds."""
     if action.kind is ActionKind.REMOVE:
         return not pin.is_constraint
     if action.version:

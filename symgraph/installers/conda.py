@@ -25,7 +25,7 @@ class Conda:
 
     def install(self, actions: Sequence[Action]) -> Command:
         mode = actions[0].mode
-        channels = [part for channel in self._to_name(actions) for part in ("-c", channel)]
+        channels = [part for channel in self._channels_to_pass(actions) for part in ("-c", channel)]
         if mode is InstallMode.UPGRADE:
             return self._command("update", *channels, *names(actions))
         flags = ["--force-reinstall", "--no-deps"] if mode else []
@@ -33,12 +33,12 @@ class Conda:
         return self._command("install", *channels, *flags, *map(match_spec, actions))
 
     def remove(self, actions: Sequence[Action]) -> Command:
-        """Without `--force`, all that needs the package would go with it."""
+        """Without `--force`, conda would also remove every package that depends on these."""
         return self._command("remove", "--force", *names(actions))
 
     @cached_property
     def program(self) -> str:
-        """The tool that last changed the prefix, or else one of its relatives that is here."""
+        """The tool that last changed the prefix, or else another conda tool that is installed."""
         setup, filesystem = self._setup, self._setup.environment.filesystem
         history = filesystem.text_or_nothing(os.path.join(self.prefix, "conda-meta", "history"))
         path, used = [("", "conda"), *_IN_HISTORY.findall(history)][-1]
@@ -53,7 +53,7 @@ class Conda:
 
     @cached_property
     def channels(self) -> list[str]:
-        """Where the installed packages came from, commonest first."""
+        """The channels of the installed packages, commonest first."""
         setup, found = self._setup, Counter[str]()
         for package in setup.environment.ownership.installed:
             if package.manager == "conda":
@@ -61,11 +61,11 @@ class Conda:
                 found[channel_name(record.url or record.channel or "")] += 1
         return [name for name, _ in found.most_common() if _CHANNEL.fullmatch(name)]
 
-    def _to_name(self, actions: Sequence[Action]) -> list[str]:
-        """`-c` outranks the settings, so it is for what they lack, and for a simulated file."""
+    def _channels_to_pass(self, actions: Sequence[Action]) -> list[str]:
+        """The channels for `-c`: the chosen builds' channels, and any that the settings lack."""
         settings = self._settings
         own = [action._origin for action in actions if action._origin]
-        # A channel with a login or a token would be shut, if it were named without that.
+        # Naming a private channel without its login or token would make it unreachable.
         urls = {name: settings.addresses(name) for name in own if not settings.is_first(name)}
         public = (name for name in urls if not any(re.search("@|/t/", url) for url in urls[name]))
         lacking = (name for name in self.channels if not settings.has(name))

@@ -16,7 +16,7 @@ _FAMILIES = {
     "zypper": ("suse", "opensuse"),
     "apk": ("alpine",),
 }
-_FAMILY_LETTERS = len("libQt6")
+_FAMILY_PREFIX_LENGTH = len("libQt6")
 _LIBRARY = re.compile(r"\w[\w.+-]*", re.ASCII)
 
 
@@ -48,7 +48,7 @@ class Host:
         if actions[0].mode is InstallMode.REINSTALL:
             inside = self._setup.inside(record)
             if self.tool == "apt" and (owner := self._debian_owner(inside)):
-                return Command(self._apt_install([owner], again=True), self._caveats[:1])
+                return Command(self._apt_install([owner], reinstall=True), self._caveats[:1])
             if self.tool == "dnf":
                 return Command([self._rpm_program, "reinstall", "-y", inside], self._caveats[:1])
         raise NoCommandError(CaveatKind.SYSTEM_PYTHON, os.path.dirname(record))
@@ -64,8 +64,8 @@ class Host:
         tools = (tool for each in ids for tool, family in _FAMILIES.items() if each in family)
         return next(tools, None) if self._setup.platform == "linux" else None
 
-    def _apt_install(self, packages: Sequence[str], again: bool) -> list[str]:
-        command = ["apt-get", "install", "-y", *(["--reinstall"] if again else []), *packages]
+    def _apt_install(self, packages: Sequence[str], reinstall: bool) -> list[str]:
+        command = ["apt-get", "install", "-y", *(["--reinstall"] if reinstall else []), *packages]
         # An image's lists of packages are deleted to save room, or are as old as the image.
         if self._has_apt_lists and not self._filesystem.is_packed:
             return command
@@ -88,7 +88,11 @@ class Host:
         if library.endswith(".so.*"):  # any version will do, and Debian's is the best guess
             known = (name for name in debian_packages() if name.startswith(library[:-1]))
             library = max(known, key=version_key, default="")
-        if not _LIBRARY.fullmatch(library) or self.tool is None or self._is_condas(library):
+        if (
+            not _LIBRARY.fullmatch(library)
+            or self.tool is None
+            or self._belongs_with_conda_libraries(library)
+        ):
             return None
         if self.tool == "apk":
             return f"so:{library}"
@@ -98,16 +102,16 @@ class Host:
         is_32_bit = python is not None and python.machine in ("i686", "arm")
         return library if is_32_bit else f"{library}()(64bit)"
 
-    def _is_condas(self, library: str) -> bool:
-        """Whether conda has its siblings, as libQt6Core.so.6 is of libQt6Charts.so.6.
+    def _belongs_with_conda_libraries(self, library: str) -> bool:
+        """Whether conda installed related libraries, as libQt6Core.so.6 for libQt6Charts.so.6.
 
-        The host's copy would be of another release than they are, and would not load beside them.
+        The host's copy would come from a different release, and would not load together with them.
         """
         prefix, (stem, _, version) = self._setup.environment.prefix or "", library.partition(".so.")
         if not version or not self._filesystem.is_dir(os.path.join(prefix, "conda-meta")):
             return False
         names = self._filesystem.entries(os.path.join(prefix, "lib"))
-        start = stem[:_FAMILY_LETTERS]
+        start = stem[:_FAMILY_PREFIX_LENGTH]
         return len(stem) > len(start) and any(
             name.startswith(start) and name.endswith(f".so.{version}") for name in names
         )

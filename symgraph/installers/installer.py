@@ -18,7 +18,7 @@ class Command(NamedTuple):
 
 
 class NoCommandError(Exception):
-    """No command can do it safely, and `caveat` says why."""
+    """No command can do the action safely. `caveat` says why."""
 
     def __init__(self, kind: CaveatKind, detail: str) -> None:
         self.caveat = Caveat(kind, detail)
@@ -26,20 +26,20 @@ class NoCommandError(Exception):
 
 class Installer(Protocol):
     def install(self, actions: Sequence[Action]) -> Command:
-        """One command for actions of one mode. Exact releases come without their dependencies."""
+        """One command for actions with the same mode. Exact releases skip their dependencies."""
 
     def remove(self, actions: Sequence[Action]) -> Command: ...
 
 
 @dataclass(frozen=True)
 class Setup:
-    """The environment to change, and the shell from which that is done."""
+    """The environment to change, and the variables of the user's shell."""
 
     environment: Environment
     requirements: Requirements
     variables: Mapping[str, str]
     named: Sequence[str] = ()
-    """The absolute paths that the user gave for it, with their links."""
+    """The absolute paths that the user typed, with links not resolved."""
 
     @property
     def platform(self) -> str:
@@ -48,13 +48,13 @@ class Setup:
 
     @property
     def root(self) -> str | None:
-        """The other system's root that holds the environment, and in which commands must run."""
+        """The sysroot that holds the environment, if any. Commands must run inside it."""
         root, prefix = self.environment.filesystem.sysroot, self.environment.prefix
         return root if root and prefix and is_under(prefix, root) else None
 
     @property
     def elsewhere(self) -> Caveat:
-        """Where a command for another system is to run."""
+        """The caveat that says to run the command in the Dockerfile or inside the root."""
         disk = self.environment.filesystem
         kind = CaveatKind.IN_DOCKERFILE if disk.is_packed else CaveatKind.INSIDE_ROOT
         return Caveat(kind, disk.image or disk.sysroot or "")

@@ -1,4 +1,4 @@
-"""pip, and uv in its place."""
+"""Commands for pip and `uv pip`."""
 
 import os
 import re
@@ -29,7 +29,7 @@ from symgraph.model.package import Package
 from symgraph.model.text import version_key
 
 _FIRST_WITH_PYTHON_OPTION = (22, 3)
-# Such a specifier says which index is meant, whichever the installed release came from.
+# A specifier for one exact build decides the index, whatever is installed now.
 _ONE_BUILD = re.compile(r"===(.+)|==(.+\+.+)")
 
 
@@ -68,7 +68,7 @@ class Pip:
 
     @property
     def place(self) -> list[str]:
-        """The options that send a package to the folder where it is now."""
+        """The options that install a package into the folder where it is now."""
         if self._is_plain_folder:
             return ["--target", self._setup.inside(self._site or ""), "--upgrade"]
         return ["--user"] if self._is_user_site else []
@@ -78,7 +78,7 @@ class Pip:
         return self._site if self._is_plain_folder else None
 
     def _refuse_shared_folders(self, target: str, actions: Sequence[Action]) -> None:
-        """pip empties each folder there that it installs into."""
+        """Refuse if another package shares a folder: `pip --target` empties those it writes to."""
         environment, packages = self._setup.environment, map(self._setup.installed, actions)
         own = {p for each in packages if each for p in environment.ownership.paths_to_remove(each)}
         inside = (os.path.relpath(p, target).split(os.sep) for p in own if is_under(p, target))
@@ -86,7 +86,7 @@ class Pip:
         own |= {os.path.join(target, "bin", name) for name in scripts}
         tops = {parts[0] for parts in inside if not parts[0].endswith("-info")}
         paths = [os.path.join(target, top) for top in (*tops, *(["bin"] if scripts else []))]
-        for path in paths:  # which grows
+        for path in paths:  # the list grows during the loop
             names = environment.filesystem.entries(path).keys() - {"__pycache__"}
             paths += (os.path.join(path, name) for name in sorted(names))
             if path not in own and environment.filesystem.is_file(path):
@@ -114,7 +114,7 @@ class Pip:
 
     @cached_property
     def _pip(self) -> list[str]:
-        """Its own pip, or else another that can be pointed at it."""
+        """The command for the environment's own pip, or else another pip with `--python`."""
         python, filesystem = self._python, self._setup.environment.filesystem
         own = self._executable(python.prefix)
         if any(filesystem.is_dir(os.path.join(site, "pip")) for site in python.site_folders):
@@ -138,12 +138,12 @@ class Pip:
 
     @property
     def _is_plain_folder(self) -> bool:
-        """Such as one on PYTHONPATH, which `--target` filled."""
+        """Whether the site folder is outside any installation, as after `pip install --target`."""
         is_own = self._site is None or is_under(self._site, self._python.prefix)
         return not is_own and not self._is_user_site
 
     def _requirement(self, action: Action) -> list[str]:
-        """Never a bare name for a package that did not come from the index."""
+        """The pip arguments for an action. A package from a path or URL keeps that source."""
         package = self._setup.installed(action)
         is_same_release = action.mode in (InstallMode.REINSTALL, InstallMode.REBUILD)
         if package and (source := direct_source(package, self._setup)):
@@ -178,9 +178,9 @@ def is_user_site(site: str | None, python: Python, setup: Setup) -> bool:
 
 
 def direct_source(package: Package, setup: Setup) -> list[str]:
-    """The arguments that fetch it from the path or URL that it came from, if it did."""
+    """The pip arguments for a package that came from a path or URL. Empty for other packages."""
     if package.manager == "conda":
-        return []  # whose record tells of the machine that built it
+        return []  # its direct_url.json is a path on the build machine
     text = setup.requirements.record_text(package, "direct_url.json")
     with suppress(ValueError, msgspec.DecodeError):
         origin = msgspec.json.decode(text, type=_DirectUrl)

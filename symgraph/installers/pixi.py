@@ -1,4 +1,4 @@
-"""pixi, whose environments are always those of a project."""
+"""Commands for pixi. Every pixi environment belongs to a project."""
 
 import os
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class _Stamp(msgspec.Struct):
 @dataclass(frozen=True)
 class PixiProject:
     place: str
-    """Its manifest, or the folder of that."""
+    """The manifest file or its folder."""
     environment: str
     subdir: str
     manifest: PixiManifest
@@ -38,7 +38,7 @@ class PixiProject:
 def find_pixi(prefix: str, setup: Setup) -> PixiProject | None:
     filesystem, stamp = setup.environment.filesystem, None
     envs, name = os.path.split(prefix)
-    if envs.endswith(os.path.join(os.sep + ".pixi", "envs")):  # true though the project has moved
+    if envs.endswith(os.path.join(os.sep + ".pixi", "envs")):  # works even if the project has moved
         stamp = _Stamp(os.path.dirname(os.path.dirname(envs)), name)
     with suppress(OSError, ValueError, msgspec.DecodeError):
         path = os.path.join(prefix, "conda-meta", "pixi")
@@ -67,7 +67,7 @@ class Pixi:
             return Command(self._command("reinstall", which, *names(actions)).arguments)
         keep_sources(actions, self._setup)
         options = self._section(actions)
-        # A build is of one platform, and the others could not be solved with it.
+        # A build string exists on one platform only, so pixi could not solve the others.
         is_narrow = any(option.startswith("--platform") for option in options)
         if actions[0].build and self.project.manifest.has_other_platforms and not is_narrow:
             options += (f"--platform={self.project.subdir}",)

@@ -1,4 +1,4 @@
-"""uv and Poetry projects. Their tool's next run undoes any change that the project lacks."""
+"""Commands for uv and Poetry projects. These tools undo changes that the project does not list."""
 
 import os
 import re
@@ -42,7 +42,7 @@ class Project:
         return os.path.join(self.folder, f"{self.tool}.lock")
 
     def source_of(self, package: Package | None) -> TomlTable | None:
-        """What the lock file says of where that release comes from."""
+        """The lock file's `source` table for this release."""
         entries = self.locked.get(canonical(package.name), ()) if package else ()
         same = (entry for entry in entries if package and entry.get("version") == package.version)
         return next((entry.get("source", {}) for entry in same), None)
@@ -55,7 +55,7 @@ class Project:
         return url if "://" in (url := str(source.get("registry"))) else None
 
     def is_needed_by_another(self, name: str) -> bool:
-        """uv lists the project itself among the packages, with a source that is its own folder."""
+        """Whether a locked package needs `name`. The project's own entries do not count."""
         for entry in (entry for same in self.locked.values() for entry in same):
             if not _member_folder(entry):
                 needs = entry.get("dependencies", ())
@@ -71,19 +71,19 @@ def find_project(setup: Setup) -> Project | None:
     prefix, filesystem = environment.prefix or "", environment.filesystem
     folders = [os.path.dirname(prefix)] if os.path.basename(prefix) == ".venv" else []
     if os.path.basename(os.path.dirname(prefix)) == "virtualenvs":
-        # Poetry keeps it elsewhere, and only the project's editable install leads back.
+        # Poetry keeps environments outside the project. The editable install leads back to it.
         installed = environment.ownership.installed.values()
         folders += [folder for record in installed for folder in record.folders]
-    # It may also be behind a link, or wherever the tool's settings put it.
+    # The environment may also be behind a link, or in a folder chosen by the tool's settings.
     with suppress(FileNotFoundError):  # the working folder was deleted
         places = map(Path, [] if setup.root else [*setup.named, os.getcwd(), prefix])
         around = dict.fromkeys(
             str(folder) for place in places for folder in (place, *place.parents)
         )
         folders += (f for f in around if project_environment(f, setup.variables) == prefix)
-    is_uvs = "\nuv =" in filesystem.text_or_nothing(os.path.join(prefix, "pyvenv.cfg"))
+    is_made_by_uv = "\nuv =" in filesystem.text_or_nothing(os.path.join(prefix, "pyvenv.cfg"))
     for folder in folders:
-        for tool in ("uv", "poetry") if is_uvs else ("poetry", "uv"):
+        for tool in ("uv", "poetry") if is_made_by_uv else ("poetry", "uv"):
             lock = os.path.join(folder, f"{tool}.lock")
             if filesystem.is_file(lock):
                 locked = read_lock(lock, filesystem)
@@ -158,7 +158,7 @@ class PoetryProject:
                 raise NoCommandError(CaveatKind.SPECIAL_ENTRY, self.project.sections[0].file)
             where += [f"--markers={markers[0]}"] if markers[0] else []
             return self._command("add", *section, *where, *map(requirement, actions, extras))
-        # Poetry cannot reinstall, and the same release again leaves the lock file true.
+        # Poetry cannot reinstall, so use pip. The same release keeps the lock file valid.
         where = [f"--index-url={public_url(str(source.get('url')))}"] if is_other_index else []
         return Command([*self.pip.install(actions).arguments, *where])
 
@@ -167,7 +167,7 @@ class PoetryProject:
         return self._command("remove", *names(actions))
 
     def _command(self, verb: str, *arguments: str) -> Command:
-        """Poetry changes whichever environment is active, so the command makes it this one."""
+        """Poetry changes whichever environment is active, so set VIRTUAL_ENV to this one."""
         setup = self._setup
         active = ["env", f"VIRTUAL_ENV={setup.inside(setup.environment.prefix or '')}"]
         poetry = ["poetry", "-C", setup.inside(self.project.folder), verb, *arguments]
@@ -176,7 +176,7 @@ class PoetryProject:
 
 
 def read_lock(path: str, filesystem: FileSystem) -> dict[str, list[TomlTable]]:
-    """A name has several entries if platforms or groups get different releases."""
+    """The lock file's entries by name. Platforms or groups may get different releases."""
     locked: dict[str, list[TomlTable]] = {}
     with suppress(*MALFORMED):
         for entry in read_manifest(path, filesystem)["package"]:
@@ -188,7 +188,7 @@ def read_lock(path: str, filesystem: FileSystem) -> dict[str, list[TomlTable]]:
 def _sections(
     folder: str, locked: dict[str, list[TomlTable]], filesystem: FileSystem
 ) -> list[RequirementGroup]:
-    """The root's, then those of each member of a uv workspace."""
+    """The requirement groups of the project, then of each member of a uv workspace."""
     sections = project_sections(os.path.join(folder, "pyproject.toml"), filesystem)
     for name, (entry, *_) in locked.items():
         if (member := _member_folder(entry)) not in ("", ".") and not member.startswith(".."):
@@ -207,7 +207,7 @@ def _section(actions: Sequence[Action], project: Project, setup: Setup) -> tuple
 
 
 def as_declared(action: Action, sections: Sequence[RequirementGroup]) -> tuple[str, str]:
-    """The extras in brackets, and the marker. Poetry's and pixi's `add` write the entry anew."""
+    """The declared extras and marker, which Poetry's and pixi's `add` would otherwise drop."""
     package = Package(action.package or "", "", action.manager or "")
     for section in (section for section in sections if section.declares(package)):
         if canonical(package.name) in section.special:
@@ -218,7 +218,7 @@ def as_declared(action: Action, sections: Sequence[RequirementGroup]) -> tuple[s
 
 
 def keep_sources(actions: Sequence[Action], setup: Setup) -> None:
-    """Adding a name to the project would replace the path or URL that it has for it."""
+    """Refuse packages from a path or URL: adding them by name would replace that source."""
     for package in filter(None, map(setup.installed, actions)):
         if source := direct_source(package, setup):
             raise NoCommandError(CaveatKind.OTHER_SOURCE, source[-1])

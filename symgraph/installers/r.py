@@ -8,7 +8,7 @@ from symgraph.installers.conda import Conda
 from symgraph.installers.installer import Command, Setup, names
 from symgraph.model.action import Action
 
-# Rscript cannot ask for a mirror, so CRAN's own stands in if the user has chosen none.
+# Rscript cannot ask for a mirror, so use CRAN's main one if the user has chosen none.
 _REPOSITORIES = 'sub("@CRAN@", "https://cloud.r-project.org", getOption("repos"))'
 
 
@@ -44,7 +44,7 @@ class R:
         own = os.path.join(environment.prefix or "", "bin", "Rscript")
         if not environment.prefix or not environment.filesystem.is_file(own):
             return ["Rscript"]
-        if self._conda:  # its compilers are found only while it is active
+        if self._conda:  # conda's compilers are found only in an active environment
             prefix = self._setup.inside(self._conda.prefix)
             return [self._conda.program, "run", "-p", prefix, "Rscript"]
         return [self._setup.inside(own)]

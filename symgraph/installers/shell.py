@@ -17,9 +17,9 @@ def shell_line(command: Sequence[str], platform: str) -> str:
 
 
 def variable_line(action: Action, platform: str, current: str | None = None) -> str:
-    """A variable is changed by the shell itself, so such an action has no `command`.
+    """The shell line that sets or unsets a variable. Such an action has no `command`.
 
-    `current` is its value now, of which an `unset-variable` action may take one entry out.
+    `current` is the present value. An `unset-variable` action may remove just one entry from it.
     """
     name, value = action.variable or "", action.value or ""
     if action.kind is ActionKind.UNSET_VARIABLE:
@@ -44,9 +44,9 @@ def changed_variables(
 
 
 def _without_entry(value: str, action: Action, platform: str) -> str:
-    """A list of paths without the action's entry. Empty if there is no such entry to take out."""
+    """The path list `value` without the action's entry. Empty if it has no such entry."""
     entry, separator = action.value, ";" if platform == "win32" else ":"
-    if action.variable == "LD_PRELOAD":  # which may have spaces in place of colons
+    if action.variable == "LD_PRELOAD":  # its entries may be separated by spaces
         value = separator.join(value.split())
     entries = value.split(separator)
     kept = [e for e in entries if entry and os.path.realpath(e) != os.path.realpath(entry)]

@@ -19,13 +19,13 @@ from symgraph.model.package import Package
 from symgraph.model.text import dotted, version_key
 
 METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
-"""A wheel's own. Those of the packages that it vendors lie deeper."""
+"""Matches only the wheel's own METADATA. Vendored packages have theirs in subfolders."""
 _INTERPRETER = re.compile(r"[a-z]{2}(3)([0-9]{1,2})")
 _CONDA_SITE = re.compile(r"lib/python(3)\.([0-9]{1,2})(t?)/site-packages/")
 _CONDA_ABI = re.compile(r"python_abi (3)\.([0-9]{1,2})\S*(?: \S*?(t?))?$")
 _VIRTUAL_PACKAGES = {System.GLIBC: "__glibc", System.MACOS: "__osx"}
 _LOWER_BOUND = re.compile(r"(?:^|,)\s*[>=~]=?([0-9.]+)")
-# A build prefix is longer. Filling in a shorter text could grow a file many times over.
+# A real build prefix is longer. Replacing a short text could make a file many times larger.
 _SHORTEST_PLACEHOLDER = 16
 
 
@@ -47,16 +47,16 @@ class Abi(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Archive:
     path: str
-    """As the user named it."""
+    """The path as the user typed it."""
     contents: Contents
     package: Package
     platforms: tuple[Platform, ...]
-    """Empty if it claims to run anywhere."""
+    """Empty if the archive claims to run on any platform."""
     abi: Abi | None
     depends: tuple[str, ...] = ()
     """A conda package's match specs. A wheel's requirements are in its own METADATA."""
     placeholders: Mapping[str, tuple[bytes, bool]] = field(default_factory=dict)
-    """For a member, the text that conda replaces with the prefix, and whether it is a binary."""
+    """For each member, the text that conda replaces with the prefix, and whether it is binary."""
 
     @property
     def is_wheel(self) -> bool:
@@ -79,7 +79,7 @@ def open_archive(path: str, folder: Path) -> Archive:
 
 
 def _wheel(path: str, contents: Contents) -> Archive:
-    """Installers go by the tags in the file's name, and so does this."""
+    """Take the tags from the file's name, as installers do."""
     try:
         name, version, _, tags = parse_wheel_filename(os.path.basename(path))
     except InvalidWheelFilename as error:
@@ -94,13 +94,13 @@ def _wheel(path: str, contents: Contents) -> Archive:
         if (found := _INTERPRETER.fullmatch(tag.interpreter))
     ]
     abi = min(abis, default=None)
-    is_loose = len(set(abis)) > 1 or any(tag.interpreter.startswith("py") for tag in tags)
+    allows_later = len(set(abis)) > 1 or any(tag.interpreter.startswith("py") for tag in tags)
     return Archive(
         path=path,
         contents=contents,
         package=Package(fields.get("name", name), fields.get("version", str(version)), "pip"),
         platforms=platforms_of({tag.platform for tag in tags}),
-        abi=abi._replace(is_exact=False) if abi and is_loose else abi,
+        abi=abi._replace(is_exact=False) if abi and allows_later else abi,
     )
 
 
@@ -114,7 +114,7 @@ def _conda_package(path: str, contents: Contents) -> Archive:
         contents=contents,
         package=Package(str(index["name"]), str(index["version"]), "conda"),
         platforms=tuple(
-            _with_declared_floor(platform, depends)
+            _with_minimum_version(platform, depends)
             for platform in platforms_of([index.get("subdir", "noarch")])
         ),
         abi=Abi((3, int(hint[2])), hint[3] or "") if hint else None,
@@ -134,8 +134,8 @@ def _record(contents: Contents, name: str) -> Any:
         raise RefusedError(f"has an {name} that is not JSON: {error}") from error
 
 
-def _with_declared_floor(platform: Platform, depends: tuple[str, ...]) -> Platform:
+def _with_minimum_version(platform: Platform, depends: tuple[str, ...]) -> Platform:
     name = _VIRTUAL_PACKAGES.get(platform.system)
     specifiers = [each.specifier for each in map(parse_requirement, depends) if each.name == name]
-    floors = [version_key(bound) for text in specifiers for bound in _LOWER_BOUND.findall(text)]
-    return replace(platform, version=(*max(floors), 0, 0)[:2]) if floors else platform
+    minimums = [version_key(bound) for text in specifiers for bound in _LOWER_BOUND.findall(text)]
+    return replace(platform, version=(*max(minimums), 0, 0)[:2]) if minimums else platform

@@ -1,4 +1,4 @@
-"""Lays unpacked archives out in one folder as their installers would, records and all."""
+"""Installs unpacked archives into one folder as pip and conda would, with their records."""
 
 import base64
 import csv
@@ -25,12 +25,12 @@ class Layout:
     root: Path
     """Where the files are written."""
     prefix: Path
-    """Where they count as installed: `root`, or the environment that `root` is laid over."""
+    """The prefix that the files appear in: `root`, or the environment that `root` overlays."""
     site: str
     scripts: str
 
     def place(self, archive: Archive, member: str) -> str | None:
-        """Where a member is installed, if it is."""
+        """The path at which a member is installed, or None if it is not installed."""
         folders = {"scripts": self.scripts, "python-scripts": self.scripts}
         folders |= {"headers": "include", "data": ""}
         if found := (_WHEEL_DATA if archive.is_wheel else _NOARCH).fullmatch(member):
@@ -40,7 +40,7 @@ class Layout:
         return None if member.startswith(("info/", "conda-meta/")) else member
 
     def members(self, archive: Archive) -> dict[str, str]:
-        """The name in the archive of each path that it installs."""
+        """Map each installed path to its name in the archive."""
         names = (*archive.contents.files, *archive.contents.links)
         places = ((self.place(archive, name), name) for name in names)
         return {str(self.prefix / place): name for place, name in places if place}

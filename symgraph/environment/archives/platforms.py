@@ -1,4 +1,4 @@
-"""Where an archive says that it runs: a wheel's platform tags, or a conda package's subdir."""
+"""The platforms that an archive supports: a wheel's platform tags, or a conda package's subdir."""
 
 import re
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ class Platform:
     system: System
     machine: str
     version: SystemVersion | None = None
-    """The oldest release of the system that is claimed, if one is."""
+    """The oldest supported version of the system, if the tag gives one."""
 
     @property
     def is_linux(self) -> bool:
@@ -63,7 +63,7 @@ class Platform:
 
 
 def platforms_of(tags: Iterable[str]) -> tuple[Platform, ...]:
-    """For each system and processor, the widest claim. Empty for `any` and `noarch`."""
+    """For each system and processor, the tag with the oldest version. Empty for `any`, `noarch`."""
     claims = [claim for tag in sorted(tags) if tag not in ("any", "noarch") for claim in _read(tag)]
     widest: dict[tuple[System, str], Platform] = {}
     for claim in sorted(claims, key=lambda claim: (claim.version is None, claim.version)):

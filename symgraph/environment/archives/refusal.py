@@ -1,4 +1,4 @@
-"""Why an archive is not audited."""
+"""The error for an archive that cannot be read safely."""
 
 from symgraph.model.errors import SymgraphError
 

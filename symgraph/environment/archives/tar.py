@@ -14,7 +14,7 @@ from symgraph.environment.archives.refusal import RefusedError
 MAX_HEADER_BYTES = 64 << 10
 MAX_PAX_FIELDS = 100
 MAX_SKIPPED_BYTES = 256 << 20
-"""Of contents that the caller leaves unread, and so does not count against its own limit."""
+"""The limit on data that the caller skips, which the caller's own limit does not count."""
 
 
 def tar_members(stream: BufferedIOBase) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
@@ -31,7 +31,7 @@ def tar_members(stream: BufferedIOBase) -> Iterator[tuple[tarfile.TarInfo, IO[by
             if (skipped := skipped + unread) > MAX_SKIPPED_BYTES:
                 raise RefusedError(f"has more than {MAX_SKIPPED_BYTES >> 20} MiB of unused data")
             limited.bytes_left = MAX_HEADER_BYTES + unread
-            vars(tar)["members"].clear()  # or it would keep every header
+            vars(tar)["members"].clear()  # tarfile would keep every header
 
 
 class _LimitedStream:

@@ -33,28 +33,28 @@ MAX_MEMBERS = 500_000
 MAX_DEPTH = 100
 MAX_BYTES = 20 << 30
 MAX_GROWTH = 100
-"""How many times its own size an archive may unpack to, once that is past `ALWAYS_ALLOWED`."""
+"""Above `ALWAYS_ALLOWED` bytes, an archive may unpack to at most this many times its size."""
 ALWAYS_ALLOWED = 1 << 30
 MAX_METADATA_BYTES = 100 << 20
 
 CHUNK_BYTES = 1 << 20
 # zipfile raises RuntimeError for a password.
-_DAMAGE = (
+_CORRUPTION_ERRORS = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, ZstdError),
     *(OSError, EOFError, LookupError, RuntimeError, ValueError),
 )
 
 
 class Quota:
-    """How much one archive has unpacked to."""
+    """Limits the bytes and members that one archive may unpack to."""
 
     def __init__(self, packed_bytes: int = 0) -> None:
         self.packed_bytes = packed_bytes
-        """The size of the archive. Of a stream, as much as has come."""
+        """The size of the archive. For a stream, the bytes read so far."""
         self._bytes = self._members = 0
 
     def count(self, members: int, size: int) -> None:
-        """Call it before writing, so that an archive past a limit is refused at once."""
+        """Call this before writing, so that an archive over a limit is refused at once."""
         self._members += members
         self._bytes += size
         limit = min(MAX_BYTES, max(ALWAYS_ALLOWED, MAX_GROWTH * self.packed_bytes))
@@ -68,7 +68,7 @@ class Quota:
 def refusing_damage() -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except _CORRUPTION_ERRORS as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
         raise RefusedError(f"cannot be unpacked: {cause}") from error
 
@@ -116,7 +116,7 @@ def make_links(links: Mapping[str, str], folder: Path) -> None:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(target)
     for name, target in links.items():
-        # Where a link leads depends on the others, so all are made before any is judged.
+        # A link's destination depends on other links, so create them all before checking.
         if not is_under(os.path.realpath(folder / name), str(folder)):
             raise RefusedError(f"has a link that leads out of it: {name} -> {target}")
 
@@ -126,7 +126,7 @@ def _tar_streams(path: str, file: IO[bytes]) -> Iterator[BufferedIOBase]:
     if path.endswith(".tar.bz2"):
         yield bz2.BZ2File(file)
         return
-    # The components carry the name that the package was built under, whatever it is called now.
+    # The inner files keep their original names even if the package file was renamed.
     archive = open_zip(file)
     names = [name for name in archive.namelist() if name.endswith(".tar.zst")]
     if sorted(name.partition("-")[0] for name in names) != ["info", "pkg"]:
@@ -154,24 +154,24 @@ class _Writer:
         members = archive.infolist()
         self._quota.count(len(members), sum(member.file_size for member in members))
         for member in members:
-            name = _checked(member.filename)
+            name = _safe_name(member.filename)
             if not member.is_dir():
                 with archive.open(member) as source:
                     self._write(name, source)
 
     def add_tar_member(self, member: tarfile.TarInfo, source: IO[bytes] | None) -> None:
         self._quota.count(1, max(member.size, 0) + len(member.name) + len(member.linkname))
-        name, contents = _checked(member.name), self.contents
+        name, contents = _safe_name(member.name), self.contents
         if member.issym():
             contents.links[name] = member.linkname
         elif member.islnk():
-            original = _checked(member.linkname)
+            original = _safe_name(member.linkname)
             if original not in contents.files:
                 raise RefusedError(f"has a hard link to no file: {name} -> {original}")
             contents.files[name] = contents.files[original]
             # It may be installed as a copy.
             self._quota.count(0, contents.files[name].size or 0)
-            os.link(contents.folder / original, self._make_room_for(name))
+            os.link(contents.folder / original, self._prepare_path(name))
         elif source:
             self._write(name, source)
         elif not member.isdir():
@@ -179,20 +179,20 @@ class _Writer:
 
     def _write(self, name: str, source: IO[bytes]) -> None:
         digest = hashlib.sha256()
-        with open(self._make_room_for(name), "wb") as file:
+        with open(self._prepare_path(name), "wb") as file:
             while chunk := source.read(CHUNK_BYTES):
                 digest.update(chunk)
                 file.write(chunk)
             self.contents.files[name] = Claim(digest.hexdigest(), file.tell())
 
-    def _make_room_for(self, name: str) -> Path:
+    def _prepare_path(self, name: str) -> Path:
         path = self.contents.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
         return path
 
 
-def _checked(name: str) -> str:
+def _safe_name(name: str) -> str:
     """A member's name, if it stays inside the folder on every system."""
     as_windows = PureWindowsPath(name)
     if as_windows.anchor or ".." in as_windows.parts:

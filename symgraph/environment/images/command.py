@@ -27,8 +27,8 @@ _TOKEN = re.compile(
 _REDIRECTION = re.compile(r"\d*[<>]")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
 _ALL_ARGUMENTS = re.compile(r'"?\$(?:[@*]|\{[@*]\})"?')
-_BEFORE_A_COMMAND = {"if", "then", "elif", "else", "while", "until", "do", "!", "{", "exec", "time"}
-_START_NOTHING = {
+_COMMAND_PREFIXES = {"if", "then", "elif", "else", "while", "until", "do", "!", "{", "exec", "time"}
+_BUILTINS = {
     *("[", "[[", "]]", ":", "}", "alias", "case", "command", "done", "echo", "esac"),
     *("exit", "false", "fi", "for", "hash", "kill", "local", "printf", "read", "readonly"),
     *("return", "set", "shift", "shopt", "test", "trap", "true", "type", "ulimit", "umask", "wait"),
@@ -47,10 +47,10 @@ class Shell:
     folder: str
     script: str = "/"
     callers: tuple[str, ...] = ()
-    """The scripts that led here."""
+    """The scripts that are running this one, outermost first."""
     arguments: ShellWords = ()
     given: str | None = None
-    """The script that its program was started to interpret."""
+    """The script that this process was started to interpret, if any."""
     depth: int = 0
     is_folder_known: bool = True
     exports_all: bool = False
@@ -66,7 +66,7 @@ class CommandReader:
         self._started: dict[str, Shell] = {}
         self._failed: dict[str, FailedStart] = {}
         self._last: Shell | None = None
-        """Of the last program that was to be started, even if it is not known which."""
+        """The shell of the last program started, even if that program's name is unknown."""
         self._unchecked: dict[Unchecked, None] = {}
         self.shell = Shell(dict(image.variables), dict(image.variables), image.working_folder)
 
@@ -82,7 +82,7 @@ class CommandReader:
             command=tuple(command),
             programs={path: self._as_seen_by(s).variables for path, s in self._started.items()},
             failed_starts=tuple(self._failed.values()),
-            # With an unknown library path, any other program could only get a false error.
+            # If the library path is unknown, checking any program could give false errors.
             has_known_program=bool(own) or main.values.get("LD_LIBRARY_PATH", "") is None,
             unchecked=(*image.unchecked, *self._unchecked),
         )
@@ -104,12 +104,12 @@ class CommandReader:
     def _read(self, text: str, shell: Shell, is_certain: bool) -> None:
         for statement, always_runs in statements(text):
             for words, is_reached in _simple_commands(statement):
-                if not self._may_go_on(shell):
+                if not self._is_within_limits(shell):
                     return
                 self._step(words, shell, is_certain and always_runs and is_reached)
 
     def _step(self, words: list[str], shell: Shell, is_certain: bool) -> None:
-        while words and (words[0] in _BEFORE_A_COMMAND or _runs_the_rest(words)):
+        while words and (words[0] in _COMMAND_PREFIXES or _is_command_wrapper(words)):
             words = words[1:]
         count = next((n for n, w in enumerate(words) if not _ASSIGNMENT.match(w)), len(words))
         settings, words = words[:count], words[count:]
@@ -119,7 +119,7 @@ class CommandReader:
             exports = words[0] == "export" or _has_option(words, "-x") or shell.exports_all
             self._assign(words[1:], shell, is_certain, exports)
         elif words[0] in ("set", "unset", "cd"):
-            self._change(words, shell, is_certain)
+            self._run_set_unset_or_cd(words, shell, is_certain)
         elif words[0] in (".", "source"):
             if script := expand(words[1], shell.values) if words[1:] else None:
                 self.source(self._as_seen_by(shell).absolute(script), shell, is_certain)
@@ -127,12 +127,12 @@ class CommandReader:
         elif words[0] == "eval" and None not in (text := [*_expanded(words[1:], shell)]):
             inner = replace(shell, depth=shell.depth + 1)
             self._read(" ".join(filter(None, text)), inner, is_certain)
-        elif words[0] not in _START_NOTHING:
+        elif words[0] not in _BUILTINS:
             child = shell.child()
             self._assign(settings, child, is_certain=True, exports=True)
             self._run([*_expanded(words, shell)], child, is_certain)
 
-    def _change(self, words: list[str], shell: Shell, is_certain: bool) -> None:
+    def _run_set_unset_or_cd(self, words: list[str], shell: Shell, is_certain: bool) -> None:
         if words[0] == "set":
             is_on = shell.exports_all or _has_option(words, "-a") or "allexport" in words
             shell.exports_all = is_on and not _has_option(words, "+a")
@@ -156,7 +156,7 @@ class CommandReader:
                 shell.exported[name] = value
 
     def _run(self, words: ShellWords, shell: Shell, is_certain: bool) -> None:
-        if not words or not self._may_go_on(shell):
+        if not words or not self._is_within_limits(shell):
             return
         self._last = shell
         if words[0] is None:
@@ -185,14 +185,14 @@ class CommandReader:
         follow(words[1:], shell, is_certain)
 
     def _failed_start(self, name: str, path: str | None, shell: Shell) -> FailedStart | None:
-        # Another program's arguments may name a file that it makes, and a script's one that it has.
+        # Only the image's own command counts: a script may create a file before it runs it.
         if path is None and shell.script == "/" and shell.is_folder_known and "/" in name:
             is_read_anyway = os.path.basename(name) in ("sh", "bash", "env")
             missing = self._as_seen_by(shell).absolute(_without_arguments(name))
             return None if is_read_anyway else FailedStart(missing, "is not there", True)
         if path and shell.script == "/" and not self._disk.can_access(path, os.X_OK):
             return FailedStart(path, "is not executable")
-        if path and re.match(rb"#! *\S+\r\n", self._start_of(path)):
+        if path and re.match(rb"#! *\S+\r\n", self._first_bytes(path)):
             return FailedStart(path, "has Windows line ends, so its interpreter is not found")
         return None
 
@@ -208,17 +208,17 @@ class CommandReader:
             self.source(path, shell)
 
     def _run_shell(self, arguments: ShellWords, shell: Shell, is_certain: bool) -> None:
-        has_text = False
+        has_c_option = False
         for place, word in enumerate(arguments):
             before = arguments[place - 1] if place else None
             if word is None:
                 self._note(shell.script, "runs commands that only a shell can name", is_certain)
                 return
             if word.startswith(("-", "+")):
-                has_text = has_text or (word[:2] != "--" and "c" in word)
+                has_c_option = has_c_option or (word[:2] != "--" and "c" in word)
             elif not (before and re.fullmatch(r"[-+]\w*[oO]", before)):  # as in `-o pipefail`
-                inner = replace(shell, arguments=arguments[place + 1 + has_text :])
-                if has_text:
+                inner = replace(shell, arguments=arguments[place + 1 + has_c_option :])
+                if has_c_option:
                     self._read(word, inner, is_certain)
                 else:
                     self.source(self._as_seen_by(shell).absolute(word), inner, is_certain)
@@ -238,14 +238,14 @@ class CommandReader:
         path = self._as_seen_by(shell).which(name)
         if path is None or is_library_name(path):
             return False
-        is_started = self._start_of(path).startswith((b"\x7fELF", b"#!"))
+        is_started = self._first_bytes(path).startswith((b"\x7fELF", b"#!"))
         return is_started and self._disk.can_access(path, os.X_OK)
 
     def _interpreter_of(self, path: str) -> list[str]:
-        line = self._start_of(path).partition(b"\n")[0]
+        line = self._first_bytes(path).partition(b"\n")[0]
         return os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
 
-    def _start_of(self, path: str) -> bytes:
+    def _first_bytes(self, path: str) -> bytes:
         with suppress(OSError), self._disk.open(path) as file:
             return file.read(256)
         return b""
@@ -253,7 +253,7 @@ class CommandReader:
     def _as_seen_by(self, shell: Shell) -> ContainerImage:
         return replace(self._image, settings=shell.exported, working_folder=shell.folder)
 
-    def _may_go_on(self, shell: Shell) -> bool:
+    def _is_within_limits(self, shell: Shell) -> bool:
         self._commands_left -= 1
         is_past_limit = self._commands_left < 0 or shell.depth > _MAX_DEPTH
         self._note(shell.script, "starts more commands than can be followed", is_past_limit)
@@ -266,21 +266,21 @@ class CommandReader:
 
 
 def _has_option(words: Sequence[str], option: str) -> bool:
-    """Alone or among others, as `-a` is in `-ea`."""
+    """Whether `option` is among `words`, alone or combined, as `-a` is in `-ea`."""
     return any(re.fullmatch(rf"[{option[0]}]\w*{option[1]}\w*", word) for word in words)
 
 
-def _runs_the_rest(words: list[str]) -> bool:
+def _is_command_wrapper(words: list[str]) -> bool:
     return words[0] == "command" and len(words) > 1 and not words[1].startswith("-")
 
 
 def _without_arguments(word: str) -> str:
-    """A whole command line may have been given as one word, with a password in it."""
+    """Hide the arguments. A whole command line, with a password, may be given as one word."""
     return re.sub(r"(?s)\s.+", " ...", word)
 
 
 def _simple_commands(statement: str) -> Iterator[tuple[list[str], bool]]:
-    """The words of each, and whether it runs if all before it work."""
+    """The words of each simple command, and whether it runs when all earlier ones succeed."""
     words, is_reached = list[str](), True
     for token in (*_TOKEN.findall(statement), "&"):
         if token[0] in "|&()":

@@ -67,7 +67,7 @@ class FailedStart(NamedTuple):
 
 @dataclass(frozen=True)
 class ContainerImage:
-    """A disk, and how its container starts. A root folder does not tell that."""
+    """A disk, and how its container starts. A root folder has only the disk."""
 
     filesystem: FileSystem
     settings: Mapping[str, str] = field(default_factory=dict)
@@ -75,10 +75,10 @@ class ContainerImage:
     command: tuple[str, ...] = ()
     working_folder: str = "/"
     programs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """Those that the command starts, each with the variables that it gets."""
+    """The programs that the command starts, each with its environment variables."""
     failed_starts: tuple[FailedStart, ...] = ()
     has_known_program: bool = False
-    """The command leads to a program of the image's own. If not, any of them may be meant."""
+    """True if the command starts a program other than a system tool. If not, any may be meant."""
     unchecked: tuple[Unchecked, ...] = ()
 
     @cached_property
@@ -105,7 +105,7 @@ def root_holding(path: str) -> str | None:
     """The nearest root folder of another system that `path` is, or lies in."""
     disk = FileSystem()
     parent, name = os.path.split(os.path.abspath(path))
-    # A link inside a root may lead to this machine's files, so the path as typed goes first.
+    # A link inside a root may lead to this machine's files, so try the typed path first.
     for folder in (os.path.join(parent, name), disk.real(path) or os.sep):
         while (above := os.path.dirname(folder)) != folder:
             if _is_root(folder, disk) and not os.path.samefile(folder, os.sep):
@@ -115,7 +115,7 @@ def root_holding(path: str) -> str | None:
 
 
 def _is_root(folder: str, disk: FileSystem) -> bool:
-    """A toolchain's sysroot has a loader too, and a folder of dotfiles may have etc/passwd."""
+    """Require both a loader and a system file: a sysroot or a dotfiles folder may have just one."""
     if not disk.is_dir(os.path.join(folder, "etc")):
         return False
     inside = RootFolder(folder)

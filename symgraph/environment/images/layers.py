@@ -20,7 +20,7 @@ _MAX_LINKS = 40
 class Member(NamedTuple):
     path: str
     kind: str
-    """As of an `FolderEntry`, or `hard link`."""
+    """A `FolderEntry.kind`, or `hard link`."""
     source: str = ""
     """Where a file or a link is stored, or the path of a hard link's original."""
 
@@ -49,7 +49,7 @@ class Layers(FileSystem):
         self._folders: dict[str, dict[str, Member]] = {"/": {}}
         for layer in layers:
             self._replace_links_by_folders(layer)
-            # Whiteouts hide only what lower layers have, wherever they stand in their own.
+            # A whiteout hides only files of lower layers, so apply whiteouts first.
             for member in sorted(layer, key=lambda member: not _is_whiteout(member)):
                 storage.count(0, len(member.path))  # one layer may be listed many times
                 self._apply(member)
@@ -73,7 +73,7 @@ class Layers(FileSystem):
         """The files are gone after this command, so caching them would only evict others."""
 
     def _replace_links_by_folders(self, layer: Layer) -> None:
-        """First, or a whiteout in the new folder would remove what the old link led to."""
+        """Do this before whiteouts, or they would remove files in the old link's target."""
         whiteouts = [member.path for member in layer if _is_whiteout(member)]
         folders = {member.path for member in layer if member.kind == "folder"}
         folders.update(posixpath.dirname(path) for path in whiteouts if path.endswith(_OPAQUE))
@@ -104,7 +104,7 @@ class Layers(FileSystem):
         return original
 
     def _make_folder(self, path: str) -> str:
-        """Its real path. A layer may write through a link, which leads only within the image."""
+        """Create the folder and return its real path. Links are followed inside the image."""
         if path in self._folders:
             return path
         folder, pending, links = "/", path.split("/")[::-1], 0

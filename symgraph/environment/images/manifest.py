@@ -64,7 +64,7 @@ class _Descriptor(msgspec.Struct, rename="camel"):
 
 
 class _ManifestFile(msgspec.Struct):
-    """Of one image, or an index of others."""
+    """The manifest of one image, or an index of other manifests."""
 
     manifests: list[_Descriptor] | None = None
     config: _Descriptor | None = None
@@ -83,7 +83,7 @@ class Manifest(NamedTuple):
 
 
 def choose_manifest(read: ReadBlob) -> Manifest:
-    """Of an image's builds, the first for this machine's kind of processor, or else the first."""
+    """Choose the first build for this machine's processor, or else the first build."""
     if read(DOCKER_INDEX):
         saved = _decode(DOCKER_INDEX, list[_Saved], read)
         listed = {each.config: tuple(each.layers or ()) for each in saved}
@@ -105,7 +105,7 @@ def choose_manifest(read: ReadBlob) -> Manifest:
 
 
 def _oci_images(read: ReadBlob) -> Iterator[Manifest]:
-    """Signatures, and records of how an image was built, are stored like images. They are none."""
+    """The images in an OCI index, without signatures and attestations, which look like images."""
     if not read(OCI_INDEX):
         raise RefusedError("is not a container image: it has no manifest.json or index.json")
     pending: list[tuple[str, _BuildPlatform | None]] = [(OCI_INDEX, None)]
@@ -121,11 +121,12 @@ def _oci_images(read: ReadBlob) -> Iterator[Manifest]:
         if len(pending) > _MAX_MANIFESTS:
             raise RefusedError(f"has more than the limit of {_MAX_MANIFESTS:,} manifests")
         layers = manifest.layers or []
-        is_record = layers and all(each.media_type.endswith("json") for each in layers)
-        if manifest.config and manifest.config.may_be(_CONFIGS) and not is_record:
+        is_attestation = layers and all(each.media_type.endswith("json") for each in layers)
+        if manifest.config and manifest.config.may_be(_CONFIGS) and not is_attestation:
             config = _decode(manifest.config.path, ImageConfig, read)
             config.variant = config.variant or (platform.variant if platform else "")
-            if (key := (manifest.config.path, config.variant)) not in seen:  # by another tag
+            # an image may have several tags
+            if (key := (manifest.config.path, config.variant)) not in seen:
                 seen.add(key)
                 yield Manifest(config, tuple(layer.path for layer in layers))
 

@@ -45,13 +45,13 @@ _DIGEST_IN_NAME = re.compile(r"/blobs/(sha256|sha512)/(\w+)")
 class _Tar(NamedTuple):
     members: Layer
     digest: str
-    """Of a blob as it is stored, since its name tells that. Of another layer, uncompressed."""
+    """For a blob, the digest of the stored bytes. For other layers, of the uncompressed bytes."""
     is_whole: bool
-    """It has the empty block that ends a tar."""
+    """Whether it has the empty block that ends a tar."""
 
 
 def is_image(path: str) -> bool:
-    """Whether it is an OCI folder, or a file that starts or is named like a tar or a SIF."""
+    """Whether `path` is an OCI folder, or looks like a tar or SIF by its name or first bytes."""
     disk = FileSystem()
     if not disk.is_file(path):
         is_pipe = os.path.exists(path) and path.startswith(("/dev/fd/", "/dev/stdin"))
@@ -98,7 +98,7 @@ def read_image(path: str, storage: Storage) -> ContainerImage:
         raise RefusedError("cannot be unpacked: it is cut short")
     if not layers and outer.is_dir("/etc"):  # as from `docker export`
         return ContainerImage(outer)
-    return _stacked(outer, layers.get, storage)
+    return _stack_layers(outer, layers.get, storage)
 
 
 def _read_folder(folder: FileSystem, storage: Storage) -> ContainerImage:
@@ -109,10 +109,10 @@ def _read_folder(folder: FileSystem, storage: Storage) -> ContainerImage:
         with folder.open(name) as file:
             return _read_tar(_buffered(file), storage, name)
 
-    return _stacked(folder, layer, storage)
+    return _stack_layers(folder, layer, storage)
 
 
-def _stacked(
+def _stack_layers(
     files: FileSystem, layer: Callable[[str], _Tar | None], storage: Storage
 ) -> ContainerImage:
     def read_json(name: str) -> bytes | None:
@@ -142,12 +142,12 @@ def _stacked(
     digests = (config.rootfs and config.rootfs.diff_ids) or [""] * len(names)
     if len(digests) != len(names):
         raise RefusedError(f"is damaged: it has {len(names)} layers, and lists {len(digests)}")
-    image = _started(Layers(map(required, names, digests), storage), config)
+    image = _with_start_settings(Layers(map(required, names, digests), storage), config)
     reason = f"is the build for {manifest.platform}. The image also has {', '.join(other_builds)}"
     return replace(image, unchecked=(Unchecked("/", reason),)) if other_builds else image
 
 
-def _started(disk: FileSystem, config: ImageConfig) -> ContainerImage:
+def _with_start_settings(disk: FileSystem, config: ImageConfig) -> ContainerImage:
     start = config.config or Start()
     settings = {name: text for name, _, text in (each.partition("=") for each in start.env or ())}
     user = (start.user or "0").partition(":")[0]
@@ -164,7 +164,7 @@ def _read_tar(
     name: str = "",
     layers: dict[str, _Tar] | None = None,
 ) -> _Tar:
-    """A layer has a `name`. With `layers`, the members that are layers are read too, into that."""
+    """Store a tar's members. Pass `name` for a layer, or `layers` to collect nested layers."""
     named = _DIGEST_IN_NAME.fullmatch(name)
     digest = hashlib.new(named[1] if named else "sha256")
 
@@ -176,9 +176,9 @@ def _read_tar(
         return read_and_hash
 
     if named:
-        packed = io.BufferedReader(_ImageSource(hashing(packed.read)), _BUFFER_BYTES)
+        packed = io.BufferedReader(_CountingReader(hashing(packed.read)), _BUFFER_BYTES)
     read = _decompressed(packed).read
-    raw = _ImageSource(hashing(read) if name and not named else read, is_padded=True)
+    raw = _CountingReader(hashing(read) if name and not named else read, is_padded=True)
     stream, members, end = io.BufferedReader(raw, _BUFFER_BYTES), [], 0
     for member, source in tar_members(stream):
         end = member.offset_data + _stored_size(member)
@@ -190,7 +190,7 @@ def _read_tar(
                 members.append(Member(path, "file", os.devnull))
                 continue
         members.append(store_member(member, source, storage))
-    # A checksum is tested only at the real end.
+    # The decompressor verifies its checksum only at the end of the stream.
     while rest := stream.read(CHUNK_BYTES):
         storage.count(0, len(rest))
     last_block_end = end + -end % _BLOCK
@@ -209,7 +209,7 @@ def _stored_size(member: tarfile.TarInfo) -> int:
 
 
 def _is_tar(start: bytes) -> bool:
-    """An empty one is all zeros."""
+    """Whether these first bytes look like a tar, which may be compressed or empty (all zeros)."""
     is_empty = start[:_BLOCK] == bytes(_BLOCK)
     return start.startswith((_GZIP, _ZSTD)) or start[_TAR_MARK] == b"ustar" or is_empty
 
@@ -223,20 +223,20 @@ def _decompressed(packed: io.BufferedReader) -> io.BufferedIOBase:
 
 def _buffered(source: IO[bytes], on_read: Callable[[int], None] | None = None) -> io.BufferedReader:
     """tarfile asks for 10 kB at a time, which is slow through a decompressor or another tar."""
-    return io.BufferedReader(_ImageSource(source.read, on_read), _BUFFER_BYTES)
+    return io.BufferedReader(_CountingReader(source.read, on_read), _BUFFER_BYTES)
 
 
-class _ImageSource(io.RawIOBase):
+class _CountingReader(io.RawIOBase):
     def __init__(
         self,
         read: Callable[[int], bytes],
         on_read: Callable[[int], None] | None = None,
         is_padded: bool = False,
     ) -> None:
-        """`is_padded` fills up the last block: umoci ends a layer at its last file's last byte."""
+        """`is_padded` pads the last block with zeros, because umoci leaves that padding out."""
         self._read, self._on_read, self._is_padded = read, on_read, is_padded
         self.done = self.end_of_data = 0
-        """How much was read, and how much up to the last byte that is not zero."""
+        """The bytes read so far, and the offset just after the last non-zero byte."""
 
     def readable(self) -> bool:
         return True

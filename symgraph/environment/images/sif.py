@@ -54,7 +54,7 @@ def read_sif(path: str, storage: Storage) -> ContainerImage:
 
 
 def _find_system(file: IO[bytes]) -> tuple[int, bool]:
-    """Where its main partition starts, and whether an overlay goes on top."""
+    """The offset of the main partition, and whether there is an overlay."""
     file.seek(0)
     count, start = _HEADER.unpack(file.read(_HEADER.size))
     if count == 0:
@@ -134,7 +134,7 @@ class _SquashFs(SquashFsImage):  # type: ignore[misc]
         return _Decompressor(number)
 
     def _read_xattrs_from_disk(self) -> None:
-        """The loader has no use for them."""
+        """Skip extended attributes, which do not affect loading."""
 
     def _read_block(self, start: int, expected: int = 8192) -> Any:
         self._storage.count(0, 8192)

@@ -1,4 +1,4 @@
-"""How an image starts: by its config, or by the scripts in which Apptainer keeps the same."""
+"""Finds how an image starts, from its config or from Apptainer's start-up scripts."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _DOCKERFILE_COMMAND = re.compile(r"^OCI_(?:ENTRYPOINT|CMD)=(.*)$", re.MULTILINE)
 
 
 def started(image: ContainerImage) -> ContainerImage:
-    """With the programs that it starts, and the variables that are set on the way to them."""
+    """`image` with the programs that it starts, and the variables that are set for them."""
     disk, reader = image.filesystem, CommandReader(image)
     if image.command or not disk.is_dir(_APPTAINER):
         return reader.follow(image.command)
@@ -23,7 +23,7 @@ def started(image: ContainerImage) -> ContainerImage:
         if name.endswith(".sh") and name not in _OWN_SCRIPTS:
             reader.source(entry.path, reader.shell)
     image = reader.follow(_apptainer_command(image))
-    # Its default is a shell, and `apptainer exec` can start any program without the runscript.
+    # Apptainer runs a shell by default, and `apptainer exec` skips the runscript.
     return replace(
         image, command=image.command if image.has_known_program else (), failed_starts=()
     )

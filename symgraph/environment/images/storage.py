@@ -1,4 +1,4 @@
-"""Keeps the files of an untrusted archive, under numbers and never under their own names.
+"""Stores the files of an untrusted archive under numbers, never under their own names.
 
 So no name and no link can make it write outside its folder.
 """
@@ -28,7 +28,7 @@ class Storage(Quota):
         return path
 
     def add_link(self, target: str) -> str:
-        """`FileSystem` reads its text. The operating system is never asked to follow it."""
+        """Store a link. Only `FileSystem` reads it; the operating system never follows it."""
         os.symlink(target, path := self._next())
         return path
 
@@ -49,7 +49,7 @@ def inside_path(name: str) -> str:
 
 @contextmanager
 def refusing(name: str) -> Iterator[None]:
-    """Give every refusal the archive's name, and make one of any damage."""
+    """Turn errors from a corrupt archive into `RefusedError`, and add the archive's name."""
     try:
         with refusing_damage():
             yield
