@@ -1,1 +1,1 @@
-"""Chooses the processes to simulate, and gathers their outcomes as evidence."""
+"""Chooses the processes to simulate, and collects their results as evidence."""

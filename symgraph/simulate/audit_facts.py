@@ -1,4 +1,4 @@
-"""What an audit learns of one package, beyond what a scan of it would."""
+"""The facts that an audit finds about one package, in addition to those of a scan."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from symgraph.simulate.world import Run
 
 @dataclass(frozen=True)
 class Demand:
-    """One file's need of a version of the system."""
+    """The minimum system version that one file needs."""
 
     family: str
     """`GLIBC`, `GLIBCXX`, `macOS`, ..."""
@@ -22,9 +22,9 @@ class Demand:
     file: NativeFile
     symbols: tuple[str, ...] = ()
     library: str | None = None
-    """Set if it is the library itself that older systems lack."""
+    """Set if older systems lack the whole library, not just some symbols."""
     marker: str | None = None
-    """The symbol version, if that is not spelt as `label` is: GLIBC_ABI_DT_RELR."""
+    """The symbol version, if it differs from `label`, as GLIBC_ABI_DT_RELR does."""
 
     @property
     def label(self) -> str:
@@ -34,7 +34,7 @@ class Demand:
 
 @dataclass(frozen=True)
 class Forbidden:
-    """A symbol or a version of a promised library that only some of a tag's systems export."""
+    """A symbol or symbol version that is missing on some of the systems that a tag covers."""
 
     file: NativeFile
     library: str
@@ -53,26 +53,26 @@ class Fit:
     floors: Mapping[str, SystemVersion]
     allowed: Mapping[str, SystemVersion]
     excess: tuple[Demand, ...]
-    """The demands above what is allowed, the highest of each family first."""
+    """The demands above what the tag allows, the highest of each family first."""
     forbidden: tuple[Forbidden, ...]
     outside: Mapping[str, list[NativeFile]]
-    """Libraries that nothing promises, and the files that need each."""
+    """Libraries that neither the tag nor a dependency provides, with the files that need each."""
     strays: Mapping[NativeFile, str]
-    """Files for another machine that are meant to be loaded, each with what it is built for."""
+    """Loadable files built for another platform, each with the name of that platform."""
     extensions: Sequence[NativeFile]
-    """Its extension modules."""
+    """The archive's extension modules."""
     newer_cpu: Sequence[NativeFile]
     """Files that are marked for a higher x86-64 level than is claimed, the highest first."""
     oldest_tag: str
-    """The widest claim that the floors allow."""
+    """The oldest tag that the versions in `floors` allow."""
 
     @property
     def best_tag(self) -> str | None:
-        """The widest claim that is true, if one for this processor is."""
+        """The most portable tag that is correct. None if some files are for another platform."""
         if self.strays:
             return None
-        is_for_few = self.newer_cpu and self.platform.tag.startswith(("many", "musl"))
-        is_local = self.outside or is_for_few or any(f.until is None for f in self.forbidden)
+        needs_newer_cpu = self.newer_cpu and self.platform.tag.startswith(("many", "musl"))
+        is_local = self.outside or needs_newer_cpu or any(f.until is None for f in self.forbidden)
         return f"linux_{self.platform.machine}" if is_local else self.oldest_tag
 
 
@@ -82,7 +82,7 @@ class Undeclared:
     needs: tuple[tuple[NativeFile, NativeFile], ...]
     """(the file that needs a library, that library)."""
     may_arrive: bool
-    """A declared dependency brings the provider along, or might."""
+    """True if a declared dependency installs the provider, or might."""
 
 
 @dataclass(frozen=True)
@@ -103,13 +103,13 @@ class Leak:
 
 @dataclass(frozen=True)
 class LooseRange:
-    """A requirement that admits releases with which the package does not load."""
+    """A requirement that allows releases with which the package does not load."""
 
     declared: str
     failing: tuple[Package, ...]
     """Oldest first."""
     reason: str
-    """Why the last of them fails."""
+    """Why the newest failing release fails."""
     requirement: str | None
     """What to declare. None if no release was seen to load."""
 
@@ -130,13 +130,13 @@ class Audit:
     failed_imports: tuple[FailedImport, ...] = ()
     leaks: tuple[Leak, ...]
     vital: frozenset[str] = frozenset()
-    """Of the outside libraries, those without which an entry point fails."""
+    """The outside libraries without which an entry point fails."""
     imported: frozenset[NativeFile] = frozenset()
     """The files that an import or a program is sure to load."""
     doubtful: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Of the outside libraries, those that these absent dependencies might have after all."""
+    """For an outside library, the dependencies that are not installed and might provide it."""
     awaited: frozenset[str] = frozenset()
-    """The libraries that are left to dependencies that are not at hand."""
+    """The libraries that we assume come from dependencies that are not installed."""
     doubts: tuple[Unchecked, ...] = ()
-    """Other reasons why a file that did not fail is not known to load."""
+    """Other reasons why a file that did not fail may still not load."""
     loose: tuple[LooseRange, ...] = ()

@@ -1,7 +1,7 @@
-"""Packages whose import works only because it loads nothing, as with PyQt6 or Pillow.
+"""Finds broken packages whose top-level import loads nothing, such as PyQt6 or Pillow.
 
-People use such a package through its modules. It is broken if none of its extension modules loads,
-or if most of its public modules, or the one that has its name, meet the same failure.
+Users import the submodules of such a package. It is broken if none of its extension modules loads,
+if most of its public modules fail in the same way, or if the module named after the package fails.
 """
 
 import os
@@ -21,11 +21,11 @@ from symgraph.simulate.retries import FailureCollector
 from symgraph.simulate.steps import Step
 from symgraph.simulate.world import Run, World
 
-_SAMPLE = 16
+_SAMPLE_SIZE = 16
 """How many of a package's public modules are imported, spread over the alphabet."""
-_LARGEST_SEARCHED = 64 << 20
+_MAX_SEARCH_BYTES = 64 << 20
 _LOADS_A_LIBRARY = re.compile(rb"find_library|CDLL|cdll|\.dlopen\(")
-_NOT_FOR_USERS = {"test", "tests", "testing", "examples", "conftest", "setup", "version"}
+_NOT_PUBLIC = {"test", "tests", "testing", "examples", "conftest", "setup", "version"}
 
 
 class _Obstacle(NamedTuple):
@@ -37,7 +37,7 @@ class _Obstacle(NamedTuple):
 
 
 class BrokenPackages:
-    """To be asked once every extension module has been tried."""
+    """Use this only after every extension module has been tried."""
 
     def __init__(self, world: World, imports: Imports, collector: FailureCollector) -> None:
         self._world = world
@@ -46,55 +46,59 @@ class BrokenPackages:
         self._collector = collector
 
     def failed_loads(self, found: Sequence[FailedLoad]) -> list[FailedLoad]:
-        """`found`, with the reach of an entry point for those that break a package."""
+        """`found`, with the failures that break a whole package raised to `Reach.ENTRY`."""
         breaking: set[FailedLoad] = set()
         shown: list[FailedLoad] = []
         optional = [f for f in found if f.reach is Reach.OPTIONAL and _ends_an_import(f)]
-        for same in grouped(optional, lambda each: self._hollow_package(each.run.name)):
-            if (package := self._hollow_package(same[0].run.name)) is None:
+        for same in grouped(optional, lambda each: self._lazy_package(each.run.name)):
+            if (package := self._lazy_package(same[0].run.name)) is None:
                 continue
             errors = {each.load.outcome.error for each in same}
             common = {o.text: o.run for o in self._common_obstacles(package) if o.text in errors}
-            is_dead = package not in self._with_working_extension
-            breaking.update(f for f in same if is_dead or f.load.outcome.error in common)
+            has_no_working_extension = package not in self._with_working_extension
+            breaking.update(
+                f for f in same if has_no_working_extension or f.load.outcome.error in common
+            )
             for run in dict.fromkeys(common.values()):
                 if all(run.name != each.run.name for each in same):
                     shown += self._collector.examine(run, Reach.ENTRY)
         return [*shown, *(replace(f, reach=Reach.ENTRY) if f in breaking else f for f in found)]
 
     def import_bindings(self, packages: Iterable[str]) -> Iterator[FailedLoad]:
-        """Record the imports that show one of `packages` to lack a library that it binds to."""
-        for package in filter(self._binds_in_a_module, packages):
+        """Import the submodules that use ctypes or cffi, and yield those that lack a library."""
+        for package in filter(self._has_submodule_using_ffi, packages):
             for obstacle in self._common_obstacles(package):
                 if obstacle.is_library:
                     yield from self._collector.examine(obstacle.run, Reach.ENTRY)
 
     def wrong_abi(self, found: Iterable[WrongAbiExtension]) -> Iterator[WrongAbiExtension]:
         for each in found:
-            package = self._hollow_package(each.module) if each.reach is Reach.OPTIONAL else None
-            is_dead = package is not None and package not in self._with_working_extension
-            yield replace(each, reach=Reach.ENTRY) if is_dead else each
+            package = self._lazy_package(each.module) if each.reach is Reach.OPTIONAL else None
+            has_no_working_extension = (
+                package is not None and package not in self._with_working_extension
+            )
+            yield replace(each, reach=Reach.ENTRY) if has_no_working_extension else each
 
     def by_lost_module(self, modules: Iterable[str]) -> dict[str, Run]:
         """For each deleted extension module that breaks its package, an import that shows it."""
         found: dict[str, Run] = {}
-        for same in grouped(modules, self._hollow_package):
-            if package := self._hollow_package(same[0]):
+        for same in grouped(modules, self._lazy_package):
+            if package := self._lazy_package(same[0]):
                 found |= {o.text: o.run for o in self._common_obstacles(package) if o.text in same}
         return found
 
-    def _hollow_package(self, module: str) -> str | None:
-        """The top-level package of `module`, if its import works and loads none of its code."""
+    def _lazy_package(self, module: str) -> str | None:
+        """The top-level package of `module`, if it imports without loading its extensions."""
         parts = module.split(".")
         parents = (".".join(parts[:length]) for length in range(1, len(parts)))
         package = next((name for name in parents if name in self._imports.locations), None)
-        if package is None or _NOT_FOR_USERS.intersection(parts):
+        if package is None or _NOT_PUBLIC.intersection(parts):
             return None
         run = self._imports.run(package)
         return None if run.result.error or package in self._packages_loaded([run]) else package
 
-    def _binds_in_a_module(self, package: str) -> bool:
-        """Whether a source at its top that its import leaves out uses ctypes or cffi."""
+    def _has_submodule_using_ffi(self, package: str) -> bool:
+        """Whether a direct submodule that `import package` does not run uses ctypes or cffi."""
         folder, run = self._imports.locations[package], self._imports.run(package)
         if run.result.error or run.session is None:
             return False
@@ -107,12 +111,12 @@ class BrokenPackages:
     def _read(self, path: str) -> bytes:
         filesystem = self._environment.filesystem
         with suppress(OSError), filesystem.open(path) as file:
-            return file.read(_LARGEST_SEARCHED)
+            return file.read(_MAX_SEARCH_BYTES)
         return b""
 
     @cached_property
     def _with_working_extension(self) -> set[str | None]:
-        """A package that a working one of its own distribution imports is only a part of that."""
+        """The packages with a working extension, and those they import from their distribution."""
         working = self._packages_loaded(self._collector.runs)
         for package in working & self._imports.locations.keys():
             run = self._imports.run(package or "")
@@ -127,10 +131,10 @@ class BrokenPackages:
         return {self._imports.module_holding(f) for f in files if self._imports.extension_name(f)}
 
     def _common_obstacles(self, package: str) -> list[_Obstacle]:
-        """Those that stop most of its public modules, each with the import that meets it first."""
+        """The errors that stop most public modules, each with the first import that has it."""
         modules = self._public_modules(package)
         main = f"{package}.{package.rpartition('.')[2]}"
-        spread = list(modules)[:: len(modules) // _SAMPLE + 1]
+        spread = list(modules)[:: len(modules) // _SAMPLE_SIZE + 1]
         sample = [*dict.fromkeys([main, *spread] if main in modules else spread)]
         needed = {name: self._extensions_named(modules[name], modules) for name in sample}
         obstacles = {
@@ -143,14 +147,14 @@ class BrokenPackages:
         common = (first[text] for text, count in counts.items() if 2 * count > len(sample))
         if main in modules and met[0]:
             return [met[0]]
-        return [self._nearest(package, each, modules) for each in common]
+        return [self._at_direct_importer(package, each, modules) for each in common]
 
     def _public_modules(self, package: str) -> dict[str, str]:
-        """Each one's file, by its full name."""
+        """The file of each public submodule, by the module's full name."""
         runtime, filesystem = self._world.runtime, self._environment.filesystem
         assert runtime
         stems = {n.partition(".")[0] for n in filesystem.entries(self._imports.locations[package])}
-        public = (s for s in sorted(stems - _NOT_FOR_USERS) if s.isidentifier() and s[0] != "_")
+        public = (s for s in sorted(stems - _NOT_PUBLIC) if s.isidentifier() and s[0] != "_")
         files = {f"{package}.{stem}": runtime.find_module(f"{package}.{stem}") for stem in public}
         return {name: file for name, file in files.items() if file and self._is_module(file)}
 
@@ -161,7 +165,7 @@ class BrokenPackages:
         return isinstance(file, NativeFile) and self._imports.extension_name(file) is not None
 
     def _extensions_named(self, path: str, modules: dict[str, str]) -> list[str]:
-        """An extension module imports the others from C, so only their names show in it."""
+        """The extension modules named in the file at `path`. Imports from C show as strings."""
         others = [n for n, file in modules.items() if file != path and _is_extension(file)]
         content = self._read(path) if others and _is_extension(path) else b""
         return [name for name in others if b"\0%s\0" % name.encode() in content]
@@ -175,8 +179,10 @@ class BrokenPackages:
         text = library or next((each.name for each in result.missed if not each.swallowed), None)
         return _Obstacle(text, replace(run, steps=run.steps[-1:]), bool(library)) if text else None
 
-    def _nearest(self, package: str, obstacle: _Obstacle, modules: dict[str, str]) -> _Obstacle:
-        """The public module that itself imports what fails is the one that people know."""
+    def _at_direct_importer(
+        self, package: str, obstacle: _Obstacle, modules: dict[str, str]
+    ) -> _Obstacle:
+        """Prefer the public module that directly imports what fails: users know it best."""
         result = obstacle.run.result
         sources = [load.source for load in result.loads if load.outcome.error == obstacle.text]
         sources += [each.source for each in result.missed if each.name == obstacle.text]

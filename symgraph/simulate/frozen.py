@@ -1,8 +1,8 @@
 """The process of a PyInstaller app.
 
-Its program opens Python's library globally. The imports that follow are in an archive, as
-bytecode, and are not read. But PyInstaller collects only the extension modules that they can lead
-to, so each of those is an entry point.
+The program opens libpython with RTLD_GLOBAL. The imports that follow are bytecode in an archive,
+which we do not read. But PyInstaller bundles only the extension modules that the app can import, so
+each of them is an entry point.
 """
 
 import os

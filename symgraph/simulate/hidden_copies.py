@@ -1,7 +1,7 @@
-"""Packages that are installed twice, where the copy that comes first makes a load fail.
+"""Finds packages that are installed twice, where the copy that comes first makes a load fail.
 
-Nearly every search path hides something, and mostly no harm comes of it. So a copy is blamed only
-if the same steps work once its folder is moved to the end of the path.
+Nearly every search path hides something, usually without harm. So a copy is blamed only if the same
+steps work after its folder is moved to the end of the path.
 """
 
 import os
@@ -18,23 +18,25 @@ from symgraph.simulate.world import Run, World
 def find_hiding(
     world: World, failed_loads: Iterable[FailedLoad], is_sound: Callable[[Run], bool] = bool
 ) -> dict[FailedLoad, Hiding]:
-    """`is_sound` judges a run that loads, for the faults that the loader does not see."""
+    """Find the hidden copy behind each failure. `is_sound` can reject a retry that loads."""
     reached = [f for f in failed_loads if f.run.session and f.reach is not Reach.UNREACHED]
     found: dict[FailedLoad, Hiding] = {}
     for folder in _hiding_folders(world) if reached else ():
         demoted, dropped = _reordered(world, folder, [folder]), _reordered(world, folder, [])
         copies = list(_copies(world, demoted))
-        suspects = [f for f in reached if copies and _may_be_to_blame(folder, f, world)]
+        suspects = [f for f in reached if copies and _could_cause(folder, f, world)]
         for same in grouped(suspects, lambda each: each.run):
-            retry = _working(demoted, same)
-            if retry and (used := _used(copies, same[0].run, retry)) and is_sound(retry):
-                hiding = Hiding(folder, used, is_folder_needed=_working(dropped, same) is None)
+            retry = _retry_if_it_works(demoted, same)
+            if retry and (used := _imported_copies(copies, same[0].run, retry)) and is_sound(retry):
+                hiding = Hiding(
+                    folder, used, is_folder_needed=_retry_if_it_works(dropped, same) is None
+                )
                 found = dict.fromkeys(same, hiding) | found
     return found
 
 
 def _hiding_folders(world: World) -> list[str]:
-    """Those that have a module of the same name as a later one."""
+    """The search path folders that have a module with the same name as one in a later folder."""
     if world.runtime is None:
         return []
     filesystem, python = world.environment.filesystem, world.runtime.python
@@ -70,15 +72,15 @@ def _copies(world: World, demoted: World) -> Iterator[HiddenCopy]:
             yield HiddenCopy(name, first, hidden)
 
 
-def _may_be_to_blame(folder: str, failed: FailedLoad, world: World) -> bool:
-    """The environment's own packages are meant to come first, so their own faults stay theirs."""
+def _could_cause(folder: str, failed: FailedLoad, world: World) -> bool:
+    """Do not blame the order if the failing file is in one of the environment's own folders."""
     environment = world.environment
     is_own = environment.contains(environment.root_for(folder))
     return not (is_own and is_under(failed.load.name, folder))
 
 
-def _working(world: World, failed: list[FailedLoad]) -> Run | None:
-    """The same steps in `world`, if nothing fails there that failed before."""
+def _retry_if_it_works(world: World, failed: list[FailedLoad]) -> Run | None:
+    """Repeat the steps in `world`. Return the run if the earlier failures are gone."""
     run = world.start
     for step in (step for stage in failed[0].run.history() for step in stage.steps[-1:]):
         run = run.then(step)
@@ -90,8 +92,10 @@ def _working(world: World, failed: list[FailedLoad]) -> Run | None:
     return run
 
 
-def _used(copies: list[HiddenCopy], failing: Run, working: Run) -> tuple[HiddenCopy, ...]:
-    """The copies that either run imports. If any of them brings in a library, only those."""
+def _imported_copies(
+    copies: list[HiddenCopy], failing: Run, working: Run
+) -> tuple[HiddenCopy, ...]:
+    """The copies that either run imports. If some load a library, return only those."""
     sessions = [run.session for run in (failing, working) if run.session]
     copies = [copy for copy in copies if any(each.has_imported(copy.name) for each in sessions)]
     stages = (*failing.history(), *working.history())

@@ -1,10 +1,10 @@
-"""The host's own programs, which a library path that leads into the environment can break."""
+"""Finds host programs that break when the library path points into the environment."""
 
 from symgraph.simulate.evidence import FailedLoad, Reach
 from symgraph.simulate.retries import FailureCollector
 from symgraph.simulate.world import World
 
-# What a shell user runs all day, and so the first things to break.
+# Everyday shell commands, where users notice the problem first.
 _PROGRAMS = ("bash", "ls", "ssh", "git", "curl", "vim", "less", "tar")
 
 

@@ -38,7 +38,7 @@ class Imports:
         return self._module_at(self._environment.found_at(file)) or self._module_at(file.path)
 
     def is_in_hidden_copy(self, file: NativeFile) -> bool:
-        """Whether it lies in a package of which Python imports another copy."""
+        """Whether `file` is in a package that is hidden by another copy."""
         runtime, path = self._world.runtime, self._environment.found_at(file)
         if runtime is None or self.modules_for(file):
             return False
@@ -48,17 +48,17 @@ class Imports:
         return any(name.removesuffix(".libs") in self.locations for name in names)
 
     def modules_for(self, file: NativeFile) -> list[str]:
-        """The top-level modules that stand for `file`'s package, the likeliest first."""
+        """The top-level modules of the package that owns `file`, the most likely first."""
         owner = self._environment.owner(file)
         owned = self._by_owner.get(owner, []) if owner else []
         return list(dict.fromkeys(filter(None, (self.module_holding(file), *owned))))
 
     def siblings(self, module: str) -> list[str]:
-        """The top-level modules of the packages that installed it."""
+        """All top-level modules of the packages that installed `module`."""
         return [name for names in self._by_owner.values() if module in names for name in names]
 
     def importers(self, file: NativeFile) -> list[Run]:
-        """The imports of `file`'s own package, or of one that links to it, that load it."""
+        """The imports that load `file`, among its own package and packages with a link to it."""
         linking = filter(None, map(self._module_at, self._environment.paths_named(file.path)))
         runs = map(self.run, dict.fromkeys([*self.modules_for(file), *linking]))
         return [run for run in runs if any(image.file is file for image in run.process.links)]
@@ -76,7 +76,7 @@ class Imports:
         return module if any(len(exports.find(start + leaf)) for start in _INITIALISERS) else None
 
     def _is_module(self, path: str) -> bool:
-        """Python would try to import any `libfoo.so`, but nobody asks it to."""
+        """False for a plain `libfoo.so`: Python could try to import it, but no code does."""
         file = self._environment.files.open(path) if is_library_name(path) else None
         return not isinstance(file, NativeFile) or self.extension_name(file) is not None
 
@@ -93,7 +93,7 @@ class Imports:
     def _by_owner(self) -> dict[Package, list[str]]:
         ownership = self._environment.ownership
         modules: dict[Package, list[str]] = {}
-        # Public names first: `yaml` stands for PyYAML better than `_yaml` does.
+        # Public names first: users know PyYAML as `yaml`, not as `_yaml`.
         for path, name in sorted(
             self._by_location.items(), key=lambda item: item[1].startswith("_")
         ):

@@ -20,7 +20,7 @@ from symgraph.model.text import dotted, listed, version_key
 from symgraph.simulate.world import Run, World
 
 _VARIABLES = {"glibc": "LD_AUDIT", "dyld": "DYLD_INSERT_LIBRARIES"}
-_NOT_IN_ITS_FILES = {
+_MODEL_LIMITS = {
     "Windows": "was judged without the registry, the working folder, signatures, side-by-side "
     "manifests and .NET. A DLL that seems missing may come from those, or from System32 if that "
     "is not on this disk",
@@ -28,7 +28,7 @@ _NOT_IN_ITS_FILES = {
 }
 _FILTERS = (Need.FILTER, Need.AUXILIARY)
 _SPARE_TLS_SLOTS = 14
-"""Before glibc 2.22, static TLS is refused once `dlopen` has brought in more files with any TLS."""
+"""Before glibc 2.22, static TLS fails after `dlopen` has loaded more files with TLS than this."""
 
 
 class NotSimulated:
@@ -43,7 +43,7 @@ class NotSimulated:
         python, program = self._world.environment.python, self._world.program or os.sep
         if self._machine.variables.get(name := _VARIABLES.get(self._loader, "")):
             yield Unchecked(program, f"runs with {name}, whose libraries can change any load")
-        if reason := _NOT_IN_ITS_FILES.get(self._loader):
+        if reason := _MODEL_LIMITS.get(self._loader):
             yield Unchecked(program, reason)
         if python and python.platform == "win32" and python.version < (3, 8):
             yield Unchecked(
@@ -61,7 +61,7 @@ class NotSimulated:
                     yield from (Unchecked(image.file.path, reason) for reason in reasons)
 
     def _left_loaded(self, failed: Outcome) -> Iterator[Unchecked]:
-        """Unique symbols pin a library once they are bound, which is after all files are found."""
+        """Bound unique symbols keep a library loaded. Binding starts after all files are found."""
         if () < self._glibc < (2, 31) and isinstance(failed.failures[0], SymbolsNotFound):
             reason = "may stay loaded after a failed load before glibc 2.31, and change later loads"
             pinned = (each for each in failed.links if each.binary.exports.has(Trait.UNIQUE).any())
@@ -85,7 +85,7 @@ class NotSimulated:
             yield f"uses {listed(names)} with no version, which glibc {glibc} may lack"
 
     def _is_frozen(self, image: Image) -> bool:
-        """Reading the end of every program would take long, so the first test is a quick one."""
+        """Check for a dlopen import first, because reading the end of every program is slow."""
         openers = ("dlopen", "_dlopen", "LoadLibraryExW")
         opens = any(len(image.binary.imports.find(name)) for name in openers)
         return opens and holds_frozen_app(image.file.path, self._machine.files.filesystem)

@@ -1,4 +1,4 @@
-"""From what a command was given to the world in which it simulates processes."""
+"""Builds the `World` for a command from its paths and options."""
 
 import os
 from collections import Counter
@@ -42,9 +42,9 @@ def open_world(
     imports: bool = False,
     changes: Changes | None = None,
 ) -> Iterator[World]:
-    """The world of a command that names `paths`, as it is or as it would be after `changes`.
+    """The world for `paths`, as it is now or as it would be after `changes`.
 
-    With `imports` it is sure to need a Python.
+    Pass `imports` if the command certainly needs a Python.
     """
     with open_store(options) as store:
         location = locate(paths, options, store, changes)
@@ -68,7 +68,7 @@ def open_world(
         python, real = environment.python, environment.filesystem.real
         executable = python.executable if python else None
         program = os.path.abspath(options.exe) if options.exe else executable
-        r = None if options.exe or imports else _r_that_loads(location.paths, environment, options)
+        r = None if options.exe or imports else _r_for_paths(location.paths, environment, options)
         if r:
             program, options = r.program, replace(options, variables=r.variables)
         is_python = program is None or (executable and real(program) == real(executable))
@@ -82,9 +82,11 @@ def open_world(
             program=program,
             python=python if is_python else None,
             import_folders=_import_folders(environment) if paths and python and is_python else (),
-            libc=_usual_libc(environment) if has_bundle(options) and not options.sysroot else None,
+            libc=_commonest_libc(environment)
+            if has_bundle(options) and not options.sysroot
+            else None,
         )
-        _borrow_r_libraries(environment, options)
+        _add_outside_r_libraries(environment, options)
         yield world
         if world.runtime:
             world.runtime.save()
@@ -104,7 +106,7 @@ def build_world(
 ) -> World:
     """Give an environment its loader, and its Python if `program` runs one.
 
-    An audit has no real program or host. It names the `libc`, and says which libraries to assume.
+    An audit has no real program or host, so it passes `libc` and `is_assumed` instead.
     """
     learn_variables(options.variables)  # an image or activation may have added some
     files, runtime = environment.files, None
@@ -126,22 +128,22 @@ def build_world(
     return World(environment=environment, loader=loader, program=program, runtime=runtime)
 
 
-def _usual_libc(environment: Environment) -> str | None:
-    """The C library that most of its files are for."""
+def _commonest_libc(environment: Environment) -> str | None:
+    """The C library that most of the environment's files are built for."""
     binaries = filter(None, (file.binary for file in environment.files.under(environment.roots)))
     votes = Counter(filter(None, map(libc_of, binaries)))
     return next((libc for libc, _ in votes.most_common(1)), None)
 
 
-def _r_that_loads(paths: list[str], environment: Environment, options: Options) -> RRuntime | None:
-    """The R in whose process these files belong, if they are the compiled code of its packages."""
+def _r_for_paths(paths: list[str], environment: Environment, options: Options) -> RRuntime | None:
+    """The R that loads `paths`, if they are compiled code of R packages."""
     packages = [*filter(None, (package_holding(path, environment.filesystem) for path in paths))]
     for package in packages:
         adopt(package, environment)
     return find_r(environment, paths, options.variables) if packages else None
 
 
-def _borrow_r_libraries(environment: Environment, options: Options) -> None:
+def _add_outside_r_libraries(environment: Environment, options: Options) -> None:
     prefix = environment.prefix if environment.prefix in environment.roots else None
     if prefix and (r := RRuntime.find(prefix, environment.filesystem, options.variables)):
         outside = (folder for folder in r.library_folders if not environment.contains(folder))
@@ -163,13 +165,13 @@ def _import_folders(environment: Environment) -> list[str]:
 def _outside_modules(
     runtime: PythonRuntime, environment: Environment
 ) -> tuple[list[str], list[str]]:
-    """What Python finds outside the environment: its editable installs, and what it borrows."""
+    """The modules outside the environment: editable installs, and those on the search path."""
     if environment.prefix not in environment.roots:
         return [], []
     filesystem = environment.filesystem
     shared = (*runtime.leading_folders, *runtime.python.site_folders)
     folders = list(filter(None, map(filesystem.real, shared)))
-    # A module that is itself a link into the environment is found there by the walk.
+    # If a module is a link into the environment, the walk finds it there.
     places = map(os.path.split, runtime.top_level_modules().values())
     paths = (os.path.join(environment.root_for(folder), name) for folder, name in places)
     editable, borrowed = [], {}
@@ -179,7 +181,7 @@ def _outside_modules(
             editable.append(path)
         else:
             borrowed[path] = folder
-    # An installer's folder has libraries beside the modules. Any other may be a whole home folder.
+    # Take a whole folder only if an installer filled it. Any other could be a home folder.
     installed = {
         folder
         for folder in set(borrowed.values())

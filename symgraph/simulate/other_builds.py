@@ -1,4 +1,4 @@
-"""A package may carry one build for each version of a library, and need only one of them."""
+"""A package may ship one build for each version of a library. Only one has to load."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from symgraph.simulate.world import Run
 def without_spare_builds(
     failed: Sequence[FailedLoad], runs: Iterable[Run], environment: Environment
 ) -> list[FailedLoad]:
-    """The build that is used or that came nearest stands for all. The others may fail."""
+    """Keep only the failures of the build that is used, or that came closest to loading."""
     ranks: dict[NativeFile, tuple[bool, int]] = {}
     chosen = {_root(each) for each in failed if each.reach <= Reach.ENTRY}
     folders = {os.path.dirname(root.path) for root in map(_root, failed) if root}
@@ -39,15 +39,11 @@ def without_spare_builds(
 
 
 def _for_other_versions(best: NativeFile, others: list[NativeFile]) -> Iterator[NativeFile]:
-    """Those that need a library in another version than `best` does, or a sibling that does."""
+    """The files that need a different version of some library than `best` needs."""
     for file in others:
-        stems = set(map(_without_numbers, _needs(best) - _needs(file)))
-        if not stems.isdisjoint(map(_without_numbers, _needs(file) - _needs(best))):
+        stems = set(map(_without_numbers, best.needed_names - file.needed_names))
+        if not stems.isdisjoint(map(_without_numbers, file.needed_names - best.needed_names)):
             yield file
-
-
-def _needs(file: NativeFile) -> set[str]:
-    return {dependency.name for dependency in file.binary.dependencies} if file.binary else set()
 
 
 def _root(failed: FailedLoad) -> NativeFile | None:

@@ -27,7 +27,7 @@ from symgraph.simulate.steps import Step
 from symgraph.simulate.world import Run, World
 
 PYTHON_SYMBOL = re.compile(r"_{0,2}Py")
-_MOST_PRELOADS = 3
+_MAX_PRELOADS = 3
 
 
 class FailureCollector:
@@ -47,7 +47,7 @@ class FailureCollector:
     def examine(self, run: Run, reach: Reach, substitute: bool = True) -> list[FailedLoad]:
         """Record the last step of `run`, and return its failed loads.
 
-        With `substitute`, a failure that another import would change is replaced by the new one.
+        With `substitute`, report the failures that remain after importing a package that helps.
         """
         self.runs[run] = None
         if len(run.steps) == 1 and run.session:
@@ -65,7 +65,9 @@ class FailureCollector:
         if retried and (substitute or retried[0].preload):
             found = retried
         by_load = {failed.load: failed for failed in found}
-        return found + [masked for failed in by_load.values() for masked in self._masked(failed)]
+        return found + [
+            masked for failed in by_load.values() for masked in self._later_host_failures(failed)
+        ]
 
     def failed_loads(self, run: Run, reach: Reach) -> list[FailedLoad]:
         return [
@@ -89,7 +91,7 @@ class FailureCollector:
                     )
 
     def _without_python_symbols(self, failure: Failure, run: Run) -> Failure | None:
-        """With no interpreter to ask, Python's own symbols are neither missing nor there."""
+        """Drop Python's own symbols if there is no interpreter to look them up in."""
         if not isinstance(failure, SymbolsNotFound) or run.world.program is not None:
             return failure
         names = failure.requester.binary.imports.names(failure.rows)
@@ -100,13 +102,13 @@ class FailureCollector:
         return replace(failure, rows=failure.rows[others]) if others else None
 
     def _after_preload(self, run: Run, found: list[FailedLoad]) -> list[FailedLoad]:
-        """The failures that remain after importing a package that holds what is lacking."""
+        """The failures that remain after first importing a package that has what is missing."""
         fatal = [failed for failed in found if failed.is_fatal and failed.failure.requester]
         if not fatal or run.session is None or not run.steps:
             return []
         holders = [file for failed in fatal for file in self._holders(failed.failure)]
         importers = dict.fromkeys(first for file in holders for first in self._importers(file))
-        for first in list(importers)[:_MOST_PRELOADS]:
+        for first in list(importers)[:_MAX_PRELOADS]:
             module = first.steps[-1].name
             if run.session.has_imported(module) or first.steps[-1] in run.steps:
                 continue
@@ -125,7 +127,7 @@ class FailureCollector:
         return []
 
     def _holders(self, failure: Failure) -> list[NativeFile]:
-        """The files in the environment that have what a failure lacks."""
+        """The files in the environment that have the missing library or symbol."""
         if isinstance(failure, LibraryNotFound):
             return self._environment.files_named(failure.name)
         if isinstance(failure, SymbolsNotFound):
@@ -138,22 +140,22 @@ class FailureCollector:
         return []
 
     def _shadow(self, failed: FailedLoad) -> Shadow | None:
-        """The copy that would have worked in a clean process, where another was taken."""
+        """Find a library that would have worked in a clean process, but lost to another copy."""
         failure = failed.failure
         if not isinstance(failure, VersionNotFound | SymbolsNotFound):
             return None
         needed = failed.links.get(failure.requester, ())
         if failed.reach is Reach.UNREACHED:
-            # It has no process of its own to compare with, but a variable reaches every process.
+            # No import loads this file, so only a variable can be the cause.
             needed = tuple(x for x in needed if x.via in self._world.loader.variables_used())
         taken = {link.dependency.name: link.image for link in needed}
         if not taken:
             return None
         root = failed.load.outcome.root or failure.requester
-        # The program itself may be what holds the name, so the last try is without it.
+        # The program itself may load the other copy, so the last try is without it.
         tries = [(failed.run.world.program, root), (failed.run.world.program, failure.requester)]
         for program, opened in dict.fromkeys([*tries, (None, root)]):
-            outcome = _alone(self._clean, program, failed.load, opened.path)
+            outcome = _load_alone(self._clean, program, failed.load, opened.path)
             for image, links in outcome.links.items():
                 for link in links if image.file is failure.requester.file else ():
                     winner, loser = taken.get(link.dependency.name), link.image
@@ -161,14 +163,14 @@ class FailureCollector:
                         return Shadow(link.dependency.name, winner, loser.file)
         return None
 
-    def _masked(self, failed: FailedLoad) -> list[FailedLoad]:
-        """A host that is too old matters even if the loader stops earlier, at a missing library."""
+    def _later_host_failures(self, failed: FailedLoad) -> list[FailedLoad]:
+        """Find `HostTooOld` failures that the loader did not reach, as a library was missing."""
         root = failed.load.outcome.root
         if root is None or not isinstance(failed.failure, LibraryNotFound):
             return []
         if not (self._world.loader.machine.system_version or _lacks_a_version(failed)):
             return []
-        outcome = _alone(self._lenient, failed.run.world.program, failed.load, root.path)
+        outcome = _load_alone(self._lenient, failed.run.world.program, failed.load, root.path)
         load = replace(failed.load, outcome=outcome)
         return [
             FailedLoad(failure=failure, reach=failed.reach, run=failed.run, load=load)
@@ -185,7 +187,7 @@ class FailureCollector:
         return self._world.but(is_assumed=lambda _: True)
 
 
-def _alone(world: World, program: str | None, load: Load, path: str) -> Outcome:
+def _load_alone(world: World, program: str | None, load: Load, path: str) -> Outcome:
     """Open `path` in a fresh process of `program`, or start that if `load` was its start."""
     start = (world if program == world.program else world.running(program)).start
     if load.name == program:

@@ -1,4 +1,4 @@
-"""What a scan was asked about, and what that says of each file in it."""
+"""The files that a scan covers."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -18,10 +18,10 @@ class ScanScope:
     def __init__(
         self, environment: Environment, paths: Sequence[str], only: Callable[[str], bool]
     ) -> None:
-        """What lies under `paths`, which are real and absolute, and passes `only`."""
+        """Cover the files under `paths` that pass `only`. `paths` are real and absolute."""
         self._environment, self.only = environment, only
         outside = [*environment.editable, *environment.borrowed]
-        # A virtual environment's standard library lies elsewhere, and is part of it all the same.
+        # A virtual environment's standard library is outside it, but is scanned too.
         standard = environment.python.extension_folders if environment.python else []
         outside += (folder for folder in standard if not environment.contains(folder))
         self.roots = [*paths, *outside] if environment.prefix in paths else paths

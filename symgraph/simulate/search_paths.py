@@ -1,4 +1,4 @@
-"""Search paths that lead where they should not: a build folder, nowhere, or the working folder."""
+"""Finds search paths that point to a build folder, a missing folder or the working folder."""
 
 import os
 import re

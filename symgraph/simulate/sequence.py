@@ -1,4 +1,4 @@
-"""One process, taking the steps that the user names."""
+"""Simulates one process that takes the steps that the user names."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
 
 
 def examine(run: Run, stages: Mapping[Run, Reach]) -> Evidence:
-    """The evidence of one process. `run` is how it ends, and `stages` are its steps."""
+    """The evidence from one process. `run` is its final state, and `stages` are its steps."""
     world = run.world
     collector = FailureCollector(world, Imports(world).importers)
     failed = [
@@ -52,7 +52,7 @@ def examine(run: Run, stages: Mapping[Run, Reach]) -> Evidence:
         failed_loads=tuple(failed),
         hiding=find_hiding(world, failed),
         wrong_abi=tuple(each for stage in stages for each in wrong_abi_extensions(stage)),
-        interpositions=_mixed_up(run),
+        interpositions=_all_interpositions(run),
         splits=tuple(split_libraries(run, Reach.CONDITIONAL)),
         runtimes=tuple(duplicate_runtimes(run, Reach.NAMED)),
         stale_paths=tuple(path for path in stale if path.relied_on_for),
@@ -60,12 +60,12 @@ def examine(run: Run, stages: Mapping[Run, Reach]) -> Evidence:
     )
 
 
-def _mixed_up(run: Run) -> tuple[Interposition, ...]:
+def _all_interpositions(run: Run) -> tuple[Interposition, ...]:
     return (*interpositions(run, Reach.NAMED), *layout_clashes(run, Reach.NAMED))
 
 
 def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:
-    """Note where the same steps in the opposite order do no harm."""
+    """Add the reverse order of the steps as a working run, where it avoids the problem."""
     run = evidence.world.start
     for step in reversed(steps):
         run = run.then(step)
@@ -73,7 +73,7 @@ def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:
     if any(stage.result.error for stage in run.history()) or split_libraries(run, Reach.NAMED):
         return evidence
     failed = tuple(replace(f, working_run=f.working_run or run) for f in evidence.failed_loads)
-    mixed = {frozenset((i.winner, i.loser)) for i in _mixed_up(run) if is_harmful(i)}
+    mixed = {frozenset((i.winner, i.loser)) for i in _all_interpositions(run) if is_harmful(i)}
     interposed = tuple(
         found
         if frozenset((found.winner, found.loser)) in mixed

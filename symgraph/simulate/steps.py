@@ -40,7 +40,7 @@ class Step:
 
     @property
     def flags(self) -> list[str]:
-        """Those of `global`, `lazy` and `deepbind` that it is taken with."""
+        """Which of `global`, `lazy` and `deepbind` the step uses."""
         return [prefix for prefix, mode in _PREFIXES.items() if mode in self.mode]
 
     def __str__(self) -> str:

@@ -1,7 +1,7 @@
-"""A scan: every binary, judged in the process that would load it.
+"""A scan: checks every binary in the process that would load it.
 
-Entry points go first. Whatever they leave untouched is then tried by itself, after its package's
-import, and matters less for that.
+Entry points are simulated first. Each file that they do not load is then tried alone, after its
+package's import. A failure there is less serious.
 """
 
 import os
@@ -46,8 +46,8 @@ def survey(
     progress: Progress | None = None,
     only: Callable[[str], bool] = lambda _: True,
 ) -> Evidence:
-    """Judge what lies under `paths`, which are real and absolute, and passes `only`."""
-    session = world.start.session  # first, as the code of start-up may add to the search path
+    """Check the files under `paths` that pass `only`. `paths` are real and absolute."""
+    session = world.start.session  # first, because start-up code may add to the search path
     places = world.runtime.top_level_modules().items() if world.runtime and session else ()
     modules = [
         name
@@ -164,13 +164,13 @@ class _Survey:
                 del self._untried[file]
                 self._wrong_abi.append(mixed)
             elif self._is_hidden(file, module):
-                self._import_in_its_place(file, module)
+                self._import_visible_copy(file, module)
             elif chosen is None:
                 self._record_wrong_abi(file, module, reach)
             elif self._environment.files.open(chosen) is file:
                 before = self._after_package(file)
                 if not before.result.error:
-                    # Importing a submodule imports its package, so that step goes without saying.
+                    # Importing a submodule also imports its package, so hide that step.
                     run = before.then(Step(module, is_module=True))
                     self._record(replace(run, steps=run.steps[-1:]), reach)
                 if file in self._untried:
@@ -186,11 +186,11 @@ class _Survey:
         return Reach.OPTIONAL if "." in module else Reach.ENTRY
 
     def _is_hidden(self, file: NativeFile, module: str) -> bool:
-        """Whether another copy of its package comes first, as on PYTHONPATH."""
+        """Whether another copy of the package comes first, as on PYTHONPATH."""
         is_importable = module.partition(".")[0] in self._imports.locations
         return is_importable and not (self._imports.module_holding(file) or file in self._named)
 
-    def _import_in_its_place(self, file: NativeFile, module: str) -> None:
+    def _import_visible_copy(self, file: NativeFile, module: str) -> None:
         del self._untried[file]
         run = self._imports.run(module.partition(".")[0])
         if run not in self._collector.runs:
@@ -235,18 +235,18 @@ class _Survey:
                 self._record(world.start, reach)
 
     def _skip_leftovers(self, lost: dict[str, Package]) -> None:
-        """Nothing can load what a wheel bundled for modules that are all gone."""
+        """Skip a wheel's bundled libraries if all its modules are gone: nothing can load them."""
         owners = {
             owner for path, owner in lost.items() if not os.path.basename(path).startswith("lib")
         }
         for file in list(self._untried) if owners else ():
             is_bundled = os.path.dirname(file.path).endswith(".libs") and file not in self._named
-            is_left = is_bundled and self._environment.owner(file) in owners
-            if is_left and not self._imports.modules_for(file):
+            is_leftover = is_bundled and self._environment.owner(file) in owners
+            if is_leftover and not self._imports.modules_for(file):
                 del self._untried[file]
 
     def _open_remaining_libraries(self) -> None:
-        """Those that nothing needs go first, so that the rest are judged as their dependencies."""
+        """Open first the libraries that nothing needs. The rest then load as their dependencies."""
         hosts = Hosts(self._world, self._collector)
         for run in list(hosts.needed_plugins([f for f in self._untried if f not in self._named])):
             self._record(run, Reach.CONDITIONAL)
@@ -294,12 +294,12 @@ class _Survey:
         self._keep(run, failures)
 
     def _refuse(self, file: NativeFile, reason: str, reach: Reach) -> None:
-        # Installers hold a launcher for each processor.
+        # Tools such as pip ship a launcher for each processor.
         is_program = file.binary is not None and file.binary.kind is Kind.PROGRAM
-        is_for_others = (
+        is_for_other_system = (
             is_program or self._is_for_another_system(file)
         ) and reach is Reach.UNREACHED
-        if is_for_others:
+        if is_for_other_system:
             self._for_other_systems.add(file)
         else:
             refusal = FileRefused(message="", requester=None, file=file, reason=reason)
@@ -328,7 +328,7 @@ class _Survey:
                     self._untried.pop(file, None)
 
     def _pending(self) -> Iterator[NativeFile]:
-        """The files not yet tried, leaving out those that are tried along the way."""
+        """Yield the files not yet tried. Skip any that gets loaded during the loop."""
         total = len(self._files)
         for file in list(self._untried):
             if file in self._untried:
@@ -354,6 +354,6 @@ class _Survey:
         return not is_packaged and any(is_under(path, folder) for folder in self._plain_folders)
 
     def _is_for_another_system(self, file: NativeFile) -> bool:
-        """Packages carry files for other systems, and code for accelerators, as plain data."""
+        """Packages may ship files for other systems, and GPU code, as plain data."""
         target, own = file.content.target, self._world.loader.machine.target
         return target is not None and (target.format != own.format or "GPU" in target.machine)

@@ -1,4 +1,4 @@
-"""An environment with its loader and its Python: the place where processes are simulated."""
+"""`World` is an environment with its loader and Python. `Run` is one process in it."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext
@@ -26,21 +26,21 @@ _LINKED_BY_PYTHON = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Run:
-    """A process after some steps. Taking another step gives a new run, and this one stays."""
+    """A process after some steps. It never changes: `then` returns a new run."""
 
     world: "World"
     process: Process
     result: StepResult
-    """Of the last step, or of start-up."""
+    """The result of the last step, or of start-up."""
     action: str
-    """That step in a user's words, as the subject of a sentence: "`import numpy`"."""
+    """The last step in the user's words, as the subject of a sentence: "`import numpy`"."""
     name: str
     """What that step starts, imports or loads: "numpy"."""
     session: PythonSession | None = None
     steps: tuple[Step, ...] = ()
     before: "Run | None" = None
     is_task: bool = False
-    """The action uses the code that it loads, as computing does, and importing may not."""
+    """True if the action really uses the code that it loads. An import may not."""
 
     def then(self, step: Step) -> "Run":
         session = self.session.fork() if self.session else None

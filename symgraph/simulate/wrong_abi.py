@@ -1,4 +1,4 @@
-"""Extension modules that an import passes over, as their names are tagged for another Python."""
+"""Finds extension modules that an import skips, because they are built for another Python."""
 
 import os
 
@@ -22,7 +22,7 @@ def wrong_abi_extensions(run: Run) -> list[WrongAbiExtension]:
 def mixed_releases(
     file: NativeFile, module: str, world: World, imports: Imports
 ) -> WrongAbiExtension | None:
-    """A package's Python code is in use, and gets another release's module in place of `file`."""
+    """Detect that a package's Python code gets another release's extension instead of `file`."""
     runtime, environment = world.runtime, world.environment
     suffix = "." + os.path.basename(file.path).partition(".")[2]
     if runtime is None or suffix in runtime.python.extension_suffixes:

@@ -1,1 +1,1 @@
-"""Code of which one process has two copies."""
+"""Finds code that is loaded twice in one process."""

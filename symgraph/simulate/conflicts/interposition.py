@@ -1,7 +1,7 @@
 """References that bind to another package's copy of the code that they were linked against.
 
-Working processes have thousands, so their number says nothing. What tells harm is how many of the
-two definitions differ in size once boilerplate is set aside, and how many are unique symbols.
+Working processes have thousands of these, so their number means nothing. Two counts predict harm:
+the symbols whose two definitions differ in size, not counting boilerplate, and the unique symbols.
 """
 
 import re
@@ -22,7 +22,7 @@ from symgraph.simulate.world import Run
 
 MANY = 50
 """Working environments reach 15 differing symbols in a pair of files. Crashes start at 76."""
-_FEW = 10
+_FEW_SYMBOLS = 10
 
 _BOILERPLATE = re.compile(
     r"_?_Z(?:T[ISVTHC]|T[hv][\dn_]+|GV|Z)*[PK]*N?K?[RO]?(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)"
@@ -43,7 +43,7 @@ def in_different_packages(first: NativeFile, second: NativeFile, environment: En
 
 
 def compare(winner: NativeFile, loser: NativeFile, pairs: tuple[Rows, Rows]) -> Overlap:
-    """The overlap in some pairs of (winner's export, loser's export)."""
+    """Compare two files' definitions. `pairs` holds the matching rows of their export tables."""
     assert winner.binary and loser.binary
     won, lost = winner.binary.exports, loser.binary.exports
     first = np.unique(won.keys[pairs[0]], return_index=True)[1]
@@ -62,14 +62,14 @@ def compare(winner: NativeFile, loser: NativeFile, pairs: tuple[Rows, Rows]) -> 
 def interpositions(
     run: Run, reach: Reach, losers: frozenset[NativeFile] | None = None
 ) -> list[Interposition]:
-    """Those of a process, for each pair of files. `losers` narrows the search."""
+    """The interpositions in a process, one for each pair of files. `losers` limits the search."""
     environment, process = run.world.environment, run.process
     closure = cache(process.closure)
     pairs: dict[tuple[Image, Image], list[tuple[Rows, Rows]]] = defaultdict(list)
     kept: Counter[Image] = Counter()
     for image in process.links:
         if losers is None or any(needed.file in losers for needed in closure(image)):
-            for winner, loser, rows in _diverted(image, process, closure, kept):
+            for winner, loser, rows in _rebound_references(image, process, closure, kept):
                 pairs[winner, loser].append(rows)
 
     found = []
@@ -85,8 +85,8 @@ def interpositions(
         ):
             continue
         bindings = _count_among(winner.binary.exports, won, overlap.names)
-        # Two builds of the same source agree in every size, which a few symbols can do by chance.
-        is_other_code = overlap.differing > 0 or len(overlap.names) < _FEW
+        # Builds of the same source have equal sizes. With few symbols, sizes may match by chance.
+        is_other_code = overlap.differing > 0 or len(overlap.names) < _FEW_SYMBOLS
         found.append(
             Interposition(
                 **vars(overlap),
@@ -100,10 +100,10 @@ def interpositions(
     return found
 
 
-def _diverted(
+def _rebound_references(
     image: Image, process: Process, closure: Callable[[Image], list[Image]], kept: Counter[Image]
 ) -> Iterator[tuple[Image, Image, tuple[Rows, Rows]]]:
-    """(winner, loser, their export rows) for `image`. Counts its other bindings into `kept`."""
+    """Yield (winner, loser, export rows) for `image`. Count its normal bindings in `kept`."""
     own = closure(image)
     for binding in process.bindings(image):
         if binding.provider in own:

@@ -1,8 +1,8 @@
-"""Code that two files export under one name, and lay out differently.
+"""Finds symbols that two files export under one name but with different data layouts.
 
-libstdc++ has two ABIs for `std::string`, and marks the names that depend on the choice. It missed
-the scanner of `std::regex`, which holds a string. A file that is given the scanner of the other
-ABI corrupts its memory with the first regular expression that it compiles.
+libstdc++ has two ABIs for `std::string`, and tags the names that depend on the ABI. It does not tag
+the scanner of `std::regex`, which holds a string. A file that binds to the other ABI's scanner
+corrupts memory when it first compiles a regular expression.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _KEYS = keys_of([f"{_SCANNER}{method}".encode() for method in _METHODS])
 
 
 def scanner_abi(binary: Binary) -> str | None:
-    """The ABI of the scanner that it exports. The names of the scanner's users show it."""
+    """The string ABI of the exported regex scanner, judged by the names of its callers."""
     if not len(binary.exports.join(_KEYS)[0]):
         return None
     is_new = b"St7__cxx1112regex_traits" in binary.exports.strings

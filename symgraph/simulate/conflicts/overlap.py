@@ -1,4 +1,4 @@
-"""Finds the files that export much the same symbols, without comparing every pair.
+"""Finds the files that export many of the same symbols, without comparing every pair.
 
 All exports are sorted together once, which brings the definers of each name side by side.
 """
@@ -13,7 +13,7 @@ from symgraph.environment.files import NativeFile
 from symgraph.simulate.conflicts.interposition import MANY
 
 # A name with more definers than this is boilerplate, unless one of them is global.
-_MOST_DEFINERS = 12
+_MAX_DEFINERS = 12
 
 
 def similar_files(
@@ -26,10 +26,10 @@ def similar_files(
     definers, sizes = _definers_of_shared_names(tables)
     ends = sizes.cumsum().repeat(sizes)
     sizes, rows = sizes.repeat(sizes), np.arange(len(definers))
-    is_common = sizes > _MOST_DEFINERS
+    is_common = sizes > _MAX_DEFINERS
     is_global = np.array([file in global_files for file in files])[definers]
 
-    # A definer is paired with those after it. A global one of a common name is paired with all.
+    # Pair each definer with the later ones. For a common name, pair only global ones, with all.
     starts = np.where(is_common, np.where(is_global, ends - sizes, ends), rows + 1)
     ours, theirs = rows.repeat(ends - starts), spans(starts, ends - starts)
     is_new = (theirs > ours) | ~is_global[theirs]
@@ -41,8 +41,8 @@ def similar_files(
 
 
 def _definers_of_shared_names(tables: list[NDArray[np.uint64]]) -> tuple[Rows, Rows]:
-    """For each name in several rows, the numbers of their tables, and how many those are."""
-    # With its table's number in the low bits, a key sorts several times faster than beside it.
+    """The table numbers of all definers of shared names, grouped by name, and each group's size."""
+    # Packing the table number into the key's low bits sorts several times faster than argsort.
     bits = len(tables).bit_length()
     marked = np.concatenate(tables)
     marked <<= bits

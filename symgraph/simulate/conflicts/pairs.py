@@ -1,9 +1,9 @@
 """Packages that each work, and can harm each other in one process.
 
-Trying all pairs would take a time quadratic in the packages. But one package can reach another in
-only a few ways: a library name that both ask for, symbols made global, unique symbols, a runtime
-that must be alone, and static thread-local space. Each way picks its few suspects from the tables,
-and only those are simulated, in both orders.
+Trying all pairs would take quadratic time. But one package can affect another in only a few ways: a
+library name that both ask for, global symbols, unique symbols, a runtime that must be loaded only
+once, and static TLS space. For each way, the symbol tables give a few candidate pairs. Only those
+are simulated, in both orders.
 """
 
 from collections import defaultdict
@@ -32,7 +32,6 @@ from symgraph.simulate.conflicts.runtimes import (
     runtime_kinds,
 )
 from symgraph.simulate.conflicts.split_libraries import (
-    needed_names,
     split_libraries,
     with_other_order,
 )
@@ -47,7 +46,7 @@ from symgraph.simulate.evidence import (
 from symgraph.simulate.retries import FailureCollector
 from symgraph.simulate.world import Run, World
 
-_MOST_SUSPECTS = 4
+_MAX_CANDIDATES = 4
 """How many packages are tried on each side of one clash. More would add nothing."""
 _NOTABLE_TLS_BYTES = 256
 _Harm = TypeVar("_Harm", FailedLoad, Interposition, SplitLibrary)
@@ -65,18 +64,18 @@ class Conflicts:
 def find_conflicts(
     world: World, files: Sequence[NativeFile], collector: FailureCollector
 ) -> Conflicts:
-    """Among the imports that `collector` has examined."""
-    explorer = _Explorer(world, collector)
-    explorer.try_shared_names()
-    explorer.try_shared_symbols(files)
-    explorer.try_string_layouts()
-    explorer.try_runtimes()
-    explorer.try_static_tls()
-    return _without_harmful_advice(explorer.found)
+    """Find conflicts between the imports that `collector` has examined."""
+    search = _ConflictSearch(world, collector)
+    search.try_shared_names()
+    search.try_shared_symbols(files)
+    search.try_string_layouts()
+    search.try_runtimes()
+    search.try_static_tls()
+    return _drop_harmful_orders(search.found)
 
 
-def _without_harmful_advice(found: Conflicts) -> Conflicts:
-    """An order that avoids one clash does not work if it meets another."""
+def _drop_harmful_orders(found: Conflicts) -> Conflicts:
+    """Do not advise an import order that avoids one conflict but causes another."""
 
     def order(run: Run | None) -> tuple[str, ...]:
         return tuple(step.name.partition(".")[0] for step in run.steps) if run else ()
@@ -86,7 +85,7 @@ def _without_harmful_advice(found: Conflicts) -> Conflicts:
 
     runs = [each.run for each in found.failed_loads]
     runs += [each.run for each in found.interpositions] + [each.run for each in found.splits]
-    # Two modules of one package have no order that their package's name could tell.
+    # Package names cannot show the order of two modules of the same package.
     harmful = {names for names in map(order, runs) if len(set(names)) > 1}
     return replace(
         found,
@@ -96,15 +95,15 @@ def _without_harmful_advice(found: Conflicts) -> Conflicts:
     )
 
 
-class _Explorer:
+class _ConflictSearch:
     def __init__(self, world: World, collector: FailureCollector) -> None:
         self.found = Conflicts()
         self._environment = world.environment
         self._collector = collector
         self._combined: dict[tuple[Run, Run], Run] = {}
         self._global_files: set[NativeFile] = set()
-        # For each file, the working imports that bring it in, the plainest first.
-        self._loaders: dict[NativeFile, list[tuple[Run, Image]]] = defaultdict(list)
+        # For each file, the working imports that load it, the simplest first.
+        self._importers: dict[NativeFile, list[tuple[Run, Image]]] = defaultdict(list)
         at_start = world.start.process.links
         start = world.start.process
         own = start.closure(start.program)
@@ -115,21 +114,21 @@ class _Explorer:
             for run in collector.runs
             if run.steps and run.steps[-1].is_module and not run.result.error and run.result.loads
         ]
-        for run in sorted(imports, key=_plainness):
+        for run in sorted(imports, key=_simplest_first):
             self._global_files.update(
                 i.file for i in run.process.global_images() if i not in at_start
             )
             for load in run.result.loads:
                 for image in () if load.outcome.failures else load.outcome.links:
-                    self._loaders[image.file].append((run, image))
+                    self._importers[image.file].append((run, image))
 
     def try_shared_names(self) -> None:
-        """Whoever asks for a name first decides which file everyone after gets."""
+        """The first library loaded under a name is used for every later request for that name."""
         users: dict[str, dict[NativeFile, list[NativeFile]]] = defaultdict(
             lambda: defaultdict(list)
         )
-        for file, loaders in self._loaders.items():
-            run, image = loaders[0]
+        for file, importers in self._importers.items():
+            run, image = importers[0]
             if image.binary.soname:
                 users[image.binary.soname].setdefault(file, [])
             for link in run.process.links[image]:
@@ -137,7 +136,7 @@ class _Explorer:
                     users[link.dependency.name][link.image.file].append(file)
         for name, copies in users.items():
             self._try_other_dependencies(copies)
-            for winner in _distinct(copies):
+            for winner in _distinct_builds(copies):
                 harmed = (
                     user
                     for loser, its_users in copies.items()
@@ -146,27 +145,27 @@ class _Explorer:
                 )
                 victims = dict.fromkeys(self._run_for(user) for user in islice(harmed, 20))
                 for first in self._runs_by_package(winner):
-                    for victim in list(victims)[:_MOST_SUSPECTS]:
+                    for victim in list(victims)[:_MAX_CANDIDATES]:
                         if self._fails_after(first, victim):
                             break
 
     def try_shared_symbols(self, scanned: Sequence[NativeFile]) -> None:
         # Two programs never share a process, and a program's own copy is meant to win.
         libraries = (f for f in scanned if f.binary and f.binary.kind is not Kind.PROGRAM)
-        files = [*dict.fromkeys([*self._preloads, *self._loaders, *libraries])]
-        # For each file, the set of files that it is known to be mixed up with.
+        files = [*dict.fromkeys([*self._preloads, *self._importers, *libraries])]
+        # For each file, the files that it is already known to conflict with.
         families: dict[NativeFile, set[NativeFile]] = {}
         for first, second in similar_files(files, self._global_files):
             family = families.get(first, {first})
-            if second in family and len(family) > _MOST_SUSPECTS:
-                continue  # one finding names both already
+            if second in family and len(family) > _MAX_CANDIDATES:
+                continue  # an existing finding names both
             overlap = None if are_interchangeable(first, second) else self._overlap(first, second)
             if overlap is None:
                 continue
             is_exposed = overlap.unique >= MANY or not self._global_files.isdisjoint(
                 (first, second)
             )
-            if not (is_exposed and self._collide(first, second)):
+            if not (is_exposed and self._try_both_orders(first, second)):
                 self.found.overlaps.append(overlap)
                 continue
             family.add(second)
@@ -174,7 +173,7 @@ class _Explorer:
             families.setdefault(second, family)
 
     def try_string_layouts(self) -> None:
-        abis = {f: abi for f in self._loaders if f.binary and (abi := scanner_abi(f.binary))}
+        abis = {f: abi for f in self._importers if f.binary and (abi := scanner_abi(f.binary))}
         winners = [file for file in abis if file in self._global_files]
         for first, abi in {self._run_for(file): abis[file] for file in winners}.items():
             victims = dict.fromkeys(self._run_for(file) for file in abis if abis[file] != abi)
@@ -187,7 +186,7 @@ class _Explorer:
 
     def try_runtimes(self) -> None:
         for kind in runtime_kinds():
-            copies = [file for file in self._loaders if file.binary and kind.is_copy(file.binary)]
+            copies = [file for file in self._importers if file.binary and kind.is_copy(file.binary)]
             if len(copies) < 2 or not kind.harm:
                 continue
             for run in dict.fromkeys(map(self._run_for, copies)):
@@ -198,24 +197,22 @@ class _Explorer:
             self.found.runtimes += duplicate_runtimes(self._after(first, second), reach)
 
     def try_static_tls(self) -> None:
-        sizes = {file: _static_tls(file.binary) for file in self._loaders if file.binary}
+        sizes = {file: _static_tls(file.binary) for file in self._importers if file.binary}
         heavy = sorted(
             (f for f in sizes if sizes[f] >= _NOTABLE_TLS_BYTES), key=lambda f: -sizes[f]
         )
         for first, second in combinations(
-            dict.fromkeys(map(self._run_for, heavy[:_MOST_SUSPECTS])), 2
+            dict.fromkeys(map(self._run_for, heavy[:_MAX_CANDIDATES])), 2
         ):
             self._fails_after(first, second)
 
     def _try_other_dependencies(self, copies: dict[NativeFile, list[NativeFile]]) -> None:
-        """Files of one name may be the same code, linked to different copies of a library."""
-        builds = {needed_names(file.binary): file for file in copies if file.binary}
+        """Libraries with the same name may be linked to different copies of another library."""
+        builds = {file.needed_names: file for file in copies if file.binary}
         for (theirs, winner), (ours, loser) in permutations(
-            islice(builds.items(), _MOST_SUSPECTS), 2
+            islice(builds.items(), _MAX_CANDIDATES), 2
         ):
-            users = (
-                f for f in copies[loser] if f.binary and needed_names(f.binary) & ours - theirs
-            )
+            users = (f for f in copies[loser] if f.needed_names & ours - theirs)
             if theirs - ours and (user := next(users, None)):
                 first, second = self._run_for(winner), self._run_for(user)
                 if found := split_libraries(self._after(first, second), Reach.CONDITIONAL):
@@ -239,12 +236,12 @@ class _Explorer:
         return any(
             image.file is other
             for file, other in ((first, second), (second, first))
-            for run, root in self._loaders.get(file, [])[:1]
+            for run, root in self._importers.get(file, [])[:1]
             for image in run.process.closure(root)
         )
 
-    def _collide(self, first: NativeFile, second: NativeFile) -> bool:
-        if second not in self._loaders or first not in (*self._preloads, *self._loaders):
+    def _try_both_orders(self, first: NativeFile, second: NativeFile) -> bool:
+        if second not in self._importers or first not in (*self._preloads, *self._importers):
             return False
         other = self._run_for(second)
         one = other if first in self._preloads else self._run_for(first)
@@ -263,7 +260,7 @@ class _Explorer:
         return bool(found)
 
     def _fails_after(self, first: Run, second: Run) -> bool:
-        """Whether `second`, which works alone, is harmed by `first`. Records the failures if so."""
+        """Whether `second`, which works alone, fails after `first`. Records the failures."""
         run = self._after(first, second)
         if not any(load.outcome.failures for load in run.result.loads):
             return False
@@ -281,26 +278,26 @@ class _Explorer:
         return self._combined[first, second]
 
     def _run_for(self, file: NativeFile) -> Run:
-        """The import that people know `file` by: its own package's, if that loads it."""
+        """The import to report for `file`: its own package's, if that loads it."""
         package = self._environment.short(file.path).partition("/")[0]
-        runs = [run for run, _ in self._loaders[file]]
+        runs = [run for run, _ in self._importers[file]]
         return next((run for run in runs if run.steps[-1].name == package), runs[0])
 
     def _runs_by_package(self, file: NativeFile) -> list[Run]:
         """One import that loads `file` for each package that pulls it in."""
         runs: dict[object, Run] = {}
-        for run, image in self._loaders.get(file, ()):
+        for run, image in self._importers.get(file, ()):
             puller = (image.parent or image).file
             runs.setdefault(self._environment.owner(puller) or puller, run)
-        return list(runs.values())[:_MOST_SUSPECTS]
+        return list(runs.values())[:_MAX_CANDIDATES]
 
 
-def _plainness(run: Run) -> tuple[int, int, int]:
+def _simplest_first(run: Run) -> tuple[int, int, int]:
     module = run.steps[-1].name
     return module.count("."), module.count("._") + module.startswith("_"), len(run.process.links)
 
 
-def _distinct(copies: dict[NativeFile, list[NativeFile]]) -> Iterator[NativeFile]:
+def _distinct_builds(copies: dict[NativeFile, list[NativeFile]]) -> Iterator[NativeFile]:
     """One file for each set of exports, if there is more than one set."""
     if len(copies) > 1:
         builds = {
@@ -308,7 +305,7 @@ def _distinct(copies: dict[NativeFile, list[NativeFile]]) -> Iterator[NativeFile
             for file in reversed(copies)
             if file.binary
         }
-        yield from islice(builds.values(), 2 * _MOST_SUSPECTS if len(builds) > 1 else 0)
+        yield from islice(builds.values(), 2 * _MAX_CANDIDATES if len(builds) > 1 else 0)
 
 
 def _would_miss(user: NativeFile, name: str, winner: NativeFile, loser: NativeFile) -> bool:

@@ -37,7 +37,7 @@ def runtime_kinds() -> list[RuntimeKind]:
 
 
 def are_interchangeable(first: NativeFile, second: NativeFile) -> bool:
-    """Whether both implement one standard, so that either may answer for the other."""
+    """Whether both files are copies of one runtime, so that either can replace the other."""
     binaries = [file.binary for file in (first, second) if file.binary]
     return any(all(map(kind.is_copy, binaries)) for kind in runtime_kinds())
 

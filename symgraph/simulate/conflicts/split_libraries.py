@@ -1,23 +1,18 @@
-"""A file that uses two copies of one library, because a name in between was already taken.
+"""Finds a file that uses two copies of one library, one directly and one through a helper.
 
 Two packages bundle a helper library under one name, each linked to its own copy of a main library.
-The second package gets the first one's helper. Every symbol resolves, but it now hands objects of
-its own copy to a helper that looks them up in the other.
+The second package gets the first one's helper. Every symbol resolves, but the second package now
+passes objects from its own copy to a helper that looks them up in the other copy.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
 from symgraph.loader.image import ALREADY_LOADED, Image, Link
 from symgraph.simulate.evidence import Reach, SplitLibrary
 from symgraph.simulate.world import Run
-
-
-def needed_names(binary: Binary) -> frozenset[str]:
-    return frozenset(dependency.name for dependency in binary.dependencies)
 
 
 def split_libraries(run: Run, reach: Reach) -> list[SplitLibrary]:
@@ -26,12 +21,12 @@ def split_libraries(run: Run, reach: Reach) -> list[SplitLibrary]:
         for user, links in run.process.links.items()
         for link in links
         if link.via == ALREADY_LOADED
-        for found in _through(link, user, run, reach)
+        for found in _splits_through(link, user, run, reach)
     ]
 
 
 def with_other_order(found: list[SplitLibrary], reverse: Run) -> list[SplitLibrary]:
-    """Note whether the opposite order works for all, or only moves the harm."""
+    """Add whether the reverse import order works, or only breaks the other package."""
     moved = split_libraries(reverse, Reach.CONDITIONAL)
     works = not moved and not any(stage.result.error for stage in reverse.history())
     return [
@@ -41,17 +36,17 @@ def with_other_order(found: list[SplitLibrary], reverse: Run) -> list[SplitLibra
     ]
 
 
-def _through(link: Link, user: Image, run: Run, reach: Reach) -> Iterator[SplitLibrary]:
+def _splits_through(link: Link, user: Image, run: Run, reach: Reach) -> Iterator[SplitLibrary]:
     helper, links, name = link.image, run.process.links, link.dependency.name
     if helper is None:
         return
     ours, theirs = ([each.image for each in links[i] if each.image] for i in (user, helper))
     for other in (image for image in theirs if image not in ours):
         for own in (image for image in ours if image not in theirs and image is not helper):
-            if not (_share_most(user, own, other) and _share_most(helper, other, own)):
+            if not (_has_most_symbols(user, own, other) and _has_most_symbols(helper, other, own)):
                 continue
             meant = _copy_linked_to(own, name, run)
-            if meant and meant is not helper.file and _used(user, helper):
+            if meant and meant is not helper.file and _used_symbols(user, helper):
                 yield SplitLibrary(
                     user=user.file,
                     name=name,
@@ -66,18 +61,16 @@ def _through(link: Link, user: Image, run: Run, reach: Reach) -> Iterator[SplitL
 
 def _copy_linked_to(library: Image, name: str, run: Run) -> NativeFile | None:
     copies = run.world.environment.files_named(name)
-    return next(
-        (f for f in copies if f.binary and library.binary.soname in needed_names(f.binary)), None
-    )
+    return next((f for f in copies if library.binary.soname in f.needed_names), None)
 
 
-def _used(user: Image, library: Image) -> set[int]:
+def _used_symbols(user: Image, library: Image) -> set[int]:
     imports = user.binary.imports
     keys = imports.keys[~imports.has(Trait.WEAK | Trait.OWN)]
     return set(keys[library.binary.exports.join(keys)[0]].tolist())
 
 
-def _share_most(user: Image, library: Image, twin: Image) -> bool:
+def _has_most_symbols(user: Image, library: Image, twin: Image) -> bool:
     """Whether `twin` has most of what `user` takes from `library`."""
-    used = _used(user, library)
-    return bool(used) and 2 * len(used & _used(user, twin)) > len(used)
+    used = _used_symbols(user, library)
+    return bool(used) and 2 * len(used & _used_symbols(user, twin)) > len(used)

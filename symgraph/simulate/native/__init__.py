@@ -1,1 +1,1 @@
-"""What compiled code imports or opens by itself, as its read-only data shows."""
+"""Finds what compiled code imports or opens at run time, from the strings in it."""

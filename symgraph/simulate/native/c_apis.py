@@ -1,4 +1,4 @@
-"""The installed release of a C API that has no symbols, and the release that a module needs."""
+"""Compares the installed and the needed release of C APIs that use no symbols, such as NumPy's."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -29,14 +29,14 @@ def providers(world: World) -> Iterator[ApiProvider]:
 
 
 def release_needed(api: CApi, binary: Binary) -> str | None:
-    """The oldest that it accepts."""
+    """The oldest release of `api` that `binary` accepts."""
     texts = binary.texts
     level = dict(texts.api_levels).get(api.name, 0)
     return dict(texts.api_releases).get(api.name) or api.level.releases.get(level)
 
 
 def unknown_levels(world: World, files: Iterable[NativeFile]) -> Iterator[Unchecked]:
-    """The modules that may need a newer release than is installed, for all that can be told."""
+    """The modules that may need a newer release than is installed, where we cannot be sure."""
     users = [file for file in files if file.binary and file.binary.texts.phrases]
     for api, provider, _ in providers(world) if users else ():
         package = world.environment.owner(provider)
@@ -49,7 +49,7 @@ def unknown_levels(world: World, files: Iterable[NativeFile]) -> Iterator[Unchec
 
 def _may_be_too_old(api: CApi, provider: Package | None, binary: Binary) -> bool:
     is_read = release_needed(api, binary) or api.name in dict(binary.texts.api_levels)
-    if provider is None:  # no record tells its release
+    if provider is None:  # no record gives the installed release
         return bool(is_read)
     return not is_read and any(
         set(limit.has) <= set(binary.texts.phrases)

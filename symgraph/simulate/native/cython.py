@@ -1,7 +1,8 @@
 """The extension modules that a Cython module imports as it starts.
 
-A whole dotted string that names an installed extension module is nearly always imported at once.
-But the import may be inside a function, so its failure is never certain.
+If a string in the module is the dotted name of an installed extension module, that module is nearly
+always imported at start-up. But the import may be inside a function, so its failure is never
+certain.
 """
 
 from dataclasses import replace
@@ -17,7 +18,7 @@ from symgraph.python.session import PythonSession
 class CythonImports:
     def __init__(self, runtime: PythonRuntime) -> None:
         self._find = cache(runtime.find_module)
-        self._is_package = cache(self._is_package_anew)
+        self._is_package = cache(self._is_package_uncached)
         self._modules: dict[Binary, list[str]] = {}
 
     def follow(self, session: PythonSession, result: StepResult) -> StepResult:
@@ -49,10 +50,11 @@ class CythonImports:
         return self._modules[binary]
 
     def _is_extension(self, name: str) -> bool:
-        # Most such strings name a function or a method. Their parents are few, and no packages.
+        # Most dotted strings name a function or method. A cached test of the parent rejects them
+        # fast.
         return self._is_package(name.rpartition(".")[0]) and is_library_name(self._find(name) or "")
 
-    def _is_package_anew(self, name: str) -> bool:
+    def _is_package_uncached(self, name: str) -> bool:
         parent = name.rpartition(".")[0]
         if parent and not self._is_package(parent):
             return False

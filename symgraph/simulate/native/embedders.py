@@ -1,4 +1,4 @@
-"""Programs that run Python inside themselves. Their own libraries come before any module's."""
+"""Programs that embed Python. Their libraries come before those of any extension module."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ def embeds_python(path: str, binary: Binary | None) -> bool:
 
 
 def taken_by_embedders(world: World, files: Sequence[NativeFile]) -> Iterator[Interposition]:
-    """The extension modules whose own code is replaced by a library of such a program."""
+    """Find extension modules whose own symbols bind to a library of such a program."""
     runtime, environment = world.runtime, world.environment
     if runtime is None:
         return

@@ -23,13 +23,13 @@ class Plugin(msgspec.Struct, frozen=True):
     choice: PluginChoice
     folder_variable: str = ""
     is_linked: bool = True
-    """The plugin names its host as a dependency."""
+    """True if the plugin lists its host library as a dependency."""
 
     def is_host(self, file: NativeFile) -> bool:
         return fnmatchcase(os.path.basename(file.path), self.host)
 
     def among(self, files: Iterable[NativeFile], variables: Mapping[str, str]) -> list[NativeFile]:
-        # Options may follow the name. Of a list, the last is the one that has to work.
+        # Options may follow the name. In a list of fallbacks, the last one has to work.
         chosen = variables.get(self.choice.variable) or self.choice.default
         name = chosen.rpartition(";")[2].partition(":")[0].lower()
         globs = [glob.replace("{choice}", name) for glob in self.files]
@@ -39,7 +39,7 @@ class Plugin(msgspec.Struct, frozen=True):
 class Driver(msgspec.Struct, frozen=True):
     task: str
     front: str
-    """A library of the host, in whose folder the files lie."""
+    """The host library whose folder holds the driver's files."""
     files: tuple[str, ...]
 
 

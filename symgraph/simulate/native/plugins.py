@@ -1,4 +1,4 @@
-"""Files that compiled code opens, each tried in the process that would open it."""
+"""Tries each file that compiled code opens with dlopen, in the process that would open it."""
 
 import os
 from collections import defaultdict
@@ -15,11 +15,11 @@ from symgraph.simulate.retries import FailureCollector
 from symgraph.simulate.steps import Step
 from symgraph.simulate.world import Run, World
 
-_MOST_HOSTS = 3
+_MAX_HOSTS = 3
 
 
 class Hosts:
-    """The imports that work, as processes that may open more. Make it once they are all known."""
+    """The working imports, as processes that may open plugins. Create it after all imports ran."""
 
     def __init__(self, world: World, collector: FailureCollector) -> None:
         self._world = world
@@ -31,55 +31,56 @@ class Hosts:
         for plugin in plugins():
             hosts = [file for file in self._runs if plugin.is_host(file)]
             for file in plugin.among(files, self._world.loader.machine.variables) if hosts else ():
-                # Its host is the copy that it is linked to, and of several the nearest.
-                names = _needed(file)
+                # The host is the copy that the plugin links to. If there are several, take the
+                # nearest.
+                names = file.needed_names
                 linked = [host for host in hosts if host.binary and host.binary.soname in names]
                 linked = linked if plugin.is_linked else hosts
-                if host := max(linked, key=lambda h: _distance_to_host(h, file), default=None):
+                if host := max(linked, key=lambda h: _common_path_length(h, file), default=None):
                     run = self._open(file, self._runs[host][0])
                     yield replace(run, action=plugin.task, is_task=True)
 
     def best_try(self, file: NativeFile, alone: Run) -> Run:
-        """`alone` is the try after its package's import. If that fails, its host may do better."""
+        """If `alone`, the load after the package's import, fails, try the file in likely hosts."""
         if not alone.result.error:
             return alone
         tries = (self._open(file, before) for before in self._hosts_of(file, alone))
-        return min([alone, *tries], key=_failures)
+        return min([alone, *tries], key=_failure_rank)
 
     def opener_of(self, file: NativeFile) -> NativeFile | None:
         """A loaded file of the same package that calls dlopen, and names `file`."""
         openers = self._openers.get(os.path.basename(file.path), ())
-        return next((each for each in openers if self._are_of_one_package(each, file)), None)
+        return next((each for each in openers if self._in_same_package(each, file)), None)
 
     def _hosts_of(self, file: NativeFile, alone: Run) -> list[Run]:
-        """The processes of its own package that name it, or that have the libraries it lacks."""
+        """The imports of the same package that name `file`, or that load the libraries it lacks."""
         failures = alone.result.loads[0].outcome.failures
         lacking = {each.name for each in failures if isinstance(each, LibraryNotFound)}
         held: dict[Run, int] = defaultdict(int)
         for name in sorted(lacking):
             for copy in self._environment.files_named(name):
-                for run in self._runs.get(copy, ()) if self._are_of_one_package(copy, file) else ():
+                for run in self._runs.get(copy, ()) if self._in_same_package(copy, file) else ():
                     held[run] += 1
         opener = self.opener_of(file)
-        hosts = sorted(held, key=lambda run: -held[run])[:_MOST_HOSTS]
-        hosts += self._with_misnamed(sorted(lacking), file, alone)
+        hosts = sorted(held, key=lambda run: -held[run])[:_MAX_HOSTS]
+        hosts += self._preload_renamed(sorted(lacking), file, alone)
         return [*(self._runs[opener][:1] if opener else ()), *hosts]
 
-    def _with_misnamed(self, names: list[str], file: NativeFile, alone: Run) -> list[Run]:
-        """A package that stores libX.so.1 as libX.so can only mean to open it first, by path."""
+    def _preload_renamed(self, names: list[str], file: NativeFile, alone: Run) -> list[Run]:
+        """If a package stores libX.so.1 as libX.so, it must open that file first, by its path."""
         run = alone.before
         for name in names:
             for copy in self._environment.files_named(name.partition(".so.")[0] + ".so"):
-                is_it = copy.binary and copy.binary.soname == name
-                if run and is_it and self._are_of_one_package(copy, file):
+                has_soname = copy.binary and copy.binary.soname == name
+                if run and has_soname and self._in_same_package(copy, file):
                     run = self._open(copy, run)
         return [run] if run and run is not alone.before else []
 
     def _open(self, file: NativeFile, before: Run) -> Run:
         return before.then(Step(self._environment.found_at(file)))
 
-    def _are_of_one_package(self, first: NativeFile, second: NativeFile) -> bool:
-        """Several wheels may fill one folder."""
+    def _in_same_package(self, first: NativeFile, second: NativeFile) -> bool:
+        """Also true for different wheels that install into one top-level folder."""
         environment = self._environment
         owner = environment.owner(first)
         if owner and (owner == environment.owner(second) or owner.manager == "conda"):
@@ -115,12 +116,12 @@ def broken_drivers(world: World, collector: FailureCollector) -> Iterator[Failed
     start = world.start.process
     has_rpath = any(path.tag == "RPATH" for path in start.program.binary.search_paths)
     if not (has_rpath or world.loader.variables_used()):
-        return  # nothing leads a library of the host into the environment
+        return  # a host library cannot find libraries in the environment
     for driver in drivers():
         for path in _driver_files(driver, world):
             run = replace(world.start.then(Step(path)), action=driver.task)
             failures = [
-                replace(failed, shadow=None)  # the cure is a newer copy, not another order
+                replace(failed, shadow=None)  # the fix is a newer copy, not another order
                 for failed in collector.failed_loads(run, Reach.CONDITIONAL)
                 if isinstance(failed.failure, VersionNotFound | SymbolsNotFound)
                 if failed.shadow and environment.contains(failed.shadow.winner.file.path)
@@ -140,15 +141,11 @@ def _driver_files(driver: Driver, world: World) -> Iterator[str]:
             yield os.path.join(folder, found)
 
 
-def _needed(file: NativeFile) -> set[str]:
-    return {dependency.name for dependency in file.binary.dependencies} if file.binary else set()
-
-
-def _distance_to_host(first: NativeFile, second: NativeFile) -> int:
+def _common_path_length(first: NativeFile, second: NativeFile) -> int:
     return len(os.path.commonpath([first.path, second.path]))
 
 
-def _failures(run: Run) -> tuple[bool, int]:
-    """Missing libraries are found first, so any other failure shows that the load got further."""
+def _failure_rank(run: Run) -> tuple[bool, int]:
+    """Lower is better. Missing libraries fail first, so any other failure means more progress."""
     failures = run.result.loads[0].outcome.failures
     return bool(failures), sum(isinstance(each, LibraryNotFound) for each in failures)

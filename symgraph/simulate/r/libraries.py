@@ -43,7 +43,7 @@ def library_folders(home: str, filesystem: FileSystem, variables: Mapping[str, s
 def unread_settings(
     home: str, filesystem: FileSystem, variables: Mapping[str, str]
 ) -> Iterator[Unchecked]:
-    """R code that may change the folders, and the files that count only in one working folder."""
+    """The R start-up files that may change the library folders, and that we do not evaluate."""
     own = variables.get("HOME") and os.path.join(variables["HOME"], ".Rprofile")
     named = filter(None, (variables.get("R_PROFILE"), variables.get("R_PROFILE_USER") or own))
     here = [] if filesystem.image else map(os.path.abspath, (".Rprofile", ".Renviron"))

@@ -1,8 +1,8 @@
 """What R's `library(X)` asks of the loader.
 
-R loads the packages that X imports, then the libraries that `useDynLib` names, and only then runs
-X's own code. That code is serialised, so the rest is judged by X's layout: any other library in its
-folder is taken to be for `dyn.load`.
+R loads the packages that X imports, then the libraries that `useDynLib` names, and then runs X's
+own code. That code is serialised and we cannot read it, so we assume that it opens every other
+library in X's folder with `dyn.load`.
 """
 
 import os
@@ -25,7 +25,7 @@ _HOMES = ("lib/R", "lib64/R", "")
 _LIBRARY = re.compile(r".+\.(?:so(?:\.\d+)*|dylib)")
 _FIELD = re.compile(r"^([\w/@.-]+):(.*(?:\n[ \t].*)*)", re.M)
 _DEFAULT = re.compile(r"^\s*: \$\{(\w+)=(.*)\}\s*$", re.M)
-_LEAVES_EARLY = re.compile(r'^if \[ "\$\(uname -s\)" = "Linux" \]; then\s+return', re.M)
+_RETURNS_EARLY = re.compile(r'^if \[ "\$\(uname -s\)" = "Linux" \]; then\s+return', re.M)
 # Folders that R's installer fills with text, or with code that is not loaded with the package.
 _NOT_LOADED = ("R", "Meta", "help", "html", "doc", "include", "examples", "tests", "extdata")
 _MAX_DEPTH = 3
@@ -37,11 +37,11 @@ class RPackage:
     version: str
     folder: str
     requires: tuple[str, ...] = ()
-    """The packages that are loaded before it."""
+    """The packages that R loads before this one."""
     declared: tuple[str, ...] = ()
-    """The libraries that R itself loads for it."""
+    """The libraries that `useDynLib` names, which R loads itself."""
     undeclared: str | None = None
-    """The library of its own name, if that is left for its R code to load."""
+    """The library named after the package, if its R code has to load it."""
 
 
 def read_package(folder: str, filesystem: FileSystem) -> RPackage | None:
@@ -59,13 +59,15 @@ def read_package(folder: str, filesystem: FileSystem) -> RPackage | None:
         for stem in namespace.libraries
         if stem not in namespace.optional or filesystem.is_file(library(stem))
     )
-    is_left = name not in namespace.libraries and filesystem.is_file(library(name))
+    is_loaded_by_code = name not in namespace.libraries and filesystem.is_file(library(name))
     # R loads nothing for `Imports` alone, but code that loads a library may use those first.
-    listed = f"{fields.get('Depends', '')},{fields.get('Imports', '') if is_left else ''}"
+    listed = f"{fields.get('Depends', '')},{fields.get('Imports', '') if is_loaded_by_code else ''}"
     names = (*re.findall(r"(?:^|,)\s*([\w.]+)", listed), *namespace.imports)
     requires = tuple(each for each in dict.fromkeys(names) if each != "R")
     version = fields.get("Version", "").strip()
-    return RPackage(name, version, folder, requires, declared, library(name) if is_left else None)
+    return RPackage(
+        name, version, folder, requires, declared, library(name) if is_loaded_by_code else None
+    )
 
 
 @dataclass
@@ -114,7 +116,7 @@ class RRuntime:
         return None
 
     def packages(self) -> list[RPackage]:
-        """The installed packages. Of two with one name, the one that R would load."""
+        """The installed packages. If two have the same name, the one that R would load."""
         return list(self._by_name.values())
 
     def package(self, name: str) -> RPackage | None:
@@ -134,7 +136,7 @@ class RRuntime:
         opener, error = _Opener(process), None
         for each in self._load_order(package, missed):
             own, shipped = self._load_files(opener, each)
-            # What a dependency ships is judged when that package is.
+            # A dependency's extra libraries are reported with that dependency.
             shipped = [x for x in shipped if each == package or not x.outcome.failures]
             loads += own + shipped
             failed = (x for x in loads if x.certain)
@@ -160,7 +162,7 @@ class RRuntime:
         return [*own, load], shipped
 
     def _load_shipped(self, opener: _Opener, package: RPackage) -> list[Load]:
-        """Load the libraries that none of the package's others needs, which bring in the rest."""
+        """Load the extra libraries that no other one needs. The rest load as their dependencies."""
         process, libs = opener.process, os.path.join(package.folder, "libs")
         own = (*package.declared, package.undeclared)
         paths = [path for path in self._libraries(package.folder) if path not in own]
@@ -215,12 +217,12 @@ class RRuntime:
         return found
 
     def _library_path(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """What `etc/ldpaths` sets. It is a shell script, but of a shape that R's build fixes."""
+        """The variable that `etc/ldpaths` sets. That script always has the same form."""
         script = self._filesystem.text_or_nothing(os.path.join(self.home, "etc", "ldpaths"))
         name = re.search(r"^export (\w+)", script, re.M)
         # Conda's copy sets nothing on Linux, where its binaries have search paths of their own.
         is_linux = self._filesystem.is_file(os.path.join(self.home, "lib", "libR.so"))
-        if name is None or (is_linux and _LEAVES_EARLY.search(script)):
+        if name is None or (is_linux and _RETURNS_EARLY.search(script)):
             return {}
         values = {**variables, "R_HOME": self.home}
         for variable, default in _DEFAULT.findall(script):

@@ -15,7 +15,7 @@ class Namespace(NamedTuple):
     libraries: tuple[str, ...] = ()
     """What `useDynLib` names, without the suffix."""
     optional: tuple[str, ...] = ()
-    """Those among them that an `if` guards."""
+    """The libraries that are loaded only inside an `if`."""
 
 
 def parse_namespace(text: str) -> Namespace:

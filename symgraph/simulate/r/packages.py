@@ -1,4 +1,4 @@
-"""R's process, and each of its packages in a copy of it."""
+"""Starts R's process, and loads each R package in a copy of it."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ _SYSTEM_PREFIXES = ("/usr", "/usr/local")
 def find_r(
     environment: Environment, paths: Sequence[str], variables: Mapping[str, str]
 ) -> RRuntime | None:
-    """The R of the environment or of a folder in `paths`, or else one whose packages lie there."""
+    """The R in the environment or in `paths`, or else one whose library folders hold `paths`."""
     filesystem = environment.filesystem
 
     def installed_in(prefixes: Iterable[str | None]) -> Iterator[RRuntime]:
@@ -41,13 +41,13 @@ def find_r(
 
 
 def package_holding(path: str, filesystem: FileSystem) -> RPackage | None:
-    """The installed R package that has `path` as compiled code."""
+    """The installed R package whose `libs` folder holds `path`."""
     folder, name = os.path.split(os.path.dirname(path))
     return read_package(folder, filesystem) if name == "libs" else None
 
 
 def with_required_libraries(world: World, steps: Sequence[Step]) -> list[Step]:
-    """R loads what a package requires first. Those become steps where a library needs them."""
+    """Before each library of an R package, add steps for the libraries that R would load first."""
     found: list[Step] = []
     for step in steps:
         named = {each.name for each in (*steps, *found)}
@@ -88,11 +88,11 @@ class RProcess:
         return cls(runtime, world.running(runtime.program).but(variables=runtime.variables).start)
 
     def holds(self, path: str) -> bool:
-        """Whether a file lies in R's home or in one of its libraries, and so is for R to load."""
+        """Whether `path` is in R's home or library folders, so that R is what loads it."""
         return any(is_under(path, f) for f in (self.runtime.home, *self.runtime.library_folders))
 
     def package_runs(self, roots: Sequence[str]) -> Iterator[Run]:
-        """`library(NAME)` for each package under `roots`, or around one of them."""
+        """`library(NAME)` for each package that is under one of `roots`, or that contains one."""
         for package in self.runtime.packages():
             adopt(package, self.start.world.environment)
             if any(is_under(package.folder, r) or is_under(r, package.folder) for r in roots):
@@ -107,7 +107,7 @@ class RProcess:
                 )
 
     def hiding(self, failed_loads: Iterable[FailedLoad]) -> dict[FailedLoad, Hiding]:
-        """The failures in packages of which a later library has a copy that loads."""
+        """The failures in packages that hide a working copy in a later library folder."""
         environment, found = self.start.world.environment, {}
         for failed in (each for each in failed_loads if each.run.before is self.start):
             if not (first := package_holding(failed.load.name, environment.filesystem)):
