@@ -22,7 +22,7 @@ def _get_variable(call: ModelCall) -> Value:
     )
 
 
-@model("platform", "system evaluator python_implementation")
+@model("platform", "system machine python_implementation")
 def _platform(call: ModelCall) -> Value:
     python = call.evaluator.installation.python
     return {
