@@ -15,7 +15,7 @@ _MAX_NAME = 1000
 
 
 def absolute_name(name: str, package: str) -> str:
-    """Empty if the name leads above the top."""
+    """Resolve a relative module name. Empty if it goes above the top-level package."""
     if not name.startswith("."):
         return name if len(name) <= _MAX_NAME else ""
     rest = name.lstrip(".")
@@ -25,8 +25,8 @@ def absolute_name(name: str, package: str) -> str:
     return ".".join(filter(None, [*parts[: len(parts) + 1 - level], rest]))
 
 
-class Found(NamedTuple):
-    """A module on disk. A namespace package has only folders, and only a package has any."""
+class FoundModule(NamedTuple):
+    """A module on disk. Only a package has `folders`, and a namespace package has no `file`."""
 
     file: str | None
     folders: tuple[str, ...] = ()
@@ -38,7 +38,7 @@ class Found(NamedTuple):
 
 
 class Finder:
-    """Python's path-based search, with editable installs behind it."""
+    """Python's path-based search, which falls back to editable installs."""
 
     def __init__(
         self,
@@ -54,16 +54,16 @@ class Finder:
         self._suffixes = (*python.extension_suffixes, ".py", ".pyc")
         self._stems: dict[tuple[str, ...], frozenset[str]] = {}
         self._standard: dict[str, bool] = {}
-        self._found: dict[tuple[str, ...], Found | None] = {}
-        self._located: dict[str, Found | None] = {}
+        self._found: dict[tuple[str, ...], FoundModule | None] = {}
+        self._located: dict[str, FoundModule | None] = {}
 
     def set_search_path(self, folders: list[str]) -> None:
-        """Take it as the code of start-up has left it."""
+        """Use `sys.path` as start-up code has left it."""
         if folders != self.search_path:
             self.search_path, self._located = folders, {}
             vars(self).pop("top_level_modules", None)
 
-    def find(self, name: str, folders: Sequence[str]) -> Found | None:
+    def find(self, name: str, folders: Sequence[str]) -> FoundModule | None:
         """Look for the last part of `name` in `folders`: `sys.path`, or its package's own."""
         key = (name, *folders)
         if key not in self._found:
@@ -73,10 +73,10 @@ class Finder:
             self._found[key] = found
         return self._found[key]
 
-    def locate(self, name: str) -> Found | None:
-        """Find a dotted name from the search path of start-up."""
+    def locate(self, name: str) -> FoundModule | None:
+        """Find a dotted name on the search path as it is after start-up."""
         if name not in self._located:
-            found = Found(None, tuple(self.search_path))
+            found = FoundModule(None, tuple(self.search_path))
             parts = name.split(".")
             for count in range(1, len(parts) + 1):
                 if (inner := self.find(".".join(parts[:count]), found.folders)) is None:
@@ -87,7 +87,7 @@ class Finder:
         return self._located[name]
 
     def stems(self, *folders: str) -> frozenset[str]:
-        """The names in some folders up to their first dot, among which are all their modules."""
+        """The names in `folders` up to their first dot. Every module there is among them."""
         if folders not in self._stems:
             listings = map(self._filesystem.entries, filter(None, folders))
             stems = [name.partition(".")[0] for listing in listings for name in listing]
@@ -95,7 +95,7 @@ class Finder:
         return self._stems[folders]
 
     def other_abi(self, name: str, folders: Sequence[str]) -> str | None:
-        """An extension file that would be the missing module `name`, but for its tag."""
+        """An extension file for the missing module `name` that is tagged for another Python."""
         stem = name.rpartition(".")[2]
         for folder in folders:
             if stem in self.stems(folder):
@@ -106,7 +106,7 @@ class Finder:
 
     @cached_property
     def top_level_modules(self) -> dict[str, str]:
-        """Each name outside the standard library that a user could import, with its place."""
+        """The file or folder of each importable name outside the standard library."""
         folders = [f for f in self.search_path if f not in self._python.library_folders]
         editable = {name.partition(".")[0] for name in self._editable}
         return dict(self._modules("", folders, editable))
@@ -148,7 +148,7 @@ class Finder:
                 inner = [n[len(name) + 1 :].partition(".")[0] for n in mapped]
                 yield from self._modules(f"{name}.", found.folders, inner)
 
-    def _search(self, stem: str, folders: Sequence[str]) -> Found | None:
+    def _search(self, stem: str, folders: Sequence[str]) -> FoundModule | None:
         portions = []
         for folder in folders:
             if stem not in self.stems(folder):
@@ -156,20 +156,22 @@ class Finder:
             entry = self._filesystem.entries(folder).get(stem)
             if entry and self._is_folder(entry, inner := os.path.join(folder, stem)):
                 if file := self._module_file(inner, "__init__"):
-                    return Found(file, (inner,), self._is_standard(folder))
+                    return FoundModule(file, (inner,), self._is_standard(folder))
                 portions.append(inner)
             if file := self._module_file(folder, stem):
-                return Found(file, (), self._is_standard(folder))
-        return Found(None, tuple(portions), self._is_standard(portions[0])) if portions else None
+                return FoundModule(file, (), self._is_standard(folder))
+        return (
+            FoundModule(None, tuple(portions), self._is_standard(portions[0])) if portions else None
+        )
 
-    def _find_editable(self, name: str) -> Found | None:
+    def _find_editable(self, name: str) -> FoundModule | None:
         place = self._editable.get(name)
         if place is None:
             is_parent = any(mapped.startswith(f"{name}.") for mapped in self._editable)
-            return Found(None, ("",)) if is_parent else None
+            return FoundModule(None, ("",)) if is_parent else None
         if self._filesystem.is_dir(place):
-            return Found(self._module_file(place, "__init__"), (place,))
-        return Found(place)
+            return FoundModule(self._module_file(place, "__init__"), (place,))
+        return FoundModule(place)
 
     def _module_file(self, folder: str, stem: str) -> str | None:
         entries = self._filesystem.entries(folder)

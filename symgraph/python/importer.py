@@ -10,7 +10,7 @@ from symgraph.loader.process import Mode
 from symgraph.model.finding import Source, Unchecked
 from symgraph.python import requests
 from symgraph.python.dlopen_flags import mode_of
-from symgraph.python.finder import Found
+from symgraph.python.finder import FoundModule
 from symgraph.python.installation import DLL_FOLDER, FLAGS, FLAGS_SOURCE, Installation
 from symgraph.python.loads import MissedLibrary, MissedModule
 from symgraph.python.replay import replay
@@ -37,7 +37,7 @@ from symgraph.python.values import (
 
 MAX_IMPORT_DEPTH = 250  # Python's own recursion limit stops a chain of imports before this
 _MAX_TRACES = 8
-# Packages raise these when they cannot load. Any other more often comes from a gap in the model.
+# Packages raise these when they cannot load. Other errors usually mean a gap in the model.
 _DELIBERATE = ("ImportError", "OSError", "RuntimeError", "SyntaxError", "SystemExit")
 
 
@@ -55,11 +55,11 @@ class Importer:
         self.state = state
         self.log = StepLog(state.process, installation.without_values)
         self.place = CodePlace()
-        """That of the request being served, with what it inherits from those that led to it."""
+        """Where the current request was made. Unset fields come from the requests around it."""
         self.running: list[tuple[Module, int]] = []
-        """Each module that has begun, with the number of loads made before it."""
+        """Each module that is running, with the number of loads made before it started."""
         self.journal: dict[Cell, Value] | None = None
-        """That of the innermost undecided branch of any running module."""
+        """The undo log of the innermost undecided branch in any running module."""
         self.steps = self.calls = self.branches = self.possible_failures = 0
         self._interpreter = interpreter
         self._failed: dict[str, tuple[RaisedError, object]] = {}
@@ -83,8 +83,8 @@ class Importer:
             self.place = outer
 
     def write(self, table: Table, key: Value, value: Value) -> None:
-        is_of_process = table.owner.run is None and table is not self.installation.modules
-        if is_of_process and self.journal is not None:
+        is_process_state = table.owner.run is None and table is not self.installation.modules
+        if is_process_state and self.journal is not None:
             self.journal.setdefault((table, key), table.slots.get(key, UNBOUND))
         self.state.write(table, key, value)
 
@@ -102,11 +102,11 @@ class Importer:
         hooks = map(surely, listed.slots[ITEMS]) if isinstance(listed, Sequence) else ()
         return [hook for hook in hooks if isinstance(hook, Instance | Class)]
 
-    def find(self, name: str, folders: list[Value]) -> Found | None:
+    def find(self, name: str, folders: list[Value]) -> FoundModule | None:
         return self.installation.finder.find(name, [f for f in folders if isinstance(f, str)])
 
     def run_script(self, module: Module) -> None:
-        """Run code that is not imported, and so leaves no trace."""
+        """Run code that is not imported. No trace is kept for it."""
         self.running.append((module, len(self.log.loads)))
         try:
             self._interpreter.run(self, module)
@@ -127,7 +127,7 @@ class Importer:
                 self.log.missed_libraries[MissedLibrary(name, as_source(self.place))] = None
             case requests.MissExtension(name, folders):
                 self._without_file(name, None, [*folders])
-            case requests.StopShort(source, reason, may_preload, is_global):
+            case requests.NotFollowed(source, reason, may_preload, is_global):
                 self.log.add_unchecked(source, reason)
                 self.log.unfollowed_global |= dict.fromkeys([source] * is_global)
                 self.state.doubted |= {self._package} if may_preload else set()
@@ -149,7 +149,7 @@ class Importer:
             self.log.remove_search_folder(request.added)
 
     def _escape(self, error: RaisedError, is_doubtful: bool) -> None:
-        """Raise `error` in the importing module, or go past it if it has nothing to do with loads.
+        """Raise `error` in the importing module, or continue past it if no load caused it.
 
         So a package that lacks a pure-Python dependency still has its own libraries checked.
         """
@@ -159,8 +159,8 @@ class Importer:
             is_doubtful |= not _is_deliberate(error)
             error = replace(error, load=cause, is_sure=cause is not None or not is_doubtful)
         is_expected = error.is_sure or "ImportError" in error.kinds or error.is_native
-        is_awaited = self.place.is_guarded or self.place.condition is not None
-        if (is_awaited and is_expected) or (error.is_native and error.is_sure):
+        is_prepared = self.place.is_guarded or self.place.condition is not None
+        if (is_prepared and is_expected) or (error.is_native and error.is_sure):
             raise error
         is_unchecked = self.running[-1][0].is_standard or self._package in self.installation.skimmed
         if error.is_sure or error.load or not is_unchecked:
@@ -168,7 +168,7 @@ class Importer:
             self.state.doubted |= {self._package}
 
     def likely_cause(self) -> Value:
-        """A package may catch a failed load, note it, and raise later."""
+        """The failed load behind an exception: a package may catch one, and raise later."""
         package = self._package
         starts = [first for module, first in self.running if module.name.split(".")[0] == package]
         return next(filter(None, map(self.log.nearest_failure, starts[-1:] + starts[:1])), None)
@@ -186,26 +186,26 @@ class Importer:
                 undecided.remove(name)
                 self._confirm(name)
             if name not in modules:
-                self._import_anew(name, parent)
+                self._import_uncached(name, parent)
         module = surely(modules.get(name, UNKNOWN))
         if module is None:
             raise RaisedError(exception_kinds("ModuleNotFoundError"), "ModuleNotFoundError")
         return module
 
     def _confirm(self, name: str) -> None:
-        """Make for sure the imports and loads of a module that had been imported in doubt."""
+        """Repeat as certain the imports and loads of a module first run on an undecided branch."""
         module = self.state.modules.get(name)
         if not isinstance(module, Module) or module.file is None:
             return
-        if module.source is None and Found(module.file).is_extension:
+        if module.source is None and FoundModule(module.file).is_extension:
             self._open_extension(module.file)
         traces = self.installation.traces.get((name, module.file), [])
         for request, place, _ in next((t.events for t in traces if t.module is module), []):
             if not isinstance(request, SlotRead | requests.Extend):
-                with suppress(RaisedError):  # the module has caught it before
+                with suppress(RaisedError):  # the module caught it on its first run
                     self.serve(request, place)
 
-    def _import_anew(self, name: str, parent: Value) -> None:
+    def _import_uncached(self, name: str, parent: Value) -> None:
         installation, modules = self.installation, self.state.modules
         folders = self.folders(parent)
         found = None if name in READY else self.find(name, folders)
@@ -217,17 +217,17 @@ class Importer:
         if self.place.line and self._is_hooked(name):
             reason = "the package's own import hook is not followed"
             self.log.add_unchecked(Source(*self.place.line), reason)
-        if name in self._failed and self._failed[name][1] == self._circumstances():
+        if name in self._failed and self._failed[name][1] == self._retry_key():
             raise self._failed[name][0]
         try:
             self._load(name, found)
         except RaisedError as error:
             modules.pop(name, None)
-            self._failed[name] = error, self._circumstances()
+            self._failed[name] = error, self._retry_key()
             raise
 
     def _is_hooked(self, name: str) -> bool:
-        """Whether its package has put a finder before the search path."""
+        """Whether the package of `name` has put its own finder before the path-based one."""
         listed = surely(self.installation.sys.slots.get("meta_path"))
         for hook in listed.slots[ITEMS] if isinstance(listed, Sequence) else ():
             kind = hook.type if isinstance(hook, Instance) else hook
@@ -237,19 +237,19 @@ class Importer:
                 return True
         return False
 
-    def _circumstances(self) -> object:
-        """What code may change before it tries a failed import again."""
+    def _retry_key(self) -> object:
+        """The state that decides whether a failed import could succeed on another try."""
         sys, place = self.installation.sys, self.place
         changeable = self.installation.environ.slots.copy(), sys.slots[FLAGS], self.folders(None)
         return self.log.progress, place.condition is None, place.is_guarded, changeable
 
     def _without_file(self, name: str, parent: Value, folders: list[Value]) -> Value:
-        """A module that is built in, or that its parent or a hook makes. Any other is missing."""
+        """Import a module that is built in or made by its parent or a hook. Raise for others."""
         installation = self.installation
         if name in installation.fileless or (isinstance(parent, Module) and parent.is_standard):
             if not any(isinstance(folder, str) for folder in folders) or parent is None:
                 return installation.fileless_module(name)
-        elif parent is not None and not _has_only_files(parent, folders):
+        elif parent is not None and not _has_only_file_submodules(parent, folders):
             return UNKNOWN
         known = [folder for folder in folders if isinstance(folder, str)]
         other_abi = installation.finder.other_abi(name, known)
@@ -268,7 +268,7 @@ class Importer:
             kinds, "ModuleNotFoundError", message, missed=missed, source=source, is_sure=is_sure
         )
 
-    def _load(self, name: str, found: Found) -> None:
+    def _load(self, name: str, found: FoundModule) -> None:
         modules = self.state.modules
         if found.file and found.is_extension:
             self._open_extension(found.file)
@@ -308,7 +308,7 @@ class Importer:
             traces[:] = [trace, *traces[: _MAX_TRACES - 1]]
 
     def current(self, table: Table) -> Table:
-        """This session's run of a module, where a trace holds another."""
+        """This session's copy of a module. A trace may refer to another session's."""
         module = self.state.modules.get(table.name) if isinstance(table, Module) else None
         return module if isinstance(module, Module) and module.file == _file(table) else table
 
@@ -319,7 +319,7 @@ class Importer:
         if not isinstance(flags, int):
             flags, source = 0, setter or as_source(self.place) or Source(path, 0)
             reason = "the flags given to sys.setdlopenflags are not known"
-            self._serve(requests.StopShort(source, reason, True, True))
+            self._serve(requests.NotFollowed(source, reason, True, True))
         self._open(path, mode_of(flags, self.installation.python), setter, "ImportError")
 
     def _open(self, name: str, mode: Mode, mode_source: Source | None, kind: str) -> None:
@@ -337,7 +337,7 @@ class Importer:
             )
 
     def _set_dll_search(self) -> bool:
-        """Tell the process what code has made of PATH and SetDllDirectory, if that is known."""
+        """Pass the current PATH and SetDllDirectory to the process. False if one is unknown."""
         path = surely(self.installation.environ.slots.get("PATH", ""))
         folder = surely(self.installation.sys.slots.get(DLL_FOLDER, ""))
         self.log.set_search(*(each if isinstance(each, str) else None for each in (path, folder)))
@@ -350,7 +350,7 @@ class Importer:
         return next((i for i in self.state.process.links if i.file.path == path), None)
 
 
-def new_module(name: str, found: Found) -> Module:
+def new_module(name: str, found: FoundModule) -> Module:
     module = Module(name, found.file, found.standard)
     if found.folders:
         module.slots["__path__"] = Sequence(module.owner, "list", found.folders)
@@ -368,8 +368,8 @@ def _file(module: Value) -> str | None:
     return module.file if isinstance(module, Module) else None
 
 
-def _has_only_files(parent: Value, folders: list[Value]) -> bool:
-    """An extension registers its own submodules, and so does a package with an empty path."""
+def _has_only_file_submodules(parent: Value, folders: list[Value]) -> bool:
+    """False for extensions and packages with an empty path, which register their submodules."""
     if not isinstance(parent, Module) or type(parent.slots.get("__path__")) is Maybe:
         return False
     return bool(folders) and (parent.source is not None or parent.file is None)

@@ -37,7 +37,7 @@ class Installation:
             variables = {"PATH": ""} | {name.upper(): value for name, value in variables.items()}
         self.variables = variables
         self.variables_used: set[str] = {"PYTHONPATH", "PYTHONHOME"}
-        """Those that the code read on its way to a load."""
+        """The variables that code read on its way to a load."""
         self.variables_read: set[str] = set()
         written = "" if python.is_isolated else variables.get("PYTHONPATH", "")
         listed = written.split(";" if self.is_windows else ":")
@@ -57,10 +57,10 @@ class Installation:
         """How many runs in a row have imported nothing, by a function's `origin`."""
         self.skimmed: set[str] = set()
         """The packages that are too large to follow in full."""
-        self.first_stops: dict[tuple[str, str], Source] = {}
-        """Where the model first stopped short in a package, for each reason."""
-        self.reach: dict[object, Any] = {}
-        """What is known of whether a function may load something."""
+        self.first_not_followed: dict[tuple[str, str], Source] = {}
+        """For each package and reason, the first place where code was not followed."""
+        self.load_signs: dict[object, Any] = {}
+        """A cache of whether each function may load something."""
 
         self.owner = owner = Owner(None)
         self.environ = Table(owner, {**variables})
@@ -74,7 +74,7 @@ class Installation:
             FLAGS: RTLD_NOW,
             "meta_path": Sequence(owner, "list", [MORE]),
             "modules": Dict(self.modules),
-            # Code counts on the first entry being the script's folder, which is not searched here.
+            # Code expects the script's folder to come first. The empty entry is never searched.
             "path": Sequence(owner, "list", ["", *self.site.search_path]),
         }
 

@@ -1,4 +1,4 @@
-"""What came of asking a runtime to load something."""
+"""The records of the loads that a step made, and of the step's result."""
 
 from dataclasses import dataclass
 
@@ -24,12 +24,12 @@ class Condition(msgspec.Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        """As it is written, and negated if the code runs when it is false."""
+        """The test as written, negated if the code runs when it is false."""
         return self.test if self.holds else f"not ({self.test})"
 
     @property
     def is_fallback(self) -> bool:
-        """The code is a handler, for an exception that nothing is known to raise."""
+        """Whether the code is a handler for an exception that nothing is known to raise."""
         return self.text == TRY_RAISES
 
 
@@ -47,14 +47,15 @@ class Load:
     """The import or call that asked for it, in a package's own code and not in a helper of the
     standard library."""
     script_source: Source | None = None
-    """If the step is a script, its line that led here."""
+    """If the step is a script, the script's line that led to this load."""
     mode_source: Source | None = None
     """The line that asked for RTLD_GLOBAL, if any did."""
     swallowed: bool = False
     """It failed, and the code caught the exception and went on."""
     certain: bool = True
-    """False on a branch that may not run, or for a failure that code which could not be followed
-    may have averted."""
+    """False on a branch that may not run, or if code that was not followed may have prevented the
+    failure.
+    """
     condition: Condition | None = None
     """The innermost undecided test on the way to it."""
     recovered: bool = False
@@ -90,9 +91,9 @@ class StepResult:
     error: str | None = None
     """The text of the exception that ended the step: for a failed load, the loader's own."""
     passed_error: str | None = None
-    """That of one which no native file caused. It ends the real step, but the model goes on."""
+    """The text of an exception that no native file caused. The model continues past it."""
     script_source: Source | None = None
-    """If the step is a script, its line that led to either."""
+    """If the step is a script, the script's line that led to the error."""
     missed: tuple[MissedModule, ...] = ()
     missed_libraries: tuple[MissedLibrary, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()

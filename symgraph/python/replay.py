@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def replay(importer: "Importer", trace: ImportTrace) -> bool:
-    """Whether the module would run as it did when the trace was made."""
+    """Replay `trace`. If the module would now run differently, undo it and return False."""
     written = trace.reads.keys() & importer.state.writes.keys()
     if any(seen_in(*cell) != trace.reads[cell] for cell in written):
         return False
@@ -25,7 +25,7 @@ def replay(importer: "Importer", trace: ImportTrace) -> bool:
         elif isinstance(request, Write | Extend):
             table, key = importer.current(request[0]), request[1] if len(request) > 2 else ITEMS
             earlier.append((table, key, table.slots.get(key, UNBOUND)))
-        if not _fares_alike(importer, request, place, outcome, trace) or (
+        if not _has_same_outcome(importer, request, place, outcome, trace) or (
             possible != importer.possible_failures
         ):
             for change in reversed(earlier):
@@ -34,7 +34,7 @@ def replay(importer: "Importer", trace: ImportTrace) -> bool:
     return True
 
 
-def _fares_alike(
+def _has_same_outcome(
     importer: "Importer", request: Request, place: CodePlace, outcome: Value, trace: ImportTrace
 ) -> bool:
     if isinstance(request, SlotRead):
@@ -45,6 +45,6 @@ def _fares_alike(
         return bool(error.summary == outcome)
     if now is outcome or not isinstance(now, Module) or not isinstance(outcome, Module):
         return type(now) is type(outcome)
-    # The module that it imports has run in another way.
+    # The imported module ran differently this time, so compare the values read from it.
     reads = ((key, seen) for (table, key), seen in trace.reads.items() if table is outcome)
     return all(seen_in(now, key) == seen for key, seen in reads)

@@ -28,7 +28,7 @@ class RaisedError(Exception):
     """The `raise` statement."""
     script_source: Source | None = None
     condition: Condition | None = None
-    """The test of the undecided branch that it has ended."""
+    """The test of the undecided branch that the exception ended."""
     is_sure: bool = True
     """False if code that was not followed may have prevented it."""
 
@@ -39,7 +39,7 @@ class RaisedError(Exception):
 
     @property
     def summary(self) -> object:
-        """All that the code which meets it can go by."""
+        """Everything about the exception that can affect the code that catches it."""
         return self.kinds, self.message, self.is_native, self.is_sure
 
 
@@ -49,7 +49,7 @@ class CodePlace(msgspec.Struct, frozen=True):
     line: tuple[str, int] | None = None
     condition: Condition | None = None
     is_guarded: bool = False
-    """A `try` with handlers is open around it."""
+    """The request is inside a `try` that has handlers."""
     script_source: Source | None = None
     """The line of the script that is being run, if any is."""
 
@@ -67,7 +67,7 @@ class OpenLibrary(NamedTuple):
 class AddSearchFolder(NamedTuple):
     folder: str
     call: tuple[str, int]
-    """The module and its count of requests so far. A replay that is given up may have made it."""
+    """The module and its request count, so that an abandoned replay does not add it twice."""
 
 
 class RemoveSearchFolder(NamedTuple):
@@ -94,7 +94,7 @@ class MissExtension(NamedTuple):
     folders: tuple[str, ...]
 
 
-class StopShort(NamedTuple):
+class NotFollowed(NamedTuple):
     """Code that may load something was not followed."""
 
     source: Source
@@ -118,7 +118,7 @@ class MayEscape(NamedTuple):
 
 
 class SlotRead(NamedTuple):
-    """The code went by the value of a slot that differs between sessions."""
+    """The code read a slot whose value differs between sessions."""
 
     table: Table
     key: Value
@@ -145,7 +145,7 @@ Request: TypeAlias = (
     | MissLibrary
     | UseFunction
     | MissExtension
-    | StopShort
+    | NotFollowed
     | Escape
     | MayEscape
     | SlotRead

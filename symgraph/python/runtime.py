@@ -15,7 +15,7 @@ from symgraph.python.state import ProcessState
 
 
 class PythonRuntime:
-    """One environment's Python. What its sessions learn of the sources, they share."""
+    """One environment's Python. Its sessions share what they learn about the sources."""
 
     def __init__(
         self,
@@ -37,13 +37,13 @@ class PythonRuntime:
 
     @property
     def leading_folders(self) -> list[str]:
-        """Those of PYTHONPATH, and the extra ones."""
+        """The folders of PYTHONPATH, and `extra_folders`."""
         return self._installation.leading
 
     def top_level_modules(self) -> dict[str, str]:
         """The file or folder of each importable name outside the standard library.
 
-        A namespace package gives way to the first regular packages and modules inside it.
+        A namespace package is replaced by the first regular packages and modules inside it.
         """
         return self._installation.finder.top_level_modules
 
@@ -52,7 +52,7 @@ class PythonRuntime:
         return self._installation.finder.module_name(path)
 
     def note_lost(self, paths: Iterable[str]) -> None:
-        """Only a record can tell that `from package import name` meant a file that is gone."""
+        """Record deleted extension modules, so that `from package import name` can report them."""
         self._installation.lost.update(filter(None, map(self.module_name, paths)))
 
     def find_module(self, name: str) -> str | None:

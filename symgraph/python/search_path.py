@@ -1,4 +1,4 @@
-"""What Python's start-up makes of PYTHONPATH and the site folders."""
+"""Builds `sys.path` from PYTHONPATH and the site folders, as Python's start-up does."""
 
 import os
 import re

@@ -10,7 +10,7 @@ from typing import Self
 from symgraph.loader.process import Mode, Process
 from symgraph.model.finding import Unchecked
 from symgraph.python.dlopen_flags import number_of
-from symgraph.python.finder import Found
+from symgraph.python.finder import FoundModule
 from symgraph.python.importer import Importer, Interpreter, new_module
 from symgraph.python.installation import FLAGS, Installation
 from symgraph.python.interpreter.statements import run_module
@@ -21,7 +21,8 @@ from symgraph.python.state import ProcessState
 from symgraph.python.syntax.sources import SourceFile
 from symgraph.python.values import Module, Sequence
 
-_LIBRARY = (built_ins, containers, metadata, native, system, text)  # importing enters the models
+# importing these registers their models
+_LIBRARY = (built_ins, containers, metadata, native, system, text)
 _INTERPRETER = Interpreter(run_module, importing.ask_hooks)
 _ROOM_TO_RECURSE = 12_000  # much more could overflow the C stack
 _UNKNOWN_FOLDER = "it may put a folder on sys.path that is not known without running the code"
@@ -80,7 +81,7 @@ class PythonSession:
         """Run `code` as `__main__`, with `folder` first on the search path."""
 
         def run(importer: Importer) -> None:
-            script = self._state.modules["__main__"] = new_module("__main__", Found(None))
+            script = self._state.modules["__main__"] = new_module("__main__", FoundModule(None))
             script.file = script.slots["__file__"] = path
             script.source = SourceFile.of(code)
             folders = Sequence(self._installation.owner, "list", [folder, *importer.folders(None)])
@@ -113,7 +114,7 @@ class PythonSession:
 
 
 def _take_search_path(importer: Importer, file: str) -> None:
-    """The folders that `file` has put on `sys.path` have modules that anyone may import."""
+    """Adopt the folders that `file` put on `sys.path`: any later import can use them."""
     finder, unchecked = importer.installation.finder, importer.log.unchecked
     entries = importer.folders(None)
     folders = [each for each in entries if isinstance(each, str)]

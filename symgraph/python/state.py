@@ -1,7 +1,8 @@
-"""What one Python process has to itself.
+"""The state that belongs to one Python process.
 
-Modules and their objects are shared by all sessions. So what a module writes into the objects of
-another is noted here, put in place when a step of this session begins, and taken out when it ends.
+Modules and their objects are shared by all sessions. So when a module writes into another module's
+objects, the write is recorded here. It is applied when a step of this session begins, and undone
+when the step ends.
 """
 
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ class ProcessState:
     modules: dict[Value, Value] = field(default_factory=dict)
     writes: dict[Cell, Value] = field(default_factory=dict)
     undecided: set[str] = field(default_factory=set)
-    """Modules imported only on undecided paths. A sure import goes through them again."""
+    """Modules imported only on undecided paths. A later certain import repeats their loads."""
     doubted: frozenset[str] = frozenset()
     """Top-level packages with code that was not followed, and may have preloaded something."""
 

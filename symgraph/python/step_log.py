@@ -12,7 +12,7 @@ from symgraph.model.secrets import masked
 from symgraph.python.loads import Load, MissedLibrary, MissedModule, StepResult
 from symgraph.python.requests import AddSearchFolder, CodePlace, RaisedError
 
-_LONGEST_MESSAGE = 2000
+_MAX_MESSAGE_LENGTH = 2000
 
 
 class StepLog:
@@ -38,7 +38,7 @@ class StepLog:
         self.possible: list[RaisedError] = []
         """Failed loads on undecided paths, whose exceptions no handler has caught."""
         self.may_escape: dict[str, RaisedError] = {}
-        """For each package, the first other exception of that kind."""
+        """For each package, the first other uncaught exception on an undecided path."""
 
     def open(
         self,
@@ -46,31 +46,31 @@ class StepLog:
         mode: Mode,
         mode_source: Source | None,
         place: CodePlace,
-        is_by_hand: bool,
+        is_explicit: bool,
         caller: Image | None,
         is_doubted: bool,
     ) -> Load:
-        """Call the loader, unless this step has made the same call to the same effect."""
+        """Call the loader, unless this step has made the same call and nothing has changed."""
         key = (name, mode, place.condition is None)
         earlier, progress = self._latest.get(key, (None, 0))
         if earlier and (not earlier.outcome.failures or progress == self.progress):
             return earlier
-        is_preload = is_by_hand or Mode.GLOBAL in mode
+        is_preload = is_explicit or Mode.GLOBAL in mode
         if place.condition and is_preload and self.without_preloads is None:
             self.without_preloads = self._process.fork()
         outcome = self._process.open(name, mode, caller)
         if self.without_preloads and not place.condition and not outcome.failures:
             self._check_without_preloads(self.without_preloads.open(name, mode, caller), place)
-        is_curable = is_doubted and any(map(preload_could_cure, outcome.failures))
+        may_be_prevented = is_doubted and any(map(preload_could_cure, outcome.failures))
         load = Load(
             name=name,
             mode=mode,
             outcome=outcome,
-            is_import=not is_by_hand,
+            is_import=not is_explicit,
             source=as_source(place),
             script_source=place.script_source,
             mode_source=mode_source if Mode.GLOBAL in mode else None,
-            certain=not (place.condition or is_curable),
+            certain=not (place.condition or may_be_prevented),
             condition=place.condition,
         )
         self.progress += not outcome.failures
@@ -101,14 +101,14 @@ class StepLog:
         self.unchecked[Unchecked(source.file, f"line {source.line}: {reason}")] = None
 
     def nearest_failure(self, first: int) -> Load | None:
-        """Of the loads from number `first` on that never worked, the one that got furthest."""
+        """The failed load that got furthest, from index `first` on, if no retry of it worked."""
         worked = {_stem(load.name) for load in self.loads if not load.outcome.failures}
         failed = [load for load in self.loads[first:] if load.outcome.failures and load.certain]
-        unmended = [load for load in failed if _stem(load.name) not in worked]
-        return min(reversed(unmended), key=_distance, default=None)
+        never_worked = [load for load in failed if _stem(load.name) not in worked]
+        return min(reversed(never_worked), key=_failure_rank, default=None)
 
     def check_function(self, library: str, name: str, place: CodePlace) -> None:
-        """A lookup that is made for sure, with no handler, of a name that no library has."""
+        """Report a function that no loaded library has, if the lookup is certain and unguarded."""
         if place.line and not (place.condition or place.is_guarded):
             images = reversed(list(self._process.links))
             if not any(len(image.binary.exports.find(name)) for image in images):
@@ -127,7 +127,7 @@ class StepLog:
             if each.source:
                 kind = f"{each.kind} for {each.missed.name}" if each.missed else each.kind
                 self.add_unchecked(each.source, f"this raises {kind}, but may never be reached")
-        # The code past an exception that may not be real could raise for that reason alone.
+        # After an uncertain exception, later ones may only be its consequences.
         ending = next((e for e in (error, *errors[:1]) if e and e.is_sure and e.is_native), None)
         ending = ending or next((each for each in errors[:1] if each.is_sure), None)
         is_raised = ending is not None and not ending.load and not ending.missed
@@ -138,7 +138,7 @@ class StepLog:
             script_source=ending.script_source if ending else None,
             missed=tuple(replace(m, swallowed=not ends) for m, ends in self.missed.items()),
             missed_libraries=tuple(
-                replace(missed, swallowed=not (is_raised and _is_near(missed, ending)))
+                replace(missed, swallowed=not (is_raised and _in_same_folder(missed, ending)))
                 for missed in self.missed_libraries
             ),
             unchecked=tuple(self.unchecked),
@@ -151,7 +151,7 @@ class StepLog:
         if error.missed:
             return f"No module named '{error.missed.name}'"
         message = error.message if isinstance(error.message, str) else ""
-        lines = masked(self._without_values(message[:_LONGEST_MESSAGE])).strip().splitlines()
+        lines = masked(self._without_values(message[:_MAX_MESSAGE_LENGTH])).strip().splitlines()
         return ": ".join([error.kind, *lines[:1]])[:200]
 
     def _judged_loads(self, uncaught: list[Load], errors: list[RaisedError]) -> tuple[Load, ...]:
@@ -180,7 +180,7 @@ class StepLog:
 
 
 def preload_could_cure(failure: Failure) -> bool:
-    """An import that names its library is looked up there, whatever else has been loaded."""
+    """Whether a preload could fix `failure`. It cannot if the symbol names its library."""
     if isinstance(failure, SymbolsNotFound):
         return not failure.requester.binary.imports.libraries[failure.rows].any()
     return isinstance(failure, LibraryNotFound)
@@ -190,19 +190,19 @@ def as_source(place: CodePlace) -> Source | None:
     return Source(*place.line) if place.line else None
 
 
-def _is_near(missed: MissedLibrary, error: RaisedError | None) -> bool:
+def _in_same_folder(missed: MissedLibrary, error: RaisedError | None) -> bool:
     """Whether the lookup and the `raise` lie in one folder, and so in one package."""
     sources = (missed.source, error.source if error else None)
     return len({source and os.path.dirname(source.file) for source in sources}) == 1
 
 
-def _distance(load: Load) -> tuple[bool, bool, int]:
-    """A file that is not there says least, and one that lacks only symbols came nearest."""
+def _failure_rank(load: Load) -> tuple[bool, bool, int]:
+    """Lower means further: missing symbols, then a missing dependency, then a missing file."""
     failure = load.outcome.failures[0]
     is_missing = isinstance(failure, LibraryNotFound)
     return is_missing and failure.requester is None, is_missing, len(load.outcome.failures)
 
 
 def _stem(name: str) -> str:
-    """What the spellings of one library share, whatever the folder and version."""
+    """The library's name without its folder, suffix and version."""
     return os.path.basename(name).partition(".")[0]

@@ -1,10 +1,10 @@
-"""What a module's run asked for, kept so that the next import of it need not interpret it.
+"""Records what a module did, so that the next import can replay it without interpreting it.
 
-A scan imports each package in a process of its own, so a popular module is imported hundreds of
-times. Its first run leaves a trace: the requests that its own code made, with how each fared, and
-the values that it read from other modules. A later import makes the same requests. While each fares
-as before and each value is the same, the code would take the same path. At the first difference,
-the module is interpreted afresh. That is safe, as a repeated import or load changes nothing.
+A scan imports each package in its own process, so a popular module is imported hundreds of times.
+Its first run leaves a trace: the requests that its own code made, their results, and the values
+that it read from other modules. A later import makes the same requests. While the results and
+values are the same, the code would take the same path. At the first difference, the module is
+interpreted again. That is safe, because a repeated import or load changes nothing.
 """
 
 from dataclasses import dataclass, field
@@ -14,10 +14,10 @@ from symgraph.python.requests import CodePlace, Request
 from symgraph.python.values import SCALARS, UNBOUND, Cell, Maybe, Module, Table, Value
 
 Event: TypeAlias = tuple[Request, CodePlace, Value]
-"""A request, and what came of it: a module, the summary of an exception, or None."""
+"""A request, its place and its result: a module, the summary of an exception, or None."""
 
 ALL_KEYS = object()
-"""As a key, stands for going through a whole table."""
+"""The key that records an iteration over a whole table."""
 _AN_OBJECT = object()
 
 
@@ -31,7 +31,7 @@ class ImportTrace:
 
 
 def seen_in(table: Table, key: Value) -> Value:
-    """As much of a slot as can decide a test. Each run makes its own objects, so all are alike."""
+    """The part of a slot's value that can decide a test. All objects count as equal."""
     if key is ALL_KEYS:
         return len(table.slots)
     value = table.slots.get(key, UNBOUND)

@@ -1,8 +1,8 @@
 """The values of modelled code.
 
-None, a bool, a small int and a short text stand for themselves. Everything else is one of the
-classes here. A source can reach only what lies in their `slots`, never an attribute of the real
-object, and they compare and hash by identity, so nothing recurses through them.
+None, bools, small ints and short strings are stored as themselves. Everything else is one of the
+classes here. Scanned code can reach only their `slots`, never an attribute of the real object. They
+compare and hash by identity, so nothing recurses through them.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -58,7 +58,7 @@ class Owner(msgspec.Struct, frozen=True):
 
 
 class Table:
-    """Whatever can change. The key UNKNOWN marks that it may have more than is known."""
+    """The base of all mutable values. The key UNKNOWN means that it may have more slots."""
 
     __slots__ = ("original", "owner", "slots")
 
@@ -100,7 +100,7 @@ class Sequence(Table):
 @dataclass(eq=False, slots=True)
 class Dict:
     table: Table
-    """Its own, or for `globals()` and `__dict__` that of the object."""
+    """The dict's own table, or the object's table for `globals()` and `__dict__`."""
 
 
 class External(NamedTuple):
@@ -121,7 +121,7 @@ class Function(Table):
         scopes: tuple[Table, ...],
     ) -> None:
         """`scopes` are the variables around it, innermost first, without the module's."""
-        # The commonest object of all, so it does without the call of `Table.__init__`.
+        # Functions are the commonest objects, so skip the call of `Table.__init__` for speed.
         self.owner, self.slots, self.original = owner, {}, _UNCHANGED
         self.definition, self.module, self.source, self.scopes = definition, module, source, scopes
         self.defaults: Mapping[str, Value] = _UNCHANGED
@@ -140,17 +140,17 @@ class Function(Table):
 
 
 class Class(Table):
-    __slots__ = ("lineage", "metaclass")
+    __slots__ = ("metaclass", "mro")
 
     def __init__(self, owner: Owner, bases: Iterable[Value], metaclass: "Class | None") -> None:
         super().__init__(owner)
         few = bounded(tuple(bases), _MAX_BASES)
-        lines = [base.lineage if isinstance(base, Class) else (base,) for base in few]
+        lines = [base.mro if isinstance(base, Class) else (base,) for base in few]
         # Keeping the last mention of a shared ancestor gives Python's order for usual diamonds.
         ancestors = dict.fromkeys(reversed([ancestor for line in lines for ancestor in line]))
         ancestors.pop(External("object"), None)
-        self.lineage: tuple[Value, ...] = bounded((self, *reversed(ancestors)), 100)
-        inherited = (base.metaclass for base in self.lineage[1:] if isinstance(base, Class))
+        self.mro: tuple[Value, ...] = bounded((self, *reversed(ancestors)), 100)
+        inherited = (base.metaclass for base in self.mro[1:] if isinstance(base, Class))
         self.metaclass: Class | None = metaclass or next(filter(None, inherited), None)
 
 
@@ -180,13 +180,13 @@ def bounded(items: tuple[Value, ...], most: int = MAX_ITEMS) -> tuple[Value, ...
 
 
 def short(items: Iterable[Value]) -> tuple[Value, ...]:
-    """Items without long texts, so that searching or sorting them costs little for each."""
+    """Replace long strings with UNKNOWN, so that searching or sorting the items stays cheap."""
     texts, most = (str, bytes), _MAX_TEXT_IN_SEQUENCE
     return tuple([UNKNOWN if type(i) in texts and len(i) > most else i for i in items])
 
 
 def plain(value: Value) -> Value:
-    """What an operation on scalars gave, if it is small enough to keep."""
+    """`value` if it is a scalar that is small enough to keep, or else UNKNOWN."""
     if isinstance(value, str | bytes):
         return value if len(value) <= MAX_TEXT else UNKNOWN
     return value if value is None or (isinstance(value, int) and abs(value) <= MAX_INT) else UNKNOWN
@@ -205,7 +205,7 @@ def is_instance_of(value: Value, kind: str) -> bool:
 
 
 def surely(value: Value) -> Value:
-    """A slot's value, taken to be there."""
+    """Unwrap a Maybe, assuming that the value is there."""
     return value.value if type(value) is Maybe else value
 
 
@@ -222,7 +222,7 @@ def one_of(values: Iterable[Value]) -> Unknown:
 
 
 def either(first: Value, second: Value) -> Value:
-    """What is known of a slot that holds one of the two."""
+    """Merge two possible values of one slot."""
     if is_same(first, second):
         return first
     if first is UNBOUND or second is UNBOUND:

@@ -1,1 +1,1 @@
-"""Runs what an import runs, on the values of the model. Start at statements.py."""
+"""Interprets the code that an import runs, on modelled values. Start at statements.py."""

@@ -1,14 +1,15 @@
 """Which calls are followed.
 
-In a small package, all are. A large one makes millions of calls as it is imported, mostly of a few
-decorators. So past some steps, a function that has twice imported nothing is skipped, unless it may
-load something. Past some more steps that is too costly as well. The package is then reported as
-unchecked, and the rest of it is skimmed: its imports and tests, and the calls that are near a load.
+In a small package, every call is followed. A large one makes millions of calls on import, mostly to
+a few decorators. So after `_SMALL_PACKAGE` steps, a function that has run twice without importing
+anything is skipped, unless it may load something. After `_LARGE_PACKAGE` steps that is too slow as
+well. The package is then reported as unchecked, and the rest is skimmed: only imports, tests and
+calls near a load are followed.
 """
 
 from collections.abc import Iterable
 
-from symgraph.python.interpreter import may_load as reach
+from symgraph.python.interpreter import may_load
 from symgraph.python.interpreter.evaluator import ANY_ERROR, Evaluator
 from symgraph.python.values import (
     ITEMS,
@@ -40,7 +41,7 @@ def is_followed(evaluator: Evaluator, function: Function, arguments: list[Value]
     if evaluator.branches and _repeats_an_undecided_call(evaluator, function, arguments):
         return False
     if evaluator.module.is_standard:
-        return reach.mentions_load(function)
+        return may_load.mentions_load(function)
     is_shallow = len(evaluator.branches) <= _DEEPEST_BRANCH
     if is_shallow and (
         evaluator.package_steps < _SMALL_PACKAGE or _is_near_a_load(evaluator, function)
@@ -49,22 +50,24 @@ def is_followed(evaluator: Evaluator, function: Function, arguments: list[Value]
     is_new = evaluator.installation.idle_runs.get(function.origin, 0) < _IDLE_RUNS
     if evaluator.is_skimming:
         is_direct = len(evaluator.frames) <= _SKIMMED_DEPTH and not evaluator.branches
-        return (is_new and is_direct) or ((is_new or is_direct) and reach.mentions_load(function))
+        return (is_new and is_direct) or (
+            (is_new or is_direct) and may_load.mentions_load(function)
+        )
     if is_new and (not evaluator.branches or evaluator.explored.total() < _UNDECIDED_CALLS):
         return True
-    if not reach.call_may_load(evaluator, function, arguments):
+    if not may_load.call_may_load(evaluator, function, arguments):
         return False
     if is_shallow and evaluator.package_steps < _LARGE_PACKAGE:
         return True
     evaluator.installation.skimmed.add(evaluator.package)
     skim_if_large(evaluator)
-    return reach.mentions_load(function)
+    return may_load.mentions_load(function)
 
 
 def skim_if_large(evaluator: Evaluator) -> None:
     if evaluator.package in evaluator.installation.skimmed and not evaluator.is_skimming:
         evaluator.is_skimming = evaluator.has_skipped = True
-        evaluator.stop_short("the package is too large to follow every call", may_preload=False)
+        evaluator.not_followed("the package is too large to follow every call", may_preload=False)
 
 
 def skips_definitions(evaluator: Evaluator) -> bool:
@@ -78,7 +81,7 @@ def _is_near_a_load(evaluator: Evaluator, function: Function) -> bool:
     is_near = evaluator.frames[-1].source.mentions_loader
     if evaluator.is_skimming:
         is_near = evaluator.steps < _NEAR_A_LOADER // 4 and is_near
-        return is_near or (function.source.mentions_loader and reach.mentions_load(function))
+        return is_near or (function.source.mentions_loader and may_load.mentions_load(function))
     return is_near and evaluator.steps < _NEAR_A_LOADER
 
 
@@ -92,25 +95,25 @@ def idle_steps(evaluator: Evaluator) -> int:
 
 
 def is_exact(evaluator: Evaluator) -> bool:
-    """Whether no call in the package can have been skipped, so that a `raise` is to be believed."""
+    """Whether no call in the package can have been skipped, so a `raise` can be trusted."""
     return not evaluator.has_skipped and evaluator.package_steps < _SMALL_PACKAGE
 
 
 def _repeats_an_undecided_call(
     evaluator: Evaluator, function: Function, arguments: list[Value]
 ) -> bool:
-    """Such a call would only go again where an earlier one has gone."""
+    """Whether this call would only repeat an earlier one on an undecided branch."""
     evaluator.explored[function] += 1
     if evaluator.explored[function] <= 2:
         return False
     if not any(isinstance(each, str | Function | Bound | Instance) for each in arguments):
-        return not reach.mentions_load(function)
+        return not may_load.mentions_load(function)
     entries = [frame.branches for frame in evaluator.frames if frame.function is function]
     return len(entries) > 1 and entries[-1] < len(evaluator.branches)
 
 
 def skip(evaluator: Evaluator, function: Function, arguments: list[Value]) -> Value:
-    """Forget whatever the call could have changed."""
+    """Skip a call, and mark whatever it could have changed as unknown."""
     evaluator.risks.add(ANY_ERROR)
     evaluator.has_skipped = True
     given = one_of(each for each in arguments if type(each) is Function)
@@ -125,13 +128,13 @@ def skip(evaluator: Evaluator, function: Function, arguments: list[Value]) -> Va
     if not {"globals", "setattr", "__dict__"}.isdisjoint(code.words):
         forget([function.module, evaluator.module, *(a for a in arguments if type(a) is Class)])
     forget(each for each in arguments if isinstance(each, Sequence | Dict | Instance))
-    forget(reach.may_change(evaluator, function, arguments), given)
+    forget(may_load.may_change(evaluator, function, arguments), given)
     return given
 
 
 def forget(values: Iterable[Value], added: Value = UNKNOWN) -> None:
-    """Note that code which was not followed may have added to these, in any session."""
-    kept = one_of(filter(reach.mentions_load, added.options))
+    """Mark that code we did not follow may have added items to `values`, in any session."""
+    kept = one_of(filter(may_load.mentions_load, added.options))
     for value in values:
         table = value.table if type(value) is Dict else value
         if not isinstance(table, Table) or table.owner.run is None:

@@ -42,11 +42,11 @@ _NO_KEYWORDS: Mapping[Value, Value] = {}
 
 
 def may_go_deeper(evaluator: Evaluator) -> bool:
-    """False, after saying so, where there are too many levels of calls."""
+    """Whether another nested call is allowed. If not, the line is reported as unchecked."""
     evaluator.spend(1)
     if evaluator.importer.calls < MAX_CALL_DEPTH:
         return True
-    evaluator.stop_short(f"calls are nested more than {MAX_CALL_DEPTH} deep")
+    evaluator.not_followed(f"calls are nested more than {MAX_CALL_DEPTH} deep")
     return False
 
 
@@ -63,7 +63,7 @@ def call(
         keywords = {**function.keywords, **keywords} if function.keywords else keywords
         function = function.function
     if function is None:
-        return exceptions.misuse(evaluator, "TypeError")
+        return exceptions.use_missing(evaluator, "TypeError")
     if function is UNKNOWN:
         return _unfollowed(evaluator, [*arguments, *keywords.values()])
     if not may_go_deeper(evaluator):
@@ -103,7 +103,7 @@ def _call_external(
     if name in CLASSES or name in EXCEPTIONS:
         return classes.construct(evaluator, External(name), arguments, keywords)
     if RUNS_CODE.match(name):
-        return evaluator.stop_short(f"{name} runs code that is not followed")
+        return evaluator.not_followed(f"{name} runs code that is not followed")
     given = [*arguments, *keywords.values()]
     others = [each for each in given if not isinstance(each, (Function, Bound))]
     if HARMLESS.match(name):
@@ -121,7 +121,7 @@ def _call_external(
 
 
 def _unfollowed(evaluator: Evaluator, arguments: list[Value]) -> Value:
-    """Code that is not known may raise, use up a generator, fill a module or call back."""
+    """Unknown code may raise, consume a generator, fill a module or call its arguments."""
     evaluator.risks.add(ANY_ERROR)
     hand_over(evaluator, arguments)
     for argument in arguments:

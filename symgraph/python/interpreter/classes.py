@@ -29,9 +29,9 @@ _IMPLICIT = frozenset(
         *("ge", "format", "repr", "hash", "int", "float", "index", "reversed", "del"),
     )
 )
-"""Python calls these methods by itself, and the model does not, or not always."""
+"""Python calls these methods implicitly, and the model does not always do so."""
 FIELDS = "<fields>"
-"""The slot of a class that has its annotated names, for a dataclass."""
+"""The class slot that holds the annotated names, which a dataclass needs."""
 
 
 def define(evaluator: Evaluator, node: nodes.ClassDefinition, frame: Frame) -> Class:
@@ -69,18 +69,18 @@ def define(evaluator: Evaluator, node: nodes.ClassDefinition, frame: Frame) -> C
         hidden = {key: made.slots.pop(key) for key in ("__name__", FIELDS) if key in made.slots}
         _construct(evaluator, made.metaclass, arguments, keywords, made)
         made.slots |= hidden
-    announce(evaluator, made, keywords)
+    run_class_hooks(evaluator, made, keywords)
     return made
 
 
-def announce(evaluator: Evaluator, made: Class, keywords: Mapping[Value, Value]) -> None:
-    """Tell a new class's descriptors and its base about it."""
+def run_class_hooks(evaluator: Evaluator, made: Class, keywords: Mapping[Value, Value]) -> None:
+    """Call `__set_name__` on a new class's descriptors, and its base's `__init_subclass__`."""
     for name, value in list(made.slots.items()):
         if type(value) is Instance and type(value.type) is Class:
             method = objects.special(evaluator, value, "__set_name__")
             if method is not UNBOUND:
                 calls.call(evaluator, method, [made, name])
-    hook = objects.member(made.lineage[1:], "__init_subclass__")
+    hook = objects.member(made.mro[1:], "__init_subclass__")
     if type(hook) is Instance:
         hook = hook.slots.get("__func__")
     if type(hook) is Function:
@@ -88,7 +88,7 @@ def announce(evaluator: Evaluator, made: Class, keywords: Mapping[Value, Value])
 
 
 def _is_enum(kind: Class | External) -> bool:
-    return any(type(b) is External and b.name.startswith("enum.") for b in objects.lineage(kind))
+    return any(type(b) is External and b.name.startswith("enum.") for b in objects.mro(kind))
 
 
 def _make_members(evaluator: Evaluator, enum: Class) -> None:
@@ -105,7 +105,7 @@ def construct(
     keywords: Mapping[Value, Value],
 ) -> Value:
     if isinstance(kind, Class) and kind.metaclass:
-        method = objects.member(kind.metaclass.lineage, "__call__")
+        method = objects.member(kind.metaclass.mro, "__call__")
         if type(method) is Function:
             return calls.call(evaluator, method, [kind, *arguments], keywords)
     return new_object(evaluator, kind, arguments, keywords)
@@ -130,9 +130,9 @@ def _construct(
     keywords: Mapping[Value, Value],
     usual: Value,
 ) -> Value:
-    """Call `__new__` and `__init__`. `usual` is the object if no `__new__` is known to differ."""
-    lineage = objects.lineage(kind)
-    new = objects.member(lineage, "__new__")
+    """Call `__new__` and `__init__`. `usual` is the result unless a known `__new__` differs."""
+    mro = objects.mro(kind)
+    new = objects.member(mro, "__new__")
     new = new.slots.get("__func__") if type(new) is Instance else new
     made = (
         calls.call(evaluator, new, [kind, *arguments], keywords) if type(new) is Function else usual
@@ -143,6 +143,6 @@ def _construct(
         if made is not usual and type(made) is not Class:
             usual.slots[UNKNOWN] = UNKNOWN
         made = usual
-    if (initialise := objects.member(lineage, "__init__")) is not UNBOUND:
+    if (initialise := objects.member(mro, "__init__")) is not UNBOUND:
         calls.call(evaluator, initialise, [made, *arguments], keywords)
     return made

@@ -1,7 +1,7 @@
 """The run of one module's code: its frames, its memory, its budget and its undecided branches.
 
-When a test cannot be decided, each branch runs from the same state while a journal notes what it
-overwrites. Then the branch is undone, and each slot gets what the branches agree on.
+When a test cannot be decided, each branch runs from the same state while a journal records what it
+overwrites. Then the branch is undone, and each slot gets the merged values of all branches.
 """
 
 from collections import Counter
@@ -21,11 +21,11 @@ from symgraph.python.requests import (
     Extend,
     MayEscape,
     MissLibrary,
+    NotFollowed,
     OpenLibrary,
     RaisedError,
     Request,
     SlotRead,
-    StopShort,
     Write,
 )
 from symgraph.python.standard import exception_kinds
@@ -59,9 +59,9 @@ ANY_ERROR = frozenset(["*"])
 """What a call that is not followed may raise: anything but ImportError."""
 _NOWHERE = CodePlace()
 _NAMES_A_LIBRARY = (OpenLibrary, MissLibrary, AddSearchFolder)
-_FREE_TEXT = 1000
-_MOST_BRANCHES = 1000
-"""Open at once, in all running modules."""
+_FREE_TEXT_LENGTH = 1000
+_MAX_BRANCHES = 1000
+"""The limit on branches that are open at once, over all running modules."""
 
 
 class OutOfStepsError(Exception):
@@ -111,11 +111,11 @@ class Evaluator:
         self.trace = ImportTrace(module)
         self.frames: list[Frame] = []
         self.branches: list[_Branch] = []
-        self.steps = self.most_steps = 0
+        self.steps = self.step_limit = 0
         self.free_steps = 0
         """Up to this many steps, every call is followed, however large the package is."""
         self.counted_steps = 0
-        """Those that have been added to the package's."""
+        """The steps that have already been added to the package's total."""
         self.is_skimming = self.has_skipped = False
         self.may_have_made_files = self.has_changed_folder = False
         self.explored: Counter[Function] = Counter()
@@ -140,12 +140,12 @@ class Evaluator:
 
     def spend(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > self.most_steps:
+        if self.steps > self.step_limit:
             raise OutOfStepsError
 
     def pay_for(self, result: Value) -> Value:
-        """A long text costs steps, so that the budget limits memory too."""
-        if type(result) in (str, bytes) and len(result) > _FREE_TEXT:
+        """Charge steps for a long string, so that the budget limits memory too."""
+        if type(result) in (str, bytes) and len(result) > _FREE_TEXT_LENGTH:
             self.spend(len(result) >> 5)
         return result
 
@@ -175,7 +175,7 @@ class Evaluator:
         return items
 
     def depend_on(self, table: Table, key: Value) -> None:
-        """Note in the trace that the code went by a slot which another session may change."""
+        """Record in the trace that the code read a slot which another session may change."""
         if (cell := (table, key)) in self._known:
             return
         has_changed = bool(table.original) if key is ALL_KEYS else key in table.original
@@ -188,7 +188,7 @@ class Evaluator:
         self._known.add(cell)
 
     def write(self, table: Table, key: Value, value: Value) -> None:
-        """UNBOUND empties the slot."""
+        """Set a slot. Writing UNBOUND deletes it."""
         if table.owner is self.owner and not table.original and value is not UNBOUND:
             table.slots[key] = value
         elif self._is_shared(table, key):
@@ -207,7 +207,7 @@ class Evaluator:
             sequence.slots[ITEMS] = bounded(sequence.slots[ITEMS] + items)
 
     def _is_shared(self, table: Table, key: Value) -> bool:
-        """Whether other sessions must not see a write to this slot. Also journals the write."""
+        """Whether sessions share this slot, so a write must be undone. Also journals the write."""
         is_foreign = table.owner.run is not self.module
         if self.branches and (is_foreign or table.owner.branch < self.owner.branch):
             self.branches[-1].journal.setdefault((table, key), table.slots.get(key, UNBOUND))
@@ -245,24 +245,26 @@ class Evaluator:
 
     @property
     def own_line(self) -> tuple[str, int] | None:
-        """The innermost running line of the package being imported, past any helper elsewhere."""
+        """The innermost running line in the package being imported, skipping outside helpers."""
         for frame in reversed(self.frames):
             if frame.module is self.module or frame.module.name.partition(".")[0] == self.package:
                 return frame.module.file or "", frame.line
         return None
 
-    def stop_short(self, reason: str, may_preload: bool = True, is_global: bool = False) -> Value:
-        """Say that code which may load something is not followed."""
+    def not_followed(self, reason: str, may_preload: bool = True, is_global: bool = False) -> Value:
+        """Report that code which may load something is not followed. Returns UNKNOWN."""
         self.risks.add(ANY_ERROR)
         if not self.module.is_standard:
             source = Source(*self.own_line) if self.own_line else self.source
-            if not may_preload:  # a large package has hundreds, and one says as much
-                source = self.installation.first_stops.setdefault((self.package, reason), source)
-            self.request(StopShort(source, reason, may_preload, is_global))
+            if not may_preload:  # a large package has hundreds of these, so report only the first
+                source = self.installation.first_not_followed.setdefault(
+                    (self.package, reason), source
+                )
+            self.request(NotFollowed(source, reason, may_preload, is_global))
         return UNKNOWN
 
     def fail(self, kind: str) -> Value:
-        """Raise an exception if the code is ready for one. If not, the model is likely wrong."""
+        """Raise only if the code has a handler for it. If not, the model is probably wrong."""
         if any(exception_kinds(kind) & names for names in self.catching):
             raise self.error(kind, is_sure=False)
         return UNKNOWN
@@ -279,18 +281,18 @@ class Evaluator:
         return Condition(frame.module.file or "", test.line, test.text, holds)
 
     def branch(self, *arms: tuple[Condition, Callable[[], T]]) -> list[T]:
-        """Run code of which exactly one arm runs. Gives the results of those that do not raise."""
+        """Run each branch of an undecided choice. Return the results of those that do not raise."""
         results, errors, changes = [], [], []
         for condition, arm in arms:
             change: dict[Cell, Value] = {}
             try:
-                results.append(self._undone(condition, arm, change))
+                results.append(self._run_and_undo(condition, arm, change))
                 changes.append(change)
             except RaisedError as error:
                 error.condition = condition
                 errors.append(error)
         if any(changes):
-            self._keep_what_agrees(changes)
+            self._merge_changes(changes)
         for each in errors:
             self.may_raise(each)
         if not results:
@@ -302,13 +304,13 @@ class Evaluator:
         """Run code that may not run."""
         change: dict[Cell, Value] = {}
         try:
-            result = self._undone(condition, arm, change)
+            result = self._run_and_undo(condition, arm, change)
         except RaisedError as error:
             error.condition = condition
             self.may_raise(error)
             return []
         if change:
-            self._keep_what_agrees([change, {}])
+            self._merge_changes([change, {}])
         return [result]
 
     def may_raise(self, error: RaisedError) -> None:
@@ -322,7 +324,7 @@ class Evaluator:
             if error.is_sure and is_own and not (is_caught or self.has_skipped):
                 self.request(MayEscape(error))
 
-    def _keep_what_agrees(self, changes: list[dict[Cell, Value]]) -> None:
+    def _merge_changes(self, changes: list[dict[Cell, Value]]) -> None:
         for cell in dict.fromkeys(chain(*changes)):
             before = cell[0].slots.get(cell[1], UNBOUND)
             value = changes[0].get(cell, before)
@@ -332,9 +334,11 @@ class Evaluator:
             if not is_same(value, before):
                 self.write(*cell, value)
 
-    def _undone(self, condition: Condition, arm: Callable[[], T], change: dict[Cell, Value]) -> T:
-        """Run an arm, move what it wrote to `change`, and put back what was there."""
-        if self.importer.branches >= _MOST_BRANCHES:
+    def _run_and_undo(
+        self, condition: Condition, arm: Callable[[], T], change: dict[Cell, Value]
+    ) -> T:
+        """Run one branch, save its writes in `change`, and restore the old values."""
+        if self.importer.branches >= _MAX_BRANCHES:
             raise OutOfStepsError
         self.importer.branches += 1
         owner, outer = self.owner, self.importer.journal

@@ -58,18 +58,18 @@ def run_raise(evaluator: Evaluator, node: nodes.Keyword, frame: Frame) -> None:
     raise error
 
 
-def misuse(evaluator: Evaluator, kind: str, is_plain: bool = True) -> Value:
-    """The code uses a name or a value that is not there.
+def use_missing(evaluator: Evaluator, kind: str, is_plain: bool = True) -> Value:
+    """Handle code that uses a name or a value that does not exist.
 
-    That is mostly a gap in the model. But it is also what follows when a failed load is caught, and
-    its result is used anyway. `is_plain` means that nothing unknown could have supplied it.
+    That usually means a gap in the model. But it also happens when code catches a failed load and
+    uses its result anyway. `is_plain` means that no unknown code could have supplied the value.
     """
     evaluator.fail(kind)
     if evaluator.is_skimming or not evaluator.importer.likely_cause():
         return UNKNOWN
     if is_plain and not evaluator.branches and budget.is_exact(evaluator):
         raise evaluator.error(kind)
-    return evaluator.stop_short(f"this may raise {kind}, as a load has failed", may_preload=False)
+    return evaluator.not_followed(f"this may raise {kind}, as a load has failed", may_preload=False)
 
 
 def exception_object(evaluator: Evaluator, error: RaisedError) -> Instance:
@@ -95,14 +95,14 @@ def _name(kind: Value) -> str:
 
 
 def _kinds(kind: Value) -> frozenset[str]:
-    lineage = kind.lineage if isinstance(kind, Class) else (kind,)
-    own = [_name(each) for each in lineage if isinstance(each, Class)]
-    others = [exception_kinds(_name(each)) for each in lineage if not isinstance(each, Class)]
+    mro = kind.mro if isinstance(kind, Class) else (kind,)
+    own = [_name(each) for each in mro if isinstance(each, Class)]
+    others = [exception_kinds(_name(each)) for each in mro if not isinstance(each, Class)]
     return frozenset(own).union(*others)
 
 
 def caught_names(kind: Value) -> frozenset[str]:
-    """A class that is not known is taken to catch, so that no failure is made up."""
+    """The names that a handler catches. An unknown class catches all, to avoid false errors."""
     kinds = kind.slots[ITEMS] if isinstance(kind, Sequence) else [kind]
     flat = [k for each in kinds for k in (each.slots[ITEMS] if type(each) is Sequence else [each])]
     known = all(isinstance(each, Class | External) for each in flat)
@@ -111,7 +111,7 @@ def caught_names(kind: Value) -> frozenset[str]:
 
 def _catches(evaluator: Evaluator, names: frozenset[str], error: RaisedError) -> bool:
     if names is _EVERYTHING and error.is_native:
-        evaluator.stop_short("it is not known whether a failed load is caught", may_preload=False)
+        evaluator.not_followed("it is not known whether a failed load is caught", may_preload=False)
     return bool(names & error.kinds)
 
 
@@ -207,7 +207,7 @@ def _bound_names(block: nodes.Block) -> Iterator[str]:
 def _possible_handlers(
     evaluator: Evaluator, node: nodes.Try, risks: set[frozenset[str]], first: int, frame: Frame
 ) -> dict[int, RaisedError]:
-    """The handlers that may run though the body reached its end, by number."""
+    """The handlers that may run even though the body reached its end, by index."""
     possible, found = evaluator.importer.log.possible, {}
     for error in possible[first:]:
         if handler := _handler_for(evaluator, node, error, frame):

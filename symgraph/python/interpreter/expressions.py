@@ -75,7 +75,7 @@ def _missing_name(evaluator: Evaluator, name: str, frame: Frame) -> Value:
     unknown = [surely(table.slots[UNKNOWN]) for table in tables if UNKNOWN in table.slots]
     if unknown:
         return unknown[0]
-    return exceptions.misuse(evaluator, "NameError", is_plain=name in evaluator.left_unbound)
+    return exceptions.use_missing(evaluator, "NameError", is_plain=name in evaluator.left_unbound)
 
 
 def _attribute(evaluator: Evaluator, node: nodes.Attribute, frame: Frame) -> Value:
@@ -84,11 +84,11 @@ def _attribute(evaluator: Evaluator, node: nodes.Attribute, frame: Frame) -> Val
         _note_function(evaluator, owner, node.name)
     if (value := objects.attribute(evaluator, owner, node.name)) is not UNBOUND:
         return value
-    return exceptions.misuse(evaluator, "AttributeError", is_plain=owner is None)
+    return exceptions.use_missing(evaluator, "AttributeError", is_plain=owner is None)
 
 
 def _note_function(evaluator: Evaluator, owner: Instance, name: str) -> None:
-    """Only on Linux are all the libraries at hand that may have it."""
+    """Check a ctypes function lookup. Only on Linux can we read every library that may have it."""
     library = owner.slots["_name"]
     if owner.type != _CTYPES_LIBRARY or not isinstance(library, str) or name.startswith("_"):
         return
@@ -112,7 +112,7 @@ def spread(evaluator: Evaluator, items: list[nodes.Expression], frame: Frame) ->
 
 
 def keywords_of(evaluator: Evaluator, node: nodes.Call, frame: Frame) -> dict[Value, Value]:
-    """The key UNKNOWN means that there may be more."""
+    """Evaluate keyword arguments. The key UNKNOWN means that there may be more."""
     keywords: dict[Value, Value] = {}
     for name, expression in node.keywords:
         value = evaluate(evaluator, expression, frame)
@@ -223,15 +223,15 @@ def _definition(evaluator: Evaluator, node: nodes.FunctionDefinition, frame: Fra
 
 
 def _decorated(evaluator: Evaluator, node: nodes.Decorated, frame: Frame) -> Value:
-    """A decorator whose result is not known is taken to keep what the function does."""
-    # Those that are plain names are mostly the library's, such as `property`, and cost little.
+    """If a decorator's result is unknown, assume that it behaves like the function."""
+    # Decorators that are plain names, such as `property`, are mostly standard and cheap.
     is_skimmed = budget.skips_definitions(evaluator)
     kept = [each for each in node.decorators if not (is_skimmed and type(each) is nodes.Call)]
     decorators = spread(evaluator, kept, frame)
     value = evaluate(evaluator, node.definition, frame)
     for decorator in reversed(decorators):
         is_skipped = decorator is UNKNOWN or (is_skimmed and type(decorator) is not External)
-        # What makes a decorator of a function seldom leaves it to run at once.
+        # A function that was itself wrapped to make a decorator seldom runs at once.
         is_doubtful = type(decorator) is Function and decorator.may_be_replaced
         called = one_of([decorator]) if is_doubtful else decorator
         result = UNKNOWN if is_skipped else calls.call(evaluator, called, [value])

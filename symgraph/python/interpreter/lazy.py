@@ -9,7 +9,7 @@ from symgraph.python.values import External, Instance, Module, Value, surely
 _FIRST_VERSION = (3, 15)
 _LAZY = External("types.LazyImportType")
 _LISTED = "__lazy_modules__"
-_STEPS_PER_USE = 20  # so that names which stand for one another soon use up the budget
+_STEPS_PER_USE = 20  # so that names which refer to each other in a cycle soon use up the budget
 
 
 def defer(evaluator: Evaluator, node: nodes.Import, frame: Frame) -> bool:
@@ -39,7 +39,7 @@ def _is_listed(evaluator: Evaluator, name: str, node: nodes.Import, frame: Frame
 
 
 def used(evaluator: Evaluator, value: Value) -> Value:
-    """What a module's variable gives when it is read."""
+    """The value of a module variable. If it is a lazy import, run the import now."""
     if type(value) is not Instance or value.type is not _LAZY:
         return value
     evaluator.spend(_STEPS_PER_USE)

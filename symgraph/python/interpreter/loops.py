@@ -7,8 +7,15 @@ loop's body. So nothing runs before or after the real one would run it.
 from collections.abc import Callable
 from functools import partial
 
-from symgraph.python.interpreter import budget, calls, expressions, objects, operators, statements
-from symgraph.python.interpreter import may_load as reach
+from symgraph.python.interpreter import (
+    budget,
+    calls,
+    expressions,
+    may_load,
+    objects,
+    operators,
+    statements,
+)
 from symgraph.python.interpreter.evaluator import ANY_ERROR, Evaluator, Frame, Jump
 from symgraph.python.requests import RaisedError
 from symgraph.python.syntax import nodes
@@ -32,7 +39,7 @@ _UNDECIDED_TURNS = 3
 
 
 class Generator(Table):
-    """Any iterator. Its slot `taken` counts the items that it has given."""
+    """Any iterator. Its slot `taken` counts the items that it has yielded."""
 
     __slots__ = ("produce",)
 
@@ -147,7 +154,7 @@ def _drive(
 
 
 def _any_of(evaluator: Evaluator, items: list[Value]) -> Maybe:
-    """An item that stands for all of these. Tuples of one length stay apart, place by place."""
+    """Merge `items` into one. Tuples of equal length are merged position by position."""
     rows = [evaluator.items(each) for each in map(surely, items) if isinstance(each, Sequence)]
     if len(rows) < len(items) - 1 or len(set(map(len, rows))) != 1:
         return Maybe(one_of(items))
@@ -155,7 +162,7 @@ def _any_of(evaluator: Evaluator, items: list[Value]) -> Maybe:
 
 
 class _Loop:
-    """The turns of one loop, and the ways in which they have ended it."""
+    """The iterations of one loop, and the jumps that may have ended it."""
 
     def __init__(self, evaluator: Evaluator, node: nodes.For | nodes.While, frame: Frame) -> None:
         self._evaluator, self._node, self._frame = evaluator, node, frame
@@ -166,7 +173,7 @@ class _Loop:
 
     @property
     def is_too_long(self) -> bool:
-        """Whether it has loaded nothing for so long that one undecided turn stands for the rest."""
+        """Whether it has loaded nothing for so long that the rest is merged into one iteration."""
         evaluator = self._evaluator
         if self._progress != evaluator.importer.progress:
             self._progress, self._since = evaluator.importer.progress, evaluator.steps
@@ -177,7 +184,7 @@ class _Loop:
         return len(self._frame.exits) > self._first_exit
 
     def turn(self, item: Value, test: nodes.Test) -> bool:
-        """Run the body once. Whether the loop has surely ended."""
+        """Run the body once. Return whether the loop has certainly ended."""
         evaluator, frame = self._evaluator, self._frame
         is_sure = len(evaluator.branches) == self._depth and type(item) is not Maybe
         if is_sure and not self.may_have_ended:
@@ -191,7 +198,8 @@ class _Loop:
             and not evaluator.has_skipped
             and len(evaluator.branches) < 3
         ):
-            jumps = evaluator.perhaps(condition, run)  # a second turn sees what the first changed
+            # a second iteration sees what the first changed
+            jumps = evaluator.perhaps(condition, run)
         return self._ended(jumps[0] if jumps else Jump.BREAK if is_sure else None, is_sure, test)
 
     def finish(self) -> Jump | None:
@@ -269,10 +277,10 @@ def run_while(evaluator: Evaluator, node: nodes.While, frame: Frame) -> Jump | N
             evaluator.risks.add(ANY_ERROR)
             if not evaluator.is_skimming and _seems_to_load(frame):
                 reason = "the loop may go on, and only its first turns are followed"
-                evaluator.stop_short(reason, may_preload=False)
+                evaluator.not_followed(reason, may_preload=False)
             return loop.finish()
 
 
 def _seems_to_load(frame: Frame) -> bool:
     function = frame.function
-    return not function or frame.source.mentions_loader or reach.mentions_load(function)
+    return not function or frame.source.mentions_loader or may_load.mentions_load(function)

@@ -32,7 +32,7 @@ from symgraph.python.values import (
 _ALWAYS = ("__init__", "__new__", "__call__", "__getattr__", "__enter__", "__exit__", "__iter__")
 _WRAPPED = ("fget", "__func__")
 _LEAVES = (Function, External, Sequence, Dict)
-_MOST_FUNCTIONS = 60
+_MAX_FUNCTIONS = 60
 
 _MethodOfClass = tuple[Function, Class | None]
 """A function, with the class through which it was reached."""
@@ -47,13 +47,13 @@ class _Likelihood(IntEnum):
 class _LoadSigns(NamedTuple):
     level: _Likelihood
     imports: dict[str, bool]
-    """The modules whose presence the answer rests on, and whether each was imported."""
+    """The modules that the answer depends on, and whether each was imported."""
     changed: tuple[Table, ...] = ()
-    """The lists, sets and dicts that it may add to."""
+    """The lists, sets and dicts that the function may add to."""
 
 
 def may_load(evaluator: Evaluator, value: Value) -> bool:
-    """Whether calling it may."""
+    """Whether calling `value` may load something."""
     return _any_loads(evaluator, [value], ())
 
 
@@ -70,7 +70,7 @@ def may_change(
     evaluator: Evaluator, function: Function, arguments: list[Value]
 ) -> tuple[Table, ...]:
     method = _method(function, arguments)
-    known: _LoadSigns | None = evaluator.installation.reach.get(_key(method))
+    known: _LoadSigns | None = evaluator.installation.load_signs.get(_key(method))
     return (known or _search(evaluator, method)).changed
 
 
@@ -99,15 +99,15 @@ def _any_loads(evaluator: Evaluator, values: list[Value], words: Iterable[str]) 
 
 
 def _level(evaluator: Evaluator, method: _MethodOfClass) -> _Likelihood:
-    reach = _recalled(evaluator, method) or _search(evaluator, method)
-    for name, is_imported in reach.imports.items():
+    signs = _cached_signs(evaluator, method) or _search(evaluator, method)
+    for name, is_imported in signs.imports.items():
         if is_imported:
             evaluator.depend_on(evaluator.installation.modules, name)
-    return reach.level
+    return signs.level
 
 
 def _key(method: _MethodOfClass) -> object:
-    """Closures of one code are alike if they hold the same callables and the same names exist."""
+    """The cache key. Closures of one `def` share it if their callables and globals match."""
     function, kind = method
     code, names = function.code, function.module.slots.keys()
     held = (scope.slots.get(name) for scope in function.scopes for name in code.called)
@@ -115,11 +115,11 @@ def _key(method: _MethodOfClass) -> object:
     return function.origin, kind, len(names & code.words), *callables
 
 
-def _recalled(evaluator: Evaluator, method: _MethodOfClass) -> _LoadSigns | None:
-    reach: _LoadSigns | None = evaluator.installation.reach.get(_key(method))
+def _cached_signs(evaluator: Evaluator, method: _MethodOfClass) -> _LoadSigns | None:
+    signs: _LoadSigns | None = evaluator.installation.load_signs.get(_key(method))
     modules = evaluator.importer.state.modules
-    is_valid = reach and all((name in modules) == was for name, was in reach.imports.items())
-    return reach if is_valid else None
+    is_valid = signs and all((name in modules) == was for name, was in signs.imports.items())
+    return signs if is_valid else None
 
 
 def _search(evaluator: Evaluator, root: _MethodOfClass) -> _LoadSigns:
@@ -128,25 +128,25 @@ def _search(evaluator: Evaluator, root: _MethodOfClass) -> _LoadSigns:
     changed: dict[Table, None] = {}
     for method in queue:
         found: list[_MethodOfClass] = []
-        own = _recalled(evaluator, method) or _own_reach(evaluator, method, found)
+        own = _cached_signs(evaluator, method) or _own_signs(evaluator, method, found)
         queue += [each for each in dict.fromkeys(found) if each not in seen]
         seen.update(found)
-        level = _Likelihood.LOADS if len(seen) > _MOST_FUNCTIONS else max(level, own.level)
+        level = _Likelihood.LOADS if len(seen) > _MAX_FUNCTIONS else max(level, own.level)
         if level is _Likelihood.LOADS:
             imports = {name: False for name, was in own.imports.items() if not was}
             break
         imports |= own.imports
         changed |= dict.fromkeys(own.changed)
-    reach = _LoadSigns(level, imports, tuple(changed))
+    signs = _LoadSigns(level, imports, tuple(changed))
     for method in seen if level is _Likelihood.NOTHING else [root]:
-        evaluator.installation.reach[_key(method)] = reach
-    return reach
+        evaluator.installation.load_signs[_key(method)] = signs
+    return signs
 
 
-def _own_reach(
+def _own_signs(
     evaluator: Evaluator, method: _MethodOfClass, found: list[_MethodOfClass]
 ) -> _LoadSigns:
-    """What a function does itself. Those that it can call are added to `found`."""
+    """The signs in the function's own body. The functions that it can call go into `found`."""
     function, kind = method
     code, module = function.code, function.module
     words = code.words
@@ -215,11 +215,11 @@ def _parts(value: Value, kind: Class | None, names: set[str]) -> list[tuple[Valu
     if isinstance(value, Unknown):
         return [(each, kind) for each in value.options]
     if isinstance(value, Class):
-        tables = [each for each in (*value.lineage, value.metaclass) if isinstance(each, Class)]
+        tables = [each for each in (*value.mro, value.metaclass) if isinstance(each, Class)]
         members = [
             (surely(t.slots[n]), value) for t in tables for n in sorted(names & t.slots.keys())
         ]
-        return [*members, *((each, None) for each in value.lineage if type(each) is External)]
+        return [*members, *((each, None) for each in value.mro if type(each) is External)]
     if isinstance(value, Instance) or (isinstance(value, Module) and not value.is_standard):
         own = [(surely(value.slots[name]), kind) for name in sorted(names & value.slots.keys())]
         return [*own, (value.type, None)] if isinstance(value, Instance) else own

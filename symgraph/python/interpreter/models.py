@@ -29,15 +29,15 @@ class ModelCall(msgspec.Struct, frozen=True):
 Model: TypeAlias = Callable[[ModelCall], Value]
 
 MODELS: dict[str, Model] = {}
-"""By dotted name. That of a method is its class's and its own, as in `str.join`."""
+"""The models by dotted name. A method's name includes its class, as in `str.join`."""
 PROPERTIES: set[str] = set()
-"""The methods that are called by reading them."""
+"""The models that are properties: reading the attribute calls them."""
 CLASSES: set[str] = set()
 """The classes whose objects are made by their modelled `__init__`."""
 
 
 def model(owner: str, names: str, is_property: bool = False) -> Callable[[Model], Model]:
-    """Enter a function as the model of each of `names`, in the module or class `owner`."""
+    """Register a function as the model of each of `names`, in the module or class `owner`."""
 
     def enter(function: Model) -> Model:
         for name in names.split():

@@ -66,7 +66,7 @@ def import_from(evaluator: Evaluator, module: Value, name: str, must_exist: bool
     if dotted in evaluator.installation.lost or (
         is_listed and (finder.find(dotted, known) or finder.other_abi(dotted, known))
     ):
-        value = _made_on_demand(evaluator, module, name)
+        value = _dynamic_attribute(evaluator, module, name)
         return evaluator.request(dotted) if value is UNBOUND or type(value) is Unknown else value
     value = attribute(evaluator, module, name)
     if value is not UNBOUND or not must_exist:
@@ -74,7 +74,7 @@ def import_from(evaluator: Evaluator, module: Value, name: str, must_exist: bool
     if known and importer.hooks():
         with suppress(RaisedError):
             return evaluator.request(dotted)
-    # A folder of type stubs passes for a package, and hides that the extension is not imported.
+    # A folder of type stubs looks like a package, and hides that the extension was skipped.
     if module.file is None and finder.other_abi(module.name, [*map(os.path.dirname, known)]):
         evaluator.request(MissExtension(module.name, tuple(map(os.path.dirname, known))))
     message = f"cannot import name '{name}' from '{module.name}'"
@@ -107,7 +107,7 @@ def _import_all(evaluator: Evaluator, module: Value, frame: Frame) -> None:
 
 def attribute(evaluator: Evaluator, module: Module, name: str) -> Value:
     if module.is_standard:
-        return _of_standard(evaluator, module, name)
+        return _standard_attribute(evaluator, module, name)
     if (value := evaluator.read(module, name)) is not UNBOUND:
         return lazy.used(evaluator, surely(value))
     if name == "__dict__":
@@ -118,22 +118,22 @@ def attribute(evaluator: Evaluator, module: Module, name: str) -> Value:
             return evaluator.request(dotted)  # as `__getattr__` would, in a session that lacks it
         if dotted in modules.slots:
             return surely(modules.slots[dotted])
-    for find in (objects.implicit, _made_on_demand):
+    for find in (objects.implicit, _dynamic_attribute):
         if (value := find(evaluator, module, name)) is not UNBOUND:
             return value
     if UNKNOWN in module.slots:
-        # A module that is open too may be this one, or lead back to it.
+        # Skip other modules with unknown names: they may lead back to this one.
         options = one_of([module.slots[UNKNOWN]]).options
         closed = (each for each in options if type(each) is not Module or UNKNOWN not in each.slots)
         return objects.attribute(evaluator, one_of(closed), name)
     return UNBOUND
 
 
-def _made_on_demand(evaluator: Evaluator, module: Module, name: str) -> Value:
-    """What the module's `__getattr__`, or that of a class given to it, makes of a name."""
+def _dynamic_attribute(evaluator: Evaluator, module: Module, name: str) -> Value:
+    """Look `name` up through the module's `__getattr__`, or that of its `__class__`."""
     if "__getattr__" in module.slots and not module.is_standard:
         return ask(evaluator, surely(module.slots["__getattr__"]), name)
-    method = objects.member(objects.lineage(module.slots.get("__class__")), "__getattr__")
+    method = objects.member(objects.mro(module.slots.get("__class__")), "__getattr__")
     return UNBOUND if method is UNBOUND else ask(evaluator, method, module, name)
 
 
@@ -147,7 +147,7 @@ def ask(evaluator: Evaluator, getter: Value, *arguments: Value) -> Value:
         return UNBOUND
 
 
-def _of_standard(evaluator: Evaluator, module: Module, name: str) -> Value:
+def _standard_attribute(evaluator: Evaluator, module: Module, name: str) -> Value:
     """The standard library's code runs for its imports. Its functions are models, or unknown."""
     own = (
         evaluator.read(module, name) if module.file is None or name in module.original else UNBOUND

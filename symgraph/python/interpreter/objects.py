@@ -47,12 +47,12 @@ def kind_of(value: Value) -> Value:
     return External(names[type(value)]) if type(value) in names else UNKNOWN
 
 
-def lineage(kind: Value) -> tuple[Value, ...]:
-    return kind.lineage if isinstance(kind, Class) else (kind,)
+def mro(kind: Value) -> tuple[Value, ...]:
+    return kind.mro if isinstance(kind, Class) else (kind,)
 
 
 def member(ancestors: tuple[Value, ...], name: str) -> Value:
-    """What the first of some classes has under a name. Of the library's, only the models count."""
+    """Look `name` up in `ancestors`, in order. Standard classes have only modelled members."""
     for ancestor in ancestors:
         if type(ancestor) is Class:
             if name in ancestor.slots:
@@ -75,28 +75,28 @@ def is_opaque(ancestors: tuple[Value, ...]) -> bool:
 def special(evaluator: Evaluator, value: Value, name: str) -> Value:
     """The bound method that an operator calls, or UNBOUND."""
     kind = kind_of(value)
-    found = member(lineage(kind), name)
+    found = member(mro(kind), name)
     return found if found is UNBOUND else _bound(evaluator, found, value, kind)
 
 
 def attribute(evaluator: Evaluator, value: Value, name: str) -> Value:
-    """UNBOUND if it surely has no such attribute."""
+    """`getattr(value, name)`, or UNBOUND if it certainly has no such attribute."""
     if type(value) is Module:
         return modules.attribute(evaluator, value, name)
     if type(value) is External:
         return modules.external(evaluator, f"{value.name}.{name}")
     if type(value) is Unknown:
-        return _of_unknown(evaluator, value, name)
+        return _unknown_attribute(evaluator, value, name)
     if name == "__class__":
         return kind_of(value)
     if name == "__dict__" and isinstance(value, Instance | Class | Function):
         return Dict(value)
     if type(value) is Instance:
-        return _of_instance(evaluator, value, name)
+        return _instance_attribute(evaluator, value, name)
     if type(value) is Class:
-        return _of_class(evaluator, value, name)
+        return _class_attribute(evaluator, value, name)
     if isinstance(value, Function | Bound | loops.Generator):
-        return _of_code(value, name)
+        return _callable_attribute(value, name)
     if value is None:
         return UNKNOWN if name.startswith("__") else UNBOUND
     kind = kind_of(value)
@@ -114,7 +114,7 @@ def implicit(evaluator: Evaluator, module: Module, name: str) -> Value:
     return UNKNOWN if name in ("__loader__", "__builtins__", "__cached__") else UNBOUND
 
 
-def _of_code(value: "Function | Bound | loops.Generator", name: str) -> Value:
+def _callable_attribute(value: "Function | Bound | loops.Generator", name: str) -> Value:
     if isinstance(value, Bound):
         return value.function if name in ("__func__", "func") else UNKNOWN
     if not isinstance(value, Function):
@@ -124,7 +124,7 @@ def _of_code(value: "Function | Bound | loops.Generator", name: str) -> Value:
     return surely(value.slots.get(name, value if is_itself else usual.get(name, UNKNOWN)))
 
 
-def _of_unknown(evaluator: Evaluator, value: Unknown, name: str) -> Value:
+def _unknown_attribute(evaluator: Evaluator, value: Unknown, name: str) -> Value:
     evaluator.risks.add(_MAYBE_ABSENT)
     if f"?.{name}" in MODELS:
         return _bound(evaluator, External(f"?.{name}"), value, UNKNOWN, name)
@@ -137,19 +137,19 @@ def _of_unknown(evaluator: Evaluator, value: Unknown, name: str) -> Value:
     return one_of(found)
 
 
-def _of_instance(evaluator: Evaluator, value: Instance, name: str) -> Value:
+def _instance_attribute(evaluator: Evaluator, value: Instance, name: str) -> Value:
     if value.type == ("super",):
         start, receiver = value.slots["start"], value.slots["receiver"]
-        is_class = type(receiver) is Class and start in receiver.lineage
+        is_class = type(receiver) is Class and start in receiver.mro
         kind = receiver if is_class else kind_of(receiver)
-        ancestors = lineage(kind) if start in lineage(kind) else lineage(start)
+        ancestors = mro(kind) if start in mro(kind) else mro(start)
         rest = (*ancestors[ancestors.index(start) + 1 :], External("object"))
         if (found := member(rest, name)) is UNBOUND:
             return UNKNOWN
         return _bound(evaluator, found, UNBOUND if is_class else receiver, kind, name)
     if (own := evaluator.read(value, name)) is not UNBOUND:
         return surely(own)
-    ancestors = lineage(value.type)
+    ancestors = mro(value.type)
     if name != "__name__" and (found := _read_member(evaluator, ancestors, name)) is not UNBOUND:
         return _bound(evaluator, found, value, value.type, name)
     if (
@@ -158,21 +158,22 @@ def _of_instance(evaluator: Evaluator, value: Instance, name: str) -> Value:
     ):
         return modules.ask(evaluator, method, name)
     if UNKNOWN in value.slots or is_opaque(ancestors) or name.startswith("__"):
-        hand_over(evaluator, [value] * is_opaque(ancestors))  # an inherited method may call its own
-        return _of_unknown(evaluator, one_of([value.slots.get(UNKNOWN)]), name)
+        # an inherited method may call the object's own
+        hand_over(evaluator, [value] * is_opaque(ancestors))
+        return _unknown_attribute(evaluator, one_of([value.slots.get(UNKNOWN)]), name)
     return UNBOUND
 
 
-def _of_class(evaluator: Evaluator, value: Class, name: str) -> Value:
-    if (found := _read_member(evaluator, value.lineage, name)) is not UNBOUND:
+def _class_attribute(evaluator: Evaluator, value: Class, name: str) -> Value:
+    if (found := _read_member(evaluator, value.mro, name)) is not UNBOUND:
         return _bound(evaluator, found, UNBOUND, value, name)
-    if value.metaclass and (found := member(value.metaclass.lineage, name)) is not UNBOUND:
+    if value.metaclass and (found := member(value.metaclass.mro, name)) is not UNBOUND:
         return _bound(evaluator, found, value, value.metaclass, name)
     if (method := special(evaluator, value, "__getattr__")) is not UNBOUND:
         return modules.ask(evaluator, method, name)
     if name in ("__subclasses__", "__mro__", "mro", "__bases__"):
         hand_over(evaluator, [value, evaluator.frames[-1].module])
-    is_closed = not (is_opaque(value.lineage) or value.metaclass or name.startswith("__"))
+    is_closed = not (is_opaque(value.mro) or value.metaclass or name.startswith("__"))
     return UNBOUND if is_closed and name != "mro" else UNKNOWN
 
 
@@ -193,10 +194,10 @@ def _bound(
             return Bound(found, (kind,)) if name == "__init_subclass__" else found
         if type(found) is External and found.name in PROPERTIES:
             return calls.call(evaluator, found, [receiver])
-        # A function of the library that a class holds, such as `os.getenv`, is not a method.
+        # A standard function stored in a class, such as `os.getenv`, is not a method.
         is_foreign = type(found) is External and not found.name.endswith(name)
         return found if is_foreign else Bound(found, (receiver,))
-    if type(found) is Instance and (get := member(lineage(found.type), "__get__")) is not UNBOUND:
+    if type(found) is Instance and (get := member(mro(found.type), "__get__")) is not UNBOUND:
         return calls.call(evaluator, get, [found, None if receiver is UNBOUND else receiver, kind])
     if type(found) is Unknown and found.options and receiver is not UNBOUND:
         return one_of(Bound(f, (receiver,)) if type(f) is Function else f for f in found.options)
@@ -204,9 +205,9 @@ def _bound(
 
 
 def set_attribute(evaluator: Evaluator, target: Value, name: Value, value: Value) -> None:
-    """UNBOUND deletes it."""
+    """`setattr(target, name, value)`. UNBOUND deletes the attribute."""
     if type(target) is Instance and isinstance(name, str) and value is not UNBOUND:
-        ancestors = lineage(target.type)
+        ancestors = mro(target.type)
         if type(setter := member(ancestors, "__setattr__")) is Function:
             calls.call(evaluator, setter, [target, name, value])
             return
@@ -228,7 +229,7 @@ def bind(evaluator: Evaluator, name: str, value: Value, frame: Frame) -> None:
 
 
 def assign(evaluator: Evaluator, target: nodes.Expression, value: Value, frame: Frame) -> None:
-    """UNBOUND deletes the target."""
+    """Assign `value` to `target`. UNBOUND deletes the target."""
     if type(target) is nodes.Name:
         bind(evaluator, target, value, frame)
     elif type(target) is nodes.Attribute:

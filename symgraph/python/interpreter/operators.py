@@ -54,7 +54,7 @@ _NO_KEY = frozenset(("KeyError", "IndexError", "LookupError"))
 
 
 def is_vague(value: Value) -> bool:
-    """Whether not even its type is known."""
+    """Whether even the type of `value` is unknown."""
     if type(value) is External:
         return not (value.name in MODELS or value.name in BUILT_INS or value.name in CLASSES)
     return type(value) is Unknown or type(value) is Maybe
@@ -73,8 +73,8 @@ def truth(evaluator: Evaluator, value: Value) -> bool | None:
             if (method := objects.special(evaluator, value, name)) is not UNBOUND:
                 answer = calls.call(evaluator, method, [])
                 return bool(answer) if type(answer) in SCALARS else None
-        is_error = objects.member(value.type.lineage, "with_traceback") is not UNBOUND
-        return None if objects.is_opaque(value.type.lineage) and not is_error else True
+        is_error = objects.member(value.type.mro, "with_traceback") is not UNBOUND
+        return None if objects.is_opaque(value.type.mro) and not is_error else True
     return True
 
 
@@ -177,10 +177,10 @@ def compare(
 
 
 def _is_equal_only_to_itself(value: Value) -> bool:
-    """Against a value of another kind, that is."""
+    """Whether `value` certainly has no `__eq__` that could match a value of another type."""
     if type(value) is not Instance:
         return not isinstance(value, Dict | Sequence | Unknown)
-    ancestors = [a for a in objects.lineage(value.type) if a != ("enum.Enum",)]
+    ancestors = [a for a in objects.mro(value.type) if a != ("enum.Enum",)]
     has_own = objects.member(tuple(ancestors), "__eq__") is not UNBOUND
     return not (has_own or objects.is_opaque(tuple(ancestors)))
 
@@ -188,7 +188,7 @@ def _is_equal_only_to_itself(value: Value) -> bool:
 def _compare_sequences(
     evaluator: Evaluator, name: str, left: Sequence, right: Sequence, depth: int
 ) -> bool | None:
-    """The first difference decides, so `sys.version_info` needs no more than its known part."""
+    """The first difference decides, so the known start of `sys.version_info` is enough."""
     if left.kind != right.kind:
         return False if name == "==" else None
     mine, theirs = evaluator.items(left), evaluator.items(right)
@@ -303,7 +303,7 @@ def _index(evaluator: Evaluator, container: Sequence | str | bytes, key: Value) 
 
 
 def set_item(evaluator: Evaluator, container: Value, key: Value, value: Value) -> None:
-    """UNBOUND deletes it."""
+    """`container[key] = value`. UNBOUND deletes the item."""
     if isinstance(container, Dict):
         table, key = container.table, key_of(key)
         if key is UNKNOWN or (len(table.slots) > MAX_ITEMS and key not in table.slots):

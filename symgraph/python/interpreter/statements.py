@@ -25,13 +25,13 @@ from symgraph.python.values import UNBOUND, UNKNOWN, Module, either
 STEPS_PER_STATEMENT = 400_000
 _STEPS_PER_MODULE = 1_200_000
 _STEPS_PER_IMPORT = 12_000_000
-_STEPS_AFTER_THAT = 200
+_STEPS_WHEN_SPENT = 200
 _FREE_STEPS_PER_TEST = 300
 
 
 def begin(importer: Importer, module: Module) -> Evaluator:
     evaluator = Evaluator(importer, module)
-    evaluator.most_steps = STEPS_PER_STATEMENT
+    evaluator.step_limit = STEPS_PER_STATEMENT
     evaluator.frames.append(Frame(module, module.source or SourceFile.of(b""), module))
     return evaluator
 
@@ -43,7 +43,7 @@ def run_module(importer: Importer, module: Module) -> ImportTrace:
     for statement in frame.source.body():
         steps = evaluator.steps
         is_spent = steps > _STEPS_PER_MODULE or importer.steps > _STEPS_PER_IMPORT
-        evaluator.most_steps = steps + (_STEPS_AFTER_THAT if is_spent else STEPS_PER_STATEMENT)
+        evaluator.step_limit = steps + (_STEPS_WHEN_SPENT if is_spent else STEPS_PER_STATEMENT)
         frame.line = statement.line
         try:
             _RUNNERS[type(statement)](evaluator, statement, frame)
@@ -51,11 +51,12 @@ def run_module(importer: Importer, module: Module) -> ImportTrace:
             evaluator.request(Escape(error, not budget.is_exact(evaluator)))
             evaluator.write(module, UNKNOWN, UNKNOWN)
         except OutOfStepsError:
-            evaluator.stop_short("the statement takes too many steps to follow")
+            evaluator.not_followed("the statement takes too many steps to follow")
             evaluator.write(module, UNKNOWN, UNKNOWN)
         except (AttributeError, LookupError, OSError, RecursionError, TypeError, ValueError):
-            # Code can give a model what no real program would. That must not end a scan.
-            evaluator.stop_short("the statement could not be followed")
+            # Scanned code can pass a model values that it does not expect. That must not end a
+            # scan.
+            evaluator.not_followed("the statement could not be followed")
             evaluator.write(module, UNKNOWN, UNKNOWN)
         importer.steps += evaluator.steps - steps
         package_steps[evaluator.package] += evaluator.steps - evaluator.counted_steps
@@ -66,7 +67,7 @@ def run_module(importer: Importer, module: Module) -> ImportTrace:
 def run_block(
     evaluator: Evaluator, block: nodes.Block, frame: Frame, is_undecided: bool = False
 ) -> Jump | None:
-    """The jump that ends it, on the paths that have not left by one of `frame.exits`."""
+    """Run a block. Return the jump that ends it, on paths that did not take `frame.exits`."""
     exits = len(frame.exits)
     for index, statement in enumerate(block):
         if len(frame.exits) > exits and not is_undecided:
@@ -75,7 +76,7 @@ def run_block(
             return next(iter(evaluator.perhaps(condition, rest)), jump)
         frame.line = statement.line
         evaluator.steps += 1
-        if evaluator.steps > evaluator.most_steps:
+        if evaluator.steps > evaluator.step_limit:
             raise OutOfStepsError
         if ending := _RUNNERS[type(statement)](evaluator, statement, frame):
             return ending
@@ -157,7 +158,7 @@ def _keyword(evaluator: Evaluator, node: nodes.Keyword, frame: Frame) -> Jump | 
 
 
 def _unreadable(evaluator: Evaluator, _: nodes.Unparsed, frame: Frame) -> None:
-    evaluator.stop_short("the statement cannot be parsed, or is nested too deeply")
+    evaluator.not_followed("the statement cannot be parsed, or is nested too deeply")
     evaluator.write(frame.variables, UNKNOWN, UNKNOWN)
 
 

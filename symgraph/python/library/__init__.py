@@ -1,1 +1,1 @@
-"""Models of the standard library. Each module enters its own in `interpreter.models`."""
+"""Models of the standard library. Each module registers its own in `interpreter.models`."""

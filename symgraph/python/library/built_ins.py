@@ -52,7 +52,7 @@ def _converted(call: ModelCall) -> Value:
 def _is_instance(call: ModelCall) -> Value:
     value, wanted = call.get(0), call.get(1)
     kinds = loops.all_items(call.evaluator, wanted) if isinstance(wanted, Sequence) else [wanted]
-    ancestors = objects.lineage(objects.kind_of(value) if call.name == "isinstance" else value)
+    ancestors = objects.mro(objects.kind_of(value) if call.name == "isinstance" else value)
     names = {each.name for each in ancestors if type(each) is External} | {"object"}
     names |= {"int"} if "bool" in names else set()
     names = names.union(*map(exception_kinds, names & EXCEPTIONS))
@@ -68,7 +68,7 @@ def _is_instance(call: ModelCall) -> Value:
     is_concrete = all(
         kind.name in _CONCRETE
         if type(kind) is External
-        else type(kind) is Class and not (kind.metaclass or objects.is_opaque(kind.lineage))
+        else type(kind) is Class and not (kind.metaclass or objects.is_opaque(kind.mro))
         for kind in kinds
     )
     return False if is_known and is_concrete else UNKNOWN
@@ -163,7 +163,7 @@ def _new_class(call: ModelCall) -> Value:
     made = Class(evaluator.owner, bases, metaclass if type(metaclass) is Class else None)
     made.slots["__name__"] = call.get(1)
     operators.update(evaluator, Dict(made), namespace)
-    classes.announce(evaluator, made, call.keywords)
+    classes.run_class_hooks(evaluator, made, call.keywords)
     return made
 
 
@@ -220,7 +220,7 @@ def _execute(call: ModelCall) -> Value:
     variables = tables[0] or caller.variables
     if not isinstance(source, str | bytes):
         evaluator.write(variables, UNKNOWN, UNKNOWN)
-        return evaluator.stop_short(f"{call.name} runs code that is not known", may_preload=False)
+        return evaluator.not_followed(f"{call.name} runs code that is not known", may_preload=False)
     data = source if isinstance(source, bytes) else source.encode(errors="replace")
     evaluator.spend(20 + len(data) // 2)
     body = parse(data.strip() if call.name == "eval" else data, caller.line)

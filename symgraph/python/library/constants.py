@@ -1,4 +1,4 @@
-"""What `sys`, `os` and their kin say of the environment's Python."""
+"""The constants in `sys`, `os` and similar modules, for the environment's Python."""
 
 import os
 
@@ -33,7 +33,7 @@ _NARROW_MACHINES = ("i386", "i686", "x86", "arm", "armv7l")
 
 
 def constants(installation: Installation) -> dict[str, Value]:
-    """By dotted name. UNBOUND stands for what this platform lacks."""
+    """The constants by dotted name. UNBOUND marks those that this platform lacks."""
     if not installation.constants:
         installation.constants.update(_constants(installation))
     return installation.constants

@@ -27,7 +27,7 @@ _ContainerMethod = Callable[[ModelCall, Value], Value]
 
 
 def _method(kinds: str, names: str) -> Callable[[_ContainerMethod], _ContainerMethod]:
-    """A method that gives UNKNOWN for an object of a subclass, whose contents are not kept."""
+    """Register a method model. It returns UNKNOWN for subclasses, whose items are not tracked."""
 
     def enter(function: _ContainerMethod) -> _ContainerMethod:
         def checked(call: ModelCall) -> Value:

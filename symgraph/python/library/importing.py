@@ -4,7 +4,7 @@ import os
 
 from msgspec.structs import replace
 
-from symgraph.python.finder import Found, absolute_name
+from symgraph.python.finder import FoundModule, absolute_name
 from symgraph.python.importer import Importer, new_module
 from symgraph.python.interpreter import calls, loops, modules, objects, operators, statements
 from symgraph.python.interpreter.evaluator import Evaluator, Frame, OutOfStepsError
@@ -33,7 +33,7 @@ _FINDER = "importlib.machinery.FileFinder"
 
 def _unknown_module(evaluator: Evaluator) -> Value:
     reason = "a module is imported whose name is not known without running the code"
-    return evaluator.stop_short(reason, may_preload=False)
+    return evaluator.not_followed(reason, may_preload=False)
 
 
 @model("importlib", "import_module")
@@ -63,7 +63,7 @@ def _import(call: ModelCall) -> Value:
     return module
 
 
-def _spec_of(evaluator: Evaluator, name: str, found: Found | None) -> Value:
+def _spec_of(evaluator: Evaluator, name: str, found: FoundModule | None) -> Value:
     folders = evaluator.sequence("list", found.folders) if found and found.folders else None
     return found and modules.spec(evaluator, name, found.file, folders)
 
@@ -143,7 +143,7 @@ def _spec_from_loader(call: ModelCall) -> Value:
 @model("types", "ModuleType")
 def _blank_module(call: ModelCall) -> Value:
     name = call.get(0, "name")
-    return _own_module(call.evaluator, name if isinstance(name, str) else "", Found(None))
+    return _own_module(call.evaluator, name if isinstance(name, str) else "", FoundModule(None))
 
 
 @model("types.ModuleType", "__init__")
@@ -152,7 +152,7 @@ def _name_module(call: ModelCall) -> None:
         made.slots["__name__"] = call.get(1, "name")
 
 
-def _own_module(evaluator: Evaluator, name: str, found: Found) -> Module:
+def _own_module(evaluator: Evaluator, name: str, found: FoundModule) -> Module:
     module = new_module(name, found)
     module.owner = evaluator.owner
     return module
@@ -178,7 +178,7 @@ def _module_from_spec(call: ModelCall) -> Value:
         return _unknown_module(evaluator)
     listed = slots.get("submodule_search_locations")
     folders = loops.all_items(evaluator, listed) if isinstance(listed, Sequence) else ()
-    found = Found(file, tuple(folder for folder in folders if isinstance(folder, str)))
+    found = FoundModule(file, tuple(folder for folder in folders if isinstance(folder, str)))
     if file and found.is_extension and file != "built-in":
         evaluator.request(OpenExtension(file))
     return _own_module(evaluator, name, found)
@@ -195,7 +195,7 @@ def _execute_module(call: ModelCall) -> None:
             module.source = evaluator.installation.sources.open(module.file)
         except OSError:
             evaluator.fail("FileNotFoundError")
-            evaluator.stop_short("the source of this module cannot be read")
+            evaluator.not_followed("the source of this module cannot be read")
             return
         evaluator.frames.append(frame := Frame(module, module.source, module))
         try:
@@ -261,7 +261,7 @@ def _list_modules(call: ModelCall) -> Value:
 
 @model("tuple", "name ispkg", is_property=True)
 def _module_info(call: ModelCall) -> Value:
-    """Of the rows of `iter_modules`."""
+    """The `name` and `ispkg` fields of the tuples that `iter_modules` returns."""
     return operators.get_item(call.evaluator, call.get(0), 1 if call.name == "tuple.name" else 2)
 
 

@@ -1,4 +1,4 @@
-"""Functions that make or consume iterators. Like the real ones, they do no more than is asked."""
+"""Functions that make or consume iterators. They are lazy, like the real ones."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -27,7 +27,7 @@ _MAX_RANGE = 300
 
 
 def _applied(evaluator: Evaluator, function: Value, item: Value, *others: Value) -> Value:
-    """The call of `function` on an item, which for a Maybe may not be made."""
+    """Call `function` on an item. For a Maybe, the call is on an undecided branch."""
     run = partial(calls.call, evaluator, function, [*others, surely(item)])
     if type(item) is not Maybe:
         return run()
@@ -171,7 +171,7 @@ def _quantified(call: ModelCall) -> Value:
 
 
 def in_order(call: ModelCall, items: list[Value]) -> list[Value]:
-    """Sorted by the call's `key`. Where that cannot be done, the order is not known."""
+    """Sort by the call's `key`. If that is not possible, mark the order as unknown."""
     evaluator, key = call.evaluator, call.keywords.get("key")
     keys = items if key is None else [_applied(evaluator, key, item) for item in items]
     keys = [operators.key_of(each) for each in keys]

@@ -73,7 +73,7 @@ def _locate(call: ModelCall) -> Value:
 
 @model("importlib.metadata", "entry_points")
 def _entry_points(call: ModelCall) -> Value:
-    """Their code is not followed, but a group that no package has is known to be empty."""
+    """Entry points are not followed, but a group that no package declares is known to be empty."""
     evaluator, group = call.evaluator, call.keywords.get("group")
     read = evaluator.installation.filesystem.text_or_nothing
     texts = (read(os.path.join(folder, "entry_points.txt")) for folder in _records(evaluator))
@@ -85,7 +85,7 @@ def _entry_points(call: ModelCall) -> Value:
 
 @model("list", "select")
 def _select(call: ModelCall) -> Value:
-    """Of the result of `entry_points`."""
+    """`entry_points().select(...)`."""
     return _entry_points(call)
 
 

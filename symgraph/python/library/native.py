@@ -43,7 +43,7 @@ def open_library(
 ) -> Value:
     """dlopen. ctypes and cffi add RTLD_NOW, with which glibc still binds lazily if asked to.
 
-    On Windows it is LoadLibraryEx, with the flags in `winmode`, or for None those of Python.
+    On Windows it is LoadLibraryEx with the flags in `winmode`. None means Python's default.
     """
     path = "" if name is None else path_text(evaluator, name)  # an empty name is the program itself
     if evaluator.installation.is_windows:
@@ -53,9 +53,9 @@ def open_library(
     is_relative = path and os.sep in path and not os.path.isabs(path)
     if path is None or (is_relative and evaluator.has_changed_folder):
         reason = "a library is loaded whose name is not known without running the code"
-        return evaluator.stop_short(reason, is_global=Mode.GLOBAL in mode)
+        return evaluator.not_followed(reason, is_global=Mode.GLOBAL in mode)
     if path and not isinstance(flags, int):
-        evaluator.stop_short(
+        evaluator.not_followed(
             f"the flags with which {os.path.basename(path)} is loaded are not known"
         )
     if path:
@@ -75,7 +75,7 @@ def _open(evaluator: Evaluator, request: OpenLibrary) -> None:
 
 
 def _windows_mode(evaluator: Evaluator, flags: Value, path: str) -> tuple[Value, Mode]:
-    """The flags that count, and the search that they choose."""
+    """The effective flags, and the search mode that they select."""
     if flags is None:
         return 0, Mode.NOW
     if isinstance(flags, int) and not flags & _SEARCH_FLAGS:
@@ -153,10 +153,10 @@ def _set_flags(call: ModelCall) -> None:
 @model("os", "add_dll_directory")
 @model(_LIBRARY, "AddDllDirectory")
 def _add_folder(call: ModelCall) -> Value:
-    evaluator, is_pythons = call.evaluator, call.name.startswith("os.")
-    written = path_text(evaluator, call.get(0, "path") if is_pythons else call.get(1))
+    evaluator, is_os_function = call.evaluator, call.name.startswith("os.")
+    written = path_text(evaluator, call.get(0, "path") if is_os_function else call.get(1))
     if written is None:
-        return evaluator.stop_short("a folder is added to the DLL search that is not known")
+        return evaluator.not_followed("a folder is added to the DLL search that is not known")
     folder = on_disk(evaluator, written)
     if not (ntpath.splitdrive(written)[0] or os.path.isabs(folder)):
         error = evaluator.error("OSError", f"[WinError 87] The parameter is incorrect: {written!r}")
@@ -167,13 +167,13 @@ def _add_folder(call: ModelCall) -> Value:
         added = AddSearchFolder(folder, (evaluator.module.name, len(evaluator.trace.events)))
         evaluator.request(added)
         return evaluator.instance(_ADDED_FOLDER, path=written, **{_REQUEST: added})
-    if is_pythons:
+    if is_os_function:
         raise error
     return None
 
 
 def _is_absent(evaluator: Evaluator, folder: str) -> bool:
-    """Whether it is missing in any case of letters. One on another machine's drive may be there."""
+    """Whether `folder` is missing, ignoring case. A path with a drive letter may exist."""
     disk = CaseBlindDisk(evaluator.installation.filesystem)
     return os.path.isabs(folder) and not disk.spellings(folder)
 
@@ -196,7 +196,7 @@ def _set_folder(call: ModelCall) -> Value:
     evaluator = call.evaluator
     written = "" if call.get(1) is None else path_text(evaluator, call.get(1))
     if written is None:
-        return evaluator.stop_short("a folder is added to the DLL search that is not known")
+        return evaluator.not_followed("a folder is added to the DLL search that is not known")
     evaluator.write(evaluator.installation.sys, DLL_FOLDER, written and on_disk(evaluator, written))
     return 1
 
@@ -209,7 +209,7 @@ def _set_default_flags(call: ModelCall) -> Value:
 
 @model(_LIBRARY, "LoadLibraryW LoadLibraryA LoadLibraryExW LoadLibraryExA dlopen")
 def _load_library(call: ModelCall) -> Value:
-    """kernel32's or libc's own call, which gives a null pointer in place of raising."""
+    """kernel32's or libc's own function, which returns a null pointer and does not raise."""
     call.evaluator.last_error = None
     try:
         return open_library(call.evaluator, call.get(1), call.get(2), call.get(3, default=0))
@@ -226,7 +226,7 @@ def _last_error(call: ModelCall) -> Value:
 
 @model("ctypes.util", "find_library")
 def _find_library(call: ModelCall) -> Value:
-    """What Python would learn from `ldconfig` and the linker, from the folders that they search."""
+    """Python asks `ldconfig` and the linker. We look in the folders that they search."""
     evaluator, name, installation = call.evaluator, call.get(0, "name"), call.evaluator.installation
     python, filesystem = installation.python, installation.filesystem
     listed = operators.lookup(evaluator, Dict(installation.environ), "LD_LIBRARY_PATH")

@@ -15,10 +15,10 @@ _MAX_PATH = 4096
 _MAX_PATTERN = 200
 _MAX_DEPTH = 12
 _MAPPED_FILES = "/proc/self/maps"
-# What lies there is about symgraph's own process, and not the modelled one.
-_OF_THIS_PROCESS = ("/proc", "/sys", "/dev")
+# These folders describe symgraph's own process, not the modelled one.
+_KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 _FILE = "io.TextIOWrapper"
-_OfPath = Callable[[ModelCall, str], Value]
+_PathModel = Callable[[ModelCall, str], Value]
 
 
 def path_text(evaluator: Evaluator, value: Value) -> str | None:
@@ -46,10 +46,12 @@ def new_path(evaluator: Evaluator, text: Value) -> Value:
     return Instance(evaluator.owner, PATH, {"<text>": text})
 
 
-def _of_path(owner: str, names: str, is_property: bool = False) -> Callable[[_OfPath], _OfPath]:
-    """A model whose first argument is a path, and which gives UNKNOWN unless that is known."""
+def _path_model(
+    owner: str, names: str, is_property: bool = False
+) -> Callable[[_PathModel], _PathModel]:
+    """Register a model whose first argument is a path. It returns UNKNOWN if that is unknown."""
 
-    def enter(function: _OfPath) -> _OfPath:
+    def enter(function: _PathModel) -> _PathModel:
         def checked(call: ModelCall) -> Value:
             path = path_text(call.evaluator, call.get(0))
             if path is None:
@@ -64,8 +66,8 @@ def _of_path(owner: str, names: str, is_property: bool = False) -> Callable[[_Of
     return enter
 
 
-def _like(call: ModelCall, text: Value) -> Value:
-    """A result as a Path for a method of one, and else as text."""
+def _path_or_text(call: ModelCall, text: Value) -> Value:
+    """`text` as a Path if a pathlib method was called, or else as a string."""
     return new_path(call.evaluator, text) if call.name.startswith("pathlib") else text
 
 
@@ -82,16 +84,16 @@ def _join(call: ModelCall) -> Value:
     known = [text for text in texts if text is not None]
     if not known or len(known) < len(texts) or len(known) > 100:
         return UNKNOWN
-    return _like(call, os.path.join(*(known[::-1] if "__rtruediv" in call.name else known)))
+    return _path_or_text(call, os.path.join(*(known[::-1] if "__rtruediv" in call.name else known)))
 
 
-@_of_path("os.path", "dirname basename split splitext normpath normcase isabs")
+@_path_model("os.path", "dirname basename split splitext normpath normcase isabs")
 def _pure(call: ModelCall, path: str) -> Value:
     result = getattr(os.path, call.name.rpartition(".")[2])(path)
     return call.evaluator.sequence("tuple", result) if isinstance(result, tuple) else result
 
 
-@_of_path(PATH.name, "name stem suffix suffixes parent parents parts", is_property=True)
+@_path_model(PATH.name, "name stem suffix suffixes parent parents parts", is_property=True)
 def _part(call: ModelCall, path: str) -> Value:
     evaluator, (folder, name) = call.evaluator, os.path.split(path)
     match call.name.rpartition(".")[2]:
@@ -112,48 +114,48 @@ def _part(call: ModelCall, path: str) -> Value:
             return name if wanted == "name" else os.path.splitext(name)[wanted == "suffix"]
 
 
-@_of_path(PATH.name, "with_name with_suffix")
+@_path_model(PATH.name, "with_name with_suffix")
 def _renamed(call: ModelCall, path: str) -> Value:
     is_name = call.name.endswith("name")
     start = os.path.join(os.path.dirname(path), "") if is_name else os.path.splitext(path)[0]
     return new_path(call.evaluator, operators.joined(call.evaluator, [start, call.get(1)]))
 
 
-@_of_path(PATH.name, "__eq__")
+@_path_model(PATH.name, "__eq__")
 def _is_equal(call: ModelCall, path: str) -> Value:
     return type(call.get(1)) is Instance and path == path_text(call.evaluator, call.get(1))
 
 
-@_of_path("os", "fspath")
-@_of_path("os.path", "expanduser expandvars")
-@_of_path(PATH.name, "expanduser __enter__")
-def _as_it_is(call: ModelCall, path: str) -> Value:
+@_path_model("os", "fspath")
+@_path_model("os.path", "expanduser expandvars")
+@_path_model(PATH.name, "expanduser __enter__")
+def _unchanged_path(call: ModelCall, path: str) -> Value:
     is_expanded = "expand" in call.name and (path.startswith("~") or "$" in path)
-    return UNKNOWN if is_expanded else _like(call, path)
+    return UNKNOWN if is_expanded else _path_or_text(call, path)
 
 
 def _real(evaluator: Evaluator, path: str) -> Value:
-    """None if it is not there. The working directory of the real process is not this one's."""
+    """The real path, or None if it is missing. A relative path counts as missing."""
     if evaluator.has_changed_folder and not os.path.isabs(path):
         return UNKNOWN
     path = on_disk(evaluator, path)
     real = evaluator.installation.filesystem.real(path) if os.path.isabs(path) else None
     places = (os.path.normpath(path), real or path)
-    return UNKNOWN if any(is_under(p, f) for p in places for f in _OF_THIS_PROCESS) else real
+    return UNKNOWN if any(is_under(p, f) for p in places for f in _KERNEL_FOLDERS) else real
 
 
-@_of_path("os.path", "abspath realpath")
-@_of_path(PATH.name, "absolute resolve")
+@_path_model("os.path", "abspath realpath")
+@_path_model(PATH.name, "absolute resolve")
 def _absolute(call: ModelCall, path: str) -> Value:
     if call.evaluator.has_changed_folder and not os.path.isabs(path):
         return UNKNOWN
     real = _real(call.evaluator, path) if call.name.endswith(("realpath", "resolve")) else None
-    return _like(call, real or os.path.normpath(path))
+    return _path_or_text(call, real or os.path.normpath(path))
 
 
-@_of_path("os", "access")
-@_of_path("os.path", "exists lexists isdir isfile")
-@_of_path(PATH.name, "exists is_dir is_file")
+@_path_model("os", "access")
+@_path_model("os.path", "exists lexists isdir isfile")
+@_path_model(PATH.name, "exists is_dir is_file")
 def _exists(call: ModelCall, path: str) -> Value:
     real, filesystem = _real(call.evaluator, path), call.evaluator.installation.filesystem
     if not isinstance(real, str):
@@ -176,19 +178,21 @@ def _is_folder(evaluator: Evaluator, path: str) -> bool:
     return isinstance(real, str) and evaluator.installation.filesystem.is_dir(real)
 
 
-@_of_path("os", "listdir")
-@_of_path(PATH.name, "iterdir")
+@_path_model("os", "listdir")
+@_path_model(PATH.name, "iterdir")
 def _list_folder(call: ModelCall, folder: str) -> Value:
     evaluator = call.evaluator
     if not _is_folder(evaluator, folder):
         return evaluator.fail("FileNotFoundError")
     start = folder if call.name.endswith("iterdir") else ""
     names = names_in(evaluator, folder)
-    return evaluator.sequence("list", [_like(call, os.path.join(start, name)) for name in names])
+    return evaluator.sequence(
+        "list", [_path_or_text(call, os.path.join(start, name)) for name in names]
+    )
 
 
-def _below(evaluator: Evaluator, top: str) -> list[str]:
-    """A folder and those in it, at any depth."""
+def _folders_under(evaluator: Evaluator, top: str) -> list[str]:
+    """`top` and all the folders under it."""
     found = [top] * _is_folder(evaluator, top)
     for folder in found:
         inner = (os.path.join(folder, name) for name in names_in(evaluator, folder))
@@ -210,8 +214,8 @@ def _match(call: ModelCall) -> Value:
     return _matches(call.evaluator, name or "", pattern or "") if is_known else UNKNOWN
 
 
-@_of_path("glob", "glob iglob")
-@_of_path(PATH.name, "glob rglob")
+@_path_model("glob", "glob iglob")
+@_path_model(PATH.name, "glob rglob")
 def _glob(call: ModelCall, pattern: str) -> Value:
     evaluator = call.evaluator
     if call.name.startswith("pathlib"):
@@ -225,7 +229,7 @@ def _glob(call: ModelCall, pattern: str) -> Value:
     found = [root + os.sep] * os.path.isabs(pattern)
     for part in filter(None, parts):
         if part == "**":
-            found = [inner for folder in found for inner in _below(evaluator, folder)]
+            found = [inner for folder in found for inner in _folders_under(evaluator, folder)]
         elif any(mark in part for mark in "*?["):
             found = [
                 os.path.join(folder, name)
@@ -237,13 +241,13 @@ def _glob(call: ModelCall, pattern: str) -> Value:
             evaluator.spend(len(found))
             found = [os.path.join(folder, part) for folder in found]
     present = [path for path in found if isinstance(_real(evaluator, path), str)]
-    return evaluator.sequence("list", [_like(call, path) for path in present])
+    return evaluator.sequence("list", [_path_or_text(call, path) for path in present])
 
 
-@_of_path("os", "walk")
+@_path_model("os", "walk")
 def _walk(call: ModelCall, top: str) -> Value:
     evaluator, rows = call.evaluator, []
-    for folder in _below(evaluator, top):
+    for folder in _folders_under(evaluator, top):
         names = names_in(evaluator, folder)
         inner = [name for name in names if _is_folder(evaluator, os.path.join(folder, name))]
         lists = (evaluator.sequence("list", each) for each in (inner, sorted({*names} - {*inner})))
@@ -251,9 +255,9 @@ def _walk(call: ModelCall, top: str) -> Value:
     return evaluator.sequence("list", rows)
 
 
-@_of_path(PATH.name, "read_text")
+@_path_model(PATH.name, "read_text")
 def read_text(call: ModelCall, path: str) -> Value:
-    """Only the environment's own files are read, so that no other reaches a report."""
+    """Read only the environment's own files, so that no other file's text reaches a report."""
     evaluator, installation = call.evaluator, call.evaluator.installation
     python, filesystem = installation.python, installation.filesystem
     if path == _MAPPED_FILES and python.platform == "linux":
@@ -277,8 +281,8 @@ def read_text(call: ModelCall, path: str) -> Value:
         return UNKNOWN
 
 
-@_of_path("", "open")
-@_of_path(PATH.name, "open")
+@_path_model("", "open")
+@_path_model(PATH.name, "open")
 def _open(call: ModelCall, path: str) -> Value:
     mode = call.get(1, "mode", "r")
     text = read_text(call, path) if mode in ("r", "rt", "rb") else UNKNOWN

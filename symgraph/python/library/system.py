@@ -34,14 +34,14 @@ def _platform(call: ModelCall) -> Value:
 
 @model("tuple", "major minor", is_property=True)
 def _version_part(call: ModelCall) -> Value:
-    """Of `sys.version_info`."""
+    """`sys.version_info.major` and `.minor`."""
     items = call.evaluator.items(call.get(0)) if isinstance(call.get(0), Sequence) else ()
     return items[call.name == "tuple.minor"] if len(items) > 1 else UNKNOWN
 
 
 @model("sys.version", "split")
 def _version_numbers(call: ModelCall) -> Value:
-    """Only the start of that text is known."""
+    """`sys.version.split(".")`, of which only the first two parts are known."""
     if call.arguments != ["."] or call.keywords:
         return UNKNOWN
     numbers = map(str, call.evaluator.installation.python.version)
@@ -82,7 +82,7 @@ def _frame(call: ModelCall) -> Value:
 @model("sys", "set_lazy_imports set_lazy_imports_filter")
 def _change_lazy_imports(call: ModelCall) -> Value:
     reason = "a change to which imports are lazy is not followed"
-    return call.evaluator.stop_short(reason, may_preload=False)
+    return call.evaluator.not_followed(reason, may_preload=False)
 
 
 @model("sys", "exit")

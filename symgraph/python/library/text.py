@@ -1,4 +1,4 @@
-"""Methods of text. Formats are read here, as Python's own would reach into real objects."""
+"""String methods. Formats are parsed here, because `str.format` could reach real objects."""
 
 import re
 from contextlib import suppress
@@ -19,7 +19,7 @@ from symgraph.python.values import (
     plain,
 )
 
-# None of these can make a text more than a few times longer, or look anything up.
+# None of these can make a string more than a few times longer, or look anything up.
 _SIMPLE = """capitalize casefold count endswith find index isalnum isalpha isdigit isidentifier
     islower isnumeric isupper lower lstrip partition removeprefix removesuffix rfind rindex
     rpartition rsplit rstrip split splitlines startswith strip title upper"""
@@ -76,7 +76,7 @@ def _join(call: ModelCall) -> Value:
 @model("bytes", "decode")
 @model("os", "fsencode fsdecode")
 def _recode(call: ModelCall) -> Value:
-    """Only ASCII, which every codec that a path could use leaves as it is."""
+    """Handle only ASCII, which is the same in every codec that a path could use."""
     value = call.get(0)
     value = value if isinstance(value, str | bytes) else operators.text(call.evaluator, value)
     if not isinstance(value, str | bytes) or not value.isascii():
@@ -86,7 +86,7 @@ def _recode(call: ModelCall) -> Value:
     return text.encode() if call.name.endswith("encode") else text
 
 
-def _shown(call: ModelCall, value: Value, conversion: str | None, layout: str | None) -> Value:
+def _formatted(call: ModelCall, value: Value, conversion: str | None, layout: str | None) -> Value:
     if conversion == "r":
         return plain(repr(value)) if type(value) in SCALARS else UNKNOWN
     if not layout:
@@ -114,14 +114,14 @@ def _format(call: ModelCall) -> Value:
             value = (
                 call.get(int(name) + 1) if name.isdecimal() else call.keywords.get(name, UNKNOWN)
             )
-            value = _shown(call, _followed(call, value, parts[2]), parts[3], parts[4])
+            value = _formatted(call, _apply_accessors(call, value, parts[2]), parts[3], parts[4])
         pieces += [template[position : field.start()], value]
         position = field.end()
     return operators.joined(call.evaluator, [*pieces, template[position:]])
 
 
-def _followed(call: ModelCall, value: Value, path: str) -> Value:
-    """The `.name` and `[key]` parts of a field."""
+def _apply_accessors(call: ModelCall, value: Value, path: str) -> Value:
+    """Apply the `.name` and `[key]` parts of a format field."""
     for name, key in re.findall(r"\.(\w+)|\[(\w+)\]", path):
         if name:
             value = objects.attribute(call.evaluator, value, name)
@@ -152,7 +152,7 @@ def _percent(call: ModelCall) -> Value:
             value = (
                 operators.get_item(evaluator, given, key) if is_named else next(remaining, UNKNOWN)
             )
-            value = _shown(
+            value = _formatted(
                 call, value, kind, None if kind in "sr" else width + kind.replace("i", "d")
             )
         pieces += [template[position : field.start()], value]

@@ -175,11 +175,11 @@ def _field(call: ModelCall) -> Value:
 
 @model("typing.NamedTuple", "__init__")
 def _set_fields(call: ModelCall) -> None:
-    """The constructor of a dataclass too."""
+    """The constructor of a NamedTuple or a dataclass."""
     evaluator, made = call.evaluator, call.get(0)
     if not isinstance(made, Instance):
         return
-    ancestors = objects.lineage(made.type)
+    ancestors = objects.mro(made.type)
     listed = [a.slots.get(FIELDS) for a in reversed(ancestors) if type(a) is Class]
     names = dict.fromkeys(n for each in listed if type(each) is Sequence for n in each.slots[ITEMS])
     evaluator.spend(len(names))
@@ -198,7 +198,7 @@ def _set_fields(call: ModelCall) -> None:
 
 @model("contextlib", "contextmanager")
 def _context_manager(call: ModelCall) -> Value:
-    """A descriptor, so that it can be a method."""
+    """Return a descriptor, so that the decorated function can be a method."""
     return call.evaluator.instance("contextlib.helper", __func__=call.get(0))
 
 
@@ -265,7 +265,7 @@ def _push(call: ModelCall) -> Value:
     leave, value = Bound(given, tuple(call.arguments[2:]), call.keywords), given
     if call.name.endswith("enter_context"):
         if is_instance_of(given, GENERATOR_MANAGER) or is_instance_of(given, "contextlib.suppress"):
-            evaluator.stop_short("how this context ends is not followed")
+            evaluator.not_followed("how this context ends is not followed")
             return calls.call(evaluator, External("next"), [given.slots.get("generator", UNKNOWN)])
         enter, method = (objects.special(evaluator, given, n) for n in ("__enter__", "__exit__"))
         value = UNKNOWN if enter is UNBOUND else calls.call(evaluator, enter, [])

@@ -27,7 +27,7 @@ def run_script(session: PythonSession, script: Script, mode: Mode, has_kernel: b
 
 
 def _in_cells(value: Any, script: Script) -> Any:
-    """The model counts the lines of all cells together, and a user does not."""
+    """Convert line numbers, which count all cells together, to a cell and a line in it."""
     if isinstance(value, Source):
         return script.as_written(value)
     if isinstance(value, Unchecked) and value.path == script.path:

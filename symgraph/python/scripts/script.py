@@ -10,7 +10,7 @@ from symgraph.model.finding import CellSource, Source, Unchecked
 from symgraph.python.scripts.notebook import python_cells
 from symgraph.python.syntax.sources import MAX_SOURCE_BYTES, plain_text
 
-MOST_NOTEBOOK_BYTES = 256 << 20
+MAX_NOTEBOOK_BYTES = 256 << 20
 
 _STARTS_PYTHON = re.compile(rb"#![^\n]*\b(python|pypy)")
 
@@ -20,7 +20,7 @@ class Script:
     path: str
     code: bytes
     folder: str
-    """The first on its search path."""
+    """The folder that comes first on the script's search path."""
     cells: tuple[CellSource, ...] = ()
     """For a notebook, where each line of `code` is from."""
     unchecked: tuple[Unchecked, ...] = ()
@@ -32,7 +32,7 @@ class Script:
 
 
 def is_script(name: str, disk: FileSystem) -> bool:
-    """`train.py` could also be the module `py` of a package, so such a file must be there."""
+    """Whether `name` is a script. `train.py` could also be the submodule `py` of `train`."""
     is_path = bool(os.path.dirname(name))
     if name.lower().endswith((".py", ".pyw")):
         return is_path or disk.is_file(name) or not name.rpartition(".")[0].isidentifier()
@@ -47,7 +47,7 @@ def is_script(name: str, disk: FileSystem) -> bool:
 
 def read_script(name: str, disk: FileSystem) -> Script:
     path, is_notebook = os.path.abspath(name), name.lower().endswith(".ipynb")
-    limit = MOST_NOTEBOOK_BYTES if is_notebook else MAX_SOURCE_BYTES
+    limit = MAX_NOTEBOOK_BYTES if is_notebook else MAX_SOURCE_BYTES
     try:
         if disk.size(path) > limit:
             raise SymgraphError(f"{name}: is larger than {limit >> 20} MiB")

@@ -67,7 +67,7 @@ class Conditional(Node):
 
 class Comprehension(Node):
     kind: str
-    """That of a Display, or `generator`."""
+    """A `Display.kind`, or `generator`."""
     body: "Block"
     """Its clauses as loops and tests around a `yield`."""
 
@@ -130,7 +130,7 @@ class Decorated(Node):
 
 
 class Assign(Node):
-    """Also a definition, and with no targets an expression by itself."""
+    """An assignment or a definition. With no targets, an expression statement."""
 
     line: int
     targets: list["Expression"]
@@ -143,7 +143,7 @@ class Import(Node):
     """With a leading dot for each level, if it is relative."""
     alias: str | None = None
     names: list[tuple[str, str]] = []
-    """Of a `from` import: each name with its alias."""
+    """For a `from` import, each name with its alias."""
     is_lazy: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Reads a pattern of `match` as an ordinary test, which binds names on its way."""
+"""Converts a `match` pattern to an ordinary test that also binds names."""
 
 from functools import reduce
 
@@ -22,7 +22,7 @@ class PatternReader:
         self._reader = reader
 
     def case(self, clause: Tree, subject: Expression) -> Expression:
-        """Whether the patterns of a `case` match, its guard aside."""
+        """The test for the patterns of a `case`, without its guard."""
         patterns = [part for part in parts(clause) if part.type == "case_pattern"]
         if any(child.type == "," for child in clause.children):
             return self._all(clause, self._sequence(patterns, subject))
@@ -73,7 +73,7 @@ class PatternReader:
         return Operation("-", [value]) if is_negative else value
 
     def _capture(self, name: Tree, value: Expression) -> Expression:
-        """True, as a tuple of one is."""
+        """Bind a name. The result is a non-empty tuple, so it always tests as true."""
         return Display("tuple", [nodes.Bind(self._reader.text(name).lstrip("*"), value), _ALWAYS])
 
     def _sequence(self, patterns: list[Tree], subject: Expression) -> list[Expression]:

@@ -1,8 +1,8 @@
 """Cuts the bodies of functions out of a source, so that only those that run are parsed.
 
-Most of a package's text is in functions that no import calls. A search finds where each one ends,
-by its indentation. Where that is misleading, what is left has a bracket or a quote too many, the
-parser refuses it, and the whole file is parsed instead.
+Most of a package's text is in functions that no import calls. A regular expression finds where each
+one ends, by its indentation. If it is wrong, an unmatched bracket or quote is left, the parser
+reports an error, and the whole file is parsed instead.
 
 No pattern here can fail once it has begun, so none backtracks far.
 """
@@ -29,14 +29,14 @@ _UP_TO_COMMENT_LINE = re.compile(
     rb"(%s)(?:(\n)[ \t]*#.*)?" % _lines_while(rb"\n*(?![ \t]*#)"),
 )
 _END_OF_HEADER = re.compile(rb"\)\s*(?:->[^:]{0,500})?:")
-# A default that is no literal, or an annotation that reaches into a package, runs with the `def`.
+# A non-literal default, or an annotation with a dotted path, is evaluated with the `def`.
 _LITERAL = rb"""(?:-?\d[\d.e-]{0,30}|"[^"\n]{0,99}"|'[^'\n]{0,99}')\s{0,20}[,)]"""
 _RUNS_IN_HEADER = re.compile(
     rb"""= ?(?! |None\b|True\b|False\b|\.\.\.|\(\)|%s)|\w\.\w{1,99}\.""" % _LITERAL
 )
 _INDENT = re.compile(rb"\n(?=[ \t\f\\])[ \t\f]*(?:\\\n[ \t\f]*){0,100}")
-_MOST_INDENTS = 300
-_MOST_BYTES = 1 << 20
+_MAX_INDENTS = 300
+_MAX_BYTES = 1 << 20
 
 Spans = dict[int, tuple[int, int]]
 """Where each function lies in the source, by the line of its `def`."""
@@ -69,15 +69,15 @@ def cut_bodies(source: bytes) -> tuple[bytes, Spans]:
 def is_too_much_to_parse(source: bytes) -> bool:
     """Whether the parser would use much memory or time, or crash.
 
-    It needs up to 500 bytes for each one that it is given. It crashes past some 380 levels of
-    indentation, and its time grows with the square of a run of lines with only a backslash.
+    The parser needs up to 500 bytes of memory for each byte of source. It crashes at about 380
+    levels of indentation, and takes quadratic time on consecutive lines with only a backslash.
     """
-    if len(source) - source.count(b" ") - source.count(b"\n") > _MOST_BYTES:
+    if len(source) - source.count(b" ") - source.count(b"\n") > _MAX_BYTES:
         return True
     indents = set(_INDENT.findall(source))
-    return len(indents) > _MOST_INDENTS or any(each.count(b"\n") > 100 for each in indents)
+    return len(indents) > _MAX_INDENTS or any(each.count(b"\n") > 100 for each in indents)
 
 
 def without_comment_lines(source: bytes) -> bytes:
-    """The parser's time grows with the square of a run of them."""
+    """Blank the comment lines, because the parser takes quadratic time on a long run of them."""
     return b"".join(chain.from_iterable(_UP_TO_COMMENT_LINE.findall(b"\n" + source)))[1:]

@@ -27,9 +27,9 @@ class _CachedSource(msgspec.Struct, array_like=True):
     body: msgspec.Raw
     mentions_loader: bool
     functions: dict[int, msgspec.Raw] = {}
-    """The code of those that have been needed so far, by line."""
+    """The code of the functions that have been needed so far, by line."""
     seem_to_load: dict[int, bool] = {}
-    """Likewise."""
+    """The results of `SourceFile.seems_to_load` so far, by line."""
 
 
 _ENCODE = msgspec.msgpack.Encoder().encode
@@ -49,7 +49,7 @@ class SourceFile:
         self.entry = _DECODE_ENTRY(entry)
         self.mentions_loader = self.entry.mentions_loader
         self.has_grown = False
-        """Whether its entry has more than the cache's."""
+        """Whether `entry` has changed since it was read from the cache."""
         self._read_text = read_text
         self._functions: dict[int, nodes.Code] = {}
 
@@ -74,7 +74,7 @@ class SourceFile:
         return code
 
     def seems_to_load(self, definition: nodes.FunctionDefinition) -> bool:
-        """Judged without parsing the function."""
+        """Whether the function's text suggests a load. The function is not parsed."""
         known = self.entry.seem_to_load
         if definition.line not in known:
             known[definition.line] = words.seems_to_load(self._text_of(definition))
@@ -88,11 +88,11 @@ class SourceFile:
 class SourceCache:
     def __init__(self, filesystem: FileSystem, cache: Cache) -> None:
         self.on_parse: Callable[[], None] | None = None
-        """Is called for each source that the cache lacks."""
+        """Called for each source that is not in the cache."""
         self._filesystem = filesystem
         self._cache = cache
         self._files: dict[str, tuple[str, SourceFile]] = {}
-        self._read = lru_cache(_TEXTS_KEPT)(self._read_anew)
+        self._read = lru_cache(_TEXTS_KEPT)(self._read_uncached)
 
     def open(self, path: str) -> SourceFile:
         """Raises OSError, whose `strerror` says why."""
@@ -111,7 +111,7 @@ class SourceCache:
                 self._cache.put(key, _ENCODE(source.entry))
                 source.has_grown = False
 
-    def _read_anew(self, path: str) -> tuple[str, bytes]:
+    def _read_uncached(self, path: str) -> tuple[str, bytes]:
         with self._filesystem.open(path) as file:
             if os.fstat(file.fileno()).st_size > MAX_SOURCE_BYTES:
                 raise OSError(errno.EFBIG, f"it is larger than {MAX_SOURCE_BYTES >> 20} MiB")

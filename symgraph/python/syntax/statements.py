@@ -36,7 +36,7 @@ _CLAUSES_PER_LEVEL = 5
 
 
 def parse(source: bytes, first_line: int = 1) -> Block:
-    """All of some code."""
+    """Parse `source` completely, with the bodies of its functions."""
     root, source = _tree(source)
     return _StatementReader(source, first_line, {}).block(root)
 
@@ -66,7 +66,7 @@ def _tree(source: bytes) -> tuple[Tree, bytes]:
     if is_too_much_to_parse(source):
         source = b"?"  # an error, so that the code is unchecked
     known = source
-    if b"lazy " in source:  # the grammar lacks this word, so the next one takes its place
+    if b"lazy " in source:  # the grammar lacks `lazy`, so remove it and keep the offsets
         known = _LAZY_IMPORT.sub(lambda m: m[1] + m[3] + b" " * len(m[2]), source)
     return tree_sitter.Parser(_language()).parse(known).root_node, source
 
@@ -156,7 +156,7 @@ class _StatementReader(ExpressionReader):
         )
 
     def _annotation(self, tree: Tree | None) -> list[Expression]:
-        """One that reaches into a package may have it import a submodule."""
+        """Keep an annotation with a dotted path: evaluating it may import a submodule."""
         is_deep = tree is not None and self._runs_annotations and self.text(tree).count(".") > 1
         return [self.expression(tree)] if tree and is_deep else []
 
@@ -197,7 +197,7 @@ class _StatementReader(ExpressionReader):
         return [*found, Assign(line, targets, self.expression(value))]
 
     def _type_alias(self, tree: Tree, line: int) -> Block:
-        """The grammar takes `type(x).y = z` for one too."""
+        """The grammar also parses `type(x).y = z` as a type alias."""
         name = self.text(field(tree, "left"))
         if name.startswith("("):
             return parse(b"(type)" + self.source[tree.start_byte + 4 : tree.end_byte], line)
@@ -303,7 +303,7 @@ class _StatementReader(ExpressionReader):
 
 
 def _can_run(tree: Tree) -> bool:
-    """Whether the errors in a statement lie only in its body, or in parameters of its type."""
+    """Whether a definition's syntax errors are only in its body or its type parameters."""
     return tree.type in _DEFINITIONS and all(
         not child.has_error or child.type in ("block", "type_parameter", *_DEFINITIONS)
         for child in tree.children

@@ -13,7 +13,7 @@ _IMPORTER_WORDS = (
 LOADING_WORDS = frozenset((*_LOADER_WORDS, *_IMPORTER_WORDS, "exec"))
 """A function that has one of these names may load something."""
 
-# Grouped by a part that they share, so that a text is searched four times and not fourteen.
+# Grouped by a common substring, so that a text is searched four times and not fourteen.
 _LOADER_WORDS_BY_PART = {
     part.encode(): [word.encode() for word in _LOADER_WORDS if part in word]
     for part in ("DLL", "dll", "dlopen", "ibrary")
