@@ -1,1 +1,1 @@
-"""A simulated process, and the policy of each dynamic loader."""
+"""A simulated process, and the rules of each dynamic loader."""

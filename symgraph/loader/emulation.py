@@ -17,7 +17,7 @@ _NOT_CHECKED = "holds the system's own libraries, and the symbols taken from the
 
 class EmulatingLoader(Loader):
     EMULATES: ClassVar[Mapping[str, tuple[str, ...]]]
-    """For a processor, the others whose programs it runs, each in a process of that kind."""
+    """For each processor, the other processors whose programs it can emulate."""
     REFUSAL: ClassVar[str]
     """The message for a program that it cannot run."""
     SYSTEM_FOLDER: ClassVar[str]
@@ -31,7 +31,7 @@ class EmulatingLoader(Loader):
         """Make a process of a program for this processor, with no emulation."""
 
     def mismatch(self, file: NativeFile) -> str | None:
-        """Like `foreign`, with no regard to emulation."""
+        """Like `foreign`, but ignoring emulation."""
         return super().foreign(file)
 
     def foreign(self, file: NativeFile) -> str | None:
@@ -84,5 +84,5 @@ class EmulatingLoader(Loader):
 
 
 def path_of(program: Image) -> str | None:
-    """None for an empty program."""
+    """The program's path, or None for the empty program."""
     return None if program.path == EMPTY_PROGRAM else program.path

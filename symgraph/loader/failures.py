@@ -12,7 +12,7 @@ class Failure:
     message: str
     """The loader's own text."""
     requester: Image | None
-    """The image that needed it. None if the failure is in the file that was asked for."""
+    """The image that needed the missing thing. None if the file that was asked for failed."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

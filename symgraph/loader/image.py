@@ -1,4 +1,4 @@
-"""A file in a process, and how it came to be there."""
+"""A file that is loaded in a process, and how the loader found it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Image:
     """
 
     path: str
-    """As the loader opened it and would print it, links and `..` untouched."""
+    """The path as the loader opened it and would print it, with links and `..` kept."""
     file: NativeFile
     binary: Binary
     parent: "Image | None" = None

@@ -27,7 +27,7 @@ BUS_ERROR = "Bus error (the loader dies of SIGBUS, reading past the end of the f
 
 
 class FoundLibrary(NamedTuple):
-    """The file at which a search ends, which may yet be refused."""
+    """The file that a search found. The loader may still refuse it."""
 
     path: str
     file: NativeFile
@@ -84,9 +84,9 @@ def system_interpreter(machine: Machine, libc: str) -> Image | None:
 
 
 def origin_of(image: Image, filesystem: FileSystem) -> str:
-    """The folder that a library was opened through, but the one that a program really is in.
+    """The value of $ORIGIN. Links are resolved for a program, but not for a library.
 
-    Only the last slash goes, as the text shows in the loader's messages.
+    Only the last slash is removed, because the exact text appears in the loader's messages.
     """
     path = (filesystem.real(image.path) if image.binary.kind is Kind.PROGRAM else "") or image.path
     folder = path.removesuffix(os.path.basename(path))
@@ -100,7 +100,7 @@ def without_assumed(
     on_disk: Container[object],
     unchecked: list[tuple[NativeFile, str]],
 ) -> Rows:
-    """Of the unbound imports in `rows`, those that no assumed library among `links` can explain.
+    """Keep the unbound imports in `rows` that cannot come from an assumed library.
 
     The others go to `unchecked`. An import that names a library in `on_disk` always stays.
     """

@@ -42,7 +42,7 @@ class Unbound:
         return bindings, unbound
 
     def after(self, scope: Iterable[Image]) -> "Unbound":
-        """What no image in `scope` has."""
+        """The imports that no image in `scope` defines."""
         return self.bind(scope)[1]
 
     def _edge(self, provider: Binary) -> tuple[Rows, Rows, "Unbound"] | None:
@@ -52,7 +52,7 @@ class Unbound:
 
     @cached_property
     def _sorted_keys(self) -> tuple[Rows, NDArray[np.uint64]]:
-        """A search for sorted numbers stays in the processor's cache."""
+        """The keys in order: searching for sorted keys makes better use of the CPU cache."""
         keys = self._imports.keys[self.rows]
         order = keys.argsort()
         return order, keys[order]

@@ -50,7 +50,7 @@ class Outcome:
     failures: tuple[Failure, ...] = ()
     """The loader's own error first, then the others of the same phase, which it would meet next."""
     warnings: tuple[Failure, ...] = ()
-    """What does not stop the load: a warning that the loader prints, or a call that will fail."""
+    """Problems that do not stop the load: a printed warning, or a call that will fail later."""
     unchecked: tuple[tuple[NativeFile, str], ...] = ()
     """Files that could not be judged in full, with the reason."""
 
@@ -86,7 +86,7 @@ class Process(ABC):
         """Undo one `add_search_folder`."""
 
     def set_search(self, path: str | None, folder: str | None) -> None:  # noqa: B027
-        """What code has made of PATH, and has given to SetDllDirectory. Only Windows minds."""
+        """Set PATH and the folder given to SetDllDirectory. Only Windows uses these."""
 
     def fork(self) -> Self:
         """An independent copy. Subclasses keep their state in flat lists, sets and dicts."""
@@ -119,7 +119,7 @@ def breadth_first(root: Image, links: Links) -> Iterator[Image]:
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:
-    """All that a loader is told about the world."""
+    """Everything that a loader needs to know about the machine."""
 
     files: Files
     target: Target
@@ -128,13 +128,13 @@ class Machine:
     system_version: tuple[int, ...] | None = None
     """The glibc or macOS version to judge by, in place of the host's."""
     has_any_cpu: bool = False
-    """It stands for every machine of its kind, so this machine's processor does not count."""
+    """Ignore this machine's processor, because the result must hold for any machine."""
     is_host_file: Callable[[NativeFile], bool] = lambda _: False
     """Whether a file belongs to the host, and so is exempt from `system_version`."""
     is_assumed: Callable[[str], bool] = lambda _: False
     """Whether a dependency of this name counts as there, unchecked, if the search fails."""
     found_at: Mapping[str, str] = field(default_factory=dict)
-    """Where a real run found some names. glibc's model takes these paths, and does not search."""
+    """The paths at which a real run found some names. The glibc model uses them, not a search."""
 
 
 class Loader(ABC):

@@ -1,4 +1,4 @@
-"""Which loader a process has. Each policy is imported only when it is wanted."""
+"""Chooses the loader for a process. Each loader is imported only when it is needed."""
 
 from symgraph.binary.record import Binary, Format
 from symgraph.loader.linux import GLIBC, MUSL, libc_of, system_interpreter

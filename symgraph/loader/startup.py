@@ -47,7 +47,7 @@ class LinuxLoader(Loader, Generic[InstallationT]):
 
     @cached_property
     def system(self) -> InstallationT:
-        """The host's own."""
+        """The host's own installation of the C library."""
         return self._installation(system_interpreter(self.machine, self.libc))
 
     def start(self, program: str | None) -> tuple[Process, Outcome]:
@@ -64,7 +64,7 @@ class LinuxLoader(Loader, Generic[InstallationT]):
         if binary.kind is Kind.PROGRAM and not name and not binary.dependencies:
             return process, process.start_alone()
         outcome = process.start()
-        # On a host with no C library for the target, the program is simply meant for elsewhere.
+        # If the host has no C library for the target, the program is meant for another machine.
         if name and not named and self._has_any_libc():
             return process, replace(outcome, failures=(self._no_interpreter(image, name),))
         return process, outcome

@@ -28,7 +28,7 @@ class LookupScope:
 
     images: tuple[Image, ...] = ()
     complete: bool = True
-    """False if it goes on into a library that is not on this disk."""
+    """False if the scope continues into a library that is not on this disk."""
 
 
 OFF_DISK = LookupScope(complete=False)
@@ -48,7 +48,7 @@ class ImportGroup:
 
     rows: Rows
     names: SymbolTable
-    """Row for row, the names that they now go by."""
+    """The name to look up for each row. Forwarding may have changed it."""
     _splits: dict[Binary, _Split] = field(default_factory=dict)
 
     def split_by(self, provider: Binary) -> _Split:
@@ -147,7 +147,7 @@ class PendingLoad:
 
 
 def _merged(failures: Iterable[Failure]) -> tuple[Failure, ...]:
-    """Make one failure of a file's missing symbols, whichever libraries they should come from."""
+    """Merge each file's missing symbols into one failure, whichever libraries they belong to."""
     kept: dict[Failure | Image, Failure] = {}
     for failure in failures:
         if not isinstance(failure, SymbolsNotFound):

@@ -1,1 +1,1 @@
-"""The policy of dyld, the loader of macOS."""
+"""The rules of dyld, the loader of macOS."""

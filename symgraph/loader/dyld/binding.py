@@ -1,9 +1,9 @@
 """The second phase of a load: bind each import of an image.
 
-A two-level import is looked up only in the library that it names and in its re-exports. A flat
-one goes to the first visible image, in load order, that exports it. A weak definition is coalesced:
-among the visible images that have any, the first strong definition wins, or else the first weak.
-That the importer links to a library gives it no place in that lookup.
+A two-level import is looked up only in the library that it names and in its re-exports. A flat one
+goes to the first visible image, in load order, that exports it. Weak definitions are coalesced:
+among the visible images that have weak definitions, the first strong definition wins, or else the
+first weak one. Linking to a library gives that library no priority in this lookup.
 """
 
 from collections.abc import Iterator
@@ -76,10 +76,12 @@ class DyldBinder:
                 bindings, unbound = resolve(wanted, self._scope(image, library), self._scope)
             bound.bindings += bindings
             for each in unbound:
-                self._judge(image, library, each, bound)
+                self._record_unbound(image, library, each, bound)
         return bound
 
-    def _judge(self, image: Image, library: str, unbound: UnboundGroup, bound: BindResult) -> None:
+    def _record_unbound(
+        self, image: Image, library: str, unbound: UnboundGroup, bound: BindResult
+    ) -> None:
         imports = image.binary.imports
         rows = unbound.rows[imports.traits[unbound.rows] & np.uint16(Trait.WEAK) == 0]
         if not unbound.scope.complete or not len(rows):

@@ -21,7 +21,7 @@ from symgraph.loader.process import Machine
 from symgraph.loader.two_level import PendingLoad
 from symgraph.model.text import dotted
 
-# Up to macOS 11, dyld compares compatibility versions, and only those of libraries for old systems.
+# Up to macOS 11, dyld compares compatibility versions, but only for libraries built before 10.14.
 _FIRST_TO_IGNORE_COMPATIBILITY = (12,)
 _FIRST_EXEMPT_FROM_COMPATIBILITY = (10, 14)
 
@@ -76,7 +76,7 @@ class DyldMapper(PendingLoad):
         self.absent_weak: dict[tuple[Image, str], FailedSearch] = {}
 
     def open(self, name: str) -> Image | None:
-        """The file that dlopen was given."""
+        """Map the file that dlopen was given."""
         found = self._find(Dependency(name), None)
         if isinstance(found, Link):
             return found.image
@@ -92,7 +92,7 @@ class DyldMapper(PendingLoad):
         return image
 
     def descend(self, root: Image) -> None:
-        """All of an image's own dependencies are mapped before any of theirs."""
+        """Map the dependencies of `root`. Each image's direct ones come before any of theirs."""
         stack, done = [root], set()
         while stack:
             image = stack.pop()

@@ -43,7 +43,7 @@ class PathToTry:
     owner: Image | None = None
     """The image whose LC_RPATH gave it."""
     exact: bool = False
-    """The name itself spells this path, as opposed to a search that passes through its folder."""
+    """True if the name gives this exact path, and False if a search produced it."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class DyldSearch:
     variables: Mapping[str, str]
 
     def as_spelt_on_disk(self, path: str) -> str:
-        """A Mac's disk ignores case. Another machine's copy of its files does not."""
+        """`path` as the disk spells it. A Mac ignores case, but a copy elsewhere may not."""
         if sys.platform == "darwin" or self.filesystem.real(path):
             return path
         spellings = self._disk.spellings(path)
@@ -154,7 +154,7 @@ def refusal_of(
 
 
 def fatal_defect(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
-    """Why macOS would run none of this file's code, be it a program or a library."""
+    """Why macOS would refuse this file, either as a program or as a library."""
     if binary.target.machine in ("aarch64", "arm64e") and not binary.macho.signed:
         reason = "has no code signature, which an Arm Mac requires. `codesign -s - FILE` adds one"
         return DyldRefusal("missing code signature", reason)
@@ -185,7 +185,7 @@ def foreign(file: NativeFile, machine: Machine) -> DyldRefusal | None:
 
 
 def repeated_entry(binary: Binary, version: tuple[int, ...] | None) -> DyldRefusal | None:
-    """A library or an LC_RPATH that appears twice, if that macOS, or the latest, may mind."""
+    """The refusal for a repeated library or LC_RPATH. With no `version`, assume the latest."""
     version, sdk = version or _FIRST_TO_SPARE_OLD_SDKS, binary.macho.sdk
     if version < _FIRST_TO_REFUSE_REPEATS:
         return None

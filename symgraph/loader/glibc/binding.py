@@ -1,10 +1,10 @@
 """Where each reference binds.
 
 The first image in scope with a matching definition wins, with three exceptions. A copy relocation
-skips the program that holds it. A file's references to its own protected symbols stay with
-it. And a lookup that lands on an STB_GNU_UNIQUE definition goes through one table for the whole
-process, in which the first definition ever looked up under that name stays for ever. So bindings
-depend on history, and the table is rebuilt by replaying the process's relocations in order.
+skips the program that holds it. A file's references to its own protected symbols bind to that file.
+And an STB_GNU_UNIQUE definition goes through one table for the whole process, which keeps the first
+definition ever looked up under each name. So bindings depend on history, and the table is rebuilt
+by replaying the process's relocations in order.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from symgraph.loader.process import Binding
 SymbolDefinition = tuple[Image, int]
 """An image and a row of its exports."""
 UniqueTable = dict[int, SymbolDefinition]
-"""By the key of the symbol's name."""
+"""The unique symbols of a process, by the key of each name."""
 Selector = Callable[[Binary], Mask]
 """Picks some of a file's imports."""
 
@@ -62,7 +62,7 @@ class GlibcBinder:
         return _redirected(bindings, moved) if moved else bindings
 
     def replay(self, load: GlibcLoad, stop: tuple[Image, int] | None, table: UniqueTable) -> None:
-        """Enter the unique symbols that `load` looked up, as far as the import where it failed."""
+        """Add the unique symbols that `load` looked up to `table`, up to where it failed."""
         if not any(self._has_unique(image.binary) for image in load.scope(load.root)):
             return
         for image in load.relocation_order:
@@ -114,7 +114,7 @@ class GlibcBinder:
     def _protected(
         self, image: Image, bindings: list[Binding], scope: Sequence[Image]
     ) -> dict[int, SymbolDefinition]:
-        """The references of `image` to its own protected symbols, which come back to it.
+        """The references of `image` to its own protected symbols, which bind to `image`.
 
         The program's canonical PLT entry still wins if it stands for this very definition.
         """

@@ -16,7 +16,7 @@ _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 
 
 class LibraryCache:
-    """The entries that one loader would use. A damaged cache gives what is left of it."""
+    """The cache entries that one loader would use. A damaged cache gives its readable ones."""
 
     def __init__(
         self, data: bytes, flags: int, subfolders: tuple[str, ...], little_endian: bool = True
@@ -42,7 +42,7 @@ def _key(name: str) -> str:
 
 
 def _rank(path: str, subfolders: tuple[str, ...]) -> int | None:
-    """How well an entry for particular processors suits ours. Its folder repeats its hwcap."""
+    """The priority of a hwcap entry, read from its folder. None if it is not for our CPU."""
     folder = posixpath.dirname(path) + "/"
     return next((rank for rank, sub in enumerate(subfolders) if folder.endswith("/" + sub)), None)
 

@@ -44,7 +44,7 @@ class GlibcHost:
     architecture: Architecture
     cpu: Cpu
     default_folders: tuple[str, ...]
-    """As the host names them, each with a slash at its end."""
+    """The paths as the host names them, each ending in a slash."""
     cache: LibraryCache
     preloads: tuple[str, ...]
     """From /etc/ld.so.preload."""
@@ -63,7 +63,7 @@ class GlibcHost:
 
     @property
     def multiarch(self) -> bool:
-        """Whether it is of Debian's family, whose loader expects foreign files on its path."""
+        """Whether this is a Debian-style glibc, whose loader skips files for other processors."""
         return "-linux-" in self.lib
 
     def version_for(self, file: NativeFile) -> GlibcVersion:
@@ -96,7 +96,7 @@ def read_host(machine: Machine, interpreter: Image | None) -> GlibcHost:
     preloads = _read(machine, locate("/etc/ld.so.preload")) if interpreter else b""
 
     def has(text: bytes, upstream: bool) -> bool:
-        """Distributions backport, so the loader's own strings say more than its release does."""
+        """Whether the loader has a feature. Distributions backport, so trust its strings first."""
         return text in code if version == installed else upstream
 
     subfolders = cpu.subfolders(version, has(b"glibc-hwcaps", version >= (2, 33)))
@@ -143,7 +143,7 @@ def _usual_folders(machine: Machine) -> tuple[str, ...]:
 def _release(
     machine: Machine, interpreter: Image, code: bytes, folders: tuple[str, ...]
 ) -> GlibcVersion | None:
-    """From the loader's banner, or before 2.33 from that of the C library that goes with it."""
+    """The release in the loader's banner, or before 2.33 in the banner of its C library."""
     if found := _RELEASE.search(code):
         return int(found[1]), int(found[2])
     beside = posixpath.dirname(interpreter.file.path) + "/"

@@ -24,7 +24,7 @@ class GlibcInstallation:
     def needing_lookup(self, mapped: Links, program: Image) -> list[Image]:
         """The images that may lack a version or a symbol, given their dependencies and `program`.
 
-        A file meets the same dependencies in most processes, and is then not looked at again.
+        A file has the same dependencies in most processes, so the answer is cached.
         """
         found = []
         for image, links in mapped.items():

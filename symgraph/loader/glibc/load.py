@@ -10,19 +10,19 @@ from symgraph.binary.symbols import Rows
 from symgraph.loader.glibc.order import relocation_order, search_list
 from symgraph.loader.image import Image, Link, Links
 
-_HUGE = 500
+_MIN_IMAGES_FOR_INDEX = 500
 """From this many images, an index is cheaper than searching every image for every other."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GlibcLoad:
-    """Most loads succeed and are never asked about, so all else is worked out on demand."""
+    """Most loads succeed and are never examined, so scopes and orders are computed lazily."""
 
     root: Image
     links: Links
-    """The images that it mapped."""
+    """The images that this load mapped."""
     earlier: Links
-    """At least those that were there before."""
+    """The images that were loaded before. Later ones may be here too."""
     global_scope: tuple[Image, ...]
     version: tuple[int, ...]
     starting: bool = False
@@ -54,9 +54,9 @@ class GlibcLoad:
         return tuple(dict.fromkeys(first + shared + self.local_scope))
 
     def providers(self, image: Image) -> tuple[Image, ...]:
-        """The scope of `image`, from which a huge load leaves out images that offer it nothing."""
+        """The scope of `image`. In a huge load, images that export nothing for it are left out."""
         scope = self.scope(image)
-        if len(self.local_scope) < _HUGE:
+        if len(self.local_scope) < _MIN_IMAGES_FOR_INDEX:
             return scope
         keys, owners = self._index
         wanted = image.binary.imports.keys

@@ -25,7 +25,7 @@ class GlibcMapper:
     host: GlibcHost
     search: GlibcSearch
     refusal: Callable[[NativeFile, bool], GlibcRefusal | None]
-    """Of a file, in dlopen or not."""
+    """Why a file is refused. The second argument says whether the load is a dlopen."""
     program: Image
     known: dict[str | NativeFile, Image]
     """Each image by its file, its path, its SONAME and the names that it was asked for by."""
@@ -35,11 +35,11 @@ class GlibcMapper:
     unchecked: list[tuple[NativeFile, str]] = field(default_factory=list)
     _known_at_failure: int | None = None
     _repeats: dict[str, Link] = field(default_factory=dict)
-    """Most links are to the same few loaded libraries, and are made once."""
+    """Cached links. Most links go to the same few libraries that are already loaded."""
     _searched: set[Image] = field(default_factory=set)
 
     def map_all(self, roots: list[Image], earlier: Links) -> dict[Image, tuple[Link, ...]]:
-        """Whatever `roots` need that is not in `earlier`, in load order. Goes on past failures."""
+        """Map what `roots` need and `earlier` lacks, in load order. Continue past failures."""
         links: dict[Image, tuple[Link, ...]] = {}
         repeats = self._repeats
 
@@ -95,9 +95,9 @@ class GlibcMapper:
         return self._finish_search(dependency, name, found, requester, root=False)
 
     def _move_before(self, filter_: Image, target: Image) -> None:
-        """A loaded target moves up to its filter in the list in which names are matched.
+        """Move a filter's loaded target to just before the filter, in the list that names match.
 
-        So an image that it passes takes over a SONAME that they both have.
+        If the target moves past an image with the same SONAME, that image now gets the name.
         """
         for other in list(takewhile(lambda image: image is not filter_, self.known.values())):
             soname = other.binary.soname
@@ -167,5 +167,5 @@ class GlibcMapper:
 
 
 def prefixed(prefix: str, failures: list[Failure]) -> list[Failure]:
-    """The same failures, as the loader words them when there is no dlerror to return."""
+    """Add the prefix that the loader prints at start-up, when there is no dlerror."""
     return [replace(failure, message=prefix + failure.message) for failure in failures]

@@ -49,13 +49,14 @@ def wanted_signatures(imports: SymbolTable, rows: Rows) -> Signatures:
 
 
 def offered_signatures(exports: SymbolTable) -> Signatures:
-    """Sorted: those of the references that `choose` is sure to match in this file.
+    """The sorted signatures of the references that `choose` is certain to match in this file.
 
-    They are the references to a definition's own version, and those to none if it is the default.
+    A reference matches if it asks for a definition's version, or for no version and the definition
+    is the default.
     """
     defined = exports.traits & _STUB == 0
     is_default = (exports.traits & (_STUB | _HIDDEN) == 0) & (exports.versions != 0)
-    # The largest number ends the list, so that a search never falls off it.
+    # End with the largest number, so that a binary search always gives a valid index.
     parts = ((exports.keys - exports.version_keys)[defined], exports.keys[is_default], _END)
     return np.sort(np.concatenate(parts))
 

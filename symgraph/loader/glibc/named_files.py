@@ -1,7 +1,8 @@
-"""The two ways in which the library that a version need names matters to a lookup.
+"""The two cases in which a lookup depends on the library named in a version requirement.
 
-As a rule it does not: any file in scope may supply `f@V`. But before 2.30 the search stops at the
-named library, and most releases die if the symbol is found there and it has no version table.
+Usually it does not: any file in scope may supply `f@V`. But before 2.30 the search stops at the
+named library. And most releases crash if the symbol is found there and the library has no version
+table.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

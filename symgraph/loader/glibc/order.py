@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from symgraph.binary.record import Need
 from symgraph.loader.image import Image, Link, Links
 
-_MOST_MOVES = 20_000
+_MAX_MOVES = 20_000
 """The older sort is cubic. Past this, the newer one is used instead."""
 
 
@@ -76,14 +76,14 @@ def _depth_first(images: list[Image], needs: Mapping[Image, Sequence[Image]]) ->
 def _by_moving(
     images: list[Image], needs: Mapping[Image, Sequence[Image]], root: Image | None = None
 ) -> list[Image] | None:
-    """Before 2.35: move each image behind the last that needs it, until a cycle shows."""
+    """Before 2.35: move each image after the last one that needs it, until a cycle is found."""
     images, count = list(images), len(images)
     needed_by: dict[Image, set[Image]] = {image: {root} if root else set() for image in needs}
     for image in images:
         for needed in needs[image]:
             needed_by[needed].add(image)
     position, visits = 0, dict.fromkeys(images, 0)
-    for _ in range(_MOST_MOVES):
+    for _ in range(_MAX_MOVES):
         if position >= count:
             return images[::-1]
         image = images[position]

@@ -140,7 +140,7 @@ class GlibcProcess(LinuxProcess):
         return list(self._global_scope)
 
     def _present_scope(self, image: Image, loads: Sequence[GlibcLoad]) -> list[Image]:
-        """The scope of a late call: each later dlopen that reached `image` has added its own."""
+        """The scope of a lazy call. Each later dlopen that included `image` has extended it."""
         scope = list(loads[0].scope(image, self._global_scope))
         if not loads[0].starting:
             for later in loads[1:]:
@@ -224,7 +224,7 @@ class GlibcProcess(LinuxProcess):
         return self._glibc.relocator.relocate(load, needing_lookup, self._known, self._tls)
 
     def _fatal(self, failures: list[Failure]) -> list[Failure]:
-        """Failed lookups, in the words with which they end the process."""
+        """Word failed lookups as the loader does when they end the process."""
         worded = []
         for failure in failures:
             if isinstance(failure, SymbolsNotFound):

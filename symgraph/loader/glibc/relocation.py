@@ -1,4 +1,4 @@
-"""The last phase of a load: does every reference find a definition, and every block a place?
+"""The last phase of a load: find a definition for each reference, and space for each TLS block.
 
 Whether a load succeeds does not depend on which definition wins. So only the imports that must be
 found are looked up, in the likeliest places first, and the order of relocation is worked out only
@@ -35,7 +35,7 @@ _BEFORE_ALL_ROWS = -1
 _OPTIONAL = Trait.WEAK | Trait.OWN
 
 _RowFailure = tuple[int, Failure]
-"""A failure, after the row of imports at which the loader meets it."""
+"""A failure, with the row of the import at which the loader meets it."""
 
 
 @dataclass
@@ -158,14 +158,14 @@ class Relocator:
     def _uncertain_imports(
         self, binary: Binary, providers: tuple[Binary, ...]
     ) -> tuple[Rows, Signatures]:
-        """The required imports that no provider is sure to have. Mostly there are none."""
+        """The required imports that no provider is certain to have. Usually there are none."""
         (rows,) = (
             ~(binary.imports.has(_OPTIONAL) | self._versions.assumed_present(binary))
         ).nonzero()
         wanted = wanted_signatures(binary.imports, rows)
         order = wanted.argsort()  # a search for sorted numbers stays in the processor's cache
         left = rows[order], wanted[order]
-        # The C library comes last, and has the most of them.
+        # The C library comes last and provides the most symbols, so try it first.
         for provider in reversed(providers):
             left = self._not_offered(*left, provider)
         return left

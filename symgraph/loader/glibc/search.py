@@ -59,7 +59,7 @@ class GlibcSearch:
         self._run_paths: dict[str, _RunPaths] = {}
         self._library_paths: dict[Image, Folders] = {}
         self._beside: dict[tuple[str, str], tuple[str, NativeFile]] = {}
-        """What a file's own RPATH gives, which nothing else in a process can come before."""
+        """Hits in a file's own RPATH. Nothing is searched earlier, so they hold in any process."""
         self._nested: dict[str, Folders] = {}
         self._probes: dict[tuple[Folders | str, str], _Probe] = {}
 

@@ -12,7 +12,7 @@ from symgraph.loader.image import Image
 
 _SURPLUS = 1664
 _OPTIONAL = 512
-"""The part of the surplus that TLS descriptors may take, though they could do without."""
+"""The part of the surplus that TLS descriptors may use. They also work without it."""
 _NAMESPACES = 4
 _PER_NAMESPACE = 288
 _RSEQ_AREA = 32
@@ -30,7 +30,7 @@ class StaticTls:
     users: tuple[Image, ...] = ()
 
     def taking(self, image: Image, optional: bool = False) -> "StaticTls | None":
-        """The area with the block of `image` in it, or None if that does not fit."""
+        """A copy with the TLS block of `image` added, or None if the block does not fit."""
         size, alignment = _block(image)
         if not size or image in self.from_start or image in self.users:
             return self
@@ -86,7 +86,7 @@ def _block(image: Image) -> tuple[int, int]:
 
 
 def _end(start: int, size: int, alignment: int, below_pointer: bool) -> int:
-    """How far from the thread pointer a block reaches that is placed after `start`."""
+    """The end of a block placed after `start`, as a distance from the thread pointer."""
     return (
         _round_up(start + size, alignment) if below_pointer else _round_up(start, alignment) + size
     )

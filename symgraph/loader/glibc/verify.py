@@ -18,7 +18,7 @@ class GlibcRefusal:
     reason: str
     """Completes the sentence "The file ..."."""
     by_name: bool = False
-    """Whether the loader calls the file by the name asked for, and not by its path."""
+    """Whether the message uses the name that was asked for, and not the file's path."""
 
 
 def is_passed_over(file: NativeFile, host: GlibcHost) -> bool:

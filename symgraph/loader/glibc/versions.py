@@ -61,7 +61,7 @@ class Versions:
         return failures, complaints
 
     def assumed_present(self, binary: Binary) -> Mask:
-        """The imports that the simulated glibc has, and that are too new for the installed one."""
+        """The imports that the simulated glibc has but the older installed one lacks."""
         installed, pretended = self._host.installed, self._host.machine.system_version
         if not installed or not pretended or pretended <= installed:
             return np.zeros(len(binary.imports), np.bool_)
@@ -70,7 +70,7 @@ class Versions:
     def _report(
         self, image: Image, provider: Image | None, need: VersionNeed, failures: list[Failure]
     ) -> None:
-        """Add one missing version. All those that are newer than the host make one failure."""
+        """Add one missing version. All versions newer than the host share one failure."""
         text = f"version `{need.version}' not found"
         release = release_of(need.version)
         if not (release and self._present and release[:2] > self._present):
@@ -142,7 +142,7 @@ def _needs_by_library(binary: Binary) -> dict[str, list[VersionNeed]]:
 
 
 def _linked(library: str, links: tuple[Link, ...]) -> Image | None:
-    """For an absolute name. Under a sysroot, the process knows the library by another path."""
+    """Find a dependency by its absolute name. Under a sysroot, `known` has another path."""
     return next((link.image for link in links if link.dependency.name == library), None)
 
 

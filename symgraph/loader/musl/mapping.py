@@ -38,7 +38,7 @@ class MuslMapper:
     def map_all(
         self, roots: list[Image], earlier: Container[Image]
     ) -> dict[Image, tuple[Link, ...]]:
-        """Whatever `roots` need that is not in `earlier`, breadth first. Goes on past failures."""
+        """Map what `roots` need and `earlier` lacks, breadth first. Continue past failures."""
         queue = [root for root in dict.fromkeys(roots) if root not in earlier]
         queued, links = set(queue), {}
         for image in queue:
@@ -107,7 +107,7 @@ def _message(name: str, text: str, requester: Image | None) -> str:
 
 
 def _refusal(file: NativeFile, ours: Target) -> tuple[str, str] | None:
-    """The loader's words and ours for a file that cannot be used."""
+    """For a file that cannot be used, the loader's message and our reason."""
     content, theirs = file.content, file.content.target
     if theirs and theirs != ours:
         # musl does not look at e_machine, and fails only at the first relocation.

@@ -64,7 +64,7 @@ class MuslProcess(LinuxProcess):
         )
 
     def open(self, name: str, mode: Mode = Mode.NOW, caller: Image | None = None) -> Outcome:
-        """musl does not ask who calls: the search is always the program's."""
+        """musl ignores the caller, and always searches as if the program had called."""
         mapper = self._mapper()
         root = mapper.link(Dependency(name), self.program, root=True).image
         if Mode.NOLOAD in mode and root not in self.links:

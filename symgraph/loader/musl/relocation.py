@@ -45,7 +45,7 @@ class MuslBinder:
     def dynamic_tls(
         self, image: Image, scope: Sequence[Image], from_start: Collection[Image]
     ) -> list[tuple[int, Failure]]:
-        """Initial-exec references to blocks that came after start-up, each with its place."""
+        """Failures for initial-exec TLS in files loaded after start-up, with their positions."""
         uses = [(len(image.binary.imports), "", image)] if image.binary.elf.own_static_tls else []
         for binding in self._having(image.binary, Trait.STATIC_TLS).bind(scope)[0]:
             place = int(place_in_order(image, binding.imports)[0])
@@ -67,7 +67,7 @@ def choose(imports: SymbolTable, rows: Rows, exports: SymbolTable, candidates: R
 
 
 def place_in_order(image: Image, rows: Rows) -> Rows:
-    """musl relocates DT_JMPREL first."""
+    """The position of each row in musl's relocation order, where DT_JMPREL comes first."""
     imports = image.binary.imports
     return rows + len(imports) * ~imports.has(Trait.LAZY | Trait.TLS_DESCRIPTOR)[rows]
 
@@ -87,7 +87,7 @@ def _dynamic_definition(image: Image, name: str, definer: Image) -> Failure:
 
 
 def _required(binary: Binary) -> Unbound:
-    """A file's own symbols are among them, as musl sees neither IFUNCs nor hidden versions."""
+    """The imports that must be found. Own symbols count: musl skips IFUNCs and hidden versions."""
     imports = binary.imports
     required = (~imports.has(Trait.WEAK) | imports.has(Trait.OWN)) & ~imports.has(Trait.COPY)
     return Unbound(imports, np.flatnonzero(required), choose)

@@ -1,1 +1,1 @@
-"""The policy of the Windows loader, as Python calls it."""
+"""The rules of the Windows loader, as Python calls it."""

@@ -1,4 +1,4 @@
-"""A disk as Windows sees it, whatever the host: names ignore case, and either slash will do."""
+"""A disk as Windows sees it, on any host: names ignore case, and both slashes work."""
 
 import os
 
@@ -13,7 +13,7 @@ class CaseBlindDisk:
         self._spellings: dict[str, list[str]] = {}
 
     def spellings(self, path: str) -> list[str]:
-        """The paths that are `path` but for case. A prefix made on Linux has `Lib` and `lib`."""
+        """The paths that equal `path`, ignoring case. A copy on Linux may have `Lib` and `lib`."""
         if path not in self._spellings:
             self._spellings[path] = self._walk(os.path.abspath(path.replace("\\", os.sep)))
         return self._spellings[path]

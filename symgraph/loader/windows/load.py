@@ -187,7 +187,7 @@ class WindowsLoad(PendingLoad):
                 self.failures += missing
 
     def _follow(self, importer: Image, forwarder: Image, name: str) -> LookupScope:
-        """The target counts as the importer's dependency, since the forwarder alone loads none."""
+        """Map a forwarded export's DLL as the importer's dependency: only an import loads it."""
         known = (
             each for each in self.links[importer] if each.dependency.name.lower() == name.lower()
         )
@@ -214,7 +214,7 @@ class WindowsLoad(PendingLoad):
     def _follow_delayed(
         self, importer: Image, known: dict[str, LookupScope], forwarder: Image, name: str
     ) -> LookupScope:
-        """Without the DLL that it is forwarded to, it is the function that is not found."""
+        """If the DLL behind a forwarded export is missing, Windows reports a missing function."""
         if name not in known:
             dependency = Dependency(name, Need.DELAYED)
             link, target = self._seek_delayed(forwarder, dependency, ErrorCode.PROC_NOT_FOUND)

@@ -45,7 +45,7 @@ class WindowsProcess(Process):
         return self._conclude(self.program, load)
 
     def open(self, name: str, mode: Mode = Mode.NOW, caller: Image | None = None) -> Outcome:
-        """LoadLibraryEx, by default with Python's flags. It is the same whoever calls."""
+        """LoadLibraryEx, by default with Python's flags. The caller does not affect the search."""
         wording = WindowsMessages(name)
         if "." not in ntpath.basename(name):
             name += ".dll"
@@ -94,7 +94,7 @@ class WindowsProcess(Process):
             self.open(hit[0])
 
     def _refuse_other_python(self, module: Image, load: WindowsLoad) -> None:
-        """Python checks this once the module has loaded, but it is the cause even if that fails."""
+        """Python checks this after the load, but it is the real cause even if the load fails."""
         wants, runs = python_minor(module.binary), python_minor(self.program.binary)
         if wants is None or runs is None or wants == runs:
             return

@@ -25,7 +25,7 @@ ACTIVATED = "activated conda prefix"
 PYTHON_DLL = re.compile(r"python3(\d+)t?(?:_d)?\.dll", re.IGNORECASE)
 CONDA_SWITCH = "CONDA_DLL_SEARCH_MODIFICATION_ENABLE"
 _FIRST_MINOR_WITHOUT_SWITCH = 11
-# On another host, PATH may also have that host's colons. One after a drive's letter stays.
+# On another host, PATH may also use colons. A colon after a drive letter is not a separator.
 _PATH_SEPARATOR = re.compile(r";|(?<!^[A-Za-z])(?<!;[A-Za-z]):")
 _INTEL = ("i686", "x86_64")
 STANDARD_ORDER = Mode.WITHOUT_OWN_FOLDER | Mode.WITHOUT_ADDED_FOLDERS | Mode.WITH_PATH
@@ -33,7 +33,7 @@ STANDARD_ORDER = Mode.WITHOUT_OWN_FOLDER | Mode.WITHOUT_ADDED_FOLDERS | Mode.WIT
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """What one process brings to a search."""
+    """The search settings of one process."""
 
     program: str | None
     is_python: bool
@@ -42,7 +42,7 @@ class SearchSettings:
     path: str | None = None
     """PATH, or None for the machine's."""
     folder: str | None = None
-    """That of SetDllDirectory."""
+    """The folder given to SetDllDirectory."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class WindowsSearch:
         return places
 
     def _on_path(self, settings: SearchSettings) -> list[DllFolder]:
-        """Activation is assumed, except for a Python whose PATH is one of Windows."""
+        """The PATH folders. Assume conda activation, unless Python has a real Windows PATH."""
         places = [DllFolder(PATH, folder) for folder in self._path(settings.path)]
         prefix = self._conda_prefix(settings.program)
         if prefix is None or (settings.is_python and self._has_own_path):
@@ -129,7 +129,7 @@ class WindowsSearch:
         return folders[::-1]
 
     def look(self, name: str, places: Sequence[DllFolder]) -> DllSearchResult:
-        """The first file of that name. Only one for another machine is skipped."""
+        """Find the first file with this name, skipping only files for another processor."""
         result = DllSearchResult()
         for place in places:
             if place is self._system32 and self._is_in_system32(name.lower()):
@@ -162,7 +162,7 @@ class WindowsSearch:
                 yield hit[1]
 
     def _is_for_another_machine(self, file: NativeFile) -> bool:
-        """One that another process there could load is passed over. Any other ends the search."""
+        """The search skips a file only if another process on that machine could load it."""
         target, own = file.content.target, self.machine.target
         is_known = target and (target.machine in _INTEL or own.machine not in _INTEL)
         return bool(is_known) and target != own
@@ -199,7 +199,7 @@ class WindowsSearch:
 
 
 def has_windows_path(variables: Mapping[str, str]) -> bool:
-    """Whether PATH is that of a Windows machine, and not of the host that judges one."""
+    """Whether PATH comes from a Windows machine, and not from the host that runs symgraph."""
     paths = (value for name, value in variables.items() if name.upper() == PATH)
     return any(";" in path or "\\" in path for path in paths)
 
