@@ -7,7 +7,7 @@ from symgraph.binary.record import Binary, Format, Kind, Target
 from symgraph.binary.symbols import SymbolRow, SymbolTable
 from symgraph.environment.files import NativeFile
 from symgraph.simulate.conflicts.interposition import MANY
-from symgraph.simulate.conflicts.overlap import _MOST_DEFINERS, similar_files
+from symgraph.simulate.conflicts.overlap import _MAX_DEFINERS, similar_files
 
 
 def exporting(names):
@@ -25,7 +25,7 @@ def test_similar_files_are_those_that_comparing_every_pair_finds(seed):
     exported = [set(chance.sample(pool, chance.randrange(80, 200))) for _ in range(25)]
     names = {exporting(each): each for each in exported}
     global_files = set(chance.sample([*names], 4))
-    rare = {name for name in pool if sum(name in each for each in exported) <= _MOST_DEFINERS}
+    rare = {name for name in pool if sum(name in each for each in exported) <= _MAX_DEFINERS}
 
     def are_similar(pair):
         shared = names[pair[0]] & names[pair[1]]
