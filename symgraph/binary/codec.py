@@ -1,6 +1,6 @@
 """Records as bytes, for the cache and for workers.
 
-Unlike a pickle, this can only ever give back a record: msgspec checks it against the type hints.
+Decoding a cache entry runs no code and can only give a record: msgspec checks the type hints.
 """
 
 import json

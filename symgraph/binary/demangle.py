@@ -6,16 +6,13 @@ enough references to be dangerous is demangled in another process, which has lim
 """
 
 import atexit
-import json
 import re
-import subprocess
-import sys
 import threading
-from contextlib import suppress
 from functools import cache
 
 from symgraph.binary import demangle_worker
-from symgraph.binary.demangle_worker import READY, demangle_unguarded
+from symgraph.binary.demangle_worker import demangle_unguarded
+from symgraph.binary.worker import CrashError, Task, Worker
 
 MAX_NAME_LENGTH = 8192
 MAX_FAILURES = 10
@@ -54,50 +51,24 @@ def _is_safe(name: str) -> bool:
 
 
 class _GuardedDemangler:
-    """Talks to one process, which starts when it is first needed and again if a name kills it."""
+    """Demangles in a worker, and remembers the names that ended it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._worker = Worker[str, str | None](Task(demangle_worker.__name__, "serve"))
         self._failed: set[str] = set()
-        atexit.register(self._stop)
+        atexit.register(self._worker.close)
 
     def demangle(self, name: str) -> str | None:
         with self._lock:
             if name in self._failed or len(self._failed) >= MAX_FAILURES:
                 return None
             try:
-                return self._ask(name)
-            except (OSError, ValueError):
+                (text,) = self._worker.run([name])
+            except (CrashError, OSError):
                 self._failed.add(name)
-                self._stop()
                 return None
-            except BaseException:  # after Ctrl-C, its next answer might be for this name
-                self._stop()
-                raise
-
-    def _ask(self, name: str) -> str | None:
-        process = self._process or self._start()
-        assert process.stdin and process.stdout
-        process.stdin.write(json.dumps(name).encode() + b"\n")
-        process.stdin.flush()
-        text: str | None = json.loads(process.stdout.readline())
-        return text
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        command, pipe = (sys.executable, "-P", demangle_worker.__file__), subprocess.PIPE
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
-        self._process = process
-        # A `sitecustomize` may print before the worker's own code runs.
-        if not any(line.rstrip().endswith(READY.encode()) for line in process.stdout or ()):
-            raise OSError("the demangler's process could not start")
-        return process
-
-    def _stop(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            with suppress(OSError), process:
-                process.kill()
+            return text
 
 
 _guard = cache(_GuardedDemangler)

@@ -1,11 +1,11 @@
-"""Demangles a JSON string on each line of its input, and dies if one takes too much.
+"""The demangler itself. In a worker, it ends the process if a name takes too much time or memory.
 
-It runs as a script and imports nothing of symgraph, so that it starts quickly.
+It imports nothing of symgraph, so that the worker starts quickly.
 """
 
 import faulthandler
-import json
 import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 try:
@@ -23,7 +23,6 @@ except ImportError:  # it has no build for old Linux hosts
         return None
 
 
-READY = "symgraph is ready"
 MAX_RESULT_LENGTH = 1 << 20
 MAX_SECONDS = 2
 MAX_MEMORY_BYTES = 256 << 20
@@ -37,21 +36,17 @@ def demangle_unguarded(name: str) -> str | None:
     return text if text and len(text) <= MAX_RESULT_LENGTH else None
 
 
-def _serve() -> None:
+def serve(names: Iterator[str], reply: Callable[[str | None], None]) -> None:
+    """Runs in a worker."""
     if sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(ValueError, OSError):  # a lower limit is in force, or macOS refuses
             resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
-    print(READY, flush=True)
-    for line in sys.stdin:
-        # Unlike a Python timer, this one fires while native code runs, and on every system.
+    for name in names:
+        # This timer fires while native code runs, and even if symgraph itself was killed.
         faulthandler.dump_traceback_later(MAX_SECONDS, exit=True)
-        text = demangle_unguarded(json.loads(line))
+        text = demangle_unguarded(name)
         faulthandler.cancel_dump_traceback_later()
-        print(json.dumps(text), flush=True)
-
-
-if __name__ == "__main__":
-    _serve()
+        reply(text)

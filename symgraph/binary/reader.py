@@ -2,9 +2,10 @@
 
 import os
 import stat
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from symgraph.binary import macho, magic, pe
+from symgraph.binary import codec, macho, magic, pe
 from symgraph.binary.elf import reader as elf
 from symgraph.binary.record import Content, Defect, Format, Unreadable, UnreadableError
 from symgraph.binary.texts import has_texts, read_texts
@@ -25,6 +26,12 @@ def read(path: str) -> Content:
         return Unreadable(error.defect, error.reason, size)
     except OSError as error:
         return Unreadable(Defect.UNREAD, f"cannot be read: {error.strerror}", size)
+
+
+def serve(paths: Iterator[str], reply: Callable[[bytes], None]) -> None:
+    """Runs in a worker."""
+    for path in paths:
+        reply(codec.encode(read(path)))
 
 
 def _parse(path: str, size: int) -> Content:

@@ -2,15 +2,21 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
 from symgraph.binary import codec
 from symgraph.binary.cache import Cache, code_stamp, install_stamp
-from symgraph.binary.pool import Pool
+from symgraph.binary.limits import MAX_PARSE_SECONDS
 from symgraph.binary.record import Content, Defect, Unreadable
+from symgraph.binary.worker import Pool, Task
 
 _MOST_DEFAULT_JOBS = 8
+# A worker takes about as long to import LIEF as to parse this many files.
+_FILES_PER_WORKER = 300
+# A worker waits between batches until its thread here can run, so batches are large.
+_FILES_PER_BATCH = 100
+_PARSE = Task("symgraph.binary.reader", "serve", seconds=MAX_PARSE_SECONDS)
 
 Fingerprints = Mapping[str, str | None]
 """Files by their paths on this machine. One with no fingerprint is not cached."""
@@ -25,7 +31,7 @@ class Store:
         """`jobs` is the most worker processes. With 0, files are parsed in this process."""
         self.cache = cache
         self.jobs = default_jobs() if jobs is None else jobs
-        self._pool = Pool(self.jobs) if self.jobs else None
+        self._pool = Pool[str, bytes](_PARSE, _FILES_PER_BATCH)
 
     def read(self, files: Fingerprints, progress: OnProgress | None = None) -> dict[str, Content]:
         contents: dict[str, Content] = {}
@@ -36,8 +42,7 @@ class Store:
                 contents[path] = codec.decode(payload)
             else:
                 uncached[path] = key
-        parsed = self._pool.parse(list(uncached)) if self._pool else map(_parse_here, uncached)
-        for path, payload in parsed:
+        for path, payload in self._parse(list(uncached)):
             content = contents[path] = codec.decode(payload)
             may_change = isinstance(content, Unreadable) and content.defect is Defect.UNREAD
             if (key := uncached[path]) and not may_change:
@@ -49,9 +54,18 @@ class Store:
         return contents
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
+        self._pool.close()
         self.cache.trim()
+
+    def _parse(self, paths: list[str]) -> Iterator[tuple[str, bytes]]:
+        """Each path with the encoded record of its file, in any order."""
+        if not self.jobs:
+            yield from map(_parse_here, paths)
+            return
+        workers = min(1 + len(paths) // _FILES_PER_WORKER, self.jobs)
+        reason = f"made the parser crash, or run for over {_PARSE.seconds:g} seconds"
+        for path, payload in self._pool.run(paths, workers):
+            yield path, payload or codec.encode(Unreadable(Defect.UNREAD, reason))
 
 
 @cache

@@ -6,7 +6,6 @@ helper cannot change an answer: if it guesses wrong, lags or dies, the model par
 """
 
 import gc
-import json
 import os
 import sys
 import threading
@@ -14,19 +13,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen
-
-import msgspec
 
 from symgraph.binary.cache import Cache
+from symgraph.binary.worker import Task, Worker
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
 from symgraph.python.finder import Finder, absolute_name
 from symgraph.python.syntax import nodes
 from symgraph.python.syntax.sources import SourceCache
 
-# -P keeps the working folder, which may be the one being scanned, off sys.path.
-_COMMAND = (sys.executable, "-P", "-m", __name__)
 _WORTH_A_PROCESS = 20
 """So many sources that the cache lacks are a sign of many more."""
 _FALSE_IN_AN_IMPORT = ("TYPE_CHECKING", "__main__")
@@ -45,23 +40,24 @@ class Helper:
     """Starts its process once that is worth the cost. Close it to end the process."""
 
     def __init__(self, job: ParseJob) -> None:
-        self._job = job
+        self._worker = Worker[None, None](Task(__name__, "serve", (job,)))
         self._parsed = 0
-        self._process: Popen[bytes] | None = None
 
     def note_parse(self) -> None:
         self._parsed += 1
         if self._parsed == _WORTH_A_PROCESS:
-            job = msgspec.to_builtins(self._job)  # msgspec's own JSON refuses a name not in UTF-8
             with suppress(OSError):
-                self._process = Popen(_COMMAND, 0, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
-                assert self._process.stdin
-                self._process.stdin.write(f"{json.dumps(job)}\n".encode())
+                self._worker.start()
 
     def close(self) -> None:
-        if self._process:
-            with self._process:
-                self._process.kill()
+        self._worker.close()
+
+
+def serve(_jobs: object, _reply: object, job: ParseJob) -> None:
+    """Runs in a worker. Its results go to the cache, so it never replies."""
+    gc.disable()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    parse_ahead(job)
 
 
 def parse_ahead(job: ParseJob) -> None:
@@ -107,10 +103,3 @@ def _imports(block: nodes.Block, package: str) -> Iterator[str]:
 def _end_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
     os._exit(0)
-
-
-if __name__ == "__main__":
-    gc.disable()
-    given = msgspec.convert(json.loads(sys.stdin.readline()), ParseJob)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    parse_ahead(given)

@@ -56,6 +56,6 @@ def test_a_name_that_only_looks_dangerous_is_demangled(name):
 def test_many_dangerous_names_start_only_a_few_processes(monkeypatch):
     monkeypatch.setattr(module, "MAX_FAILURES", 1)
     demangle(doubling_itanium(33))
-    monkeypatch.delattr(module.subprocess, "Popen")
+    monkeypatch.delattr("subprocess.Popen")
     assert demangle(doubling_itanium(34)) == doubling_itanium(34)
     assert demangle("_Z1fv") == "f()"

@@ -1,25 +1,15 @@
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from symgraph.binary import cache, codec, store, worker
+from symgraph.binary import cache, store, worker
 from symgraph.binary.cache import Cache
 from symgraph.binary.record import Defect
 from symgraph.binary.store import Store
 from symgraph.environment.filesystem import FileSystem
 from tests.toolchain import library
-
-# The real worker, with a parser that crashes or hangs on cue.
-FAULTY_WORKER = """
-import os, time
-from symgraph.binary import reader, worker
-read = reader.read
-reader.read = lambda p: os.abort() if p == "crash" else time.sleep(60) if p == "hang" else read(p)
-worker._serve()
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -111,26 +101,13 @@ def test_a_file_that_vanishes_is_unchecked(path):
     assert content.reason == "cannot be read: No such file or directory"
 
 
-def parsed_by_faulty_worker(*paths, **options):
-    with closing(worker.Worker((sys.executable, "-c", FAULTY_WORKER), **options)) as faulty:
-        return [codec.decode(payload) for _, payload in faulty.parse(paths)]
-
-
-def test_a_worker_that_dies_costs_one_file(path):
-    before, crashed, after = parsed_by_faulty_worker(path, "crash", path)
-    assert crashed.defect is Defect.UNREAD
-    assert before.soname == after.soname == "libone.so"
-
-
-def test_a_worker_that_hangs_is_given_up_on():
-    (hung,) = parsed_by_faulty_worker("hang", timeout=0.5)
+def test_a_file_that_hangs_the_parser_is_unchecked(monkeypatch):
+    task = worker.Task("tests.binary.worker_tasks", "echo", seconds=0.5)
+    monkeypatch.setattr(store, "_PARSE", task)
+    with closing(Store(Cache(None), jobs=1)) as faulty:
+        hung = faulty.read({"hang": None})["hang"]
+    assert hung.defect is Defect.UNREAD
     assert hung.reason.endswith("run for over 0.5 seconds")
-
-
-def test_a_closed_worker_starts_no_process(path):
-    closed = worker.Worker()
-    closed.close()
-    assert list(closed.parse([path])) == []
 
 
 def test_workers_serve_one_request_after_another(path, tmp_path):
@@ -140,26 +117,8 @@ def test_workers_serve_one_request_after_another(path, tmp_path):
         assert background.read(fingerprints(path))[path].soname == "libone.so"
 
 
-def test_a_worker_that_cannot_start_is_not_blamed_on_the_files(path):
-    broken = worker.Worker((sys.executable, "-c", "import no_such_parser"))
-    with closing(broken), pytest.raises(OSError, match="could not start"):
-        list(broken.parse([path]))
-
-
-def test_what_python_prints_as_it_starts_does_not_garble_a_worker(path):
-    with closing(worker.Worker((sys.executable, "-c", "print(end='hi')" + FAULTY_WORKER))) as noisy:
-        assert codec.decode(dict(noisy.parse([path]))[path]).soname == "libone.so"
-
-
-def test_a_worker_that_dies_while_idle_is_not_blamed_on_the_next_file(path):
-    with closing(worker.Worker()) as unlucky:
-        list(unlucky.parse([path]))
-        unlucky._process.kill()
-        assert codec.decode(dict(unlucky.parse([path]))[path]).soname == "libone.so"
-
-
 def test_trouble_in_a_workers_thread_reaches_the_scan(path, monkeypatch):
-    monkeypatch.delattr(worker.Worker, "parse")
+    monkeypatch.delattr(worker.Worker, "run")
     with closing(Store(Cache(None), jobs=1)) as broken, pytest.raises(AttributeError):
         broken.read(fingerprints(path))
 

@@ -1,7 +1,8 @@
+import subprocess
 import sys
 
+from symgraph.binary import worker
 from symgraph.binary.cache import Cache
-from symgraph.python import parse_ahead
 from symgraph.python.syntax import sources
 
 MANY = {f"pkg/m{n}.py": f"x = {n}" for n in range(30)}
@@ -15,7 +16,7 @@ def test_the_helper_parses_what_the_model_will_need(site, tmp_path, monkeypatch)
     site.write({"pkg/deep/__init__.py": "deep = 1", "pkg/deep/leaf.py": "import ext"})
     runtime = site.runtime(cache=Cache(tmp_path / "cache"))
     # Wait for the helper to finish, where a scan would end it.
-    monkeypatch.setattr(parse_ahead.Popen, "kill", parse_ahead.Popen.wait)
+    monkeypatch.setattr(subprocess.Popen, "kill", subprocess.Popen.wait)
     with runtime.parsing_ahead(["pkg", *(name.removesuffix(".py") for name in tops)]):
         pass
     monkeypatch.delattr(sources, "parse_module")
@@ -27,8 +28,8 @@ def test_the_helper_parses_what_the_model_will_need(site, tmp_path, monkeypatch)
 def test_a_helper_that_dies_changes_nothing(site, tmp_path, monkeypatch):
     site.write(MANY | {"pkg/__init__.py": f"{IMPORT_ALL}\nimport ext", "ext.so": "sound"})
     mark = tmp_path / "started"
-    monkeypatch.setattr(parse_ahead, "_COMMAND", (sys.executable, "-c", f"open('{mark}', 'w')"))
-    monkeypatch.setattr(parse_ahead.Popen, "kill", parse_ahead.Popen.wait)
+    monkeypatch.setattr(worker, "_COMMAND", (sys.executable, "-c", f"open('{mark}', 'w')"))
+    monkeypatch.setattr(subprocess.Popen, "kill", subprocess.Popen.wait)
     runtime = site.runtime(cache=Cache(tmp_path / "cache"))
     with runtime.parsing_ahead(["pkg"]):
         result = runtime.start(site.process())[0].import_module("pkg")

@@ -1,11 +1,11 @@
 """Whole folders: in this process, in workers, from the cache and on a cluster."""
 
 import shutil
-import sys
 
 import pytest
 
 import symgraph
+from symgraph.binary import worker
 from symgraph.commands.audit import audit as query
 from symgraph.commands.audit.batch import workers
 from tests.archives import Project
@@ -43,9 +43,15 @@ def test_workers_and_the_cache_give_the_report_of_one_process(house, tmp_path, m
 
 
 def test_a_worker_that_dies_costs_one_archive(house, monkeypatch):
-    monkeypatch.setattr(workers, "_COMMAND", (sys.executable, "-c", "pass"))
+    # This function returns at once, so the process ends without an answer.
+    monkeypatch.setattr(workers, "Task", lambda *_, **__: worker.Task("builtins", "slice"))
     found = symgraph.audit(house, jobs=1, cache=False)
     assert [each.refused for each in found.archives] == [workers.CRASHED] * 3
+
+
+def test_an_error_in_a_worker_ends_the_audit_with_its_message(house):
+    result = run("audit", house / "sub", "-j1", "--with", house / "cut-1-py3-none-any.whl")
+    assert (result.exit_code, "cut-1-py3-none-any.whl" in result.stderr) == (2, True)
 
 
 def test_a_cluster_gives_the_report_of_one_process(house):
@@ -68,12 +74,3 @@ def test_with_takes_all_the_files_of_a_glob(house, tmp_path, is_first):
     company = ["--with", *sorted(house.glob("sub/*.whl"))]
     found = report("audit", *([target, *company] if is_first else [*company, target]))
     assert [each["path"] for each in found["archives"]] == [str(target)]
-
-
-def test_a_worker_that_misses_the_signal_to_end_does_not_hang_the_audit(house, monkeypatch):
-    deaf = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]); "
-    monkeypatch.setattr(workers, "_COMMAND", (*workers._COMMAND[:-1], deaf + workers._COMMAND[-1]))
-    started, start = [], workers._Pool._start
-    monkeypatch.setattr(workers._Pool, "_start", lambda p: started.append(start(p)) or started[-1])
-    assert len(symgraph.audit(house, jobs=1, cache=False).errors) == 1
-    assert [process.returncode for process in started] == [0]
