@@ -6,18 +6,22 @@ headers and dynamic tags, so section headers need not exist.
 
 import os
 import struct
+from contextlib import suppress
 from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
 from symgraph.binary.elf.machines import machine_name
 from symgraph.binary.limits import MAX_TABLE_BYTES, refuse_past
+from symgraph.binary.magic import format_of
 from symgraph.binary.record import Defect, Format, Target, UnreadableError
+from symgraph.binary.symbols import decode
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 SHT_NOBITS, SHT_DYNSYM = 8, 11
 PF_X, _PF_W = 1, 2
 _SHF_EXECINSTR = 4
 _MAX_DYNAMIC_BYTES = 1 << 20
+_MAX_PATH_BYTES = 4096
 
 
 class PT(IntEnum):
@@ -159,10 +163,7 @@ class ElfFile:
                 "an object file" if header.type == ET_REL else f"an ELF file of type {header.type}"
             )
             raise UnreadableError(Defect.LINKER_INPUT, f"is {what}, not a library or program")
-        if header.phentsize != self.encoding.segment.size:
-            raise corrupt("its program headers have the wrong size")
-        table = self.read(header.phoff, header.phnum * header.phentsize)
-        self.segments = self.encoding.unpack_segments(table)
+        self.read_segments()
         self.loads = self.segments_of(PT.LOAD)
         if not self.loads:
             raise corrupt("it has no segment to load")
@@ -172,8 +173,22 @@ class ElfFile:
         for dynamic in self.segments_of(PT.DYNAMIC)[-1:]:
             self._read_tags(dynamic)
 
+    def read_segments(self) -> None:
+        header = self.header
+        if header.phentsize != self.encoding.segment.size:
+            raise corrupt("its program headers have the wrong size")
+        table = self.read(header.phoff, header.phnum * header.phentsize)
+        self.segments = self.encoding.unpack_segments(table)
+
     def segments_of(self, kind: PT) -> list[ProgramHeader]:
         return [segment for segment in self.segments if segment.type == kind]
+
+    def interpreter(self) -> str | None:
+        """The path of the loader that it asks for. A static program has none."""
+        for segment in self.segments_of(PT.INTERP):
+            path = self.read(segment.offset, min(segment.filesz, _MAX_PATH_BYTES))
+            return decode(path.partition(b"\0")[0])
+        return None
 
     def sections(self) -> list[SectionHeader]:
         """The section headers, or none if they are missing or unusable."""
@@ -262,6 +277,14 @@ class ElfFile:
         if end > self.size:
             reason = f"is cut short: it has {self.size:,} bytes and its headers need {end:,}"
             raise UnreadableError(Defect.TRUNCATED, reason)
+
+
+def open_elf(file: BinaryIO) -> ElfFile | None:
+    """None unless the file starts with a valid ELF header."""
+    with suppress(UnreadableError):
+        if format_of(file.read(4)) is Format.ELF:
+            return ElfFile(file)
+    return None
 
 
 def corrupt(detail: str) -> UnreadableError:

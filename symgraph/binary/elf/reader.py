@@ -16,7 +16,7 @@ from symgraph.binary.record import (
     Unreadable,
     UnreadableError,
 )
-from symgraph.binary.symbols import SymbolTable, Trait, decode
+from symgraph.binary.symbols import SymbolTable, Trait
 from symgraph.binary.texts import has_texts, read_texts
 
 _MAX_SMALL_SEGMENT = 4096
@@ -46,7 +46,7 @@ def _binary(layout: ElfFile) -> Binary:
     strings = layout.read_mapped(tags[DT.STRTAB], tags.get(DT.STRSZ, 0), "string table") + b"\0"
     dynamic = read_dynamic(layout, strings)
     tables = read_tables(layout, strings, dynamic.versions)
-    interpreter = _interpreter(layout)
+    interpreter = layout.interpreter()
     # Older linkers do not flag a PIE, and some libraries, such as libc, can be run.
     is_old_pie = interpreter and DT.DEBUG in tags and dynamic.soname is None
     is_program = details.fixed_address or "PIE" in dynamic.flags or is_old_pie
@@ -86,13 +86,6 @@ def _details(layout: ElfFile) -> ElfDetails:
         packed_relocations=DT.RELR in layout.tags,
         isa_level=_isa_level(layout),
     )
-
-
-def _interpreter(layout: ElfFile) -> str | None:
-    for segment in layout.segments_of(PT.INTERP):
-        path = layout.read(segment.offset, min(segment.filesz, _MAX_SMALL_SEGMENT))
-        return decode(path.partition(b"\0")[0])
-    return None
 
 
 def _isa_level(layout: ElfFile) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
+from symgraph.binary.elf.layout import open_elf
 from symgraph.environment.filesystem import is_under
 from symgraph.environment.images.image import SYSTEM_COMMANDS, ContainerImage
 from symgraph.environment.interpreter import find_executable, find_python
@@ -25,8 +26,6 @@ _SYSTEM_FILES = {
     "/usr/include",
 }
 _SYSTEM_FILES |= {"/lib", "/lib32", "/lib64", "/boot", "/etc", *SYSTEM_COMMANDS, *_NOT_SEARCHED}
-_MACHINE = slice(18, 20)
-"""Where an ELF header names the processor."""
 
 
 class ImageContents:
@@ -81,16 +80,23 @@ class ImageContents:
         folder, name = os.path.split(path)
         if is_library_name(name) or not self._disk.can_access(path, os.X_OK):
             return False
-        start = self._start_of(path, 8192)
-        if not start.startswith(b"\x7fELF") or ("." in name and b"/ld-" not in start):
+        machine = self._machine_of(path)
+        if machine is None or ("." in name and b"/ld-" not in self._start_of(path)):
             return False
         # Deep in their folders, tools keep programs for other processors as data.
         is_prominent = path.count("/") <= 3 or os.path.basename(folder) == "bin"
-        return is_prominent or self._start_of("/bin/sh", 20)[_MACHINE] in (b"", start[_MACHINE])
+        return is_prominent or self._machine_of("/bin/sh") in (None, machine)
 
-    def _start_of(self, path: str, size: int) -> bytes:
+    def _machine_of(self, path: str) -> str | None:
+        """The processor that an ELF file is for."""
         with suppress(OSError), self._disk.open(path) as file:
-            return file.read(size)
+            if elf := open_elf(file):
+                return elf.target.machine
+        return None
+
+    def _start_of(self, path: str) -> bytes:
+        with suppress(OSError), self._disk.open(path) as file:
+            return file.read(8192)
         return b""
 
     @cached_property

@@ -4,16 +4,13 @@ import os
 import re
 import shutil
 import stat
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from symgraph.model.known import any_of, read_table
 
-_PT_INTERP = 3
-_LONGEST_PATH = 4096
 _MOST_SCRIPT_BYTES = 1 << 16
 _SHELL = re.compile(r"(?:.*[/ ])?(?:ba|da|a|k|z|c|tc|fi)?sh(?: .*)?")
 _COMMENT = re.compile(r"(?<!\S)#.*")
@@ -41,13 +38,18 @@ def why_not_to_trace(command: Sequence[str], keeps_privileges: bool) -> str | No
 
 def why_no_trace(name: str) -> str:
     """For a command that was watched, and wrote no trace."""
+    # These import numpy, which must not delay the start of the command.
+    from symgraph.binary.elf.layout import open_elf
+    from symgraph.binary.record import UnreadableError
+
     path = shutil.which(name) or name
-    with suppress(OSError, OverflowError, ValueError, struct.error), open(path, "rb") as file:
-        loader = _interpreter(file) if file.read(4) == b"\x7fELF" else None
-        if loader == b"":
-            return f"{name} is static"
-        if loader and b"musl" in loader:
-            return f"{name} uses musl's loader, and only glibc's writes a trace"
+    with suppress(OSError, ValueError, UnreadableError), open(path, "rb") as file:
+        if elf := open_elf(file):
+            elf.read_segments()
+            if (loader := elf.interpreter()) is None:
+                return f"{name} is static"
+            if "musl" in loader:
+                return f"{name} uses musl's loader, and only glibc's writes a trace"
     if has_privileges(path):
         return f"the loader writes no trace for a privileged program such as {name}"
     return "glibc's loader wrote no trace that symgraph could read"
@@ -102,18 +104,3 @@ def _launchers() -> list[tuple[re.Pattern[str], str]]:
 @cache
 def _with_helpers() -> frozenset[str]:
     return frozenset(read_table(__package__, "launchers.toml")["with_helper"]["names"])
-
-
-def _interpreter(file: BinaryIO) -> bytes:
-    """PT_INTERP, which a static program lacks."""
-    word_size, byte_order = struct.unpack("BB", file.read(2))
-    order = "<" if byte_order == 1 else ">"
-    header, segment = ("26xQ14xHH", "I4xQ16xQ") if word_size == 2 else ("22xI10xHH", "II8xI")
-    start, step, count = struct.unpack_from(order + header, file.read(64))
-    for index in range(count):
-        file.seek(start + index * step)
-        kind, offset, size = struct.unpack_from(order + segment, file.read(step))
-        if kind == _PT_INTERP:
-            file.seek(offset)
-            return file.read(min(size, _LONGEST_PATH))
-    return b""
