@@ -96,6 +96,10 @@ def test_a_finding_points_at_the_cell_and_line(env, tmp_path, module):
         ("%timeit -n 1 -r2 import a", "import a"),
         ("%env A=b c", "__import__('os').environ['A'] = 'b c'"),
         ("  import a\n  await b", "import a\nawait b"),
+        ("cat = dict(\n a=1)\nls -l\ncat a b", "cat = dict(\n a=1)\nls -l\npass"),
+        ("try:\n  %ls a\nexcept E:\n  !b", "try:\n  pass\nexcept E:\n  pass"),
+        ("s = '''\n!kept'''\n!ls 'x", "s = '''\n!kept'''\npass"),
+        ("type A = int\n!ls", "type A = int\npass"),
         ("def f(:", ""),
     ],
 )

@@ -1,18 +1,21 @@
 """The Python in a Jupyter notebook. Magics and shell lines are replaced, line for line."""
 
-import ast
 import json
 import re
 import textwrap
-import warnings
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 
 from symgraph.model.errors import SymgraphError
+from symgraph.python.syntax.statements import first_error_line
 
 _MOST_CELL_LINES = 10_000
 _MOST_MAGICS = 200
+_MOST_POSSIBLE_MAGICS = 500
+"""Lines that look like a magic. Testing one costs a parse of the cell."""
 
 _RUNS_PYTHON = ("time", "timeit", "prun", "capture")
 # These change what later cells import, or run Python of their own in the kernel.
@@ -21,7 +24,8 @@ _INSTALLS = re.compile(r"\b(?:pip3?|conda|mamba|micromamba|uv|apt|apt-get)\b.{0,
 _NO_INSTALL = "what a shell line installs is not known"
 _MAGIC = re.compile(
     r"(?P<indent>\s*)(?:(?P<target>[\w, .]+)=\s*(?=[%!]))?"
-    r"(?:%(?P<name>\w+)\s*(?P<rest>.*)|[!?].*|[\w.*]+\?+\s*|(?P<bare>pip|conda|cd|ls|cat) .*)"
+    r"(?:%(?P<name>\w+)\s*(?P<rest>.*)|[!?].*|[\w.*]+\?+\s*"
+    r"|(?P<bare>pip|conda|cd|ls|cat) (?!\s*(?:[-+|]?=|[,(])).*)"
 )
 
 
@@ -66,7 +70,6 @@ def python_cells(name: str, data: bytes) -> list[Cell]:
 
 
 def _as_python(number: int, lines: list[str]) -> Cell:
-    """Only a line that Python refuses is a magic: `% x` may be the rest of an expression."""
     if len(lines) > _MOST_CELL_LINES:
         return Cell(number, [], [f"it has more than {_MOST_CELL_LINES:,} lines"])
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
@@ -76,11 +79,13 @@ def _as_python(number: int, lines: list[str]) -> Cell:
             return Cell(number, [], left_out + [_NO_INSTALL] * any(map(_INSTALLS.search, lines)))
         lines[first] = ""
     left_out = []
+    magics = _magics(lines)
     for _ in range(_MOST_MAGICS):
-        if (index := _first_error(lines)) is None:
+        if (error := _first_error(lines)) is None:
             return Cell(number, lines, left_out)
-        if not (magic := _MAGIC.fullmatch(lines[index])):
-            return Cell(number, [], [f"line {index + 1} cannot be read as Python"])
+        if (found := next(magics, None)) is None:
+            return Cell(number, [], [f"line {error} cannot be read as Python"])
+        index, magic = found
         if (name := magic["name"] or magic["bare"]) in _NOT_FOLLOWED:
             left_out.append(f"%{name} is not followed")
         elif _INSTALLS.search(lines[index]):
@@ -90,6 +95,15 @@ def _as_python(number: int, lines: list[str]) -> Cell:
             end += 1
         lines[index : end + 1] = [magic["indent"] + _translated(magic), *[""] * (end - index)]
     return Cell(number, [], [f"it has more than {_MOST_MAGICS} magics"])
+
+
+def _magics(lines: list[str]) -> Iterator[tuple[int, re.Match[str]]]:
+    """The caller must replace each one in `lines` before it takes the next."""
+    possible = ((n, magic) for n, line in enumerate(lines) if (magic := _MAGIC.fullmatch(line)))
+    for index, magic in islice(possible, _MOST_POSSIBLE_MAGICS):
+        # If the code before it is incomplete, `% x` is the rest of an expression or a string.
+        if _first_error([magic[0].strip()]) and not _first_error(lines[:index]):
+            yield index, magic
 
 
 def _translated(magic: re.Match[str]) -> str:
@@ -107,9 +121,4 @@ def _translated(magic: re.Match[str]) -> str:
 
 
 def _first_error(lines: list[str]) -> int | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse("\n".join(lines))
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        return min(getattr(error, "lineno", None) or 1, len(lines)) - 1
-    return None
+    return first_error_line("\n".join(lines).encode(errors="replace"))

@@ -56,6 +56,16 @@ def parse_function(text: bytes, line: int) -> nodes.Code:
     return nodes.Code([], [], None, None, {}, body, False, False, ["exec"], [], [], [], True, True)
 
 
+def first_error_line(source: bytes) -> int | None:
+    """Where the first syntax error is, counting from 1."""
+    tree, _ = _tree(source)
+    if not tree.has_error:
+        return None
+    while not tree.is_error and (inner := [child for child in tree.children if child.has_error]):
+        tree = inner[0]
+    return tree.start_point[0] + 1
+
+
 @cache
 def _language() -> tree_sitter.Language:
     return tree_sitter.Language(tree_sitter_python.language())
