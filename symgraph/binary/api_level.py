@@ -15,13 +15,13 @@ _COMPARISON = rb".{0,24}?\x83\xf8(.)" + _MOVES + rb"(?:([\x72-\x7f])|\x0f([\x82-
 _OR_EQUAL = (0x6, 0x7, 0xE, 0xF)
 _CALL = rb"\xff[\x90-\x97]%s"
 # Without optimisation: add the offset, load the entry, and call that.
-_SLOW_CALL = rb"%s(?:\x48\x8b.)?(?:\xb8\0\0\0\0|\xb0\0)?\xff[\xd0-\xd7]"
+_UNOPTIMISED_CALL = rb"%s(?:\x48\x8b.)?(?:\xb8\0\0\0\0|\xb0\0)?\xff[\xd0-\xd7]"
 
 
 def level_in_code(chunks: Iterable[bytes], level: ApiLevel) -> int:
-    """0 if the code does not show one number."""
+    """0 if the code shows no level, or several."""
     offset = re.escape((level.entry * 8).to_bytes(4, "little"))
-    call = b"(?:%s|%s)" % (_CALL % offset, _SLOW_CALL % offset)
+    call = b"(?:%s|%s)" % (_CALL % offset, _UNOPTIMISED_CALL % offset)
     comparison, argument = (re.compile(call + end, re.DOTALL) for end in (_COMPARISON, _ARGUMENT))
     compared: set[int] = set()
     printed: set[int] = set()

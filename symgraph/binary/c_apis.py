@@ -1,4 +1,4 @@
-"""The table of C APIs that leave no symbols, and what shows their versions in a file."""
+"""C APIs that use pointers, not symbols, and the strings that show their version."""
 
 from functools import cache
 
@@ -7,14 +7,14 @@ import msgspec
 from symgraph.model.known import read_table
 
 
-class Sign(msgspec.Struct, frozen=True):
+class OldAbiSign(msgspec.Struct, frozen=True):
     has: tuple[str, ...]
     lacks: str
     error: str = ""
     harm: str = ""
 
 
-class Limit(msgspec.Struct, frozen=True):
+class ReleaseLimit(msgspec.Struct, frozen=True):
     has: tuple[str, ...]
     release: str
 
@@ -25,7 +25,7 @@ class ApiLevel(msgspec.Struct, frozen=True):
     entry: int
     error: str
     releases: dict[int, str]
-    limits: tuple[Limit, ...]
+    limits: tuple[ReleaseLimit, ...]
 
 
 class CApi(msgspec.Struct, frozen=True, eq=False):
@@ -35,7 +35,7 @@ class CApi(msgspec.Struct, frozen=True, eq=False):
     old_abi: str
     old_releases: str
     last_old_release: str
-    signs: tuple[Sign, ...]
+    signs: tuple[OldAbiSign, ...]
     level: ApiLevel
 
     @property

@@ -39,7 +39,7 @@ def fingerprint(status: os.stat_result) -> str | None:
 
 @cache
 def code_stamp(module: str) -> str:
-    """A key that changes with the code beside `module`, so no reader sees another's entries."""
+    """A hash of the code in the folder of `module`, so that new code ignores old entries."""
     sources = sorted(f for f in Path(module).parent.rglob("*") if f.suffix in (".py", ".toml"))
     return xxhash.xxh3_64_hexdigest(b"".join(source.read_bytes() for source in sources))
 
@@ -56,7 +56,7 @@ class Cache:
     def __init__(self, folder: Path | None, max_bytes: int = MAX_BYTES) -> None:
         self.folder = folder
         self._max_bytes = max_bytes
-        self._grew = False
+        self._has_written = False
 
     def get(self, key: str) -> bytes | None:
         """What was stored under `key`, if it is still there and undamaged."""
@@ -74,9 +74,9 @@ class Cache:
         if self.folder is None:
             return
         with suppress(OSError):
-            if not self._grew:
+            if not self._has_written:
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._grew = True
+                self._has_written = True
             descriptor, partial = tempfile.mkstemp(".entry", dir=self.folder)
             try:
                 with open(descriptor, "wb") as entry:
@@ -86,8 +86,8 @@ class Cache:
                 os.unlink(partial)
 
     def trim(self) -> None:
-        """Drop the entries least recently used until the folder is within its bound."""
-        if self.folder is None or not self._grew:
+        """Drop the entries least recently used until the folder is within its size limit."""
+        if self.folder is None or not self._has_written:
             return
         entries: list[tuple[float, int, str]] = []
         with suppress(OSError), os.scandir(self.folder) as listing:

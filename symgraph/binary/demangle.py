@@ -20,7 +20,7 @@ MAX_FAILURES = 10
 
 _SAFE_LENGTH = 1024  # a longer name may nest deeply enough to overflow a small stack
 _SAFE_GROWN_LENGTH = 1 << 20
-# These also match inside identifiers, which only errs on the safe side.
+# These also match inside identifiers, which only makes the check more careful.
 _ITANIUM_REFERENCE = re.compile(r"[ST](?=[0-9A-Z]*_)")
 _ITANIUM_PARAMETER = re.compile(r"T(?:L\d+_)?\d*_")
 _ITANIUM_PACK_OR_CONVERSION = re.compile(r"Dp|sp|sZ|f[lrLR]|cv")

@@ -1,4 +1,4 @@
-"""Sizes far above any real file's, past which a file is refused before anything is allocated."""
+"""Limits far above what real files need. They are checked before anything is allocated."""
 
 from symgraph.binary.record import Defect, UnreadableError
 

@@ -218,7 +218,7 @@ def _uses(parsed: MachO.Binary) -> Iterator[tuple[str | bytes, int, Trait]]:
         traits = Trait.WEAK if use.weak_import else plain
         kind = use.binding_class if isinstance(use, MachO.DyldBindingInfo) else None
         if kind is classes.WEAK:
-            # The place is bound already, and only offered to an earlier definition.
+            # This use is bound already. dyld rebinds it only if an earlier file defines the name.
             yield use.symbol.name, -3, Trait.WEAK
         else:
             lazy = kind is classes.LAZY

@@ -24,7 +24,7 @@ def format_of(head: bytes) -> Format | None:
 
 
 def describe_other(head: bytes, size: int) -> Unreadable | None:
-    """What a file is if no reader can take it, or None if one can."""
+    """Why a file is not a binary that we can read, or None if it is one."""
     if format_of(head) and size >= _SHORTEST_HEADER:
         return None
     if head.startswith((b"!<arch>\n", b"!<thin>\n")):

@@ -88,7 +88,7 @@ class ElfDetails:
     tls_size: int = 0
     tls_alignment: int = 0
     own_static_tls: bool = False
-    """An initial-exec relocation with no symbol, which means this file's own block."""
+    """Has an initial-exec relocation with no symbol, which refers to its own TLS block."""
     own_tls_descriptor: bool = False
     symbol_versions: bool = False
     """Has a DT_VERSYM table."""
@@ -139,16 +139,16 @@ class PeDetails:
 
 @dataclass(frozen=True, kw_only=True)
 class Texts:
-    """What a file's constants show of the things that it does without the loader's tables."""
+    """Strings and numbers in a file that show what it loads or checks when it runs."""
 
     libraries: tuple[str, ...] = ()
     """The names of libraries, in a file that calls dlopen."""
     dotted_names: tuple[str, ...] = ()
-    """In a Cython module. Among them are the modules that it imports."""
+    """Strings like `a.b` in a Cython module. They include the modules that it imports."""
     phrases: tuple[str, ...] = ()
-    """Those of `c_apis.toml` that it has."""
+    """The phrases of `c_apis.toml` that the file contains."""
     api_levels: tuple[tuple[str, int], ...] = ()
-    """For a C API, the least level that it accepts."""
+    """For a C API, the lowest level that it accepts."""
     api_releases: tuple[tuple[str, str], ...] = ()
     """For a C API, the oldest release that it accepts, if its text names that."""
     version_checks: tuple[str, ...] = ()
@@ -174,7 +174,7 @@ class Binary:
     version_definitions: tuple[str, ...] = ()
     """The file's own name first, as in DT_VERDEF."""
     renamed: tuple[tuple[str, str], ...] = ()
-    """Forwarded exports that have another name in the library that they lead to, and that name."""
+    """Pairs of a forwarded export and its name in the other library, if the two differ."""
     texts: Texts = Texts()
     elf: ElfDetails = ElfDetails()
     macho: MachODetails = MachODetails()

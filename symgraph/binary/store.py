@@ -1,4 +1,4 @@
-"""Gives the records of files: from the cache where it can, from parsers where it must."""
+"""Gives the records of files: from the cache if it has them, or else by parsing."""
 
 import os
 import sys
@@ -21,11 +21,11 @@ _PARSE = Task("symgraph.binary.reader", "serve", seconds=MAX_PARSE_SECONDS)
 Fingerprints = Mapping[str, str | None]
 """Files by their paths on this machine. One with no fingerprint is not cached."""
 OnProgress = Callable[[int, int], None]
-"""Is told how many files are done, and of how many."""
+"""Is called with the number of files done, and the total."""
 
 
 class Store:
-    """Close it to end its workers, and to bring the cache within its bound."""
+    """Close it to end its workers, and to bring the cache within its size limit."""
 
     def __init__(self, cache: Cache, jobs: int | None = None) -> None:
         """`jobs` is the most worker processes. With 0, files are parsed in this process."""
@@ -74,7 +74,7 @@ def _parser_stamp() -> str:
 
 
 def default_jobs() -> int:
-    """A job on a cluster may use only a few of the machine's."""
+    """One for each core that we may use. On a cluster, that may be only a few of them."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(cores, _MOST_DEFAULT_JOBS)
 

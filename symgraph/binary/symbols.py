@@ -54,7 +54,7 @@ class Trait(IntFlag):
 
 
 class SymbolRow(NamedTuple):
-    """One row, for readers that meet symbols one at a time."""
+    """One row, for readers that build a table symbol by symbol."""
 
     name: str
     traits: Trait = Trait(0)
@@ -70,7 +70,7 @@ class SymbolTable:
     strings: bytes
     """NUL-terminated names."""
     labels: tuple[str, ...]
-    """The text behind `versions` and `libraries`. Label 0 is empty, and means none."""
+    """The strings that `versions` and `libraries` index. Label 0 is empty, and means none."""
     keys: NDArray[np.uint64]
     offsets: NDArray[np.uint32]
     traits: NDArray[np.uint16]
@@ -162,7 +162,7 @@ class SymbolTable:
 
 
 def spans(starts: Rows, counts: Rows) -> Rows:
-    """So many numbers from each start, one run after another."""
+    """`range(start, start + count)` for each pair, joined into one array."""
     rows: Rows = np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)
     return rows
 

@@ -56,12 +56,12 @@ def read_texts(file: BinaryIO, binary: Binary, data: Extents, code: Extents = ()
     )
     return Texts(
         phrases=tuple(sorted(phrases)),
-        libraries=_in_order(libraries),
-        dotted_names=_in_order(modules),
-        version_checks=_in_order(checks),
+        libraries=_sorted_text(libraries),
+        dotted_names=_sorted_text(modules),
+        version_checks=_sorted_text(checks),
         api_levels=tuple((name, level) for name, level in levels if level),
         api_releases=tuple(
-            (name, max(_in_order(set(found)), key=version_key))
+            (name, max(_sorted_text(set(found)), key=version_key))
             for name, found in releases.items()
             if found
         ),
@@ -78,7 +78,7 @@ def _opens_libraries(binary: Binary) -> bool:
 
 
 def _chunks(file: BinaryIO, extents: Extents) -> Iterator[bytes]:
-    """They overlap, so that each string is whole in one. An extent starts with a whole string."""
+    """Chunks overlap, so each string is whole in one. A NUL is put before the first string."""
     for offset, size in extents:
         for start in range(0, size, _CHUNK_BYTES):
             file.seek(offset + start)
@@ -105,5 +105,5 @@ def _strings_with(phrase: bytes, chunk: bytes) -> Iterator[bytes]:
         at = chunk.find(phrase, at + 1)
 
 
-def _in_order(strings: set[bytes]) -> tuple[str, ...]:
+def _sorted_text(strings: set[bytes]) -> tuple[str, ...]:
     return tuple(sorted(string.decode(errors="replace") for string in strings))

@@ -1,4 +1,4 @@
-"""The way in: opens indexes for the length of one command."""
+"""Opens the indexes that one command uses."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -51,7 +51,7 @@ class Catalog:
 
 @contextmanager
 def open_catalog(options: Options, limit: int | None = None) -> Iterator[Catalog]:
-    """`limit` is the most bytes to fetch. The paths of fetched files hold until it is closed."""
+    """`limit` is the most bytes to fetch. The paths of fetched files are valid until it closes."""
     cache = os.environ.get("SYMGRAPH_CACHE_DIR") or platformdirs.user_cache_dir("symgraph")
     with temporary_folder() as scratch, ExitStack() as resources:
         shelf = DownloadCache(Path(scratch), Path(cache, "releases") if options.cache else None)

@@ -1,4 +1,8 @@
-"""conda's channels. py-rattler reads their lists of packages, and orders their versions."""
+"""conda's channels. py-rattler reads their lists of packages, and orders their versions.
+
+Our own client fetches the lists. py-rattler's Gateway takes no CA bundle, client certificate or
+limit on bytes.
+"""
 
 import json
 import re
@@ -54,7 +58,7 @@ class ChannelIndex:
         self._repodata: dict[str, list[rattler.SparseRepoData]] = {}
 
     def releases(self, name: str, urls: Sequence[str] = ()) -> Sequence[Release]:
-        """Every build in these channels, or in all. Within a version, the first channel's lead."""
+        """Every build in these channels, or in all: newest version first, then by channel."""
         if (name, *urls) not in self._releases:
             records = []
             for priority, url in enumerate(urls or self.urls):
@@ -63,14 +67,14 @@ class ChannelIndex:
                         found = repodata.load_records(rattler.PackageName.unchecked(name))
                     except (OSError, exceptions.IoError) as error:
                         raise FetchError(f"A channel has an invalid record of {name}") from error
-                    records += [(-priority, record) for record in filter(self._is_offered, found)]
-            records.sort(key=lambda pair: (pair[1].version, pair[0], *_merit(pair[1])))
+                    records += [(-priority, record) for record in filter(self._is_candidate, found)]
+            records.sort(key=lambda pair: (pair[1].version, pair[0], *_build_order(pair[1])))
             self._releases[name, *urls] = [self.release_of(record) for _, record in records[::-1]]
         return self._releases[name, *urls]
 
-    def _is_offered(self, record: rattler.RepoDataRecord) -> bool:
-        made = record.timestamp if self._newest else None
-        is_too_new = made and self._newest and made.timestamp() > self._newest.timestamp()
+    def _is_candidate(self, record: rattler.RepoDataRecord) -> bool:
+        built = record.timestamp if self._newest else None
+        is_too_new = built and self._newest and built.timestamp() > self._newest.timestamp()
         return bool(_FILENAME.fullmatch(record.file_name)) and not is_too_new
 
     def release_of(self, record: rattler.RepoDataRecord) -> Release:
@@ -94,7 +98,7 @@ class ChannelIndex:
         ]
 
     def file_names(self, release: Release) -> Sequence[str]:
-        """Empty for the old format, whose list cannot be fetched alone."""
+        """Empty for a `.tar.bz2`, where listing the files needs a full download."""
         if not release.filename.endswith(".conda"):
             return []
         with self.downloads.open_zip(release) as archive:
@@ -127,18 +131,24 @@ class ChannelIndex:
 
     def _fetch_list(self, url: str) -> Path:
         path = self._shelf.path(url, "repodata.json")
-        stamp = path.with_name("etag")
-        is_kept = path.exists() and stamp.exists() and not url.startswith("file:")
-        if is_kept and time.time() - stamp.stat().st_mtime < _FRESH_SECONDS and _is_whole(path):
+        etag_file = path.with_name("etag")
+        is_cached = path.exists() and etag_file.exists() and not url.startswith("file:")
+        if (
+            is_cached
+            and time.time() - etag_file.stat().st_mtime < _FRESH_SECONDS
+            and _is_complete(path)
+        ):
             return path
-        etag = stamp.read_text("ascii", "ignore") if is_kept and _is_whole(path) else ""
+        etag = etag_file.read_text("ascii", "ignore") if is_cached and _is_complete(path) else ""
+        headers = {"If-None-Match": etag} if etag else {}
         for name in ("repodata.json.zst", "repodata.json"):
-            with self._client.get(f"{url}/{name}", {"If-None-Match": etag} if etag else {}) as got:
-                if got.status_code == 200:
-                    chunks = self._client.chunks(got, "the list of packages")
-                    self._write_list(path, _unpacked(chunks) if name.endswith("zst") else chunks)
-                if got.status_code != 404:
-                    stamp.write_text(got.headers.get("etag", etag), "ascii", "ignore")
+            with self._client.get(f"{url}/{name}", headers) as response:
+                if response.status_code == 200:
+                    chunks = self._client.chunks(response, "the list of packages")
+                    content = _decompressed(chunks) if name.endswith("zst") else chunks
+                    self._write_list(path, content)
+                if response.status_code != 404:
+                    etag_file.write_text(response.headers.get("etag", etag), "ascii", "ignore")
                     return path
         if url.endswith("/noarch"):  # every channel has one
             raise FetchError(f"{server_of(url)} has no channel {url.split('/')[-2]}")
@@ -160,19 +170,20 @@ def subdir_of(platform: Platform) -> str:
     return f"{system}-{machine}"
 
 
-def _merit(record: rattler.RepoDataRecord) -> tuple[bool, int, float, bool]:
+def _build_order(record: rattler.RepoDataRecord) -> tuple[bool, int, float, bool]:
     """conda's order among the builds of one version."""
-    made = record.timestamp.timestamp() if record.timestamp else 0
-    return not record.track_features, record.build_number, made, record.file_name.endswith(".conda")
+    built = record.timestamp.timestamp() if record.timestamp else 0
+    is_new_format = record.file_name.endswith(".conda")
+    return not record.track_features, record.build_number, built, is_new_format
 
 
-def _is_whole(path: Path) -> bool:
+def _is_complete(path: Path) -> bool:
     with open(path, "rb") as file:
         file.seek(max(0, path.stat().st_size - 16))
         return file.read().rstrip().endswith(b"}")
 
 
-def _unpacked(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _decompressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
     decompressor = zstd.ZstdDecompressor()
     for chunk in chunks:
         while not decompressor.eof and (chunk or not decompressor.needs_input):

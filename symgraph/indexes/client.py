@@ -50,10 +50,10 @@ class Client:
         self.traffic = traffic
         self._timeout = connection.timeout
         self._is_offline = connection.is_offline
-        self._dead: dict[str, FetchError] = {}
+        self._failed_servers: dict[str, FetchError] = {}
         try:
             self.session = PyPIClient(
-                verify=_tls(connection),
+                verify=_ssl_context(connection),
                 trusted_hosts=connection.trusted_hosts,
                 proxy=connection.proxy,
                 timeout=connection.timeout,
@@ -71,27 +71,29 @@ class Client:
     def get(
         self, url: str, headers: Mapping[str, str], absent: Container[int] = ()
     ) -> Iterator[httpx2.Response]:
-        """The answer if it is good, unchanged, 404 or `absent`. Read it with `chunks`."""
+        """Raises for an error status other than 404 or `absent`. Read the body with `chunks`."""
         server = server_of(url)
         if self._is_offline and not url.startswith("file:"):
             raise FetchError(f"Your settings say to stay offline, so {server} was not asked")
-        if server in self._dead:  # or each package would wait for it again
-            raise self._dead[server]
+        if server in self._failed_servers:  # or each package would wait for it again
+            raise self._failed_servers[server]
         try:
             response = self._send(url, headers)
             try:
                 status = response.status_code
                 if status >= 400 and status != 404 and status not in absent:
-                    raise FetchError(_refusal(server, status))
+                    raise FetchError(_status_message(server, status))
                 yield response
             finally:
                 response.close()
         except httpx2.TimeoutException as error:
-            self._dead[server] = FetchError(f"{server} did not answer in {self._timeout:g} s")
-            raise self._dead[server] from error
+            self._failed_servers[server] = FetchError(
+                f"{server} did not answer in {self._timeout:g} s"
+            )
+            raise self._failed_servers[server] from error
         except (httpx2.ConnectError, httpx2.ProxyError) as error:
-            self._dead[server] = FetchError(f"{server} cannot be reached: {error}")
-            raise self._dead[server] from error
+            self._failed_servers[server] = FetchError(f"{server} cannot be reached: {error}")
+            raise self._failed_servers[server] from error
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise FetchError(f"{server} gave a broken or incomplete answer") from error
 
@@ -105,32 +107,32 @@ class Client:
             traffic.received += (response.num_bytes_downloaded - counted) * is_remote
             counted = response.num_bytes_downloaded
             self._check_limit(0, label)
-            # A timeout is for one read, so it never ends an answer that trickles.
+            # The timeout is for one read, so it cannot stop a slow but steady download.
             if counted < (time.monotonic() - start - self._timeout) * _SLOWEST_BYTES_PER_SECOND:
                 server = server_of(str(response.url))
-                self._dead[server] = FetchError(f"{server} is too slow to use")
-                raise self._dead[server]
+                self._failed_servers[server] = FetchError(f"{server} is too slow to use")
+                raise self._failed_servers[server]
             traffic.show(f"Fetching {label} (MB)", counted >> 20, (total >> 20) + 1)
             yield chunk
 
-    def read(self, response: httpx2.Response, label: str, most: int) -> bytes:
+    def read(self, response: httpx2.Response, label: str, max_bytes: int) -> bytes:
         content = bytearray()
         for chunk in self.chunks(response, label):
             content += chunk
-            if len(content) > most:
+            if len(content) > max_bytes:
                 server = server_of(str(response.url))
-                raise FetchError(f"{server} sent more than {most:,} bytes for {label}")
+                raise FetchError(f"{server} sent more than {max_bytes:,} bytes for {label}")
         return bytes(content)
 
     def _send(self, url: str, headers: Mapping[str, str]) -> httpx2.Response:
         """A busy server often fails one request and answers the next."""
-        for left in reversed(range(_TRIES)):
+        for tries_left in reversed(range(_TRIES)):
             request = self.session.build_request("GET", url, headers=headers)
             response = self.session.send(request, stream=True)
-            asked = response.headers.get("retry-after", "")
-            wait = int(asked) if asked.isdecimal() else 0
+            retry_after = response.headers.get("retry-after", "")
+            wait = int(retry_after) if retry_after.isdecimal() else 0
             is_busy = response.status_code == 429 or response.status_code >= 500
-            if not is_busy or not left or wait > _LONGEST_WAIT_SECONDS:
+            if not is_busy or not tries_left or wait > _LONGEST_WAIT_SECONDS:
                 break
             response.close()
             self.traffic.show(f"Waiting for {server_of(url)}")
@@ -144,15 +146,15 @@ class Client:
 
 
 def server_of(url: str) -> str:
-    """A password with a bare `/` or `#` in it must not pass for the server's name."""
+    """The server's name, for messages. Never a part of a password that has `/` or `#` in it."""
     if url.startswith(("file:", os.sep)):
         return url.removeprefix("file://")
     found = _ADDRESS.fullmatch(url)
-    is_clear = found and ("." in found["host"] or "@" not in found["rest"])
-    return found["server"] if found and is_clear else "An index with an invalid address"
+    is_unambiguous = found and ("." in found["host"] or "@" not in found["rest"])
+    return found["server"] if found and is_unambiguous else "An index with an invalid address"
 
 
-def _refusal(server: str, status: int) -> str:
+def _status_message(server: str, status: int) -> str:
     hint = ". Check your login for it" if status in (401, 403) else ""
     return f"{server} answered with HTTP status {status}{hint}"
 
@@ -162,7 +164,7 @@ def _refuse_local_redirect(response: httpx2.Response) -> None:
         raise FetchError(f"{server_of(str(response.url))} redirects to a file on this machine")
 
 
-def _tls(connection: Connection) -> ssl.SSLContext:
+def _ssl_context(connection: Connection) -> ssl.SSLContext:
     trusted = connection.certificates
     if isinstance(trusted, bool):
         context = httpx2.create_ssl_context(verify=trusted)

@@ -1,7 +1,7 @@
 """The channels that the user has configured for conda, mamba or micromamba.
 
-They are not asked. They mask the logins that a look-up needs, and conda is often a part of the
-environment to fix, whose code must not run. Their dry run checks a plan before it is applied.
+We read their files and do not ask the tools. The tools hide the logins that we need, and conda is
+often part of the environment to fix, whose code must not run. Their dry run checks a plan later.
 """
 
 import os
@@ -39,7 +39,7 @@ class ChannelSettings:
     """The names that stand for other channels or for a mirror."""
     pins: list[UserPin] = field(default_factory=list)
     assumed: dict[str, str] = field(default_factory=dict)
-    """The versions of `__cuda` and its like, in place of the host's. Empty for "it has none"."""
+    """Versions of virtual packages such as `__cuda`, replacing the host's. Empty means absent."""
     newest: datetime | None = None
     connection: Connection = field(default_factory=Connection)
 
@@ -48,21 +48,23 @@ class ChannelSettings:
 
     def has(self, channel: str) -> bool:
         """Whether the settings name it, with a login or without."""
-        return bool(self._named(channel))
+        return bool(self._configured_urls(channel))
 
     def is_first(self, channel: str) -> bool:
-        return any(url in self._named(channel) for c in self.channels[:1] for url in self.urls(c))
+        return any(
+            url in self._configured_urls(channel) for c in self.channels[:1] for url in self.urls(c)
+        )
 
     def addresses(self, channel: str) -> tuple[str, ...]:
-        """With the login that the settings have for it."""
-        return tuple(self._named(channel) or self.urls(channel))
+        """The channel's URLs, with the login that the settings have for it."""
+        return tuple(self._configured_urls(channel) or self.urls(channel))
 
     def assume(self, variables: Variables) -> None:
         for name, value in variables.items():
             if name.startswith("CONDA_OVERRIDE_"):
                 self.assumed[f"__{name.removeprefix('CONDA_OVERRIDE_').lower()}"] = value
 
-    def _named(self, channel: str) -> list[str]:
+    def _configured_urls(self, channel: str) -> list[str]:
         wanted = {channel, *map(channel_name, self.urls(channel))}
         urls = dict.fromkeys(url for each in self.channels for url in self.urls(each))
         return [url for url in urls if channel_name(url) in wanted]
@@ -81,7 +83,7 @@ def channel_name(url: str) -> str:
         return ""
     if channel.startswith(("https://repo.anaconda.com/pkgs/", "pkgs/")):
         return "defaults"
-    if channel.endswith((".conda", ".tar.bz2")):  # a lone file, of no channel
+    if channel.endswith((".conda", ".tar.bz2")):  # a single file that is in no channel
         return ""
     return channel.removeprefix("https://conda.anaconda.org/").rstrip("/")
 
@@ -124,16 +126,18 @@ def _add_condarc(settings: ChannelSettings, path: str, text: str) -> None:
     connection = settings.connection
     try:
         table = {key: v for key, v in (yaml.safe_load(text) or {}).items() if v is not None}
-        settings.channels[:0] = (c for c in _texts(table.get("channels")) if c != "nodefaults")
+        settings.channels[:0] = (c for c in _as_strings(table.get("channels")) if c != "nodefaults")
         settings.alias = str(table.get("channel_alias", settings.alias))
-        settings.pins += (UserPin(text, path) for text in _texts(table.get("pinned_packages")))
+        settings.pins += (UserPin(text, path) for text in _as_strings(table.get("pinned_packages")))
         connection.is_offline = bool(table.get("offline", connection.is_offline))
         for name, server in table.get("custom_channels", {}).items():
             settings.groups[name] = [f"{server.rstrip('/')}/{name}"]
-        for key, most in (("custom_multichannels", None), ("mirrored_channels", 1)):
-            settings.groups |= {n: _texts(urls)[:most] for n, urls in table.get(key, {}).items()}
+        for key, count in (("custom_multichannels", None), ("mirrored_channels", 1)):
+            settings.groups |= {
+                n: _as_strings(urls)[:count] for n, urls in table.get(key, {}).items()
+            }
         if "default_channels" in table:
-            settings.groups["defaults"] = _texts(table["default_channels"])
+            settings.groups["defaults"] = _as_strings(table["default_channels"])
         verify = table.get("ssl_verify", connection.certificates)
         connection.certificates = True if verify == "truststore" else verify
         connection.client_certificate = table.get("client_ssl_cert", connection.client_certificate)
@@ -144,5 +148,5 @@ def _add_condarc(settings: ChannelSettings, path: str, text: str) -> None:
         raise FetchError(f"{path}: is not a valid settings file for conda") from error
 
 
-def _texts(value: Any) -> list[str]:
+def _as_strings(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else [*map(str, value or ())]

@@ -20,11 +20,11 @@ from symgraph.environment.archives.unpack import ALWAYS_ALLOWED, MAX_GROWTH
 from symgraph.indexes.client import Client, server_of
 from symgraph.indexes.release import FetchError, Release
 
-MAX_KEPT_BYTES = 4 << 30
-_BLOCK = 64 << 10
+MAX_CACHE_BYTES = 4 << 30
+_BLOCK_BYTES = 64 << 10
 _BLOCKS_AT_ONCE = 256
-_AS_STORED = {"Accept-Encoding": "identity"}
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+_NO_COMPRESSION = {"Accept-Encoding": "identity"}
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
 class DownloadCache:
@@ -37,10 +37,10 @@ class DownloadCache:
             if folder:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.folder = folder if os.access(folder, os.W_OK) else self.folder
-        self.blocks = Cache(self.folder / "blocks", MAX_KEPT_BYTES // 8)
+        self.blocks = Cache(self.folder / "blocks", MAX_CACHE_BYTES // 8)
 
     def path(self, key: str, filename: str) -> Path:
-        """A place for a file that must keep its name. Asking marks it as used."""
+        """A place for a file that must keep its name. This marks it as recently used."""
         folder = self.folder / "files" / hashlib.sha256(key.encode()).hexdigest()[:32]
         folder.mkdir(parents=True, exist_ok=True)
         os.utime(folder)
@@ -48,25 +48,25 @@ class DownloadCache:
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[io.BufferedWriter]:
-        """The file appears only once it is whole."""
-        draft = path.with_name(f"{os.getpid()}.part")
+        """The file appears only when it is complete."""
+        partial = path.with_name(f"{os.getpid()}.part")
         try:
-            with open(draft, "wb") as file:
+            with open(partial, "wb") as file:
                 yield file
-            os.replace(draft, path)
+            os.replace(partial, path)
         except OSError as error:  # a full disk, or a quota on the home folder
             raise FetchError(f"{self.folder} cannot hold a download: {error.strerror}") from error
         finally:
-            draft.unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
 
     def trim(self) -> None:
-        """Drop the files least recently used until the rest are within the bound."""
+        """Drop the files least recently used until the rest are within the size limit."""
         self.blocks.trim()
         total = 0
         with suppress(OSError):  # another run may be trimming too
             for folder in sorted((self.folder / "files").iterdir(), key=os.path.getmtime)[::-1]:
                 total += sum(map(os.path.getsize, folder.iterdir()))
-                if total > MAX_KEPT_BYTES:
+                if total > MAX_CACHE_BYTES:
                     shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -74,27 +74,27 @@ class Downloads:
     def __init__(self, client: Client, shelf: DownloadCache) -> None:
         self._client = client
         self._shelf = shelf
-        self._whole: dict[Release, str] = {}
+        self._downloaded: dict[Release, str] = {}
 
     def whole(self, release: Release) -> str:
         """The path of the archive, whose hash is the one that the index gives."""
-        if release not in self._whole:
-            self._whole[release] = str(self._on_disk(release) or self._download(release))
-        return self._whole[release]
+        if release not in self._downloaded:
+            self._downloaded[release] = str(self._on_disk(release) or self._download(release))
+        return self._downloaded[release]
 
     def discard(self, release: Release) -> None:
-        """Free the disk of a file that `whole` fetched."""
-        self._whole.pop(release, None)
+        """Delete a file that `whole` fetched."""
+        self._downloaded.pop(release, None)
         self._shelf.path(_key(release, self._shelf), release.filename).unlink(missing_ok=True)
 
     def part(self, release: Release, is_wanted: Callable[[str], bool]) -> str:
-        """The path of a wheel with only its records and the wanted members.
+        """The path of a wheel with only its metadata and the wanted members.
 
-        A hash is of a whole file, so only the zip's own checksums guard these.
+        The index's hash covers the whole file, so only the zip's checksums check these members.
         """
         path = Path(tempfile.mkdtemp(dir=self._shelf.scratch), release.filename)
         with self.open_zip(release) as source, zipfile.ZipFile(path, "w") as target:
-            members = [m for m in source.infolist() if is_wanted(m.filename) or _is_record(m)]
+            members = [m for m in source.infolist() if is_wanted(m.filename) or _is_metadata(m)]
             packed = sum(member.compress_size for member in members)
             if sum(m.file_size for m in members) > max(ALWAYS_ALLOWED, MAX_GROWTH * packed):
                 raise FetchError(f"{release.filename} unpacks to more than its limit")
@@ -112,11 +112,11 @@ class Downloads:
         try:
             with zipfile.ZipFile(self._source(release)) as archive:
                 yield archive
-        except _DAMAGE as error:
+        except _ZIP_ERRORS as error:
             raise FetchError(f"{release.filename} is damaged: {error}") from error
 
     def _source(self, release: Release) -> "str | _RemoteFile":
-        if release in self._whole or self._on_disk(release):
+        if release in self._downloaded or self._on_disk(release):
             return self.whole(release)
         key = _key(release, self._shelf)
         size = self._shelf.blocks.get(key) or self._size(release)
@@ -129,7 +129,7 @@ class Downloads:
 
     def _size(self, release: Release) -> bytes | None:
         """None if the server ignores ranges."""
-        with self._client.get(release.url, _AS_STORED | {"Range": "bytes=0-0"}) as response:
+        with self._client.get(release.url, _NO_COMPRESSION | {"Range": "bytes=0-0"}) as response:
             found = re.fullmatch(r"bytes 0-0/(\d{1,12})", response.headers.get("content-range", ""))
             if found and response.status_code == 206:
                 self._client.read(response, release.filename, 1)
@@ -141,13 +141,13 @@ class Downloads:
         kept = self._shelf.path(_key(release, self._shelf), release.filename)
         path = link.file_path if link.is_file else kept
         if path.is_file() and _has_digest(path, release):
-            self._whole[release] = str(path)
+            self._downloaded[release] = str(path)
             return path
         return None
 
     def _download(self, release: Release) -> Path:
         path = self._shelf.path(_key(release, self._shelf), release.filename)
-        with self._client.get(release.url, _AS_STORED) as response:
+        with self._client.get(release.url, _NO_COMPRESSION) as response:
             if response.status_code != 200:
                 raise FetchError(f"{server_of(release.url)} lists {release.filename} but lacks it")
             with self._shelf.writing(path) as file:
@@ -159,10 +159,10 @@ class Downloads:
 
 
 def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> io.BufferedIOBase:
-    """Fetches a remote member in a few large requests, and not as the reader asks for it."""
+    """A remote member is fetched in a few large requests, not one for each read."""
     if isinstance(archive.fp, _RemoteFile):
         header = 30 + len(member.filename.encode()) + len(member.extra)
-        archive.fp.expect(member.header_offset + header + member.compress_size)
+        archive.fp.read_ahead_to(member.header_offset + header + member.compress_size)
     return archive.open(member)  # type: ignore[return-value]
 
 
@@ -176,10 +176,10 @@ class _RemoteFile(io.RawIOBase):
         self._cache = shelf.blocks
         self._key = _key(release, shelf)
         self._blocks: dict[int, bytes] = {}
-        self._position = self._expected_end = 0
+        self._position = self._read_ahead_end = 0
 
-    def expect(self, end: int) -> None:
-        self._expected_end = end
+    def read_ahead_to(self, end: int) -> None:
+        self._read_ahead_end = end
 
     def seekable(self) -> bool:
         return True
@@ -191,13 +191,13 @@ class _RemoteFile(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         start = min(self._position, self._size)
         end = self._size if size < 0 else min(start + size, self._size)
-        numbers = range(start // _BLOCK, -(-end // _BLOCK))
+        numbers = range(start // _BLOCK_BYTES, -(-end // _BLOCK_BYTES))
         if any(number not in self._blocks for number in numbers):
-            ahead = min(self._expected_end, self._size, start + _BLOCK * _BLOCKS_AT_ONCE)
-            self._load(range(numbers.start, -(-max(end, ahead) // _BLOCK)))
+            ahead = min(self._read_ahead_end, self._size, start + _BLOCK_BYTES * _BLOCKS_AT_ONCE)
+            self._load(range(numbers.start, -(-max(end, ahead) // _BLOCK_BYTES)))
         self._position = end
         content = b"".join(self._blocks[number] for number in numbers)
-        return content[start % _BLOCK :][: end - start]
+        return content[start % _BLOCK_BYTES :][: end - start]
 
     def _load(self, numbers: range) -> None:
         known = {n: self._blocks.get(n) or self._cache.get(f"{self._key}:{n}") for n in numbers}
@@ -205,13 +205,17 @@ class _RemoteFile(io.RawIOBase):
         for is_known, group in groupby(numbers, lambda number: bool(known[number])):
             if not is_known:
                 run = list(group)
-                content = self._fetch(run[0] * _BLOCK, min((run[-1] + 1) * _BLOCK, self._size))
+                content = self._fetch(
+                    run[0] * _BLOCK_BYTES, min((run[-1] + 1) * _BLOCK_BYTES, self._size)
+                )
                 for place, number in enumerate(run):
-                    self._blocks[number] = content[place * _BLOCK : (place + 1) * _BLOCK]
+                    self._blocks[number] = content[
+                        place * _BLOCK_BYTES : (place + 1) * _BLOCK_BYTES
+                    ]
                     self._cache.put(f"{self._key}:{number}", self._blocks[number])
 
     def _fetch(self, start: int, end: int) -> bytes:
-        release, headers = self._release, _AS_STORED | {"Range": f"bytes={start}-{end - 1}"}
+        release, headers = self._release, _NO_COMPRESSION | {"Range": f"bytes={start}-{end - 1}"}
         with self._client.get(release.url, headers) as response:
             if response.headers.get("content-range", "").startswith(f"bytes {start}-"):
                 content = self._client.read(response, release.filename, end - start)
@@ -221,7 +225,7 @@ class _RemoteFile(io.RawIOBase):
 
 
 def _key(release: Release, shelf: DownloadCache) -> str:
-    """A file with no hash may change under its name, so it is not trusted in a later run."""
+    """A file with no hash may change on the server, so its key is valid only for this run."""
     return ":".join(release.digest or (str(shelf.scratch), release.url))
 
 
@@ -232,5 +236,5 @@ def _has_digest(path: Path, release: Release) -> bool:
         return hashlib.file_digest(file, release.digest[0]).hexdigest() == release.digest[1].lower()
 
 
-def _is_record(member: zipfile.ZipInfo) -> bool:
+def _is_metadata(member: zipfile.ZipInfo) -> bool:
     return bool(re.fullmatch(r"[^/]+\.dist-info/(METADATA|WHEEL)", member.filename))

@@ -20,9 +20,9 @@ from symgraph.indexes.settings import (
 )
 
 _WORKER = os.path.join(os.path.dirname(__file__), "pip_worker.py")
-_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _URL = re.compile(r"\w+://\S+")
-# Each of these would send a package to another place, and the option takes that back.
+# Each of these settings makes pip install somewhere else. The option beside it cancels that.
 _OVERRIDES = {
     "use_user_site": "--no-user",
     "target_dir": "--target=",
@@ -32,37 +32,39 @@ _OVERRIDES = {
 
 
 def pip_settings(variables: Variables, prefix: str | None = None) -> WheelSettings:
-    said = _ask(variables, prefix or "", [])
+    values = _ask_pip(variables, prefix or "", [])
     for name in ("python", "ignore_installed"):
-        if said[name]:
+        if values[name]:
             raise FetchError(f"pip's setting {name.replace('_', '-')} is not supported: unset it")
-    newest = datetime.fromisoformat(said["newest"]) if said["newest"] else None
-    # pip takes any refusal for "not here". S3, and so PyTorch's index, says 403 for that.
-    indexes = [IndexSource(url, absent_statuses=(403,), newest=newest) for url in said["indexes"]]
+    newest = datetime.fromisoformat(values["newest"]) if values["newest"] else None
+    # pip treats any error status as "not found". S3, which has PyTorch's index, then sends 403.
+    indexes = [IndexSource(url, absent_statuses=(403,), newest=newest) for url in values["indexes"]]
     return WheelSettings(
-        sources=[*(IndexSource(url, is_flat=True) for url in said["find_links"]), *indexes],
+        sources=[*(IndexSource(url, is_flat=True) for url in values["find_links"]), *indexes],
         needs_https=True,
-        no_binary=set(said["no_binary"]),
-        pins=_pins(said),
-        options=[option.format(prefix=prefix) for name, option in _OVERRIDES.items() if said[name]],
+        no_binary=set(values["no_binary"]),
+        pins=_pins(values),
+        options=[
+            option.format(prefix=prefix) for name, option in _OVERRIDES.items() if values[name]
+        ],
         connection=Connection(
-            certificates=said["cert"] or variables.get("REQUESTS_CA_BUNDLE") or True,
-            client_certificate=said["client_cert"],
-            proxy=said["proxy"] or None,
-            trusted_hosts=said["trusted_hosts"],
-            timeout=said["timeout"],
+            certificates=values["cert"] or variables.get("REQUESTS_CA_BUNDLE") or True,
+            client_certificate=values["client_cert"],
+            proxy=values["proxy"] or None,
+            trusted_hosts=values["trusted_hosts"],
+            timeout=values["timeout"],
         ),
     )
 
 
 def constraints_in(files: Sequence[str]) -> list[UserPin]:
-    """Of files or URLs in pip's format, which uv uses too."""
+    """The constraints in files or URLs of pip's format, which uv uses too."""
     arguments = ["--isolated", *(f"--constraint={file}" for file in files)]
-    return _pins(_ask({"PIP_CONFIG_FILE": os.devnull}, "", arguments)) if files else []
+    return _pins(_ask_pip({"PIP_CONFIG_FILE": os.devnull}, "", arguments)) if files else []
 
 
-def _ask(variables: Variables, prefix: str, arguments: list[str]) -> dict[str, Any]:
-    # Variables that steer loading may come from a log, and must not reach a real process.
+def _ask_pip(variables: Variables, prefix: str, arguments: list[str]) -> dict[str, Any]:
+    # Variables that affect the loader may come from a log, and must not reach a real process.
     settings = {n: v for n, v in variables.items() if n.startswith(("PIP_", "XDG_")) or n == "HOME"}
     command = [sys.executable, "-EP", _WORKER, prefix, *arguments]
     try:
@@ -71,25 +73,27 @@ def _ask(variables: Variables, prefix: str, arguments: list[str]) -> dict[str, A
             env=os.environ | settings,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired as error:
-        raise FetchError(f"pip did not read its constraints in {_SECONDS} s") from error
+        raise FetchError(f"pip did not read its constraints in {_TIMEOUT_SECONDS} s") from error
     if done.returncode:
-        said = (done.stderr.strip() or done.stdout).decode(errors="replace").strip()
+        output = (done.stderr.strip() or done.stdout).decode(errors="replace").strip()
         # A line that quotes a setting may hold a password.
         lines = (
-            line for line in said.splitlines()[:3] if not line.lstrip().startswith(("'", '"', "["))
+            line
+            for line in output.splitlines()[:3]
+            if not line.lstrip().startswith(("'", '"', "["))
         )
         cause = _without_logins(" ".join(lines)).rstrip(".")
         raise FetchError(f"pip cannot read its settings: {cause}")
     return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
-def _pins(said: dict[str, Any]) -> list[UserPin]:
+def _pins(values: dict[str, Any]) -> list[UserPin]:
     return [
         UserPin(text, re.sub(r"(line \d+) of (.*)", r"\2, \1,", _without_logins(place)))
-        for text, place in said["pins"]
+        for text, place in values["pins"]
     ]
 
 

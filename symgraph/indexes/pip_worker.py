@@ -1,7 +1,7 @@
 """Prints the settings of `pip install` as JSON. Usage: pip_worker.py PREFIX [OPTION]...
 
 It uses the pip that symgraph depends on, so no code of the environment runs. pip has no public way
-to tell its settings and constraints, and importing it changes a process. Hence this one.
+to list its settings and constraints. Importing it changes global state, so this runs as a script.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""pixi's settings for one environment: its manifest's, and what pixi says of its own."""
+"""pixi's settings for one environment: from its manifest, and from `pixi config list`."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from symgraph.indexes.settings import (
 )
 from symgraph.indexes.uv_settings import newest_upload
 
-_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 def ask_pixi(program: str | None, manifest: str) -> dict[str, Any]:
@@ -27,8 +27,10 @@ def ask_pixi(program: str | None, manifest: str) -> dict[str, Any]:
         return {}
     command = [program, "config", "list", "--json", "--manifest-path", manifest]
     try:
-        said = subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=_SECONDS)
-        return dict(json.loads(said))
+        output = subprocess.check_output(
+            command, stderr=subprocess.DEVNULL, timeout=_TIMEOUT_SECONDS
+        )
+        return dict(json.loads(output))
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         raise FetchError("`pixi config list` fails, so pixi's settings are not known") from error
 
@@ -64,14 +66,14 @@ def pixi_wheels(manifest: PixiManifest, config: dict[str, Any]) -> WheelSettings
         links = [e.get("url") or os.path.join(folder, e["path"]) for e in joined("find-links")]
         indexes = [*joined("extra-index-urls"), first("index-url") or PYPI]
         newest = newest_upload(manifest.tables[-1].get("exclude-newer"))
-        built = first("no-binary") or []
+        no_binary = first("no-binary") or []
         return WheelSettings(
             sources=[
                 *(IndexSource(url, is_flat=True) for url in links),
                 *(IndexSource(url, newest=newest) for url in indexes),
             ],
             first_index_only=(first("index-strategy") or "first-index") == "first-index",
-            no_binary={":all:"} if built is True else set(map(canonical, built)),
+            no_binary={":all:"} if no_binary is True else set(map(canonical, no_binary)),
             connection=_connection(config),
         )
 

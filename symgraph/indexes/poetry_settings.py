@@ -46,8 +46,8 @@ def poetry_settings(variables: Variables, project: str) -> WheelSettings:
     with checking_settings("Poetry"):
         tools = read_toml(os.path.join(project, "pyproject.toml")).get("tool", {})
         listed = tools.get("poetry", {}).get("source", ())
-        built = setting("installer", "no-binary") or []
-        names = built if isinstance(built, list) else str(built).split(",")
+        no_binary = setting("installer", "no-binary") or []
+        names = no_binary if isinstance(no_binary, list) else str(no_binary).split(",")
         certificates = (setting("certificates", each["name"], "cert") for each in listed)
         bundle = next(filter(None, certificates), None) or variables.get("REQUESTS_CA_BUNDLE")
         return WheelSettings(

@@ -1,4 +1,4 @@
-"""One published file, and what every kind of index can say about its files."""
+"""One published file, and the interface that every kind of index has."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 
 class FetchError(SymgraphError):
-    """An index or one of its files cannot be had. The message holds no secret."""
+    """An index or one of its files cannot be fetched. The message holds no secret."""
 
 
 class NoSourceError(FetchError):
-    """No configured index has an installed package. What they have of its name is a stranger's."""
+    """An installed package is in no configured index. One of the same name may be unrelated."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class Release:
     url: str = field(repr=False)
     """It may hold a password or a token, so it is never shown."""
     source: str = field(default="", repr=False, compare=False)
-    """The address of its index or channel, which may hold them too."""
+    """The address of its index or channel, which may also hold a secret."""
     digest: tuple[str, str] | None = None
     """The name of a hash function, and the value that the index gives."""
 
@@ -41,8 +41,8 @@ class Release:
 def is_allowed(release: Release, pins: Sequence[Pin]) -> bool:
     """As with pip, a pre-release is allowed only if a pin names it."""
     version = release.package.version
-    is_early = release.package.manager != "conda" and Version(version).is_prerelease
-    if is_early and not any(version in pin.specifier for pin in pins):
+    is_prerelease = release.package.manager != "conda" and Version(version).is_prerelease
+    if is_prerelease and not any(version in pin.specifier for pin in pins):
         return False
     return all(pin.allows(version, release.build) for pin in pins)
 

@@ -45,7 +45,7 @@ class IndexSource:
     url: str
     is_flat: bool = False
     absent_statuses: tuple[int, ...] = ()
-    """What it answers for a name that it lacks, beside 404."""
+    """The HTTP statuses, other than 404, that mean it has no such package."""
     newest: datetime | None = None
     """Files that were uploaded later are hidden."""
 
@@ -58,13 +58,13 @@ class IndexSource:
 class WheelSettings:
     sources: list[IndexSource]
     explicit: list[IndexSource] = field(default_factory=list)
-    """Those that serve only the packages that a project assigns to them."""
+    """Indexes that serve only the packages that a project assigns to them."""
     first_index_only: bool = False
     """uv takes a package only from the first index that has it."""
     needs_https: bool = False
     """pip takes plain HTTP only from a trusted host."""
     newest: dict[str, datetime | None] = field(default_factory=dict)
-    """In place of a source's own limit, for some packages."""
+    """The latest upload time for some packages. It replaces the source's `newest`."""
     no_binary: set[str] = field(default_factory=set)
     """The packages that must be built from source, or `:all:`."""
     pins: list[UserPin] = field(default_factory=list)
@@ -73,7 +73,7 @@ class WheelSettings:
     connection: Connection = field(default_factory=Connection)
 
     def source_at(self, url: str) -> IndexSource:
-        """With the login and the limits that the settings have for that address."""
+        """The configured source at this URL, with its login and limits, or else a plain one."""
         address = public_url(url).rstrip("/")
         every = (*self.sources, *self.explicit)
         return next(
@@ -83,7 +83,7 @@ class WheelSettings:
 
 @contextmanager
 def checking_settings(tool: str) -> Iterator[None]:
-    """The errors are not quoted, as they may hold a password."""
+    """Turns a bad setting into a FetchError. It quotes nothing, as that may show a password."""
     try:
         yield
     except (LookupError, TypeError, AttributeError, ValueError) as error:

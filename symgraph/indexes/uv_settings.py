@@ -30,22 +30,22 @@ _AGE = re.compile(r"(\d+) *(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?)", re.IGNOREC
 
 
 def uv_settings(variables: Variables, prefix: str, project: str | None) -> WheelSettings:
-    """Those of the `project` in that folder, or else of `uv pip`."""
+    """The settings for the project in the folder `project`, or else for `uv pip`."""
     with checking_settings("uv"):
         nearby = _nearest_file(project or os.getcwd())
         # The user may run symgraph from anywhere, and uv from beside the environment.
         beside = None if nearby or project else _nearest_file(os.path.dirname(prefix))
-        tables = [_from_shell(variables)]
-        for path in _files(variables, nearby or beside):
-            table = _read(path)
+        tables = [_from_variables(variables)]
+        for path in _config_files(variables, nearby or beside):
+            table = _read_uv_table(path)
             own = {} if project else table.pop("pip", {})
             tables += [own | {"file": path}, table | {"file": path}]
-        settings = _Merged(tables, variables).settings()
+        settings = _MergedTables(tables, variables).settings()
     settings.options = [f"--directory={os.path.dirname(beside)}"] if beside else []
     return settings
 
 
-class _Merged:
+class _MergedTables:
     """Earlier tables win, and lists are joined."""
 
     def __init__(self, tables: list[TomlTable], variables: Variables) -> None:
@@ -55,13 +55,15 @@ class _Merged:
     def settings(self) -> WheelSettings:
         variables, first, joined = self._variables, self._first, self._joined
         defaults = [
-            self._source(index, table) for table in self._tables for index in _default(table)
+            self._source(index, table)
+            for table in self._tables
+            for index in _default_indexes(table)
         ]
         sources = [
             *self._sources(
                 lambda t: [{"url": u, "format": "flat"} for u in t.get("find-links", ())]
             ),
-            *self._sources(lambda t: [] if first("no-index") else _extra(t)),
+            *self._sources(lambda t: [] if first("no-index") else _extra_indexes(t)),
             *([] if first("no-index") else defaults[:1] or [self._source({"url": PYPI}, {})]),
         ]
         files = [
@@ -110,7 +112,7 @@ class _Merged:
         if "://" not in url:
             url = os.path.join(os.path.dirname(table.get("file", "")), os.path.expanduser(url))
         is_flat = index.get("format") == "flat"
-        usual = [403] if "//download.pytorch.org/" in url else []  # as uv knows of that index
+        usual = [403] if "//download.pytorch.org/" in url else []  # uv has this rule built in
         limit = index.get("exclude-newer", self._first("exclude-newer"))
         return IndexSource(
             with_login(url, f"UV_INDEX_{index.get('name')}", self._variables, {}),
@@ -135,17 +137,17 @@ def newest_upload(limit: object) -> datetime | None:
     return moment if ":" in text else moment + timedelta(days=1)
 
 
-def _extra(table: TomlTable) -> list[TomlTable]:
+def _extra_indexes(table: TomlTable) -> list[TomlTable]:
     listed = (i for i in table.get("index", ()) if not i.get("explicit") and not i.get("default"))
     return [*listed, *({"url": url} for url in table.get("extra-index-url", ()))]
 
 
-def _default(table: TomlTable) -> list[TomlTable]:
+def _default_indexes(table: TomlTable) -> list[TomlTable]:
     listed = [index for index in table.get("index", ()) if index.get("default")]
     return listed + ([{"url": table["index-url"]}] if table.get("index-url") else [])
 
 
-def _from_shell(variables: Variables) -> TomlTable:
+def _from_variables(variables: Variables) -> TomlTable:
     def words(name: str) -> list[str]:
         return variables.get(name, "").split()
 
@@ -168,7 +170,7 @@ def _from_shell(variables: Variables) -> TomlTable:
     }
 
 
-def _files(variables: Variables, nearest: str | None) -> list[str]:
+def _config_files(variables: Variables, nearest: str | None) -> list[str]:
     if named := variables.get("UV_CONFIG_FILE"):
         return [named]
     if is_true(variables.get("UV_NO_CONFIG")):
@@ -181,13 +183,13 @@ def _files(variables: Variables, nearest: str | None) -> list[str]:
 def _nearest_file(start: str) -> str | None:
     folders = (Path(start), *Path(start).parents)
     paths = (str(folder / name) for folder in folders for name in ("uv.toml", "pyproject.toml"))
-    found = [p for p in paths if os.path.isfile(p) and (p.endswith("uv.toml") or _read(p))]
+    found = [p for p in paths if os.path.isfile(p) and (p.endswith("uv.toml") or _read_uv_table(p))]
     # In a workspace, only the root's settings count.
-    roots = (os.path.dirname(path) for path in found if "workspace" in _read(path))
+    roots = (os.path.dirname(path) for path in found if "workspace" in _read_uv_table(path))
     root = next(roots, None)
     return next((path for path in found if root in (None, os.path.dirname(path))), None)
 
 
-def _read(path: str) -> TomlTable:
+def _read_uv_table(path: str) -> TomlTable:
     table = read_toml(path)
     return dict(table.get("tool", {}).get("uv", {})) if path.endswith("pyproject.toml") else table

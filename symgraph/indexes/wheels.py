@@ -36,14 +36,14 @@ _NEWEST = {System.GLIBC: (2, 50), System.MUSL: (1, 2), System.MACOS: (26, 0)}
 
 @dataclass(frozen=True)
 class ReleaseList:
-    """What one source has of one name."""
+    """What one source has for one package."""
 
     versions: set[Version]
-    """Of all its files, whatever they are for."""
+    """The versions of all its files, for any platform."""
     releases: list[Release]
     """The wheels that suit the platform."""
     hidden: set[Release]
-    """Those among them that are yanked, or newer than the settings allow."""
+    """The wheels among them that are yanked, or newer than the settings allow."""
 
 
 class WheelIndex:
@@ -65,7 +65,7 @@ class WheelIndex:
         self._pages: dict[str, list[Link]] = {}
 
     def releases(self, name: str) -> Sequence[Release]:
-        """Of every source that the tool would ask. As in pip, one that fails hides no other."""
+        """From every source that the tool would ask. As in pip, one that fails is skipped."""
         listings = []
         for source in self.settings.sources:
             try:
@@ -77,7 +77,7 @@ class WheelIndex:
     def best(self, listings: Iterable[ReleaseList]) -> list[Release]:
         """For each version, newest first, the one wheel that pip would take."""
         offered = [r for each in listings for r in each.releases if r not in each.hidden]
-        offered.sort(key=self._merit, reverse=True)
+        offered.sort(key=self._wheel_order, reverse=True)
         return [same[0] for same in grouped(offered, lambda r: Version(r.package.version))]
 
     def listing(self, source: IndexSource, name: str) -> ReleaseList:
@@ -102,12 +102,12 @@ class WheelIndex:
 
     def pins(self, release: Release, extra: str = "") -> Sequence[Pin]:
         if release not in self._pins:
-            metadata = self._record_file(release, "METADATA")
+            metadata = self._dist_info_file(release, "METADATA")
             self._pins[release] = pins_by_extra(release.package, metadata, self._markers)
         return self._pins[release].get(extra, [])
 
     def record(self, release: Release) -> str:
-        return self._record_file(release, "RECORD")
+        return self._dist_info_file(release, "RECORD")
 
     def file_names(self, release: Release) -> Sequence[str]:
         with self.downloads.open_zip(release) as wheel:
@@ -116,7 +116,7 @@ class WheelIndex:
     def version_key(self, version: str) -> Version:
         return Version(version)
 
-    def _record_file(self, release: Release, name: str) -> str:
+    def _dist_info_file(self, release: Release, name: str) -> str:
         with self.downloads.open_zip(release) as wheel:
             records = [*filter(METADATA.fullmatch, wheel.namelist())]
             path = "".join(records).removesuffix("METADATA") + name
@@ -147,8 +147,8 @@ class WheelIndex:
 
     def _as_release(self, link: Link, source: str) -> Release | None:
         with suppress(ValueError, TypeError, AttributeError):
-            name, version, _, its_tags = parse_wheel_filename(link.filename)
-            if not its_tags.isdisjoint(self._ranks) and self._suits_python(link):
+            name, version, _, wheel_tags = parse_wheel_filename(link.filename)
+            if not wheel_tags.isdisjoint(self._ranks) and self._suits_python(link):
                 hashes = link.hashes or {link.hash_name or "": link.hash or ""}
                 known = (kind for kind in ("sha256", *SUPPORTED_HASHES) if hashes.get(kind))
                 return Release(
@@ -160,9 +160,9 @@ class WheelIndex:
                 )
         return None
 
-    def _merit(self, release: Release) -> tuple[Version, int, BuildTag]:
-        _, version, build, its_tags = parse_wheel_filename(release.filename)
-        return version, -min(self._ranks[tag] for tag in its_tags if tag in self._ranks), build
+    def _wheel_order(self, release: Release) -> tuple[Version, int, BuildTag]:
+        _, version, build, wheel_tags = parse_wheel_filename(release.filename)
+        return version, -min(self._ranks[tag] for tag in wheel_tags if tag in self._ranks), build
 
     def _suits_python(self, link: Link) -> bool:
         with suppress(ValueError):  # pip ignores a range that it cannot read
@@ -181,7 +181,7 @@ def _version_of(link: Link, name: str) -> Version | None:
 
 
 def _is_hidden(link: Link, newest: datetime | None) -> bool:
-    """With a limit, the tools also leave out a file whose age the index does not give."""
+    """With a date limit, pip and uv also hide a file that has no upload time."""
     uploaded = link.upload_time and link.upload_time.astimezone()
     is_too_new = newest is not None and (uploaded is None or uploaded >= newest)
     return is_too_new or link.yank_reason is not None

@@ -1,7 +1,7 @@
 """Names, search paths, flags and versions, decoded by LIEF.
 
-LIEF reads whatever it is given whole. So it is given a small ELF image, made in memory, that holds
-only the dynamic table and the tables that it points to.
+LIEF reads all of the file that it is given. So it gets a small ELF image, made in memory, that
+holds only the dynamic table and the tables that it points to.
 """
 
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class Dynamic:
 
 
 def read_dynamic(layout: ElfFile, strings: bytes) -> Dynamic:
-    image = lief.ELF.parse(_compact_image(layout, strings), _lean_config())
+    image = lief.ELF.parse(_compact_image(layout, strings), _minimal_config())
     if image is None:
         raise corrupt("its dynamic table cannot be parsed")
     try:
@@ -58,7 +58,7 @@ def read_dynamic(layout: ElfFile, strings: bytes) -> Dynamic:
 
 
 @cache
-def _lean_config() -> lief.ELF.ParserConfig:
+def _minimal_config() -> lief.ELF.ParserConfig:
     lief.logging.disable()
     config = lief.ELF.ParserConfig()
     config.parse_dyn_symbols = config.parse_symtab_symbols = config.parse_relocations = False

@@ -201,7 +201,7 @@ class ElfFile:
     def constants_and_code(self) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
         """Where read-only data and code lie, as offsets with sizes.
 
-        Segments hold both, and gigabytes of GPU code too. They are used only if no section tells.
+        Segments hold both, and gigabytes of GPU code too. So sections are tried first.
         """
         sections = [s for s in self.sections() if s.offset + s.size <= self.size]
         names = b""

@@ -86,11 +86,11 @@ def _table(
 
     binding, kind = symbols["info"] >> 4, symbols["info"] & 15
     traits = (
-        _mark(binding == _STB_WEAK, Trait.WEAK)
-        | _mark(binding == _STB_GNU_UNIQUE, Trait.UNIQUE)
-        | _mark(symbols["other"] & 3 == _STV_PROTECTED, Trait.PROTECTED)
-        | _mark(_one_of(kind, _STT_OBJECT, _STT_COMMON, _STT_TLS), Trait.DATA)
-        | _mark(kind == _STT_GNU_IFUNC, Trait.INDIRECT)
+        _trait_where(binding == _STB_WEAK, Trait.WEAK)
+        | _trait_where(binding == _STB_GNU_UNIQUE, Trait.UNIQUE)
+        | _trait_where(symbols["other"] & 3 == _STV_PROTECTED, Trait.PROTECTED)
+        | _trait_where(_one_of(kind, _STT_OBJECT, _STT_COMMON, _STT_TLS), Trait.DATA)
+        | _trait_where(kind == _STT_GNU_IFUNC, Trait.INDIRECT)
     )
     sizes = symbols["size"].astype(np.uint32)
     keys = _keys(strings, starts)
@@ -119,9 +119,9 @@ def _exports(
     offered[: hashed.start] = offered[hashed.stop :] = False
     traits = (
         table.traits
-        | _mark(section == 0, Trait.STUB)
-        | _mark(versym >= _HIDDEN_BIT, Trait.HIDDEN_VERSION)
-        | _mark(versym % _HIDDEN_BIT <= 2, Trait.BASE_VERSION)
+        | _trait_where(section == 0, Trait.STUB)
+        | _trait_where(versym >= _HIDDEN_BIT, Trait.HIDDEN_VERSION)
+        | _trait_where(versym % _HIDDEN_BIT <= 2, Trait.BASE_VERSION)
     )
     table = replace(table, traits=traits, libraries=np.zeros_like(table.libraries))
     return table.take(np.flatnonzero(offered)).sorted()
@@ -132,7 +132,7 @@ def _imports(table: SymbolTable, symbols: Records, used: Rows, uses: Traits) -> 
     used, uses = used[first], uses[first]
     own = (symbols["shndx"][used] != 0) & (uses & np.uint16(Trait.COPY) == 0)
     table = table.take(used)
-    return replace(table, traits=table.traits | uses | _mark(own, Trait.OWN))
+    return replace(table, traits=table.traits | uses | _trait_where(own, Trait.OWN))
 
 
 def _relocations(layout: ElfFile) -> tuple[Rows, Traits]:
@@ -201,14 +201,15 @@ def _count_by_section(layout: ElfFile) -> int:
     return max((s.size // entry for s in layout.sections() if s.type == SHT_DYNSYM), default=0)
 
 
-def _mark(rows: Mask, trait: Trait) -> Traits:
+def _trait_where(rows: Mask, trait: Trait) -> Traits:
     return rows * np.uint16(int(trait))
 
 
 def _one_of(column: NDArray[np.void] | NDArray[np.uint8], *values: int) -> Mask:
-    return _nibbles(values).take(column.astype(np.uint8, copy=False))
+    return _lookup_table(values).take(column.astype(np.uint8, copy=False))
 
 
 @cache
-def _nibbles(wanted: tuple[int, ...]) -> Mask:
+def _lookup_table(wanted: tuple[int, ...]) -> Mask:
+    """For each value of a 4-bit field, whether it is wanted."""
     return np.isin(np.arange(16), wanted)
