@@ -59,7 +59,7 @@ def test_trouble_gives_a_message_the_offline_advice_and_no_change(
     if trouble == "ctrl-c":
         monkeypatch.setattr(Client, "chunks", _interrupt)
     if trouble == "early ctrl-c":
-        monkeypatch.setattr(downloads.Shelf, "__init__", _interrupt)
+        monkeypatch.setattr(downloads.DownloadCache, "__init__", _interrupt)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         if trouble == "closed":
