@@ -1,8 +1,10 @@
 """`nox` lints and tests. `nox --list` shows the longer checks, which work on real material.
 
-Those keep what they fetch and build in $SYMGRAPH_CHECKS, by default ~/.cache/symgraph-checks.
+Each of those has the name of its module in checks/, and takes more arguments after `--`.
+They keep what they fetch and build in $SYMGRAPH_CHECKS, by default ~/.cache/symgraph-checks.
 """
 
+import ast
 import os
 from pathlib import Path
 
@@ -13,11 +15,33 @@ nox.options.reuse_existing_virtualenvs = True
 
 MATERIAL = Path(os.environ.get("SYMGRAPH_CHECKS", "~/.cache/symgraph-checks")).expanduser()
 CASES = MATERIAL / "cases"
+CONDA_ENV, CUDA_ENV = CASES / "healthy_conda/env", CASES / "healthy_cuda/env"
 
-
-def run_check(session, name, *arguments):
-    session.install("-e", ".[test]")
-    session.run("python", "-m", f"checks.{name}", *map(str, arguments))
+# The checks that need only one command, and its arguments.
+CHECKS = {
+    "audit": [MATERIAL / "audit"],
+    "benchmark": [CASES],
+    "bundles": [MATERIAL / "bundles"],
+    "cases": [CASES],
+    "explain": [CASES],
+    "field": [MATERIAL / "field"],
+    "fix": [MATERIAL / "field"],
+    "fix_cases": [MATERIAL / "fix"],
+    "foreign": [MATERIAL / "foreign"],
+    "fuzz": [],
+    "images": [MATERIAL / "images"],
+    "imports": [CONDA_ENV, CUDA_ENV],
+    "managers": [MATERIAL / "managers"],
+    "old_host": [MATERIAL / "old_host"],
+    "python315": [MATERIAL / "python315"],
+    "r_package": [MATERIAL / "r"],
+    "random_packages": [],
+    "reports": [MATERIAL / "reports"],
+    "resolution": [CONDA_ENV],
+    "run": [MATERIAL],
+    "sources": [CONDA_ENV],
+    "wine": [MATERIAL / "wine"],
+}
 
 
 @nox.session
@@ -52,103 +76,41 @@ def installation(session):
 
 
 @nox.session
-def differential(session):
-    """Compare with real loaders on random libraries: 1,000 sets on the host's, 300 on others."""
-    run_check(session, "differential", "--sets=1000", MATERIAL / "loaders")
-    for loader in ("musl", "glibc-2.17", "glibc-2.41", "aarch64"):
-        run_check(session, "differential", "--sets=300", f"--loader={loader}", MATERIAL / "loaders")
-
-
-@nox.session
-def imports(session):
-    """Compare with the real Python on 1,000 random packages."""
-    run_check(session, "random_packages")
-
-
-@nox.session
-def cases(session):
-    """Build real broken and sound environments, and check what is said of them."""
-    run_check(session, "cases", CASES)
-    run_check(session, "explain", CASES)
-    conda, cuda = CASES / "healthy_conda/env", CASES / "healthy_cuda/env"
-    run_check(session, "resolution", conda)
-    run_check(session, "imports", conda, cuda)
-    run_check(session, "sources", conda)
-    run_check(session, "r_package", MATERIAL / "r")
-
-
-@nox.session
-def run(session):
-    """Trace real programs, broken and working: the cause, the replay's accuracy, and the cost."""
-    run_check(session, "run", MATERIAL, *session.posargs)
-
-
-@nox.session
-def benchmark(session):
-    """Time a scan beside `ldd -r`, with peak memory, bytes read and growth."""
-    run_check(session, "benchmark", CASES)
-
-
-@nox.session
-def fuzz(session):
-    """Feed damaged files to the parsers."""
-    run_check(session, "fuzz", *session.posargs)
-
-
-@nox.session
-def audit(session):
-    """Audit published wheels and conda packages, beside auditwheel and real imports."""
-    session.install("uv")
-    run_check(session, "audit", MATERIAL / "audit", *session.posargs)
-
-
-@nox.session
-def foreign(session):
-    """Check the macOS and Windows models on published packages, beside LLVM's tools."""
-    run_check(session, "foreign", MATERIAL / "foreign")
-
-
-@nox.session
-def wine(session):
-    """Compare the Windows model with a Windows Python under Wine, and scan with that Python."""
-    run_check(session, "wine", MATERIAL / "wine", *session.posargs)
-
-
-@nox.session
-def python315(session):
-    """Compare with a real Python 3.15: its suffixes, entry points and lazy imports."""
-    run_check(session, "python315", MATERIAL / "python315", *session.posargs)
-
-
-@nox.session
-def field(session):
-    """Compare scans of large environments, sound and broken, with what really happens."""
-    run_check(session, "field", MATERIAL / "field", *session.posargs)
-
-
-@nox.session
-def fix(session):
-    """Apply fixes for real: to the cases, to the field trial, and with each package manager."""
-    run_check(session, "fix_cases", MATERIAL / "fix")
-    run_check(session, "fix", MATERIAL / "field")
-    run_check(session, "managers", MATERIAL / "managers")
+def kills(session):
+    """Kill `fix --apply` at 100 moments, where the tests do so at only a few."""
+    session.install("-e", ".[test]")
     session.run("pytest", "-sq", "tests/commands/fix/test_kills.py", env={"SYMGRAPH_KILLS": "100"})
 
 
 @nox.session
-def images(session):
-    """Scan real images and bundles, beside what really happens in them. It needs root."""
-    run_check(session, "images", MATERIAL / "images", *session.posargs)
-    run_check(session, "bundles", MATERIAL / "bundles")
+def differential(session):
+    """Compare with real loaders on random libraries: 1,000 sets on the host's, 300 on others."""
+    session.install("-e", ".[test]")
+    run_module(session, "differential", "--sets=1000", MATERIAL / "loaders")
+    for loader in ("musl", "glibc-2.17", "glibc-2.41", "aarch64"):
+        run_module(
+            session, "differential", "--sets=300", f"--loader={loader}", MATERIAL / "loaders"
+        )
 
 
-@nox.session
-def old_host(session):
-    """Install for glibc 2.17, run under that loader, and build the conda recipe. It needs root."""
-    run_check(session, "old_host", MATERIAL / "old_host", *session.posargs)
+def run_module(session, name, *arguments):
+    session.run("python", "-m", f"checks.{name}", *map(str, arguments))
 
 
-@nox.session
-def reports(session):
-    """Rebuild public bug reports, and check that scan or explain names each cause."""
-    run_check(session, "reports", MATERIAL / "reports", *session.posargs)
+def add_session(name, arguments):
+    def run_check(session):
+        session.install("-e", ".[test]", *(["uv"] if name == "audit" else []))
+        for env in (CONDA_ENV, CUDA_ENV):
+            if env in arguments:  # a check that takes an environment does not build it
+                run_module(session, "case_recipes", CASES, env.parent.name)
+        run_module(session, name, *arguments, *session.posargs)
+
+    # `nox --list` shows the first line of the check's own usage text.
+    path = Path(__file__).parent / "checks" / name
+    source = path / "__main__.py" if path.is_dir() else path.with_suffix(".py")
+    run_check.__doc__ = ast.get_docstring(ast.parse(source.read_text()))
+    nox.session(run_check, name=name)
+
+
+for check_name, check_arguments in CHECKS.items():
+    add_session(check_name, check_arguments)

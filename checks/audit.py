@@ -20,19 +20,28 @@ Needs pip, uv, micromamba, g++ and 5 GB in FOLDER, which is reused. auditwheel i
 import json
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from checks.audit_folders import check_dask, check_growth
 from checks.audit_policy import check_policy, check_workflow
 from checks.audit_ranges import check_arrow, check_conda_pair, check_cusparse, check_qt
 from checks.audit_wheels import check_popular
-from checks.parts import run_parts
-
-Verdict = tuple[bool, str]
+from checks.harness import (
+    Report,
+    Verdict,
+    conda,
+    download_wheel,
+    errors,
+    output_of,
+    pip,
+    problems,
+    report_of,
+    run_parts,
+    wheels_for,
+    with_details,
+)
 
 WHEELS = {
     "manylinux2014_x86_64": (
@@ -51,40 +60,28 @@ CONDA_PACKAGES = ("python=3.11", "numpy", "lxml", "pyzmq", "curl")
 
 def wheel(folder: Path, platform: str, requirement: str, python: str = "3.11") -> Path:
     home = folder / "wheels" / f"{requirement.replace('==', '-')}-{platform}"
-    if not any(home.glob("*.whl")):
-        command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", home]
-        command += ["--only-binary=:all:", "--python-version", python, "--platform", platform]
-        subprocess.run([*command, requirement], check=True)
-    return next(home.glob("*.whl"))
+    return download_wheel(home, *wheels_for(python, platform), requirement)
 
 
-def audit(*arguments: object) -> dict[str, Any]:
-    command = [sys.executable, "-m", "symgraph", "audit", *map(str, arguments)]
-    command += ["--format=json", "--fail-on=never"]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def audit(*arguments: object) -> Report:
+    return report_of("audit", *arguments)
 
 
-def of_severity(severity: str, report: dict[str, Any]) -> list[dict[str, Any]]:
-    return [finding for finding in report["findings"] if finding["severity"] == severity]
-
-
-def no_error(report: dict[str, Any], what: str) -> Verdict:
-    errors, warnings = of_severity("error", report), of_severity("warning", report)
-    for finding in (*errors, *warnings):
-        print(f"      {finding['severity']}[{finding['rule']}] {finding['message']}")
-    counts = f"{report['summary']['binaries']} binaries, {len(errors)} errors"
-    return not errors, f"{what}: {counts}, {len(warnings)} warnings"
+def no_error(report: Report, what: str) -> Verdict:
+    found, error_count = problems(report), len(errors(report))
+    counts = f"{report['summary']['binaries']} binaries, {error_count} errors"
+    claim = f"{what}: {counts}, {len(found) - error_count} warnings"
+    details = (f"{each['severity']}[{each['rule']}] {each['message']}" for each in found)
+    return not error_count, with_details(claim, details)
 
 
 def auditwheel_tag(folder: Path, path: Path) -> str:
     home = folder / "auditwheel"
     if not home.exists():
-        install = ["-m", "pip", "install", "-q", "--target", home, "auditwheel==6.8.2"]
-        subprocess.run([sys.executable, *install], check=True)
+        pip("install", "--target", home, "auditwheel==6.8.2")
     command = [sys.executable, "-m", "auditwheel", "show", "--json", path]
-    variables = os.environ | {"PYTHONPATH": str(home)}
-    shown = subprocess.run(command, env=variables, check=True, stdout=subprocess.PIPE)
-    return json.loads(shown.stdout)["overall_tag"]
+    shown = output_of(*command, env=os.environ | {"PYTHONPATH": str(home)})
+    return json.loads(shown)["overall_tag"]
 
 
 def check_floors(folder: Path) -> Iterator[Verdict]:
@@ -101,10 +98,10 @@ def check_floors(folder: Path) -> Iterator[Verdict]:
 def check_retagged(folder: Path) -> Iterator[Verdict]:
     sound = wheel(folder, "manylinux_2_28_x86_64", "cryptography==43.0.1")
     renamed = shutil.copy(sound, folder / sound.name.replace("manylinux_2_28", "manylinux2014"))
-    errors = of_severity("error", audit(renamed))
-    symbols = {symbol["name"] for finding in errors for symbol in finding["symbols"]}
+    found = errors(audit(renamed))
+    symbols = {symbol["name"] for finding in found for symbol in finding["symbols"]}
     yield (
-        [finding["rule"] for finding in errors] == ["platform-tag"] and "getentropy" in symbols,
+        [finding["rule"] for finding in found] == ["platform-tag"] and "getentropy" in symbols,
         f"cryptography renamed to manylinux2014 is caught, through {', '.join(sorted(symbols))}",
     )
 
@@ -114,10 +111,10 @@ def check_skew(folder: Path) -> Iterator[Verdict]:
         wheel(folder, "manylinux2014_aarch64", requirement, "3.9")
         for requirement in ("torchvision==0.13.1", "torch==1.11.0", "torch==1.12.1")
     )
-    errors = of_severity("error", audit(vision, "--with", wrong))
-    symbols = [symbol["demangled"] for finding in errors for symbol in finding["symbols"]]
+    found = errors(audit(vision, "--with", wrong))
+    symbols = [symbol["demangled"] for finding in found for symbol in finding["symbols"]]
     yield (
-        [finding["rule"] for finding in errors] == ["undefined-symbol"]
+        [finding["rule"] for finding in found] == ["undefined-symbol"]
         and any(name.startswith("c10::detail::maybe_wrap_dim_slow") for name in symbols),
         f"torchvision 0.13.1 lacks {len(symbols)} symbols of torch 1.11.0",
     )
@@ -128,24 +125,27 @@ def check_skew(folder: Path) -> Iterator[Verdict]:
 def check_conda(folder: Path) -> Iterator[Verdict]:
     prefix, cache = folder / "prefix", folder / "conda"
     if not (prefix / "conda-meta").exists():
-        command = ["micromamba", "create", "-qy", "--no-pyc", "-p", prefix, "-c", "conda-forge"]
-        variables = os.environ | {"CONDA_PKGS_DIRS": str(cache)}
-        subprocess.run([*command, *CONDA_PACKAGES], env=variables, check=True)
+        conda(prefix, "--no-pyc", *CONDA_PACKAGES, CONDA_PKGS_DIRS=cache)
     packages = sorted([*cache.rglob("*.conda"), *cache.rglob("*.tar.bz2")])
     yield len(packages) >= 10, f"conda-forge gave {len(packages)} packages"
     yield no_error(audit(*packages), "alone")
     yield no_error(audit(*packages, "--prefix", prefix), "in their prefix")
 
 
-def main(arguments: list[str]) -> int:
-    checks = {"floors": check_floors, "retagged": check_retagged}
-    checks |= {"skew": check_skew, "conda": check_conda}
-    checks |= {"policy": check_policy, "workflow": check_workflow}
-    checks |= {"qt": check_qt, "arrow": check_arrow, "pair": check_conda_pair}
-    checks |= {"cusparse": check_cusparse}
-    checks |= {"popular": check_popular, "dask": check_dask, "growth": check_growth}
-    return run_parts(checks, arguments, __doc__)
-
-
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    run_parts(
+        __doc__,
+        floors=check_floors,
+        retagged=check_retagged,
+        skew=check_skew,
+        conda=check_conda,
+        policy=check_policy,
+        workflow=check_workflow,
+        qt=check_qt,
+        arrow=check_arrow,
+        pair=check_conda_pair,
+        cusparse=check_cusparse,
+        popular=check_popular,
+        dask=check_dask,
+        growth=check_growth,
+    )

@@ -5,14 +5,14 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-from checks.audit_wheels import audit_json, download
+from checks.audit_wheels import download
+from checks.harness import SYMGRAPH, report_of
 
-AUDIT = [sys.executable, "-m", "symgraph", "audit", "--no-cache", "--format=json"]
+AUDIT = [*SYMGRAPH, "audit", "--no-cache", "--format=json"]
 
 
 def smallest(folder: Path, count: int) -> list[Path]:
@@ -35,7 +35,7 @@ def check_dask(folder: Path):
     wheels = smallest(folder, 114)[::3]
     faulty = (next(folder.glob(f"house/{name}-*")) for name in ("pyodbc", "sqlite_vec"))
     house = linked(folder / "some", {*wheels, *faulty})
-    expected = audit_json(house, "--no-cache", "-j0")
+    expected = report_of("audit", house, "--no-cache", "-j0")
     count = f"{len(expected['archives'])} wheels with {len(expected['findings'])} findings"
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
@@ -43,8 +43,8 @@ def check_dask(folder: Path):
         LocalCluster(n_workers=2, env={"TMPDIR": scratch}, **local) as cluster,
         Client(cluster) as client,
     ):
-        command = [*AUDIT, house, "--dask", cluster.scheduler_address]
-        found = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+        options = (house, "--dask", cluster.scheduler_address)
+        found = report_of("audit", "--no-cache", *options)
         yield found == expected, f"two workers give the report of one process: {count}"
         victim, total = min(client.run(os.getpid).values()), len(expected["archives"])
 
@@ -52,7 +52,7 @@ def check_dask(folder: Path):
             return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
         before, done = executed(), 0
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as running:
+        with subprocess.Popen([*AUDIT, *options], stdout=subprocess.PIPE) as running:
             while done < total // 3 and running.poll() is None:
                 time.sleep(0.05)
                 done = executed() - before

@@ -3,9 +3,9 @@
 import json
 import re
 import subprocess
-import sys
 from pathlib import Path
 
+from checks.harness import CHECKOUT, conda, pip
 from symgraph.commands.audit.platform import policy
 from symgraph.environment.archives.platforms import Platform, System
 from symgraph.model.text import version_key
@@ -35,8 +35,7 @@ def _differences(row, system, version):
 
 def check_policy(folder: Path):
     home = folder / "newest-auditwheel"
-    install = ["-m", "pip", "install", "-qU", "--no-deps", "--target", home, "auditwheel"]
-    subprocess.run([sys.executable, *install], check=True)
+    pip("install", "--upgrade", "--no-deps", "--target", home, "auditwheel")
     for name, system in (("manylinux", System.GLIBC), ("musllinux", System.MUSL)):
         rows = json.loads((home / f"auditwheel/policy/{name}-policy.json").read_text())
         for row in (row for row in rows if row["name"] != "linux"):
@@ -45,10 +44,9 @@ def check_policy(folder: Path):
 
 
 def check_workflow(folder: Path):
-    home, page = folder / "actionlint", Path(__file__).parents[1] / "docs/packagers.md"
+    home, page = folder / "actionlint", CHECKOUT / "docs/packagers.md"
     if not home.exists():
-        command = ["micromamba", "create", "-qy", "-p", home, "-c", "conda-forge", "actionlint"]
-        subprocess.run(command, check=True)
+        conda(home, "actionlint")
     (workflow,) = re.findall(r"```yaml\n(on:.*?)```", page.read_text(), re.DOTALL)
     linted = subprocess.run([home / "bin/actionlint", "-"], input=workflow, text=True)
     yield linted.returncode == 0, "actionlint accepts the documented workflow"

@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 import zipfile
 from pathlib import Path
 
-from checks.audit_wheels import audit_json, import_error, install, make_venv, modules_of
+from checks.audit_wheels import import_error, install, make_venv, modules_of
+from checks.harness import conda, download_wheel, errors, report_of, run
 
 EXTENSION = """
 #include <Python.h>
@@ -29,7 +29,7 @@ def compare(report, really):
         error = really(row)
         claim = f"{row['package']} {row['version']}: {row['reason'] or 'loads'}"
         yield row["loads"] is (error is None), f"{claim}. Really: {error or 'imports'}"
-    rules = [each["rule"] for each in report["findings"] if each["severity"] == "error"]
+    rules = [each["rule"] for each in errors(report)]
     has_both = {row["loads"] for row in rows} == {True, False}
     yield has_both, f"require {report['ranges'][0]['requirement']}; errors: {rules}"
 
@@ -44,10 +44,8 @@ def with_pip(python: Path, modules):
 
 def check_qt(folder: Path):
     """The host needs Qt's system libraries, such as libEGL, libxkbcommon and libdbus."""
-    command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", folder / "qt"]
-    subprocess.run([*command, "PyQt6==6.6.0"], check=True)
-    (wheel,) = (folder / "qt").glob("*.whl")
-    report = audit_json(wheel, "--with", "PyQt6-Qt6>=6.5,<6.8", "--no-cache")
+    wheel = download_wheel(folder / "qt", "PyQt6==6.6.0")
+    report = report_of("audit", wheel, "--with", "PyQt6-Qt6>=6.5,<6.8", "--no-cache")
     python = make_venv(folder / "qt/venv", "--no-deps", wheel, "PyQt6-sip")
     wanted = ("Core", "Gui", "Widgets", "Network", "Qml", "Quick", "Sql", "Svg", "Test", "Xml")
     modules = [m for m in modules_of(zipfile.ZipFile(wheel).namelist()) if m.endswith(wanted)]
@@ -61,7 +59,7 @@ def check_arrow(folder: Path):
     (arrow,) = home.glob("lib/*/site-packages/pyarrow")
     command = ["g++", "-std=c++17", "-shared", "-fPIC", "-o", home / "ext.so", "-xc++", "-"]
     command += [f"-I{arrow}/include", f"-I{sysconfig.get_path('include')}", f"-L{arrow}"]
-    subprocess.run([*command, "-l:libarrow.so.1700"], input=EXTENSION, text=True, check=True)
+    run(*command, "-l:libarrow.so.1700", input=EXTENSION, text=True)
     wheel = home / f"widths-1.0-cp{short}-cp{short}-manylinux_2_34_{os.uname().machine}.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.write(home / "ext.so", f"widths/_ext{sysconfig.get_config_var('EXT_SUFFIX')}")
@@ -70,7 +68,7 @@ def check_arrow(folder: Path):
         archive.writestr("widths-1.0.dist-info/METADATA", fields)
         archive.writestr("widths-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\n")
         archive.writestr("widths-1.0.dist-info/RECORD", "")
-    report = audit_json(wheel, "--with", "pyarrow>=15,<19", "--no-cache")
+    report = report_of("audit", wheel, "--with", "pyarrow>=15,<19", "--no-cache")
     install(python, "--no-deps", wheel)
     yield from compare(report, with_pip(python, ["widths"]))
     shutil.rmtree(home)
@@ -80,9 +78,8 @@ def check_cusparse(folder: Path):
     """A wheel of one library, which no import loads."""
     home, name = folder / "cusparse", "nvidia-cusparse-cu12==12.3.1.170"
     python = make_venv(home, "--no-deps", name)
-    command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", home, name]
-    subprocess.run(command, check=True)
-    report = audit_json(next(home.glob("*.whl")), "--with", "nvidia-nvjitlink-cu12", "--no-cache")
+    wheel = download_wheel(home, name)
+    report = report_of("audit", wheel, "--with", "nvidia-nvjitlink-cu12", "--no-cache")
     (site,) = home.glob("lib/*/site-packages")
     library = site / "nvidia/cusparse/lib/libcusparse.so.12"
     (site / "opens.py").write_text(f"import ctypes\nctypes.CDLL({str(library)!r})")
@@ -94,16 +91,12 @@ def check_conda_pair(folder: Path):
     """The host must not have ICU 75, or a real import takes that one."""
     prefix, cache = folder / "pair/env", folder / "pair/packages"
 
-    def micromamba(action, *arguments):
-        command = ["micromamba", action, "-qy", "--no-pyc", "-p", prefix, "-c", "conda-forge"]
-        variables = os.environ | {"CONDA_PKGS_DIRS": str(cache)}
-        subprocess.run([*command, *arguments], env=variables, check=True)
-
     def really(row):
-        micromamba("install", "--no-deps", f"icu={row['version']}={row['build']}")
+        icu = f"icu={row['version']}={row['build']}"
+        conda(prefix, "--no-pyc", "--no-deps", icu, verb="install", CONDA_PKGS_DIRS=cache)
         return import_error(prefix / "bin/python", ["icu"])
 
-    micromamba("create", "python=3.11", "pyicu", "icu=75")
+    conda(prefix, "--no-pyc", "python=3.11", "pyicu", "icu=75", CONDA_PKGS_DIRS=cache)
     archive = next(cache.rglob("pyicu-*.conda"))
-    yield from compare(audit_json(archive, "--with", "conda-forge::icu>=73"), really)
+    yield from compare(report_of("audit", archive, "--with", "conda-forge::icu>=73"), really)
     shutil.rmtree(folder / "pair")

@@ -1,15 +1,15 @@
 """Audits popular binary wheels, and imports them for real."""
 
-import json
 import random
 import re
 import shutil
-import subprocess
 import sys
 import tomllib
 import zipfile
 from collections import Counter
 from pathlib import Path
+
+from checks.harness import errors, headline, pip, report_of, run, try_run
 
 NAMES = Path(__file__).with_suffix(".txt").read_text().partition("\n")[2].split()
 UV = [sys.executable, "-m", "uv"]
@@ -26,7 +26,7 @@ def download(house: Path) -> None:
     command = [*UV, "pip", "compile", "-", "-q", "--python", sys.executable, "--no-deps"]
     command += ["--only-binary", ":all:", "--format", "pylock.toml"]
     while True:
-        done = subprocess.run(command, input="\n".join(names), capture_output=True, text=True)
+        done = try_run(*command, input="\n".join(names))
         if done.returncode == 0:
             break
         absent = next(word for word in re.findall(r"[\w-]+", done.stderr) if word in names)
@@ -36,33 +36,25 @@ def download(house: Path) -> None:
     for package in tomllib.loads(done.stdout)["packages"]:
         wheels = [each for each in package["wheels"] if "manylinux" in each["url"]]
         urls += [each["url"] for each in wheels[:1] if each.get("size", 0) < _MOST_BYTES]
-    command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--no-cache-dir"]
-    subprocess.run([*command, "-d", house, *urls], check=True)
+    pip("download", "--no-deps", "--no-cache-dir", "-d", house, *urls)
     (house / "complete").touch()
-
-
-def audit_json(*arguments):
-    command = [sys.executable, "-m", "symgraph", "audit", *map(str, arguments), "--format=json"]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
 
 
 def make_venv(home: Path, *requirements) -> Path:
     python = home / "bin/python"
-    subprocess.run([*UV, "venv", "-q", "--clear", "--python", sys.executable, home], check=True)
+    run(*UV, "venv", "-q", "--clear", "--python", sys.executable, home)
     install(python, *requirements)
     return python
 
 
 def install(python: Path, *requirements) -> None:
-    command = [*UV, "pip", "install", "-q", "--python", python, *map(str, requirements)]
-    subprocess.run(command, check=True)
+    run(*UV, "pip", "install", "-q", "--python", python, *requirements)
 
 
 def import_error(python: Path, modules) -> str | None:
     """Each module in a process of its own, so that none makes way for another."""
     for module in modules:
-        command = [python, "-I", "-c", f"import {module}"]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        done = try_run(python, "-I", "-c", f"import {module}", timeout=120)
         if done.returncode:
             return (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
     return None
@@ -90,7 +82,7 @@ def _really(wheel: Path, home: Path) -> str | None:
 
 def check_popular(folder: Path):
     download(house := folder / "house")
-    yield from compare(audit_json(house), folder)
+    yield from compare(report_of("audit", house), folder)
 
 
 def compare(report, folder: Path):
@@ -108,12 +100,14 @@ def compare(report, folder: Path):
     )
     counts = f"{len(paths)} wheels, {report['summary']['binaries']} binaries: {dict(marks)}"
     yield len(paths) >= 300 and not marks["refused"], counts
-    for finding in (each for each in report["findings"] if each["severity"] == "error"):
+    for finding in errors(report):
         error, name = _really(Path(finding["archive"]), folder / "venv"), finding["package"]["name"]
-        headline = finding["message"].partition("\n")[0]
         # A false tag fails on the systems that it claims, which need not include this one.
         is_claim = finding["rule"] == "platform-tag"
-        yield bool(error) or is_claim, f"{name}: {headline}. Really: {error or 'imports here'}"
+        yield (
+            bool(error) or is_claim,
+            f"{name}: {headline(finding)}. Really: {error or 'imports here'}",
+        )
     others = [path for path in paths if worst.get(path) != "error"]
     for path in map(Path, random.Random(0).sample(others, 30)):
         error = _really(path, folder / "venv")

@@ -14,12 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
-import symgraph
 from checks.case_recipes import build
 from checks.fix import run_fix
-from checks.parts import run_parts
+from checks.harness import CHECKOUT, SYMGRAPH, elf_files, measure, output_of, run_parts
 from symgraph.binary.reader import read
 from tests.environments import Prefix
 from tests.toolchain import library
@@ -33,30 +31,12 @@ MOST_GROWTH = 12
 MOST_FETCHED_MEGABYTES = 100
 
 
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-    """Peak resident memory of the largest process."""
-    megabytes_read: float
-    output: bytes
-
-
-def bytes_read():
-    """By this process, and by all the children that it has waited for."""
-    return int(re.search(r"rchar: (\d+)", Path("/proc/self/io").read_text())[1])
-
-
 def scan(env, cache, *options):
-    command = [sys.executable, "-m", "symgraph", "scan", env, "--clean-env", *options]
     variables = os.environ | {"SYMGRAPH_CACHE_DIR": cache}
-    read_before, start = bytes_read(), time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=variables) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"the scan of {env} failed:\n{output.decode()}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, (bytes_read() - read_before) / 1e6, output)
+    cost = measure(*SYMGRAPH, "scan", env, "--clean-env", *options, env=variables)
+    if cost.status:
+        sys.exit(f"the scan of {env} failed:\n{cost.output.decode()}")
+    return cost
 
 
 def first_and_cached(env, *options):
@@ -65,15 +45,8 @@ def first_and_cached(env, *options):
 
 
 def binaries(env):
-    """Each ELF library and program once, found without symgraph's help."""
-    found = {}
-    for path in env.rglob("*"):
-        if path.is_file() and not path.is_symlink():
-            with path.open("rb") as file:
-                head = file.read(18)
-            if head.startswith(b"\x7fELF") and head[16] in (2, 3):
-                found.setdefault(path.stat().st_ino, path)
-    return list(found.values())
+    """Each file once, however many hard links it has."""
+    return list({os.stat(path).st_ino: path for path in elf_files(env)}.values())
 
 
 def ldd_seconds(paths):
@@ -141,9 +114,9 @@ def symbols(folder):
     for name in TARGETS:
         counts = []
         for path in binaries(build(folder, name) / "env"):
-            table = subprocess.check_output(["readelf", "--dyn-syms", path])
-            stated = re.search(rb"contains (\d+) entr", table)
-            counts.append((read(str(path)).symbol_count, int(stated[1]) if stated else 0))
+            table = output_of("readelf", "--dyn-syms", path, errors="replace")
+            stated = re.search(r"contains (\d+) entr", table)
+            counts.append((read(path).symbol_count, int(stated[1]) if stated else 0))
         differing = sum(ours != theirs for ours, theirs in counts)
         total = sum(ours for ours, _ in counts)
         yield not differing, f"{name}: {total:,} symbols, {differing} counts unlike readelf's"
@@ -160,6 +133,5 @@ def fix(folder):
 if __name__ == "__main__":
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     # pip does this when it installs. In a checkout, PYTHONDONTWRITEBYTECODE may have prevented it.
-    compileall.compile_dir(Path(symgraph.__file__).parent, quiet=1)
-    parts = {part.__name__: part for part in (speed, growth, symbols, fix)}
-    sys.exit(run_parts(parts, sys.argv[1:], __doc__))
+    compileall.compile_dir(CHECKOUT / "symgraph", quiet=1)
+    run_parts(__doc__, speed=speed, growth=growth, symbols=symbols, fix=fix)

@@ -5,16 +5,20 @@
 It needs micromamba, on x86-64.
 """
 
-import json
-import shutil
-import subprocess
-import sys
 import zipfile
-from contextlib import contextmanager
 
-from checks.case_recipes import Case
-from checks.images import problems, scan
-from checks.parts import run_parts
+from checks.harness import (
+    headline,
+    pip,
+    problems,
+    replaced,
+    report_of,
+    run,
+    run_parts,
+    try_run,
+    venv,
+    wheels_for,
+)
 
 WHEELS = ("pillow==11.3.0", "psycopg2-binary==2.9.10")
 CODE = "import PIL.Image, psycopg2"
@@ -24,63 +28,51 @@ LIBRARY = "libtiff-*"
 def installed(folder, machine):
     """The wheels, as `pip install --target` leaves them."""
     if not (target := folder / machine).exists():
-        platforms = [f"--platform=manylinux{tag}_{machine}" for tag in ("2014", "_2_28")]
-        options = ("--python-version=3.12", "--only-binary=:all:", "--no-compile", *platforms)
-        pip = (sys.executable, "-m", "pip", "install", "-q", "--target", target)
-        subprocess.run([*pip, *options, *WHEELS], check=True)
+        options = wheels_for("3.12", f"manylinux2014_{machine}", f"manylinux_2_28_{machine}")
+        pip("install", "--no-compile", "--target", target, *options, *WHEELS)
     return target
 
 
 def environment(folder):
-    case = Case(folder, fixed=False)
-    if not case.env.exists():
-        case.venv("3.12")
-        case.pip("pyinstaller", *WHEELS)
-    return case
+    if not (env := folder / "env").exists():
+        venv(env, "3.12")
+        pip("install", "--no-compile", "pyinstaller", *WHEELS, prefix=env)
+    return env
 
 
-@contextmanager
-def replaced(path, other):
-    """By `other`, or by nothing."""
-    original = path.read_bytes()
-    path.unlink()
-    if other:
-        shutil.copy(other, path)
-    try:
-        yield
-    finally:
-        path.write_bytes(original)
+def scan(path):
+    return report_of("scan", path, "--no-cache")
 
 
-def judged(name, path, command, culprit):
+def compare(name, path, command, culprit):
     """With a `culprit`, it really fails, and one error names that. Without, all is quiet."""
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = try_run(*command)
     found = problems(scan(path))
     named = [
         each["severity"] == "error" and culprit in each["message"] for each in found if culprit
     ]
     is_right = named == [True] and culprit in done.stderr if culprit else not found
-    said = [each["message"].splitlines()[0] for each in found]
+    said = [headline(each) for each in found]
     return is_right and bool(done.returncode) == bool(culprit), f"{name}: {said}"
 
 
 def breakages(folder, library):
     foreign = next(installed(folder, "aarch64").glob(f"*.libs/{LIBRARY}"))
     yield "sound", None
-    for name, other in (("deleted", None), ("for aarch64", foreign)):
-        with replaced(library, other):
+    for name, contents in (("deleted", None), ("for aarch64", foreign.read_bytes())):
+        with replaced(library, contents):
             yield f"{library.name} {name}", library.name
 
 
 def frozen(folder):
-    case, app = environment(folder), folder / "dist/app"
+    env, app = environment(folder), folder / "dist/app"
     if not app.exists():
         (folder / "app.py").write_text(CODE)
-        case.run(case.env / "bin/pyinstaller", "--log-level=ERROR", "app.py")
+        run(env / "bin/pyinstaller", "--log-level=ERROR", "app.py", cwd=folder)
     for name, culprit in breakages(folder, next(app.glob(f"_internal/*.libs/{LIBRARY}"))):
-        yield judged(f"app, {name}", app, [app / "app"], culprit)
+        yield compare(f"app, {name}", app, [app / "app"], culprit)
     with replaced(python := next(app.glob("_internal/libpython*")), None):
-        yield judged(f"app, {python.name} deleted", app, [app / "app"], python.name)
+        yield compare(f"app, {python.name} deleted", app, [app / "app"], python.name)
 
 
 def archived(target):
@@ -91,14 +83,14 @@ def archived(target):
 
 
 def zipped(folder):
-    python, target = environment(folder).folder / "base/bin/python", installed(folder, "x86_64")
+    python, target = environment(folder).parent / "base/bin/python", installed(folder, "x86_64")
     command = ["env", f"PYTHONPATH={target}", python, "-B", "-c", CODE]
     for name, culprit in breakages(folder, next(target.glob(f"*.libs/{LIBRARY}"))):
-        yield judged(f"zip, {name}", archived(target), command, culprit)
-    cost = scan(archived(foreign := installed(folder, "aarch64")))
-    host = json.loads(cost.output)["host"]
-    is_right = (host["machine"], host["python"]) == ("aarch64", "3.12") and not problems(cost)
-    yield is_right, f"a sound zip for aarch64: {host}, {[f['message'] for f in problems(cost)]}"
+        yield compare(f"zip, {name}", archived(target), command, culprit)
+    report = scan(archived(foreign := installed(folder, "aarch64")))
+    host = report["host"]
+    is_right = (host["machine"], host["python"]) == ("aarch64", "3.12") and not problems(report)
+    yield is_right, f"a sound zip for aarch64: {host}, {[f['message'] for f in problems(report)]}"
     with replaced(library := next(foreign.glob(f"*.libs/{LIBRARY}")), None):
         found = [(each["severity"], each["message"]) for each in problems(scan(archived(foreign)))]
     is_right = len(found) == 1 and found[0][0] == "error" and library.name in found[0][1]
@@ -106,4 +98,4 @@ def zipped(folder):
 
 
 if __name__ == "__main__":
-    sys.exit(run_parts({"frozen": frozen, "zipped": zipped}, sys.argv[1:], __doc__))
+    run_parts(__doc__, frozen=frozen, zipped=zipped)

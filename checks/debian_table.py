@@ -10,15 +10,15 @@ one of its libraries.
 
 import platform
 import re
-import subprocess
-import sys
 import tempfile
 import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-FOLDER = Path(__file__).parents[1] / "symgraph/installers"
+from checks.harness import CHECKOUT, argument_parser, output_of, run
+
+FOLDER = CHECKOUT / "symgraph/installers"
 FEWEST_USERS = 3
 _LIBRARY = re.compile(
     r"(?:usr/)?lib/(?:x86_64-linux-gnu/(?:blas/|lapack/)?)?(lib[\w.+-]+\.so(?:\.\d+)*) +(\S+)$"
@@ -35,13 +35,13 @@ def fetch_lists(folder: Path) -> None:
         f"{_CONTENTS}ShortDescription=Contents",
         f"{_CONTENTS}Description=Contents",
     ]
-    subprocess.run(["apt-get", "update", *(f"-o{each}" for each in settings)], check=True)
+    run("apt-get", "update", *(f"-o{each}" for each in settings))
 
 
 def lines_of(folder: Path, pattern: str) -> Iterator[str]:
     for path in sorted(folder.glob(pattern)):
         command = ["/usr/lib/apt/apt-helper", "cat-file", path]
-        yield from subprocess.check_output(command, text=True, errors="replace").splitlines()
+        yield from output_of(*command, errors="replace").splitlines()
 
 
 def table(lists: Path) -> dict[str, list[str]]:
@@ -70,10 +70,13 @@ def table(lists: Path) -> dict[str, list[str]]:
 
 
 if __name__ == "__main__":
+    parser = argument_parser(__doc__)
+    parser.add_argument("lists", nargs="?", type=Path, metavar="LISTS")
+    lists = parser.parse_args().lists
     with tempfile.TemporaryDirectory() as temporary:
-        if not sys.argv[1:]:
+        if not lists:
             fetch_lists(Path(temporary))
-        rows = table(Path([*sys.argv[1:], temporary][0]))
+        rows = table(lists or Path(temporary))
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     heading = f"# Each package, then its libraries. From {system}, by checks/debian_table.py.\n"
     body = (f"{package} {' '.join(rows[package])}\n" for package in sorted(rows))

@@ -7,15 +7,14 @@ into FOLDER: 2.41 from Debian 13 with apt, and 2.17, 2.28, 2.34 and 2.39 from co
 micromamba. A set that disagrees is left in FOLDER, and `--first SEED --sets 1` makes it again.
 """
 
-import argparse
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+from checks.harness import argument_parser, conda, run
 from tests.loader.differential import platforms
 from tests.loader.differential.build import Builder, Platform
 from tests.loader.differential.compare import check
@@ -27,9 +26,7 @@ FETCHED = [f"glibc-{version}" for version in ("2.17", "2.28", "2.34", "2.39", "2
 def from_conda_forge(name, folder):
     sysroot = folder / "x86_64-conda-linux-gnu/sysroot"
     if not sysroot.exists():
-        package = name.replace("glibc-", "sysroot_linux-64=")
-        command = ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", package]
-        subprocess.run(command, check=True)
+        conda(folder, name.replace("glibc-", "sysroot_linux-64="))
     options = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64"]
     options += [f"-L{sysroot}/lib64", f"-L{sysroot}/usr/lib64"]
     interpreter = f"{sysroot}/lib64/ld-linux-x86-64.so.2"
@@ -49,9 +46,9 @@ def from_debian(name, folder):
         places = {"Etc::sourcelist": "sources.list", "Etc::sourceparts": "none"}
         places |= {"State::lists": "lists", "Cache": "cache"}
         apt = ["apt-get", "-qq", *(f"-oDir::{key}={folder / path}" for key, path in places.items())]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "download", "libc6/trixie"], check=True, cwd=folder)
-        subprocess.run(["dpkg-deb", "-x", next(folder.glob("libc6_*.deb")), folder], check=True)
+        run(*apt, "update")
+        run(*apt, "download", "libc6/trixie", cwd=folder)
+        run("dpkg-deb", "-x", next(folder.glob("libc6_*.deb")), folder)
     return Platform(name, interpreter=str(interpreter))
 
 
@@ -76,7 +73,7 @@ def compare(name, seeds, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argument_parser(__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="default: a temporary one")
     parser.add_argument("--loader", choices=[*INSTALLED, *FETCHED], default="glibc")
     parser.add_argument("--sets", type=int, default=1000)

@@ -9,7 +9,6 @@ A repair uses up the broken copy, which is made again when it is next needed.
 import json
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from checks.field import truth
-from checks.field.breakages import BREAKAGES, Breakage
+from checks.field.breakages import BREAKAGES, Breakage, chosen, prepared
 from checks.field.build import RECIPES, build
+from checks.harness import SYMGRAPH, read_command_line, setenv, try_run
 
 LEAST_REPAIRED = 0.9
 
@@ -45,17 +45,15 @@ class FixRun:
 
 
 def run_fix(prefix: Path, variables: Mapping[str, str], *options: str) -> FixRun:
-    settings = [f"--setenv={name}={value}" for name, value in variables.items()]
-    command = [sys.executable, "-m", "symgraph", "fix", prefix, "--format=json", "-v"]
+    command = [*SYMGRAPH, "fix", prefix, "--format=json", "-v", *setenv(variables), *options]
     start = os.times()
-    done = subprocess.run([*command, *settings, *options], capture_output=True, text=True)
+    done = try_run(*command)
     _, _, user, system, elapsed = (now - then for now, then in zip(os.times(), start, strict=True))
     return FixRun(json.loads(done.stdout or "{}"), elapsed, user + system, done.stderr)
 
 
 def undo(prefix: Path) -> bool:
-    command = [sys.executable, "-m", "symgraph", "fix", prefix, "--undo", "--yes"]
-    return subprocess.run(command, capture_output=True).returncode == 0
+    return try_run(*SYMGRAPH, "fix", prefix, "--undo", "--yes").returncode == 0
 
 
 def installed(prefix: Path) -> set[str]:
@@ -132,15 +130,10 @@ def leaves_alone(name: str, prefix: Path) -> bool:
 
 
 def main(folder: Path, names: list[str]) -> int:
-    def chosen(group: str, members: list[str]) -> list[str]:
-        return [name for name in members if not names or {group, name} & set(names)]
-
     os.environ["XDG_STATE_HOME"] = str(folder / "state")
-    unchanged = [leaves_alone(name, build(folder, name)) for name in chosen("working", [*RECIPES])]
-    breakages = [Breakage(name, folder) for name in chosen("broken", [*BREAKAGES])]
-    for breakage in breakages:  # all before any scan, as making links empties the parse cache
-        build(folder, breakage.recipe["environment"])
-        breakage.prepare()
+    working = chosen(names, "working", RECIPES)
+    unchanged = [leaves_alone(name, build(folder, name)) for name in working]
+    breakages = prepared(folder, chosen(names, "broken", BREAKAGES))
     outcomes = [outcome for outcome in map(repair, breakages) if outcome]
     repaired = sum(outcome.is_repaired for outcome in outcomes)
     false = sum(outcome.is_false_proof for outcome in outcomes)
@@ -154,6 +147,4 @@ def main(folder: Path, names: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]))
+    sys.exit(main(*read_command_line(__doc__, ["working", "broken", *RECIPES, *BREAKAGES])))

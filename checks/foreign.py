@@ -9,18 +9,26 @@ prefixes  conda prefixes scan with no error, and a deleted library is named
 Needs pip, micromamba, llvm-objdump, llvm-nm and llvm-readobj, and 4 GB in FOLDER, which is reused.
 """
 
-import json
-import os
 import re
 import shutil
 import subprocess
-import sys
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from checks.parts import run_parts
+from checks.harness import (
+    Finding,
+    Verdict,
+    conda,
+    download_wheel,
+    errors,
+    output_of,
+    pip,
+    report_of,
+    run_parts,
+    wheels_for,
+)
 from symgraph.binary import magic
 from symgraph.binary.reader import read
 from symgraph.binary.record import Binary, Defect, Format, Lookup, Unreadable
@@ -43,28 +51,14 @@ PREFIXES = {
     "win-64": "Library/bin/libcblas.dll",
 }
 APPLE_NAMES = {"aarch64": "arm64", "i686": "i386"}
-Verdict = tuple[bool, str]
 Tables = tuple[set[tuple[str, str]], set[str]]
 """Imports as (library, symbol), and exports."""
-
-
-def output(*command: object) -> str:
-    arguments = list(map(str, command))
-    return subprocess.run(arguments, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def pip(action: str, python: str, platform: str, *arguments: object) -> None:
-    wheels_only = ("--no-deps", "--only-binary", ":all:")
-    target = ("--python-version", python, "--platform", platform)
-    output(sys.executable, "-m", "pip", action, "-q", *wheels_only, *target, *arguments)
 
 
 def wheel(folder: Path, name: str) -> Path:
     python, platform, requirement = WHEELS[name]
     home = folder / "wheels" / name.replace(" ", "-")
-    if not any(home.glob("*.whl")):
-        pip("download", python, platform, "-d", home, requirement)
-    return next(home.glob("*.whl"))
+    return download_wheel(home, *wheels_for(python, platform), requirement)
 
 
 def unpacked(folder: Path, name: str) -> Path:
@@ -81,17 +75,17 @@ def unpacked(folder: Path, name: str) -> Path:
 def prefix(folder: Path, platform: str) -> Path:
     home = folder / platform
     if not (home / "conda-meta").exists():
-        create = ["micromamba", "create", "-qy", "-p", home, "--platform", platform]
-        create += ["-c", "conda-forge", "python", "numpy"]
-        variables = os.environ | {"CONDA_OVERRIDE_OSX": "13.0"}
-        if subprocess.run([*create, "scipy"], env=variables, capture_output=True).returncode:
+        create = partial(conda, home, "--platform", platform, "numpy", CONDA_OVERRIDE_OSX="13.0")
+        try:
+            create("python", "scipy")
+        except subprocess.CalledProcessError:
             if platform != "osx-arm64":
-                raise SystemExit(f"micromamba cannot make a {platform} prefix with scipy")
+                raise
             print(f"note  the channel has no scipy for {platform}, so its wheel is installed")
             shutil.rmtree(home, ignore_errors=True)
-            subprocess.run([*create, "python=3.11"], env=variables, check=True)
-            site = home / "lib/python3.11/site-packages"
-            pip("install", "3.11", "macosx_12_0_arm64", "--no-compile", "--target", site, "scipy")
+            create("python=3.11")
+            site, options = home / "lib/python3.11/site-packages", ("--no-deps", "--no-compile")
+            pip("install", *options, *wheels_for("3.11", "macosx_12_0_arm64"), "-t", site, "scipy")
     return home
 
 
@@ -103,28 +97,28 @@ def short_name(library: str) -> str:
 
 def macho_tables(path: Path, machine: str) -> Tables:
     arch = f"--arch={APPLE_NAMES.get(machine, machine)}"
-    binds = output("llvm-objdump", "--macho", arch, "--bind", "--lazy-bind", path)
+    binds = output_of("llvm-objdump", "--macho", arch, "--bind", "--lazy-bind", path)
     imports = re.findall(r"^__\S+ +\S+ +0x\S+ +(?:pointer +\S+ +)?(\S+) +(\S+)", binds, re.M)
-    if "LC_DYLD_CHAINED_FIXUPS" in output("llvm-objdump", "--macho", arch, "-p", path):
+    if "LC_DYLD_CHAINED_FIXUPS" in output_of("llvm-objdump", "--macho", arch, "-p", path):
         # Not every llvm-objdump reads chained fixups, so these come from the symbol table.
-        undefined = output("llvm-nm", arch, "-m", "-u", path)
+        undefined = output_of("llvm-nm", arch, "-m", "-u", path)
         pairs = re.findall(r"external (\S+) \((?:from (\S+)|dynamically looked up)\)", undefined)
         imports = [(library or "flat-namespace", name) for name, library in pairs]
-        exports = output("llvm-nm", arch, "-g", "-U", "-j", path).split()
+        exports = output_of("llvm-nm", arch, "-g", "-U", "-j", path).split()
     else:
-        trie = output("llvm-objdump", "--macho", arch, "--exports-trie", path)
+        trie = output_of("llvm-objdump", "--macho", arch, "--exports-trie", path)
         exports = re.findall(r"^(?:0x\S+|\[re-export\]) +(\S+)", trie, re.M)
     return {(short_name(library), name) for library, name in imports}, set(exports)
 
 
 def pe_tables(path: Path) -> Tables:
     imports, library = set(), ""
-    for line in output("llvm-readobj", "--coff-imports", path).splitlines():
+    for line in output_of("llvm-readobj", "--coff-imports", path).splitlines():
         if match := re.match(r"  Name: (.*)", line):
             library = match[1].lower()
         elif match := re.match(r" +Symbol: (.*) \((\d+)\)", line):
             imports.add((library, match[1] or f"#{match[2]}"))
-    listed = output("llvm-readobj", "--coff-exports", path)
+    listed = output_of("llvm-readobj", "--coff-exports", path)
     exports = re.findall(r"Ordinal: (\d+)\n +Name: (.*)\n +(?!RVA: 0x0\n)\S", listed)
     return imports, {name or f"#{ordinal}" for ordinal, name in exports}
 
@@ -171,17 +165,9 @@ def check_tables(folder: Path) -> Iterator[Verdict]:
         yield files > 0, f"{name}: compared {files} files and {symbols:,} symbols with LLVM"
 
 
-def errors(*arguments: object) -> list[dict[str, Any]]:
-    """The errors that a symgraph command reports."""
-    program = shutil.which("symgraph", path=os.path.dirname(sys.executable)) or "symgraph"
-    command = [program, *map(str, arguments), "--format", "json", "--fail-on", "never"]
-    findings = json.loads(output(*command))["findings"]
-    return [finding for finding in findings if finding["severity"] == "error"]
-
-
 def check_wheels(folder: Path) -> Iterator[Verdict]:
-    def audit(name: str, companion: str) -> list[dict[str, Any]]:
-        return errors("audit", wheel(folder, name), "--with", wheel(folder, companion))
+    def audit(name: str, companion: str) -> list[Finding]:
+        return errors(report_of("audit", wheel(folder, name), "--with", wheel(folder, companion)))
 
     found = [
         f for f in audit("mac torchvision", "mac torch 1.11") if f["rule"] == "undefined-symbol"
@@ -207,14 +193,15 @@ def check_wheels(folder: Path) -> Iterator[Verdict]:
         f"Windows torchvision 0.20.1 lacks the {len(missing)} imports that LLVM shows, 4 in _C.pyd",
     )
     yield not audit("windows torchvision 0.24", "windows torch"), "0.24.1 has no error"
-    found = [f for f in errors("audit", wheel(folder, "shiboken")) if f["rule"] == "platform-tag"]
+    report = report_of("audit", wheel(folder, "shiboken"))
+    found = [f for f in errors(report) if f["rule"] == "platform-tag"]
     yield any("15.0" in f["message"] for f in found), "shiboken6 needs macOS 15.0, against its tag"
 
 
 def check_prefixes(folder: Path) -> Iterator[Verdict]:
     for platform, library in PREFIXES.items():
         home = prefix(folder, platform)
-        found = errors("scan", home, "--clean-env")
+        found = errors(report_of("scan", home, "--clean-env"))
         yield (
             not found,
             f"{platform} has no error {[finding['message'] for finding in found] or ''}",
@@ -222,17 +209,12 @@ def check_prefixes(folder: Path) -> Iterator[Verdict]:
         path, aside = home / library, folder / "deleted"
         path.rename(aside)
         try:
-            found = errors("scan", home, "--clean-env")
+            found = errors(report_of("scan", home, "--clean-env"))
         finally:
             aside.rename(path)
         named = [f for f in found if f["rule"] == "missing-library" and path.name in f["message"]]
         yield len(named) == len(found) == 1, f"{platform} without {path.name}: one error names it"
 
 
-def main(arguments: list[str]) -> int:
-    checks = {"tables": check_tables, "wheels": check_wheels, "prefixes": check_prefixes}
-    return run_parts(checks, arguments, __doc__)
-
-
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    run_parts(__doc__, tables=check_tables, wheels=check_wheels, prefixes=check_prefixes)

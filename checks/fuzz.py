@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from checks.harness import argument_parser
 from symgraph.binary import codec
 from symgraph.binary.reader import read
 from symgraph.binary.record import Binary
@@ -70,14 +71,14 @@ def parse_source(data, _):
     return "read" if parse_module(data) and parse(data) else "empty"
 
 
-def main(folder, rounds="100000", first="0"):
+def main(folder, rounds, first):
     library_folder = Path(sysconfig.get_path("stdlib"))
     sources = [library_folder / name for name in ("ctypes/util.py", "uuid.py", "bisect.py")]
     samples = [(parse_elf, path.read_bytes()) for path in elf_samples(folder)] * 5
     samples += [(parse_source, path.read_bytes()) for path in sources]
     samples += [(parse_cache, Path("/etc/ld.so.cache").read_bytes())]
     outcomes = Counter()
-    for seed in range(int(first), int(first) + int(rounds)):
+    for seed in range(first, first + rounds):
         generator = random.Random(seed)
         parse, data = generator.choice(samples)
         start = time.process_time()
@@ -93,5 +94,9 @@ def main(folder, rounds="100000", first="0"):
 
 
 if __name__ == "__main__":
+    parser = argument_parser(__doc__)
+    parser.add_argument("rounds", nargs="?", type=int, default=100_000)
+    parser.add_argument("first_seed", nargs="?", type=int, default=0)
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), *sys.argv[1:])
+        main(Path(scratch), arguments.rounds, arguments.first_seed)

@@ -10,16 +10,23 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import tarfile
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-from checks.case_recipes import Case
-from checks.parts import run_parts
+from checks.harness import (
+    SYMGRAPH,
+    conda,
+    headline,
+    measure,
+    pip,
+    problems,
+    run,
+    run_parts,
+    try_run,
+    unpack_debian,
+)
 
 PYTHON = ("python3.11-minimal", "libpython3.11-minimal", "libpython3.11-stdlib", "libexpat1")
 BASE = ("base-files", "libc6", "libgcc-s1", "libstdc++6", "zlib1g")
@@ -27,34 +34,16 @@ IMPORT = "import importlib, sys; importlib.import_module(sys.argv[1])"
 LARGE_BYTES, MOST_MEGABYTES = 2e9, 500
 
 
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-    """Peak resident memory of the largest process."""
-    output: bytes
-
-
-def measured(*command, **options):
-    start = time.perf_counter()
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, **options) as process:
-        output = process.stdout.read()
-        usage = os.wait4(process.pid, 0)[2]
-    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return Cost(seconds, cpu, usage.ru_maxrss * 1024 / 1e6, output)
-
-
 def scan(path, **options):
-    command = (sys.executable, "-m", "symgraph", "scan", path, "--no-cache", "--format=json")
-    return measured(*command, **options)
+    return measure(*SYMGRAPH, "scan", path, "--no-cache", "--format=json", **options)
 
 
-def problems(cost):
-    return [each for each in json.loads(cost.output)["findings"] if each["severity"] != "note"]
+def problems_in(cost):
+    return problems(json.loads(cost.output))
 
 
-def run(*command):
-    subprocess.run([*map(str, command)], check=True, stdout=subprocess.DEVNULL)
+def umoci(*arguments):
+    run("umoci", *arguments, stdout=subprocess.DEVNULL)
 
 
 @contextmanager
@@ -62,10 +51,10 @@ def built(root, *settings):
     """An OCI folder of one layer."""
     with tempfile.TemporaryDirectory(dir=root.parent.parent) as scratch:
         folder = Path(scratch, "oci")
-        run("umoci", "init", "--layout", folder)
-        run("umoci", "new", "--image", f"{folder}:1")
-        run("umoci", "insert", "--image", f"{folder}:1", root.resolve(), "/")
-        run("umoci", "config", "--image", f"{folder}:1", *settings)
+        umoci("init", "--layout", folder)
+        umoci("new", "--image", f"{folder}:1")
+        umoci("insert", "--image", f"{folder}:1", root.resolve(), "/")
+        umoci("config", "--image", f"{folder}:1", *settings)
         yield folder
 
 
@@ -86,50 +75,43 @@ def forms(folder):
 def agreement(name, folder, commands, expected):
     """`commands` has what starts each module or program. Those in `expected` must really fail."""
     bundle = folder.with_name("unpacked")
-    run("umoci", "unpack", "--image", f"{folder}:1", bundle)
+    umoci("unpack", "--image", f"{folder}:1", bundle)
     settings = json.loads((bundle / "config.json").read_text())["process"]["env"]
     chroot = ["env", "-i", *settings, shutil.which("chroot"), bundle / "rootfs"]
-    done = {
-        key: subprocess.run([*chroot, *command], capture_output=True, text=True)
-        for key, command in commands.items()
-    }
+    done = {key: try_run(*chroot, *command) for key, command in commands.items()}
     shutil.rmtree(bundle)
     failing = {key for key, result in done.items() if result.returncode}
     yield failing == expected, f"{name}: under chroot, {sorted(failing)} of {len(done)} fail"
     for form, cost in forms(folder):
-        found = problems(cost)
+        found = problems_in(cost)
         victims = {victim for each in found for victim in each["victims"]} & done.keys()
         quoted = all(
             any(each["loader_message"] in done[key].stderr for each in found) for key in failing
         )
         agrees = victims == failing and quoted and len(found) == len(failing)
-        yield agrees, f"{name}, {form}: {[each['message'].splitlines()[0] for each in found]}"
+        yield agrees, f"{name}, {form}: {[headline(each) for each in found]}"
 
 
 def delete(folder, path):
-    run("umoci", "insert", "--image", f"{folder}:1", "--whiteout", path)
+    umoci("insert", "--image", f"{folder}:1", "--whiteout", path)
 
 
 def imports(python, *modules):
     return {module: [python, "-c", IMPORT, module] for module in modules}
 
 
-def debian_root(folder, *packages):
-    case = Case(folder, fixed=False)
-    folder.mkdir(parents=True, exist_ok=True)
-    case.debian("root", *BASE, *packages)
+def debian_root(root, *packages):
+    unpack_debian(root, *BASE, *packages)
     # The package has a link that is absolute, which only chroot and symgraph may follow.
-    assert (folder / "root/lib64/ld-linux-x86-64.so.2").is_symlink()
-    return case
+    assert (root / "lib64/ld-linux-x86-64.so.2").is_symlink()
 
 
 def slim_root(folder):
     if not (root := folder / "slim/root").exists():
-        case = debian_root(root.parent, *PYTHON, "libffi8", "libssl3", "libbz2-1.0", "liblzma5")
-        case.run("chroot", root, "/usr/bin/python3.11", "-m", "venv", "--without-pip", "/env")
+        debian_root(root, *PYTHON, "libffi8", "libssl3", "libbz2-1.0", "liblzma5")
+        run("chroot", root, "/usr/bin/python3.11", "-m", "venv", "--without-pip", "/env")
         wheels = ("numpy==1.26.4", "opencv-python==4.10.0.84", "--python-version=3.11")
-        site = root / "env/lib/python3.11/site-packages"
-        case.run(sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", site, *wheels)
+        pip("install", "--no-deps", "-t", root / "env/lib/python3.11/site-packages", *wheels)
     return root
 
 
@@ -139,11 +121,11 @@ def slim(folder):
         yield from agreement("slim", image, modules, {"cv2"})
 
 
-def conda(folder):
+def with_conda(folder):
     if not (root := folder / "conda/root").exists():
-        case = debian_root(root.parent)
+        debian_root(root)
         packages = ("python=3.12", "pyyaml", "lxml", "--relocate-prefix=/opt/conda", "--no-pyc")
-        case.conda(*packages, prefix=root / "opt/conda")
+        conda(root / "opt/conda", *packages)
     # conda's Tk needs the host's libX11, which this root lacks. That is a warning.
     modules = imports("/opt/conda/bin/python", "yaml._yaml", "lxml.etree", "_tkinter")
     with built(root, "--config.env=PATH=/opt/conda/bin") as image:
@@ -153,10 +135,9 @@ def conda(folder):
 
 def musl(folder):
     if not (root := folder / "musl/root").exists():
-        case = Case(root.parent, fixed=False)
         for each in ("app", "etc", "opt/lib"):
             (root / each).mkdir(parents=True)
-        case.debian("root", "musl")
+        unpack_debian(root, "musl")
         (root / "etc/os-release").write_text("ID=alpine\n")
         sources = {
             "int f(void) { return 0; }": ["-shared", "-fPIC", "-o", root / "opt/lib/libf.so"],
@@ -165,7 +146,7 @@ def musl(folder):
             ],
         }
         for source, flags in sources.items():
-            case.run("musl-gcc", "-xc", "-", *flags, input=source.encode())
+            run("musl-gcc", "-xc", "-", *flags, input=source.encode())
     commands = {"serve": ["/app/serve"]}
     settings = ("--config.env=LD_LIBRARY_PATH=/opt/lib", "--config.entrypoint=/app/serve")
     with built(root, *settings) as image:
@@ -182,8 +163,8 @@ def links_that_lead_out(image, outside):
     with tarfile.open(layer := image.with_name("layer.tar"), "w") as archive:
         archive.addfile(link)
         archive.addfile(file, io.BytesIO())
-    run("umoci", "raw", "add-layer", "--image", f"{image}:1", layer)
-    rules = [each["rule"] for each in problems(scan(image))]
+    umoci("raw", "add-layer", "--image", f"{image}:1", layer)
+    rules = [each["rule"] for each in problems_in(scan(image))]
     yield rules == ["missing-library"], f"a link that leads out is not read through: {rules}"
     yield os.listdir(outside) == ["libf.so"], "nor written through"
 
@@ -195,7 +176,7 @@ def large(folder):
     with built(root, "--config.env=PATH=/env/bin:/usr/bin") as image:
         total, site = size, (root / "env/lib/python3.11/site-packages").resolve()
         while total < LARGE_BYTES:
-            run("umoci", "insert", "--image", f"{image}:1", site, f"/srv/{total}")
+            umoci("insert", "--image", f"{image}:1", site, f"/srv/{total}")
             total += sum(each.lstat().st_size for each in site.rglob("*"))
         (scratch := image.with_name("scratch")).mkdir()
         run("tar", "-C", image, "-cf", archive := image.with_name("image.tar"), ".")
@@ -204,9 +185,9 @@ def large(folder):
         layers = [each for each in image.glob("blobs/*/*") if each.stat().st_size > 1e6]
         # umoci does not pad a layer's end. tar would give up there, and not wait for its gzip.
         unpack = '(gzip -dc "$0"; head -c 2048 /dev/zero) | tar -C "$1" -x'
-        steps = [measured("sh", "-c", unpack, layer, scratch) for layer in layers]
+        steps = [measure("sh", "-c", unpack, layer, scratch) for layer in layers]
         steps.append(scan(scratch))
-    yield problems(ours) != [] and ids(ours) == ids(steps[-1]), "the findings are the root's"
+    yield problems_in(ours) != [] and ids(ours) == ids(steps[-1]), "the findings are the root's"
     yield ours.megabytes < MOST_MEGABYTES, f"{ours.megabytes:.0f} MB at most"
     for clock in ("seconds", "cpu_seconds"):
         own, other = getattr(ours, clock), sum(getattr(step, clock) for step in steps)
@@ -214,9 +195,8 @@ def large(folder):
 
 
 def ids(cost):
-    return [each["id"] for each in problems(cost)]
+    return [each["id"] for each in problems_in(cost)]
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (slim, conda, musl, large)}
-    sys.exit(run_parts(parts, sys.argv[1:], __doc__))
+    run_parts(__doc__, slim=slim, conda=with_conda, musl=musl, large=large)

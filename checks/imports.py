@@ -10,16 +10,17 @@ import that works may get an error, and at most 15 packages may be unchecked.
 The truth is kept in PREFIX.imports.json. Delete that file when the environment changes.
 """
 
-import argparse
 import ast
-import json
 import os
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
+from checks.field.truth import plain_variables, remembered
+from checks.harness import argument_parser
 from symgraph.environment.filesystem import is_under
 from symgraph.loader.process import Mode
 from symgraph.model.options import Options
@@ -31,15 +32,8 @@ START_UP = ""
 
 
 def variables(prefix, home):
-    return {
-        "HOME": home,
-        "PATH": f"{prefix}/bin:/usr/bin:/bin",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "NUMBA_CACHE_DIR": home,  # or it writes into the environment
-        "QT_QPA_PLATFORM": "offscreen",
-        "OMP_NUM_THREADS": "1",
-        "OMPI_MCA_btl": "self",
-    }
+    # Without a folder for its cache, numba writes into the environment.
+    return plain_variables(prefix, home) | {"NUMBA_CACHE_DIR": home}
 
 
 def really_import(prefix, home):
@@ -54,13 +48,6 @@ def really_import(prefix, home):
         if run.returncode:
             sys.exit(f"{python} failed:\n{run.stderr.decode(errors='replace')}")
         return dict(map(ast.literal_eval, results))
-
-
-def truth_of(prefix, home):
-    file = Path(f"{prefix}.imports.json")
-    if not file.exists():
-        file.write_text(json.dumps(really_import(prefix, home)))
-    return json.loads(file.read_text())
 
 
 class Comparison:
@@ -164,7 +151,7 @@ def compare(prefix, truths, home, only):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argument_parser(__doc__)
     parser.add_argument("prefixes", nargs="+", type=os.path.abspath, metavar="PREFIX")
     parser.add_argument("--only", action="append", default=[], metavar="MODULE")
     parser.add_argument("--gather", action="store_true", help="find the truth and stop")
@@ -172,7 +159,9 @@ def main():
     passed = True
     for prefix in arguments.prefixes:
         with tempfile.TemporaryDirectory() as home:
-            truths = truth_of(prefix, home)
+            truths = remembered(
+                Path(f"{prefix}.imports.json"), partial(really_import, prefix, home)
+            )
             if unknown := set(arguments.only) - set(truths):
                 parser.error(f"{prefix} has no top-level module {', '.join(sorted(unknown))}")
             if not arguments.gather:

@@ -4,18 +4,16 @@ python -m checks.installation
 """
 
 import json
-import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[1]
+from checks.harness import CHECKOUT, argument_parser, output_of
 
 
 def main(folder):
-    def run(*command):
-        return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
-
+    run = partial(output_of, cwd=folder)
     run(sys.executable, "-m", "venv", "venv")
     pip, symgraph = folder / "venv/bin/pip", folder / "venv/bin/symgraph"
     run(pip, "wheel", "-q", "--no-deps", CHECKOUT)
@@ -31,5 +29,6 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    argument_parser(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch))

@@ -11,12 +11,20 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from checks.field.build import CONDA_FORGE, conda_create
+from checks.harness import (
+    CONDA_FORGE,
+    SYMGRAPH,
+    Verdict,
+    conda,
+    replace_file,
+    run,
+    run_each,
+    try_run,
+    with_details,
+)
 
 TOOLS = ("conda", "mamba", "pixi", "uv", "poetry")
 QT = ("PyQt6==6.6.0", "PyQt6-Qt6==6.6.1")
@@ -38,22 +46,17 @@ class Trial:
         self.folder.mkdir(parents=True)
 
     def run(self, *command: str | Path) -> None:
-        subprocess.run(
-            command, check=True, cwd=self.folder, env=self.variables, capture_output=True
-        )
+        run(*command, cwd=self.folder, env=self.variables, capture_output=True)
 
     def imports(self, module: str) -> None:
         self.witness = [self.prefix / "bin/python", "-c", f"import {module}"]
 
     def works(self) -> bool:
-        return subprocess.run(self.witness, capture_output=True).returncode == 0
+        return try_run(*self.witness).returncode == 0
 
     def truncate(self, pattern: str) -> None:
-        """Never in place: installers link their files to a cache."""
         file = next(self.prefix.glob(pattern)).resolve()
-        start = file.read_bytes()[:5000]
-        file.unlink()
-        file.write_bytes(start)
+        replace_file(file, file.read_bytes()[:5000])
 
     def pyproject(self, *more: str) -> None:
         lines = ["[project]", 'name = "app"', 'version = "1"', 'requires-python = "==3.11.*"']
@@ -112,7 +115,7 @@ def with_project(trial: Trial) -> None:
 
 def with_r(trial: Trial) -> None:
     """CRAN may be out of reach, so the package comes from a repository made here."""
-    conda_create(trial.prefix, "r-base")
+    conda(trial.prefix, "r-base")
     source, contrib = trial.folder / "tiny", trial.folder / "repository/src/contrib"
     (source / "src").mkdir(parents=True)
     contrib.mkdir(parents=True)
@@ -146,8 +149,7 @@ MANAGERS = {
 
 def printed_command(trial: Trial, verb: str) -> str:
     """The line that a person would copy from the report."""
-    command = [sys.executable, "-m", "symgraph", verb, trial.prefix]
-    text = subprocess.run(command, env=trial.variables, capture_output=True, text=True).stdout
+    text = try_run(*SYMGRAPH, verb, trial.prefix, env=trial.variables).stdout
     found = re.search(r"fix: [^`]*`([^`]+)`" if verb == "scan" else r"(?m)^Plan .*\n  (.*)", text)
     return found[1] if found else "false"
 
@@ -157,49 +159,35 @@ def snapshot(prefix: Path) -> set[tuple[Path, int, int]]:
     return {(path, path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths}
 
 
-def repairs(trial: Trial, verb: str) -> bool:
+def repairs(trial: Trial, verb: str) -> Verdict:
     other = trial.top / "other"
     active = {"CONDA_PREFIX": str(other), "CONDA_DEFAULT_ENV": "other", "VIRTUAL_ENV": str(other)}
     active["PATH"] = f"{other}/bin:{trial.variables['PATH']}"
     was_broken, before, line = not trial.works(), snapshot(other), printed_command(trial, verb)
-    done = subprocess.run(
-        line,
-        shell=True,
-        cwd=trial.top,
-        env=trial.variables | active,
-        capture_output=True,
-        text=True,
-    )
+    done = try_run("/bin/sh", "-c", line, cwd=trial.top, env=trial.variables | active)
     works = trial.works()
     if trial.sync:
         trial.run(*trial.sync)
     is_sound = was_broken and works and trial.works() and snapshot(other) == before
-    print(f"{trial.name}, {verb}: {'ok' if is_sound else 'FAILED'}: {line}", flush=True)
-    if not is_sound:
-        print(f"  broken before: {was_broken}, works after: {works}\n{done.stdout}{done.stderr}")
-    return is_sound
+    details = [f"broken before: {was_broken}, works after: {works}", done.stdout + done.stderr]
+    return is_sound, with_details(f"{trial.name}, {verb}: {line}", [] if is_sound else details)
 
 
-def main(top: Path, names: list[str]) -> int:
+def check(top: Path, name: str) -> Iterator[Verdict]:
     if not (top / "bin").exists():
-        conda_create(top / "tools", "python=3.11", "pip", *TOOLS)
-        conda_create(top / "other", "python=3.11", "pip", "libtiff")
+        conda(top / "tools", "python=3.11", "pip", *TOOLS)
+        conda(top / "other", "python=3.11", "pip", "libtiff")
         (top / "bin").mkdir()
         for tool in TOOLS:
             (top / "bin" / tool).symlink_to(top / "tools/bin" / tool)
-    results = []
-    for name in names or MANAGERS:
-        trial = Trial(top, name)
-        MANAGERS[name](trial)
-        results.append(repairs(trial, "scan"))
-        if trial.skew:
-            trial.skew()
-            results.append(repairs(trial, "fix"))
-        shutil.rmtree(trial.folder)
-    return 0 if all(results) else 1
+    trial = Trial(top, name)
+    MANAGERS[name](trial)
+    yield repairs(trial, "scan")
+    if trial.skew:
+        trial.skew()
+        yield repairs(trial, "fix")
+    shutil.rmtree(trial.folder)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]))
+    run_each(__doc__, MANAGERS, check)

@@ -6,16 +6,13 @@ It needs root and micromamba. The cases are those of checks.cases, in FOLDER/../
 """
 
 import json
-import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
-from checks.case_recipes import Case, build
-from checks.parts import run_parts
+from checks.case_recipes import build
+from checks.harness import CHECKOUT, conda, report_and_status, run, run_parts
 
-CHECKOUT = Path(__file__).resolve().parents[1]
 CASES = ("pillow_libtiff_soname", "truncated_so", "torchvision_skew")
 # The mounts are in a namespace of their own, and end with the command.
 ENTER = """
@@ -29,10 +26,8 @@ chroot=$(command -v chroot); PATH=/bin exec "$chroot" "$root" "$@"
 def old_root(folder):
     """CentOS 7's loader and C library, with a shell and micromamba, and nothing else."""
     if not (root := folder / "root").exists():
-        case, tools = Case(folder, fixed=False), folder / "tools"
-        os.environ["CONDA_OVERRIDE_GLIBC"] = "2.17"
-        case.conda("sysroot_linux-64=2.17", "bash", "coreutils", prefix=tools)
-        del os.environ["CONDA_OVERRIDE_GLIBC"]
+        tools = folder / "tools"
+        conda(tools, "sysroot_linux-64=2.17", "bash", "coreutils", CONDA_OVERRIDE_GLIBC="2.17")
         shutil.copytree(next(tools.glob("*-linux-gnu/sysroot/lib64")), root / "lib64", True)
         shutil.copy(shutil.which("micromamba"), tools / "bin")
         (tools / "bin/sh").unlink(missing_ok=True)
@@ -56,17 +51,13 @@ def old_host(folder):
     versions = inside(prefix / "bin/python", "-c", code).stdout.strip()
     yield versions.startswith("glibc 2.17 "), f"it runs on {versions}"
     for case in cases:
-        scan = ("scan", case / "env", "--format=json", "--clean-env", "--no-cache")
-        here = subprocess.run([sys.executable, "-m", "symgraph", *scan], stdout=subprocess.PIPE)
+        scan = ("scan", case / "env", "--clean-env", "--no-cache")
+        here, status = report_and_status(*scan)
         # The findings depend on the host's libraries, so both must see the same ones.
-        there = inside(
-            prefix / "bin/symgraph", *scan, "-p", "." + str(case / "env"), "--sysroot=/host"
-        )
-        ours, theirs = summary(here.stdout), summary(there.stdout)
-        yield (
-            ours == theirs and here.returncode == 1,
-            f"{case.name}: {len(ours)} findings, the same",
-        )
+        options = ("--format=json", "-p", f".{case}/env", "--sysroot=/host")
+        there = inside(prefix / "bin/symgraph", *scan, *options)
+        ours, theirs = summary(here), summary(json.loads(there.stdout))
+        yield ours == theirs and status == 1, f"{case.name}: {len(ours)} findings, the same"
     drawing = inside(prefix / "bin/symgraph", "graph", prefix / "bin/python", "--format=svg")
     yield "<svg" in drawing.stdout, "it writes SVG"
 
@@ -79,28 +70,21 @@ def summary(report):
             each["message"].splitlines()[0],
             [symbol["demangled"].replace(" ", "") for symbol in each["symbols"]],
         )
-        for each in json.loads(report)["findings"]
+        for each in report["findings"]
     ]
 
 
 def recipe(folder):
-    case, output = Case(folder, fixed=False), folder / "channel"
+    output = folder / "channel"
     if not (tool := folder / "builder/bin/rattler-build").exists():
-        case.conda("rattler-build", prefix=folder / "builder")
+        conda(folder / "builder", "rattler-build")
     shutil.rmtree(output, ignore_errors=True)
-    # pip's settings must reach the build.
-    options = (
-        "--package-format=conda:1",
-        "-c",
-        "conda-forge",
-        "--output-dir",
-        output,
-        "--env-isolation=none",
-    )
-    case.run(tool, "build", "-r", CHECKOUT / "install/recipe.yaml", *options)
+    options = ["--package-format=conda:1", "-c", "conda-forge", "--output-dir", output]
+    options.append("--env-isolation=none")  # pip's settings must reach the build
+    run(tool, "build", "-r", CHECKOUT / "install/recipe.yaml", *options, cwd=folder)
     built = [each.name for each in output.glob("linux-*/*.conda")]
     yield len(built) == 1, f"the recipe builds, and passes its tests: {built}"
 
 
 if __name__ == "__main__":
-    sys.exit(run_parts({"old_host": old_host, "recipe": recipe}, sys.argv[1:], __doc__))
+    run_parts(__doc__, old_host=old_host, recipe=recipe)

@@ -6,16 +6,15 @@ It needs the `browser` extra and chromium. The picture needs pdftocairo (poppler
 Inter font. Environments that are not in FOLDER yet are built as for checks.cases.
 """
 
-import argparse
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from checks.case_recipes import build
+from checks.harness import SYMGRAPH, argument_parser, output_of, run
 from tests.browser.browsers import chromium
 
 MOST_BYTES = 2_000_000
@@ -42,9 +41,8 @@ RENAME = """([from, to]) => {
 
 
 def export(env, file):
-    command = [sys.executable, "-m", "symgraph", "graph", env, "--clean-env", "--fail-on=never"]
     start = time.monotonic()
-    subprocess.run([*command, "-o", file], check=True)
+    run(*SYMGRAPH, "graph", env, "--clean-env", "--fail-on=never", "-o", file)
     print(f"{env}: {file.stat().st_size:,} bytes in {time.monotonic() - start:.1f} s")
     return file
 
@@ -95,7 +93,7 @@ def draw(browser, env, file, picture):
     height = round(message["y"] + message["height"] + 15)
     pdf = file.with_suffix(".pdf")
     page.pdf(path=pdf, width=f"{WIDTH}px", height=f"{height}px", print_background=True)
-    svg = subprocess.check_output(["pdftocairo", "-svg", "-l", "1", pdf, "-"], text=True)
+    svg = output_of("pdftocairo", "-svg", "-l", "1", pdf, "-")
     if "<image" in svg:
         sys.exit("part of the page was printed as a bitmap")
     picture.write_text(compacted(svg))
@@ -117,7 +115,7 @@ def compacted(svg):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("--picture", type=Path, help="draw the picture, and measure nothing")
     arguments = parser.parse_args()

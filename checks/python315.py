@@ -7,14 +7,10 @@ Needs micromamba and a C compiler.
 
 import os
 import shutil
-import subprocess
-import sys
 
-from checks.foreign import errors
-from checks.parts import run_parts
+from checks.harness import conda, errors, report_of, run, run_parts, setenv, try_run
 from symgraph.model.options import Options
 from symgraph.simulate.opening import open_world
-from symgraph.simulate.steps import Step
 from tests.python.test_lazy_imports import CASES, OTHERS
 
 _MODULE = """#include <Python.h>
@@ -32,28 +28,25 @@ _BROKEN = "int gone(void); int uses(void) { return gone(); }"
 def python(folder, name="py315", spec="python=3.15"):
     prefix = folder / name
     if not prefix.exists():
-        create = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", prefix, spec]
-        subprocess.run(create, check=True)
+        conda(prefix, spec)
     shutil.rmtree(folder / "site", ignore_errors=True)
     (folder / "site/pkg").mkdir(parents=True)
     return prefix, folder / "site"
 
 
 def really(prefix, code, **variables):
-    command = [prefix / "bin/python", "-B", "-c", code]
-    return subprocess.run(command, env=variables, capture_output=True, text=True)
+    return try_run(prefix / "bin/python", "-B", "-c", code, env=variables)
 
 
-def modelled(prefix, module, site):
-    options = Options(prefix=str(prefix), variables={"PYTHONPATH": str(site)}, jobs=0)
-    with open_world([], options, imports=True) as world:
-        return world.start.then(Step(module, is_module=True)).result
+def predicted_error(prefix, module, site):
+    options = ("--prefix", prefix, "--clean-env", *setenv({"PYTHONPATH": site}))
+    return report_of("load", module, *options)["steps"][0]["error"]
 
 
 def compile_module(prefix, path, more="", template=_MODULE, headers="python3.15"):
     command = ["cc", "-shared", "-fPIC", f"-I{prefix}/include/{headers}", "-xc", "-", "-o", path]
     source = template % path.name.partition(".")[0] + more
-    subprocess.run(command, input=source, text=True, check=True)
+    run(*command, input=source, text=True)
 
 
 def check_modules(folder):
@@ -67,7 +60,7 @@ def check_modules(folder):
         compile_module(prefix, site / f"broken{number}{suffix}", _BROKEN)
     modules = [path.name.partition(".")[0] for path in site.glob("*.so")]
     fail = {m for m in modules if really(prefix, f"import {m}", PYTHONPATH=site).returncode}
-    found = errors("scan", site, "--prefix", prefix, "--clean-env")
+    found = errors(report_of("scan", site, "--prefix", prefix, "--clean-env"))
     paths = (each["path"] for finding in found for each in (finding, *finding["related"]))
     named = {os.path.basename(path).partition(".")[0] for path in paths} & {*modules}
     is_right = named == fail and len(fail) == len(suffixes)
@@ -75,7 +68,7 @@ def check_modules(folder):
         is_right,
         f"of {len(modules)} PyModExport_ modules, a scan names the {len(fail)} that fail",
     )
-    yield not any(modelled(prefix, m, site).any_error for m in {*modules} - fail), "the rest import"
+    yield not any(predicted_error(prefix, m, site) for m in {*modules} - fail), "the rest import"
 
 
 def check_lazy(folder):
@@ -95,7 +88,7 @@ def check_home(folder):
     prefix, site = python(folder)
     for home in (site, prefix):
         fails = really(prefix, "pass", PYTHONHOME=home).returncode != 0
-        found = errors("scan", prefix, "--clean-env", "-e", f"PYTHONHOME={home}")
+        found = errors(report_of("scan", prefix, "--clean-env", "-e", f"PYTHONHOME={home}"))
         named = [finding for finding in found if "PYTHONHOME" in finding["message"]]
         yield len(named) == len(found) == fails, f"PYTHONHOME={home.name}: {len(found)} errors"
 
@@ -109,11 +102,10 @@ def check_pypy(folder):
         module = file.partition(".")[0]
         compile_module(prefix, site / file, _BROKEN * (module == "broken"), _PYPY_MODULE, "pypy3.9")
         real = really(prefix, f"import {module}", PYTHONPATH=site).stderr.splitlines()
-        error = modelled(prefix, module, site).any_error
+        error = predicted_error(prefix, module, site)
         agrees = real[-1].endswith(error) if real and error else not real and not error
         yield agrees, f"PyPy and {file}: {error or 'imports'}"
 
 
 if __name__ == "__main__":
-    parts = {"modules": check_modules, "lazy": check_lazy, "home": check_home, "pypy": check_pypy}
-    sys.exit(run_parts(parts, sys.argv[1:], __doc__))
+    run_parts(__doc__, modules=check_modules, lazy=check_lazy, home=check_home, pypy=check_pypy)

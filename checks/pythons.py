@@ -6,7 +6,6 @@ Each Python gets a virtual environment in FOLDER, which later runs use again, wi
 installed as editable. The scans use no cache and none of the shell's variables.
 """
 
-import argparse
 import difflib
 import hashlib
 import json
@@ -15,19 +14,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[1]
+from checks.harness import CHECKOUT, argument_parser, output_of, run
+
 SHOWN_LINES = 60
+INSTALL_CHECKOUT = ("install", "-q", "--no-compile", "-e", CHECKOUT)
 
 
 def install(python, folder):
     """A name for this Python, and the interpreter of its virtual environment."""
-    version = subprocess.check_output([python, "--version"], text=True).split()[1]
+    version = output_of(python, "--version").split()[1]
     venv = folder / f"{version}-{hashlib.sha256(python.encode()).hexdigest()[:8]}"
     if not venv.exists():
-        subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
+        run(python, "-m", "venv", "--without-pip", venv)
     # Debian's Python may have no pip of its own.
-    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
-    subprocess.run([*pip, "install", "-q", "--no-compile", "-e", CHECKOUT], check=True)
+    run(sys.executable, "-m", "pip", "--python", venv / "bin/python", *INSTALL_CHECKOUT)
     return f"{python} ({version})", venv / "bin/python"
 
 
@@ -35,8 +35,8 @@ def scan(python, prefix, settings):
     """The lines of the report, or None if the scan did not finish."""
     command = [python, "-Pm", "symgraph", "scan", prefix, "--format=json", "--fail-on=never"]
     command += ["--no-cache", "--clean-env", *(f"--setenv={setting}" for setting in settings)]
-    run = subprocess.run(command, stdout=subprocess.PIPE, text=True)
-    return None if run.returncode else run.stdout.splitlines()
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    return None if done.returncode else done.stdout.splitlines()
 
 
 def compare(prefix, pythons, settings):
@@ -56,7 +56,7 @@ def compare(prefix, pythons, settings):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argument_parser(__doc__)
     parser.add_argument("prefixes", nargs="+", type=Path, metavar="PREFIX")
     parser.add_argument("--python", action="append", required=True, help="give at least two")
     parser.add_argument("--folder", type=Path, help="default: a temporary one")

@@ -9,14 +9,9 @@ shipped    so it does for a package that brings libraries of its own, as R's tor
 Needs micromamba and a C compiler.
 """
 
-import json
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
 
-from checks.case_recipes import Case
-from checks.parts import run_parts
+from checks.harness import conda, problems, replaced, report_of, run, run_parts, try_run
 from tests.toolchain import library
 
 # data.table's library has another name. stringfish needs symbols that RcppParallel makes global.
@@ -32,24 +27,19 @@ _NOT_PACKAGES = ("translations", "torchy", "user")
 
 
 def environment(folder):
-    case = Case(folder, fixed=False)
-    if not (case.env / "lib/R/library/stringfish").exists():
-        case.conda(*PACKAGES)
-    return case.env
+    env = folder / "env"
+    if not (env / "lib/R/library/stringfish").exists():
+        conda(env, *PACKAGES)
+    return env
 
 
-def symgraph(*arguments):
-    command = [sys.executable, "-m", "symgraph", *arguments, "--clean-env", "--format=json"]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
-
-
-def problems(*arguments):
-    return [f for f in symgraph("scan", *arguments)["findings"] if f["severity"] != "note"]
+def scan(*arguments):
+    return problems(report_of("scan", *arguments, "--clean-env"))
 
 
 def really(env, code):
     """R's error, if it has one."""
-    done = subprocess.run([env / "bin/Rscript", "-e", code], capture_output=True, text=True)
+    done = try_run(env / "bin/Rscript", "-e", code)
     return done.stderr if done.returncode else None
 
 
@@ -70,27 +60,15 @@ def said_to_fail(findings):
 
 def check_published(folder):
     env = environment(folder)
-    found = [finding["message"] for finding in problems(env)]
+    found = [finding["message"] for finding in scan(env)]
     yield not found and not failing(env), f"{len(packages(env))} packages load, and {found=}"
     files = [*env.glob("lib/R/library/*/libs/*.so")]
     # Rcpp.so loads, and only then does its own start-up code fail.
     errors = {file.name: really(env, f'dyn.load("{file}")') or "" for file in files}
     real = {name for name, error in errors.items() if "unable to load shared object" in error}
-    ours = {file.name for file in files if symgraph("load", file)["steps"][0]["error"]}
+    loads = {file.name: report_of("load", file, "--clean-env")["steps"][0] for file in files}
+    ours = {name for name, load in loads.items() if load["error"]}
     yield real == ours, f"of {len(files)} libraries, dyn.load fails on {real}, `load` on {ours}"
-
-
-@contextmanager
-def replaced(path, contents):
-    """By renaming, since the file is a hard link into the package cache."""
-    path = path.resolve()
-    aside = path.rename(path.with_name("aside"))
-    try:
-        if contents is not None:
-            path.write_bytes(contents)
-        yield
-    finally:
-        aside.replace(path)
 
 
 def check_broken(folder):
@@ -108,16 +86,15 @@ def check_broken(folder):
         "libxml2 is gone": (next(env.glob("lib/libxml2.so.*")), None),
     }
     for fault, (path, contents) in faults.items():
-        with replaced(path, contents):
-            real, ours = failing(env), said_to_fail(problems(env))
+        with replaced(path.resolve(), contents):
+            real, ours = failing(env), said_to_fail(scan(env))
         yield bool(real) and real == ours, f"{fault}: R fails on {real}, the scan on {ours}"
 
 
 def install(env, source, namespace="", description=""):
     (source / "DESCRIPTION").write_text(DESCRIPTION.format(source.name) + description)
     (source / "NAMESPACE").write_text(namespace)
-    command = [env / "bin/R", "CMD", "INSTALL", "--no-test-load", source]
-    subprocess.run(command, capture_output=True, check=True)
+    run(env / "bin/R", "CMD", "INSTALL", "--no-test-load", source, capture_output=True)
 
 
 def install_torchy(env, runpath="$ORIGIN", needs_lantern=False):
@@ -144,7 +121,7 @@ def check_shipped(folder):
     env = environment(folder)
 
     def agree(name, error):
-        said, found = really(env, f"library({name})"), problems(env)
+        said, found = really(env, f"library({name})"), scan(env)
         if error is None:
             return said is None and not found
         messages = [f["loader_message"] for f in found if f["severity"] == "error"]
@@ -157,7 +134,7 @@ def check_shipped(folder):
         yield agree("torchy", "liblantern.so: cannot open"), "useDynLib comes before .onLoad"
         install_torchy(env)
         yield agree("torchy", None), "both are quiet once it is sound"
-        rules = [f["rule"] for f in problems(env, "--glibc=2.17") if "torchy" in f["path"]]
+        rules = [f["rule"] for f in scan(env, "--glibc=2.17") if "torchy" in f["path"]]
         yield rules == ["host-too-old"], "it is too new for glibc 2.17"
         install_user(env, "import(torchy)")
         yield agree("user", None), "a package that NAMESPACE imports is loaded first"
@@ -169,5 +146,4 @@ def check_shipped(folder):
 
 
 if __name__ == "__main__":
-    parts = {"published": check_published, "broken": check_broken, "shipped": check_shipped}
-    sys.exit(run_parts(parts, sys.argv[1:], __doc__))
+    run_parts(__doc__, published=check_published, broken=check_broken, shipped=check_shipped)

@@ -7,13 +7,13 @@ Each seed makes a site folder of ten packages. One with a disagreement is left i
 unchecked, none that works gets an error, and under 10% are unchecked.
 """
 
-import argparse
 import math
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+from checks.harness import argument_parser
 from tests.python.differential import binaries
 from tests.python.differential.compare import check
 from tests.python.differential.generator import PACKAGES, generate
@@ -56,7 +56,7 @@ def summarise(verdicts):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argument_parser(__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="default: a new temporary one")
     parser.add_argument("--count", type=int, default=1000, help="how many packages")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")

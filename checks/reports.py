@@ -8,22 +8,27 @@ reported, if neither command names a cause, if `explain` denies one, or if a twi
 It needs micromamba, gcc, 5 GB, and a Debian 12 host with ssh and without libvips, MPI or TBB.
 """
 
-import argparse
-import json
 import re
 import shutil
 import subprocess
 import sys
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from checks.field.breakages import FIRST
-from checks.field.build import CONDA_FORGE
-from checks.field.working import Finding, loud
+from checks.harness import (
+    CONDA_FORGE,
+    Finding,
+    argument_parser,
+    headline,
+    problems,
+    read_toml,
+    report_of,
+    setenv,
+)
 
-REPORTS = tomllib.loads(Path(__file__).with_name("reports.toml").read_text())
+REPORTS = read_toml("reports.toml")
 TOOLS = f"""
 conda() {{ micromamba "$1" -qy {" ".join(CONDA_FORGE)} -p "$PWD/$2" "${{@:3}}"; }}
 venv() {{ conda create base "python=$1"; base/bin/python -m venv env; }}
@@ -90,14 +95,11 @@ class Case:
 
     def ask(self, verb: str, *arguments: str | Path) -> dict[str, Any]:
         """symgraph's report, which is kept as VERB.json."""
-        settings = [f"--setenv={name}={value}" for name, value in self.variables.items()]
-        output = self.home / f"{verb}.json"
-        command = [sys.executable, "-m", "symgraph", verb, *arguments, "--clean-env", *settings]
-        subprocess.run([*command, "--fail-on=never", "-o", output], check=True)
-        return json.loads(output.read_text())
+        options = ("--clean-env", *setenv(self.variables))
+        return report_of(verb, *arguments, *options, keep_as=self.home / f"{verb}.json")
 
     def scan(self) -> list[Finding]:
-        return loud(self.ask("scan", self.report.get("scan", self.home / "env")))
+        return problems(self.ask("scan", self.report.get("scan", self.home / "env")))
 
     def rank(self, findings: list[Finding]) -> int | None:
         """The place of the first finding that names the cause."""
@@ -138,7 +140,7 @@ def judge(case: Case, twin: Case) -> Outcome:
         f"the twin is {'free of it' if outcome.twin_is_free else 'ACCUSED'}"
     )
     for finding in findings[:FIRST]:
-        print(f"    {finding['severity']}: {finding['message'].splitlines()[0]}")
+        print(f"    {headline(finding)}")
     print(f"    explain: {explained['answer']}", flush=True)
     return outcome
 
@@ -152,7 +154,7 @@ def is_rebuilt(case: Case) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argument_parser(__doc__)
     parser.add_argument("--build-only", action="store_true", help="do not run symgraph")
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("names", nargs="*", metavar="name")

@@ -5,12 +5,11 @@
 The real loader is asked in its tracing mode, as by ldd, so use it on an environment that you trust.
 """
 
-import argparse
 import os
 import re
-import subprocess
 import sys
 
+from checks.harness import argument_parser, elf_files, try_run
 from symgraph.binary.cache import Cache
 from symgraph.binary.record import Format
 from symgraph.binary.store import Store
@@ -23,19 +22,10 @@ from symgraph.loader.select import loader_for
 TRACED = re.compile(r"\t(?:(.+) => )?(?:not found|(/.*) \(0x\w+\))$", re.MULTILINE)
 
 
-def elf_files(folder):
-    for parent, _, names in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in sorted(names)):
-            if os.path.isfile(path) and not os.path.islink(path):
-                with open(path, "rb") as file:
-                    if file.read(4) == b"\x7fELF":
-                        yield path
-
-
 def ask_loader(interpreter, path):
     """The real paths that it loads, in order, and the names that it does not find."""
     variables = {"LD_TRACE_LOADED_OBJECTS": "1"}
-    done = subprocess.run([interpreter, path], env=variables, capture_output=True, text=True)
+    done = try_run(interpreter, path, env=variables)
     lines = TRACED.findall(done.stdout)
     found = [os.path.realpath(target) for _, target in lines if target]
     return found, {name for name, target in lines if not target}
@@ -48,7 +38,7 @@ def ask_model(loader, path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argument_parser(__doc__)
     parser.add_argument("env")
     files = Files(FileSystem(), Store(Cache(None), jobs=0))
     target = files.binary(sys.executable).target

@@ -1,5 +1,7 @@
-"""Checks `symgraph run` on real programs: the cause in broken environments, silence in working
-ones, the simulated loader against the trace in both, and what tracing costs.
+"""Checks `symgraph run` on real programs, broken and working.
+
+It must name the cause in a broken environment, and be quiet in a working one. The simulated loader
+must agree with the trace in both, and tracing must cost little.
 
     python -m checks.run FOLDER [broken] [plugin] [working] [speed]
 
@@ -19,13 +21,11 @@ import time
 from pathlib import Path
 from statistics import median
 
-import symgraph
-from checks.case_recipes import RECIPES, build
+from checks.case_recipes import CASES, build
 from checks.field.build import build as build_field
-from checks.parts import run_parts
+from checks.harness import CHECKOUT, SYMGRAPH, headline, problems, run_parts, with_details
 from tests.toolchain import library, program
 
-SYMGRAPH = [sys.executable, "-m", "symgraph"]
 ROUNDS = 7
 MOST_SLOWDOWN = 1.25
 
@@ -166,17 +166,13 @@ def agreement(name, report):
     skipped = [each["reason"] for each in report["unchecked"] if "replay" in each["reason"]]
     wrong = [*report["disagreements"], *skipped, *filter(None, [report["untraced"]])]
     claim = f"{name}: the replay agrees on {loads:,} loads in {len(report['processes'])} processes"
-    return not wrong, "\n        ".join([claim, *wrong])
+    return not wrong, with_details(claim, wrong)
 
 
 def cause(name, report, words):
-    first = [each for each in report["findings"] if each["severity"] != "note"][:2]
+    first = problems(report)[:2]
     is_named = any(all(word in json.dumps(each) for word in words) for each in first)
-    return is_named, "\n        ".join([f"{name}: the cause", *map(headline, first)])
-
-
-def headline(finding):
-    return f"{finding['severity']}: {finding['message'].splitlines()[0]}"
+    return is_named, with_details(f"{name}: the cause", map(headline, first))
 
 
 def broken(folder):
@@ -184,7 +180,7 @@ def broken(folder):
         case = folder / "cases" / name
         if (case / "repro.sh").exists():
             command = [case / "repro.sh"]
-        elif code and name in RECIPES:
+        elif code and name in CASES:
             command = [build(folder / "cases", name) / "env/bin/python", "-c", code]
         else:
             print("skip ", name, "has no repro.sh")
@@ -208,27 +204,22 @@ def working(folder):
     for name, code in WORKING.items():
         kind, leaf = name.split("/")
         home = folder / kind
-        is_there = (home / leaf / "env").exists()
         env = home / leaf / "env"
-        if not is_there:
-            env = build(home, leaf) / "env" if kind == "cases" else build_field(home, leaf)
+        if not env.exists():
+            (build if kind == "cases" else build_field)(home, leaf)
         command = [env / "bin/python", "-B", "-c", code]
         with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
             plain, (ended, report) = finished(command, one), traced(command, other)
             files = [{p.name: p.read_bytes() for p in Path(f).iterdir()} for f in (one, other)]
         if plain.returncode:
             sys.exit(plain.stderr.decode())
-        found = [each for each in report["findings"] if each["severity"] != "note"]
+        found = problems(report)
         is_quiet = all(each["severity"] == "warning" for each in found)
-        yield is_quiet, "\n        ".join([f"{leaf}: no error", *map(headline, found)])
+        yield is_quiet, with_details(f"{leaf}: no error", map(headline, found))
         # Some libraries log the time and the process.
         logs = [each.stderr.translate(None, b"0123456789 ") for each in (plain, ended)]
-        is_same = (ended.returncode, ended.stdout, logs[1], files[1]) == (
-            0,
-            plain.stdout,
-            logs[0],
-            files[0],
-        )
+        is_same = ended.returncode == 0 and ended.stdout == plain.stdout
+        is_same &= logs[0] == logs[1] and files[0] == files[1]
         yield is_same and "result" in files[0], f"{leaf}: the same status, output and files"
         yield agreement(leaf, report)
 
@@ -263,7 +254,7 @@ def timed_in_two(wrapper, command):
 
 
 def speed(folder):
-    compileall.compile_dir(Path(symgraph.__file__).parent, quiet=1)
+    compileall.compile_dir(CHECKOUT / "symgraph", quiet=1)
     for name in ("healthy_conda", "healthy_cuda"):
         env = build(folder / "cases", name) / "env"
         with tempfile.TemporaryDirectory() as bytecode:
@@ -292,5 +283,4 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (broken, plugin, working, speed)}
-    sys.exit(run_parts(parts, sys.argv[1:], __doc__))
+    run_parts(__doc__, broken=broken, plugin=plugin, working=working, speed=speed)

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from checks.harness import argument_parser
 from tests.python.cutting import differences
 
 
@@ -23,4 +24,6 @@ def main(folders):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    parser = argument_parser(__doc__)
+    parser.add_argument("folders", nargs="+", metavar="FOLDER")
+    sys.exit(main(parser.parse_args().folders))

@@ -1,48 +1,44 @@
-"""Run the field trial. It needs micromamba, a Debian-like x86-64 host and about 20 GB.
+"""Compares scans of large environments, sound and broken, with what really happens.
 
     python -m checks.field FOLDER [NAME]...
 
 A NAME is an environment, a breakage, `host`, `working` or `broken`; the default is all of them.
 What is built and what really happened are kept in FOLDER, so a second run costs only the scans.
+It needs micromamba, a Debian-like x86-64 host and about 20 GB.
 """
 
 import json
 import sys
 from pathlib import Path
 
-from checks.field.breakages import BREAKAGES, FIRST, Breakage, Verdict
+from checks.field.breakages import BREAKAGES, FIRST, Breakage, Outcome, chosen, prepared
 from checks.field.build import RECIPES, build
-from checks.field.working import Comparison, compare, loud
+from checks.field.working import Comparison, compare
+from checks.harness import headline, problems, read_command_line
 
 MOST_WARNINGS = 5
 LEAST_NAMED = 0.9
 
 
 def main(folder: Path, names: list[str]) -> int:
-    def chosen(group: str, members: list[str]) -> list[str]:
-        return [name for name in members if not names or {group, name} & set(names)]
-
     is_sound = True
-    for name in chosen("working", [*RECIPES, "host"]):
+    for name in chosen(names, "working", [*RECIPES, "host"]):
         prefix = Path("/usr") if name == "host" else build(folder, name)
-        is_sound &= _tell(compare(name, prefix, folder / name))
+        is_sound &= _print_comparison(compare(name, prefix, folder / name))
 
-    breakages = [Breakage(name, folder) for name in chosen("broken", [*BREAKAGES])]
-    for breakage in breakages:  # all before any scan, as making links empties the parse cache
-        build(folder, breakage.recipe["environment"])
-        breakage.prepare()
-    verdicts = [verdict for verdict in map(_judge, breakages) if verdict.fails]
-    named = sum(verdict.rank is not None and verdict.rank <= FIRST for verdict in verdicts)
+    breakages = prepared(folder, chosen(names, "broken", BREAKAGES))
+    outcomes = [outcome for outcome in map(_judge, breakages) if outcome.fails]
+    named = sum(outcome.rank is not None and outcome.rank <= FIRST for outcome in outcomes)
     if breakages:
         print(
-            f"{len(verdicts)} breakages fail. The culprit is in the first {FIRST} findings of "
-            f"{named}, and the first of {sum(verdict.rank == 1 for verdict in verdicts)}. "
-            f"ldd -r names a file of it for {sum(verdict.named_by_ldd for verdict in verdicts)}."
+            f"{len(outcomes)} breakages fail. The culprit is in the first {FIRST} findings of "
+            f"{named}, and the first of {sum(outcome.rank == 1 for outcome in outcomes)}. "
+            f"ldd -r names a file of it for {sum(outcome.named_by_ldd for outcome in outcomes)}."
         )
-    return 0 if is_sound and named >= LEAST_NAMED * len(verdicts) else 1
+    return 0 if is_sound and named >= LEAST_NAMED * len(outcomes) else 1
 
 
-def _tell(found: Comparison) -> bool:
+def _print_comparison(found: Comparison) -> bool:
     errors = sum(finding["severity"] == "error" for finding in found.findings)
     warnings = len(found.findings) - errors
     print(
@@ -53,24 +49,24 @@ def _tell(found: Comparison) -> bool:
         flush=True,
     )
     for finding in found.false:
-        print(f"  false {finding['severity']}: {finding['message'].splitlines()[0]}")
+        print(f"  false {headline(finding)}")
     for module in found.missed:
         print(f"  missed: {module}")
     return not found.false and not found.missed and warnings <= MOST_WARNINGS
 
 
-def _judge(breakage: Breakage) -> Verdict:
+def _judge(breakage: Breakage) -> Outcome:
     name = breakage.recipe["environment"]
     report = breakage.folder / name / "report.json"
     if not report.exists():
         compare(name, breakage.prefix, report.parent)
-    verdict = breakage.judge({finding["id"] for finding in loud(json.loads(report.read_text()))})
-    outcome = f"finding {verdict.rank}" if verdict.rank else "MISSED"
-    print(f"{verdict.name}: {outcome if verdict.fails else 'does not fail here'}", flush=True)
-    return verdict
+    known = {finding["id"] for finding in problems(json.loads(report.read_text()))}
+    outcome = breakage.judge(known)
+    place = f"finding {outcome.rank}" if outcome.rank else "MISSED"
+    print(f"{outcome.name}: {place if outcome.fails else 'does not fail here'}", flush=True)
+    return outcome
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]))
+    known = ["working", "broken", "host", *RECIPES, *BREAKAGES]
+    sys.exit(main(*read_command_line(__doc__, known)))

@@ -7,24 +7,23 @@ takes the working environment's place while in use, because conda writes the pre
 import os
 import re
 import shutil
-import subprocess
-import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from checks.field import truth
-from checks.field.build import CONDA_FORGE, conda_create, pip_install
-from checks.field.working import Finding, loud, scan
+from checks.field.build import build, install_wheels
+from checks.field.working import scan
+from checks.harness import Finding, conda, pip, problems, read_toml, replace_file, run
 
-BREAKAGES = tomllib.loads(Path(__file__).with_name("breakages.toml").read_text())
+BREAKAGES = read_toml("field/breakages.toml")
 FIRST = 3
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Outcome:
     name: str
     fails: bool
     rank: int | None
@@ -60,26 +59,26 @@ class Breakage:
             (self.home / "truth.json").unlink(missing_ok=True)
         return truth.remembered(self.home / "truth.json", self._make)
 
-    def judge(self, known: set[str]) -> Verdict:
+    def judge(self, known: set[str]) -> Outcome:
         """`known` are the ids of the findings that the working environment has too."""
         real = self.prepare()
         if not real["fails"]:
-            return Verdict(self.name, False, None, False)
+            return Outcome(self.name, False, None, False)
         with self.in_place():
-            findings = loud(scan(self.prefix, self.variables, self.home / "report.json"))
+            findings = problems(scan(self.prefix, self.variables, self.home / "report.json"))
         ranks = (
             rank
             for rank, finding in enumerate(findings, 1)
             if finding["id"] not in known and _names(finding, self.recipe["culprit"])
         )
-        return Verdict(self.name, True, next(ranks, None), real["named_by_ldd"])
+        return Outcome(self.name, True, next(ranks, None), real["named_by_ldd"])
 
     def _make(self) -> dict[str, Any]:
         shutil.rmtree(self.home, ignore_errors=True)
         self.home.mkdir(parents=True)
         if "donor" in self.recipe:
-            conda_create(self.home / "donor", *self.recipe["donor"])
-        subprocess.run(["cp", "-al", self.prefix, self.home / "env"], check=True)
+            conda(self.home / "donor", *self.recipe["donor"])
+        run("cp", "-al", self.prefix, self.home / "env")
         steps = self.recipe["witness"]
         worked = not truth.attempt(self.prefix, steps, {})["error"]
         with self.in_place():
@@ -108,32 +107,37 @@ class Breakage:
             aside.rename(self.prefix)
 
 
-def _damage(prefix: Path, recipe: dict[str, Any]) -> None:
-    def micromamba(*arguments: str) -> None:
-        subprocess.run(["micromamba", *arguments, "-q", "-y", "-p", prefix], check=True)
+def prepared(folder: Path, names: list[str]) -> list[Breakage]:
+    """Make all broken copies before any scan, because making links empties the parse cache."""
+    breakages = [Breakage(name, folder) for name in names]
+    for breakage in breakages:
+        build(folder, breakage.recipe["environment"])
+        breakage.prepare()
+    return breakages
 
+
+def chosen(names: list[str], group: str, members: Iterable[str]) -> list[str]:
+    """The members that the command line names, one by one or as a group."""
+    return [member for member in members if group in names or member in names]
+
+
+def _damage(prefix: Path, recipe: dict[str, Any]) -> None:
     if "conda_remove" in recipe:
-        micromamba("remove", "--force", *recipe["conda_remove"])
+        run("micromamba", "remove", "-qy", "-p", prefix, "--force", *recipe["conda_remove"])
     if "conda_force" in recipe:
-        micromamba("install", "--no-deps", *CONDA_FORGE, *recipe["conda_force"])
+        conda(prefix, "--no-deps", *recipe["conda_force"], verb="install")
     if "pip" in recipe:
         site = next(prefix.glob("lib/python*/site-packages"))
-        pip_install(prefix, *(argument.format(site=site) for argument in recipe["pip"]))
+        install_wheels(prefix, *(argument.format(site=site) for argument in recipe["pip"]))
     if "pip_remove" in recipe:
-        pip = [prefix / "bin/python", "-m", "pip", "uninstall", "-q", "-y"]
-        subprocess.run([*pip, *recipe["pip_remove"]], check=True)
+        pip("uninstall", "-y", *recipe["pip_remove"], prefix=prefix)
     if "delete" in recipe:
         next(prefix.glob(recipe["delete"])).resolve().unlink()
     if "truncate" in recipe:
         file = next(prefix.glob(recipe["truncate"])).resolve()
-        _replace(file, file.read_bytes()[: file.stat().st_size // 2])
+        replace_file(file, file.read_bytes()[: file.stat().st_size // 2])
     for name, source in recipe.get("overwrite", {}).items():
-        _replace((prefix / name).resolve(), Path(source).read_bytes())
-
-
-def _replace(file: Path, content: bytes) -> None:
-    file.unlink()
-    file.write_bytes(content)
+        replace_file((prefix / name).resolve(), Path(source).read_bytes())
 
 
 def _changed(one: Path, other: Path) -> set[str]:

@@ -1,22 +1,15 @@
 """Builds the environments of environments.toml."""
 
 import shutil
-import subprocess
-import tomllib
 from pathlib import Path
 
-CONDA_FORGE = ["--override-channels", "-c", "conda-forge"]
-RECIPES = tomllib.loads(Path(__file__).with_name("environments.toml").read_text())
+from checks.harness import conda, pip, read_toml, venv
+
+RECIPES = read_toml("field/environments.toml")
 
 
-def conda_create(prefix: Path, *specs: str) -> None:
-    command = ["micromamba", "create", "-q", "-y", *CONDA_FORGE, "-p", prefix]
-    subprocess.run([*command, *specs], check=True)
-
-
-def pip_install(prefix: Path, *arguments: str | Path) -> None:
-    pip = [prefix / "bin/python", "-m", "pip", "install", "-q", "--no-compile"]
-    subprocess.run([*pip, "--only-binary=:all:", *arguments], check=True)
+def install_wheels(prefix: Path, *arguments: str) -> None:
+    pip("install", "--no-compile", "--only-binary=:all:", *arguments, prefix=prefix)
 
 
 def build(folder: Path, name: str) -> Path:
@@ -29,11 +22,11 @@ def build(folder: Path, name: str) -> Path:
     if (home / "built").exists():
         return prefix
     shutil.rmtree(home, ignore_errors=True)
-    base = home / "base" if recipe.get("venv") else prefix
-    conda_create(base, f"python={recipe['python']}", "pip", *recipe.get("conda", ()))
     if recipe.get("venv"):
-        subprocess.run([base / "bin/python", "-m", "venv", prefix], check=True)
+        venv(prefix, recipe["python"], *recipe.get("conda", ()))
+    else:
+        conda(prefix, f"python={recipe['python']}", "pip", *recipe.get("conda", ()))
     if "pip" in recipe:
-        pip_install(prefix, *recipe["pip"])
+        install_wheels(prefix, *recipe["pip"])
     (home / "built").touch()
     return prefix

@@ -3,13 +3,14 @@
 import ast
 import json
 import mmap
-import os
 import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from checks.harness import elf_files, try_run
 
 Result = dict[str, Any]
 """`error` is None if it worked. `refusals` pairs each refused file with the loader's text."""
@@ -72,18 +73,8 @@ def ldd_everything(prefix: Path) -> dict[str, list[str]]:
     pythons = re.compile(r"undefined symbol: _?Py")
     return {
         file: sorted(ldd(file, {}), key=lambda line: bool(pythons.match(line)))[:3]
-        for file in _binaries(prefix)
+        for file in elf_files(prefix)
     }
-
-
-def _binaries(prefix: Path) -> Iterator[str]:
-    for folder, _, names in os.walk(prefix):
-        for path in (os.path.join(folder, name) for name in names):
-            if not os.path.islink(path) and os.path.isfile(path):
-                with open(path, "rb") as file:
-                    header = file.read(17)
-                if header.startswith(b"\x7fELF") and header[16:] in (b"\2", b"\3"):
-                    yield path
 
 
 def _modules(prefix: Path) -> Iterator[str]:
@@ -119,20 +110,17 @@ def _run(
     prefix: Path, command: Sequence[str | Path], variables: Mapping[str, str]
 ) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as home:
-        quiet = {
-            "HOME": home,
-            "PATH": f"{prefix}/bin:/usr/bin:/bin",
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "QT_QPA_PLATFORM": "offscreen",
-            "OMP_NUM_THREADS": "1",
-            "OMPI_MCA_btl": "self",
-        }
-        return subprocess.run(
-            command,
-            env=quiet | dict(variables),
-            cwd=home,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        settings = plain_variables(prefix, home) | dict(variables)
+        return try_run(*command, env=settings, cwd=home, stdin=subprocess.DEVNULL)
+
+
+def plain_variables(prefix: str | Path, home: str) -> dict[str, str]:
+    """With these, an import needs no display or network, and writes no bytecode."""
+    return {
+        "HOME": home,
+        "PATH": f"{prefix}/bin:/usr/bin:/bin",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "QT_QPA_PLATFORM": "offscreen",
+        "OMP_NUM_THREADS": "1",
+        "OMPI_MCA_btl": "self",
+    }

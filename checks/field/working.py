@@ -3,16 +3,13 @@
 import json
 import os
 import re
-import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from checks.field import truth
+from checks.harness import Finding, Report, problems, report_of, setenv
 
-Finding = dict[str, Any]
 _LACKING = re.compile(
     r"([^\s/:]+): cannot open shared|undefined symbol: ([\w.]+)|version [`']?([\w.]+)'? not"
 )
@@ -33,16 +30,8 @@ class Comparison:
     flagged_beyond_python: int
 
 
-def scan(prefix: Path, variables: Mapping[str, str], report: Path) -> dict[str, Any]:
-    settings = [f"--setenv={name}={value}" for name, value in variables.items()]
-    command = [sys.executable, "-m", "symgraph", "scan", prefix, "--clean-env", *settings]
-    report.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.run([*command, "--fail-on=never", "-o", report], check=True)
-    return json.loads(report.read_text())
-
-
-def loud(report: dict[str, Any]) -> list[Finding]:
-    return [finding for finding in report["findings"] if finding["severity"] != "note"]
+def scan(prefix: Path, variables: Mapping[str, str], file: Path) -> Report:
+    return report_of("scan", prefix, "--clean-env", *setenv(variables), keep_as=file)
 
 
 def compare(name: str, prefix: Path, home: Path) -> Comparison:
@@ -57,8 +46,8 @@ def compare(name: str, prefix: Path, home: Path) -> Comparison:
         name=name,
         binaries=len(complaints),
         imports=len(results),
-        findings=loud(report),
-        false=[f for f in loud(report) if not _is_true(f, prefix, home, results)],
+        findings=problems(report),
+        false=[f for f in problems(report) if not _is_true(f, prefix, home, results)],
         failing=failing,
         missed=[module for module in failing if not _is_told(results[module], told)],
         flagged_by_ldd=len(flagged),

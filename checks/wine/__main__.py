@@ -11,19 +11,17 @@ venv    and follows a virtual environment to its base
 Needs wine, micromamba, pip, and 2 GB in FOLDER, which is reused.
 """
 
-import sys
-
-from checks.parts import run_parts
+from checks.harness import run_parts
 from checks.wine.differential import check_sets
 from checks.wine.real_prefix import check_numpy, check_scan, check_venv
 from checks.wine.search_path import check_search_path
 
 if __name__ == "__main__":
-    parts = {
-        "sets": check_sets,
-        "numpy": check_numpy,
-        "path": check_search_path,
-        "scan": check_scan,
-        "venv": check_venv,
-    }
-    sys.exit(run_parts(parts, sys.argv[1:], __doc__))
+    run_parts(
+        __doc__,
+        sets=check_sets,
+        numpy=check_numpy,
+        path=check_search_path,
+        scan=check_scan,
+        venv=check_venv,
+    )

@@ -4,19 +4,16 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 import tomllib
 from fnmatch import fnmatch
-from pathlib import Path
 
+from checks.harness import CHECKOUT, pip, problems, wheels_for
 from checks.wine.windows import WindowsPython, off_drive, on_drive
 from symgraph.loader.windows.load import AT_FIRST_CALL
 from symgraph.model.options import Options
 from symgraph.simulate.opening import open_world
 from symgraph.simulate.steps import Step
 
-PROJECT = Path(__file__).parents[2]
 _LOADED = re.compile(r'Loaded L"(.*)" at \w+: \w+')
 _CRASH = "0xc06d007f"
 # What no model of the loader could list, and why.
@@ -66,24 +63,23 @@ def _modelled(prefix, path):
 def check_scan(folder):
     python = WindowsPython(folder)
     # symgraph's own numpy is a wheel, so that it starts whether or not the prefix is activated.
-    site = (PROJECT, _dependencies(folder))
+    site = (CHECKOUT, _dependencies(folder))
     for path, expected in ((python.activated, []), ([], ["not-activated"])):
         scan = ("scan", on_drive(python.prefix), "--format", "json", "--fail-on", "never")
         done = python.run("-m", "symgraph", *scan, "-e", "PYTHONPATH=", path=path, site=site)
         if done.returncode:
             yield False, f"the scan fails:\n{done.stderr[-3000:]}"
             return
-        findings = json.loads(done.stdout)["findings"]
-        problems = [each for each in findings if each["severity"] != "note"]
-        causes = [each["cause"]["kind"] for each in problems]
-        said = [each["message"] for each in problems] or "no problems"
+        found = problems(json.loads(done.stdout))
+        causes = [each["cause"]["kind"] for each in found]
+        said = [each["message"] for each in found] or "no problems"
         yield causes == expected, f"{'activated' if path else 'not activated'}: {said}"
 
 
 def check_venv(folder):
     """Run under Wine, where the base that pyvenv.cfg names can be found."""
     python, venv = WindowsPython(folder), folder / "venv"
-    site = (PROJECT, _dependencies(folder))
+    site = (CHECKOUT, _dependencies(folder))
     for flags in ([], ["--system-site-packages"]):
         python.run("-m", "venv", "--clear", "--without-pip", *flags, on_drive(venv))
         shutil.copy(python.prefix / "ucrtbase.dll", venv / "Scripts")  # Wine's own is turned off
@@ -103,8 +99,7 @@ def check_venv(folder):
 def _dependencies(folder):
     home = folder / "deps"
     if not home.exists():
-        needed = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
-        target = ("--platform", "win_amd64", "--python-version", "3.11", "--target", home)
-        install = [sys.executable, "-m", "pip", "install", "-q", "--only-binary", ":all:", *target]
-        subprocess.run([*install, *(n.partition(";")[0] for n in needed), "colorama"], check=True)
+        needed = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+        names = (requirement.partition(";")[0] for requirement in needed)
+        pip("install", *wheels_for("3.11", "win_amd64"), "--target", home, *names, "colorama")
     return home

@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from checks.harness import conda
 from checks.wine.dlls import dll
 
 _NO_DIALOGS = "winedbg.exe=d;mscoree=d;mshtml=d"
@@ -23,8 +24,7 @@ class WindowsPython:
     def __init__(self, folder: Path, name="win-64", specs=("python=3.11", "numpy")) -> None:
         self.prefix, self._wine = folder / name, folder / "wine"
         if not (self.prefix / "python.exe").exists():
-            create = ["micromamba", "create", "-qy", "-c", "conda-forge", "--platform", "win-64"]
-            subprocess.run([*create, "-p", self.prefix, *specs], check=True)
+            conda(self.prefix, "--platform", "win-64", *specs)
         if not self._wine.exists():
             self._start(["winecfg", "-v", "win10"], WINEDLLOVERRIDES=_NO_DIALOGS).check_returncode()
         # Code built by Rust needs this part of Windows, which Wine 8 lacks.
