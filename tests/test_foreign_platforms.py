@@ -103,7 +103,10 @@ def test_files_for_another_system_are_merely_carried(mac):
 
 
 def test_the_systems_libraries_are_counted_as_unchecked(mac):
-    assert [each["path"] for each in report("scan", mac)["unchecked"]] == ["/usr/lib"]
+    assert [each["path"] for each in report("scan", mac)["unchecked"]] == [
+        str(mac / "bin/python3"),
+        "/usr/lib",
+    ]
 
 
 def test_a_launcher_for_another_processor_is_merely_carried(windows):

@@ -1,4 +1,4 @@
-"""All that release 581c880 offered still works. `tests/saved/` has what it did and wrote."""
+"""What the released manual shows still works. `tests/saved/` has what 581c880 did and wrote."""
 
 import json
 import re

@@ -2,8 +2,8 @@
 
 import shlex
 import sys
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -13,6 +13,7 @@ from symgraph.cli.arguments import LogFile, NamedPath
 from symgraph.cli.options import report_options, simulation_options
 from symgraph.cli.output import (
     Output,
+    end_progress,
     name_default_environment,
     progress_paused,
     remark,
@@ -21,11 +22,8 @@ from symgraph.cli.output import (
 )
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
-from symgraph.model.text import listed
 
 if TYPE_CHECKING:
-    from symgraph.commands.fix.applying.saved import SavedFix
-    from symgraph.commands.fix.fix import Repair
     from symgraph.commands.fix.result import FixReport
 
 _IF_IT_STILL_FAILS = "If something still fails, save its error and run `symgraph fix --log FILE`."
@@ -66,9 +64,8 @@ def command(
       symgraph fix $CONDA_PREFIX --load torch --load open3d --apply
       symgraph fix .venv --undo
     """
-    from symgraph.commands.fix.applying.refusals import require_changeable
-    from symgraph.commands.fix.fix import FixRequest, Repair, environment_named
-    from symgraph.commands.shared.sysroot import entered
+    from symgraph.commands.fix import fix
+    from symgraph.commands.fix.repair import FixRequest
 
     import_module("symgraph.report.terminal.fix")
     if undo and (apply or steps or log or options.sysroot):
@@ -77,14 +74,11 @@ def command(
         raise click.UsageError("--yes has a meaning only with --apply or --undo")
     if (apply or undo) and not yes and not sys.stdin.isatty():
         raise SymgraphError("there is no terminal to ask on: add --yes to go ahead unasked")
+    user = _Terminal(output, options, path, steps, bool(log), yes)
     if undo:
-        sys.exit(0 if _undo(environment_named(path, options), yes) else 1)
-    if not options.sysroot and (path or not log):
-        _recover(environment_named(path, options), apply, yes)
-    resources = click.get_current_context().with_resource(ExitStack())
-    paths, options = resources.enter_context(entered([path] if path else [], options))
+        sys.exit(0 if fix.undo(path, options, user) else 1)
     request = FixRequest(
-        path=paths[0] if paths else None,
+        path=path,
         steps=steps,
         log=_read(log) if log else None,
         is_offline=offline,
@@ -92,30 +86,54 @@ def command(
         will_apply=apply,
         gate=output.gate,
     )
-    repair = Repair(request, options, resources)
-    if apply:
-        require_changeable(repair.commands)
-    report = repair.plan()
-    if not path and not log:
-        name_default_environment(report, options)
-    if not steps and not log:
-        warn_if_only_python(paths, report)
+    report = fix.fix(request, options, user)
+    if report is None:
+        assert user.shown
+        output.exit(user.shown)
     if report.plan.interrupted:
         with suppress(SystemExit):
             output.finish(report)
         raise KeyboardInterrupt
-    if not _can_be_applied(report):
-        is_clear = not report.plan.actions and not report.errors and not log
-        output.finish(replace(report, _last=_IF_IT_STILL_FAILS if is_clear else ""))
-    if not apply:
-        output.finish(replace(report, _last=_how_to_apply(sys.argv[1:])))
-    _apply(repair, report, yes, output)
+    if not apply and fix.can_be_applied(report.plan):
+        report = replace(report, _closing_line=_how_to_apply(sys.argv[1:]))
+    elif not (report.plan.actions or report.errors or log):
+        report = replace(report, _closing_line=_IF_IT_STILL_FAILS)
+    output.finish(report, report._failure)
 
 
-def _can_be_applied(report: "FixReport") -> bool:
-    from symgraph.commands.fix.applying.refusals import is_applicable
+@dataclass
+class _Terminal:
+    """Talks on standard error, so that the report is only of the result."""
 
-    return any(step.package and is_applicable(step) for step in report.plan.actions)
+    output: Output
+    options: Options
+    path: str | None
+    steps: tuple[str, ...]
+    has_log: bool
+    is_agreed: bool
+    shown: "FixReport | None" = None
+
+    def say(self, text: str) -> None:
+        remark(text)
+
+    def agrees(self, question: str) -> bool:
+        try:
+            return self.is_agreed or click.confirm(question, err=True)
+        except click.Abort:
+            raise KeyboardInterrupt from None
+
+    def introduce(self, report: "FixReport") -> None:
+        if not (self.path or self.has_log):
+            name_default_environment(report, self.options)
+        if self.path and not (self.steps or self.has_log):
+            warn_if_only_python([self.path], report)
+
+    def show_plan(self, report: "FixReport") -> None:
+        from symgraph.report.terminal.fix import render
+
+        shown = self.shown = self.output.gate.apply(report)
+        end_progress()
+        show(lambda width: render(shown, width, self.output.verbose), sys.stderr)
 
 
 def _how_to_apply(arguments: list[str]) -> str:
@@ -126,51 +144,6 @@ def _how_to_apply(arguments: list[str]) -> str:
     end = arguments.index("--") if "--" in arguments else len(arguments)
     command = ["symgraph", *arguments[:end], "--apply", *arguments[end:]]
     return f"Run it with `{shlex.join(command)}`."
-
-
-def _apply(repair: "Repair", report: "FixReport", is_agreed: bool, output: Output) -> None:
-    """The plan goes to standard error, so that the report is only of the result."""
-    from symgraph.commands.fix.applying.refusals import require_applicable
-    from symgraph.report.terminal import fix as lines
-
-    with progress_paused():
-        shown = output.gate.apply(report)
-        show(lambda width: lines.render(shown, width, output.verbose), sys.stderr)
-        require_applicable(report.plan.actions, repair.commands)
-        if not is_agreed and not _confirm("Apply this plan?"):
-            remark("Nothing was changed.")
-            output.exit(shown)
-        result, failure = repair.apply(report.plan, remark)
-    output.finish(result, failure)
-
-
-def _undo(prefix: str, is_agreed: bool) -> bool:
-    from symgraph.commands.fix.applying.undo import undo_last
-
-    def agrees(saved: "SavedFix") -> bool:
-        remark(f"The fix of {saved.date} was to {listed(saved.changes, 30)}.")
-        return is_agreed or _confirm("Put everything back as it was before?")
-
-    with progress_paused():
-        if not (is_undone := undo_last(prefix, agrees, remark)):
-            remark("Nothing was changed.")
-    return is_undone
-
-
-def _recover(prefix: str, may_change: bool, is_agreed: bool) -> None:
-    """A plan for a half changed environment would be worthless."""
-    from symgraph.commands.fix.applying.undo import require_finished, unfinished_fix
-
-    if may_change and unfinished_fix(prefix):
-        _undo(prefix, is_agreed)
-    require_finished(prefix)
-
-
-def _confirm(question: str) -> bool:
-    try:
-        return click.confirm(question, err=True)
-    except click.Abort:
-        raise KeyboardInterrupt from None
 
 
 def _read(log: BinaryIO) -> str:

@@ -161,14 +161,19 @@ def unfiltered_report_options(command: Callback) -> Callback:
 def export_options(formats: tuple[str, ...]) -> Callable[[Callback], Callback]:
     """Like `report_options`, for a command that has formats of its own and is never brief."""
     text = "The format. By default from the suffix of -o."
-    options = (_FORMAT(type=click.Choice(formats), help=text), *_REPORTING, _VERBOSE(hidden=True))
+    options = (_FORMAT(type=click.Choice(formats), help=text), *_REPORTING)
     return lambda command: _with(options, _given_output(command, filtered=True))
 
 
 def _given_output(command: Callback, filtered: bool) -> Callback:
     @wraps(command)
     def collect(
-        *, format_: str | None, file: str | None, fail_on: str | None, verbose: bool, **rest: Any
+        *,
+        format_: str | None,
+        file: str | None,
+        fail_on: str | None,
+        verbose: bool = False,
+        **rest: Any,
     ) -> None:
         if file and not os.path.isdir(os.path.dirname(file) or os.curdir):  # before the long work
             raise SymgraphError(f"{file}: cannot be written: its folder does not exist")

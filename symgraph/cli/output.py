@@ -89,7 +89,7 @@ class Output:
 @contextmanager
 def opened(file: str | None) -> Iterator[TextIO]:
     """The file that results go to, or standard output."""
-    _end_progress()
+    end_progress()
     if file is None or file == "-":
         yield sys.stdout
         sys.stdout.flush()
@@ -103,7 +103,7 @@ def opened(file: str | None) -> Iterator[TextIO]:
 
 def remark(text: str) -> None:
     """A line on standard error, which is no part of the results."""
-    _end_progress()
+    end_progress()
     click.echo(printable(text), err=True)
 
 
@@ -163,12 +163,12 @@ def progress_bar() -> Callable[[str, int, int], None] | None:
 @contextmanager
 def progress_paused() -> Iterator[None]:
     """The bar would draw over what the user types, or over the program that feeds the pipe."""
-    _end_progress()
+    end_progress()
     yield
     if bar := click.get_current_context().meta.get(_PROGRESS):
         bar.start()
 
 
-def _end_progress() -> None:
+def end_progress() -> None:
     if bar := click.get_current_context().meta.get(_PROGRESS):
         bar.stop()

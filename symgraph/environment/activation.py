@@ -56,7 +56,7 @@ def activate(prefix: str, filesystem: FileSystem, variables: Mapping[str, str]) 
         result.set_by |= dict.fromkeys(settings, path)
     values: dict[str, str | None] = {**result.variables, "CONDA_PREFIX": prefix}
     for path in _files(prefix, "activate.d", ".sh", filesystem):
-        _ActivationScript(path, values, result).read(filesystem.text_or_nothing(path))
+        _ActivationScript(path, values, result).read(filesystem.read_text_or_empty(path))
     result.unchecked += _windows_scripts(prefix, filesystem)
     if filesystem.real(variables.get("CONDA_PREFIX") or os.devnull) == prefix:
         return Activation(dict(variables), result.set_by)
@@ -68,7 +68,7 @@ def _windows_scripts(prefix: str, filesystem: FileSystem) -> Iterator[Unchecked]
         (".bat", ".ps1") if filesystem.is_file(os.path.join(prefix, "python.exe")) else ()
     ):
         for path in _files(prefix, "activate.d", suffix, filesystem):
-            if _MATTERS_ON_WINDOWS.search(filesystem.text_or_nothing(path)):
+            if _MATTERS_ON_WINDOWS.search(filesystem.read_text_or_empty(path)):
                 yield Unchecked(path, "may change a search path on activation, and is not followed")
 
 
@@ -84,7 +84,7 @@ def _json_variables(
     """The variables that packages set, then the ones set with `conda env config vars`."""
     state = os.path.join(prefix, "conda-meta", "state")
     for path in (*_files(prefix, "env_vars.d", ".json", filesystem), state):
-        text = filesystem.text_or_nothing(path).strip() or "{}"
+        text = filesystem.read_text_or_empty(path).strip() or "{}"
         try:
             if path == state:
                 found = msgspec.json.decode(text, type=_StateFile).env_vars

@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 from symgraph.binary.cache import Cache, code_stamp
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import may_be_native
-from symgraph.environment.records import MALFORMED, Claim, Installed, Requirement, broken_record
+from symgraph.environment.records import (
+    MALFORMED,
+    InstalledPackage,
+    RecordedFile,
+    Requirement,
+    broken_record,
+)
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
@@ -25,12 +31,12 @@ class _Summary(NamedTuple):
     build: str | None
     depends: list[str]
     sources: list[str]
-    claims: dict[str, Claim]
+    claims: dict[str, RecordedFile]
 
 
 def read_records(
     prefix: str, filesystem: FileSystem, cache: Cache
-) -> Iterator[Installed | Unchecked]:
+) -> Iterator[InstalledPackage | Unchecked]:
     folder = os.path.join(prefix, "conda-meta")
     for name in filesystem.entries(folder):
         if name.endswith(".json"):
@@ -72,7 +78,7 @@ def _cached_summary(path: str, filesystem: FileSystem, cache: Cache) -> _Summary
 def _summary(path: str, filesystem: FileSystem) -> _Summary:
     record = json.loads(filesystem.read_bytes(path))
     listed = record.get("files", ())
-    claims = {name: Claim() for name in listed if may_be_native(name) or "-info" in name}
+    claims = {name: RecordedFile() for name in listed if may_be_native(name) or "-info" in name}
     for entry in record.get("paths_data", {}).get("paths", ()):
         if entry["_path"] in claims:
             claims[entry["_path"]] = _claim(entry)
@@ -86,12 +92,12 @@ def _summary(path: str, filesystem: FileSystem) -> _Summary:
     )
 
 
-def _installed(summary: _Summary, path: str, prefix: str) -> Installed:
-    files = dict.fromkeys(summary.sources, Claim())
-    files.update(zip(summary.claims, map(Claim._make, summary.claims.values()), strict=True))
+def _installed(summary: _Summary, path: str, prefix: str) -> InstalledPackage:
+    files = dict.fromkeys(summary.sources, RecordedFile())
+    files.update(zip(summary.claims, map(RecordedFile._make, summary.claims.values()), strict=True))
     names = (_DISTRIBUTION.search(name) for name in summary.claims if "-info" in name)
     folder = prefix + os.sep
-    return Installed(
+    return InstalledPackage(
         package=Package(summary.name, summary.version, "conda"),
         files={folder + name.replace("/", os.sep): claim for name, claim in files.items()},
         record=path,
@@ -101,9 +107,9 @@ def _installed(summary: _Summary, path: str, prefix: str) -> Installed:
     )
 
 
-def _claim(entry: dict[str, Any]) -> Claim:
+def _claim(entry: dict[str, Any]) -> RecordedFile:
     digest = entry.get("sha256_in_prefix") or entry.get("sha256")
-    return Claim(
+    return RecordedFile(
         str(digest) if digest else None,
         entry.get("size_in_bytes"),
         entry.get("path_type") == "softlink",

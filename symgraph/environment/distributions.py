@@ -12,11 +12,17 @@ from urllib.parse import urlsplit
 
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import may_be_native, needs_an_owner
-from symgraph.environment.records import MALFORMED, Claim, Installed, Requirement, broken_record
+from symgraph.environment.records import (
+    MALFORMED,
+    InstalledPackage,
+    RecordedFile,
+    Requirement,
+    broken_record,
+)
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
-_NO_CLAIM = Claim()
+_NO_CLAIM = RecordedFile()
 
 
 def record_folders(site_folder: str, filesystem: FileSystem) -> Iterator[str]:
@@ -26,7 +32,7 @@ def record_folders(site_folder: str, filesystem: FileSystem) -> Iterator[str]:
             yield path
 
 
-def read_record(folder: str, filesystem: FileSystem) -> Iterator[Installed | Unchecked]:
+def read_record(folder: str, filesystem: FileSystem) -> Iterator[InstalledPackage | Unchecked]:
     """Read one record. If it is broken, as after an interrupted install, keep what was read."""
 
     def text(name: str) -> str:
@@ -34,7 +40,7 @@ def read_record(folder: str, filesystem: FileSystem) -> Iterator[Installed | Unc
         return filesystem.read_text(path) if filesystem.is_file(path) else ""
 
     site = os.path.dirname(folder)
-    headers, installer, files, folders = "", "pip", dict[str, Claim](), list[str]()
+    headers, installer, files, folders = "", "pip", dict[str, RecordedFile](), list[str]()
     try:
         headers = re.split(r"\r?\n\r?\n", text("METADATA") or text("PKG-INFO"), maxsplit=1)[0]
         installer = [*text("INSTALLER").lower().split(), installer][0]
@@ -46,7 +52,7 @@ def read_record(folder: str, filesystem: FileSystem) -> Iterator[Installed | Unc
     except MALFORMED as error:
         yield broken_record(folder, error)
     name, _, version = os.path.splitext(os.path.basename(folder))[0].partition("-")
-    yield Installed(
+    yield InstalledPackage(
         package=Package(
             [*_header(headers, "Name"), name][0],
             [*_header(headers, "Version"), version][0],
@@ -63,7 +69,7 @@ def recorded_paths(folder: str, filesystem: FileSystem) -> list[str]:
     """Every file that a record lists, of any kind."""
 
     def lines(name: str) -> list[str]:
-        return filesystem.text_or_nothing(os.path.join(folder, name)).splitlines()
+        return filesystem.read_text_or_empty(os.path.join(folder, name)).splitlines()
 
     names = [os.path.join(os.pardir, row[0]) for row in csv.reader(lines("RECORD")) if row]
     names += filter(None, lines("installed-files.txt"))
@@ -88,7 +94,7 @@ def _header(headers: str, name: str) -> list[str]:
     return re.findall(rf"^{name}:[ \t]*(.*\S)", headers, re.MULTILINE | re.IGNORECASE)
 
 
-def _wheel_files(record: str, site: str) -> Iterator[tuple[str, Claim]]:
+def _wheel_files(record: str, site: str) -> Iterator[tuple[str, RecordedFile]]:
     for row in filter(None, csv.reader(record.splitlines())):
         if len(row) != 3:
             raise ValueError(f"RECORD has a line that is not path,hash,size: {row[0][:80]}")
@@ -100,15 +106,15 @@ def _wheel_files(record: str, site: str) -> Iterator[tuple[str, Claim]]:
             yield os.path.normpath(site + os.sep + name), _claim(digest, size)
 
 
-def _claim(digest: str, size: str) -> Claim:
+def _claim(digest: str, size: str) -> RecordedFile:
     algorithm, _, encoded = digest.partition("=")
     sha256 = base64.urlsafe_b64decode(encoded + "==").hex() if algorithm == "sha256" else None
-    return Claim(sha256, int(size) if size else None)
+    return RecordedFile(sha256, int(size) if size else None)
 
 
-def _egg_files(listing: str, folder: str) -> dict[str, Claim]:
+def _egg_files(listing: str, folder: str) -> dict[str, RecordedFile]:
     names = filter(needs_an_owner, listing.splitlines())
-    return {os.path.normpath(os.path.join(folder, name)): Claim() for name in names}
+    return {os.path.normpath(os.path.join(folder, name)): RecordedFile() for name in names}
 
 
 def _editable_source(direct_url: str, filesystem: FileSystem) -> list[str]:

@@ -45,7 +45,7 @@ class Environment:
         """Add paths from outside the prefix. Editable installs count as part of the environment."""
         self.editable, self.borrowed = editable, borrowed
         self.roots = tuple(dict.fromkeys([*self.roots, *editable]))
-        for stale in ("all_natives", "_paths_by_name"):
+        for stale in ("all_binaries", "_paths_by_name"):
             vars(self).pop(stale, None)
 
     @cached_property
@@ -106,7 +106,7 @@ class Environment:
         is_standard = self.python and folder in self.python.library_folders
         return name.partition(".")[0] if is_standard and name.endswith((".so", ".pyd")) else None
 
-    def natives(
+    def binaries_under(
         self,
         roots: Sequence[str],
         progress: OnProgress | None = None,
@@ -136,15 +136,15 @@ class Environment:
         return self._paths_by_name.keys()
 
     @cached_property
-    def all_natives(self) -> list[NativeFile]:
-        return self.natives([*self.roots, *self.borrowed])
+    def all_binaries(self) -> list[NativeFile]:
+        return self.binaries_under([*self.roots, *self.borrowed])
 
-    def is_there(self, path: str) -> bool:
+    def exists(self, path: str) -> bool:
         return self.filesystem.real(path) is not None
 
     def dead_links(self, name: str) -> dict[str, str]:
         """The broken links called `name`, each with the name of its missing target."""
-        dead = (path for path in self.paths_named(name) if not self.is_there(path))
+        dead = (path for path in self.paths_named(name) if not self.exists(path))
         return {path: os.path.basename(self.filesystem.end_of_links(path)) for path in dead}
 
     def is_altered(self, file: NativeFile) -> bool:

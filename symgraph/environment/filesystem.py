@@ -178,7 +178,7 @@ class FileSystem:
     def read_text(self, path: str) -> str:
         return self.read_bytes(path).decode("utf-8-sig", "surrogateescape")
 
-    def text_or_nothing(self, path: str) -> str:
+    def read_text_or_empty(self, path: str) -> str:
         """The text, or "" if unreadable. Real programs also skip unreadable settings files."""
         try:
             return self.read_text(path)

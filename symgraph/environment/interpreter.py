@@ -102,7 +102,7 @@ def find_python(
         user_site=own,
         extension_suffixes=suffixes,
         is_isolated=embedded is not None,
-        empty_home=home if home and not uses_home else None,
+        invalid_home=home if home and not uses_home else None,
     )
 
 
@@ -158,8 +158,8 @@ def extension_suffixes(
 def broken_interpreter(python: Python, files: Files) -> NativeFile | None:
     """The environment's Python, if it is damaged, is a link to nothing, or has a wrong home."""
     filesystem = files.filesystem
-    if python.empty_home and python.executable:
-        reason = f"finds no standard library in {python.empty_home}, which PYTHONHOME names"
+    if python.invalid_home and python.executable:
+        reason = f"finds no standard library in {python.invalid_home}, which PYTHONHOME names"
         return NativeFile(python.executable, Unreadable(Defect.NOT_BINARY, reason))
     executable = find_executable(python.prefix, filesystem)
     if executable is None or python.executable or _is_script(executable, filesystem):
@@ -183,7 +183,7 @@ def _is_script(executable: str, filesystem: FileSystem) -> bool:
 
 
 def _venv_config(prefix: str, filesystem: FileSystem) -> dict[str, str]:
-    lines = filesystem.text_or_nothing(os.path.join(prefix, "pyvenv.cfg")).splitlines()
+    lines = filesystem.read_text_or_empty(os.path.join(prefix, "pyvenv.cfg")).splitlines()
     settings = (line.partition("=") for line in lines)
     return {key.strip().lower(): value.strip() for key, _, value in settings}
 

@@ -41,7 +41,7 @@ class RequirementGroup:
         return self.entry(package) is not None
 
 
-def section_of(
+def group_of(
     package: Package | None, sections: Sequence[RequirementGroup], requirements: Requirements
 ) -> RequirementGroup | None:
     """The group that declares `package`, or else the first that needs it indirectly."""
@@ -56,7 +56,7 @@ def section_of(
 def read_manifest(path: str, filesystem: FileSystem) -> TomlTable:
     """Parse a TOML file. Empty if it is unreadable: the project's tool will report why."""
     with suppress(ValueError, RecursionError):
-        return tomllib.loads(filesystem.text_or_nothing(path).removeprefix("\ufeff"))
+        return tomllib.loads(filesystem.read_text_or_empty(path).removeprefix("\ufeff"))
     return {}
 
 

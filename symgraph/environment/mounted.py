@@ -11,7 +11,7 @@ from symgraph.model.options import Options
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mounted(Options):
+class MountedOptions(Options):
     image: ContainerImage | None = None
     contents: ImageContents | None = None
     bundle: Changes | None = None
@@ -19,18 +19,18 @@ class Mounted(Options):
 
 def disk_of(options: Options, mounts: Iterable[str] = ()) -> FileSystem:
     """The files that a command with these options sees. `mounts` matter only with a sysroot."""
-    if not isinstance(options, Mounted):
+    if not isinstance(options, MountedOptions):
         return FileSystem(options.sysroot, mounts)
     disk = options.image.filesystem if options.image else FileSystem(options.sysroot, mounts)
     return Overlay(disk, options.bundle) if options.bundle else disk
 
 
 def contents_of(options: Options) -> ImageContents | None:
-    return options.contents if isinstance(options, Mounted) else None
+    return options.contents if isinstance(options, MountedOptions) else None
 
 
 def has_bundle(options: Options) -> bool:
-    return isinstance(options, Mounted) and options.bundle is not None
+    return isinstance(options, MountedOptions) and options.bundle is not None
 
 
 def in_image(disk: FileSystem) -> str:

@@ -14,7 +14,7 @@ from symgraph.binary.cache import Cache
 from symgraph.environment import conda, distributions
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.names import is_library_name
-from symgraph.environment.records import MALFORMED, Claim, Installed
+from symgraph.environment.records import MALFORMED, InstalledPackage, RecordedFile
 from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 
@@ -26,23 +26,23 @@ class Clash:
     path: str
     winner: Package | None
     """The package whose copy is on disk, if there is one."""
-    claims: dict[Package, Claim]
+    claims: dict[Package, RecordedFile]
 
 
 class Ownership:
     def __init__(self, filesystem: FileSystem, cache: Cache) -> None:
-        self.installed: dict[Package, Installed] = {}
+        self.installed: dict[Package, InstalledPackage] = {}
         self.unchecked: list[Unchecked] = []
         self._filesystem = filesystem
         self._cache = cache
-        self._claimants: dict[str, tuple[Installed, ...]] = {}
+        self._claimants: dict[str, tuple[InstalledPackage, ...]] = {}
         self._paths_by_name: dict[str, list[str]] = {}
         self._folder_owners: dict[str, Package] = {}
         self._read_folders: set[tuple[str, str]] = set()
         self._owners: dict[str, Package | None] = {}
         self._by_name: dict[str, Package] = {}
 
-    def add(self, record: Installed | Unchecked, is_private: bool = False) -> None:
+    def add(self, record: InstalledPackage | Unchecked, is_private: bool = False) -> None:
         """Add a record. A private copy, as in setuptools' `_vendor`, satisfies no requirement."""
         if isinstance(record, Unchecked):
             self.unchecked.append(record)
@@ -150,7 +150,7 @@ class Ownership:
             ].package
         return next(filter(None, map(self._folder_owners.get, [path, *folders])), None)
 
-    def _matching_claimant(self, path: str, claims: dict[Package, Claim]) -> Package | None:
+    def _matching_claimant(self, path: str, claims: dict[Package, RecordedFile]) -> Package | None:
         with suppress(OSError):
             is_link = self._filesystem.is_link(path)
             matching = {package: c for package, c in claims.items() if c.is_link == is_link}
@@ -182,7 +182,7 @@ class Ownership:
         self._read_folders.add((kind, folder))
         return is_new
 
-    def _is_gone(self, path: str, claim: Claim) -> bool:
+    def _is_gone(self, path: str, claim: RecordedFile) -> bool:
         """An installer may record a file and install a link to its cache, which may be deleted."""
         is_link_enough = claim.is_link or claim.sha256 is None
         if is_link_enough and self._filesystem.is_link(path):

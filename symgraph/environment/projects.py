@@ -70,7 +70,7 @@ def _poetry_environments(project: str, shell: Mapping[str, str], disk: FileSyste
 
 def _toml_text(path: str, keys: tuple[str, ...]) -> str | None:
     with suppress(tomllib.TOMLDecodeError, LookupError, RecursionError, TypeError):
-        value: Any = tomllib.loads(FileSystem().text_or_nothing(path))
+        value: Any = tomllib.loads(FileSystem().read_text_or_empty(path))
         for key in keys:
             value = value[key]
         return value if isinstance(value, str) else None
@@ -101,6 +101,6 @@ def _conda_environments(shell: Mapping[str, str], disk: FileSystem) -> Iterator[
         yield from ((name, os.path.join(folder, name)) for name in disk.entries(folder))
     yield from (("base", root) for root in roots)
     # conda and mamba list every environment here, so this covers `envs_dirs` in a .condarc.
-    registry = disk.text_or_nothing(os.path.expanduser("~/.conda/environments.txt"))
+    registry = disk.read_text_or_empty(os.path.expanduser("~/.conda/environments.txt"))
     for prefix in filter(None, map(str.strip, registry.splitlines())):
         yield "base" if "condabin" in disk.entries(prefix) else os.path.basename(prefix), prefix

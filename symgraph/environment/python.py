@@ -27,7 +27,7 @@ class Python:
     """The site folders that only a `._pth` file names. Their `.pth` files are not read."""
     is_isolated: bool = False
     """A `._pth` file makes it ignore PYTHONPATH and PYTHONHOME."""
-    empty_home: str | None = None
+    invalid_home: str | None = None
     """The value of PYTHONHOME, if it has no standard library. Then Python cannot start."""
 
     @property

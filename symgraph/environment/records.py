@@ -27,7 +27,7 @@ def broken_record(path: str, error: Exception) -> Unchecked:
     return Unchecked(path, f"is a broken record, so its files may have no owner: {cause}")
 
 
-class Claim(NamedTuple):
+class RecordedFile(NamedTuple):
     """The hash, size and type that a package's record gives for one file."""
 
     sha256: str | None = None
@@ -46,9 +46,9 @@ class Requirement:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Installed:
+class InstalledPackage:
     package: Package
-    files: Mapping[str, Claim]
+    files: Mapping[str, RecordedFile]
     """By normalised absolute path. Only native files and Python sources are kept."""
     record: str | None = None
     """The conda-meta file, or the .dist-info or .egg-info folder."""

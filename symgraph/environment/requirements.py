@@ -131,7 +131,7 @@ class Requirements:
         """A file of a Python distribution's record, or nothing."""
         folder = self.record_path(package)
         filesystem = self._environment.filesystem
-        return filesystem.text_or_nothing(os.path.join(folder, name)) if folder else ""
+        return filesystem.read_text_or_empty(os.path.join(folder, name)) if folder else ""
 
     def conda_record(self, package: Package) -> CondaRecord:
         with suppress(OSError, ValueError, msgspec.DecodeError):
@@ -156,7 +156,7 @@ class Requirements:
         conda = self._ownership.named("python")
         path = os.path.join(self._environment.prefix or "", "pyvenv.cfg")
         text = f"version = {conda.version}" if conda else ""
-        text = self._environment.filesystem.text_or_nothing(path) or text
+        text = self._environment.filesystem.read_text_or_empty(path) or text
         found = re.search(rf"(?m)^version(?:_info)? *= *({re.escape(short)}\.\d+)", text)
         return found[1] if found else None
 

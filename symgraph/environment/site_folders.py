@@ -63,7 +63,7 @@ def path_file(prefix: str, filesystem: FileSystem) -> str | None:
 def listed_folders(file: str, filesystem: FileSystem) -> tuple[list[str], bool]:
     """The entries of a `._pth` file, and whether it asks for the usual site folders too."""
     lines = [
-        line.partition("#")[0].strip() for line in filesystem.text_or_nothing(file).split("\n")
+        line.partition("#")[0].strip() for line in filesystem.read_text_or_empty(file).split("\n")
     ]
     written = (line.replace("\\", "/") for line in lines if line and not line.startswith("import "))
     folders = (os.path.join(os.path.dirname(file), filesystem.locate(each)) for each in written)
@@ -82,13 +82,13 @@ def _adds_usr_local(
     if is_off or os.path.basename(prefix) != "usr":
         return False
     files = (os.path.join(prefix, lib, name, "site.py") for lib in ("lib64", "lib"))
-    return any("RPM_BUILD_ROOT" in filesystem.text_or_nothing(file) for file in files)
+    return any("RPM_BUILD_ROOT" in filesystem.read_text_or_empty(file) for file in files)
 
 
 def _conda_site_folders(prefix: str, filesystem: FileSystem) -> list[str]:
     """The site folder named in Python's conda record (CEP 17), if it is inside the prefix."""
     folder = os.path.join(prefix, "conda-meta")
     records = filter(_CONDA_RECORD.fullmatch, filesystem.entries(folder))
-    texts = (filesystem.text_or_nothing(os.path.join(folder, name)) for name in records)
+    texts = (filesystem.read_text_or_empty(os.path.join(folder, name)) for name in records)
     found = [path for text in texts for path in _DECLARED_SITE.findall(text)]
     return [path for path in found if not (path.startswith("/") or ".." in path or ":" in path)]

@@ -98,7 +98,7 @@ def _complaint(program: Image, library: Image, context: Context) -> str | None:
 
 
 def _without_variables(run: Run, name: str) -> Image | None:
-    process = run.world.but(variables={}).start.process
+    process = run.world.with_machine(variables={}).start.process
     links = process.links.get(process.program, ())
     return next((link.image for link in links if link.dependency.name == name), None)
 

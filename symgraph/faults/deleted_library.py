@@ -58,7 +58,7 @@ def find(context: Context) -> Iterator[Fault]:
         gone = next(filter(None, (_gone_module(path, context) for path in paths)), None)
         run = next(filter(None, map(imports.get, modules)), None)
         # People make an environment smaller by removing whole folders, such as those of tests.
-        is_trimmed = not any(environment.is_there(os.path.dirname(path)) for path in paths)
+        is_trimmed = not any(environment.exists(os.path.dirname(path)) for path in paths)
         reach = Reach.UNREACHED if is_trimmed and package in with_files else Reach.OPTIONAL
         reach = Reach.ENTRY if run or gone else reach
         if _is_reported(paths, reach.severity, context):

@@ -6,7 +6,7 @@ from symgraph.faults.base.context import Context, requesters
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.words import Wording, Words, roles
 from symgraph.faults.causes.stated import ImportOrder
-from symgraph.loader.failures import DoubtfulCopy
+from symgraph.loader.failures import RiskyDllCopy
 from symgraph.model.action import manual
 from symgraph.model.groups import grouped
 
@@ -15,7 +15,7 @@ class CopyInDoubt(Fault, frozen=True):
     rule = "shadowed-library"
     order = 1
 
-    failure: DoubtfulCopy
+    failure: RiskyDllCopy
 
     def describe(self, words: Words) -> Wording:
         lead, victims = self.failure, requesters(self.failed)
@@ -32,7 +32,7 @@ class CopyInDoubt(Fault, frozen=True):
 
 
 def find(context: Context) -> Iterator[Fault]:
-    for doubts in grouped(context.failed(DoubtfulCopy), lambda each: each.failure.winner):
+    for doubts in grouped(context.failed(RiskyDllCopy), lambda each: each.failure.winner):
         failure, reach = doubts[0].failure, doubts[0].effective_reach
         action = manual("load-first", (failure.loser or failure.requester.file).path)
         cause = ImportOrder(package=context.owner(failure.winner), actions=(action,))

@@ -17,7 +17,7 @@ from symgraph.faults.causes.stated import Conflict
 from symgraph.model.action import manual, reorder_imports, unset_variable
 from symgraph.model.groups import grouped
 from symgraph.model.text import count, listed
-from symgraph.simulate.conflicts.interposition import MANY
+from symgraph.simulate.conflicts.interposition import MANY_SYMBOLS
 from symgraph.simulate.conflicts.runtimes import are_interchangeable
 from symgraph.simulate.evidence import Interposition, Overlap, Reach
 from symgraph.simulate.native.embedders import embeds_python
@@ -166,9 +166,11 @@ def _reach(found: Interposition, context: Context) -> Reach:
         return Reach.CONDITIONAL if _version_check(found) else Reach.UNREACHED
     if found.has_other_layout:
         return Reach.CONDITIONAL
-    if found.differing >= MANY and is_named:
+    if found.differing >= MANY_SYMBOLS and is_named:
         return Reach.NAMED
-    is_harmful = max(found.differing, found.unique) >= MANY or (is_named and found.is_takeover)
+    is_harmful = max(found.differing, found.unique) >= MANY_SYMBOLS or (
+        is_named and found.is_takeover
+    )
     return Reach.CONDITIONAL if is_harmful else Reach.UNREACHED
 
 

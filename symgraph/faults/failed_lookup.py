@@ -36,7 +36,7 @@ class LookupFails(Fault, frozen=True):
         owner = words.environment.ownership.owner(source.file)
         who = owner.name if owner else run.name.partition(".")[0]
         names = listed([f'"{name}"' for name in self.names])
-        error = run.result.error or run.result.passed_error or "an error"
+        error = run.result.error or run.result.non_native_error or "an error"
         return Wording(
             [
                 f"{who} cannot find the {self.names[0]} library",

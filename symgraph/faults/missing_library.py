@@ -186,7 +186,7 @@ def _fault(
     return LibrariesMissing(
         {same[0].failure.name: requesters(same) for same in by_name},
         attempts,
-        frozenset(folder for folder in folders if not environment.is_there(folder)),
+        frozenset(folder for folder in folders if not environment.exists(folder)),
         reach > Reach.ENTRY and _is_unused_part_of_python(loads[0], context),
         subject=subject(loads[0], requesters(loads)),
         id_subject=subject(groups[0][0], requesters(each for same in groups for each in same)),

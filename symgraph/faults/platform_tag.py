@@ -11,14 +11,14 @@ from symgraph.faults.causes.stated import packaging
 from symgraph.model.groups import grouped
 from symgraph.model.package import Package
 from symgraph.model.text import dotted, listed
-from symgraph.simulate.audit_facts import Audit, Demand, Fit
+from symgraph.simulate.audit_facts import Audit, PlatformFit, VersionDemand
 from symgraph.simulate.evidence import Reach
 
 
 class FalseTag(Fault, frozen=True):
     rule = "platform-tag"
 
-    fit: Fit
+    fit: PlatformFit
 
     def _package(self) -> Package:
         assert self.cause.package
@@ -44,11 +44,14 @@ class WrongMachine(FalseTag, frozen=True):
     """Its files are built for another processor or system."""
 
     def describe(self, words: Words) -> Wording:
-        ((file, reason), *rest), tag = self.fit.strays.items(), self.fit.platform.tag
+        ((file, reason), *rest), tag = self.fit.foreign_files.items(), self.fit.platform.tag
+        builds = (file.binary, *file.binary.slices) if file.binary else ()
+        if (meant := self.fit.platform.target) not in (targets := [b.target for b in builds]):
+            reason = f"is built for {' and '.join(map(str, targets))}, and the tag means {meant}"
         return Wording(
             [
                 f"{self._package().name} is tagged {tag}, and built for something else",
-                f"{words.file(file)} {reason.replace('the process is', 'the tag means')}.",
+                f"{words.file(file)} {reason}.",
                 f"The same goes for {words.files([other for other, _ in rest])}." if rest else None,
             ],
             f"build it with a compiler for {tag}, or tag it for what it is built for",
@@ -57,7 +60,7 @@ class WrongMachine(FalseTag, frozen=True):
 
 
 class TooNew(FalseTag, frozen=True):
-    families: list[list[Demand]]
+    families: list[list[VersionDemand]]
 
     def describe(self, words: Words) -> Wording:
         fit, platform, package = self.fit, self.fit.platform, self._package()
@@ -167,7 +170,7 @@ def find(context: Context) -> Iterator[Fault]:
                 fit, subject=file, reach=Reach.ENTRY, cause=retag, identity=(platform.tag,)
             )
         return
-    for file in list(fit.strays)[:1]:
+    for file in list(fit.foreign_files)[:1]:
         yield WrongMachine(
             fit,
             subject=file,
@@ -220,13 +223,13 @@ def find(context: Context) -> Iterator[Fault]:
         )
 
 
-def _reach(library: str, audit: Audit, fit: Fit) -> Reach:
+def _reach(library: str, audit: Audit, fit: PlatformFit) -> Reach:
     if comes_with(library) or fit.platform.version is None:
         return Reach.UNREACHED
     return Reach.ENTRY if library in audit.vital else Reach.CONDITIONAL
 
 
-def _demand_lines(demands: list[Demand], fit: Fit, words: Words) -> list[str]:
+def _demand_lines(demands: list[VersionDemand], fit: PlatformFit, words: Words) -> list[str]:
     files = list(dict.fromkeys(demand.file for demand in demands))
     family, allowed = demands[0].family, dotted(fit.allowed[demands[0].family])
     limit = f"{family} symbols" if allowed == "0" else f"a newer {family} than {allowed}"

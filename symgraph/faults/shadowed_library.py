@@ -178,7 +178,7 @@ def _works_with(setting: Action, failed: FailedLoad) -> bool:
     """Whether every step then works. The other copy's users may need what only that one has."""
     world = failed.run.world
     variables = {**world.loader.machine.variables, setting.variable or "": setting.value or ""}
-    run = replace(world.but(variables=variables), runtime=world.runtime).start
+    run = replace(world.with_machine(variables=variables), runtime=world.runtime).start
     for stage in failed.run.history()[1:]:
         # R's `library()` is not a step, so its loads are repeated one by one.
         opened = (x for x in stage.result.loads if x is failed.load or not x.outcome.failures)

@@ -117,7 +117,7 @@ def _refused(group: list[_Refusal], context: Context) -> Fault:
     is_no_library = file.binary is None or file.binary.kind is Kind.PROGRAM
     actions = restore(owner, file.path)
     python = context.environment.python
-    if python and python.empty_home and file.path == python.executable:
+    if python and python.invalid_home and file.path == python.executable:
         cause: Cause = Variable(actions=(unset_variable("PYTHONHOME"),))
     elif _is_damaged(file):
         cause = DamagedFile(package=owner, actions=actions, key=files_key(owner))

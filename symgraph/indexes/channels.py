@@ -42,15 +42,15 @@ class ChannelIndex:
         self,
         urls: tuple[str, ...],
         client: Client,
-        shelf: DownloadCache,
+        download_cache: DownloadCache,
         subdir: str,
         newest: datetime | None,
     ) -> None:
         """`urls` are the channels, in order of priority. Builds later than `newest` are hidden."""
-        self.downloads = Downloads(client, shelf)
+        self.downloads = Downloads(client, download_cache)
         self.urls = urls
         self._client = client
-        self._shelf = shelf
+        self._download_cache = download_cache
         self._subdir = subdir
         self._newest = newest
         self._records: dict[Release, rattler.RepoDataRecord] = {}
@@ -130,7 +130,7 @@ class ChannelIndex:
         return self._repodata[url]
 
     def _fetch_list(self, url: str) -> Path:
-        path = self._shelf.path(url, "repodata.json")
+        path = self._download_cache.path(url, "repodata.json")
         etag_file = path.with_name("etag")
         is_cached = path.exists() and etag_file.exists() and not url.startswith("file:")
         if (
@@ -156,7 +156,7 @@ class ChannelIndex:
         return path
 
     def _write_list(self, path: Path, chunks: Iterator[bytes]) -> None:
-        with self._shelf.writing(path) as file:
+        with self._download_cache.writing(path) as file:
             for chunk in chunks:
                 file.write(chunk)
                 if file.tell() > _MAX_LIST_BYTES:

@@ -7,7 +7,8 @@ import ssl
 import time
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import httpx2
 from unearth.auth import MultiDomainBasicAuth
@@ -15,6 +16,7 @@ from unearth.fetchers import PyPIClient
 
 from symgraph.indexes.release import FetchError
 from symgraph.indexes.settings import Connection
+from symgraph.model.notes import Notes
 
 _TRIES = 4
 _LONGEST_WAIT_SECONDS = 60
@@ -26,15 +28,18 @@ _ADDRESS = re.compile(
 
 @dataclass
 class ByteCounter:
-    """What one command has fetched, and what went wrong on the way without stopping it."""
+    """How much one command has fetched, and may fetch."""
 
     limit: int | None = None
-    progress: Callable[[str, int, int], None] | None = None
     received: int = 0
-    problems: dict[str, None] = field(default_factory=dict)
 
-    def note(self, problem: object) -> None:
-        self.problems[str(problem)] = None
+
+class FetchListener(NamedTuple):
+    """Who is told of what happens during a fetch."""
+
+    notes: Notes
+    """For the problems that do not stop the command."""
+    progress: Callable[[str, int, int], None] | None = None
 
     def show(self, stage: str, done: int = 0, total: int = 1) -> None:
         if self.progress:
@@ -43,11 +48,16 @@ class ByteCounter:
 
 class Client:
     def __init__(
-        self, connection: Connection, indexes: Sequence[str], traffic: ByteCounter
+        self,
+        connection: Connection,
+        indexes: Sequence[str],
+        counter: ByteCounter,
+        listener: FetchListener,
     ) -> None:
         """A login in one of `indexes` is used for all files on that server."""
         logging.getLogger("unearth").setLevel(logging.CRITICAL)
-        self.traffic = traffic
+        self.listener = listener
+        self._counter = counter
         self._timeout = connection.timeout
         self._is_offline = connection.is_offline
         self._failed_servers: dict[str, FetchError] = {}
@@ -98,13 +108,13 @@ class Client:
             raise FetchError(f"{server} gave a broken or incomplete answer") from error
 
     def chunks(self, response: httpx2.Response, label: str) -> Iterator[bytes]:
-        traffic, length = self.traffic, response.headers.get("content-length", "")
+        length = response.headers.get("content-length", "")
         total, counted = int(length) if length.isdecimal() else 0, 0
         is_remote = response.url.scheme != "file"
         self._check_limit(total * is_remote, label)
         start = time.monotonic()
         for chunk in response.iter_bytes():
-            traffic.received += (response.num_bytes_downloaded - counted) * is_remote
+            self._counter.received += (response.num_bytes_downloaded - counted) * is_remote
             counted = response.num_bytes_downloaded
             self._check_limit(0, label)
             # The timeout is for one read, so it cannot stop a slow but steady download.
@@ -112,7 +122,7 @@ class Client:
                 server = server_of(str(response.url))
                 self._failed_servers[server] = FetchError(f"{server} is too slow to use")
                 raise self._failed_servers[server]
-            traffic.show(f"Fetching {label} (MB)", counted >> 20, (total >> 20) + 1)
+            self.listener.show(f"Fetching {label} (MB)", counted >> 20, (total >> 20) + 1)
             yield chunk
 
     def read(self, response: httpx2.Response, label: str, max_bytes: int) -> bytes:
@@ -135,13 +145,13 @@ class Client:
             if not is_busy or not tries_left or wait > _LONGEST_WAIT_SECONDS:
                 break
             response.close()
-            self.traffic.show(f"Waiting for {server_of(url)}")
+            self.listener.show(f"Waiting for {server_of(url)}")
             time.sleep(wait or 0.1)
         return response
 
     def _check_limit(self, more: int, label: str) -> None:
-        limit = self.traffic.limit
-        if limit is not None and self.traffic.received + more > limit:
+        limit = self._counter.limit
+        if limit is not None and self._counter.received + more > limit:
             raise FetchError(f"{label} was skipped, to keep downloads under {limit >> 20:,} MB")
 
 

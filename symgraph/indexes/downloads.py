@@ -71,9 +71,9 @@ class DownloadCache:
 
 
 class Downloads:
-    def __init__(self, client: Client, shelf: DownloadCache) -> None:
+    def __init__(self, client: Client, download_cache: DownloadCache) -> None:
         self._client = client
-        self._shelf = shelf
+        self._download_cache = download_cache
         self._downloaded: dict[Release, str] = {}
 
     def whole(self, release: Release) -> str:
@@ -85,14 +85,16 @@ class Downloads:
     def discard(self, release: Release) -> None:
         """Delete a file that `whole` fetched."""
         self._downloaded.pop(release, None)
-        self._shelf.path(_key(release, self._shelf), release.filename).unlink(missing_ok=True)
+        self._download_cache.path(_key(release, self._download_cache), release.filename).unlink(
+            missing_ok=True
+        )
 
     def part(self, release: Release, is_wanted: Callable[[str], bool]) -> str:
         """The path of a wheel with only its metadata and the wanted members.
 
         The index's hash covers the whole file, so only the zip's checksums check these members.
         """
-        path = Path(tempfile.mkdtemp(dir=self._shelf.scratch), release.filename)
+        path = Path(tempfile.mkdtemp(dir=self._download_cache.scratch), release.filename)
         with self.open_zip(release) as source, zipfile.ZipFile(path, "w") as target:
             members = [m for m in source.infolist() if is_wanted(m.filename) or _is_metadata(m)]
             packed = sum(member.compress_size for member in members)
@@ -118,14 +120,14 @@ class Downloads:
     def _source(self, release: Release) -> "str | _RemoteFile":
         if release in self._downloaded or self._on_disk(release):
             return self.whole(release)
-        key = _key(release, self._shelf)
-        size = self._shelf.blocks.get(key) or self._size(release)
+        key = _key(release, self._download_cache)
+        size = self._download_cache.blocks.get(key) or self._size(release)
         if size is None:
             problem = f"{server_of(release.url)} serves no ranges, so whole files were fetched"
-            self._client.traffic.note(problem)
+            self._client.listener.notes.add(problem)
             return self.whole(release)
-        self._shelf.blocks.put(key, size)
-        return _RemoteFile(release, int(size), self._client, self._shelf)
+        self._download_cache.blocks.put(key, size)
+        return _RemoteFile(release, int(size), self._client, self._download_cache)
 
     def _size(self, release: Release) -> bytes | None:
         """None if the server ignores ranges."""
@@ -138,7 +140,7 @@ class Downloads:
 
     def _on_disk(self, release: Release) -> Path | None:
         link = Link(release.url)
-        kept = self._shelf.path(_key(release, self._shelf), release.filename)
+        kept = self._download_cache.path(_key(release, self._download_cache), release.filename)
         path = link.file_path if link.is_file else kept
         if path.is_file() and _has_digest(path, release):
             self._downloaded[release] = str(path)
@@ -146,11 +148,11 @@ class Downloads:
         return None
 
     def _download(self, release: Release) -> Path:
-        path = self._shelf.path(_key(release, self._shelf), release.filename)
+        path = self._download_cache.path(_key(release, self._download_cache), release.filename)
         with self._client.get(release.url, _NO_COMPRESSION) as response:
             if response.status_code != 200:
                 raise FetchError(f"{server_of(release.url)} lists {release.filename} but lacks it")
-            with self._shelf.writing(path) as file:
+            with self._download_cache.writing(path) as file:
                 file.writelines(self._client.chunks(response, release.filename))
         if not _has_digest(path, release):
             path.unlink()
@@ -169,12 +171,14 @@ def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> io.Buffere
 class _RemoteFile(io.RawIOBase):
     """A file on a server, read in blocks that are cached."""
 
-    def __init__(self, release: Release, size: int, client: Client, shelf: DownloadCache) -> None:
+    def __init__(
+        self, release: Release, size: int, client: Client, download_cache: DownloadCache
+    ) -> None:
         self._release = release
         self._size = size
         self._client = client
-        self._cache = shelf.blocks
-        self._key = _key(release, shelf)
+        self._cache = download_cache.blocks
+        self._key = _key(release, download_cache)
         self._blocks: dict[int, bytes] = {}
         self._position = self._read_ahead_end = 0
 
@@ -224,9 +228,9 @@ class _RemoteFile(io.RawIOBase):
         raise FetchError(f"{server_of(release.url)} sent the wrong part of {release.filename}")
 
 
-def _key(release: Release, shelf: DownloadCache) -> str:
+def _key(release: Release, download_cache: DownloadCache) -> str:
     """A file with no hash may change on the server, so its key is valid only for this run."""
-    return ":".join(release.digest or (str(shelf.scratch), release.url))
+    return ":".join(release.digest or (str(download_cache.scratch), release.url))
 
 
 def _has_digest(path: Path, release: Release) -> bool:

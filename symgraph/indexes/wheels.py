@@ -51,12 +51,12 @@ class WheelIndex:
         self,
         settings: WheelSettings,
         client: Client,
-        shelf: DownloadCache,
+        download_cache: DownloadCache,
         supported: Sequence[tags.Tag],
         markers: Markers,
     ) -> None:
         self.settings = settings
-        self.downloads = Downloads(client, shelf)
+        self.downloads = Downloads(client, download_cache)
         self._client = client
         self._ranks = {tag: rank for rank, tag in reversed(list(enumerate(supported)))}
         self._markers = markers
@@ -71,7 +71,7 @@ class WheelIndex:
             try:
                 listings.append(self.listing(source, name))
             except FetchError as error:
-                self._client.traffic.note(error)
+                self._client.listener.notes.add(error)
         return self.best(listings)
 
     def best(self, listings: Iterable[ReleaseList]) -> list[Release]:

@@ -54,7 +54,7 @@ class Commands:
         except NoCommandError as error:
             return [replace(action, caveats=(error.caveat,)) for action in actions]
         if self.setup.root and actions[0].kind is not ActionKind.HOST_INSTALL:
-            caveats = [*caveats, self.setup.elsewhere]
+            caveats = [*caveats, self.setup.location_caveat]
         return [
             replace(a, command=tuple(arguments), caveats=(*caveats, *self._broken_pins(a, actions)))
             for a in actions

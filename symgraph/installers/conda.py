@@ -40,7 +40,7 @@ class Conda:
     def program(self) -> str:
         """The tool that last changed the prefix, or else another conda tool that is installed."""
         setup, filesystem = self._setup, self._setup.environment.filesystem
-        history = filesystem.text_or_nothing(os.path.join(self.prefix, "conda-meta", "history"))
+        history = filesystem.read_text_or_empty(os.path.join(self.prefix, "conda-meta", "history"))
         path, used = [("", "conda"), *_IN_HISTORY.findall(history)][-1]
         if setup.has_program(used):
             return str(used)

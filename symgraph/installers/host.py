@@ -118,13 +118,13 @@ class Host:
 
     @property
     def _caveats(self) -> list[Caveat]:
-        inside = [self._setup.elsewhere] if self._filesystem.sysroot else []
+        inside = [self._setup.location_caveat] if self._filesystem.sysroot else []
         return [Caveat(CaveatKind.NEEDS_ROOT), *inside]
 
     @cached_property
     def _release(self) -> dict[str, str]:
         paths = map(self._filesystem.locate, ("/etc/os-release", "/usr/lib/os-release"))
-        text = next(filter(None, map(self._filesystem.text_or_nothing, paths)), "")
+        text = next(filter(None, map(self._filesystem.read_text_or_empty, paths)), "")
         return dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\r\n]*)""", text))
 
     @property
@@ -136,7 +136,7 @@ class Host:
         folder = self._filesystem.locate("/var/lib/dpkg/info")
         for name in self._filesystem.entries(folder):
             is_list = re.fullmatch(r"\w[\w.+:-]*\.list", name)
-            if is_list and f"{path}\n" in self._filesystem.text_or_nothing(f"{folder}/{name}"):
+            if is_list and f"{path}\n" in self._filesystem.read_text_or_empty(f"{folder}/{name}"):
                 return name.removesuffix(".list")
         return None
 

@@ -53,7 +53,7 @@ class Setup:
         return root if root and prefix and is_under(prefix, root) else None
 
     @property
-    def elsewhere(self) -> Caveat:
+    def location_caveat(self) -> Caveat:
         """The caveat that says to run the command in the Dockerfile or inside the root."""
         disk = self.environment.filesystem
         kind = CaveatKind.IN_DOCKERFILE if disk.is_packed else CaveatKind.INSIDE_ROOT

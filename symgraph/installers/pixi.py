@@ -9,13 +9,13 @@ import msgspec
 
 from symgraph.environment.manifests import (
     PixiManifest,
+    group_of,
     pixi_manifest,
-    section_of,
 )
 from symgraph.installers.conda import match_spec
 from symgraph.installers.installer import Command, NoCommandError, Setup, names
 from symgraph.installers.pip import requirement
-from symgraph.installers.projects import as_declared, keep_sources
+from symgraph.installers.projects import as_declared, refuse_direct_sources
 from symgraph.model.action import Action, Caveat, CaveatKind, InstallMode
 
 
@@ -65,7 +65,7 @@ class Pixi:
             return self._command("update", which, *names(actions))
         if mode:
             return Command(self._command("reinstall", which, *names(actions)).arguments)
-        keep_sources(actions, self._setup)
+        refuse_direct_sources(actions, self._setup)
         options = self._section(actions)
         # A build string exists on one platform only, so pixi could not solve the others.
         is_narrow = any(option.startswith("--platform") for option in options)
@@ -88,7 +88,7 @@ class Pixi:
 
     def _section(self, actions: Sequence[Action]) -> tuple[str, ...]:
         sections, setup = self.project.manifest.sections, self._setup
-        own = (section_of(setup.installed(a), sections, setup.requirements) for a in actions)
+        own = (group_of(setup.installed(a), sections, setup.requirements) for a in actions)
         section = next(filter(None, [*own, *sections[-1:]]), None)
         return section.options if section else ()
 

@@ -11,9 +11,9 @@ from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.manifests import (
     RequirementGroup,
     TomlTable,
+    group_of,
     project_sections,
     read_manifest,
-    section_of,
 )
 from symgraph.environment.projects import project_environment
 from symgraph.environment.records import MALFORMED, canonical
@@ -81,7 +81,7 @@ def find_project(setup: Setup) -> Project | None:
             str(folder) for place in places for folder in (place, *place.parents)
         )
         folders += (f for f in around if project_environment(f, setup.variables) == prefix)
-    is_made_by_uv = "\nuv =" in filesystem.text_or_nothing(os.path.join(prefix, "pyvenv.cfg"))
+    is_made_by_uv = "\nuv =" in filesystem.read_text_or_empty(os.path.join(prefix, "pyvenv.cfg"))
     for folder in folders:
         for tool in ("uv", "poetry") if is_made_by_uv else ("poetry", "uv"):
             lock = os.path.join(folder, f"{tool}.lock")
@@ -100,7 +100,7 @@ class UvProject:
     def install(self, actions: Sequence[Action]) -> Command:
         mode = actions[0].mode
         if mode is None:
-            keep_sources(actions, self._setup)
+            refuse_direct_sources(actions, self._setup)
             section = _section(actions, self.project, self._setup)
             return self._command("add", *section, *map(requirement, actions))
         options = {
@@ -148,7 +148,7 @@ class PoetryProject:
         source = self.project.source_of(self._setup.installed(actions[0])) or {}
         is_other_index = source.get("type") == "legacy"
         if mode is None:
-            keep_sources(actions, self._setup)
+            refuse_direct_sources(actions, self._setup)
             where = [f"--source={source.get('reference')}"] if is_other_index else []
             section = _section(actions, self.project, self._setup)
             extras, markers = zip(
@@ -202,7 +202,7 @@ def _member_folder(entry: TomlTable) -> str:
 
 
 def _section(actions: Sequence[Action], project: Project, setup: Setup) -> tuple[str, ...]:
-    own = (section_of(setup.installed(a), project.sections, setup.requirements) for a in actions)
+    own = (group_of(setup.installed(a), project.sections, setup.requirements) for a in actions)
     return next((section.options for section in own if section), ())
 
 
@@ -217,7 +217,7 @@ def as_declared(action: Action, sections: Sequence[RequirementGroup]) -> tuple[s
     return "", ""
 
 
-def keep_sources(actions: Sequence[Action], setup: Setup) -> None:
+def refuse_direct_sources(actions: Sequence[Action], setup: Setup) -> None:
     """Refuse packages from a path or URL: adding them by name would replace that source."""
     for package in filter(None, map(setup.installed, actions)):
         if source := direct_source(package, setup):

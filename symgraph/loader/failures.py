@@ -81,7 +81,7 @@ class ExecutableStackRefused(Failure):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class DoubtfulCopy(Failure):
+class RiskyDllCopy(Failure):
     """The loaded copy of a library has every symbol, but is too old or was chosen by chance."""
 
     requester: Image

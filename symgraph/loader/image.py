@@ -53,7 +53,7 @@ class Attempt:
     """The image whose search path this is."""
     remark: str | None = None
     """Why the step was left out, or why a file of that name was skipped."""
-    passed_over: NativeFile | None = None
+    skipped_file: NativeFile | None = None
 
 
 ALREADY_LOADED = "already loaded"

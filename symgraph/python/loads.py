@@ -90,7 +90,7 @@ class StepResult:
     loads: tuple[Load, ...] = ()
     error: str | None = None
     """The text of the exception that ended the step: for a failed load, the loader's own."""
-    passed_error: str | None = None
+    non_native_error: str | None = None
     """The text of an exception that no native file caused. The model continues past it."""
     script_source: Source | None = None
     """If the step is a script, the script's line that led to the error."""
@@ -103,4 +103,4 @@ class StepResult:
 
     @property
     def any_error(self) -> str | None:
-        return self.error or self.passed_error
+        return self.error or self.non_native_error

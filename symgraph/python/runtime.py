@@ -36,7 +36,7 @@ class PythonRuntime:
         return self._installation.finder.search_path
 
     @property
-    def leading_folders(self) -> list[str]:
+    def pythonpath_folders(self) -> list[str]:
         """The folders of PYTHONPATH, and `extra_folders`."""
         return self._installation.leading
 

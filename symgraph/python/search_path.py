@@ -83,14 +83,14 @@ def _path_files(
                 reason = f"a .pth file larger than {_MAX_PATH_FILE_BYTES >> 10} KiB is not read"
                 unchecked.append(Unchecked(file, reason))
                 continue
-            lines = filesystem.text_or_nothing(file).splitlines()
+            lines = filesystem.read_text_or_empty(file).splitlines()
             yield file, lines if name.endswith(".pth") else lines[:1]
 
 
 def _editable(folder: str, statement: str, filesystem: FileSystem) -> dict[str, str]:
     """The modules that the import hook installed by this line maps to their sources."""
     hook = _IMPORTED.match(statement)
-    text = filesystem.text_or_nothing(os.path.join(folder, f"{hook[1]}.py")) if hook else ""
+    text = filesystem.read_text_or_empty(os.path.join(folder, f"{hook[1]}.py")) if hook else ""
     found: dict[str, str] = {}
     for name, written in _MAPPED.findall(text):
         place = filesystem.locate(written.replace("\\\\", "\\"))

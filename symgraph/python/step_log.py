@@ -61,7 +61,7 @@ class StepLog:
         outcome = self._process.open(name, mode, caller)
         if self.without_preloads and not place.condition and not outcome.failures:
             self._check_without_preloads(self.without_preloads.open(name, mode, caller), place)
-        may_be_prevented = is_doubted and any(map(preload_could_cure, outcome.failures))
+        may_be_prevented = is_doubted and any(map(preload_could_fix, outcome.failures))
         load = Load(
             name=name,
             mode=mode,
@@ -134,7 +134,7 @@ class StepLog:
         return StepResult(
             loads=self._judged_loads(uncaught, errors),
             error=self._text(ending) if ending and ending is error else None,
-            passed_error=self._text(ending) if ending and ending is not error else None,
+            non_native_error=self._text(ending) if ending and ending is not error else None,
             script_source=ending.script_source if ending else None,
             missed=tuple(replace(m, swallowed=not ends) for m, ends in self.missed.items()),
             missed_libraries=tuple(
@@ -179,7 +179,7 @@ class StepLog:
             self.without_preloads = None
 
 
-def preload_could_cure(failure: Failure) -> bool:
+def preload_could_fix(failure: Failure) -> bool:
     """Whether a preload could fix `failure`. It cannot if the symbol names its library."""
     if isinstance(failure, SymbolsNotFound):
         return not failure.requester.binary.imports.libraries[failure.rows].any()

@@ -13,7 +13,7 @@ from symgraph.simulate.world import Run
 
 
 @dataclass(frozen=True)
-class Demand:
+class VersionDemand:
     """The minimum system version that one file needs."""
 
     family: str
@@ -44,7 +44,7 @@ class Forbidden:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fit:
+class PlatformFit:
     """How an archive's files compare with one platform that it claims."""
 
     platform: Platform
@@ -52,12 +52,12 @@ class Fit:
     """False if the archive claims to run anywhere, and `platform` is that of its files."""
     floors: Mapping[str, SystemVersion]
     allowed: Mapping[str, SystemVersion]
-    excess: tuple[Demand, ...]
+    excess: tuple[VersionDemand, ...]
     """The demands above what the tag allows, the highest of each family first."""
     forbidden: tuple[Forbidden, ...]
     outside: Mapping[str, list[NativeFile]]
     """Libraries that neither the tag nor a dependency provides, with the files that need each."""
-    strays: Mapping[NativeFile, str]
+    foreign_files: Mapping[NativeFile, str]
     """Loadable files built for another platform, each with the name of that platform."""
     extensions: Sequence[NativeFile]
     """The archive's extension modules."""
@@ -69,7 +69,7 @@ class Fit:
     @property
     def best_tag(self) -> str | None:
         """The most portable tag that is correct. None if some files are for another platform."""
-        if self.strays:
+        if self.foreign_files:
             return None
         needs_newer_cpu = self.newer_cpu and self.platform.tag.startswith(("many", "musl"))
         is_local = self.outside or needs_newer_cpu or any(f.until is None for f in self.forbidden)
@@ -123,7 +123,7 @@ class FailedImport(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Audit:
     package: Package
-    fit: Fit | None = None
+    fit: PlatformFit | None = None
     """None for a package that is installed already."""
     undeclared: tuple[Undeclared, ...]
     unused: tuple[Unused, ...]

@@ -30,8 +30,8 @@ class FrozenWorld(World):
         result = replace(opened.result, loads=started.result.loads + opened.result.loads)
         return replace(started, world=self, process=opened.process, result=result)
 
-    def but(self, **changes: Any) -> World:
-        return replace(self, loader=super().but(**changes).loader)
+    def with_machine(self, **changes: Any) -> World:
+        return replace(self, loader=super().with_machine(**changes).loader)
 
     def is_module(self, file: NativeFile) -> bool:
         name = os.path.basename(self.environment.found_at(file))

@@ -40,7 +40,7 @@ def _hiding_folders(world: World) -> list[str]:
     if world.runtime is None:
         return []
     filesystem, python = world.environment.filesystem, world.runtime.python
-    folders = [*dict.fromkeys((*world.runtime.leading_folders, *python.site_folders))]
+    folders = [*dict.fromkeys((*world.runtime.pythonpath_folders, *python.site_folders))]
     names = [{name.partition(".")[0] for name in filesystem.entries(f)} for f in folders]
     return [
         folder
@@ -54,7 +54,7 @@ def _reordered(world: World, folder: str, last: list[str]) -> World:
     assert world.runtime
     python, files = world.runtime.python, world.environment.files
     sites = (*(site for site in python.site_folders if site != folder), *last)
-    leading = [each for each in world.runtime.leading_folders if each != folder]
+    leading = [each for each in world.runtime.pythonpath_folders if each != folder]
     variables = {**world.loader.machine.variables, "PYTHONPATH": ""}
     runtime = PythonRuntime(
         replace(python, site_folders=sites), variables, files.filesystem, files.store.cache, leading

@@ -169,7 +169,7 @@ def _outside_modules(
     if environment.prefix not in environment.roots:
         return [], []
     filesystem = environment.filesystem
-    shared = (*runtime.leading_folders, *runtime.python.site_folders)
+    shared = (*runtime.pythonpath_folders, *runtime.python.site_folders)
     folders = list(filter(None, map(filesystem.real, shared)))
     # If a module is a link into the environment, the walk finds it there.
     places = map(os.path.split, runtime.top_level_modules().values())

@@ -180,11 +180,11 @@ class FailureCollector:
 
     @cached_property
     def _clean(self) -> World:
-        return self._world.but(variables={})
+        return self._world.with_machine(variables={})
 
     @cached_property
     def _lenient(self) -> World:
-        return self._world.but(is_assumed=lambda _: True)
+        return self._world.with_machine(is_assumed=lambda _: True)
 
 
 def _load_alone(world: World, program: str | None, load: Load, path: str) -> Outcome:

@@ -67,7 +67,7 @@ class _Survey:
         self._progress = progress
         self._scope = scope = ScanScope(environment, paths, only)
         self._imports = Imports(world)
-        files = environment.natives(scope.roots, partial(progress, "Reading binaries"), only)
+        files = environment.binaries_under(scope.roots, partial(progress, "Reading binaries"), only)
         self._files = files
         self._failed: list[FailedLoad] = []
         self._wrong_abi: list[WrongAbiExtension] = []
@@ -320,7 +320,7 @@ class _Survey:
                 if isinstance(failure, FileRefused):
                     tried.append(failure.file)
                 elif isinstance(failure, LibraryNotFound):
-                    tried += filter(None, (attempt.passed_over for attempt in failure.attempts))
+                    tried += filter(None, (attempt.skipped_file for attempt in failure.attempts))
             # A file that the user named is tried by itself if an import fails around it.
             is_inconclusive = load.outcome.failures and run.steps and run.steps[-1].is_module
             for file in tried:

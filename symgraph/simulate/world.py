@@ -134,7 +134,7 @@ class World:
         """The same machine, with another program."""
         return World(environment=self.environment, loader=self.loader, program=program)
 
-    def but(self, **changes: Any) -> "World":
+    def with_machine(self, **changes: Any) -> "World":
         """The same program, without Python's start-up, on a machine that differs as given."""
         binary = self.environment.files.binary(self.program) if self.program else None
         loader = loader_for(replace(self.loader.machine, **changes), binary)

@@ -14,7 +14,7 @@ def wrong_abi_extensions(run: Run) -> list[WrongAbiExtension]:
         WrongAbiExtension(file, missed.name, reach, run, missed.source)
         for missed in run.result.missed
         if missed.other_abi
-        for file in run.world.environment.natives([missed.other_abi])
+        for file in run.world.environment.binaries_under([missed.other_abi])
         for reach in [Reach.CONDITIONAL if missed.swallowed else Reach.ENTRY]
     ]
 

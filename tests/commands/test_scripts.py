@@ -26,7 +26,7 @@ def env(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
+def location_caveat(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 

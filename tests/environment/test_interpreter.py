@@ -93,8 +93,8 @@ def test_pythonhome_moves_the_library_and_the_site_folder(tmp_path):
     python(tmp_path / "home", files)
     moved = python(tmp_path / "env", files, PYTHONHOME=f"{tmp_path}/home")
     assert moved.library_folders == (f"{tmp_path}/home/lib/python3.12",)
-    assert (moved.site_folders, moved.empty_home) == (
+    assert (moved.site_folders, moved.invalid_home) == (
         (f"{moved.library_folders[0]}/site-packages",),
         None,
     )
-    assert python(tmp_path / "env", files, PYTHONHOME="/absent").empty_home == "/absent"
+    assert python(tmp_path / "env", files, PYTHONHOME="/absent").invalid_home == "/absent"

@@ -33,7 +33,7 @@ def view(disk, top, folder=""):
         ends = (disk.real(path) or "", disk.end_of_links(path))
         size = entry.is_file() and disk.size(path)
         seen[f"{folder}/{name}"] = (
-            (kinds, disk.text_or_nothing(path), size),
+            (kinds, disk.read_text_or_empty(path), size),
             [os.path.relpath(end or "/", top).lstrip("./") for end in ends],
         )
         if entry.is_dir(follow_symlinks=False):

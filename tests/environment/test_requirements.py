@@ -69,7 +69,7 @@ def test_a_copy_inside_another_package_meets_no_requirement(tmp_path):
         distribution(env.site / "tools/_vendor", name, "1")
     with open_world([str(env.root)], Options(variables={}, cache=False, jobs=0)) as world:
         environment = world.environment
-        environment.natives(environment.roots)
+        environment.binaries_under(environment.roots)
         absent = Requirements(environment).absent(Package("app", "1", "pip"))
         assert [pin.name for pin in absent] == ["helper"]
         assert environment.ownership.named("core").version == "2"

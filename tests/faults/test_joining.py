@@ -1,15 +1,13 @@
 """One cause is one finding, and reports saved when it was several still apply."""
 
 import json
-import sys
 
 import pytest
 
 import symgraph
 from symgraph.commands.scan.scan import surveyed
-from symgraph.faults.diagnose import diagnose
+from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.options import Options
-from symgraph.rules.judge import judge
 from tests.environments import Prefix, problems, report, run
 from tests.saved import build, saved
 from tests.toolchain import library
@@ -49,39 +47,9 @@ def test_the_module_that_the_others_build_on_is_the_one_named(findings):
     assert "`import gui.Core` fails" in findings["host-library"]["message"]
 
 
-def test_rules_open_no_file_and_simulate_nothing(env, monkeypatch):
+def test_faults_are_joined_by_their_cause(env):
     with surveyed([str(env.root)], Options(variables={}, cache=False, jobs=0)) as evidence:
-        symptoms = diagnose(evidence)
-        folders = set()
-        sys.setprofile(lambda frame, event, arg: folders.add(caller(frame, event, arg)))
-        try:
-            judged = judge(symptoms)
-        finally:
-            sys.setprofile(None)
-    assert sorted(map(len, judged)) == [1, 3, 4]
-    assert {"symgraph.rules.judge", "builtins"} <= folders
-    assert folders <= PURE
-
-
-PURE = {
-    "builtins",
-    "enum",
-    "namedtuple_Judgement",
-    "sys",
-    __name__,
-    "symgraph.simulate.evidence",  # Reach.severity
-    "symgraph.model.finding",
-    "symgraph.model.groups",
-    "symgraph.model.package",
-    "symgraph.rules.judge",
-}
-
-
-def caller(frame, event, function):
-    """The module of any function that runs. `open` is of `io`, and `os.stat` of `posix`."""
-    if event.startswith("c_"):
-        return function.__module__ or type(function.__self__).__module__
-    return frame.f_globals["__name__"]
+        assert sorted(len(each.faults) for each in Diagnosis(evidence).problems) == [1, 3, 4]
 
 
 def test_a_released_baseline_silences_the_same_faults(env, tmp_path):

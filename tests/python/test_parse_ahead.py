@@ -5,14 +5,16 @@ from symgraph.binary import worker
 from symgraph.binary.cache import Cache
 from symgraph.python.syntax import sources
 
-MANY = {f"pkg/m{n}.py": f"x = {n}" for n in range(30)}
+MANY_SYMBOLS = {f"pkg/m{n}.py": f"x = {n}" for n in range(30)}
 IMPORT_ALL = "\n".join(f"from . import m{n}" for n in range(30))
 
 
 def test_the_helper_parses_what_the_model_will_need(site, tmp_path, monkeypatch):
     tops = {f"top{n}.py": f"x = {-n}" for n in range(1, 21)}
     guarded = "try:\n    import pkg.deep.leaf\nexcept ImportError:\n    pass"
-    site.write(MANY | tops | {"pkg/__init__.py": f"{IMPORT_ALL}\n{guarded}", "ext.so": "sound"})
+    site.write(
+        MANY_SYMBOLS | tops | {"pkg/__init__.py": f"{IMPORT_ALL}\n{guarded}", "ext.so": "sound"}
+    )
     site.write({"pkg/deep/__init__.py": "deep = 1", "pkg/deep/leaf.py": "import ext"})
     runtime = site.runtime(cache=Cache(tmp_path / "cache"))
     # Wait for the helper to finish, where a scan would end it.
@@ -26,7 +28,7 @@ def test_the_helper_parses_what_the_model_will_need(site, tmp_path, monkeypatch)
 
 
 def test_a_helper_that_dies_changes_nothing(site, tmp_path, monkeypatch):
-    site.write(MANY | {"pkg/__init__.py": f"{IMPORT_ALL}\nimport ext", "ext.so": "sound"})
+    site.write(MANY_SYMBOLS | {"pkg/__init__.py": f"{IMPORT_ALL}\nimport ext", "ext.so": "sound"})
     mark = tmp_path / "started"
     monkeypatch.setattr(worker, "_COMMAND", (sys.executable, "-c", f"open('{mark}', 'w')"))
     monkeypatch.setattr(subprocess.Popen, "kill", subprocess.Popen.wait)

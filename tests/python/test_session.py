@@ -75,7 +75,7 @@ def test_an_unfollowed_load_is_unchecked_and_puts_a_later_failure_in_doubt(site)
 def test_the_model_goes_past_a_missing_module_and_reports_it(site):
     session = site.write(TWO | {"pkg.py": "import absent\nimport first"}).session()
     result = session.import_module("pkg")
-    assert (loaded(result), result.passed_error) == (["first"], "No module named 'absent'")
+    assert (loaded(result), result.non_native_error) == (["first"], "No module named 'absent'")
     assert [(m.name, m.swallowed) for m in result.missed] == [("absent", False)]
     assert result.error is None
     assert session.import_module("absent").error == "No module named 'absent'"
@@ -213,7 +213,7 @@ def test_a_later_raise_is_laid_to_the_load_that_came_nearest(site):
 def test_a_library_that_is_looked_up_and_not_found_is_noted(site):
     code = "import ctypes.util as u\nif not u.find_library('nowhere'):\n    raise ImportError('no')"
     result = site.write({"pkg.py": code}).run()
-    assert result.passed_error == "ImportError: no"
+    assert result.non_native_error == "ImportError: no"
     assert [(m.name, m.swallowed) for m in result.missed_libraries] == [("nowhere", False)]
 
 

@@ -69,4 +69,4 @@ def test_those_reports_have_every_key_and_fill_every_list(reports):
     assert set(values) == set(SCHEMA["properties"])
     # The host is the same on both sides, and its changes have the shape of a package's.
     empty = {key for key in values.keys() - filled if values[key] == []}
-    assert empty == {"disagreements", "host_changes", "unexpected"}
+    assert empty == {"disagreements", "host_changes", "imports", "unexpected"}

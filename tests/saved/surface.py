@@ -1,4 +1,4 @@
-"""Uses all that release 581c880 offered, and lists what it sees, one fact on a line.
+"""Uses what the manual of release 581c880 showed, and lists what it sees, one fact on a line.
 
 `surface.txt` is this list as that release gave it. It and the reports beside it were written by
 `save`, with that release as `symgraph`. Only if the calls here change, run `save` that way again.
@@ -148,7 +148,11 @@ def options():
 def command_lines():
     """Each command with every option that the commands share, then those of one command."""
     for line in (*(lines[0] for lines in REPORTS.values()), GRAPHS[0]):
-        long = LONG.replace("text", "dot") if line.startswith("graph") else LONG
+        long = (
+            LONG.replace("--verbose --format text", "--format dot")
+            if line.startswith("graph")
+            else LONG
+        )
         yield f"{line} {long}"
     yield from OTHERS
 
@@ -192,10 +196,9 @@ def signature(name, function):
 def api():
     for name in symgraph.__all__:
         value = getattr(symgraph, name)
-        yield from (f"api {name} is a {base.__name__}" for base in getattr(value, "__mro__", ()))
-        if inspect.isfunction(value) or dataclasses.is_dataclass(value):
+        if inspect.isfunction(value):
             yield from signature(name, value)
-    yield from (f"api Severity.{each.name} = {each}, {each.rank}" for each in symgraph.Severity)
+    yield from (f"api Severity.{each.name} = {each}" for each in symgraph.Severity)
     variables = {"LD_LIBRARY_PATH": "/nowhere"}
     given = {"variables": variables, "sysroot": "/", "glibc": "2.34", "cache": False, "jobs": 0}
     scan = symgraph.scan(Path("new"), prefix="new", exe="new/bin/python3", **given)

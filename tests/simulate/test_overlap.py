@@ -6,7 +6,7 @@ import pytest
 from symgraph.binary.record import Binary, Format, Kind, Target
 from symgraph.binary.symbols import SymbolRow, SymbolTable
 from symgraph.environment.files import NativeFile
-from symgraph.simulate.conflicts.interposition import MANY
+from symgraph.simulate.conflicts.interposition import MANY_SYMBOLS
 from symgraph.simulate.conflicts.overlap import _MAX_DEFINERS, similar_files
 
 
@@ -29,7 +29,7 @@ def test_similar_files_are_those_that_comparing_every_pair_finds(seed):
 
     def are_similar(pair):
         shared = names[pair[0]] & names[pair[1]]
-        return len(shared & rare if global_files.isdisjoint(pair) else shared) >= MANY
+        return len(shared & rare if global_files.isdisjoint(pair) else shared) >= MANY_SYMBOLS
 
     expected = list(filter(are_similar, combinations(names, 2)))
     assert expected

@@ -17,7 +17,7 @@ from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.audit import ArchiveResult, AuditReport
 from symgraph.model.finding import Finding, Unchecked
 from symgraph.model.text import dotted, version_key
-from symgraph.simulate.audit_facts import Fit, LooseRange
+from symgraph.simulate.audit_facts import LooseRange, PlatformFit
 
 
 class ArchiveOutcome(NamedTuple):
@@ -76,7 +76,7 @@ def refused(path: str, reason: str) -> AuditReport:
 
 
 def _result(
-    archive: Archive, binaries: int, fits: list[Fit], unchecked: set[Unchecked]
+    archive: Archive, binaries: int, fits: list[PlatformFit], unchecked: set[Unchecked]
 ) -> ArchiveResult:
     floors = sorted(pair for fit in fits for pair in fit.floors.items())
     tags = [fit.best_tag for fit in fits if binaries and (fit.is_claimed or fit.extensions)]

@@ -44,7 +44,7 @@ def audit_installed(world: World, package: Package) -> Evidence:
     """The rules that need no archive. What fails to load in an environment is a scan's to say."""
     environment = world.environment
     paths = environment.ownership.installed[package].files
-    files = [f for f in environment.all_natives if environment.owner(f) == package]
+    files = [f for f in environment.all_binaries if environment.owner(f) == package]
     surveyed = survey(world, environment.roots[:1], only=_among(paths))
     platform = Platform("", System.GLIBC, world.loader.machine.target.machine)
     is_wheel = package.manager != "conda"
@@ -109,7 +109,7 @@ class _Auditor:
         failures = [
             self._with_audit_reach(failed) for failed, excuse in excuses.items() if not excuse
         ]
-        strays, outside = self._for_other_machines(failures), self._outside()
+        foreign_files, outside = self._for_other_machines(failures), self._outside()
         doubtful = {name: stage.suppliers.of(name) for name in outside if self._is_doubtful(name)}
         vital = {
             failed.failure.name
@@ -120,7 +120,7 @@ class _Auditor:
         failures = [
             failed
             for failed in failures
-            if strays.keys().isdisjoint(_files_of(failed))
+            if foreign_files.keys().isdisjoint(_files_of(failed))
             and not (isinstance(failed.failure, LibraryNotFound) and failed.failure.name in outside)
         ]
         usage = DependencyUse(stage.environment, package, self._fitting, stage.is_hosts)
@@ -132,7 +132,7 @@ class _Auditor:
         audit = Audit(
             package=package,
             failed_imports=tuple(each for each in imports if not isinstance(each, Unchecked)),
-            fit=floors.fit(stage.archive, stage.platform, self._fitting, outside, strays),
+            fit=floors.fit(stage.archive, stage.platform, self._fitting, outside, foreign_files),
             undeclared=tuple(usage.undeclared()),
             unused=tuple(usage.unused(meant | _used_unseen(evidence.runs, failures))),
             leaks=tuple(leaks(self._fitting)),
@@ -148,7 +148,7 @@ class _Auditor:
             audit=audit,
             failed_loads=tuple(failures),
             wrong_abi=tuple(
-                w for w in evidence.wrong_abi if w.file in self._own and w.file not in strays
+                w for w in evidence.wrong_abi if w.file in self._own and w.file not in foreign_files
             ),
             overlaps=tuple(o for o in evidence.overlaps if concerns(o.winner, o.loser)),
             interpositions=tuple(i for i in evidence.interpositions if concerns(i.winner, i.loser)),
@@ -324,6 +324,6 @@ def _files_of(failed: FailedLoad) -> Iterator[NativeFile]:
     if failure.requester:
         yield failure.requester.file
     if isinstance(failure, LibraryNotFound):
-        yield from filter(None, (attempt.passed_over for attempt in failure.attempts))
+        yield from filter(None, (attempt.skipped_file for attempt in failure.attempts))
     elif isinstance(failure, FileRefused | ExecutableStackRefused):
         yield failure.file

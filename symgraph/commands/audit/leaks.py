@@ -11,7 +11,7 @@ from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
 from symgraph.model.known import any_of, read_table
 from symgraph.simulate.audit_facts import Leak
-from symgraph.simulate.conflicts.interposition import MANY
+from symgraph.simulate.conflicts.interposition import MANY_SYMBOLS
 
 _PROJECTS = read_table(__package__, "leaks.toml")
 
@@ -30,5 +30,5 @@ def leaks(files: Iterable[NativeFile]) -> Iterator[Leak]:
             is_whole = "witness" not in known or known["witness"] in strong
             if is_whole and not any_of(known["homes"]).match(name):
                 symbols = sorted(filter(re.compile(known["symbols"]).match, strong))
-                if len(symbols) >= MANY:
+                if len(symbols) >= MANY_SYMBOLS:
                     yield Leak(file, project, tuple(symbols))

@@ -20,6 +20,7 @@ from symgraph.indexes.catalog import Catalog, open_catalog
 from symgraph.indexes.release import FetchError, Release
 from symgraph.model.audit import ArchiveUnchecked, AuditReport, Compatibility, Range
 from symgraph.model.groups import grouped
+from symgraph.model.notes import Notes
 from symgraph.model.package import Package
 from symgraph.model.text import count, listed
 from symgraph.simulate.audit_facts import LooseRange
@@ -44,7 +45,7 @@ def audit_with_releases(
 ) -> AuditReport:
     if not platforms_for(archive, setting):  # no binaries, as in many wheels of a wheelhouse
         return audit_one(archive, setting)
-    with open_catalog(setting.options) as catalog:
+    with open_catalog(setting.options, Notes()) as catalog:
         return _ReleaseTrials(archive, setting, companions, catalog).report()
 
 

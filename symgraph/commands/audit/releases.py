@@ -55,7 +55,7 @@ class Releases:
         chosen = self._allowed(index, [pin])
         if not chosen:
             where = f"Python {dotted(self._python.version)} on {self.platforms[0].tag}"
-            problems = "".join(f". {each}" for each in self._catalog.traffic.problems)
+            problems = "".join(f". {each}" for each in self._catalog.listener.notes)
             raise RefusedError(f"has no release of {spec} to try, for {where}{problems}")
         if len(chosen) > MAX_RELEASES:
             limit = f"the limit is {MAX_RELEASES}. Give a narrower range"

@@ -120,7 +120,7 @@ def _with_variables(
                 variables["LD_LIBRARY_PATH"] = os.path.dirname(library)
                 said.append(f"{file} took a library of the environment: LD_LIBRARY_PATH was set.")
             break
-    is_conda = prefix and world.environment.is_there(os.path.join(prefix, "conda-meta"))
+    is_conda = prefix and world.environment.exists(os.path.join(prefix, "conda-meta"))
     is_delayed = any(DELAY_LOAD_CODE in message.text for message in messages)
     is_windows = world.loader.describe()["loader"] == "Windows"
     if is_windows and is_conda and is_delayed and not has_windows_path(variables):

@@ -89,7 +89,7 @@ def _compiled(name: str, simulations: Simulations) -> NativeFile | None:
     while runtime and name:
         if path := runtime.find_module(name):
             place = os.path.dirname(path) if os.path.basename(path) == "__init__.py" else path
-            if files := environment.natives([environment.root_for(place)]):
+            if files := environment.binaries_under([environment.root_for(place)]):
                 return min(files, key=lambda file: file.path)
         name = name.rpartition(".")[0]
     return None

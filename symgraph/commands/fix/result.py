@@ -85,7 +85,9 @@ class FixReport(Report):
     saved: str | None = None
     """The folder with the files for an undo."""
     _saved_bytes: int = 0
-    _last: str = ""
+    _failure: str = ""
+    """What went wrong as the plan was applied."""
+    _closing_line: str = ""
     """A closing line that says how to run the plan."""
     _line: Callable[[Action], str | None] = field(repr=False, compare=False)
     """Gives an action as a line for the target's shell."""

@@ -19,10 +19,10 @@ from symgraph.faults.duplicate_provider import CodeInterposed
 from symgraph.faults.undefined_symbol import SymbolsUndefined
 from symgraph.faults.unloadable_file import FilesRefused
 from symgraph.loader.failures import (
-    DoubtfulCopy,
     FileRefused,
     HostTooOld,
     LibraryNotFound,
+    RiskyDllCopy,
     SymbolsNotFound,
     VersionNotFound,
 )
@@ -212,7 +212,7 @@ class _Culprit(NamedTuple):
 def _culprits(failed: FailedLoad, fault: Fault) -> Iterator[_Culprit]:
     match failure := failed.failure:
         case LibraryNotFound() if isinstance(fault, FilesRefused):
-            skipped = filter(None, (attempt.passed_over for attempt in failure.attempts))
+            skipped = filter(None, (attempt.skipped_file for attempt in failure.attempts))
             yield from (_Culprit(f, "passed over") for f in skipped if f in fault.reasons)
         case LibraryNotFound():
             yield _Culprit(failure.name, "not found")
@@ -237,7 +237,7 @@ def _culprits(failed: FailedLoad, fault: Fault) -> Iterator[_Culprit]:
             )
             yield from (_Culprit(file, f"lacks {share}{amount}", names) for file in files)
             yield from () if files else [_Culprit("undefined symbols", amount, names)]
-        case DoubtfulCopy():
+        case RiskyDllCopy():
             yield _Culprit(failure.winner, "wrong copy")
 
 

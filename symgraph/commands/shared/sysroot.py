@@ -14,7 +14,7 @@ from symgraph.environment.images.image import ContainerImage, RootFolder, root_h
 from symgraph.environment.images.reading import is_image, read_image
 from symgraph.environment.images.start import started
 from symgraph.environment.images.storage import Storage, refusing
-from symgraph.environment.mounted import Mounted, disk_of, in_image
+from symgraph.environment.mounted import MountedOptions, disk_of, in_image
 from symgraph.environment.temporary import temporary_folder
 from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
@@ -33,7 +33,7 @@ def entered(paths: Sequence[str], options: Options) -> Iterator[tuple[list[str],
 
     It gives the paths as they are in there, without that of the image itself.
     """
-    if isinstance(options, Mounted):
+    if isinstance(options, MountedOptions):
         yield list(paths), options
         return
     with ExitStack() as stack:
@@ -106,7 +106,7 @@ def _inside(
         return found if (found := image.absolute(path)) != os.sep else None
 
     mounted = replace(
-        Mounted(**vars(options), image=image, contents=ImageContents(image)),
+        MountedOptions(**vars(options), image=image, contents=ImageContents(image)),
         sysroot=os.sep,
         prefix=inside(options.prefix),
         exe=inside(options.exe),
@@ -118,12 +118,14 @@ def _inside(
 def _with_bundle(path: str, options: Options, storage: Storage) -> Options:
     """It will not run in this shell. Where it runs, its lib/ is on the library search path."""
     bundle = read_bundle(path, storage)
-    variables = dict(options.variables if isinstance(options, Mounted) else options.set_variables)
+    variables = dict(
+        options.variables if isinstance(options, MountedOptions) else options.set_variables
+    )
     lib = os.path.join(path, "lib")
     if lib in map(os.path.dirname, bundle.added):
         folders = (variables.get("LD_LIBRARY_PATH"), lib)
         variables["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-    return replace(Mounted(**vars(options)), variables=variables, bundle=bundle)
+    return replace(MountedOptions(**vars(options)), variables=variables, bundle=bundle)
 
 
 def require_path(path: str, disk: FileSystem) -> None:

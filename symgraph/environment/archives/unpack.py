@@ -22,7 +22,7 @@ from typing import IO
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.archives.tar import tar_members
 from symgraph.environment.filesystem import is_under
-from symgraph.environment.records import Claim
+from symgraph.environment.records import RecordedFile
 
 if sys.version_info >= (3, 14):
     from compression.zstd import ZstdError, ZstdFile
@@ -78,7 +78,7 @@ class Contents:
     """An archive's members, by their names in it."""
 
     folder: Path
-    files: dict[str, Claim] = field(default_factory=dict)
+    files: dict[str, RecordedFile] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
 
     def read_metadata(self, name: str) -> bytes:
@@ -183,7 +183,7 @@ class _Writer:
             while chunk := source.read(CHUNK_BYTES):
                 digest.update(chunk)
                 file.write(chunk)
-            self.contents.files[name] = Claim(digest.hexdigest(), file.tell())
+            self.contents.files[name] = RecordedFile(digest.hexdigest(), file.tell())
 
     def _prepare_path(self, name: str) -> Path:
         path = self.contents.folder / name

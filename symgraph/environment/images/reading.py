@@ -151,7 +151,7 @@ def _with_start_settings(disk: FileSystem, config: ImageConfig) -> ContainerImag
     start = config.config or Start()
     settings = {name: text for name, _, text in (each.partition("=") for each in start.env or ())}
     user = (start.user or "0").partition(":")[0]
-    accounts = (line.split(":") for line in disk.text_or_nothing("/etc/passwd").splitlines())
+    accounts = (line.split(":") for line in disk.read_text_or_empty("/etc/passwd").splitlines())
     home = next((row[5] for row in accounts if len(row) > 5 and user in (row[0], row[2])), "/")
     command = (*(start.entrypoint or ()), *(start.cmd or ()))
     folder = posixpath.join("/", start.working_dir or "")

@@ -67,7 +67,7 @@ class Context:
 
     def skipped_file(self, failure: LibraryNotFound) -> NativeFile | None:
         """The loader skips a file built for another machine, then says that there is none."""
-        skipped = filter(None, (attempt.passed_over for attempt in failure.attempts))
+        skipped = filter(None, (attempt.skipped_file for attempt in failure.attempts))
         return next((file for file in skipped if not self.environment.is_host_file(file)), None)
 
     def other_versions(self, name: str) -> list[NativeFile]:
@@ -116,7 +116,7 @@ class Context:
         failures = (each.failure for each in self.failed(SymbolsNotFound))
         keys = keys_of([*{encode(f.requester.binary.imports.name(f.rows[0])) for f in failures}])
         files = defaultdict(list)
-        for file in self.environment.all_natives:
+        for file in self.environment.all_binaries:
             if file.binary:
                 for name in file.binary.exports.names(file.binary.exports.join(keys)[1]):
                     files[name].append(file)

@@ -69,7 +69,7 @@ class Words:
             # An archive is in no environment that a command could change.
             return replace(action, value=action.value and self.shown(action.value))
         if action.variable and self.environment.filesystem.is_packed:
-            return replace(action, caveats=(self._commands.setup.elsewhere,))
+            return replace(action, caveats=(self._commands.setup.location_caveat,))
         if action not in self._completed:
             self._completed[action] = self._commands.complete(action)
         return self._completed[action]

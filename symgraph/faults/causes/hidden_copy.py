@@ -107,7 +107,7 @@ def _cause(hiding: Hiding, context: Context) -> CopyHidden:
 def _owner(path: str, context: Context) -> Package | None:
     context.ownership.add_site_folder(os.path.dirname(path))
     code = os.path.join(path, "libs", f"{os.path.basename(path)}.so")  # of an R package
-    places = filter(context.environment.is_there, (os.path.join(path, "__init__.py"), code, path))
+    places = filter(context.environment.exists, (os.path.join(path, "__init__.py"), code, path))
     return next(filter(None, map(context.ownership.owner, places)), None)
 
 

@@ -29,7 +29,7 @@ def _not_on_path(missing: MissingLibrary) -> Cause | None:
     prefix, tried = environment.prefix, {attempt.via for attempt in missing.failure.attempts}
     if prefix is None or PATH not in tried or ACTIVATED in tried:
         return None
-    if not environment.is_there(os.path.join(prefix, "conda-meta")):
+    if not environment.exists(os.path.join(prefix, "conda-meta")):
         return None
     folders = [folder.lower() for folder in conda_folders(prefix)]
     for copy in environment.files_named(missing.name):

@@ -189,6 +189,12 @@ def _direct(image: Image, links: tuple[Link, ...]) -> tuple[Binary, ...]:
     return tuple([link.image.binary for link in links if link.image and link.image is not image])
 
 
+def undefined_symbol(image: Image, row: int) -> str:
+    """glibc's words for one import that nothing provides."""
+    name, version = image.binary.imports.name(row), image.binary.imports.version(row)
+    return f"undefined symbol: {name}" + (f", version {version}" if version else "")
+
+
 def _report(
     image: Image, load: GlibcLoad, missing: Rows, failing: list[FailingImports], due: Mask
 ) -> list[_RowFailure]:
@@ -199,7 +205,7 @@ def _report(
     if len(rows := rows[due[rows]]):
         row = int(rows[0])
         name, version = imports.name(row), imports.version(row)
-        text = f"undefined symbol: {name}" + (f", version {version}" if version else "")
+        text = undefined_symbol(image, row)
         if row in stopped:
             comma = "," if load.version < (2, 27) else ""
             place = f"in file {imports.library(row)} {LINK_TIME}"

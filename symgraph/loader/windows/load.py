@@ -13,10 +13,10 @@ from symgraph.binary.record import Binary, Defect, Dependency, Need, Unreadable
 from symgraph.environment.files import NativeFile
 from symgraph.loader.emulation import path_of
 from symgraph.loader.failures import (
-    DoubtfulCopy,
     Failure,
     FileRefused,
     LibraryNotFound,
+    RiskyDllCopy,
     SymbolsNotFound,
 )
 from symgraph.loader.image import ALREADY_LOADED, ASSUMED, NOT_FOUND, Attempt, Image, Link
@@ -249,7 +249,7 @@ class WindowsLoad(PendingLoad):
                 "and Windows does not say in which order it searches them."
             )
             self.warnings.append(
-                DoubtfulCopy(
+                RiskyDllCopy(
                     message="",
                     requester=requester,
                     name=name,
@@ -271,7 +271,7 @@ class WindowsLoad(PendingLoad):
                     f"with this {name} from {_toolset(provider)} {floor.effect}."
                 )
                 self.warnings.append(
-                    DoubtfulCopy(
+                    RiskyDllCopy(
                         message=self._wording.of(ErrorCode.DLL_INIT_FAILED, name),
                         requester=image,
                         name=name,

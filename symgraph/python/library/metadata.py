@@ -51,7 +51,7 @@ def _files(call: ModelCall) -> Value:
     evaluator, folder = call.evaluator, slot(call, "folder")
     if not isinstance(folder, str) or not folder.endswith(".dist-info"):
         return UNKNOWN
-    lines = evaluator.installation.filesystem.text_or_nothing(f"{folder}/RECORD").splitlines()
+    lines = evaluator.installation.filesystem.read_text_or_empty(f"{folder}/RECORD").splitlines()
     evaluator.spend(len(lines))
     paths = [new_path(evaluator, line.rsplit(",", 2)[0]) for line in lines]
     for path in paths:
@@ -75,7 +75,7 @@ def _locate(call: ModelCall) -> Value:
 def _entry_points(call: ModelCall) -> Value:
     """Entry points are not followed, but a group that no package declares is known to be empty."""
     evaluator, group = call.evaluator, call.keywords.get("group")
-    read = evaluator.installation.filesystem.text_or_nothing
+    read = evaluator.installation.filesystem.read_text_or_empty
     texts = (read(os.path.join(folder, "entry_points.txt")) for folder in _records(evaluator))
     if isinstance(group, str) and not any(f"[{group}]" in text for text in texts):
         return evaluator.sequence("list", [])

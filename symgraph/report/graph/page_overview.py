@@ -25,7 +25,7 @@ def overview_data(picture: Picture) -> dict[str, Any]:
     return {
         "prefix": whole.prefix,
         "binaries": whole.binaries,
-        "diagnosis": _diagnosis(picture, [finding for finding, _ in left_out]),
+        "verdict": _verdict(picture, [finding for finding, _ in left_out]),
         "environment": list(_environment(picture)),
         "made": [*_what_was_checked(picture), *_what_is_shown(request.view, request.gate)],
         "steps": [[step.step, step.error, step.unchecked] for step in steps],
@@ -38,7 +38,7 @@ def overview_data(picture: Picture) -> dict[str, Any]:
     }
 
 
-def _diagnosis(picture: Picture, left_out: list[Finding]) -> list[Line]:
+def _verdict(picture: Picture, left_out: list[Finding]) -> list[Line]:
     """A tone and a few words for each badge. "No problems" must be true of all that was checked."""
     whole = picture.whole
 

@@ -135,7 +135,7 @@ def _closing(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
     else:
         hint = " With `--fail-on warning` it takes on warnings too." if report.warnings else ""
         yield from wrapped(f"There is nothing for `fix` to change.{hint}", width)
-    yield from wrapped(report._last, width)
+    yield from wrapped(report._closing_line, width)
 
 
 def _outcome(report: FixReport, width: int) -> Iterator[Text]:

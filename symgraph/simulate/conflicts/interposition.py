@@ -20,7 +20,7 @@ from symgraph.python.loads import Load
 from symgraph.simulate.evidence import Interposition, Overlap, Reach
 from symgraph.simulate.world import Run
 
-MANY = 50
+MANY_SYMBOLS = 50
 """Working environments reach 15 differing symbols in a pair of files. Crashes start at 76."""
 _FEW_SYMBOLS = 10
 
@@ -34,7 +34,7 @@ _BOILERPLATE = re.compile(
 
 def is_harmful(overlap: Overlap) -> bool:
     has_other_layout = isinstance(overlap, Interposition) and overlap.has_other_layout
-    return has_other_layout or max(overlap.differing, overlap.unique) >= MANY
+    return has_other_layout or max(overlap.differing, overlap.unique) >= MANY_SYMBOLS
 
 
 def in_different_packages(first: NativeFile, second: NativeFile, environment: Environment) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from symgraph.binary.symbols import Rows, spans
 from symgraph.environment.files import NativeFile
-from symgraph.simulate.conflicts.interposition import MANY
+from symgraph.simulate.conflicts.interposition import MANY_SYMBOLS
 
 # A name with more definers than this is boilerplate, unless one of them is global.
 _MAX_DEFINERS = 12
@@ -36,7 +36,7 @@ def similar_files(
     first, second = definers[ours[is_new]], definers[theirs[is_new]]
     pairs = np.minimum(first, second) * len(files) + np.maximum(first, second)
     pairs, shared = np.unique(pairs, return_counts=True)
-    numbers = (divmod(pair, len(files)) for pair in pairs[shared >= MANY].tolist())
+    numbers = (divmod(pair, len(files)) for pair in pairs[shared >= MANY_SYMBOLS].tolist())
     return [(files[a], files[b]) for a, b in numbers if a != b]
 
 

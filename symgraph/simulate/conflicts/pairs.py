@@ -18,7 +18,7 @@ from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import StaticTlsExhausted
 from symgraph.loader.image import Image
 from symgraph.simulate.conflicts.interposition import (
-    MANY,
+    MANY_SYMBOLS,
     compare,
     in_different_packages,
     interpositions,
@@ -162,7 +162,7 @@ class _ConflictSearch:
             overlap = None if are_interchangeable(first, second) else self._overlap(first, second)
             if overlap is None:
                 continue
-            is_exposed = overlap.unique >= MANY or not self._global_files.isdisjoint(
+            is_exposed = overlap.unique >= MANY_SYMBOLS or not self._global_files.isdisjoint(
                 (first, second)
             )
             if not (is_exposed and self._try_both_orders(first, second)):
@@ -227,7 +227,7 @@ class _ConflictSearch:
         ours, theirs = first.binary.exports, second.binary.exports
         rows, their_rows = theirs.join(ours.keys)
         significant = (ours.sizes[rows] != theirs.sizes[their_rows]) | ours.has(Trait.UNIQUE)[rows]
-        if significant.sum() < MANY:
+        if significant.sum() < MANY_SYMBOLS:
             return None
         overlap = compare(first, second, (rows, their_rows))
         return overlap if is_harmful(overlap) else None

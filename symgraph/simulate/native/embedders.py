@@ -7,7 +7,7 @@ from dataclasses import replace
 from symgraph.binary.record import Binary, Kind
 from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
-from symgraph.simulate.conflicts.interposition import MANY, interpositions, is_harmful
+from symgraph.simulate.conflicts.interposition import MANY_SYMBOLS, interpositions, is_harmful
 from symgraph.simulate.evidence import Interposition, Reach
 from symgraph.simulate.steps import Step
 from symgraph.simulate.world import World
@@ -40,9 +40,11 @@ def taken_by_embedders(world: World, files: Sequence[NativeFile]) -> Iterator[In
             if file.binary is None or file.binary.kind is Kind.PROGRAM:
                 continue
             own = file.binary.imports.keys[file.binary.imports.has(Trait.OWN)]
-            if len(own) < MANY or not (module := runtime.module_name(environment.found_at(file))):
+            if len(own) < MANY_SYMBOLS or not (
+                module := runtime.module_name(environment.found_at(file))
+            ):
                 continue
-            winners = {i.file for i in extra if len(i.binary.exports.join(own)[0]) >= MANY}
+            winners = {i.file for i in extra if len(i.binary.exports.join(own)[0]) >= MANY_SYMBOLS}
             if winners:
                 run = inside.start.then(Step(module, is_module=True))
                 found = interpositions(run, Reach.CONDITIONAL, frozenset([file]))

@@ -132,7 +132,7 @@ def broken_drivers(world: World, collector: FailureCollector) -> Iterator[Failed
 
 
 def _driver_files(driver: Driver, world: World) -> Iterator[str]:
-    process, _ = world.but(variables={}).loader.start(None)
+    process, _ = world.with_machine(variables={}).loader.start(None)
     front = process.open(driver.front).root
     for glob in driver.files if front else ():
         assert front

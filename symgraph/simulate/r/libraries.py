@@ -15,7 +15,7 @@ _SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*=[ \t]*(.*?)\s*$", re.M)
 
 def library_folders(home: str, filesystem: FileSystem, variables: Mapping[str, str]) -> list[str]:
     values = _with_renviron(home, filesystem, variables)
-    base = filesystem.text_or_nothing(os.path.join(home, "library", "base", "DESCRIPTION"))
+    base = filesystem.read_text_or_empty(os.path.join(home, "library", "base", "DESCRIPTION"))
     version = "".join(re.findall(r"(?m)^Version: *(\S+)", base)[:1])
     short, platform = version.rpartition(".")[0], values.get("R_PLATFORM", "")
     machine, system = platform.partition("-")[0], platform.split("-", 2)[-1]
@@ -49,7 +49,7 @@ def unread_settings(
     here = [] if filesystem.image else map(os.path.abspath, (".Rprofile", ".Renviron"))
     at_home = filesystem.locate(os.path.join(variables.get("HOME", ""), ".Renviron"))
     for path in (os.path.join(home, "etc", "Rprofile.site"), *map(filesystem.locate, named), *here):
-        if path != at_home and _CHANGES_FOLDERS.search(filesystem.text_or_nothing(path)):
+        if path != at_home and _CHANGES_FOLDERS.search(filesystem.read_text_or_empty(path)):
             reason = "may give R other libraries. To check one, add `-e R_LIBS=FOLDER`"
             yield Unchecked(path, reason)
 
@@ -67,7 +67,7 @@ def _with_renviron(
         *([filesystem.locate(user)] if user else []),
     ]
     for path in paths:
-        for name, text in _SETTING.findall(filesystem.text_or_nothing(path)):
+        for name, text in _SETTING.findall(filesystem.read_text_or_empty(path)):
             # Unlike a shell, R needs no quotes around a space.
             value = expand(text, values) or expand(f'"{text}"', values)
             values.update({name: value} if value and "\0" not in value else {})

@@ -46,14 +46,16 @@ class RPackage:
 
 def read_package(folder: str, filesystem: FileSystem) -> RPackage | None:
     name = os.path.basename(folder)
-    fields = dict(_FIELD.findall(filesystem.text_or_nothing(os.path.join(folder, "DESCRIPTION"))))
+    fields = dict(
+        _FIELD.findall(filesystem.read_text_or_empty(os.path.join(folder, "DESCRIPTION")))
+    )
     if fields.get("Package", "").strip() != name:
         return None
 
     def library(stem: str) -> str:
         return os.path.join(folder, "libs", f"{stem}.so")
 
-    namespace = parse_namespace(filesystem.text_or_nothing(os.path.join(folder, "NAMESPACE")))
+    namespace = parse_namespace(filesystem.read_text_or_empty(os.path.join(folder, "NAMESPACE")))
     declared = tuple(
         library(stem)
         for stem in namespace.libraries
@@ -218,7 +220,7 @@ class RRuntime:
 
     def _library_path(self, variables: Mapping[str, str]) -> dict[str, str]:
         """The variable that `etc/ldpaths` sets. That script always has the same form."""
-        script = self._filesystem.text_or_nothing(os.path.join(self.home, "etc", "ldpaths"))
+        script = self._filesystem.read_text_or_empty(os.path.join(self.home, "etc", "ldpaths"))
         name = re.search(r"^export (\w+)", script, re.M)
         # Conda's copy sets nothing on Linux, where its binaries have search paths of their own.
         is_linux = self._filesystem.is_file(os.path.join(self.home, "lib", "libR.so"))

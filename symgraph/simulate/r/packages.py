@@ -85,7 +85,9 @@ class RProcess:
             return None
         if world.program == runtime.program:
             return cls(runtime, world.start)
-        return cls(runtime, world.running(runtime.program).but(variables=runtime.variables).start)
+        return cls(
+            runtime, world.running(runtime.program).with_machine(variables=runtime.variables).start
+        )
 
     def holds(self, path: str) -> bool:
         """Whether `path` is in R's home or library folders, so that R is what loads it."""

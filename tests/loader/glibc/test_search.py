@@ -69,7 +69,7 @@ def test_a_failed_search_tells_every_place_and_what_it_left_out(plain, tmp_path)
     (failure,) = agreed(plain, top).outcomes[0].failures
     skipped, runpath, cache, *defaults = failure.attempts
     assert (skipped.via, skipped.remark) == ("RPATH", "not searched, as the file has a RUNPATH")
-    assert (runpath.folder, runpath.passed_over.path) == (str(leaf.parent), str(leaf))
+    assert (runpath.folder, runpath.skipped_file.path) == (str(leaf.parent), str(leaf))
     assert cache.via == "ld.so.cache"
     assert {attempt.via for attempt in defaults} == {"default folders"}
 

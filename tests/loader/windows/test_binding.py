@@ -1,6 +1,6 @@
 import pytest
 
-from symgraph.loader.failures import DoubtfulCopy, LibraryNotFound
+from symgraph.loader.failures import LibraryNotFound, RiskyDllCopy
 from tests.foreign_toolchain import WINDOWS, dll, lacking, providers, start
 
 
@@ -86,4 +86,4 @@ def test_an_old_cxx_runtime_that_loaded_first(tmp_path, toolset, imports, warns)
     process = start(WINDOWS)
     process.open(str(old))
     found = [(type(w), w.winner.path, w.loser.path) for w in process.open(path).warnings]
-    assert found == [(DoubtfulCopy, str(old), str(new))] * warns
+    assert found == [(RiskyDllCopy, str(old), str(new))] * warns

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from symgraph.loader.failures import DoubtfulCopy, FileRefused, LibraryNotFound
+from symgraph.loader.failures import FileRefused, LibraryNotFound, RiskyDllCopy
 from symgraph.loader.image import ASSUMED, NOT_FOUND
 from symgraph.loader.windows.search import STANDARD_ORDER
 from tests.foreign_toolchain import WINDOWS, dll, loader, resolved, start
@@ -116,7 +116,7 @@ def test_different_copies_in_added_folders_are_ambiguous(tmp_path, module):
 
     assert not warnings(same)
     (warning,) = warnings(different)
-    assert isinstance(warning, DoubtfulCopy)
+    assert isinstance(warning, RiskyDllCopy)
     assert (warning.winner.path, warning.loser.path) == (str(different), str(older))
 
 

@@ -107,7 +107,7 @@ def judge(verdict, result, truth, folder):
         for name, flags, works in truth["loads"]
         if is_generated(name)
     ]
-    passed = result.passed_error
+    passed = result.non_native_error
     predicted = [
         # The model goes on past an error that no native file caused, and Python does not.
         (attempt(load.name, load.mode, not load.outcome.failures), load.certain and not passed)

@@ -47,7 +47,7 @@ def _platforms_of_others(setting: AuditSetup) -> dict[str, list[Platform]]:
 
 def _platform_of_files(archive: Archive, setting: AuditSetup) -> list[Platform]:
     root = str(archive.contents.folder)
-    files = Environment(Files(FileSystem(), setting.store), None, None, [root]).all_natives
+    files = Environment(Files(FileSystem(), setting.store), None, None, [root]).all_binaries
     platforms = Counter(_platform_of(file.binary) for file in files if file.binary)
     return [each for each, _ in platforms.most_common() if "GPU" not in each.machine]
 

@@ -14,7 +14,7 @@ from symgraph.environment.archives.platforms import Platform, System, SystemVers
 from symgraph.environment.files import NativeFile
 from symgraph.loader.dyld.system import APPLE_NAMES, first_version_on
 from symgraph.model.text import dotted
-from symgraph.simulate.audit_facts import Demand, Fit, Forbidden
+from symgraph.simulate.audit_facts import Forbidden, PlatformFit, VersionDemand
 
 # What conda-forge builds for where a package does not say.
 _CONDA_GLIBC = (2, 17)
@@ -27,8 +27,8 @@ def fit(
     platform: Platform,
     files: Sequence[NativeFile],
     outside: Mapping[str, list[NativeFile]],
-    strays: Mapping[NativeFile, str],
-) -> Fit:
+    foreign_files: Mapping[NativeFile, str],
+) -> PlatformFit:
     """`files` are those of the archive that are built for `platform`."""
     demands = [demand for file in files for demand in _demands(file, platform, archive.is_wheel)]
     demands.sort(key=lambda demand: (demand.version, len(demand.symbols)), reverse=True)
@@ -40,9 +40,11 @@ def fit(
         if each.family in allowed and policy.exceeds(each.version, allowed[each.family])
     )
     private = [each for file in files if archive.is_wheel for each in _forbidden(file, platform)]
-    demands += [Demand("GLIBC", f.until, f.file, library=f.library) for f in private if f.until]
+    demands += [
+        VersionDemand("GLIBC", f.until, f.file, library=f.library) for f in private if f.until
+    ]
     too_new = {name for each in excess for name in each.symbols}
-    return Fit(
+    return PlatformFit(
         platform=platform,
         is_claimed=bool(archive.platforms),
         floors=dict(sorted(floors.items())),
@@ -55,8 +57,8 @@ def fit(
             if each.until is None or platform.version < each.until
         ),
         outside=outside,
-        strays=strays,
-        extensions=list(filter(is_extension, (*files, *strays))),
+        foreign_files=foreign_files,
+        extensions=list(filter(is_extension, (*files, *foreign_files))),
         newer_cpu=_for_newer_cpu(archive, platform, files),
         oldest_tag=_oldest_tag(platform, floors, demands, archive.is_wheel),
     )
@@ -70,21 +72,21 @@ def is_extension(file: NativeFile) -> bool:
     return any(len(exports.find(start + module)) for start in starts)
 
 
-def _demands(file: NativeFile, platform: Platform, is_wheel: bool) -> Iterator[Demand]:
+def _demands(file: NativeFile, platform: Platform, is_wheel: bool) -> Iterator[VersionDemand]:
     assert file.binary
     binary = file.binary.for_target(platform.target)
     if platform.system is System.MACOS and binary.macho.minimum_os:
-        yield Demand("macOS", (*binary.macho.minimum_os, 0)[:2], file)
+        yield VersionDemand("macOS", (*binary.macho.minimum_os, 0)[:2], file)
     elif platform.system is System.MUSL:
         imports = binary.imports
         names = imports.names(np.flatnonzero(~imports.has(Trait.WEAK | Trait.OWN)))
         recent = sorted(set(filter(policy.SINCE_MUSL_1_2.match, names)))
         is_recent = recent or binary.elf.packed_relocations
-        yield Demand("musl", (1, 2) if is_recent else (1, 1), file, tuple(recent))
+        yield VersionDemand("musl", (1, 2) if is_recent else (1, 1), file, tuple(recent))
     elif platform.system is System.GLIBC:
         yield from _versions_needed(file, binary, platform, is_wheel)
         for name in (dependency.name for dependency in binary.dependencies if is_wheel):
-            yield Demand("GLIBC", policy.first_glibc_with(name), file, library=name)
+            yield VersionDemand("GLIBC", policy.first_glibc_with(name), file, library=name)
 
 
 def _forbidden(file: NativeFile, platform: Platform) -> Iterator[Forbidden]:
@@ -103,7 +105,7 @@ def _forbidden(file: NativeFile, platform: Platform) -> Iterator[Forbidden]:
 
 def _versions_needed(
     file: NativeFile, binary: Binary, platform: Platform, is_wheel: bool
-) -> Iterator[Demand]:
+) -> Iterator[VersionDemand]:
     imports = binary.imports
     for need in binary.version_needs:
         found = policy.numbered(need.version)
@@ -111,7 +113,7 @@ def _versions_needed(
             has_it = np.array([label == need.version for label in imports.labels])
             names = imports.names(np.flatnonzero(has_it[imports.versions]))
             marker = None if need.version == f"{found[0]}_{dotted(found[1])}" else need.version
-            yield Demand(*found, file, tuple(sorted(set(names))), marker=marker)
+            yield VersionDemand(*found, file, tuple(sorted(set(names))), marker=marker)
 
 
 def _for_newer_cpu(
@@ -146,7 +148,10 @@ def _as_in_a_tag(macos: SystemVersion) -> SystemVersion:
 
 
 def _oldest_tag(
-    platform: Platform, floors: Mapping[str, SystemVersion], demands: list[Demand], is_wheel: bool
+    platform: Platform,
+    floors: Mapping[str, SystemVersion],
+    demands: list[VersionDemand],
+    is_wheel: bool,
 ) -> str:
     """As the archive would spell it."""
     machine = platform.machine

@@ -83,7 +83,9 @@ class StagedArchive:
         self._files = FilesWithStandIns(self._filesystem(), setting.store)
         self.environment = self._environment()
         installed = {path for each in self.archives for path in self.layout.members(each)}
-        self._staged = [f for f in self.environment.natives([self.prefix]) if f.path in installed]
+        self._staged = [
+            f for f in self.environment.binaries_under([self.prefix]) if f.path in installed
+        ]
 
     @cached_property
     def world(self) -> World:
@@ -123,7 +125,7 @@ class StagedArchive:
         if base is None:
             return False
         has_binaries = any(file.path in self.members for file in self._staged)
-        return bool(self.replaced) or has_binaries or any(map(base.is_there, self.members))
+        return bool(self.replaced) or has_binaries or any(map(base.exists, self.members))
 
     def is_stand_in(self, file: NativeFile) -> bool:
         return file in self._files.standing_in
@@ -178,7 +180,7 @@ class StagedArchive:
 
     @cached_property
     def _stand_ins(self) -> StandIns:
-        return StandIns(self.environment.all_natives, self.platform)
+        return StandIns(self.environment.all_binaries, self.platform)
 
     @cached_property
     def _host_folders(self) -> set[str]:

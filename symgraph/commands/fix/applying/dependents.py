@@ -31,7 +31,9 @@ def modules_at_risk(
         parts = os.path.relpath(path[:-3], site).removesuffix(f"{os.sep}__init__").split(os.sep)
         if not all(map(str.isidentifier, parts)) or {*parts} & {*NOT_FOR_USERS, "__main__"}:
             continue
-        for source, names, whole in pattern.findall(environment.filesystem.text_or_nothing(path)):
+        for source, names, whole in pattern.findall(
+            environment.filesystem.read_text_or_empty(path)
+        ):
             module, _, last = (source, "", "") if source else whole.rpartition(".")
             wanted = {"", last, *re.findall(r"\w+", re.sub(r"#.*|\bas +\w+", "", names))}
             if wanted & had(module) - has(module):
@@ -47,5 +49,5 @@ def _names_in(state: EnvironmentState, module: str) -> set[str]:
         if any(name.partition(".")[0] == os.path.basename(path) for name in siblings):
             names.update(["", *(name.partition(".")[0] for name in filesystem.entries(path))])
             for source in (f"{path}.py", os.path.join(path, "__init__.py")):
-                names.update(re.findall(r"\w+", filesystem.text_or_nothing(source)))
+                names.update(re.findall(r"\w+", filesystem.read_text_or_empty(source)))
     return names

@@ -24,7 +24,9 @@ def apply_with_conda(job: InstallJob, conda: Conda, batch: Batch) -> None:
         variables["CONDA_OVERRIDE_GLIBC"] = dotted(glibc)
     if batch.actions[0].mode is InstallMode.REINSTALL:
         # Installed files are hard links into the cache, so the damage may be there too.
-        variables["CONDA_PKGS_DIRS"] = tempfile.mkdtemp(dir=job.sources.catalog.shelf.scratch)
+        variables["CONDA_PKGS_DIRS"] = tempfile.mkdtemp(
+            dir=job.sources.catalog.download_cache.scratch
+        )
         command.append("--copy")
         # mamba's own reinstall fetches nothing, and fails beside pins. It cannot remove itself.
         is_inside = is_under(os.path.realpath(shutil.which(conda.program) or ""), conda.prefix)

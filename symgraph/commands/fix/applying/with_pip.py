@@ -26,7 +26,7 @@ def apply_with_pip(job: InstallJob, pip: Pip, batch: Batch, is_locked: bool = Fa
         command = [*pip.remove(batch.actions).arguments]
         job.run(command, _without_uv_settings(job) if pip.is_uv else None)
         return
-    folder = Path(tempfile.mkdtemp(dir=job.sources.catalog.shelf.scratch))
+    folder = Path(tempfile.mkdtemp(dir=job.sources.catalog.download_cache.scratch))
     wanted = ["--no-deps", "--only-binary", ":all:", "-r", _offer(job, batch, folder)]
     local = ["--no-index", "--find-links", str(folder)]
     if pip.is_uv:
@@ -80,7 +80,7 @@ def _check_with_pip(
     variables: dict[str, str],
     releases: Sequence[Release],
 ) -> None:
-    scratch = Path(tempfile.mkdtemp(dir=job.sources.catalog.shelf.scratch))
+    scratch = Path(tempfile.mkdtemp(dir=job.sources.catalog.download_cache.scratch))
     done = job.ask([*install, "--dry-run", "--report", str(scratch / "report")], variables)
     if b"no such option" in done.stderr:  # before pip 22.2, a download is the only dry run
         done = job.ask([*download, "--dest", str(scratch)], variables)

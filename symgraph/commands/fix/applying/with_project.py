@@ -55,7 +55,10 @@ def apply_with_pixi(job: InstallJob, project: PixiProject, batches: Sequence[Bat
     if edits:
         job.run(["pixi", "install", "--frozen", *which])
     # Installed files are hard links into the cache, so the damage may be there too.
-    variables = {**job.variables, "PIXI_CACHE_DIR": str(job.sources.catalog.shelf.scratch / "pixi")}
+    variables = {
+        **job.variables,
+        "PIXI_CACHE_DIR": str(job.sources.catalog.download_cache.scratch / "pixi"),
+    }
     for batch in (batch for batch in batches if batch not in edits):
         job.run([*batch.command, "--frozen"], variables)
 

@@ -45,8 +45,8 @@ def outcomes_of(simulations: Sequence[Evidence]) -> Outcomes:
                         loaded[image.file.path] = {x.image.file.path for x in links if x.image}
                 if all(step.is_module for step in run.steps):
                     in_use.update(image.file.path for image in outcome.links)
-            if steps and result.passed_error:
-                python_errors[steps] = result.passed_error
+            if steps and result.non_native_error:
+                python_errors[steps] = result.non_native_error
             elif steps and result.error:
                 failed_steps.add(steps)
             elif steps and not any(x.outcome.failures and not x.swallowed for x in result.loads):

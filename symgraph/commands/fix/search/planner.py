@@ -29,7 +29,7 @@ def make_plan(
     Each problem is searched for on top of the changes for those before it.
     """
     state, ways, is_interrupted = start, list[list[Action]](), False
-    traffic = tools.sources.catalog.traffic
+    notes = tools.sources.notes
     try:
         if may_recall and (recalled := recall(start, targets, tools)):
             state = recalled
@@ -44,7 +44,7 @@ def make_plan(
                 remember(start, state, targets, tools)
     except KeyboardInterrupt:
         is_interrupted = True
-        traffic.note(INTERRUPTED)
+        notes.add(INTERRUPTED)
 
     changes = state.edit.changes
     simulated = [*state.edit.variables, *actions_for(changes, tools.commands, tools.sources)]
@@ -59,9 +59,9 @@ def make_plan(
         alternatives=tuple(replace(step, option=n) for n, way in enumerate(ways) for step in way),
         undo=(_undo(start.environment.prefix or ""),) if changes else (),
         trials=tuple(dict.fromkeys(tools.prover.trials)),
-        problems=(*traffic.problems, *(_to_know(start, state) if changes else ())),
+        problems=(*notes, *(_to_know(start, state) if changes else ())),
         interrupted=is_interrupted,
-        fetched_bytes=traffic.received,
+        fetched_bytes=tools.sources.catalog.counter.received,
     )
     return plan, state
 

@@ -97,7 +97,9 @@ class Preview:
             return
         downloads = self._sources.wheels(package).downloads
         path = downloads.part(release, lambda member: os.path.basename(member) in names)
-        with tempfile.TemporaryDirectory(dir=self._sources.catalog.shelf.scratch) as folder:
+        with tempfile.TemporaryDirectory(
+            dir=self._sources.catalog.download_cache.scratch
+        ) as folder:
             try:
                 members = unpack(path, Path(folder)).files
             except RefusedError as error:

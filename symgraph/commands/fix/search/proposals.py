@@ -88,7 +88,7 @@ def mixes_releases(problem: Problem, environment: Environment) -> bool:
         return False
     installed = environment.ownership.installed
     left = installed[loser].files.keys() - installed[winner].files.keys()
-    return any(tagged_suffix(path) and environment.is_there(path) for path in left)
+    return any(tagged_suffix(path) and environment.exists(path) for path in left)
 
 
 def conda_packages_for(problem: Problem) -> list[str]:
@@ -171,7 +171,7 @@ def _with_restored(way: FixOption, environment: Environment) -> FixOption:
         folders = set(map(os.path.dirname, paths))
         for other, record in installed.items():
             nearby = (path for path in record.files if os.path.dirname(path) in folders)
-            is_hit = any(path in paths or not environment.is_there(path) for path in nearby)
+            is_hit = any(path in paths or not environment.exists(path) for path in nearby)
             if is_hit and all(installed_as(each, environment) != other for each in steps):
                 steps.append(action.reinstall(other))
     return steps

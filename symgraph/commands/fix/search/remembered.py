@@ -51,7 +51,7 @@ def remember(
         ],
         variables=[*end.edit.variables],
         trials=tools.prover.trials,
-        problems=[*tools.sources.catalog.traffic.problems],
+        problems=[*tools.sources.notes],
         fixed=[target.id for target in targets if not end.remains_of(target)],
     )
     with suppress(UnicodeError):  # a path that is not UTF-8
@@ -81,7 +81,8 @@ def recall(
         ):
             return None
         tools.prover.trials += plan.trials
-        tools.sources.catalog.traffic.problems |= dict.fromkeys(plan.problems)
+        for note in plan.problems:
+            tools.sources.notes.add(note)
         return end
     return None
 

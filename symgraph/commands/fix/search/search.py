@@ -86,7 +86,7 @@ class ProblemSearch:
             found = self.in_turn(self._forward) or found
         if not found and self._without_others and self._depth == 1:
             none = f"No other release of {listed(self._without_others)} was found for this machine"
-            sources.catalog.traffic.note(_OFFLINE if sources.is_offline else none)
+            sources.notes.add(_OFFLINE if sources.is_offline else none)
         return found
 
     def in_turn(self, way: Callable[[], EnvironmentState | None]) -> EnvironmentState | None:
@@ -98,7 +98,7 @@ class ProblemSearch:
             return None
 
     def _note_limit(self, limit: OutOfBudgetError) -> None:
-        self._tools.sources.catalog.traffic.note(f"A search stopped at its limit of {limit}")
+        self._tools.sources.notes.add(f"A search stopped at its limit of {limit}")
 
     def with_conda_packages(self) -> EnvironmentState | None:
         """In place of the libraries that the host lacks."""
@@ -186,7 +186,7 @@ class ProblemSearch:
         try:
             return search()
         except FetchError as error:
-            self._tools.sources.catalog.traffic.note(error)
+            self._tools.sources.notes.add(error)
             return None
 
     def _take(self, way: proposals.FixOption) -> EnvironmentState | None:
@@ -277,7 +277,7 @@ class ProblemSearch:
     ) -> Edit | TrialResult:
         """The edit that installs a release, or why it is not worth a scan."""
         self._tools.prover.budget.check_time()
-        self._tools.sources.catalog.traffic.show(f"Trying {release.package}")
+        self._tools.sources.catalog.listener.show(f"Trying {release.package}")
         changes: Sequence[Change] = [self._change(package, release)]
         rule_out = partial(self._tools.prover.rule_out, self._target, self._label(changes[0]))
         if most_changes > 1 and self._solver.broken_by(changes):

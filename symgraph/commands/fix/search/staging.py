@@ -45,7 +45,7 @@ class StagedReleases:
 
     def _unpack(self, change: Change, release: Release) -> tuple[Path, dict[str, str]]:
         path = self._sources.index(change.package).downloads.whole(release)
-        folder = Path(tempfile.mkdtemp(dir=self._sources.catalog.shelf.scratch))
+        folder = Path(tempfile.mkdtemp(dir=self._sources.catalog.download_cache.scratch))
         prefix, site = self._place(change)
         scripts = "Scripts" if self._commands.setup.platform == "win32" else "bin"
         inside = Path(site).relative_to(prefix).as_posix()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from symgraph.commands.fix.search.state import Change
 from symgraph.commands.fix.solving.sources import ReleaseSources
-from symgraph.environment.manifests import section_of
+from symgraph.environment.manifests import group_of
 from symgraph.environment.records import canonical
 from symgraph.indexes.release import Release
 from symgraph.installers.commands import Commands
@@ -51,7 +51,7 @@ def batches_of(
     pixi = commands.pixi(setup.environment.prefix)
     listed = pixi.manifest.sections if pixi else project.sections if project else ()
     steps = {c: replace(step_for(c, commands), _origin=sources.origin_of(c)) for c in changes}
-    sections = {change: section_of(change.old, listed, setup.requirements) for change in steps}
+    sections = {change: group_of(change.old, listed, setup.requirements) for change in steps}
     first = next(filter(None, sections.values()), None)
 
     def batch(change: Change) -> object:

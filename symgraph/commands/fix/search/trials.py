@@ -85,7 +85,7 @@ class Prover:
         return result
 
     def unavailable(self, target: Problem, label: Action, error: FetchError) -> TrialResult:
-        self._sources.catalog.traffic.note(error)
+        self._sources.notes.add(error)
         return self.rule_out(target, label, TrialResult.UNAVAILABLE)
 
 

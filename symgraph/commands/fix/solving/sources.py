@@ -32,6 +32,7 @@ from symgraph.indexes.uv_settings import uv_settings
 from symgraph.indexes.wheels import WheelIndex
 from symgraph.installers.commands import Commands
 from symgraph.installers.pip import Pip
+from symgraph.model.notes import Notes
 from symgraph.model.package import Package
 
 if TYPE_CHECKING:
@@ -51,11 +52,14 @@ class ReleaseSources:
         commands: Commands,
         platform: Platform,
         catalog: Catalog,
+        notes: Notes,
         is_offline: bool,
         other_glibc: Sequence[int] | None,
     ) -> None:
         self.other_glibc = other_glibc
         self.catalog = catalog
+        self.notes = notes
+        """For the plan: what limited the search."""
         self.platform = platform
         self.is_offline = is_offline
         self.unknown: set[str] = set()

@@ -99,7 +99,7 @@ class _ResolverProvider(resolvelib.AbstractProvider[Pin, _ChosenWheel, _Key]):
         try:
             releases = solver.sources.releases(package)
         except FetchError as error:  # there may be a solution that leaves this one alone
-            solver.sources.catalog.traffic.note(error)
+            solver.sources.notes.add(error)
             return
         for release in releases:
             choice = _ChosenWheel(release.package, release, extras)

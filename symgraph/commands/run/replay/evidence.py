@@ -8,6 +8,7 @@ from symgraph.commands.run.replay.loads import Replay, Replayed
 from symgraph.commands.run.trace.calls import CallResult, TracedProcess
 from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, SymbolsNotFound
+from symgraph.loader.glibc.relocation import undefined_symbol
 from symgraph.loader.process import Process
 from symgraph.python.loads import Load, StepResult
 from symgraph.simulate.evidence import Evidence, Reach
@@ -138,7 +139,9 @@ def _with_failed_call(load: Replayed, trace: TracedProcess, at_end: Process) -> 
             if symbol in names and is_file and each.requester in at_end.links:
                 first = names.index(symbol)
                 rows = each.rows[[first, *(i for i in range(len(names)) if i != first)]]
-                message = each.message.replace(f": {names[0]}", f": {symbol}")
+                place = f"{at_end.program.path}: symbol lookup error: {each.requester.path}"
+                text = undefined_symbol(each.requester, int(rows[0]))
+                message = f"{place}: {text}" if first else each.message
                 failed.append(replace(each, rows=rows, message=message))
     warnings = tuple(each for each in outcome.warnings if not isinstance(each, SymbolsNotFound))
     failures = (*outcome.failures, *failed)
