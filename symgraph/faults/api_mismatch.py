@@ -27,12 +27,12 @@ from symgraph.simulate.world import Run
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ApiRefused(Failure):
-    """Its message is the module's, and is empty if the import goes on."""
+    """The module refuses the installed API. `message` is its error, or empty if it continues."""
 
     requester: Image
     harm: str = ""
     first_release: str | None = None
-    """The oldest release of the provider that will do, if the one installed is too old."""
+    """The oldest release of the provider that works, if the installed one is too old."""
 
 
 class ApiMismatch(Fault, frozen=True):
@@ -162,7 +162,7 @@ def _cause(
         return WrongVersion(actions=(manual("matching-version", provider.path),))
     floors = [floor for each in used if (floor := each.failure.first_release)]
     floor = max(floors, key=version_key, default=None)
-    # The first major version that has the level is the one that the files were built for.
+    # The files were built for the first major version that has this API level.
     specifier = f">={floor},<{version_key(floor)[0] + 1}" if floor else api.old_releases
     own = (pin for user in users for pin in requirements.between(user, package))
     broken = (pin for pin in own if not requirements.is_met(pin, package))

@@ -1,6 +1,6 @@
 """A variable gives a program another release of a library whose version the program checks.
 
-Every symbol resolves. It is the program that refuses to go on, by a test that cannot be read.
+Every symbol resolves. The program itself refuses to run, with a check that we cannot simulate.
 """
 
 import os
@@ -104,7 +104,7 @@ def _without_variables(run: Run, name: str) -> Image | None:
 
 
 def _is_other_release(one: Image, other: Image) -> bool:
-    """As far as the files show: by their real names, or by their symbol versions."""
+    """Whether the two files differ in their real names or in their symbol versions."""
     names = {os.path.basename(image.file.path) for image in (one, other)}
     versions = {frozenset(image.binary.version_definitions) for image in (one, other)}
     return len(names) > 1 or len(versions) > 1

@@ -23,7 +23,7 @@ class FilesClobbered(Fault, frozen=True):
     """The loser had made it a link, so that two names would be one library."""
 
     def is_for_fix(self, context: Context) -> bool:
-        """Not by itself: working environments have such files, and no load fails."""
+        """Never: working environments have overwritten files too, and no load fails."""
         return False
 
     def describe(self, words: Words) -> Wording:

@@ -33,13 +33,13 @@ class CodeInterposed(Fault, frozen=True):
     rule = "duplicate-provider"
 
     pairs: tuple[Interposition, ...]
-    """Between two packages, in one process."""
+    """The pairs of files affected, all between the same two packages in one process."""
     names: tuple[str, ...]
-    way: Mechanism
+    mechanism: Mechanism
     packages: int
     """How many packages have a copy and get it mixed up."""
     version_check: str | None
-    """The loser's own message for the case that it meets another version of the winner."""
+    """The error that the loser prints when it finds another version of the winner."""
 
     def is_for_fix(self, context: Context) -> bool:
         """No release of a package changes the host's copy."""
@@ -50,7 +50,7 @@ class CodeInterposed(Fault, frozen=True):
         winner, loser = words.who(lead.winner), words.who(lead.loser)
         if winner == loser:
             winner, loser = words.path(lead.winner), words.path(lead.loser)
-        if self.way == "global" and (load := lead.global_load):
+        if self.mechanism == "global" and (load := lead.global_load):
             asker = (
                 words.source(self.source)
                 if self.source
@@ -58,14 +58,14 @@ class CodeInterposed(Fault, frozen=True):
             )
             whom = winner if self.packages == 2 else f"all {self.packages:,} copies"
             why, fix = f"{asker} asks for RTLD_GLOBAL.", f"load {whom} without RTLD_GLOBAL"
-        elif self.way == "preload":
+        elif self.mechanism == "preload":
             why = f"{variable} puts it before all others."
             fix = words.by(f"take it out of {variable}", self.cause.actions[-1])
-        elif self.way == "program":
+        elif self.mechanism == "program":
             program = words.path(lead.run.process.program.file)
             why = f"{program} runs Python inside itself, and its own libraries come first."
             fix = f"build {program} without {winner}, or build {loser} against that same copy"
-        elif self.way == "unique":
+        elif self.mechanism == "unique":
             why = f"{lead.unique:,} are STB_GNU_UNIQUE, which are shared in spite of RTLD_LOCAL."
             fix = "keep them in separate processes, or use builds that need the same version"
         else:
@@ -102,7 +102,7 @@ class CodeInterposed(Fault, frozen=True):
 
 
 class CodeDuplicated(Fault, frozen=True):
-    """No simulated process mixed the copies up."""
+    """Two files have the same code, but no simulated process mixed up the copies."""
 
     rule = "duplicate-provider"
     order = 1
@@ -151,9 +151,9 @@ def find(context: Context) -> Iterator[Fault]:
     for group in groups:
         yield _interposed(group, conflicts.get(group[0]), context)
     reported = set(map(packages, mixed))
-    apart = sorted(context.evidence.overlaps, key=lambda overlap: -len(overlap.names))
+    overlaps = sorted(context.evidence.overlaps, key=lambda overlap: -len(overlap.names))
     yield from _duplicated(
-        [s[0] for s in grouped(apart, packages) if packages(s[0]) not in reported], context
+        [s[0] for s in grouped(overlaps, packages) if packages(s[0]) not in reported], context
     )
 
 
@@ -212,21 +212,21 @@ def _interposed(group: list[Interposition], conflict: _Conflict | None, context:
     packages = len(set(map(context.party, conflict.files))) if conflict else 2
     start = lead.run.history()[0].process
     preloads = {image.file for image in set(start.links) - set(start.closure(start.program))}
-    way: Mechanism = "unique" if lead.unique else "order"
+    mechanism: Mechanism = "unique" if lead.unique else "order"
     action = manual("separate-processes")
     if _is_from_embedder(lead):
-        way, action = "program", manual("rebuild", lead.run.world.program)
+        mechanism, action = "program", manual("rebuild", lead.run.world.program)
     elif load and lead.unique * 2 < len(lead.names):
-        way, action = "global", manual("load-locally", lead.winner.path)
+        mechanism, action = "global", manual("load-locally", lead.winner.path)
     elif variable and lead.winner in preloads:
-        way, action = "preload", unset_variable(variable, lead.winner.path)
-    # An order was only tried for two.
+        mechanism, action = "preload", unset_variable(variable, lead.winner.path)
+    # A working import order is known only for two packages.
     order = lead.working_run if packages == 2 else None
     actions = either(reorder_imports(*map(str, order.steps)) if order else None, action)
     return CodeInterposed(
         tuple(group),
         names,
-        way,
+        mechanism,
         packages,
         _version_check(lead),
         subject=lead.winner,
@@ -244,17 +244,17 @@ def _duplicated(pairs: list[Overlap], context: Context) -> Iterator[Fault]:
     global_loads = {context.ownership.owner(line.file): line for line in reversed([*lines])}
 
     def fault(family: list[Overlap]) -> Fault:
-        lead, hub = family[0], family[0].winner
-        owners = filter(None, map(context.owner, (hub, lead.loser)))
+        lead, common_file = family[0], family[0].winner
+        owners = filter(None, map(context.owner, (common_file, lead.loser)))
         source = next(filter(None, map(global_loads.get, owners)), None)
         return CodeDuplicated(
             lead,
-            tuple(pair.loser if pair.winner is hub else pair.winner for pair in family[1:]),
-            subject=hub,
+            tuple(pair.loser if pair.winner is common_file else pair.winner for pair in family[1:]),
+            subject=common_file,
             reach=Reach.CONDITIONAL if source else Reach.UNREACHED,
             cause=Conflict(
-                package=context.owner(hub),
-                actions=(manual("load-locally", hub.path),),
+                package=context.owner(common_file),
+                actions=(manual("load-locally", common_file.path),),
             ),
             identity=(context.environment.portable(lead.loser.path),),
             source=source,

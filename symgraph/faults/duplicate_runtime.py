@@ -17,7 +17,7 @@ class RuntimeDuplicated(Fault, frozen=True):
 
     runtimes: Runtimes
     all_copies: tuple[NativeFile, ...]
-    """In any process."""
+    """The copies of this runtime in all simulated processes."""
 
     def is_for_fix(self, context: Context) -> bool:
         """No load fails, and the two often work side by side."""

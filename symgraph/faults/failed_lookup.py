@@ -21,7 +21,7 @@ class LookupFails(Fault, frozen=True):
     order = 2
 
     names: tuple[str, ...]
-    """As they were given to `find_library`."""
+    """The names that were passed to `find_library`."""
     copy: NativeFile | None
     """The library, if the environment has it where `find_library` does not look."""
 
@@ -89,7 +89,7 @@ def _reach(run: Run, context: Context) -> Reach:
 
 
 def _cause(names: tuple[str, ...]) -> Cause:
-    """Code tries one library's names in turn, and the first is nearly always Linux's."""
+    """Code tries several names for one library, and the first is nearly always the Linux name."""
     name = f"lib{names[0].removeprefix('lib')}.so"
     supplier = comes_with(name)
     action = manual("install-driver") if supplier else host_install(f"{name}.*")

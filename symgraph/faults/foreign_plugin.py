@@ -63,7 +63,7 @@ def _faults(plugin: Plugin, hosts: list[NativeFile], context: Context) -> Iterat
             continue
         setter = min(setters, key=lambda run: (len(run.process.links), run.name))
         for other in hosts:
-            # A host passes over the plugins of another major version.
+            # A host ignores the plugins of another major version.
             if library_name(other) in needed or _stem(other) != _stem(own):
                 continue
             if run := _with_host(other, setter, context):
@@ -90,17 +90,17 @@ def _leads_to(file: NativeFile, plugin: Plugin, run: Run, context: Context) -> b
 
 
 def _with_host(host: NativeFile, setter: Run, context: Context) -> Run | None:
-    """The process of `setter`, once it has `host` too."""
-    loading = (
+    """The run that sets the variable, extended with an import that loads `host`."""
+    runs_with_host = (
         run
         for run in context.evidence.runs
         if run.steps and run.steps[-1].is_module and not run.result.error
         if any(image.file is host for image in run.process.links)
     )
-    plainest = min(loading, key=lambda run: len(run.process.links), default=None)
-    if plainest is None or context.evidence.is_sequence:
-        return plainest and context.evidence.runs[-1]
-    return setter.then(plainest.steps[-1])
+    smallest = min(runs_with_host, key=lambda run: len(run.process.links), default=None)
+    if smallest is None or context.evidence.is_sequence:
+        return smallest and context.evidence.runs[-1]
+    return setter.then(smallest.steps[-1])
 
 
 def _stem(file: NativeFile) -> str:

@@ -28,7 +28,7 @@ class NewerHostNeeded(Fault, frozen=True):
     versions: dict[str, str]
     """Each symbol's version."""
     is_python: bool
-    """They are the files of a Python that no package owns."""
+    """The files belong to a Python that no package owns."""
 
     def describe(self, words: Words) -> Wording:
         failure, files, who = self.failure, self.files, words.who(self.files[0])
@@ -58,7 +58,7 @@ class NewerHostNeeded(Fault, frozen=True):
 
 def find(context: Context) -> Iterator[Fault]:
     def party(file: NativeFile) -> Hashable:
-        return "Python" if _is_pythons(file, context) else context.party(file)
+        return "Python" if _is_unowned_python_file(file, context) else context.party(file)
 
     for group in grouped(context.failed(HostTooOld), lambda f: party(f.failure.requester.file)):
         group.sort(key=lambda each: (each.failure.needed, len(each.failure.rows)), reverse=True)
@@ -75,7 +75,7 @@ def find(context: Context) -> Iterator[Fault]:
             failure,
             requesters(group),
             versions,
-            _is_pythons(file, context),
+            _is_unowned_python_file(file, context),
             subject=file,
             # No process on this host can load it, so it matters wherever it lies.
             reach=Reach.ENTRY if group[0].is_fatal else Reach.CONDITIONAL,
@@ -86,5 +86,5 @@ def find(context: Context) -> Iterator[Fault]:
         )
 
 
-def _is_pythons(file: NativeFile, context: Context) -> bool:
+def _is_unowned_python_file(file: NativeFile, context: Context) -> bool:
     return context.owner(file) is None and context.environment.is_part_of_python(file)

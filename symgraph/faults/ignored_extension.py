@@ -1,4 +1,4 @@
-"""Python passes over an extension module, because its name is tagged for another Python."""
+"""Python ignores an extension module, because its name is tagged for another Python."""
 
 import os
 import re
@@ -25,7 +25,7 @@ class ExtensionsIgnored(Fault, frozen=True):
     extensions: tuple[WrongAbiExtension, ...]
     tag: str
     foreign: str | None
-    """What the first is built for, if that is another machine."""
+    """Says what machine the first extension is built for, if that is not this machine."""
     path_entry: str | None
     """The entry of PYTHONPATH that brings it in from outside the environment."""
 

@@ -1,7 +1,7 @@
 """A log shows that a module was built for another version of a package, and the files do not.
 
-Cython links modules to each other as they start, through Python objects. No symbol table has that,
-nor the version that a module demands of a library.
+Cython links modules to each other as they start, through Python objects. Symbol tables show neither
+these links nor the version of a library that a module demands.
 """
 
 from symgraph.environment.files import NativeFile

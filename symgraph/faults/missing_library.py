@@ -29,7 +29,7 @@ class LibrariesMissing(Fault, frozen=True):
     users: dict[str, tuple[NativeFile, ...]]
     """Each library's name, with the files that need it."""
     attempts: tuple[Attempt, ...]
-    """Where the loader looked for the first."""
+    """Where the loader looked for the first library."""
     absent_folders: frozenset[str]
     is_unused_part_of_python: bool
 
@@ -116,8 +116,8 @@ def _reach(failed: _Missing, context: Context) -> Reach:
         user = _question(failed, context).user
         return Reach.OPTIONAL if is_essential(name, user, context) else Reach.UNREACHED
     if reach is Reach.ENTRY and _is_unused_part_of_python(failed, context):
-        is_of_host = isinstance(cause_of(_question(failed, context)), HostLibrary)
-        return Reach.OPTIONAL if is_of_host else reach
+        is_host_library = isinstance(cause_of(_question(failed, context)), HostLibrary)
+        return Reach.OPTIONAL if is_host_library else reach
     if reach is Reach.CAUGHT and other_variant(_question(failed, context)):
         return Reach.ENTRY  # the provider is there, and is the wrong one
     # Code often tries several names, and expects some to be missing.
@@ -132,7 +132,7 @@ def _reach(failed: _Missing, context: Context) -> Reach:
 
 
 def _is_unused_part_of_python(failed: FailedLoad, context: Context) -> bool:
-    """Whether it is in a package that Python requires, such as Tk, and only the scan uses it.
+    """Whether the load fails in a package that Python requires, such as Tk, and nothing uses.
 
     A scan imports each standard module and starts each program, though nobody chose those.
     """
@@ -151,7 +151,10 @@ def _is_unused_part_of_python(failed: FailedLoad, context: Context) -> bool:
 
 
 def _is_installed(name: str, context: Context) -> bool:
-    """Elsewhere, or in another major version. A wheel's private, renamed copy does not count."""
+    """Whether the library is here in any folder or major version.
+
+    A wheel's private, renamed copy does not count.
+    """
     stem, suffix, version = name.partition(".so.")
     others = map(library_name, context.other_versions(name) if version else ())
     has_other = any(other.startswith(stem + suffix) for other in others)
@@ -159,7 +162,7 @@ def _is_installed(name: str, context: Context) -> bool:
 
 
 def _is_host_provided(failed: _Missing, context: Context) -> bool:
-    """Whether only some machines have it, and no package was meant to bring it."""
+    """Whether only some machines have the library, and no package should have installed it."""
     missing = _question(failed, context)
     if not comes_with(missing.name) or context.ownership.lost_files(missing.name):
         return False

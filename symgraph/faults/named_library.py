@@ -70,7 +70,7 @@ def find(context: Context) -> Iterator[Fault]:
 
 
 def _is_probing(names: list[str]) -> bool:
-    """Code that tries several versions, such as 1.0.0 and 1.1, is ready to find none."""
+    """Whether the code tries several versions, such as 1.0.0 and 1.1, and so expects misses."""
     versions = sorted((f"{name.partition('.so.')[2]}." for name in names), key=len)
     return not all(versions[-1].startswith(version) for version in versions)
 

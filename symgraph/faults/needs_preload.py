@@ -49,9 +49,9 @@ def find(context: Context) -> Iterator[Fault]:
         assert lead.working_run
         names = {f.failure.name: None for f in loads if isinstance(f.failure, LibraryNotFound)}
         action = reorder_imports(*map(str, lead.working_run.steps))
-        # A scan does not know the order of the user's imports. `load` is given it.
+        # A scan does not know the order of the user's imports, but `symgraph load` does.
         is_named = lead.reach is Reach.NAMED and context.evidence.is_sequence
-        # An audit has worked out whether the archive's own imports meet it.
+        # An audit already knows whether the archive's own imports run into the failure.
         reach = min(each.reach for each in loads) if context.evidence.audit else Reach.CONDITIONAL
         yield PreloadNeeded(
             files,

@@ -103,7 +103,7 @@ class NeedsNewerCpu(FalseTag, frozen=True):
 
 
 class NeedsOutsideLibraries(FalseTag, frozen=True):
-    """Its `identity` is their names."""
+    """It needs libraries from outside the archive. `identity` holds their names."""
 
     unlikely_suppliers: tuple[str, ...]
 
@@ -139,7 +139,7 @@ class NeedsOutsideLibraries(FalseTag, frozen=True):
 
 
 class UsesForbiddenSymbols(FalseTag, frozen=True):
-    """Of a library that the tag promises."""
+    """It uses symbols of an allowed library that not every such system exports."""
 
     def describe(self, words: Words) -> Wording:
         fit = self.fit

@@ -24,7 +24,7 @@ from symgraph.simulate.steps import Step
 
 
 class Arrival(Enum):
-    """How the wrong copy met the file that it breaks."""
+    """How the wrong copy came into the process of the file that it breaks."""
 
     PRELOADED = auto()
     LIBRARY_PATH = auto()
@@ -174,19 +174,19 @@ def _shadowed(
     )
 
 
-def _works_with(setting: Action, failed: FailedLoad) -> bool:
-    """Whether every step then works. The other copy's users may need what only that one has."""
+def _works_with(action: Action, failed: FailedLoad) -> bool:
+    """Whether every step works after `action`. It can break the users of the other copy."""
     world = failed.run.world
-    variables = {**world.loader.machine.variables, setting.variable or "": setting.value or ""}
+    variables = {**world.loader.machine.variables, action.variable or "": action.value or ""}
     run = replace(world.with_machine(variables=variables), runtime=world.runtime).start
-    for stage in failed.run.history()[1:]:
+    for earlier in failed.run.history()[1:]:
         # R's `library()` is not a step, so its loads are repeated one by one.
-        opened = (x for x in stage.result.loads if x is failed.load or not x.outcome.failures)
-        for step in stage.steps[-1:] or [Step(x.name, mode=x.mode) for x in opened]:
+        opened = (x for x in earlier.result.loads if x is failed.load or not x.outcome.failures)
+        for step in earlier.steps[-1:] or [Step(x.name, mode=x.mode) for x in opened]:
             run = run.then(step)
-    loads = (load for stage in run.history() for load in stage.result.loads)
-    is_mended = not any(load.outcome.failures for load in loads if load.name == failed.load.name)
-    return is_mended and not any(stage.result.error for stage in run.history())
+    loads = (load for earlier in run.history() for load in earlier.result.loads)
+    is_fixed = not any(load.outcome.failures for load in loads if load.name == failed.load.name)
+    return is_fixed and not any(earlier.result.error for earlier in run.history())
 
 
 def _route(failed: FailedLoad, winner: Image, link: Link | None, context: Context) -> Route:

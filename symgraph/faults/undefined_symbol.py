@@ -81,7 +81,7 @@ class SymbolsUndefined(Fault, frozen=True):
                 headline,
                 f"{words.files(files, 'need')} {count(len(self.symbols), 'symbol')} that {lacks}:",
                 *symbol_lines(self.symbols),
-                *self._instead(),
+                *self._near_miss_lines(),
             ],
             fix,
             [
@@ -91,7 +91,7 @@ class SymbolsUndefined(Fault, frozen=True):
             closing=[words.effect(self.failed[0])],
         )
 
-    def _instead(self) -> list[str]:
+    def _near_miss_lines(self) -> list[str]:
         miss = self.near_miss
         if miss is None or isinstance(self.cause, StringAbi):
             return []
@@ -142,7 +142,7 @@ def _traced(loads: list[Failed[SymbolsNotFound]]) -> _Traced:
 
 
 def _follows_a_failure(each: _Traced, context: Context) -> bool:
-    """Its package's import failed, and might have gone on to bring the symbols into scope."""
+    """Whether the package's import failed first, before it could load the symbols' provider."""
     failed = each.loads[0]
     is_warning = failed.effective_reach.severity is Severity.WARNING
     has_failed = failed.run.before is not None and failed.run.before.result.error
@@ -200,7 +200,7 @@ def _cause(lead: _Traced, misses: tuple[NearMiss, ...], context: Context) -> Cau
     )
     if misses or not isinstance(cause, VersionSkew):
         return cause
-    # Nothing confirms that this provider is the right one, so the others get their turn.
+    # Nothing confirms that this provider is the right one, so look for other causes too.
     other = _without_provider(lead, context)
     if not isinstance(other, NotLinked):
         return other if lead.is_guess else cause

@@ -1,4 +1,4 @@
-"""An action that has no command, and what to know before running one that has."""
+"""Words for actions that have no command, and for the caveats of those that have one."""
 
 from symgraph.environment.images.reading import is_sif_file
 from symgraph.model.action import Action, ActionKind, Caveat, CaveatKind

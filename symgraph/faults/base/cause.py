@@ -1,7 +1,7 @@
 """Why something goes wrong, and how the best explanation is chosen.
 
-A fault's file asks a question, such as `MissingLibrary`. The files in `causes/` answer it, in the
-order of their ranks, and the first answer stands.
+A fault's file asks a question, such as `MissingLibrary`. The files in `causes/` are asked in the
+order of their ranks, and the first answer is used.
 """
 
 from bisect import insort
@@ -32,11 +32,11 @@ class Cause(Struct, frozen=True, kw_only=True, eq=False):
     """The package at fault."""
     actions: tuple[Action, ...] = ()
     key: Hashable = None
-    """Faults whose causes have the same key are one finding, so one fix must do for them all."""
+    """Faults whose causes have the same key become one problem, so one fix must fix them all."""
 
     @property
     def is_for_fix(self) -> bool:
-        """Whether `fix` takes on even a warning with this cause. It takes on every error.
+        """Whether `fix` also handles a warning with this cause. It always handles errors.
 
         True if something installed is damaged or does not fit. False if working environments have
         such warnings too, as for an optional module that lacks a library.
@@ -44,7 +44,7 @@ class Cause(Struct, frozen=True, kw_only=True, eq=False):
         return False
 
     def describe(self, words: Words) -> Wording:
-        """Its lines follow those of the fault."""
+        """The lines that explain the cause. They are shown after the fault's lines."""
         return Wording()
 
     def fix_for_packager(self, package: Package) -> str | None:
@@ -74,7 +74,7 @@ class MissingLibrary:
     context: Context
     failure: LibraryNotFound
     name: str
-    """Without its folder."""
+    """The library's file name, without its folder."""
     user: NativeFile | None
     """The file that needs it. None if Python code or the user asked for it."""
     package: Package | None
@@ -105,7 +105,7 @@ class NoProvider:
     user: NativeFile
     symbol: str
     dependencies: tuple[NativeFile, ...]
-    """All that `user` needs, the nearest first."""
+    """All direct and indirect dependencies of `user`, the nearest first."""
     process: Process
 
 
@@ -117,8 +117,9 @@ _EXPLAINERS: dict[type, list[tuple[int, Explainer[Any]]]] = defaultdict(list)
 def explains(
     question: type[QuestionType], rank: int
 ) -> Callable[[Explainer[QuestionType]], Explainer[QuestionType]]:
-    """The lowest rank is tried first. What is on record goes before what is only likely.
+    """Register a function that answers `question`. The lowest rank is tried first.
 
+    Recorded facts get lower ranks than guesses.
     Rank 1000 is each question's last answer, which is never None.
     """
 

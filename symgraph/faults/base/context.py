@@ -44,14 +44,14 @@ class Context:
 
     def ranked(self, loads: Iterable[FailedLoad], kind: type[F]) -> list[Failed[F]]:
         def rank(failed: FailedLoad) -> tuple[int, ...]:
-            # The shortest way to a failure is the import of the package that it lies in.
-            # An import also says more to a user than one of a library's helper programs.
+            # Prefer the import of the package that contains the failing file. An import also tells
+            # a user more than a library's helper program does.
             run, requester = failed.run, failed.failure.requester
             path = self.environment.short(requester.file.path) if requester else ""
             is_own = bool(run.steps) and path.startswith(run.steps[-1].name.partition(".")[0])
-            way = run.world.program != self.evidence.world.program, len(run.steps)
+            route = run.world.program != self.evidence.world.program, len(run.steps)
             distance = 0 if is_own else len(run.result.loads)
-            return failed.effective_reach.severity.rank, failed.reach, *way, distance
+            return failed.effective_reach.severity.rank, failed.reach, *route, distance
 
         chosen = (each for each in loads if isinstance(each.failure, kind))
         return cast("list[Failed[F]]", sorted(chosen, key=rank))
@@ -76,7 +76,7 @@ class Context:
         return [file for other in names for file in self.environment.files_named(other)]
 
     def exporters(self, symbol: str) -> list[NativeFile]:
-        """The environment's files that have `symbol`. Only a load's first missing one is known."""
+        """The files that export `symbol`. Only each load's first missing symbol is indexed."""
         return self._exporters.get(symbol, [])
 
     @cached_property
@@ -90,13 +90,13 @@ class Context:
 
     @cached_property
     def packages_that_cannot_load(self) -> set[Package | None]:
-        """In a scan, those that have an extension module, and no binary that loads."""
+        """In a scan, the packages that have an extension module but no binary that loads."""
         loads = (load.outcome for run in self.evidence.runs for load in run.result.loads)
-        viable = (each for each in loads if all(map(self._may_be_opened_first, each.failures)))
-        loaded = {image.file for each in viable for image in each.links}
+        loadable = (each for each in loads if all(map(self._may_be_opened_first, each.failures)))
+        loaded = {image.file for each in loadable for image in each.links}
         files = () if self.evidence.is_sequence else self.evidence.files
-        dead = (same for same in grouped(files, self.owner) if loaded.isdisjoint(same))
-        return {self.owner(same[0]) for same in dead if any(map(_is_extension, same))}
+        not_loaded = (same for same in grouped(files, self.owner) if loaded.isdisjoint(same))
+        return {self.owner(same[0]) for same in not_loaded if any(map(_is_extension, same))}
 
     def _may_be_opened_first(self, failure: Failure) -> bool:
         """Python code that was not followed may open a library of the environment by its path."""
@@ -133,12 +133,12 @@ def requesters(loads: Iterable[FailedLoad]) -> tuple[NativeFile, ...]:
 
 
 def best_known_first(loads: Sequence[L]) -> tuple[L, ...]:
-    """Of a package's separate modules, people import the public one that the others build on.
+    """Put first the failed load of the module that users are most likely to import.
 
-    That one needs the fewest libraries.
+    That is the public module that the others build on, so it needs the fewest libraries.
     """
 
-    def is_rival(failed: FailedLoad) -> bool:
+    def is_candidate(failed: FailedLoad) -> bool:
         run, is_as_bad = failed.run, failed.effective_reach is loads[0].effective_reach
         keeps_order = failed.reach in (Reach.NAMED, Reach.UNREACHED)
         return is_as_bad and not keeps_order and bool(run.steps) and "." in run.name
@@ -149,10 +149,10 @@ def best_known_first(loads: Sequence[L]) -> tuple[L, ...]:
         is_module = failed.run.steps[-1].is_module
         return not is_module, name.count("._"), name.count("."), needs
 
-    best = min(filter(is_rival, loads), key=obscurity) if is_rival(loads[0]) else loads[0]
+    best = min(filter(is_candidate, loads), key=obscurity) if is_candidate(loads[0]) else loads[0]
     return (best, *(each for each in loads if each is not best))
 
 
 def library_name(file: NativeFile) -> str:
-    """The name by which the loader finds it."""
+    """The name by which the loader finds the file."""
     return os.path.basename((file.binary and file.binary.soname) or file.path)

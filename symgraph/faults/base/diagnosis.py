@@ -28,7 +28,7 @@ class Diagnosis:
     def __init__(
         self, evidence: Evidence, shown: Callable[[str], str] = str, faults: Sequence[Fault] = ()
     ) -> None:
-        """`faults` that are known in another way, as from a log, replace those of the evidence."""
+        """If `faults` is given, as from a log, the evidence is not searched for faults."""
         self.evidence = evidence
         self.context = Context(evidence)
         self.words = Words(evidence, shown)
@@ -36,7 +36,7 @@ class Diagnosis:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        """Worst first."""
+        """All problems, the worst first."""
         faults = sorted(
             self._faults or _find_faults(self.context),
             key=lambda each: (each.reach.severity.rank, RULE_ORDER[each.rule], each.order),
@@ -57,7 +57,7 @@ class Diagnosis:
         return finding_of(problem)
 
     def faults_of(self, finding: Finding) -> list[Fault]:
-        """For one of its findings, or for a part of one."""
+        """The faults behind one of this diagnosis's findings, or behind a part of one."""
         return [fault for single in singles(finding) for fault in self._faults_by_id[single.id]]
 
     def report(self) -> Report:

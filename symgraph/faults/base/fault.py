@@ -23,14 +23,17 @@ class Fault(Struct, frozen=True, kw_only=True, eq=False):
 
     subject: FileOrPath
     reach: Reach
-    """Who would meet it. The severity follows from this."""
+    """How likely a user is to run into the fault. This decides the severity."""
     cause: Cause
     identity: tuple[str, ...] = ()
-    """What tells it from others of its rule and subject, on any machine. Baselines depend on it."""
+    """Tells apart faults with the same rule and subject.
+
+    Baselines need it to be the same on every machine.
+    """
     id_subject: FileOrPath | None = None
-    """Stands for `subject` in the id, where the file that is best to show may change."""
+    """Replaces `subject` in the id, so that the id stays the same if another file is shown."""
     failed: tuple[FailedLoad, ...] = ()
-    """All the failed loads that it accounts for, the one to show first."""
+    """The failed loads that this fault explains. The first one is shown."""
     run: Run | None = None
     """The process that shows it, if no load fails."""
     source: Source | None = None
@@ -40,7 +43,7 @@ class Fault(Struct, frozen=True, kw_only=True, eq=False):
         raise NotImplementedError
 
     def is_for_fix(self, context: Context) -> bool:
-        """Whether `fix` takes it on even as a warning. It takes on every error."""
+        """Whether `fix` also handles this fault as a warning. It always handles errors."""
         return self.cause.is_for_fix
 
     @property
@@ -72,7 +75,7 @@ class Fault(Struct, frozen=True, kw_only=True, eq=False):
 
 
 def _is_met_by_users(failed: FailedLoad) -> bool:
-    """A scan also opens files by themselves, which no user does."""
+    """Whether a user would make this load. A scan also opens files alone, as no user does."""
     steps = failed.run.steps
     is_entry = failed.reach is Reach.NAMED or not steps or steps[-1].is_module
     return is_entry and failed.reach is not Reach.UNREACHED

@@ -57,8 +57,8 @@ def _joined_message(problem: Problem, parts: Sequence[Finding]) -> str:
     each = [single for part in parts for single in singles(part)]
     headlines = [*dict.fromkeys(single.headline for single in each)][1:]
     # Libraries that the host lacks are joined so that one command installs them all.
-    is_hosts = all(isinstance(fault.cause, HostLibrary) for fault in problem.faults)
-    label = "The fix also covers:" if is_hosts else "For the same reason:"
+    only_host_libraries = all(isinstance(fault.cause, HostLibrary) for fault in problem.faults)
+    label = "The fix also covers:" if only_host_libraries else "For the same reason:"
     return "\n".join([each[0].message, *([label, *items(headlines)] if headlines else [])])
 
 
@@ -89,18 +89,18 @@ def _fix_for_packager(problem: Problem) -> str | None:
 
 
 def _fix_may_help(problem: Problem) -> bool:
-    """`fix` changes packages, but not the host's or R's. Advice on a variable needs no search."""
+    """`fix` cannot change the host's or R's packages, and a wrong variable needs no search."""
     if problem.package is None or problem.package.manager == "R":
         return False
     return problem.needs_fixing and not isinstance(problem.lead.cause, HostLibrary | Variable)
 
 
 def _with_victims(finding: Finding) -> Finding:
-    """Name the packages that the message has not. A package's own modules add nothing."""
+    """Add the affected packages that the message does not name yet, one module for each."""
     shown = grouped(singles(finding), lambda single: single.headline)[: 1 + MOST_ITEMS]
     steps = (os.path.basename(step) for step in finding.steps)
-    leads = (name for same in shown for name in same[0].victims[:1])
-    named = {name.partition(".")[0] for name in (*steps, *leads)}
+    first_victims = (name for same in shown for name in same[0].victims[:1])
+    named = {name.partition(".")[0] for name in (*steps, *first_victims)}
     packages = grouped(finding.victims, lambda name: name.partition(".")[0])
     firsts = (same[0] for same in packages if same[0].partition(".")[0] not in named)
     others = [printable(name.partition("._")[0]) for name in firsts]

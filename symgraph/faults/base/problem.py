@@ -20,14 +20,14 @@ class Problem:
     """A report shows it as one finding."""
 
     faults: tuple[Fault, ...]
-    """Rule by rule. The first is the worst, and speaks for them all."""
+    """Grouped by rule. The first is the worst, and supplies the problem's rule, path and cause."""
     diagnosis: "Diagnosis"
     at_least: Severity = Severity.NOTE
-    """A log can show that it matters more than the files do."""
+    """The lowest severity to report. A log can show that a problem is worse than it looks."""
     is_logged: bool = False
-    """A log shows that it happened, so its words must not doubt that."""
+    """A log shows that it happened, so the message must state it as a fact."""
     shortest: "Problem | None" = None
-    """For a script or a real process: the same problem, from only the steps that bring it about."""
+    """For a script or a real process: the same problem, with only the steps that cause it."""
 
     @property
     def lead(self) -> Fault:
@@ -51,14 +51,14 @@ class Problem:
 
     @cached_property
     def needs_fixing(self) -> bool:
-        """Whether `fix` takes it on without being asked to."""
+        """Whether `fix` handles this problem by default."""
         if self.severity is Severity.WARNING:
             return self.lead.is_for_fix(self.diagnosis.context)
         return self.severity is Severity.ERROR
 
     @cached_property
     def identities(self) -> list[tuple[str, ...]]:
-        """For each fault: its portable path, then what tells it from others there."""
+        """For each fault: its portable path, followed by its `identity`."""
         portable = self.diagnosis.evidence.environment.portable
         return [(portable(path_of(f.id_subject or f.subject)), *f.identity) for f in self.faults]
 
@@ -68,7 +68,7 @@ class Problem:
 
     @cached_property
     def parts(self) -> list["Problem"]:
-        """One for each rule, or else for each fault. Baselines and --ignore can leave one out."""
+        """This problem split by rule, or else by fault. Baselines and --ignore can hide a part."""
         by_rule = grouped(self.faults, lambda fault: fault.rule)
         groups = by_rule if by_rule[1:] else [[fault] for fault in self.faults]
         part = partial(Problem, diagnosis=self.diagnosis, is_logged=self.is_logged)
@@ -76,7 +76,7 @@ class Problem:
 
     @property
     def singles(self) -> list["Problem"]:
-        """One for each fault."""
+        """This problem split into problems of one fault each."""
         return [single for part in self.parts for single in part.singles] or [self]
 
     @property
@@ -90,12 +90,12 @@ class Problem:
 
     @cached_property
     def actions(self) -> tuple[Action, ...]:
-        """With their commands."""
+        """The cause's actions, with their shell commands filled in."""
         return tuple(map(self.words.completed, self.lead.cause.actions))
 
     @cached_property
     def related(self) -> tuple[Related, ...]:
-        """The other files that have a part in it, each with its role."""
+        """The other files involved, each with its role."""
         if self.parts:
             first, *rest = self.parts
             found = list(first.related)

@@ -34,7 +34,7 @@ class Wording(NamedTuple):
     lines: Sequence[str | None] = ()
     """A fault's first line is the headline. Empty lines are left out."""
     fix: str | None = None
-    """By default the cause's actions, in words."""
+    """The advice. If it is None, the cause's actions are put into words."""
     related: Iterable[tuple[FileOrPath, str]] = ()
     """Other files, each with its role."""
     closing: Sequence[str | None] = ()
@@ -50,7 +50,7 @@ class Words:
         self.owner = evidence.environment.owner
         self.shown = shown
         self.is_logged = False
-        """A log shows that the fault happened, so nothing may be said that denies it."""
+        """A log shows that the fault happened, so the message must not doubt it."""
         audit = evidence.audit
         self.archive = audit.package if audit and audit.fit else None
         """The package of the archive that is audited. The reader is then its packager."""
@@ -75,7 +75,7 @@ class Words:
         return self._completed[action]
 
     def do(self, *actions: Action) -> str:
-        """Their commands, or else what to do: "`a`, then `b`, or reinstall c"."""
+        """The actions as commands, or else in words: "`a`, then `b`, or reinstall c"."""
 
         def step(action: Action) -> str:
             line = self._commands.line(self.completed(action))
@@ -114,7 +114,7 @@ class Words:
         return f"{self.path(file)} ({owner})" if owner else self.path(file)
 
     def files(self, files: Sequence[NativeFile], verb: str = "") -> str:
-        """The first by name and the rest by number, then a verb such as "need" that agrees."""
+        """Name the first file and count the rest, then add `verb` in the form that agrees."""
         others = f" and {count(len(files) - 1, 'other file')}" if len(files) > 1 else ""
         return f"{self.file(files[0])}{others} {verb}{'s' if verb and not others else ''}".rstrip()
 
@@ -124,7 +124,7 @@ class Words:
         return owner.name if owner else _PYTHON_SUFFIX.sub("", os.path.basename(name))
 
     def whos(self, files: Iterable[NativeFile]) -> str:
-        """Those that a fault hits. Python still works when one of its own modules does not."""
+        """Name the owners of `files`. A standard module is named itself, as Python still works."""
 
         def name(file: NativeFile) -> str:
             module = self.environment.standard_module(file)
@@ -138,7 +138,7 @@ class Words:
         return f"{self.path(source.file)}:{source.line}"
 
     def effect(self, failed: FailedLoad) -> str:
-        """What a user would see of it."""
+        """A sentence that says what a user sees when this load fails."""
         action, load = sentence(failed.run.action), failed.load
         where = f" at {self.source(load.source)}" if load.source else ""
         if failed.opener:
@@ -199,14 +199,14 @@ def sentence(phrase: str) -> str:
 
 
 def items(texts: Sequence[str], spell: Callable[[str], str] = str) -> list[str]:
-    """The first few, as the lines of a list."""
+    """The first few texts, as the lines of a list."""
     shown = [f"  {spell(text)}" for text in texts[:MOST_ITEMS]]
     more = len(texts) - len(shown)
     return [*shown, f"  and {more:,} more"] if more else shown
 
 
 def symbol_lines(names: Sequence[str]) -> list[str]:
-    """The first few. A finding's `symbols` has them all."""
+    """The first few symbols, demangled. A finding's `symbols` has them all."""
     return items(names, demangle)
 
 
@@ -215,7 +215,7 @@ def roles(files: Iterable[FileOrPath | None], role: str) -> list[tuple[FileOrPat
 
 
 def told_apart(package: Package, other: Package | None) -> str:
-    """Its name, or "pip's pyarrow" beside conda's."""
+    """The package's name, or "pip's pyarrow" if `other` is conda's pyarrow."""
     if other is None or other == package or other.name != package.name:
         return package.name
     return str(package) if other.manager == package.manager else f"{package.manager}'s {other.name}"
@@ -224,7 +224,7 @@ def told_apart(package: Package, other: Package | None) -> str:
 def places_tried(
     attempts: Iterable[Attempt], spell: Callable[[list[Attempt]], str] | None = None
 ) -> tuple[str, ...]:
-    """A line for each step of the loader's search. `spell` words its places, by default in full."""
+    """A line for each step of the loader's search. `spell` can shorten a step's folders."""
     lines = []
     for step in grouped(attempts, lambda attempt: (attempt.via, attempt.owner)):
         of = f" of {os.path.basename(step[0].owner.path)}" if step[0].owner else ""

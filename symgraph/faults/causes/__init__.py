@@ -1,1 +1,1 @@
-"""A file for each cause: how it is told, its facts, its fix and its words."""
+"""A file for each cause: how it is detected, its facts, its fix and its words."""

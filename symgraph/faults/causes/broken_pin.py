@@ -30,7 +30,7 @@ def broken_pin(
     if pin is None or provider is None:
         return None
     build = context.ownership.installed[provider].build if pin.allows(provider.version) else None
-    # conda finds one version that suits all who ask. With pip, two pins are two causes.
+    # conda finds one version that meets all pins. With pip, two pins are two causes.
     key = ("version", provider.name if provider.manager == "conda" else str(pin))
     action = install(provider.name, provider.manager, pin.specifier)
     return BrokenPin(
@@ -53,7 +53,7 @@ def installed_by_force(package: Package | None, context: Context) -> BrokenPin |
 
 
 @explains(Mismatch, rank=300)
-def _between_the_two(mismatch: Mismatch) -> Cause | None:
+def _pin_between_user_and_provider(mismatch: Mismatch) -> Cause | None:
     context = mismatch.context
     user, provider = context.owner(mismatch.user), context.owner(mismatch.provider)
     return broken_pin(user, provider, context) or broken_pin(provider, user, context)
@@ -65,7 +65,7 @@ def _provider_was_forced(mismatch: Mismatch) -> Cause | None:
 
 
 @explains(NoProvider, rank=100)
-def _with_any_dependency(question: NoProvider) -> Cause | None:
+def _pin_on_any_dependency(question: NoProvider) -> Cause | None:
     context, user = question.context, question.context.owner(question.user)
     providers = dict.fromkeys(map(context.owner, question.dependencies))
     return next(filter(None, (broken_pin(user, each, context) for each in providers)), None)
@@ -77,7 +77,7 @@ def _user_was_forced(missing: MissingLibrary) -> Cause | None:
 
 
 @explains(MissingLibrary, rank=800)
-def _on_a_similar_name(missing: MissingLibrary) -> Cause | None:
+def _pin_on_similar_name(missing: MissingLibrary) -> Cause | None:
     """Another version of a package may have no library of this name at all."""
     context = missing.context
     required = (context.ownership.named(p.name) for p in context.requirements.of(missing.package))

@@ -1,4 +1,4 @@
-"""The library's name is a link that leads nowhere."""
+"""The library is a symbolic link whose target does not exist."""
 
 from symgraph.faults.base.cause import Cause, MissingLibrary, explains, restore
 from symgraph.faults.base.words import Wording, Words
@@ -12,13 +12,13 @@ class DeadLink(Cause, frozen=True):
 
     path: str
     target: str
-    deeper: Cause | None
+    target_cause: Cause | None
     """Why the target is missing."""
 
     def describe(self, words: Words) -> Wording:
         link = f"{words.path(self.path)} is a link to {self.target}, which is not there."
-        deeper = self.deeper.describe(words).lines if self.deeper else ()
-        return Wording([link, *deeper], related=[(self.path, "is a dead link")])
+        target_cause = self.target_cause.describe(words).lines if self.target_cause else ()
+        return Wording([link, *target_cause], related=[(self.path, "is a dead link")])
 
 
 class LinkToDeletedFile(DeadLink, frozen=True):
@@ -35,11 +35,16 @@ def _dead_link(missing: MissingLibrary) -> Cause | None:
     context = missing.context
     for path, target in context.environment.dead_links(missing.name).items():
         owner = context.ownership.owner(path)
-        deeper = deleted_named(target, context) or not_installed(target, owner, context)
-        if deeper is None:
+        target_cause = deleted_named(target, context) or not_installed(target, owner, context)
+        if target_cause is None:
             return DeadLink(path, target, None, package=owner, actions=restore(owner, path))
-        link = LinkToDeletedFile if isinstance(deeper, DeletedFile) else LinkToAbsentPackage
+        link = LinkToDeletedFile if isinstance(target_cause, DeletedFile) else LinkToAbsentPackage
         return link(
-            path, target, deeper, package=deeper.package, actions=deeper.actions, key=deeper.key
+            path,
+            target,
+            target_cause,
+            package=target_cause.package,
+            actions=target_cause.actions,
+            key=target_cause.key,
         )
     return None

@@ -25,7 +25,7 @@ class CopyHidden(Cause, frozen=True):
 
     hiding: Hiding
     owners: dict[str, Package | None]
-    """Of each copy's folder or file."""
+    """The package that owns each copy's folder or file."""
     variable: str | None
     """The variable that puts the folder on the search path."""
     is_user_folder: bool

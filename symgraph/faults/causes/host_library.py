@@ -23,7 +23,7 @@ class HostLibrary(Cause, frozen=True):
     other: NativeFile | None = None
     """The version that the host has in its place."""
     is_essential: bool = False
-    """It is one that machines may lack, and its user's package can do nothing without it."""
+    """Working machines may lack this library, but the package that needs it cannot work at all."""
 
     def describe(self, words: Words) -> Wording:
         if self.is_essential:
@@ -48,7 +48,7 @@ def comes_with(name: str) -> str | None:
 
 
 def is_essential(name: str, user: NativeFile | None, context: Context) -> bool:
-    """Whether any machine can have the library, and no binary of `user`'s package loads."""
+    """Whether the library needs no special hardware, and no binary of `user`'s package loads."""
     package = context.owner(user) if user else None
     if package is None or comes_with(name) not in _TABLE["software"]:
         return False

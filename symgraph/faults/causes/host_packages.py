@@ -1,4 +1,4 @@
-"""What the host lacks is one finding, so that nobody has to install and try again."""
+"""Joins the libraries that the host lacks into one problem, so one command installs them all."""
 
 from dataclasses import replace
 
@@ -26,9 +26,11 @@ def _needs_host_packages(fault: Fault) -> bool:
     """True for an entry point, and for a module whose package failed to import before it."""
     names = [name for action in fault.cause.actions for name in action.libraries]
     before = fault.failed[0].run.before if fault.failed else None
-    is_behind = fault.reach is Reach.OPTIONAL and before and before.result.error
-    # Without a version, it is more likely part of some program than a system's package.
-    return any(".so." in name for name in names) and bool(is_behind or fault.reach <= Reach.ENTRY)
+    follows_failed_import = fault.reach is Reach.OPTIONAL and before and before.result.error
+    # A library with no version in its name is more likely part of a program than a system package.
+    return any(".so." in name for name in names) and bool(
+        follows_failed_import or fault.reach <= Reach.ENTRY
+    )
 
 
 def for_all(cause: Cause, others: list[Cause]) -> Cause:

@@ -43,7 +43,7 @@ def not_installed(
         return None
     pin = max(absent, key=lambda each: _shared_letters(library, each.name))
     is_similar, manager = has_similar_name(library, pin.name), pin.requirer.manager
-    # A solver leaves nothing out. pip does, with --no-deps and for other platforms.
+    # conda installs every requirement. pip skips some: with --no-deps, or for other platforms.
     if not is_similar and not (pin.requirer == user and manager == "conda" and len(absent) == 1):
         return None
     action = install(pin.name, manager, pin.specifier)
@@ -83,7 +83,10 @@ def has_similar_name(library: str, package: str) -> bool:
 
 
 def _absent(user: Package | None, context: Context) -> Iterator[Pin]:
-    """The nearest first. A conda package may stand for another, so those are followed."""
+    """Requirements that are not installed, the nearest first.
+
+    Those of conda dependencies count too, since a conda package may be only a wrapper for another.
+    """
     pending = [user]
     for package in pending:
         yield from context.requirements.absent(package)

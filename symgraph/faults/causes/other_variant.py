@@ -40,7 +40,7 @@ class OtherVariant(Cause, frozen=True):
 
 @explains(MissingLibrary, rank=700)
 def other_variant(missing: MissingLibrary) -> Cause | None:
-    """Whatever else such a file lacks, such as the GPU's runtime, has the same cause."""
+    """This also explains the file's other missing libraries, such as the GPU runtime."""
     user, context = missing.user, missing.context
     if user is None or user.binary is None:
         return None
@@ -52,7 +52,11 @@ def other_variant(missing: MissingLibrary) -> Cause | None:
         for name in (f"{stem}{suffix}", f"{stem}_cpu{suffix}"):
             for plain in context.environment.files_named(name):
                 provider = context.owner(plain)
-                if provider and provider != missing.package and not _has(provider, word, context):
+                if (
+                    provider
+                    and provider != missing.package
+                    and not _has_variant(provider, word, context)
+                ):
                     return _cause(missing.package, user, word, dependency.name, plain, provider)
     return None
 
@@ -69,7 +73,7 @@ def _cause(
     own_release, _, own_label = package.version.partition("+") if package else ("", "", "")
     actions = either(manual("matching-variant", plain.path))
     if package and label and label != own_label:
-        # Only `===` tells a release from the same one with a label.
+        # Only `===` excludes the same release with a local label, such as +cpu.
         wanted = f"=={release}+{own_label}" if own_label else f"==={release}"
         actions = either(
             install(package.name, package.manager, f"=={own_release}+{label}"),
@@ -86,8 +90,11 @@ def _cause(
     )
 
 
-def _has(package: Package, word: str, context: Context) -> bool:
-    """If it does, it is the right variant in another version, or one with a file gone."""
+def _has_variant(package: Package, word: str, context: Context) -> bool:
+    """Whether `package` has a library of this variant.
+
+    If so, the variant is right, and the version is wrong or a file is gone.
+    """
     record = context.ownership.installed.get(package)
     names = (
         (_pattern().fullmatch(path.rpartition("/")[2]) for path in record.files) if record else ()

@@ -19,7 +19,7 @@ class OtherVersion(WrongVersion, frozen=True):
 
     @property
     def is_for_fix(self) -> bool:
-        """Not if one package's own files do not match, as it was published that way."""
+        """False if one package's own files do not match, since it was published that way."""
         return self.user is None or self.user != self.package
 
     def describe(self, words: Words) -> Wording:

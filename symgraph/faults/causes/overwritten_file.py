@@ -52,14 +52,14 @@ def first_overwritten(paths: Iterable[str], context: Context) -> Cause | None:
 
 
 @explains(Mismatch, rank=100)
-def _either_file(mismatch: Mismatch) -> Cause | None:
+def _user_or_provider_overwritten(mismatch: Mismatch) -> Cause | None:
     # What was overwritten may be only the link that leads to the provider.
     link = os.path.join(os.path.dirname(mismatch.provider.path), mismatch.name)
     return first_overwritten([mismatch.provider.path, link, mismatch.user.path], mismatch.context)
 
 
 @explains(Mismatch, rank=500)
-def _another_dependency(mismatch: Mismatch) -> Cause | None:
+def _dependency_overwritten(mismatch: Mismatch) -> Cause | None:
     """The provider is a guess among its package's libraries, so the others count too."""
     owner, binary = mismatch.context.owner(mismatch.provider), mismatch.user.binary
     needed = {need.name for need in binary.dependencies} if binary else ()
@@ -70,5 +70,5 @@ def _another_dependency(mismatch: Mismatch) -> Cause | None:
 
 
 @explains(MissingLibrary, rank=710)
-def _the_user(missing: MissingLibrary) -> Cause | None:
+def _user_overwritten(missing: MissingLibrary) -> Cause | None:
     return first_overwritten([missing.user.path] if missing.user else [], missing.context)

@@ -29,7 +29,7 @@ class VersionSkew(WrongVersion, frozen=True):
 
     @property
     def is_for_fix(self) -> bool:
-        """Not if one package's own files do not match, as it was published that way."""
+        """False if one package's own files do not match, since it was published that way."""
         return self.origin is not Origin.SAME_PACKAGE
 
     def describe(self, words: Words) -> Wording:

@@ -9,7 +9,7 @@ class WrongPath(Cause, frozen=True):
     kind = "wrong-path"
 
     in_working_folder: str | None
-    """Its name, if it lies there."""
+    """The library's name, if it is in the working folder."""
 
     def describe(self, words: Words) -> Wording:
         if name := self.in_working_folder:
