@@ -56,7 +56,7 @@ def find(context: Context) -> Iterator[Fault]:
 def _faults(plugin: Plugin, hosts: list[NativeFile], context: Context) -> Iterator[Fault]:
     variables = context.loader.machine.variables
     for file in plugin.among(context.environment.all_binaries, variables):
-        needed = {each.name for each in file.binary.dependencies} if file.binary else set()
+        needed = file.needed_names
         own = next((host for host in hosts if library_name(host) in needed), None)
         setters = [run for run in context.evidence.runs if _leads_to(file, plugin, run, context)]
         if own is None or not setters:

@@ -61,8 +61,7 @@ def _user_or_provider_overwritten(mismatch: Mismatch) -> Cause | None:
 @explains(Mismatch, rank=500)
 def _dependency_overwritten(mismatch: Mismatch) -> Cause | None:
     """The provider is a guess among its package's libraries, so the others count too."""
-    owner, binary = mismatch.context.owner(mismatch.provider), mismatch.user.binary
-    needed = {need.name for need in binary.dependencies} if binary else ()
+    owner, needed = mismatch.context.owner(mismatch.provider), mismatch.user.needed_names
     for clash in mismatch.context.evidence.clashes:
         if owner in clash.claims and os.path.basename(clash.path) in needed:
             return overwritten(clash)
