@@ -20,7 +20,7 @@ from symgraph.model.options import Options
 if TYPE_CHECKING:
     from symgraph.commands.run.trace.recording import Recording
 
-# As a shell has them.
+# The exit statuses that a shell uses.
 _CANNOT_RUN, _NOT_FOUND = 126, 127
 
 
@@ -93,10 +93,10 @@ def _how_to_start(file: str) -> str | None:
 def _report(
     words: tuple[str, ...], recording: "Recording", options: Options, output: Output
 ) -> None:
-    from symgraph.commands.run.run import judge_run
+    from symgraph.commands.run.run import diagnose_run
 
     import_module("symgraph.report.terminal.run")
-    report, diagnosis = judge_run(words, recording, options)
+    report, diagnosis = diagnose_run(words, recording, options)
     with redirect_stdout(sys.stdout if output.file == "-" else sys.stderr):
         if _format_of(output) not in ("html", "htm"):
             output.finish(report)

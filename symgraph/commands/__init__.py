@@ -1,1 +1,1 @@
-"""A folder for each command. The file with the folder's name is where it starts."""
+"""A folder for each command. Start reading at the file that has the folder's name."""

@@ -22,52 +22,50 @@ from symgraph.simulate.audit_facts import LooseRange, PlatformFit
 
 class ArchiveOutcome(NamedTuple):
     report: AuditReport
-    loading: LoadResults
+    results: LoadResults
 
 
-def audit_one(
-    archive: Archive, setting: AuditSetup, loose: Sequence[LooseRange] = ()
-) -> AuditReport:
-    """Its own findings, and what it would break in the environment of `--prefix`."""
-    return judge_archive(archive, setting, loose, with_others=True).report
+def audit_one(archive: Archive, setup: AuditSetup, loose: Sequence[LooseRange] = ()) -> AuditReport:
+    """The archive's findings, and what it would break in the environment of `--prefix`."""
+    return check_archive(archive, setup, loose, with_breakage=True).report
 
 
-def judge_archive(
+def check_archive(
     archive: Archive,
-    setting: AuditSetup,
+    setup: AuditSetup,
     loose: Sequence[LooseRange] = (),
-    with_others: bool = False,
+    with_breakage: bool = False,
 ) -> ArchiveOutcome:
     findings: dict[str, Finding] = {}
     unchecked: set[Unchecked] = set()
     variables: dict[str, str] = {}
-    fits, loading, binaries = [], LoadResults(), 0
-    for platform in platforms_for(archive, setting):
+    fits, results, binaries = [], LoadResults(), 0
+    for platform in platforms_for(archive, setup):
         with temporary_folder() as folder:
             (folder / "stage").mkdir()  # `ArchivePaths` hides two folders above the prefix
-            stage = StagedArchive(archive, platform, setting, folder / "stage")
-            evidence = audit_archive(stage, setting.options.progress)
+            staged = StagedArchive(archive, platform, setup, folder / "stage")
+            evidence = audit_archive(staged, setup.options.progress)
             assert evidence.audit and evidence.audit.fit
             fits.append(evidence.audit.fit)
             evidence = replace(evidence, audit=replace(evidence.audit, loose=tuple(loose)))
-            paths = ArchivePaths(stage)
+            paths = ArchivePaths(staged)
             diagnosis = Diagnosis(evidence, paths.shown)
-            loading.add(diagnosis, stage, paths)
-            broken = newly_broken(stage, setting, paths) if with_others else ()
+            results.add(diagnosis, staged, paths)
+            broken = newly_broken(staged, setup, paths) if with_breakage else ()
             for finding in (*map(paths.finding, diagnosis.findings), *broken):
                 findings.setdefault(finding.id, finding)
             unchecked.update(map(paths.unchecked, evidence.unchecked))
             binaries = len(evidence.files)
-            variables |= stage.world.variables_used()
+            variables |= staged.world.variables_used()
     report = AuditReport(
         binaries=binaries,
         findings=tuple(findings.values()),
         unchecked=tuple(sorted(unchecked)),
-        prefix=setting.base.prefix if setting.base else None,
+        prefix=setup.base.prefix if setup.base else None,
         variables=variables,
         archives=(_result(archive, binaries, fits, unchecked),),
     )
-    return ArchiveOutcome(report, loading)
+    return ArchiveOutcome(report, results)
 
 
 def refused(path: str, reason: str) -> AuditReport:
@@ -87,6 +85,6 @@ def _result(
         tags=tuple(dict.fromkeys(platform.tag for platform in archive.platforms)),
         floor={family: dotted(version) for family, version in floors},
         best_tag=max(filter(None, tags), key=version_key, default=None) if all(tags) else None,
-        # An absolute path is the host's, which is never there to check.
+        # Absolute paths are the host's files, which an audit can never check.
         fully_checked=all(PureWindowsPath(each.path).root for each in unchecked),
     )

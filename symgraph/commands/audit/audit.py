@@ -29,14 +29,14 @@ def audit(
     packages: Sequence[str] = (),
     dask: str | None = None,
 ) -> AuditReport:
-    """Judge each archive as if installed with `companions`, and each installed package named."""
+    """Audit each archive as if installed with `companions`, and each installed package named."""
     if options.sysroot and not os.path.isdir(options.sysroot):
         raise SymgraphError(f"{options.sysroot}: no such folder")
     job, paths = AuditJob(options, read_companions(companions)), archives_in(archives)
     reports = [_audit_installed(packages, options)] if packages else []
     is_batch = dask or any(map(os.path.isdir, archives))
-    done = _in_batch(paths, job, dask) if is_batch else dict(_in_turn(paths, job))
-    reports += (_of_archive(done.pop(path), path, len(paths) > 1) for path in paths)
+    done = _in_batch(paths, job, dask) if is_batch else dict(_one_by_one(paths, job))
+    reports += (_with_archive_path(done.pop(path), path, len(paths) > 1) for path in paths)
     findings = (finding for report in reports for finding in report.findings)
     return AuditReport(
         binaries=sum(report.binaries for report in reports),
@@ -72,7 +72,9 @@ def _audit_installed(names: Sequence[str], options: Options) -> AuditReport:
     )
 
 
-def _in_turn(paths: Sequence[str], job: AuditJob) -> Generator[tuple[str, AuditReport], None, None]:
+def _one_by_one(
+    paths: Sequence[str], job: AuditJob
+) -> Generator[tuple[str, AuditReport], None, None]:
     if paths:
         with open_store(job.parsing) as store, job.open(store) as audit_path:
             yield from ((path, audit_path(path)) for path in paths)
@@ -87,14 +89,16 @@ def _in_batch(paths: Sequence[str], job: AuditJob, dask: str | None) -> dict[str
             if report := results.get(path):
                 done[path] = report
         progress("Auditing", len(done), len(paths))
-        with closing(_spread([path for path in paths if path not in done], job, dask)) as fresh:
+        with closing(
+            _in_parallel([path for path in paths if path not in done], job, dask)
+        ) as fresh:
             for path, report in fresh:
                 results.put(path, done.setdefault(path, report))
                 progress("Auditing", len(done), len(paths))
     return done
 
 
-def _spread(
+def _in_parallel(
     paths: Sequence[str], job: AuditJob, dask: str | None
 ) -> Generator[tuple[str, AuditReport], None, None]:
     if dask and paths:
@@ -102,11 +106,14 @@ def _spread(
 
         return on_cluster(paths, job, dask)
     jobs = default_jobs() if job.options.jobs is None else job.options.jobs
-    return in_workers(paths, job, min(jobs, len(paths))) if jobs else _in_turn(paths, job)
+    return in_workers(paths, job, min(jobs, len(paths))) if jobs else _one_by_one(paths, job)
 
 
-def _of_archive(report: AuditReport, path: str, is_one_of_many: bool) -> AuditReport:
-    """With the archive's path as the user gave it. The cache or a worker may have had another."""
+def _with_archive_path(report: AuditReport, path: str, is_one_of_many: bool) -> AuditReport:
+    """Label the report with the path that the user gave.
+
+    The cache or a worker may have used another path.
+    """
 
     def named(finding: Finding) -> ArchiveFinding:
         message = finding.message + (f"\nIn {printable(path)}" if is_one_of_many else "")

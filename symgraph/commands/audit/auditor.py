@@ -1,4 +1,4 @@
-"""An audit: a survey of one archive's files, cut down to what is that archive's own doing."""
+"""Scans one archive's files, and keeps only the faults that the archive itself causes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -33,15 +33,15 @@ from symgraph.simulate.world import Run, World
 _PUBLIC_FOLDERS = ("lib", "Library/bin")
 
 
-def audit_archive(stage: StagedArchive, progress: Progress | None = None) -> Evidence:
-    evidence = survey(stage.world, [stage.prefix], progress, only=_among(stage.members))
-    # A link of its own may lead to another package's file.
-    files = tuple(file for file in evidence.files if file.path in stage.members)
-    return _Auditor(stage, replace(evidence, files=files)).gather_evidence()
+def audit_archive(staged: StagedArchive, progress: Progress | None = None) -> Evidence:
+    evidence = survey(staged.world, [staged.prefix], progress, only=_among(staged.members))
+    # A link in the archive may lead to another package's file.
+    files = tuple(file for file in evidence.files if file.path in staged.members)
+    return _Auditor(staged, replace(evidence, files=files)).gather_evidence()
 
 
 def audit_installed(world: World, package: Package) -> Evidence:
-    """The rules that need no archive. What fails to load in an environment is a scan's to say."""
+    """Check the rules that need no archive. Failed loads in an environment are left to `scan`."""
     environment = world.environment
     paths = environment.ownership.installed[package].files
     files = [f for f in environment.all_binaries if environment.owner(f) == package]
@@ -54,7 +54,7 @@ def audit_installed(world: World, package: Package) -> Evidence:
     audit = Audit(
         package=package,
         undeclared=tuple(usage.undeclared()),
-        unused=tuple(usage.unused(_used_unseen(surveyed.runs, surveyed.failed_loads))),
+        unused=tuple(usage.unused(_used_without_symbols(surveyed.runs, surveyed.failed_loads))),
         leaks=tuple(leaks(files)),
     )
     unread = (
@@ -66,13 +66,16 @@ def audit_installed(world: World, package: Package) -> Evidence:
 
 
 def _among(paths: Collection[str]) -> Callable[[str], bool]:
-    """Whether a path is one of these, or a folder that holds one."""
+    """A test for whether a path is one of `paths`, or a folder that holds one."""
     folders = {str(folder) for path in paths for folder in PurePath(path).parents}
     return lambda path: path in paths or path in folders
 
 
-def _used_unseen(runs: Iterable[Run], failures: Iterable[FailedLoad]) -> set[NativeFile]:
-    """Libraries that are opened by name, or linked for symbols that they turn out to lack."""
+def _used_without_symbols(runs: Iterable[Run], failures: Iterable[FailedLoad]) -> set[NativeFile]:
+    """Libraries that are used although no symbol binds to them.
+
+    They are opened by name, or lack the symbols that they were linked for.
+    """
     roots = (load.outcome.root for run in runs for load in run.result.loads)
     linked = (
         link.image
@@ -84,13 +87,13 @@ def _used_unseen(runs: Iterable[Run], failures: Iterable[FailedLoad]) -> set[Nat
 
 
 class _Auditor:
-    def __init__(self, stage: StagedArchive, evidence: Evidence) -> None:
-        self._stage = stage
+    def __init__(self, staged: StagedArchive, evidence: Evidence) -> None:
+        self._staged = staged
         self._evidence = evidence
         self._own = set(evidence.files)
-        foreign = stage.world.loader.foreign
+        foreign = staged.world.loader.foreign
         self._foreign = {f: reason for f in evidence.files if f.binary and (reason := foreign(f))}
-        self._fitting = [f for f in evidence.files if f.binary and f not in self._foreign]
+        self._for_this_machine = [f for f in evidence.files if f.binary and f not in self._foreign]
         self._extensions = set(filter(floors.is_extension, self._own))
         self._entry_loads = [
             load
@@ -103,14 +106,18 @@ class _Auditor:
         self._imported = self._own & {image.file for each in working for image in each.links}
 
     def gather_evidence(self) -> Evidence:
-        """What is wrong with a companion or with the environment is left out."""
-        stage, evidence, package = self._stage, self._evidence, self._stage.archive.package
-        excuses = {f: self._excuse(f) for f in evidence.failed_loads if self._is_own(f)}
+        """The evidence, without the faults of the companions and of the environment."""
+        staged, evidence, package = self._staged, self._evidence, self._staged.archive.package
+        unchecked_by_load = {
+            f: self._as_unchecked(f) for f in evidence.failed_loads if self._is_own(f)
+        }
         failures = [
-            self._with_audit_reach(failed) for failed, excuse in excuses.items() if not excuse
+            self._with_audit_reach(failed)
+            for failed, unchecked in unchecked_by_load.items()
+            if not unchecked
         ]
         foreign_files, outside = self._for_other_machines(failures), self._outside()
-        doubtful = {name: stage.suppliers.of(name) for name in outside if self._is_doubtful(name)}
+        doubtful = {name: staged.suppliers.of(name) for name in outside if self._is_doubtful(name)}
         vital = {
             failed.failure.name
             for failed in failures
@@ -123,19 +130,27 @@ class _Auditor:
             if foreign_files.keys().isdisjoint(_files_of(failed))
             and not (isinstance(failed.failure, LibraryNotFound) and failed.failure.name in outside)
         ]
-        usage = DependencyUse(stage.environment, package, self._fitting, stage.is_hosts)
-        meant = {file for name in self._needs() for file in stage.suppliers.other_versions(name)}
-        doubts = [*filter(None, excuses.values()), *self._stopped_by_others()]
-        doubts += guessed_symbols(stage, evidence, self._awaited(outside))
-        imports = list(failed_imports(stage, evidence.runs))
+        usage = DependencyUse(
+            staged.environment, package, self._for_this_machine, staged.host_provides
+        )
+        meant = {
+            file
+            for name in self._absent_libraries()
+            for file in staged.suppliers.other_versions(name)
+        }
+        doubts = [*filter(None, unchecked_by_load.values()), *self._blocked_by_dependencies()]
+        doubts += guessed_symbols(staged, evidence, self._awaited(outside))
+        imports = list(failed_imports(staged, evidence.runs))
         doubts += (each for each in imports if isinstance(each, Unchecked))
         audit = Audit(
             package=package,
             failed_imports=tuple(each for each in imports if not isinstance(each, Unchecked)),
-            fit=floors.fit(stage.archive, stage.platform, self._fitting, outside, foreign_files),
+            fit=floors.fit(
+                staged.archive, staged.platform, self._for_this_machine, outside, foreign_files
+            ),
             undeclared=tuple(usage.undeclared()),
-            unused=tuple(usage.unused(meant | _used_unseen(evidence.runs, failures))),
-            leaks=tuple(leaks(self._fitting)),
+            unused=tuple(usage.unused(meant | _used_without_symbols(evidence.runs, failures))),
+            leaks=tuple(leaks(self._for_this_machine)),
             vital=frozenset(vital | self._used_by_entry_points(outside)).difference(doubtful),
             imported=frozenset(self._imported),
             doubtful=doubtful,
@@ -158,14 +173,16 @@ class _Auditor:
         )
 
     def _concerns(self, *files: NativeFile) -> bool:
-        return not self._own.isdisjoint(files) and not any(map(self._stage.is_stand_in, files))
+        return not self._own.isdisjoint(files) and not any(map(self._staged.is_stand_in, files))
 
     def _own_unchecked(self) -> Iterator[Unchecked]:
         for each in self._evidence.unchecked:
-            if each.path in self._stage.members or not self._stage.environment.contains(each.path):
+            if each.path in self._staged.members or not self._staged.environment.contains(
+                each.path
+            ):
                 yield each
 
-    def _stopped_by_others(self) -> Iterator[Unchecked]:
+    def _blocked_by_dependencies(self) -> Iterator[Unchecked]:
         for failed in self._evidence.failed_loads:
             root, message = failed.load.outcome.root, failed.failure.message
             if failed.is_fatal and not self._is_own(failed) and root and root.file in self._own:
@@ -175,13 +192,13 @@ class _Auditor:
 
     def _is_own(self, failed: FailedLoad) -> bool:
         caller = failed.load.source.file if failed.load.source else None
-        is_own_call = failed.failure.requester is None and caller in self._stage.members
+        is_own_call = failed.failure.requester is None and caller in self._staged.members
         return is_own_call or not self._own.isdisjoint(_files_of(failed))
 
-    def _excuse(self, failed: FailedLoad) -> Unchecked | None:
-        """A dependency that is not here may have made the symbols global when it was imported."""
+    def _as_unchecked(self, failed: FailedLoad) -> Unchecked | None:
+        """Report missing symbols as unchecked if an absent dependency might supply them."""
         failure = failed.failure
-        if not isinstance(failure, SymbolsNotFound) or not self._stage.suppliers.required:
+        if not isinstance(failure, SymbolsNotFound) or not self._staged.suppliers.required:
             return None
         missed = [each.name for run in failed.run.history() for each in run.result.missed]
         absent = [name for name in missed if self._may_be_a_dependency(name)]
@@ -191,20 +208,20 @@ class _Auditor:
         return Unchecked(failure.requester.file.path, reason)
 
     def _may_be_a_dependency(self, module: str) -> bool:
-        names = (name.lower().replace("-", "_") for name in self._stage.suppliers.required)
+        names = (name.lower().replace("-", "_") for name in self._staged.suppliers.required)
         return "." not in module and any(module.lower() in name for name in names)
 
     def _links_another_package(self, failed: FailedLoad) -> bool:
-        requester, owner = failed.failure.requester, self._stage.environment.owner
+        requester, owner = failed.failure.requester, self._staged.environment.owner
         return any(
             link.image
-            and owner(link.image.file) not in (None, self._stage.archive.package)
-            and not self._stage.is_hosts(link.dependency.name)
+            and owner(link.image.file) not in (None, self._staged.archive.package)
+            and not self._staged.host_provides(link.dependency.name)
             for link in (failed.links.get(requester, ()) if requester else ())
         )
 
     def _with_audit_reach(self, failed: FailedLoad) -> FailedLoad:
-        """Raise the reach of what a packager asks about, whether or not an import gets to it."""
+        """Raise the reach of failures that matter to a packager, even if nothing loads them."""
         if failed.preload:
             is_error = self._breaks_the_import(failed)
             return replace(failed, reach=Reach.ENTRY if is_error else Reach.CONDITIONAL)
@@ -212,31 +229,37 @@ class _Auditor:
         is_skew = is_lacking and self._links_another_package(failed)
         if failed.reach is not Reach.UNREACHED:
             return replace(failed, reach=Reach.ENTRY) if is_skew else failed
-        # A library in a conda package's `lib` is what the package is for, though none loads it.
-        # So is one in a wheel that has only libraries.
-        member = self._stage.members.get(failed.run.steps[-1].name, "") if failed.run.steps else ""
-        if is_skew and self._stage.archive.is_wheel and not (self._extensions or self._imported):
+        # Users install a conda package for the libraries in `lib`, even if nothing here loads them.
+        # The same holds for a wheel that has only libraries.
+        member = self._staged.members.get(failed.run.steps[-1].name, "") if failed.run.steps else ""
+        if is_skew and self._staged.archive.is_wheel and not (self._extensions or self._imported):
             return replace(failed, reach=Reach.ENTRY)
-        if self._stage.archive.is_wheel or member.rpartition("/")[0] not in _PUBLIC_FOLDERS:
+        if self._staged.archive.is_wheel or member.rpartition("/")[0] not in _PUBLIC_FOLDERS:
             return replace(failed, reach=Reach.CONDITIONAL) if is_skew else failed
-        # Some are made to take symbols from the program that links them.
+        # Some libraries are meant to take symbols from the program that links them.
         return replace(
             failed, reach=Reach.CONDITIONAL if is_lacking and not is_skew else Reach.ENTRY
         )
 
     def _breaks_the_import(self, failed: FailedLoad) -> bool:
-        """For a load that needs another import first. The archive's own may do that one."""
+        """Whether a load that needs another import first really fails.
+
+        The archive may already do that import itself.
+        """
         run = failed.run
         is_import = bool(run.steps and run.steps[-1].is_module and failed.is_fatal)
         if not is_import or not self._imported.isdisjoint(_files_of(failed)):
             return False
-        is_all_there_is = failed.reach is Reach.OPTIONAL and not self._imported
-        return failed.reach <= Reach.ENTRY or is_all_there_is
+        is_only_module = failed.reach is Reach.OPTIONAL and not self._imported
+        return failed.reach <= Reach.ENTRY or is_only_module
 
     def _for_other_machines(self, failures: list[FailedLoad]) -> dict[NativeFile, str]:
-        """Packages also carry files for other machines as data, and that is normal."""
+        """Files for another machine that are meant to load.
+
+        Packages also carry such files as data.
+        """
         extensions = self._extensions
-        if not self._fitting:
+        if not self._for_this_machine:
             meant = self._own
         elif extensions and extensions <= self._foreign.keys():
             meant = extensions
@@ -245,40 +268,44 @@ class _Auditor:
             meant = {file for failed in reached for file in _files_of(failed)}
         return {file: reason for file, reason in self._foreign.items() if file in meant}
 
-    def _needs(self) -> dict[str, list[NativeFile]]:
-        """The libraries that are neither at hand nor promised, and who needs each."""
-        stage, needers = self._stage, defaultdict(list)
-        for file in self._fitting:
+    def _absent_libraries(self) -> dict[str, list[NativeFile]]:
+        """The libraries that the prefix and the platform lack, and who needs each."""
+        staged, needers = self._staged, defaultdict(list)
+        for file in self._for_this_machine:
             assert file.binary
             for name in dict.fromkeys(each.name for each in file.binary.dependencies):
-                if not stage.is_hosts(name) and not stage.is_at_hand(name):
+                if not staged.host_provides(name) and not staged.is_present(name):
                     needers[name].append(file)
         return needers
 
     def _outside(self) -> dict[str, list[NativeFile]]:
-        stage = self._stage
-        if not stage.platform.is_linux or not stage.archive.is_wheel:
+        staged = self._staged
+        if not staged.platform.is_linux or not staged.archive.is_wheel:
             return {}
-        return {name: files for name, files in self._needs().items() if self._is_outside(name)}
+        return {
+            name: files
+            for name, files in self._absent_libraries().items()
+            if self._is_outside(name)
+        }
 
     def _is_outside(self, library: str) -> bool:
-        stage, suppliers = self._stage, self._stage.suppliers
+        staged, suppliers = self._staged, self._staged.suppliers
         if suppliers.likely(library) and not library.startswith("/"):
-            return stage.promises_nothing
+            return staged.promises_nothing
         if suppliers.extras(library):  # a plain install must load without it
-            return stage.promises_nothing or bool(self._used_by_entry_points([library]))
+            return staged.promises_nothing or bool(self._used_by_entry_points([library]))
         if suppliers.other_versions(library):
             return False  # the remedy is a pin, which the missing library's finding gives
-        is_supplied = stage.may_be_supplied(library) and not self._is_doubtful(library)
-        return stage.promises_nothing or not is_supplied
+        is_supplied = staged.may_be_supplied(library) and not self._is_doubtful(library)
+        return staged.promises_nothing or not is_supplied
 
     def _is_doubtful(self, library: str) -> bool:
-        stage = self._stage
-        is_open = stage.may_be_supplied(library) and bool(stage.suppliers.of(library))
-        return is_open and stage.suppliers.is_doubtful(library)
+        staged = self._staged
+        may_be_supplied = staged.may_be_supplied(library) and bool(staged.suppliers.of(library))
+        return may_be_supplied and staged.suppliers.is_doubtful(library)
 
     def _used_by_entry_points(self, outside: Collection[str]) -> set[str]:
-        """Those that an import or a program needs, and that were found or stood in for."""
+        """The libraries of `outside` that an import or a program loads, real or as a stand-in."""
         return {
             link.dependency.name
             for load in self._entry_loads
@@ -288,32 +315,34 @@ class _Auditor:
         }
 
     def _awaited(self, outside: Collection[str]) -> dict[str, list[NativeFile]]:
-        stage = self._stage
+        staged = self._staged
         return {
             name: files
-            for name, files in self._needs().items()
+            for name, files in self._absent_libraries().items()
             # On Linux the tag lists the system's libraries. Elsewhere only the loader knows.
-            if stage.platform.is_linux or name in stage.assumed
-            if stage.may_be_supplied(name) and stage.suppliers.of(name)
-            if name not in outside or stage.promises_nothing or self._is_doubtful(name)
+            if staged.platform.is_linux or name in staged.assumed
+            if staged.may_be_supplied(name) and staged.suppliers.of(name)
+            if name not in outside or staged.promises_nothing or self._is_doubtful(name)
         }
 
     def _assumptions(self, outside: Collection[str]) -> Iterator[Unchecked]:
-        stage = self._stage
+        staged = self._staged
         awaited: dict[NativeFile, list[str]] = defaultdict(list)
         for name, files in self._awaited(outside).items():
             for file in files:
                 awaited[file].append(name)
         for file, names in awaited.items():
-            whom = listed(list({each: None for name in names for each in stage.suppliers.of(name)}))
+            whom = listed(
+                list({each: None for name in names for each in staged.suppliers.of(name)})
+            )
             what = listed(names, len(names))
             reason = f"needs {what}, which a declared dependency may supply: {whom}"
             yield Unchecked(file.path, reason)
-        for name in sorted(stage.replaced.difference(self._needs())):
-            if is_library_name(name) and stage.may_be_supplied(name):
+        for name in sorted(staged.replaced.difference(self._absent_libraries())):
+            if is_library_name(name) and staged.may_be_supplied(name):
                 yield Unchecked(name, "is no longer in it, and may come from a dependency")
-        is_on_paper = stage.environment.filesystem.sysroot == stage.empty_host
-        if self._fitting and stage.platform.is_linux and is_on_paper:
+        is_on_paper = staged.environment.filesystem.sysroot == staged.empty_host
+        if self._for_this_machine and staged.platform.is_linux and is_on_paper:
             reason = "holds the system's own libraries, which are checked by symbol version only"
             yield Unchecked("/usr/lib", reason)
 

@@ -21,31 +21,31 @@ from symgraph.simulate.world import World
 
 
 def newly_broken(
-    stage: StagedArchive, setting: AuditSetup, paths: ArchivePaths
+    staged: StagedArchive, setup: AuditSetup, paths: ArchivePaths
 ) -> list[ArchiveFinding]:
     """The errors and warnings of other packages that a scan would gain."""
-    if not stage.may_affect_others:
+    if not staged.may_affect_others:
         return []
-    after = Diagnosis(survey(stage.world, [stage.prefix], setting.options.progress))
-    staged = set(stage.members)
+    after = Diagnosis(survey(staged.world, [staged.prefix], setup.options.progress))
+    archive_paths = set(staged.members)
     found = [
         single
         for single in _singles(after)
-        if single.severity is not Severity.NOTE and single.path not in staged
+        if single.severity is not Severity.NOTE and single.path not in archive_paths
     ]
     if not found and not any(run.result.any_error for run in after.evidence.runs):
-        return []  # which saves the second scan
+        return []  # no need for the second scan
     with temporary_folder() as folder:
-        if others := stage.archives[:-1]:  # what they break is not this archive's doing
-            world = StagedArchive(others[-1], stage.platform, setting, folder).world
+        if others := staged.archives[:-1]:  # this archive is not to blame for them
+            world = StagedArchive(others[-1], staged.platform, setup, folder).world
         else:
-            world = _as_it_is(stage, setting)
-        before = Diagnosis(survey(world, [stage.prefix], setting.options.progress))
+            world = _world_without_archive(staged, setup)
+        before = Diagnosis(survey(world, [staged.prefix], setup.options.progress))
         known = {single.id: single.severity.rank for single in _singles(before)}
         new = (each for each in found if each.severity.rank < known.get(each.id, len(Severity)))
         faults = [each.lead for each in new]
-        faults += _lost_imports(before.evidence, after.evidence, staged)
-    line = f"\nThis is new with {printable(str(stage.archive.package))}."
+        faults += _lost_imports(before.evidence, after.evidence, archive_paths)
+    line = f"\nThis is new with {printable(str(staged.archive.package))}."
     findings = Diagnosis(after.evidence, paths.shown, faults).findings if faults else ()
     return [paths.finding(replace(f, message=f.message + line)) for f in findings]
 
@@ -54,16 +54,16 @@ def _singles(diagnosis: Diagnosis) -> Iterator[Problem]:
     return (single for problem in diagnosis.problems for single in problem.singles)
 
 
-def _as_it_is(stage: StagedArchive, setting: AuditSetup) -> World:
-    assert setting.base
-    python = setting.base.python
+def _world_without_archive(staged: StagedArchive, setup: AuditSetup) -> World:
+    assert setup.base
+    python = setup.base.python
     program = python.executable if python else None
     return build_world(
-        setting.base, stage.platform.target, setting.options, program=program, python=python
+        setup.base, staged.platform.target, setup.options, program=program, python=python
     )
 
 
-def _lost_imports(before: Evidence, after: Evidence, staged: set[str]) -> Iterator[Fault]:
+def _lost_imports(before: Evidence, after: Evidence, archive_paths: set[str]) -> Iterator[Fault]:
     """The top-level imports that work now, and need a module that the archive no longer has."""
     runtime = before.world.runtime
     working = {run.steps for run in before.runs if not run.result.any_error}
@@ -72,7 +72,7 @@ def _lost_imports(before: Evidence, after: Evidence, staged: set[str]) -> Iterat
             continue
         for missed in run.result.missed if run.result.any_error else ():
             is_lost = not missed.swallowed and runtime and runtime.find_module(missed.name)
-            if is_lost and missed.source and missed.source.file not in staged:
+            if is_lost and missed.source and missed.source.file not in archive_paths:
                 yield ImportFails(
                     subject=missed.source.file,
                     reach=Reach.ENTRY,

@@ -19,7 +19,7 @@ class Companions:
     """What `--with` names."""
 
     files: tuple[str, ...] = ()
-    """Each is the only one of its package."""
+    """The files of packages for which only one file was named."""
     alternatives: tuple[tuple[str, ...], ...] = ()
     """For a package with several files, those files."""
     specs: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""What a package declares that it needs, against the libraries that its files use."""
+"""Compares a package's declared requirements with the libraries that its files use."""
 
 import os
 import re
@@ -58,7 +58,7 @@ class Declarations:
         return [pin.name for markers in each for pin in python_pins(package, metadata, markers)]
 
     def _metadata(self, package: Package) -> str:
-        """Its headers. The description after them can be long."""
+        """The headers of METADATA, without the description, which can be long."""
         return self._requirements.record_text(package, "METADATA").partition("\n\n")[0]
 
     def package(self, name: str) -> Package | None:
@@ -67,7 +67,7 @@ class Declarations:
     def closure(
         self, names: Sequence[str], through: Callable[[Package], bool] = lambda _: True
     ) -> tuple[list[Package], list[str]]:
-        """What these requirements bring: the packages at hand, and the names of the others."""
+        """Direct and indirect requirements: the installed packages, and the other names."""
         pending, present, absent = list(names), dict[Package, None](), dict[str, None]()
         for name in pending:
             package = self.package(name)
@@ -98,7 +98,7 @@ class DependencyUse:
         environment: Environment,
         package: Package,
         files: Sequence[NativeFile],
-        is_hosts: Callable[[str], bool],
+        host_provides: Callable[[str], bool],
     ) -> None:
         self._environment = environment
         self._declarations = Declarations(environment)
@@ -107,13 +107,15 @@ class DependencyUse:
         self._needers: dict[str, list[NativeFile]] = defaultdict(list)
         for file in files:
             for dependency in file.binary.dependencies if file.binary else ():
-                if not (is_hosts(dependency.name) or dependency.name.startswith(_SYSTEM_FOLDERS)):
+                if not (
+                    host_provides(dependency.name) or dependency.name.startswith(_SYSTEM_FOLDERS)
+                ):
                     self._needers[os.path.basename(dependency.name)].append(file)
 
     def undeclared(self) -> Iterator[Undeclared]:
         declarations, package = self._declarations, self._package
         names = declarations.with_extras(package)
-        # A package without libraries of its own is another name for those that it requires.
+        # A package with no libraries counts as an alias for the packages that it requires.
         declared, _ = declarations.closure(names, lambda p: not declarations.has_libraries(p))
         arriving, absent = declarations.closure(names)
         needs: dict[Package, list[tuple[NativeFile, NativeFile]]] = defaultdict(list)

@@ -17,7 +17,7 @@ _PROJECTS = read_table(__package__, "leaks.toml")
 
 
 def leaks(files: Iterable[NativeFile]) -> Iterator[Leak]:
-    """Only ELF has them: elsewhere an import names the library that it binds to."""
+    """Only ELF files can leak: in other formats an import names the library that it binds to."""
     for file in files:
         binary = file.binary
         if not binary or binary.target.format is not Format.ELF or binary.kind is Kind.PROGRAM:

@@ -29,18 +29,18 @@ class LoadResults:
     """What the loads of an archive's files showed, with one set of companions."""
 
     failures: list[str] = field(default_factory=list)
-    """Those that an import meets, or in which another package's library has a part."""
+    """The failures that an import runs into, or that involve another package's library."""
     is_error: bool = False
-    """One of them is reported as an error."""
+    """At least one of `failures` is reported as an error."""
     other_failures: dict[str, str] = field(default_factory=dict)
-    """By file. These may be the same with every release, as with a plugin for another program."""
+    """The other failures, by file. They may happen with every release, as a plugin's do."""
     awaited: set[str] = field(default_factory=set)
-    """The libraries that are left to dependencies that are not at hand."""
+    """The libraries that a dependency may supply, where that dependency is not installed."""
     absent: set[str] = field(default_factory=set)
-    """All the libraries that it needs, and the modules that it imports, that are not at hand."""
+    """The libraries and modules that the archive needs, and that are not installed."""
     doubts: list[str] = field(default_factory=list)
 
-    def add(self, diagnosis: Diagnosis, stage: StagedArchive, paths: ArchivePaths) -> None:
+    def add(self, diagnosis: Diagnosis, staged: StagedArchive, paths: ArchivePaths) -> None:
         audit = diagnosis.evidence.audit
         assert audit
         loads = (load.outcome for run in diagnosis.evidence.runs for load in run.result.loads)
@@ -48,7 +48,7 @@ class LoadResults:
         nothing_loads = loaded.isdisjoint(diagnosis.evidence.files)
         for single in (each for problem in diagnosis.problems for each in problem.singles):
             is_error = single.severity is Severity.ERROR
-            for path, reason, counts in _failures(single.lead, single.finding.headline, stage):
+            for path, reason, counts in _failures(single.lead, single.finding.headline, staged):
                 if counts or is_error or nothing_loads:
                     self.failures.append(paths.shown(reason))
                     self.is_error |= is_error
@@ -60,29 +60,31 @@ class LoadResults:
         self.doubts += (f"{each.path} {each.reason}" for each in map(paths.unchecked, audit.doubts))
 
 
-def compared(loadings: Sequence[LoadResults]) -> Iterator[tuple[bool | None, str | None]]:
+def compared(all_results: Sequence[LoadResults]) -> Iterator[tuple[bool | None, str | None]]:
     """For each release: whether the archive loads with it, and why not."""
-    sound = [each for each in loadings if not each.failures]
-    for loading in loadings:
-        failed = loading.other_failures
-        # What another release makes work, this one breaks.
-        own = [failed[path] for path in failed if any(path not in s.other_failures for s in sound)]
-        lost = [n for n in sorted(loading.absent) if any(n not in s.absent for s in sound)]
-        if loading.failures or own:
-            yield False, [*loading.failures, *own][0]
-        elif loading.awaited:
-            yield None, f"it needs {listed(sorted(loading.awaited))}, which a dependency may supply"
+    working = [each for each in all_results if not each.failures]
+    for results in all_results:
+        failed = results.other_failures
+        # If a file loads with another release, this release is to blame for its failure.
+        own = [
+            failed[path] for path in failed if any(path not in s.other_failures for s in working)
+        ]
+        lost = [n for n in sorted(results.absent) if any(n not in s.absent for s in working)]
+        if results.failures or own:
+            yield False, [*results.failures, *own][0]
+        elif results.awaited:
+            yield None, f"it needs {listed(sorted(results.awaited))}, which a dependency may supply"
         elif lost:
             yield False, f"it does not have {listed(lost)}"
-        elif loading.doubts:
-            yield None, loading.doubts[0]
+        elif results.doubts:
+            yield None, results.doubts[0]
         else:
             others = f"except {listed(list(failed))}, which no import loads, with any release"
             yield True, others if failed else None
 
 
 def _missed_submodules(evidence: Evidence) -> Iterator[str]:
-    """Those that end an import, of packages that are at hand."""
+    """The missing submodules of installed packages that make an import fail."""
     runtime = evidence.world.runtime
     for run in (run for run in evidence.runs if run.result.any_error):
         for name in (each.name for each in run.result.missed if not each.swallowed):
@@ -90,16 +92,18 @@ def _missed_submodules(evidence: Evidence) -> Iterator[str]:
                 yield name
 
 
-def _failures(fault: Fault, headline: str, stage: StagedArchive) -> Iterator[tuple[str, str, bool]]:
-    """Each file that does not load, with the reason, and whether a companion has a part in it."""
+def _failures(
+    fault: Fault, headline: str, staged: StagedArchive
+) -> Iterator[tuple[str, str, bool]]:
+    """Each file that does not load, with the reason, and whether a companion is involved."""
     path = path_of(fault.subject)
     if isinstance(fault, NeedsOutsideLibraries):
-        # One that may be supplied was stood in for, and the load went on.
+        # A library that a dependency may supply got a stand-in, so the load continued.
         is_vital = fault.reach <= Reach.ENTRY
-        lacking = [name for name in fault.identity if is_vital or name not in stage.assumed]
-        is_related = any(map(stage.suppliers.is_expected_here, lacking))
+        lacking = [name for name in fault.identity if is_vital or name not in staged.assumed]
+        is_related = any(map(staged.suppliers.is_expected_here, lacking))
         for file in (file for name in lacking for file in fault.fit.outside[name]):
-            yield file.path, headline, is_related or _links_a_companion(file, stage)
+            yield file.path, headline, is_related or _links_a_companion(file, staged)
     elif isinstance(fault, _NEVER_TRIED) and fault.reach <= Reach.ENTRY:
         yield path, headline, True
     for failed in fault.failed:
@@ -108,23 +112,23 @@ def _failures(fault: Fault, headline: str, stage: StagedArchive) -> Iterator[tup
         if failed.is_fatal and (user or fault.reach is not Reach.UNREACHED):
             root = failed.load.outcome.root or user
             reason = failed.failure.message or headline
-            yield root.file.path if root else path, reason, _is_related(failed, stage)
+            yield root.file.path if root else path, reason, _is_related(failed, staged)
 
 
-def _is_related(failed: FailedLoad, stage: StagedArchive) -> bool:
+def _is_related(failed: FailedLoad, staged: StagedArchive) -> bool:
     failure = failed.failure
     if failed.preload or failure.requester is None:
         return False
-    if isinstance(failure, LibraryNotFound) and stage.suppliers.is_expected_here(failure.name):
+    if isinstance(failure, LibraryNotFound) and staged.suppliers.is_expected_here(failure.name):
         return True
-    return _links_a_companion(failure.requester.file, stage)
+    return _links_a_companion(failure.requester.file, staged)
 
 
-def _links_a_companion(file: NativeFile, stage: StagedArchive) -> bool:
-    environment = stage.environment
-    names = [each.name for each in file.binary.dependencies] if file.binary else []
+def _links_a_companion(file: NativeFile, staged: StagedArchive) -> bool:
+    environment = staged.environment
+    names = file.needed_names
     copies = (
-        c for name in names if not stage.is_hosts(name) for c in environment.files_named(name)
+        c for name in names if not staged.host_provides(name) for c in environment.files_named(name)
     )
-    tried = {archive.package for archive in stage.archives[:-1]}
+    tried = {archive.package for archive in staged.archives[:-1]}
     return any(environment.owner(copy) in tried for copy in copies)

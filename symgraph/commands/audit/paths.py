@@ -1,4 +1,4 @@
-"""Gives what was found in a temporary prefix the paths that it has in the archive."""
+"""Rewrites paths in the temporary prefix as paths inside the archive."""
 
 import os
 import re
@@ -10,22 +10,22 @@ from symgraph.model.finding import Finding, Unchecked
 
 
 class ArchivePaths:
-    def __init__(self, stage: StagedArchive) -> None:
-        self._archive = stage.archive.path
+    def __init__(self, staged: StagedArchive) -> None:
+        self._archive = staged.archive.path
         self._members = {
             path: member
-            for archive in stage.archives
-            for path, member in stage.layout.members(archive).items()
+            for archive in staged.archives
+            for path, member in staged.layout.members(archive).items()
         }
-        tops = [stage.site, stage.root] if stage.archive.is_wheel else [stage.root]
+        tops = [staged.site, staged.root] if staged.archive.is_wheel else [staged.root]
         self._tops = re.compile(rf"(?:{'|'.join(map(re.escape, tops))})([/\\])?")
-        self._installed = re.compile(rf"{re.escape(stage.prefix)}[^\s:,'\"()]+")
-        self._is_in_environment = stage.prefix != stage.root
-        self._host = stage.empty_host
-        self._scratch = os.path.dirname(stage.root)
+        self._installed = re.compile(rf"{re.escape(staged.prefix)}[^\s:,'\"()]+")
+        self._is_in_environment = staged.prefix != staged.root
+        self._host = staged.empty_host
+        self._scratch = os.path.dirname(staged.root)
 
     def finding(self, found: Finding) -> ArchiveFinding:
-        """Its message was written with `shown` paths already."""
+        """Rewrite the finding's paths. Those in its message have been through `shown` already."""
         source = found.source
         moved = replace(
             found,

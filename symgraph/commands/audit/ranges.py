@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
-from symgraph.commands.audit.archive import audit_one, judge_archive
+from symgraph.commands.audit.archive import audit_one, check_archive
 from symgraph.commands.audit.companions import Companions
 from symgraph.commands.audit.load_results import LoadResults, compared
 from symgraph.commands.audit.platform.choice import platforms_for
@@ -34,42 +34,43 @@ class _ReleaseTrial:
     package: Package
     build: str | None
     source: Release | str | None
-    """None if it could not be had."""
-    loading: LoadResults = field(default_factory=LoadResults)
+    """None if the release could not be fetched or opened."""
+    results: LoadResults = field(default_factory=LoadResults)
     loads: bool | None = None
     reason: str | None = None
 
 
-def audit_with_releases(
-    archive: Archive, setting: AuditSetup, companions: Companions
-) -> AuditReport:
-    if not platforms_for(archive, setting):  # no binaries, as in many wheels of a wheelhouse
-        return audit_one(archive, setting)
-    with open_catalog(setting.options, Notes()) as catalog:
-        return _ReleaseTrials(archive, setting, companions, catalog).report()
+def audit_with_releases(archive: Archive, setup: AuditSetup, companions: Companions) -> AuditReport:
+    if not platforms_for(archive, setup):  # no binaries, as in many wheels of a wheelhouse
+        return audit_one(archive, setup)
+    with open_catalog(setup.options, Notes()) as catalog:
+        return _ReleaseTrials(archive, setup, companions, catalog).report()
 
 
 class _ReleaseTrials:
     def __init__(
-        self, archive: Archive, setting: AuditSetup, companions: Companions, catalog: Catalog
+        self, archive: Archive, setup: AuditSetup, companions: Companions, catalog: Catalog
     ) -> None:
-        self._archive, self._setting, self._companions = archive, setting, companions
-        self._releases = Releases(archive, setting, catalog)
+        self._archive, self._setup, self._companions = archive, setup, companions
+        self._releases = Releases(archive, setup, catalog)
         self._fetched = 0
-        self._held: list[Release | str] = []
+        self._chosen: list[Release | str] = []
         self._rows: list[Compatibility] = []
         self._ranges: list[Range] = []
         self._loose: list[LooseRange] = []
         self._gaps: list[str] = []
 
     def report(self) -> AuditReport:
-        """One package varies at a time. Those before it stay at their best release."""
+        """Try one package's releases at a time. Earlier packages stay at their best release."""
         companions = self._companions
         local = [Series("", files) for files in companions.alternatives]
         for series in (*local, *map(self._releases.series, companions.specs)):
-            self._settle(series, self._try_all(series))
-        with self._with(self._held) as held, self._completed(held) as (setting, _):
-            report = audit_one(self._archive, setting, self._loose)
+            self._record(series, self._try_all(series))
+        with (
+            self._with_companions(self._chosen) as held,
+            self._with_dependencies(held) as (setup, _),
+        ):
+            report = audit_one(self._archive, setup, self._loose)
         if others := self._releases.platforms[1:] if companions.specs else ():
             self._gaps.append(f"was not tried on {listed([each.machine for each in others])}")
         path, (result,) = self._archive.path, report.archives
@@ -86,7 +87,7 @@ class _ReleaseTrials:
         """Oldest first."""
         trials, refusals = [], []
         for done, source in enumerate(series.releases):
-            if progress := self._setting.options.progress:
+            if progress := self._setup.options.progress:
                 progress("Trying releases", done, len(series.releases))
             try:
                 trials.append(self._try(source))
@@ -101,54 +102,54 @@ class _ReleaseTrials:
             raise RefusedError(refusals[0])
         self._gaps += refusals
         tried = [trial for trial in trials if trial.source]
-        for trial, answer in zip(tried, compared([t.loading for t in tried]), strict=True):
+        for trial, answer in zip(tried, compared([t.results for t in tried]), strict=True):
             trial.loads, trial.reason = answer
         return sorted(trials, key=lambda trial: self._releases.version_key(trial.package.version))
 
     def _try(self, source: Release | str) -> _ReleaseTrial:
-        with self._with([*self._held, source]) as setting:
-            package = setting.companions[-1].package
+        with self._with_companions([*self._chosen, source]) as setup:
+            package = setup.companions[-1].package
             self._releases.version_key(package.version)  # one that cannot be sorted is refused
-            with self._completed(setting) as (_, loading):
+            with self._with_dependencies(setup) as (_, results):
                 build = source.build if isinstance(source, Release) else None
-                return _ReleaseTrial(package, build, source, loading)
+                return _ReleaseTrial(package, build, source, results)
 
     @contextmanager
-    def _completed(self, setting: AuditSetup) -> Iterator[tuple[AuditSetup, LoadResults]]:
-        """With as many dependencies as it takes to leave nothing to guess.
+    def _with_dependencies(self, setup: AuditSetup) -> Iterator[tuple[AuditSetup, LoadResults]]:
+        """Add dependencies until the result of the load is certain.
 
-        Those that are named like a missing library come first, since all of them may be gigabytes.
+        Dependencies named like a missing library go first, since all together may be gigabytes.
         """
 
         def load() -> LoadResults:
-            trial = replace(setting, is_driver=lambda name: bool(comes_with(name)))
-            return judge_archive(self._archive, trial).loading
+            trial = replace(setup, is_driver=lambda name: bool(comes_with(name)))
+            return check_archive(self._archive, trial).results
 
         def is_likely(name: str) -> bool:
-            return any(resemble(library, name) for library in loading.awaited)
+            return any(resemble(library, name) for library in results.awaited)
 
         def may_have_libraries(name: str) -> bool:
             return not (self._archive.is_wheel and has_no_libraries(name))
 
-        loading, specs = load(), self._companions.specs
+        results, specs = load(), self._companions.specs
         with ExitStack() as stack:
             for rule in (is_likely, may_have_libraries) if specs else ():
-                if not (loading.awaited or loading.doubts):
+                if not (results.awaited or results.doubts):
                     break
                 try:
-                    more = self._releases.dependencies(setting, specs, rule)
-                    setting = stack.enter_context(self._with(more, setting))
+                    more = self._releases.dependencies(setup, specs, rule)
+                    setup = stack.enter_context(self._with_companions(more, setup))
                 except (FetchError, RefusedError) as error:
-                    loading.doubts.insert(0, str(error))
+                    results.doubts.insert(0, str(error))
                     break
-                loading = load() if more else loading
-            yield setting, loading
+                results = load() if more else results
+            yield setup, results
 
     @contextmanager
-    def _with(
-        self, sources: Sequence[Release | str], setting: AuditSetup | None = None
+    def _with_companions(
+        self, sources: Sequence[Release | str], setup: AuditSetup | None = None
     ) -> Iterator[AuditSetup]:
-        setting = setting or self._setting
+        setup = setup or self._setup
         with temporary_folder() as folder:
             opened = []
             for number, source in enumerate(sources):
@@ -158,9 +159,9 @@ class _ReleaseTrials:
                     self._fetched += os.path.getsize(path)
                     if self._fetched > _KEPT_BYTES:
                         self._releases.forget(source)
-            yield replace(setting, companions=[*setting.companions, *opened])
+            yield replace(setup, companions=[*setup.companions, *opened])
 
-    def _settle(self, series: Series, trials: list[_ReleaseTrial]) -> None:
+    def _record(self, series: Series, trials: list[_ReleaseTrial]) -> None:
         path, name = self._archive.path, trials[0].package.name
         pins = self._releases.declared(name)
         admitted = [t for t in trials if all(p.allows(t.package.version, t.build) for p in pins)]
@@ -182,7 +183,7 @@ class _ReleaseTrials:
         )
         failing = [trial for trial in admitted if trial.loads is False]
         # If none loads, the findings with the newest say why, unless they are only warnings.
-        if declared and failing and (requirement or not failing[-1].loading.is_error):
+        if declared and failing and (requirement or not failing[-1].results.is_error):
             packages = tuple(dict.fromkeys(trial.package for trial in failing))
             self._loose.append(
                 LooseRange(declared, packages, failing[-1].reason or "", requirement)
@@ -197,11 +198,14 @@ class _ReleaseTrials:
         # The other findings are those with the release that a user is likeliest to get.
         usable = [t for t in admitted if t.source] or [t for t in trials if t.source]
         best = [t for t in usable if t.loads] or [t for t in usable if t.loads is None] or usable
-        self._held += [trial.source for trial in best[-1:] if trial.source]
+        self._chosen += [trial.source for trial in best[-1:] if trial.source]
 
 
 def _requirement(trials: Sequence[_ReleaseTrial], is_wheel: bool, has_all: bool) -> str | None:
-    """It admits no release that was not seen to load. `has_all`: none between these is left out."""
+    """A requirement that allows only releases seen to load.
+
+    `has_all` means that no release between the trials was skipped.
+    """
     builds = grouped(trials, lambda trial: trial.package.version)
     loads = {same[0].package.version: all(trial.loads for trial in same) for same in builds}
     versions, good = list(loads), [version for version in loads if loads[version]]

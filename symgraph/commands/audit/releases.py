@@ -38,12 +38,12 @@ class Series:
 
 
 class Releases:
-    """As seen from one archive: for its manager, platform and Python."""
+    """The releases that suit one archive's manager, platform and Python."""
 
-    def __init__(self, archive: Archive, setting: AuditSetup, catalog: Catalog) -> None:
+    def __init__(self, archive: Archive, setup: AuditSetup, catalog: Catalog) -> None:
         self._archive, self._catalog = archive, catalog
-        self.platforms = platforms_for(archive, setting)
-        self._python = _python_of(archive, setting)
+        self.platforms = platforms_for(archive, setup)
+        self._python = _python_of(archive, setup)
         system = PLATFORMS[self.platforms[0].target.format]
         self._markers = markers_for(self._python.version, system, self.platforms[0].machine)
         self._indexes: dict[str, Index] = {}
@@ -71,11 +71,11 @@ class Releases:
         self._origins[release].downloads.discard(release)
 
     def dependencies(
-        self, setting: AuditSetup, specs: Sequence[str], wanted: Callable[[str], bool]
+        self, setup: AuditSetup, specs: Sequence[str], wanted: Callable[[str], bool]
     ) -> list[Release]:
-        """The newest releases that fit, of what is required at any depth, absent and `wanted`."""
-        present = [self._archive, *setting.companions]
-        installed = setting.base.ownership.installed if setting.base else {}
+        """The newest fitting release of each absent, `wanted` requirement, at any depth."""
+        present = [self._archive, *setup.companions]
+        installed = setup.base.ownership.installed if setup.base else {}
         index = next(iter(self._indexes.values()))
         pins = [pin for each in present for pin in self._pins_of(each)]
         limits = [*map(self._pin, specs)]
@@ -162,10 +162,10 @@ class Releases:
         return all(any(map(pin.allows, versions)) for pin in pins if pin.name == "python")
 
 
-def _python_of(archive: Archive, setting: AuditSetup) -> Abi:
-    """An archive that suits many is tried with the one that runs symgraph, if it can be."""
-    if setting.base and setting.base.python:
-        return Abi(setting.base.python.version)
-    abis = [each.abi for each in (archive, *setting.companions) if each.abi]
+def _python_of(archive: Archive, setup: AuditSetup) -> Abi:
+    """The Python to try. If the archive allows many, prefer the one that runs symgraph."""
+    if setup.base and setup.base.python:
+        return Abi(setup.base.python.version)
+    abis = [each.abi for each in (archive, *setup.companions) if each.abi]
     newest = max([sys.version_info[:2], *(abi.version for abi in abis)])
     return next((abi for abi in abis if abi.is_exact), Abi(newest))

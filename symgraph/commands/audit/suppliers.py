@@ -1,6 +1,6 @@
 """Which of an archive's absent dependencies could supply a library that it needs.
 
-Nothing is fetched, so this goes by signs: the two names, and where the search paths lead.
+Nothing is fetched, so this guesses from similar names and from the files' search paths.
 """
 
 import os
@@ -36,17 +36,17 @@ class Suppliers:
         self._present, absent = declarations.closure(declarations.names(package))
         with_extras = declarations.closure(declarations.with_extras(package))[1]
         self.required = [n for n in absent if self._is_conda or not has_no_libraries(n)]
-        """What every install brings, is not at hand, and may have libraries."""
+        """The required dependencies that are not installed and may have libraries."""
         self._optional = [n for n in with_extras if n not in absent and not has_no_libraries(n)]
 
     def of(self, library: str) -> list[str]:
-        """All that might."""
+        """The absent dependencies that might supply `library`."""
         if likely := self.likely(library) or self.extras(library):
             return likely
         return [] if self.is_expected_here(library) else self.required
 
     def is_expected_here(self, library: str) -> bool:
-        """Whether a package at hand is named like it, or has it in another version."""
+        """Whether an installed package is named like `library`, or has another version of it."""
         is_named = any(resemble(library, each.name) for each in self._present)
         return is_named or bool(self.other_versions(library))
 
@@ -57,7 +57,7 @@ class Suppliers:
         return self._with_signs(library, self._optional)
 
     def is_doubtful(self, library: str) -> bool:
-        """Nothing points to any of them. One that supplies a library often brings others."""
+        """Whether no dependency seems to supply any library. One that did might supply this too."""
         return not (self._is_conda or self._supplies_any or self.extras(library))
 
     def other_versions(self, library: str) -> list[NativeFile]:
@@ -88,7 +88,7 @@ class Suppliers:
 
 
 def resemble(library: str, package: str) -> bool:
-    """`libarrow_python.so` and pyarrow, `libQt6Core.so.6` and PyQt6-Qt6."""
+    """Whether the names look related, like `libarrow_python.so` and pyarrow."""
     stem, name = _stem(library).removeprefix("lib"), package.lower().removeprefix("lib")
     return any(
         word in other

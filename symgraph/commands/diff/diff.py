@@ -1,4 +1,4 @@
-"""From two sides to the changes between them."""
+"""Compares two environments or saved scans, called sides."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -24,11 +24,11 @@ def diff(old: str, new: str, options: Options) -> DiffReport:
         require_path(path, disk_of(options))
     with open_side(old, options) as before, open_side(new, options) as after:
         was, now = before.report, after.report
-        came, gone = _only_in(now.findings, was.findings), _only_in(was.findings, now.findings)
+        appeared, gone = _only_in(now.findings, was.findings), _only_in(was.findings, now.findings)
         regained = lost_symbols(after, before)
         return DiffReport(
             binaries=now.binaries,
-            findings=came,
+            findings=appeared,
             unchecked=tuple(
                 dict.fromkeys((*now.unchecked, *was.unchecked, *_not_compared(was, now)))
             ),
@@ -38,11 +38,13 @@ def diff(old: str, new: str, options: Options) -> DiffReport:
             new=new,
             old_prefix=was.prefix,
             gone=gone,
-            unchanged=sum(f.severity is not Severity.NOTE and f not in came for f in now.findings),
+            unchanged=sum(
+                f.severity is not Severity.NOTE and f not in appeared for f in now.findings
+            ),
             host_changes=tuple(
                 _changes({**was.host, **was.variables}, {**now.host, **now.variables})
             ),
-            package_changes=_package_changes(was.packages, now.packages, [*came, *gone]),
+            package_changes=_package_changes(was.packages, now.packages, [*appeared, *gone]),
             build_changes=tuple(
                 each for each in _changes(was.builds, now.builds) if each.old and each.new
             ),
@@ -60,13 +62,13 @@ def _only_in(these: Sequence[Finding], those: Sequence[Finding]) -> tuple[Findin
     """The findings that the other side lacks, or has with a lesser severity."""
     # A saved finding cannot be split. It is still there if any part of it is.
     known = known_ids(those, [])
-    stay = {
+    remaining = {
         old.id
         for old, same in rejoined([f for f in these if not f._identity], those)
         if old.severity.rank >= same[0].severity.rank
     }
-    stay |= {f.id for f in these if not f._split and any(part.id in known for part in f.parts)}
-    return Gate(baseline=those).filter([each for each in these if each.id not in stay])
+    remaining |= {f.id for f in these if not f._split and any(part.id in known for part in f.parts)}
+    return Gate(baseline=those).filter([each for each in these if each.id not in remaining])
 
 
 def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[ValueChange]:
@@ -113,7 +115,7 @@ def _package_changes(
 
 
 def _from_conda(packages: Sequence[Package]) -> dict[str, bool]:
-    """One version from conda and from PyPI is two builds. From pip and from uv, it is one."""
+    """Whether each package is from conda. pip and uv install the same builds, and conda others."""
     return {canonicalize_name(package.name): package.manager == "conda" for package in packages}
 
 
@@ -125,7 +127,7 @@ def _resolution_changes(before: Side, after: Side) -> tuple[ResolutionChange, ..
         former = {each.name: each.path for each in before.libraries[key].dependencies}
         for each in library.dependencies:
             old, new = former.get(each.name), each.path
-            if each.name in former and _home(old, before) != _home(new, after):
+            if each.name in former and _folder_of(old, before) != _folder_of(new, after):
                 users.setdefault((each.name, old, new), []).append(library.path)
     changes = (
         ResolutionChange(
@@ -141,6 +143,6 @@ def _resolution_changes(before: Side, after: Side) -> tuple[ResolutionChange, ..
     return tuple(sorted(changes, key=lambda change: (change.new is not None, change.name)))
 
 
-def _home(path: str | None, side: Side) -> str | None:
+def _folder_of(path: str | None, side: Side) -> str | None:
     """A new release in the same folder is a change of package, and not of resolution."""
     return path and side.folder(path)

@@ -42,7 +42,7 @@ class SymbolChange:
 
 @dataclass(frozen=True, kw_only=True)
 class DiffReport(Answer):
-    """Its findings are those that are new or worse. Its other inherited fields are of NEW."""
+    """`findings` are those that are new or worse. The other inherited fields describe NEW."""
 
     old: str
     new: str
@@ -52,9 +52,9 @@ class DiffReport(Answer):
     """The errors and warnings that both sides have."""
     host_changes: tuple[ValueChange, ...]
     package_changes: tuple[ValueChange, ...]
-    """Those with a part in a finding that came or went are first."""
+    """Packages that are involved in a new or a fixed finding come first."""
     build_changes: tuple[ValueChange, ...]
-    """Of packages that have the same version on both sides."""
+    """Changed builds of packages that have the same version on both sides."""
     resolution_changes: tuple[ResolutionChange, ...]
     lost_symbols: tuple[SymbolChange, ...]
     regained_symbols: tuple[SymbolChange, ...]

@@ -34,7 +34,7 @@ class Side:
     """None for a saved report."""
 
     def folder(self, path: str) -> str:
-        """Where a file lies, in words that hold for the other side too."""
+        """The file's folder, in a form that can be compared with the other side."""
         path = path.replace("\\", "/")
         root = next((root for root in self._roots if path.startswith(f"{root}/")), None)
         if root is None:
@@ -48,9 +48,9 @@ class Side:
 
     @cached_property
     def libraries(self) -> dict[tuple[str, str], Library]:
-        """By folder and by a name that outlasts a new release of the file."""
+        """The libraries, keyed by folder and by a name that stays the same in a new release."""
         return {
-            (self.folder(each.path), _lasting_name(each)): each for each in self.report.libraries
+            (self.folder(each.path), _stable_name(each)): each for each in self.report.libraries
         }
 
     @cached_property
@@ -71,7 +71,7 @@ class Side:
         return [*roots, *filter(None, ["/".join(shared_start(others))])]
 
 
-def _lasting_name(library: Library) -> str:
+def _stable_name(library: Library) -> str:
     return untagged(library.soname or library.path).replace("\\", "/").rpartition("/")[2]
 
 

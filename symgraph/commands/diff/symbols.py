@@ -57,35 +57,35 @@ def _from_tables(before: Evidence, after: Evidence) -> Iterator[_Loss]:
     by_name: dict[str, list[Image]] = {}
     for image, _, _ in before.first_loads.values():
         by_name.setdefault(_name(image), []).append(image)
-    for fault in {fault.failure.requester: fault for fault in after.failed_loads}.values():
-        requester = fault.failure.requester
-        if requester is None or fault.preload:
+    for failed in {failed.failure.requester: failed for failed in after.failed_loads}.values():
+        requester = failed.failure.requester
+        if requester is None or failed.preload:
             continue
-        imports, rows = requester.binary.imports, _unmet(requester, fault)
-        nearest_first = dict.fromkeys([*breadth_first(requester, fault.links), *fault.links])
+        imports, rows = requester.binary.imports, _unmet(requester, failed)
+        nearest_first = dict.fromkeys([*breadth_first(requester, failed.links), *failed.links])
         for image in nearest_first if len(rows) else ():
             for former in by_name.get(_name(image), ()):
-                lost = _served(imports, rows, former.binary.exports)
-                lost = np.setdiff1d(lost, _served(imports, lost, image.binary.exports))
+                lost = _provided(imports, rows, former.binary.exports)
+                lost = np.setdiff1d(lost, _provided(imports, lost, image.binary.exports))
                 if len(lost):
                     rows = np.setdiff1d(rows, lost)
                     package = before.environment.owner(former.file)
                     yield _Loss(image.file.path, package, requester.file.path, imports.names(lost))
 
 
-def _unmet(requester: Image, fault: FailedLoad) -> Rows:
+def _unmet(requester: Image, failed: FailedLoad) -> Rows:
     """A load that stops at a missing library or version has yet to look for its symbols."""
-    if isinstance(fault.failure, SymbolsNotFound):
-        return fault.failure.rows
+    if isinstance(failed.failure, SymbolsNotFound):
+        return failed.failure.rows
     imports = requester.binary.imports
     rows = np.flatnonzero(~imports.has(Trait.WEAK | Trait.OWN))
-    for image in fault.links:
-        rows = np.setdiff1d(rows, _served(imports, rows, image.binary.exports))
+    for image in failed.links:
+        rows = np.setdiff1d(rows, _provided(imports, rows, image.binary.exports))
     return rows
 
 
-def _served(imports: SymbolTable, rows: Rows, exports: SymbolTable) -> Rows:
-    """Those of `rows` that `exports` has, in the right version where both sides have one."""
+def _provided(imports: SymbolTable, rows: Rows, exports: SymbolTable) -> Rows:
+    """The `rows` that `exports` has, in the right version where both sides have one."""
     found, offers = exports.join(imports.keys[rows])
     if not len(found):
         return found

@@ -15,7 +15,7 @@ class Checked(NamedTuple):
     files: Sequence[str]
     unchecked: int
     errors: int
-    """Those of the scan, none of which fits the log."""
+    """The number of errors in the scan. None of them matches the log."""
 
 
 def causes(number: int) -> str:
@@ -88,9 +88,9 @@ def not_installed(module: str, errors: int) -> str:
     return _answer(headline, errors, "Install its package, or use the environment that has it.")
 
 
-def with_hints(answer: str, clues: Sequence[str]) -> str:
+def with_hints(answer: str, hints: Sequence[str]) -> str:
     headline, *details = answer.split("\n")
-    return "\n".join([headline, *clues, *details])
+    return "\n".join([headline, *hints, *details])
 
 
 def symbol_owner(owner: str, user: str | None) -> str:

@@ -16,7 +16,7 @@ from symgraph.faults.stale_rpath import SearchPathStale
 from symgraph.model.finding import Severity
 from symgraph.simulate.evidence import FailedLoad
 
-# These let a process run on with the wrong code.
+# With these rules nothing fails to load, and the process continues with the wrong code.
 SILENT_RULES = ("duplicate-provider", "shadowed-library", "duplicate-runtime", "clobbered-file")
 _VERSION_AND_SUFFIX = re.compile(r"(?:-[0-9a-f]{8}|[-.]\d|\.(?:so|dylib|dll|pyd|abi3t?)\b).*")
 
@@ -44,20 +44,26 @@ class Candidate:
         return bool(self._failed) or self.rule not in SILENT_RULES
 
     def concerns(self, packages: Set[str]) -> bool:
-        """Whether it lies in one of these top-level modules, or is met by importing one."""
+        """Whether the problem is in one of these top-level modules, or affects its import."""
         faults = self.problem.faults
-        homes = (self._home(path_of(fault.subject)) for fault in faults)
-        met = (*self.problem.steps, *(name for fault in faults for name in fault.victims))
-        return not packages.isdisjoint((*homes, *map(top_level, met)))
+        modules = (self._top_module(path_of(fault.subject)) for fault in faults)
+        affected = (*self.problem.steps, *(name for fault in faults for name in fault.victims))
+        return not packages.isdisjoint((*modules, *map(top_level, affected)))
 
     def involves(self, packages: Set[str]) -> bool:
-        """Whether one of these top-level modules has any part in it."""
+        """Whether one of these top-level modules is involved in the problem in any way."""
         at_fault = (fault.cause.package for fault in self.problem.faults)
-        names = {*map(self._home, self.problem.paths), *(each.name for each in at_fault if each)}
+        names = {
+            *map(self._top_module, self.problem.paths),
+            *(each.name for each in at_fault if each),
+        }
         return self.concerns(packages) or not packages.isdisjoint(names)
 
     def misses(self, library: str) -> bool:
-        """Whether it is about a library that cannot be found, by its file's name or a short one."""
+        """Whether the problem is that `library` is missing.
+
+        A short name such as "zbar" works too.
+        """
         return _is_among(library, self._missing)
 
     def fails_to_load(self, library: str) -> bool:
@@ -65,13 +71,13 @@ class Candidate:
 
     @property
     def failing_file(self) -> NativeFile | None:
-        """The file whose load its finding tells of first."""
+        """The file that the problem's first failed load tried to open."""
         root = self._failed[0].load.outcome.root if self._failed else None
         return root.file if root else None
 
     @cached_property
     def stems(self) -> set[str]:
-        """The short names of all the libraries that have a part in it."""
+        """The short names of all the libraries involved."""
         return set(map(stem, (*filter(is_library_name, self.problem.paths), *self._missing)))
 
     @cached_property
@@ -89,18 +95,18 @@ class Candidate:
     def _failed(self) -> list[FailedLoad]:
         return [failed for fault in self.problem.faults for failed in fault.failed]
 
-    def _home(self, path: str) -> str:
+    def _top_module(self, path: str) -> str:
         return home_of(self.problem.diagnosis.evidence.environment.short(path))
 
 
 def candidates_in(diagnosis: Diagnosis) -> list[Candidate]:
-    """A stale search path alone makes nothing fail."""
+    """The problems that could explain a log. A stale search path alone makes nothing fail."""
     problems = diagnosis.problems
     return [Candidate(each) for each in problems if not isinstance(each.lead, SearchPathStale)]
 
 
 def closest(candidates: Sequence[Candidate], logged: LoggedProcess) -> list[Candidate]:
-    """Those of the log's packages, if there are any."""
+    """The candidates that concern the log's packages, or all of them if none does."""
     return [candidate for candidate in candidates if candidate.concerns(logged.packages)] or list(
         candidates
     )

@@ -1,4 +1,4 @@
-"""From a log as it was pasted to plain lines."""
+"""Turns a pasted log into plain lines."""
 
 import re
 from collections import Counter
@@ -76,7 +76,10 @@ def _rejoined(lines: list[str]) -> Iterator[str]:
 
 
 def _paragraphs(lines: list[str]) -> Iterator[list[str]]:
-    """Each ends with an empty line. One whose lines are too short to be cut joins the next."""
+    """Split into paragraphs, each ending in an empty line.
+
+    A paragraph whose lines are too short to have been cut joins the next.
+    """
     start, has_long_line = 0, False
     for place, line in enumerate(lines):
         if len(line) >= _WIDTHS.start:

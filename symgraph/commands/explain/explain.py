@@ -1,4 +1,4 @@
-"""From a log to its cause."""
+"""Finds the cause of the error in a log."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -39,7 +39,7 @@ from symgraph.simulate.imports import Imports
 from symgraph.simulate.survey import survey
 
 _NOT_FATAL = (Role.COMPLAINT, Role.LDD)
-_IN_OTHER_WORDS = (Role.UNLOADED, Role.NOT_FOUND, Role.NO_EXTENSION, Role.API)
+_PACKAGE_MESSAGES = (Role.UNLOADED, Role.NOT_FOUND, Role.NO_EXTENSION, Role.API)
 
 
 def explain(log: str, options: Options) -> ExplainReport:
@@ -58,8 +58,8 @@ def explain(log: str, options: Options) -> ExplainReport:
 
 def _explain_cleaned(log: str, options: Options) -> ExplainReport:
     messages, logged = recognise(log), logged_process(log)
-    setting = setting_for(messages, logged, options)
-    if setting is None:
+    log_setting = setting_for(messages, logged, options)
+    if log_setting is None:
         return ExplainReport(
             binaries=0,
             findings=(),
@@ -67,25 +67,25 @@ def _explain_cleaned(log: str, options: Options) -> ExplainReport:
             answer=words.with_hints(words.no_environment(bool(messages)), hints(messages, logged)),
             messages=tuple(messages),
         )
-    with opened_for_scan(setting.paths, setting.options) as target:
-        for evidence in _widening(target, logged):
+    with opened_for_scan(log_setting.paths, log_setting.options) as target:
+        for evidence in _scans(target, logged):
             report = _explained(messages, Simulations(Diagnosis(evidence), messages, logged))
-            is_open = any(each.status is Status.UNCONFIRMED for each in report.messages)
-            if report.conclusion is Conclusion.CAUSE and not is_open:
+            has_unconfirmed = any(each.status is Status.UNCONFIRMED for each in report.messages)
+            if report.conclusion is Conclusion.CAUSE and not has_unconfirmed:
                 break
-    return replace(report, assumptions=setting.assumptions)
+    return replace(report, assumptions=log_setting.assumptions)
 
 
-def _widening(target: ScanTarget, logged: LoggedProcess) -> Iterator[Evidence]:
+def _scans(target: ScanTarget, logged: LoggedProcess) -> Iterator[Evidence]:
     """A scan of the log's own packages, which is mostly enough, and then of everything."""
     world = target.world
     places = [place for name, place in Imports(world).locations.items() if name in logged.packages]
 
-    def is_of_the_log(path: str) -> bool:
+    def is_in_logged_package(path: str) -> bool:
         return any(is_under(path, place) for place in places)
 
     if places and world.environment.prefix in target.roots:
-        yield survey(world, target.roots, target.progress, only=is_of_the_log)
+        yield survey(world, target.roots, target.progress, only=is_in_logged_package)
     yield target.survey()
 
 
@@ -97,10 +97,10 @@ def explain_with(log: str, diagnosis: Diagnosis) -> ExplainReport:
 
 
 def _explained(messages: Sequence[LogMessage], simulations: Simulations) -> ExplainReport:
-    messages, causes = _traced(messages, simulations)
+    messages, causes = _match_messages(messages, simulations)
     is_settled = _is_settled(messages, simulations.logged)
     guesses = [] if is_settled else _guesses(messages, simulations)
-    problems = distinct([*causes, *_behind(causes, simulations), *guesses])
+    problems = distinct([*causes, *_overwrites_behind(causes, simulations), *guesses])
     if causes and (later := _later_exception(messages, simulations.logged)):
         conclusion, answer = Conclusion.GUESS, words.earlier_failure(later)
     elif causes and (is_settled or not (guesses or any(m.is_crash for m in messages))):
@@ -125,34 +125,34 @@ def _explained(messages: Sequence[LogMessage], simulations: Simulations) -> Expl
     )
 
 
-def _traced(
+def _match_messages(
     messages: Sequence[LogMessage], simulations: Simulations
 ) -> tuple[list[LogMessage], list[Problem]]:
     """The messages with their status, and their causes."""
     matcher, alarms = MessageMatcher(simulations), Alarms(simulations)
     named = dict.fromkeys(m.file for m in messages if m.file) or simulations.logged.paths[:1]
     subjects = list(filter(None, map(simulations.locate, named)))
-    traced: list[LogMessage] = []
+    matched: list[LogMessage] = []
     problems: list[tuple[int, Problem]] = []
-    for message in sorted(messages, key=lambda m: (role_of(m) in _IN_OTHER_WORDS, -m._start)):
+    for message in sorted(messages, key=lambda m: (role_of(m) in _PACKAGE_MESSAGES, -m._start)):
         role = role_of(message)
-        judged = alarms.judged(message, subjects) if role is Role.LDD else message
-        if (message.symbol or judged is message) and (found := matcher.causes(message)):
+        checked = alarms.check(message, subjects) if role is Role.LDD else message
+        if (message.symbol or checked is message) and (found := matcher.causes(message)):
             ids = tuple(candidate.problem.id for candidate in found)
-            judged = replace(message, status=Status.CONFIRMED, findings=ids)
+            checked = replace(message, status=Status.CONFIRMED, findings=ids)
             # Severity follows reach, and the log shows that this fault was reached.
             least = Severity.WARNING if role in _NOT_FATAL else Severity.ERROR
             for candidate in found:
                 problem = replace(candidate.problem, at_least=least, is_logged=role is not Role.LDD)
                 problems.append((message._start, problem))
-        if role is not Role.HINT or judged.status is Status.CONFIRMED:
-            traced.append(judged)
+        if role is not Role.HINT or checked.status is Status.CONFIRMED:
+            matched.append(checked)
     # The last error is the one that ended the process.
     problems.sort(key=lambda each: (each[1].severity.rank, -each[0]))
-    return sorted(traced, key=lambda each: each._start), [problem for _, problem in problems]
+    return sorted(matched, key=lambda each: each._start), [problem for _, problem in problems]
 
 
-def _behind(causes: Sequence[Problem], simulations: Simulations) -> list[Problem]:
+def _overwrites_behind(causes: Sequence[Problem], simulations: Simulations) -> list[Problem]:
     """A file in a fault may be the wrong one because another package overwrote it."""
     paths = {path for cause in causes for path in cause.paths}
     clobbered = (p for p in simulations.scan.problems if isinstance(p.lead, FilesClobbered))
@@ -176,7 +176,7 @@ def _later_exception(messages: Sequence[LogMessage], logged: LoggedProcess) -> s
 
 
 def _guesses(messages: Sequence[LogMessage], simulations: Simulations) -> list[Problem]:
-    """A note among them is shown as a warning, since something did go wrong."""
+    """Problems that may explain the log. A note becomes a warning, since something did fail."""
     errors = [message for message in messages if not message.is_crash]
     has_crash = len(errors) < len(messages)
     candidates = suspects_of_error(simulations, errors) if errors or not has_crash else []

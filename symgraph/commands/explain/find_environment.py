@@ -33,16 +33,16 @@ class LogSetting:
 def setting_for(
     messages: Sequence[LogMessage], logged: LoggedProcess, options: Options
 ) -> LogSetting | None:
-    """None if no environment is at hand."""
-    setting = _place(messages, logged, options)
-    if setting is None:
+    """The environment and options that suit the log. None if no environment is found."""
+    log_setting = _choose_environment(messages, logged, options)
+    if log_setting is None:
         return None
-    with open_world(setting.paths, setting.options) as world:
-        setting = _with_variables(setting, messages, logged, world)
-        return _with_glibc(setting, messages, world)
+    with open_world(log_setting.paths, log_setting.options) as world:
+        log_setting = _with_variables(log_setting, messages, logged, world)
+        return _with_glibc(log_setting, messages, world)
 
 
-def _place(
+def _choose_environment(
     messages: Sequence[LogMessage], logged: LoggedProcess, options: Options
 ) -> LogSetting | None:
     disk = disk_of(options)
@@ -75,8 +75,10 @@ def _place(
         options = replace(options, prefix=active)
         with open_world([], options) as world:
             if not logged.packages or installed(logged, world):
-                said = f"The log leads to no environment here, so this is the active one, {active}."
-                return LogSetting((), options, (said,))
+                assumption = (
+                    f"The log leads to no environment here, so this is the active one, {active}."
+                )
+                return LogSetting((), options, (assumption,))
     return None
 
 
@@ -86,7 +88,7 @@ def installed(logged: LoggedProcess, world: World) -> set[str]:
 
 
 def _prefix_in(logged: LoggedProcess, disk: FileSystem) -> str | None:
-    """A virtual environment goes before the Python that it was made from, which is named too."""
+    """The prefix that most paths lead to. A venv wins over its base Python, which logs name too."""
     local = (os.path.abspath(os.path.expanduser(p)) for p in logged.paths if _is_local(p))
     votes: Counter[str] = Counter()
     for path in filter(disk.real, local):
@@ -103,13 +105,13 @@ def _is_local(path: str) -> bool:
 
 
 def _with_variables(
-    setting: LogSetting, messages: Sequence[LogMessage], logged: LoggedProcess, world: World
+    log_setting: LogSetting, messages: Sequence[LogMessage], logged: LoggedProcess, world: World
 ) -> LogSetting:
-    variables, said = dict(setting.options.variables), list(setting.assumptions)
+    variables, assumptions = dict(log_setting.options.variables), list(log_setting.assumptions)
     for name, value in logged.variables.items():
         if name not in variables and all(map(_is_local, value.split(":"))):
             variables[name] = value
-            said.append(f"The log sets {name}.")
+            assumptions.append(f"The log sets {name}.")
     prefix = world.environment.prefix
     for message in messages:
         # Only that variable brings a library of the environment into a program of the host.
@@ -118,23 +120,29 @@ def _with_variables(
         if is_stray and "/bin/" in file and not is_under(file, prefix or ""):
             if "LD_LIBRARY_PATH" not in variables:
                 variables["LD_LIBRARY_PATH"] = os.path.dirname(library)
-                said.append(f"{file} took a library of the environment: LD_LIBRARY_PATH was set.")
+                assumptions.append(
+                    f"{file} took a library of the environment: LD_LIBRARY_PATH was set."
+                )
             break
     is_conda = prefix and world.environment.exists(os.path.join(prefix, "conda-meta"))
     is_delayed = any(DELAY_LOAD_CODE in message.text for message in messages)
     is_windows = world.loader.describe()["loader"] == "Windows"
     if is_windows and is_conda and is_delayed and not has_windows_path(variables):
         variables["PATH"] = "C:\\Windows"
-        said.append("A DLL was not found on PATH, so the environment is taken to be not activated.")
-    options = replace(setting.options, variables=variables)
-    return replace(setting, options=options, assumptions=tuple(said))
+        assumptions.append(
+            "A DLL was not found on PATH, so the environment is taken to be not activated."
+        )
+    options = replace(log_setting.options, variables=variables)
+    return replace(log_setting, options=options, assumptions=tuple(assumptions))
 
 
-def _with_glibc(setting: LogSetting, messages: Sequence[LogMessage], world: World) -> LogSetting:
+def _with_glibc(
+    log_setting: LogSetting, messages: Sequence[LogMessage], world: World
+) -> LogSetting:
     """A log from another machine can show that its glibc is not this one's."""
-    host, options = world.loader.describe(), setting.options
+    host, options = world.loader.describe(), log_setting.options
     if options.glibc or options.sysroot or host["loader"] != "glibc":
-        return setting
+        return log_setting
     here = version_key(host.get("version", ""))
     lacked = [
         version_key(message.version)
@@ -148,6 +156,8 @@ def _with_glibc(setting: LogSetting, messages: Sequence[LogMessage], world: Worl
     elif here < _REFUSES_EXECUTABLE_STACKS and any(m.kind == "executable-stack" for m in messages):
         glibc, reason = _REFUSES_EXECUTABLE_STACKS, "refuses executable stacks"
     else:
-        return setting
-    said = f"The log's machine {reason}, so this is judged with `--glibc {dotted(glibc)}`."
-    return LogSetting(setting.paths, replace(options, glibc=glibc), (*setting.assumptions, said))
+        return log_setting
+    assumption = f"The log's machine {reason}, so this is judged with `--glibc {dotted(glibc)}`."
+    return LogSetting(
+        log_setting.paths, replace(options, glibc=glibc), (*log_setting.assumptions, assumption)
+    )

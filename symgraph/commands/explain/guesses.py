@@ -1,4 +1,4 @@
-"""The findings that could account for a log, when none is shown to."""
+"""The problems that could explain a log, when none is proven to."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -39,7 +39,7 @@ _MOST_NAMES = 4
 
 
 def is_ordinary_exception(logged: LoggedProcess) -> bool:
-    """Whether Python code raised it for a reason of its own, once its packages were imported."""
+    """Whether the log's exception came after the imports, and has nothing to do with libraries."""
     raised = logged.raised
     if raised is None or not raised.frames or not _ORDINARY.fullmatch(raised.kind):
         return False
@@ -49,7 +49,7 @@ def is_ordinary_exception(logged: LoggedProcess) -> bool:
 
 
 def suspects_of_crash(simulations: Simulations) -> list[Candidate]:
-    """What the log's own steps lead to. Failing that, the environment's errors and hazards."""
+    """The problems of the log's own steps. If none, the environment's errors and conflicts."""
     logged = simulations.logged
     scanned = [
         candidate
@@ -119,7 +119,7 @@ def suspects_of_error(simulations: Simulations, messages: Sequence[LogMessage]) 
 
 
 def _failing_files(simulations: Simulations) -> list[Candidate]:
-    """Whatever its words, an error that names a library which does not load may well mean that."""
+    """The errors of the libraries that the exception names, whatever else the exception says."""
     text = simulations.logged.raised.whole if simulations.logged.raised else ""
     names = filter(is_library_name, re.findall(r"[\w./+-]*\w", text))
     named = (file for name in islice(names, _MOST_NAMES) for file in simulations.copies(name)[:1])
@@ -151,6 +151,6 @@ def _is_caught(candidate: Candidate) -> bool:
 
 
 def _could_happen(candidate: Candidate, logged: LoggedProcess) -> bool:
-    """A clash between imports needs one of them at least, where the log shows any."""
+    """Whether the log shows at least one of the imports that cause the problem, or no imports."""
     modules = set(map(top_level, candidate.problem.steps))
     return not (logged.packages and modules) or not modules.isdisjoint(logged.packages)

@@ -22,13 +22,13 @@ _ABOUT_A_MISSING_LIBRARY = ("missing-library", "ldd-library", "dll-load-failed")
 
 
 def hints(messages: Sequence[LogMessage], logged: LoggedProcess) -> list[str]:
-    """Of the last messages. Most lines of `ldd -r` about symbols are false alarms."""
+    """Hints for the last messages. Symbol lines of `ldd -r` are skipped, as most are false."""
     chosen = [m for m in messages if m.status is Status.UNCONFIRMED and m.kind != "ldd-symbol"]
-    found = (clue for message in chosen[-_MOST_MESSAGES:] for clue in _clues(message, logged))
+    found = (hint for message in chosen[-_MOST_MESSAGES:] for hint in _hints_for(message, logged))
     return list(dict.fromkeys(found))
 
 
-def _clues(message: LogMessage, logged: LoggedProcess) -> Iterator[str]:
+def _hints_for(message: LogMessage, logged: LoggedProcess) -> Iterator[str]:
     role = role_of(message)
     if message.symbol and (owner := _owner_of_symbol(message.symbol.demangled)):
         yield words.symbol_owner(owner, _package_of(message.file))

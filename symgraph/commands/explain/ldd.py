@@ -1,7 +1,7 @@
-"""Tells the false alarms among the lines of `ldd -r`.
+"""Finds the false alarms among the lines of `ldd -r`.
 
-A line is a false alarm only on evidence: the process that really loads the file has what `ldd`
-missed. One that no simulation reached stays unconfirmed.
+A line is a false alarm only if the process that really loads the file has what `ldd` missed. A line
+about a file that no simulation loaded stays unconfirmed.
 """
 
 from collections import ChainMap
@@ -24,10 +24,10 @@ class Alarms:
         self._loads = simulations.scan.evidence.first_loads
         self._imports: dict[NativeFile, dict[str, str]] = {}
 
-    def judged(self, message: LogMessage, subjects: list[NativeFile]) -> LogMessage:
-        """`message`, which no finding accounts for, marked as a false alarm if it is one.
+    def check(self, message: LogMessage, subjects: list[NativeFile]) -> LogMessage:
+        """Return `message`, marked as a false alarm if it is one.
 
-        A "not found" line does not say whose it is. `subjects` are the files that it may be of.
+        A "not found" line does not say which file needs the library. `subjects` are the candidates.
         """
         found = self._symbol(message) if message.symbol else self._library(message, subjects)
         for provider, run in found:

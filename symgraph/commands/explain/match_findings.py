@@ -29,12 +29,14 @@ class MessageMatcher:
         self._found: dict[Candidate, None] = {}
 
     def causes(self, message: LogMessage) -> list[Candidate]:
-        """Ask about the loader's own messages first: a package's words often only repeat them."""
+        """Call this for the loader's messages first, since a package's often only repeat them."""
         role = role_of(message)
         self._asked[message.kind] += 1
-        has_room = self._asked[message.kind] <= _MOST_OF_A_KIND
+        is_within_limit = self._asked[message.kind] <= _MOST_OF_A_KIND
         match role:
-            case Role.UNLOADED | Role.NOT_FOUND | Role.NO_EXTENSION | Role.API if not has_room:
+            case Role.UNLOADED | Role.NOT_FOUND | Role.NO_EXTENSION | Role.API if (
+                not is_within_limit
+            ):
                 found = []
             case Role.UNLOADED | Role.NOT_FOUND:
                 found = self._of_library(message)
@@ -46,7 +48,7 @@ class MessageMatcher:
                 found = []
             case _:
                 found = self._matcher.of(message)
-                if not found and has_room and message.kind == "missing-library":
+                if not found and is_within_limit and message.kind == "missing-library":
                     found = self._of_library(message)
         self._found |= dict.fromkeys(found)
         return found
@@ -54,7 +56,7 @@ class MessageMatcher:
     def _of_library(self, message: LogMessage) -> list[Candidate]:
         """A library did not load, and no simulated load fails in those very words."""
         simulations, role, names = self._simulations, role_of(message), _names_in(message)
-        # Code that tries several folders tells only of the last.
+        # Code that tries several folders reports only the last.
         may_be_there = role is not Role.FAILURE or any("/" in name for name in names)
 
         def fits(candidate: Candidate) -> bool:
@@ -75,7 +77,9 @@ class MessageMatcher:
             return found
         if may_be_there:
             loads = [
-                simulations.candidates(v) for v in map(simulations.load, copies[:_MOST_COPIES]) if v
+                simulations.candidates(each)
+                for each in map(simulations.load, copies[:_MOST_COPIES])
+                if each
             ]
             failing = [
                 e for candidates in loads for e in candidates if e.stops_a_load and not e.is_note
@@ -87,9 +91,9 @@ class MessageMatcher:
         return self._best(fits, notes=True) or self._by_name(message, names)
 
     def _by_name(self, message: LogMessage, names: Sequence[str]) -> list[Candidate]:
-        """Native code asked for it by a name that no scan could know, so ask for it here."""
+        """Simulate opening the library by name, as native code may have done unseen by a scan."""
         simulations = self._simulations
-        # What an import lacks is in the files. If they do not show it, they are not the log's.
+        # An import's needs are in its files. If no simulation failed, the log is about other files.
         is_import = "ImportError" in line_before(simulations.logged.log, message._start)
         if (is_import and role_of(message) is Role.FAILURE) or kind_of(message).files:
             return []
@@ -103,7 +107,10 @@ class MessageMatcher:
         return failures[0] if failures and all(failures) else []
 
     def _file_names(self, name: str) -> list[str]:
-        """A short name counts only if some library is known to have it."""
+        """The file names that `name` may mean.
+
+        A short name counts only if a known library has it.
+        """
         if is_library_name(name):
             suffixes = {".so", ".dylib", ".dll"} & set(re.findall(r"\.[a-z]+", name.lower()))
             return [name] if "/" not in name and suffixes <= self._suffixes else []
@@ -127,7 +134,7 @@ class MessageMatcher:
         return names
 
     def _of_extension(self, message: LogMessage) -> list[Candidate]:
-        """The package that the message names, or else the innermost one that has a fault."""
+        """The faults of the package in the message, or else of the innermost with a fault."""
         named = message.module or ""
         modules = [named, named.lower(), *self._simulations.logged.modules_before(message._start)]
         for package in dict.fromkeys(map(top_level, filter(None, modules))):
@@ -140,7 +147,7 @@ class MessageMatcher:
         return list(self._found)
 
     def _best(self, fits: Callable[[Candidate], bool], notes: bool) -> list[Candidate]:
-        """The most severe, from the log's own steps if they show any."""
+        """The most severe candidates that fit, from the log's own steps if those have any."""
         simulations = self._simulations
         for diagnosis in filter(None, (simulations.replay, simulations.scan)):
             found = [
@@ -152,7 +159,7 @@ class MessageMatcher:
 
 
 def _names_in(message: LogMessage) -> list[str]:
-    """The libraries that it may mean. Of several that it lists, one would have done."""
+    """The libraries that the message may mean. If it lists several, any one would have worked."""
     if message.library is None:
         return []
     listed = re.findall(r"[\w.+-]+", message.text) if role_of(message) is Role.NOT_FOUND else []

@@ -1,8 +1,8 @@
-"""Ties a loader's message to the findings that cause it.
+"""Matches a loader's message to the problems that cause it.
 
-Nothing is matched on a finding's wording. A message is confirmed when a simulated load fails in
-the same way: the simulated loader's text is read by the same code as the log, and the two are
-compared name for name. The cause is then the finding that was made of that failure.
+Nothing is matched on a finding's wording. A message is confirmed when a simulated load fails in the
+same way: the simulated loader's text is parsed by the same code as the log, and the names in the
+two are compared. The cause is then the problem that holds that failure.
 """
 
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ from symgraph.model.text import version_key
 from symgraph.simulate.evidence import FailedLoad
 from symgraph.simulate.steps import Step
 
-# Loaders disagree on which of these to say of one file.
+# Different loaders report the same bad file with different ones of these messages.
 _ABOUT_A_FILE = {"missing-library", "ldd-library", "wrong-machine", "bad-file", "failed-preload"}
 _SHORTEST_CUT_SYMBOL = 24
 _MOST_EARLIER_IMPORTS = 4
@@ -67,7 +67,7 @@ class _Simulated:
         paths = (requester.path if requester else "", self.failed.load.name, *self.paths)
         return set(map(file_name, paths))
 
-    def says(self, message: LogMessage) -> bool:
+    def matches(self, message: LogMessage) -> bool:
         # A scan shows one victim of a library that shadows another, and the log may have another.
         is_any_victim = self.failed.shadow is not None and not message.from_ldd
         if message.file and file_name(message.file) not in self.file_names and not is_any_victim:
@@ -84,7 +84,10 @@ class _Simulated:
         return any(_are_alike(message, own) for own in self.messages)
 
     def _lacks(self, name: str, may_be_cut: bool) -> bool:
-        """A symbol may have lost its end, or gained the next line if its own looked cut."""
+        """Whether the symbol is missing.
+
+        A log may have cut its name, or joined it to the next line.
+        """
         if may_be_cut and len(name) >= _SHORTEST_CUT_SYMBOL:
             long = (symbol for symbol in self.symbols if len(symbol) >= _SHORTEST_CUT_SYMBOL)
             return any(symbol.startswith(name) or name.startswith(symbol) for symbol in long)
@@ -97,11 +100,11 @@ class LoadMatcher:
         self._failures: dict[Diagnosis, list[_Simulated]] = {}
 
     def of(self, message: LogMessage) -> list[Candidate]:
-        """From the simulation that is closest to the log and shows the failure."""
+        """The message's causes, from the simulation closest to the log that shows the failure."""
         simulations = self._simulations
         notes: list[Candidate] = []
         for diagnosis in self._diagnoses(message):
-            found = self._in(diagnosis, message)
+            found = self._causes_in(diagnosis, message)
             if problems := [each for each in found if not each.is_note]:
                 return closest(problems, simulations.logged)
             notes = notes or found
@@ -113,7 +116,7 @@ class LoadMatcher:
         # A note says that nothing is known to load the file. The log shows that something does.
         for note in (near or notes)[:1]:
             loaded = simulations.load(simulations.locate(note.problem.path))
-            return (self._in(loaded, message) if loaded else []) or [note]
+            return (self._causes_in(loaded, message) if loaded else []) or [note]
         return []
 
     def _diagnoses(self, message: LogMessage) -> Iterator[Diagnosis]:
@@ -127,12 +130,12 @@ class LoadMatcher:
         files = [simulations.locate(message.file or message.library or "")]
         if not message.from_ldd:
             yield from filter(None, map(simulations.load, [*files, *simulations.named_files]))
-        elif self._in(simulations.scan, message):
+        elif self._causes_in(simulations.scan, message):
             yield from filter(None, map(simulations.load, files))
 
     def _earlier_imports(self, message: LogMessage) -> list[Step]:
         loads = (each.failed for each in self._failures_in(self._simulations.scan))
-        harmful = (f.run.steps[0] for f in loads if f.run.steps[1:] and _is_by_order(f))
+        harmful = (f.run.steps[0] for f in loads if f.run.steps[1:] and _depends_on_order(f))
         return [] if message.from_ldd else list(dict.fromkeys(harmful))[:_MOST_EARLIER_IMPORTS]
 
     def _failures_in(self, diagnosis: Diagnosis) -> list[_Simulated]:
@@ -142,8 +145,8 @@ class LoadMatcher:
             ]
         return self._failures[diagnosis]
 
-    def _in(self, diagnosis: Diagnosis, message: LogMessage) -> list[Candidate]:
-        matching = {each.failed for each in self._failures_in(diagnosis) if each.says(message)}
+    def _causes_in(self, diagnosis: Diagnosis, message: LogMessage) -> list[Candidate]:
+        matching = {each.failed for each in self._failures_in(diagnosis) if each.matches(message)}
 
         def fits(fault: Fault) -> bool:
             if message.kind == "missing-module":
@@ -160,7 +163,7 @@ class LoadMatcher:
         ]
 
 
-def _is_by_order(failed: FailedLoad) -> bool:
+def _depends_on_order(failed: FailedLoad) -> bool:
     return failed.shadow is not None or isinstance(failed.failure, StaticTlsExhausted)
 
 

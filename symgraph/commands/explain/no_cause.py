@@ -1,4 +1,4 @@
-"""What to say of a log that no finding accounts for. Only evidence clears the libraries."""
+"""The answer for a log that no problem explains. It rules out libraries only on evidence."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -48,14 +48,14 @@ def without_cause(
         errors=errors,
     )
     answer = words.no_cause(checked, bool(messages), Role.CRASH in roles)
-    clues = [*_copies_on_search_path(messages, simulations), *_broken_pins(simulations)]
-    return Conclusion.NOT_REPRODUCED, words.with_hints(answer, clues)
+    hints = [*_copies_on_search_path(messages, simulations), *_broken_pins(simulations)]
+    return Conclusion.NOT_REPRODUCED, words.with_hints(answer, hints)
 
 
 def _copies_on_search_path(
     messages: Sequence[LogMessage], simulations: Simulations
 ) -> Iterator[str]:
-    """A version check does not say which program made it. That variable reaches every program."""
+    """Hint at a copy on LD_LIBRARY_PATH. It affects any program that may have made the check."""
     environment = simulations.environment
     checks = [message for message in messages if role_of(message) in VERSION_ROLES][-_MOST_CHECKS:]
     folders = simulations.world.loader.machine.variables.get("LD_LIBRARY_PATH", "").split(":")
@@ -67,7 +67,7 @@ def _copies_on_search_path(
 
 
 def _broken_pins(simulations: Simulations) -> Iterator[str]:
-    """Packages in a traceback that do not accept each other can fail in any words."""
+    """Hint at broken pins between the traceback's packages, which can cause any kind of error."""
     runtime, environment = simulations.world.runtime, simulations.environment
     modules = sorted(installed(simulations.logged, simulations.world))[:_MOST_PACKAGES]
     paths = filter(None, (runtime.find_module(module) for module in modules if runtime))

@@ -68,7 +68,7 @@ VERSION_ROLES = (Role.VERSION_CHECK, Role.DRIVER)
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MessageKind:
-    """An entry of the tables, whose first lines say what each key means."""
+    """An entry of the message tables. The comment at the top of those explains each key."""
 
     name: str
     role: Role
@@ -108,7 +108,7 @@ def recognise(log: str) -> list[LogMessage]:
     distinct: dict[object, LogMessage] = {}
     for _, each in sorted(found.items()):
         names = (each.symbol, each.library, each.version, each.file, each.module)
-        # A process crashes once, however many tell of it.
+        # A process crashes only once, however many messages report it.
         distinct.setdefault(Role.CRASH if each.is_crash else (each.kind, names), each)
     return list(distinct.values())
 

@@ -18,7 +18,7 @@ class Conclusion(StrEnum):
     NOT_LINKING = "not-linking"
     """The log itself shows another kind of error."""
     NOT_REPRODUCED = "not-reproduced"
-    """No cause was found. That clears nothing."""
+    """No cause was found. The libraries may still be at fault."""
     NO_ENVIRONMENT = "no-environment"
 
 
@@ -30,7 +30,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class LogMessage:
-    """One message of a loader or of a package in its place, or one sign of a crash."""
+    """One message about loading, from a loader or a package, or one sign of a crash."""
 
     kind: str
     text: str
@@ -58,7 +58,7 @@ class LogMessage:
 
 @dataclass(frozen=True, kw_only=True)
 class ExplainReport(Answer):
-    """Its findings are only those that bear on the log, the likeliest cause first."""
+    """`findings` are only those related to the log, the likeliest cause first."""
 
     conclusion: Conclusion
     answer: str
@@ -67,6 +67,6 @@ class ExplainReport(Answer):
     replayed: tuple[str, ...] = ()
     """The imports and loads that the log shows, as steps for `symgraph load`."""
     assumptions: tuple[str, ...] = ()
-    """What was taken from the log, or for granted, in place of an option."""
+    """The settings that were read from the log or assumed, because no option gave them."""
     _problems: tuple[Problem, ...] = field(default=(), repr=False, compare=False)
-    """What its findings were made from, for `fix --log`."""
+    """The problems behind `findings`, for `fix --log`."""

@@ -27,7 +27,7 @@ class Simulations:
     def __init__(
         self, diagnosis: Diagnosis, messages: Sequence[LogMessage], logged: LoggedProcess
     ) -> None:
-        """`diagnosis` is of a scan, or of the very process that wrote the log."""
+        """`diagnosis` comes from a scan, or from the process that wrote the log."""
         self.world = diagnosis.evidence.world
         self.environment = diagnosis.evidence.environment
         self.logged = logged
@@ -44,7 +44,7 @@ class Simulations:
             self.replay = Diagnosis(follow(self.world, self.steps)[1]) if self.steps else None
 
     def candidates(self, *diagnoses: Diagnosis | None) -> list[Candidate]:
-        """By default those of the log's own steps, then those of the scan."""
+        """The candidates in `diagnoses`. By default: in the log's own steps, then in the scan."""
         chosen = dict.fromkeys(filter(None, diagnoses or (self.replay, self.scan)))
         for diagnosis in chosen.keys() - self._candidates.keys():
             self._candidates[diagnosis] = candidates_in(diagnosis)
@@ -52,7 +52,7 @@ class Simulations:
 
     @property
     def files(self) -> set[NativeFile]:
-        """Those that were scanned, and the environment's own that the log's steps load."""
+        """The scanned files, and the environment's files that the log's steps load."""
         replayed = self.replay.evidence.files if self.replay else ()
         own = (file for file in replayed if self.environment.contains(file.path))
         return {*self.scan.evidence.files, *own}
@@ -68,13 +68,13 @@ class Simulations:
         return self._replays[first]
 
     def load(self, file: NativeFile | None) -> Diagnosis | None:
-        """The file, judged as one that somebody does load."""
+        """Diagnose the file on the assumption that something does load it."""
         if file and file not in self.loaded and len(self.loaded) < _MOST_FILES:
             self.loaded[file] = Diagnosis(survey(self.world, [self.environment.found_at(file)]))
         return self.loaded.get(file) if file else None
 
     def open_by_name(self, name: str) -> Diagnosis | None:
-        """What comes of asking the loader for a library, after the log's own steps."""
+        """Diagnose opening a library by name, after the log's own steps."""
         if name not in self._opened and len(self._opened) < _MOST_FILES:
             self._opened[name] = Diagnosis(follow(self.world, [*self.steps, Step(name)])[1])
         return self._opened.get(name)
@@ -87,7 +87,10 @@ class Simulations:
         return list(dict.fromkeys(files))
 
     def copies(self, name: str) -> list[NativeFile]:
-        """The files that a library's name may mean. One in a folder that the log names is meant."""
+        """The files that a library's name may mean.
+
+        Those in folders that the log names are preferred.
+        """
         leaf = ntpath.basename(name)
         own = self.environment.files_named(leaf)
         folders = [path for path in self.logged.paths if not path.endswith(".py")][-50:]
@@ -134,7 +137,7 @@ class Simulations:
         return paths
 
     def _steps(self, messages: Sequence[LogMessage], logged: LoggedProcess) -> Iterator[Step]:
-        """Those of the log's steps that mean something in this environment."""
+        """The log's steps whose modules or files exist in this environment."""
         runtimes = [m for m in messages if m.kind == "duplicate-runtime"]
         opened = [Step(name) for m in runtimes for name in (m.library, m.file) if name]
         runtime = self.world.runtime
@@ -150,5 +153,5 @@ class Simulations:
 
 
 def _parts(path: str) -> list[str]:
-    """From the file's name upwards."""
+    """The parts of a path, the file's name first."""
     return [part for part in re.split(r"[/\\]", untagged(path).lower())[::-1] if part]

@@ -49,7 +49,7 @@ class Raised(NamedTuple):
     """The first line of each frame of its traceback, the outermost first."""
     start: int
     whole: str
-    """With the next few lines, which may be more of its text."""
+    """`text` and the next few lines, which may continue it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,7 @@ class LoggedProcess:
     raised: Raised | None
     paths: tuple[str, ...]
     programs: tuple[str, ...]
-    """Those that the loader could not start."""
+    """The programs that the loader could not start."""
     steps: tuple[Step, ...]
     """Imports and loads in the order that they happened. `from a import b` gives `a.b`."""
     packages: frozenset[str]
@@ -66,11 +66,11 @@ class LoggedProcess:
     has_installed_files: bool
     """Whether any file in it lies in site-packages."""
     loaded: frozenset[str]
-    """Those that a crash report lists as merely loaded."""
+    """The top-level modules that a crash report lists only as loaded."""
     variables: Mapping[str, str]
 
     def modules_before(self, position: int) -> list[str]:
-        """Those that were running or being imported when that was printed, innermost first."""
+        """The modules that were running or importing at `position` in the log, innermost first."""
         modules: list[str] = []
         is_python = True
         for line in _traceback_before(self.log, position):
@@ -87,9 +87,9 @@ def logged_process(log: str) -> LoggedProcess:
     lines = [line[:_LONGEST_LINE] for line in dict.fromkeys(log.split("\n"))]
     spaced = (path for path in _PATH_OF_FRAME.findall(log) if " " in path and _PATH.match(path))
     paths = tuple(dict.fromkeys([*spaced, *_PATH.findall(log)]))[-_MOST_PATHS:]
-    called, framed = list(islice(_calls(lines), _MOST_STEPS)), _framed(lines)
+    called, importing = list(islice(_calls(lines), _MOST_STEPS)), _importing_modules(lines)
     if "most recent call first" in log:
-        framed.reverse()
+        importing.reverse()
     modules = [step.name for step in called if step.is_module]
     modules += [_module(found[1]) for found in _IN_PACKAGE.finditer(log)]
     modules += [found[1] for found in map(_RAISED_BY.match, lines) if found]
@@ -100,7 +100,7 @@ def logged_process(log: str) -> LoggedProcess:
         raised=_raised(log),
         paths=paths,
         programs=tuple(dict.fromkeys(path[:-1] for path in _PROGRAM.findall(log))),
-        steps=tuple(dict.fromkeys([*called, *_outermost(framed)])),
+        steps=tuple(dict.fromkeys([*called, *_outermost(importing)])),
         packages=frozenset(filter(None, map(top_level, modules))),
         has_installed_files=_IN_PACKAGE.search(log) is not None,
         loaded=frozenset(top_level(name) for line in listed for name in line.split(", ")),
@@ -152,11 +152,11 @@ def _variables(log: str, paths: Iterable[str]) -> dict[str, str]:
 
 def _calls(lines: list[str]) -> Iterator[Step]:
     """The imports and loads in the user's own code. Those of a package follow from its import."""
-    is_users = True
+    is_user_code = True
     for line in lines:
         if _is_frame(line):
-            is_users = not (_IN_PACKAGE.search(line) or _IN_PYTHON.search(line))
-        elif is_users or " -c " in line or line.startswith((">>> ", "In [")):
+            is_user_code = not (_IN_PACKAGE.search(line) or _IN_PYTHON.search(line))
+        elif is_user_code or " -c " in line or line.startswith((">>> ", "In [")):
             found = [*_imports(line), *_loads(line)]
             yield from (step for _, step in sorted(found, key=lambda pair: pair[0]))
 
@@ -176,7 +176,7 @@ def _loads(line: str) -> Iterator[tuple[int, Step]]:
             yield found.start(), Step(name, mode=mode)
 
 
-def _framed(lines: list[str]) -> list[str]:
+def _importing_modules(lines: list[str]) -> list[str]:
     """The modules of the frames that were running an import."""
     frames = (_IN_PACKAGE.search(line) for line in lines if not _ORDINARY_CALL.search(line))
     return [_module(frame[1]) for frame in frames if frame and frame[2]]

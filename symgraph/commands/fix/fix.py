@@ -28,13 +28,13 @@ class User(Protocol):
     def agrees(self, question: str) -> bool: ...
 
     def introduce(self, report: FixReport) -> None:
-        """Tell what was scanned, before anything else is said of it."""
+        """Say what was scanned, before any other output about it."""
 
     def show_plan(self, report: FixReport) -> None: ...
 
 
 def fix(request: FixRequest, options: Options, user: User) -> FixReport | None:
-    """The report is of the environment as it is at the end. None if the user said no."""
+    """Return a report on the environment's final state, or None if the user declined."""
     if not options.sysroot and (request.path or request.log is None):
         prefix = _environment_named(request.path, options)
         if request.will_apply and unfinished_fix(prefix):
@@ -75,7 +75,7 @@ def can_be_applied(plan: Plan) -> bool:
 
 
 def _environment_named(path: str | None, options: Options) -> str:
-    """As a scan would take it, but without one: half a fix may have left it unreadable."""
+    """Find the environment without a scan, since an unfinished fix may have left it unreadable."""
     disk = FileSystem()
     if named := options.prefix or path:
         real = os.path.realpath(named)

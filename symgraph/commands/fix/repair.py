@@ -1,4 +1,4 @@
-"""One environment, from its scan to a plan, and to the scan after that plan has run."""
+"""Scans one environment, makes a plan for it, and applies that plan."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -54,7 +54,7 @@ class FixRequest:
 
 class Repair:
     def __init__(self, request: FixRequest, options: Options, resources: ExitStack) -> None:
-        """What is fetched stays until `resources` is closed."""
+        """Downloads are kept until `resources` is closed."""
         self._request = request
         self._resources = resources
         self._is_narrowed = request.log is not None or bool(request.steps)
@@ -62,15 +62,15 @@ class Repair:
         self._options = options
         self._processes = [tuple(request.steps)] if request.steps else []
         self._from_log: Sequence[Problem] = ()
-        self._of_processes: list[Problem] = []
-        """What the processes showed in the last scan."""
+        self._process_problems: list[Problem] = []
+        """The problems that the last scan found in the processes of --load and --log."""
         if request.log is not None:
             self._read_log(request.log)
         self._start = self._end = self._scan(None, self._options.variables)
         self._unknown: set[str] = set()
         self._unsimulated = _not_in(self._start, self._from_log)
-        """What only the log shows. No simulation can prove a fix of it."""
-        self._shown = [*self._from_log, *(self._of_processes if request.steps else ())]
+        """The problems that only the log shows. No simulation can prove a fix for them."""
+        self._shown = [*self._from_log, *(self._process_problems if request.steps else ())]
 
     @cached_property
     def commands(self) -> Commands:
@@ -99,14 +99,14 @@ class Repair:
         return self._report(start, self._with_unsimulated(plan))
 
     def apply(self, plan: Plan, say: Callable[[str], None]) -> FixReport:
-        """The environment as it is afterwards."""
+        """Apply the plan, and report on the environment afterwards."""
         from symgraph.commands.fix.applying.transaction import Transaction
 
         start = self._start
         fixed = [problem for problem in start.problems if problem.id in plan.resolves]
         result = Transaction(self._end, fixed, self._tools, say).run()
         now, saved = result.now, result.saved
-        if saved and self._end.edit.variables:  # which are still as they were in the user's shell
+        if saved and self._end.edit.variables:  # the user's shell still has the old ones
             now = start.after(Edit(), self._scan(None, self._options.variables))
         wrong = [left for problem in fixed for left in now.remains_of(problem)]
         wrong += (each for each in now.worse_than(start) if each.needs_fixing)
@@ -160,13 +160,13 @@ class Repair:
             scan = Diagnosis(evidence)
             problems = scan.problems
         options = replace(options, prefix=evidence.environment.prefix)
-        self._of_processes, simulations = [], [evidence]
+        self._process_problems, simulations = [], [evidence]
         for steps in self._processes:
             with followed(steps, options, changes) as (_, seen):
-                self._of_processes += Diagnosis(seen).problems
+                self._process_problems += Diagnosis(seen).problems
                 simulations.append(seen)
-        # A process reaches what a scan may only note, so the worse of the two stands.
-        every = sorted([*problems, *self._of_processes], key=lambda each: each.severity.rank)
+        # A scan may give only a note where a process really fails, so keep the worse.
+        every = sorted([*problems, *self._process_problems], key=lambda each: each.severity.rank)
         worst = [same[0] for same in grouped(every, lambda each: each.id)]
         return EnvironmentState(problems=worst, scan=scan, outcomes=outcomes_of(simulations))
 
@@ -197,7 +197,7 @@ class Repair:
         )
 
     def _with_safe_advice(self, finding: Finding) -> Finding:
-        """A scan cannot know that its command would fetch a stranger's package of that name."""
+        """Drop advice to install a name from an unknown index: it may be a stranger's package."""
         installs = [step for step in finding.actions if step.kind is ActionKind.INSTALL]
         if self._unknown.isdisjoint(map(canonical, names(installs))):
             return finding

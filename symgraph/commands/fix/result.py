@@ -30,7 +30,7 @@ class Trial:
     action: Action
     result: TrialResult
     simulated: bool = False
-    """False if its requirements, or a look at a few of its files, ruled it out."""
+    """False if it was ruled out without a scan, by its requirements or a few of its files."""
     detail: str | None = None
     """The pin that it breaks, or the headline of the problem that it brings."""
 
@@ -47,7 +47,7 @@ class Plan:
     alternatives: tuple[Action, ...] = ()
     """Simulated ways to do without the host's libraries. `--apply` takes none of them."""
     undo: tuple[Action, ...] = ()
-    """What takes the plan back, once `--apply` has run it."""
+    """The actions that undo the plan after `--apply`."""
     trials: tuple[Trial, ...] = ()
     problems: tuple[str, ...] = ()
     """What limited the search, and the requirements that stay broken."""
@@ -57,7 +57,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class RealImport:
-    """Steps that `--apply` really took, with the error that ended them each time, if one did."""
+    """Steps that `--apply` really ran, with their error before and after the change, if any."""
 
     steps: tuple[str, ...]
     before: str | None
@@ -74,13 +74,13 @@ class RealImport:
 
 @dataclass(frozen=True, kw_only=True)
 class FixReport(Report):
-    """Its findings are those of the environment as it is when the command ends."""
+    """`findings` describe the environment as it is when the command ends."""
 
     plan: Plan
     applied: bool | None = None
     """Whether the change was made and kept. None if it was not started."""
     unexpected: tuple[str, ...] = ()
-    """If it was kept, the ids of the findings that the plan was meant to fix, or that are new."""
+    """If the change was kept: the ids of findings that are new, or that it should have fixed."""
     imports: tuple[RealImport, ...] = ()
     saved: str | None = None
     """The folder with the files for an undo."""

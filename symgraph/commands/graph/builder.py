@@ -118,7 +118,7 @@ class _Builder:
             yield target
 
     def _way_of_winner(self, failed: FailedLoad, finding: Finding) -> None:
-        """The file that pulls in the wrong copy may get the other one in another process."""
+        """Draw how the wrong copy came in. In other processes that edge may lead elsewhere."""
         winner = failed.shadow.winner if failed.shadow else None
         if winner and (parent := winner.parent) and parent.file.path:
             for link in failed.links.get(parent, ()):
@@ -128,8 +128,8 @@ class _Builder:
     def _trace(self, finding: Finding, run: Run, concerned: set[str]) -> None:
         """Record by which steps and dependencies `run` came to load some files of `finding`."""
         entries: dict[str, str] = self.graph.graph["entries"].setdefault(finding.id, {})
-        for stage in run.history():
-            for links in (load.outcome.links for load in stage.result.loads):
+        for earlier in run.history():
+            for links in (load.outcome.links for load in earlier.result.loads):
                 for image in [image for image in links if image.file.path in concerned]:
                     while (parent := image.parent) and parent in links and parent.file.path:
                         link = next((link for link in links[parent] if link.image is image), None)
@@ -137,7 +137,7 @@ class _Builder:
                             break
                         _mention(self._dependency(parent, link, links), finding)
                         image = parent
-                    entries.setdefault(self._file(image.file), self._action(stage))
+                    entries.setdefault(self._file(image.file), self._action(earlier))
 
     def _dependency(self, image: Image, link: Link, links: Links) -> dict[str, Any]:
         name, via = link.dependency.name, _via(image, link)

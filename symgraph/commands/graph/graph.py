@@ -42,32 +42,32 @@ class View:
 
 @dataclass(frozen=True)
 class GraphRequest:
-    """How a picture was asked for."""
+    """The arguments that a picture is made from."""
 
     options: Options
     gate: Gate
     view: View = field(default_factory=View)
     paths: Sequence[str] = ()
     steps: Sequence[str] = ()
-    """If there are any, it is of one process that takes them, and not of a scan of `paths`."""
+    """If not empty, the picture shows one process that runs these steps, and not a scan."""
 
 
 @dataclass(frozen=True)
 class Picture:
     graph: Graph
     paths: frozenset[str]
-    """Of the files in the graph, also if they are folded into packages."""
+    """The paths of the files in the graph, even if they are folded into packages."""
     report: Report
     """With only the findings that concern the graph."""
     whole: Report
-    """As `scan`, `load` or `run` gives it, with nothing ignored."""
+    """The full report, as `scan`, `load` or `run` gives it, with nothing ignored."""
     request: GraphRequest
     diagnosis: Diagnosis
 
 
 @contextmanager
 def pictured(request: GraphRequest) -> Iterator[Picture]:
-    """The environment stays open meanwhile, since the page asks more of it."""
+    """Yield the picture. The environment stays open, since the HTML page reads more from it."""
     if request.steps:
         with followed(request.steps, request.options) as (run, evidence):
             yield _picture(diagnose_steps(evidence), load_report(run, evidence), request)
@@ -78,7 +78,7 @@ def pictured(request: GraphRequest) -> Iterator[Picture]:
 
 
 def picture_of_run(diagnosis: Diagnosis, whole: Report, request: GraphRequest) -> Picture:
-    """Of one process of a real run. `whole` may have findings from others too."""
+    """The picture of one process of a real run. `whole` may have other processes' findings too."""
     report = request.gate.apply(whole)
     ids = {finding.id for finding in report.findings}
     graph = build_graph(diagnosis, [finding for finding in diagnosis.findings if finding.id in ids])
@@ -108,7 +108,7 @@ def _files_named(paths: Sequence[str], evidence: Evidence) -> list[str]:
 
 
 def _around(graph: Graph, focus: Sequence[str], depth: int | None) -> Graph:
-    """What the focus needs and what needs it. With none, it is the files that nothing needs."""
+    """Keep what the focus needs and what needs it. The default focus is the files nothing needs."""
     # Bindings count only as a first step: the C library binds to the program, and all need it.
     needs: nx.DiGraph[str] = nx.DiGraph()
     needs.add_nodes_from(graph)
@@ -179,36 +179,36 @@ def _with_symbols(graph: Graph, pattern: str, evidence: Evidence) -> Graph:
 
 def _by_package(graph: Graph) -> Graph:
     """One node for each package, and one for the host. An unowned file stays as it is."""
-    homes = {key: _home(key, node) for key, node in graph.nodes(data=True)}
+    groups = {key: _group_of(key, node) for key, node in graph.nodes(data=True)}
     members: dict[str, list[str]] = {}
-    for key, home in homes.items():
-        members.setdefault(home, []).append(key)
+    for key, group in groups.items():
+        members.setdefault(group, []).append(key)
     folded: Graph = nx.MultiDiGraph(entries={})
-    for home, keys in members.items():
+    for group, keys in members.items():
         nodes = [graph.nodes[key] for key in keys]
         own = dict(nodes[0])
-        if home not in graph:
+        if group not in graph:
             own = {name: own[name] for name in ("package", "version", "manager") if name in own}
             own |= {"kind": "package", "name": own.get("package", "the host"), "files": len(keys)}
-        folded.add_node(home, **own | _marks(nodes))
+        folded.add_node(group, **own | _marks(nodes))
 
     bundles: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
     for one, other, edge in graph.edges(data=True):
-        if homes[one] != homes[other]:
-            bundles.setdefault((homes[one], homes[other], edge["kind"]), []).append(edge)
+        if groups[one] != groups[other]:
+            bundles.setdefault((groups[one], groups[other], edge["kind"]), []).append(edge)
     for (one, other, kind), edges in bundles.items():
-        folded.add_edge(one, other, kind, kind=kind, **_bundled(edges))
+        folded.add_edge(one, other, kind, kind=kind, **_merged_edges(edges))
     return folded
 
 
-def _home(key: str, node: Mapping[str, Any]) -> str:
+def _group_of(key: str, node: Mapping[str, Any]) -> str:
     if "package" in node:
         return f"package:{node['manager']}/{node['package']}/{node['version']}"
     return "package:host" if node.get("host") else key
 
 
-def _bundled(edges: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Several edges of one kind as one. What they disagree on is left out."""
+def _merged_edges(edges: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Merge several edges of one kind. Attributes that differ between them are dropped."""
     first = edges[0]
     shared = {k: v for k, v in first.items() if k != "kind" and all(e.get(k) == v for e in edges)}
     shared |= _marks(edges) | {"count": sum(edge.get("count", 1) for edge in edges)}

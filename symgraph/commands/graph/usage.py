@@ -24,7 +24,7 @@ class NameUsage:
 
 
 def usage_in(picture: Picture) -> NameUsage:
-    """The answers take in every file that was checked, also those that the picture leaves out."""
+    """The answers cover every file that was checked, even those that the picture leaves out."""
     evidence = picture.diagnosis.evidence
     binaries = {file: binary for file, binary in files_checked(evidence).items() if binary}
     names = {symbol.name for finding in picture.report.findings for symbol in finding.symbols}

@@ -45,7 +45,7 @@ def followed(
 
 
 def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadReport:
-    start, *stages = run.history()
+    start, *step_runs = run.history()
     diagnosis = diagnose_steps(evidence)
     # A module's own start-up code can fail after the loader has accepted it.
     refusals = {
@@ -59,11 +59,11 @@ def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadRep
         **vars(report_with_graph(diagnosis)),
         steps=tuple(
             StepOutcome(
-                str(stage.steps[-1]),
-                start.result.error or stage.result.any_error or refusals.get(stage),
-                _unchecked(stage),
+                str(step_run.steps[-1]),
+                start.result.error or step_run.result.any_error or refusals.get(step_run),
+                _unchecked(step_run),
             )
-            for stage in stages
+            for step_run in step_runs
         ),
         loaded=tuple(
             image.file.path for image in run.process.links if os.path.isabs(image.file.path)

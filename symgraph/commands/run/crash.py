@@ -1,4 +1,4 @@
-"""Which file a real process was loading when it died, for when the replay has no error."""
+"""Finds the file that a real process was loading when it died, if the replay shows no error."""
 
 import re
 import signal

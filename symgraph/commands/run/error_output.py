@@ -1,6 +1,6 @@
 """What a command wrote to standard error, read as `explain` reads a log.
 
-Some faults never come to the loader, such as a module that is built for another Python.
+The loader never sees some faults, such as a module that is built for another Python.
 """
 
 import signal
@@ -15,13 +15,13 @@ from symgraph.model.finding import Finding, Severity
 from symgraph.model.options import Options
 from symgraph.simulate.evidence import Evidence
 
-_OPEN = (Conclusion.NOT_REPRODUCED, Conclusion.NO_ENVIRONMENT)
+_INCONCLUSIVE = (Conclusion.NOT_REPRODUCED, Conclusion.NO_ENVIRONMENT)
 
 
 @dataclass(frozen=True)
 class ErrorOutput:
     findings: tuple[Finding, ...] = ()
-    """Those that account for the text, the likeliest first."""
+    """The findings that explain the text, the likeliest first."""
     is_guess: bool = False
     unexplained: tuple[str, ...] = ()
     """The messages that nothing accounts for."""
@@ -33,7 +33,7 @@ class ErrorOutput:
         return bool(errors and self.findings) and errors.isdisjoint(f.id for f in self.findings)
 
     def put_first(self, own: Sequence[Finding]) -> list[Finding]:
-        """Where the replay has the same finding, its words stay."""
+        """Put these findings before `own`. If both have a finding, the words of `own` are used."""
         known = {(each.rule, each.path): each for each in reversed(own)}
         first = (
             replace(known.get((f.rule, f.path), f), severity=f.severity) for f in self.findings
@@ -44,7 +44,7 @@ class ErrorOutput:
 def read_error_output(
     recording: Recording, diagnosis: Diagnosis | None, options: Options
 ) -> ErrorOutput:
-    """`diagnosis` is on the process that matters most, if any was traced."""
+    """`diagnosis` is of the most relevant process, or None if no process was traced."""
     text = recording.errors.decode(errors="replace")
     if recording.signal and recording.signal in [signal.Signals[name] for name in CRASHES]:
         text += f"\n{signal.strsignal(recording.signal)}\n"  # as a shell would have said
@@ -55,7 +55,7 @@ def read_error_output(
     needs_cause = has_failed and not errors
     is_partly_traced = bool(recording.unseen) or not diagnosis
     for report in _explanations(text, diagnosis, options, needs_cause, is_partly_traced):
-        if report.conclusion not in _OPEN:
+        if report.conclusion not in _INCONCLUSIVE:
             return _concluded(report, has_failed, needs_cause)
     if not (needs_cause or is_partly_traced):
         return ErrorOutput()
@@ -69,7 +69,7 @@ def _explanations(
     needs_cause: bool,
     is_partly_traced: bool,
 ) -> Iterator[ExplainReport]:
-    """At least one. Each looks further than the last."""
+    """Yield at least one explanation, each from a wider search than the last."""
     from symgraph.commands.explain.explain import explain, explain_with  # slow to import
 
     if diagnosis:

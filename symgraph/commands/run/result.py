@@ -10,12 +10,12 @@ class ProcessSummary:
     pid: int
     program: str
     loaded: tuple[str, ...]
-    """As the real loader spelled them, in its order, with those that were unloaded again."""
+    """The paths as the real loader gave them, in its order, including files that were unloaded."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunReport(Report):
-    """Its findings are those of all the command's processes, the likeliest cause first."""
+    """`findings` cover all the command's processes, the likeliest cause first."""
 
     command: tuple[str, ...]
     status: int

@@ -41,37 +41,43 @@ class ReplayedProcess:
     disagreements: tuple[str, ...]
 
 
-def judge_run(
+def diagnose_run(
     command: Sequence[str], recording: Recording, options: Options
 ) -> tuple[RunReport, Diagnosis | None]:
-    """The report, and the diagnosis on the process that matters most."""
+    """The report, and the diagnosis of the most relevant process."""
     learn_arguments(word for word in command if word not in without_arguments(command))
     processes = list(processes_of(recording))
     ending = Ending(is_failure(recording.status), recording.errors.decode(errors="replace"))
-    distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_interest)
+    distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_relevance)
     with open_store(options) as store:
-        judged, unchecked = _judge_all(distinct, ending, options, store)
-        main = judged[0] if judged else None
+        replayed, unchecked = _replay_all(distinct, ending, options, store)
+        main = replayed[0] if replayed else None
         diagnosis = main.diagnosis if main else None
-        printed = read_error_output(recording, diagnosis, _for_logs(command, options))
-        if main and printed.shows_another_cause(main.findings):
-            judged[0] = _judge(main.real, replace(ending, has_failed=False), options, store)
-        findings = printed.put_first([finding for each in judged for finding in each.findings])
-        has_cause = any(f.severity is Severity.ERROR for f in findings) and not printed.is_guess
-        crashes = [] if has_cause else list(_crashes(judged, recording))
+        error_output = read_error_output(recording, diagnosis, _for_logs(command, options))
+        if main and error_output.shows_another_cause(main.findings):
+            replayed[0] = _replay_process(
+                main.real, replace(ending, has_failed=False), options, store
+            )
+        findings = error_output.put_first(
+            [finding for each in replayed for finding in each.findings]
+        )
+        has_cause = (
+            any(f.severity is Severity.ERROR for f in findings) and not error_output.is_guess
+        )
+        crashes = [] if has_cause else list(_crashes(replayed, recording))
     untraced = None if processes else recording.untraced or why_no_trace(command[0])
     unchecked.update(_left_out(command[0], recording, processes, untraced))
     unchecked.update(
         Unchecked(command[0], f"nothing that was found accounts for: {message}")
-        for message in printed.unexplained
+        for message in error_output.unexplained
     )
     endings = [] if has_cause or crashes else list(_endings(command[0], recording, processes))
-    reports = [each.diagnosis.report() for each in judged]
+    reports = [each.diagnosis.report() for each in replayed]
     last = main.real if main else next(iter(distinct), None)
     if not ending.has_failed:
         last = None
     report = RunReport(
-        binaries=len({file.path for each in judged for file in each.diagnosis.evidence.files}),
+        binaries=len({file.path for each in replayed for file in each.diagnosis.evidence.files}),
         findings=_merged([*crashes, *findings]),
         unchecked=tuple(sorted(unchecked.union(endings, *(each.unchecked for each in reports)))),
         prefix=reports[0].prefix if reports else None,
@@ -81,14 +87,14 @@ def judge_run(
         signal=_signal_name(recording.signal) if recording.signal else None,
         untraced=untraced,
         processes=tuple(map(_summary, processes)),
-        disagreements=tuple({text: None for each in judged for text in each.disagreements}),
+        disagreements=tuple({text: None for each in replayed for text in each.disagreements}),
         interrupted_load=last.interrupted if last else None,
-        is_guess=printed.is_guess and not crashes,
+        is_guess=error_output.is_guess and not crashes,
         last_not_found=_last_not_found(last) if last else None,
         _unseen=tuple(recording.unseen.items()),
         _lost_a_process=bool(endings),
     )
-    if not main and (read := printed.report):
+    if not main and (read := error_output.report):
         report = replace(
             report,
             binaries=read.binaries,
@@ -106,9 +112,9 @@ def _for_logs(command: Sequence[str], options: Options) -> Options:
     return replace(options, prefix=prefix or None)
 
 
-def _crashes(judged: Sequence[ReplayedProcess], recording: Recording) -> Iterator[Finding]:
-    """Of the process that matters most among those that ended in a load."""
-    for each in sorted(judged, key=lambda each: not each.real.is_command):
+def _crashes(replayed: Sequence[ReplayedProcess], recording: Recording) -> Iterator[Finding]:
+    """The crash findings of the most relevant process that ended during a load."""
+    for each in sorted(replayed, key=lambda each: not each.real.is_command):
         if each.real.interrupted:
             with _in_folder(each.real):
                 diagnosis = diagnose_crash(each.real, each.diagnosis.evidence, recording)
@@ -135,41 +141,46 @@ def _last_not_found(real: RealProcess) -> str | None:
     return next((c.name for c in calls if c.result is CallResult.FAILED and not c.mapped), None)
 
 
-def _judge_all(
+def _replay_all(
     processes: Sequence[RealProcess], ending: Ending, options: Options, store: Store
 ) -> tuple[list[ReplayedProcess], set[Unchecked]]:
-    """The one with the worst finding comes first."""
-    judged, reasons = [], dict.fromkeys(processes[MOST_PROCESSES:], "there are too many processes")
+    """Replay the processes, and put the one with the worst finding first."""
+    replayed, reasons = (
+        [],
+        dict.fromkeys(processes[MOST_PROCESSES:], "there are too many processes"),
+    )
     for real in processes[:MOST_PROCESSES]:
         try:
-            judged.append(_judge(real, ending, options, store))
+            replayed.append(_replay_process(real, ending, options, store))
         except SymgraphError as error:
             reasons[real] = str(error)
-    judged.sort(
+    replayed.sort(
         key=lambda each: min((f.severity.rank for f in each.findings), default=len(Severity))
     )
-    return judged, {
+    return replayed, {
         Unchecked(real.name, f"was not replayed: {why}") for real, why in reasons.items()
     }
 
 
-def _judge(real: RealProcess, ending: Ending, options: Options, store: Store) -> ReplayedProcess:
+def _replay_process(
+    real: RealProcess, ending: Ending, options: Options, store: Store
+) -> ReplayedProcess:
     if real.trace.has_own_loader:
         raise SymgraphError("it was started through a loader by name. Try `--sysroot` with a scan")
     if real.program is None:
         raise SymgraphError("its program cannot be found any more")
     with _in_folder(real):
         world = world_of(real, real.program, options, store)
-        replayed = replay(world, real.trace)
-        diagnosis = ProgramDiagnosis(evidence_of(world, real.trace, replayed, ending))
+        result = replay(world, real.trace)
+        diagnosis = ProgramDiagnosis(evidence_of(world, real.trace, result, ending))
         findings = tuple(f if ending.has_failed else _as_survived(f) for f in diagnosis.findings)
     if world.runtime:
         world.runtime.save()
-    return ReplayedProcess(real, diagnosis, findings, tuple(replayed.disagreements))
+    return ReplayedProcess(real, diagnosis, findings, tuple(result.disagreements))
 
 
 def _as_survived(finding: Finding) -> Finding:
-    """Code that is mixed up is only a risk if the command worked."""
+    """If the command worked, mixed-up code is only a risk, so it is a warning."""
     is_risk = finding.rule == "duplicate-provider" and finding.severity is Severity.ERROR
     return replace(finding, severity=Severity.WARNING) if is_risk else finding
 
@@ -186,8 +197,8 @@ def _behaviour(real: RealProcess) -> tuple[object, ...]:
     return real.program, repr((trace.start, trace.calls)), trace.last_error, real.interrupted
 
 
-def _interest(real: RealProcess) -> tuple[bool, int]:
-    """Those that end in a failure go first, then those that load the most."""
+def _relevance(real: RealProcess) -> tuple[bool, int]:
+    """A sort key: processes that end in a failure first, then those that load the most."""
     calls = (real.trace.start, *real.trace.calls)
     is_fine = calls[-1].result is CallResult.LOADED or not calls[-1].mapped
     return is_fine and not real.interrupted, -sum(len(call.mapped) for call in calls)

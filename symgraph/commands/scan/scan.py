@@ -45,35 +45,35 @@ def scan(paths: Sequence[str], options: Options) -> ScanReport:
         contents = contents_of(options)
         starts = contents.image.failed_starts if contents and not inside else ()
         reports = [
-            _scan(place, options, are_parts_of_image, starts if place is found[0] else ())
-            for place in found
+            _scan(part, options, are_parts_of_image, starts if part is found[0] else ())
+            for part in found
         ]
         report = _merged(reports) if len(reports) > 1 else reports[0]
-        judged = tuple(dict.fromkeys(each.prefix for each in reports if each.prefix))
+        scanned = tuple(dict.fromkeys(each.prefix for each in reports if each.prefix))
         # A folder that holds an environment leaves it out, unless it is scanned too.
-        unchecked = [each for each in report.unchecked if each.path not in judged]
+        unchecked = [each for each in report.unchecked if each.path not in scanned]
         unchecked += (Unchecked(path, "is an archive: scan it by itself") for path in archives)
         if contents:
             unchecked += contents.image.unchecked
             unchecked += left_out_of_image(contents, found) if not inside else ()
         is_project = meant != inside or (
-            not (inside or options.prefix) and judged == (current_project_environment(),)
+            not (inside or options.prefix) and scanned == (current_project_environment(),)
         )
-        is_plain = len(judged) < 2 and not (report.image or is_project)
+        is_plain = len(scanned) < 2 and not (report.image or is_project)
         return replace(
             report,
             unchecked=tuple(unchecked),
-            environments=() if is_plain else judged,
+            environments=() if is_plain else scanned,
             _is_host_implied=has_bundle(options),
         )
 
 
 def _scan(
-    place: ScanPart, options: Options, may_be_empty: bool, starts: tuple[FailedStart, ...]
+    part: ScanPart, options: Options, may_be_empty: bool, starts: tuple[FailedStart, ...]
 ) -> ScanReport:
-    variables = options.variables if place.variables is None else place.variables
-    options = replace(options, prefix=place.prefix, variables=variables)
-    with opened_for_scan(place.paths, options) as target:
+    variables = options.variables if part.variables is None else part.variables
+    options = replace(options, prefix=part.prefix, variables=variables)
+    with opened_for_scan(part.paths, options) as target:
         return scan_report(replace(target.survey(may_be_empty), failed_starts=starts))
 
 
@@ -86,16 +86,16 @@ def _merged(reports: list[ScanReport]) -> ScanReport:
     prefixes = {report.prefix for report in reports} - {None}
     in_use = {report.prefix for report in reports if report.packages or report.findings}
 
-    def placed(finding: Finding, report: ScanReport) -> Finding:
-        """Its paths are from the top of its environment, and there may be several of those."""
+    def with_prefix(finding: Finding, report: ScanReport) -> Finding:
+        """Name the finding's environment if there are several, as its paths are relative to it."""
         where = f"\nIn {printable(report.prefix)}" if report.prefix and len(in_use) > 1 else ""
         return replace(finding, message=finding.message + where)
 
     # Two scans of one environment both find what is wrong with its Python.
     pairs = {(f.id, f.path, r.prefix): (f, r) for r in reports for f in r.findings}.values()
     # So do two environments that share a Python.
-    alike = grouped(pairs, lambda pair: _effect(*pair))
-    findings = [placed(*same[0]) for same in alike]
+    alike = grouped(pairs, lambda pair: _failure_key(*pair))
+    findings = [with_prefix(*same[0]) for same in alike]
     return ScanReport(
         image=reports[0].image,
         prefix=next(iter(prefixes)) if len(prefixes) == 1 else None,
@@ -112,8 +112,8 @@ def _merged(reports: list[ScanReport]) -> ScanReport:
     )
 
 
-def _effect(finding: Finding, report: ScanReport) -> Hashable:
-    """What the same failure has in common, whichever environment meets it."""
+def _failure_key(finding: Finding, report: ScanReport) -> Hashable:
+    """A key that is equal for the same failure in different environments."""
     if finding.loader_message is None:
         return finding.id, finding.path, report.prefix
     return finding.severity, finding.path, finding.loader_message, finding.victims, finding.fix
@@ -157,7 +157,7 @@ def opened_for_scan(
         paths = with_project(paths, options)
         for path in paths:
             require_path(path, disk_of(options))
-        first, *others = [place.paths for place in scan_parts(paths, options)] if paths else [paths]
+        first, *others = [part.paths for part in scan_parts(paths, options)] if paths else [paths]
         paths = first if others else paths
         world = stack.enter_context(open_world(paths, options, changes=changes))
         environment = world.environment
@@ -173,9 +173,9 @@ def opened_for_scan(
 
 def _rest_of_image(prefix: str | None, options: Options) -> list[Unchecked]:
     """`graph`, `diff` and the like take one environment, though the user named a whole image."""
-    others = (place for place in scan_parts([], options) if place.paths and place.prefix != prefix)
+    others = (part for part in scan_parts([], options) if part.paths and part.prefix != prefix)
     contents = contents_of(options)
-    left_out = (Unchecked(place.prefix or place.paths[0], _ONLY_MAIN) for place in others)
+    left_out = (Unchecked(part.prefix or part.paths[0], _ONLY_MAIN) for part in others)
     return [*left_out, *(contents.image.unchecked if contents else ())]
 
 

@@ -1,4 +1,4 @@
-"""Which scans a command's paths stand for. Each environment is judged by itself."""
+"""Splits a command's paths into scans. Each environment is scanned by itself."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,8 +37,8 @@ def scan_parts(paths: Sequence[str], options: Options) -> list[ScanPart]:
         return [ScanPart(list(paths), options.prefix)]
     if contents and not paths:
         return _in_image(contents, options)
-    paths = [_whole(path, disk) for path in paths]
-    homes = {path: _home(as_root(path, disk), disk) for path in paths}
+    paths = [_app_folder_or_path(path, disk) for path in paths]
+    homes = {path: _environment_of(as_root(path, disk), disk) for path in paths}
     prefixes = list(dict.fromkeys(filter(None, homes.values())))
     if len(prefixes) < 2:
         return [ScanPart(list(paths), None)]
@@ -48,24 +48,24 @@ def scan_parts(paths: Sequence[str], options: Options) -> list[ScanPart]:
     ]
 
 
-def _whole(path: str, disk: FileSystem) -> str:
-    """The program of a frozen app stands for all that it carries."""
+def _app_folder_or_path(path: str, disk: FileSystem) -> str:
+    """For a frozen app's program, the app's whole folder. Any other path is unchanged."""
     app = frozen_app(root := as_root(path, disk), disk)
     return app.folder if app and app.program == root else path
 
 
-def _home(path: str, disk: FileSystem) -> str | None:
+def _environment_of(path: str, disk: FileSystem) -> str | None:
     app = frozen_app(path, disk)
     return app.folder if app else prefix_holding(path, disk)
 
 
 def _in_image(contents: ImageContents, options: Options) -> list[ScanPart]:
-    """A program is named, so that it is an error if it cannot start."""
+    """The parts of an image. Programs are listed by path, so one that cannot start is an error."""
     image, disk = contents.image, disk_of(options)
     found = [ScanPart(contents.folders_of(prefix), prefix) for prefix in contents.environments]
     # One at a time: each may be a program of its own, or a folder for the image's Python.
     found += (ScanPart([path], None) for path in contents.other_folders() if walk(path, disk).files)
-    found = [place for place in found if place.paths]
+    found = [part for part in found if part.paths]
     programs = {path: each for path, each in image.programs.items() if walk(path, disk).files}
     if not image.command:
         system = contents.system_commands() if found else [os.sep]
@@ -74,7 +74,7 @@ def _in_image(contents: ImageContents, options: Options) -> list[ScanPart]:
         programs = dict.fromkeys(contents.added_programs, image.variables) | programs
     rest = []
     for path, variables in programs.items():
-        whole = _whole(as_root(path, disk), disk)
+        whole = _app_folder_or_path(as_root(path, disk), disk)
         home = next((p for p in found if any(is_under(whole, each) for each in p.paths)), None)
         if _for_loader(variables) != _for_loader(image.variables):
             found.append(ScanPart([whole], None, {**variables, **options.set_variables}))
@@ -82,8 +82,10 @@ def _in_image(contents: ImageContents, options: Options) -> list[ScanPart]:
             rest.append(whole)
         elif whole not in home.paths and os.path.dirname(whole) != f"{home.prefix}/bin":
             home.paths.append(whole)
-    found += (ScanPart(same, None) for same in grouped(rest, lambda path: _home(path, disk)))
-    return [place for place in found if place.paths] or [ScanPart([os.sep], None)]
+    found += (
+        ScanPart(same, None) for same in grouped(rest, lambda path: _environment_of(path, disk))
+    )
+    return [part for part in found if part.paths] or [ScanPart([os.sep], None)]
 
 
 def _for_loader(variables: Mapping[str, str]) -> dict[str, str]:
@@ -91,7 +93,7 @@ def _for_loader(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def left_out_of_image(contents: ImageContents, scanned: Sequence[ScanPart]) -> Iterator[Unchecked]:
-    paths = [path for place in scanned for path in place.paths]
+    paths = [path for part in scanned for path in part.paths]
     if os.sep not in paths:
         yield Unchecked("/usr", _SYSTEM_LEFT_OUT)
     others = (p for p in contents.added_programs if not any(is_under(p, each) for each in paths))

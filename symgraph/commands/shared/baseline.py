@@ -1,4 +1,4 @@
-"""Which of today's findings a saved report had, however its release joined them."""
+"""Finds the current findings that a saved report had, even if it grouped them differently."""
 
 import ntpath
 import os
@@ -54,10 +54,10 @@ def known_ids(saved: Sequence[SavedFinding], findings: Sequence[Finding]) -> dic
 
 
 def _rated_anew(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """Those that an early release, whose reports have no `cause`, may have rated lower.
+    """The findings that an early release, whose reports have no `cause`, may have rated lower.
 
-    That rise is ours and not the environment's, so it must not fail a user's CI. But a top-level
-    import or a program that fails has always been an error.
+    That change comes from symgraph and not from the environment, so it must not fail a user's CI.
+    But a top-level import or a program that fails has always been an error.
     """
     for finding in findings:
         is_entry = len(finding.steps) < 2 and all(map(str.isidentifier, finding.steps))
@@ -69,7 +69,10 @@ def _rated_anew(findings: Sequence[Finding]) -> Iterator[Finding]:
 def rejoined(
     saved: Sequence[SavedFinding], findings: Sequence[Finding]
 ) -> Iterator[tuple[SavedFinding, list[Finding]]]:
-    """Early reports list no `parts`. Their files suggest the faults, and their id proves it."""
+    """Find the faults of saved findings that have no `parts`.
+
+    Their files suggest the faults, and the id confirms them.
+    """
     by_name = defaultdict(list)
     for place, single in enumerate(each for finding in findings for each in singles(finding)):
         for path in single._identity[:1]:

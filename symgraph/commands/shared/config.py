@@ -20,7 +20,7 @@ class ProjectConfig:
 
 
 def read_config(folder: Path) -> ProjectConfig:
-    """From the nearest pyproject.toml at or above `folder` that has the table."""
+    """Read the nearest pyproject.toml at or above `folder` that has the table."""
     for path in (each / "pyproject.toml" for each in (folder, *folder.parents)):
         try:
             text = path.read_text("utf-8-sig") if path.is_file() else ""

@@ -1,4 +1,4 @@
-"""Names of files that hold from one machine, and one Python, to the next."""
+"""File names in a form that is the same on every machine and with every Python."""
 
 import ntpath
 import os

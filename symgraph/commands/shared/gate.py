@@ -1,4 +1,4 @@
-"""Which findings a project has chosen to live with."""
+"""Filters out the findings that a project ignores, or has in its baseline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class Ignore:
         return cls(known_rule(rule.strip()), glob.strip() or "*")
 
     def covers(self, finding: Finding) -> bool:
-        """The glob is for the finding's package, or its path from any folder on."""
+        """The glob may match the finding's package, or its path from any folder on."""
         path = finding.path.replace("\\", "/")
         names = [path, finding.package.name] if finding.package else [path]
         return finding.rule == self.rule and (
@@ -52,13 +52,13 @@ class Gate:
     def filter_problems(self, problems: Sequence["Problem"]) -> list["Problem"]:
         """The problems, and parts of problems, whose findings a report would keep."""
         every = list(problems)
-        for problem in every:  # which grows
+        for problem in every:  # the list grows in this loop
             every += problem.parts
         by_id = {problem.id: problem for problem in reversed(every)}
         return [by_id[each.id] for each in self.filter([each.finding for each in problems])]
 
     def filter(self, findings: Sequence[Finding]) -> tuple[Finding, ...]:
-        """Of a joined finding, the parts that are neither ignored nor known stay."""
+        """Drop ignored and known findings. A joined finding keeps its other parts."""
         known = known_ids(self.baseline, findings)
 
         def left_of(finding: Finding) -> list[Finding]:

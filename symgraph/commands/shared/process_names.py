@@ -15,9 +15,9 @@ def process_name(run: Run) -> str:
 
 
 def all_runs(evidence: Evidence) -> list[Run]:
-    """Every simulated process, the orders of imports that do harm too. The plainest are first."""
+    """Every simulated process, including harmful import orders, the simplest first."""
 
-    def plainness(run: Run) -> tuple[bool, int, int, int]:
+    def complexity(run: Run) -> tuple[bool, int, int, int]:
         is_import = bool(run.steps) and run.steps[-1].is_module
         is_start = run is evidence.world.start
         return not (is_import or is_start), len(run.steps), len(run.process.links), len(run.action)
@@ -25,4 +25,4 @@ def all_runs(evidence: Evidence) -> list[Run]:
     harmful = [each.run for each in evidence.failed_loads] + [
         i.run for i in evidence.interpositions
     ]
-    return sorted(dict.fromkeys([*evidence.runs, *harmful]), key=plainness)
+    return sorted(dict.fromkeys([*evidence.runs, *harmful]), key=complexity)

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 HOW_TO_SAVE = "Save one with `symgraph scan -o FILE.json`"
 MOST_REPORT_BYTES = 64 << 20
-"""Of a page's report once it is unpacked. That of 1,000 binaries takes about 2 MB."""
+"""The limit for a page's unpacked report. A report on 1,000 binaries takes about 2 MB."""
 
 _REPORT_IN_PAGE = re.compile(r'<script id="report-data"[^<>]*>([^<]*)</script>')
 

@@ -22,7 +22,7 @@ from symgraph.model.report import STANDARD_INPUT
 
 
 def as_meant(path: str, options: Options) -> str:
-    """An absolute path is the sysroot's if that has it, as it would be on that machine."""
+    """Take an absolute path as inside the sysroot if it exists there, as that machine would."""
     disk = disk_of(options, [options.prefix] if options.prefix else [])
     return inside if disk.real(inside := disk.locate(path)) else path
 
@@ -31,7 +31,7 @@ def as_meant(path: str, options: Options) -> str:
 def entered(paths: Sequence[str], options: Options) -> Iterator[tuple[list[str], Options]]:
     """Open the image, the root folder or the zip that a command names, if it names one.
 
-    It gives the paths as they are in there, without that of the image itself.
+    Yields the paths as they are inside it, without the path of the image itself.
     """
     if isinstance(options, MountedOptions):
         yield list(paths), options
@@ -116,7 +116,7 @@ def _inside(
 
 
 def _with_bundle(path: str, options: Options, storage: Storage) -> Options:
-    """It will not run in this shell. Where it runs, its lib/ is on the library search path."""
+    """Options for a zip. It runs elsewhere, with its lib/ on the library search path."""
     bundle = read_bundle(path, storage)
     variables = dict(
         options.variables if isinstance(options, MountedOptions) else options.set_variables

@@ -62,16 +62,16 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
     found_by = _first_found(links)
 
     # A library is spelled out under the first image to need it, in the loader's own order.
-    home: dict[Image, Link] = {}
+    expanded_at: dict[Image, Link] = {}
     for image in breadth_first(root, links):
         for link in links[image]:
             if link.image and link.image is not root:
-                home.setdefault(link.image, link)
+                expanded_at.setdefault(link.image, link)
     pending = [(1, link) for link in reversed(links[root])]
     while pending:
         depth, link = pending.pop()
         found, failure = link.image, missing.get(link.dependency.name)
-        is_home = found is not None and home.get(found) is link
+        is_expanded = found is not None and expanded_at.get(found) is link
         if found is None and (unfit := refused_as(link.dependency.name, refused, evidence)):
             yield TreeNode(depth=depth, name=link.dependency.name, path=unfit.path, via="refused")
             continue
@@ -79,13 +79,13 @@ def _nodes(file: NativeFile, evidence: Evidence) -> Iterator[TreeNode]:
             depth=depth,
             name=link.dependency.name,
             path=found.file.path if found else None,
-            via=_via(link, found_by.get(found) if found and is_home else None),
+            via=_via(link, found_by.get(found) if found and is_expanded else None),
             package=owner(found.file) if found else None,
-            repeated=found is not None and not is_home,
+            repeated=found is not None and not is_expanded,
             tried=places_tried(failure.attempts) if failure and not found else (),
         )
-        if found and is_home:
-            del home[found]
+        if found and is_expanded:
+            del expanded_at[found]
             pending += [(depth + 1, child) for child in reversed(links[found])]
 
 

@@ -79,7 +79,10 @@ def _matcher(query: str) -> Callable[[str], bool]:
 
 
 def _entry_point(run: Run) -> str:
-    """One chain is told for each top-level package or program. Empty for a file opened alone."""
+    """The run's top-level package or program, each of which gets one chain.
+
+    Empty for a file that is opened alone.
+    """
     if not run.steps:
         return run.action
     modules = [step.name.partition(".")[0] for step in run.steps]

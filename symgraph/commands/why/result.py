@@ -18,7 +18,7 @@ class Party:
 
 @dataclass(frozen=True)
 class Winner:
-    """Where a reference ends in one process."""
+    """What a reference binds to in one process."""
 
     process: str
     provider: str | None
@@ -81,7 +81,7 @@ class VersionUse:
 
 @dataclass(frozen=True, kw_only=True)
 class WhyReport(Answer):
-    """Its findings are only those that involve the name."""
+    """`findings` are only those that involve the name."""
 
     name: str
     matches: int

@@ -15,7 +15,7 @@ import numpy as np
 from symgraph.binary.demangle import demangle
 from symgraph.binary.symbols import Rows, SymbolTable, encode
 
-_MADE_UP = (
+_DEMANGLER_WORDS = (
     "std allocator basic_string char_traits basic_istream basic_ostream basic_iostream operator "
     "string istream ostream iostream "
     "new delete const volatile restrict noexcept void bool char wchar_t char8_t char16_t char32_t "
@@ -38,16 +38,16 @@ def glob(query: str) -> Callable[[str], object]:
 
 
 def symbols_named(query: str, tables: Sequence[SymbolTable]) -> list[str]:
-    """The names that fit `query` in the strictest way that any does."""
+    """The matching names. An exact match is tried first, then ever looser ones."""
     # Mach-O puts an underscore before every name.
     for spelling in (query, f"_{query}"):
         if any(len(table.find(spelling)) for table in tables):
             return [spelling]
     names = _candidates(query, tables)
     if not re.search(r"^\*|\*$", query):
-        wanted = _squeezed(query)
+        wanted = _without_spaces(query)
         texts = {name: demangle(name) for name in names}
-        if exact := [name for name, text in texts.items() if _squeezed(text) == wanted]:
+        if exact := [name for name, text in texts.items() if _without_spaces(text) == wanted]:
             return exact
         if not is_glob(query):
             return _functions_named(query, texts)
@@ -99,7 +99,7 @@ def _identifiers(query: str) -> Iterator[str]:
     for found in re.finditer(r"[A-Za-z_]\w*", text, re.ASCII):
         before = "" if text.endswith("*", 0, found.start()) else " "
         after = "" if text.startswith("*", found.end()) else " "
-        if f"{before}{found[0]}{after}" not in f" {_MADE_UP} ":
+        if f"{before}{found[0]}{after}" not in f" {_DEMANGLER_WORDS} ":
             yield found[0]
 
 
@@ -115,6 +115,6 @@ def _rows_holding(needle: bytes, table: SymbolTable) -> Rows:
     return np.flatnonzero(starts[np.searchsorted(hits, table.offsets)] <= table.offsets)
 
 
-def _squeezed(text: str) -> str:
+def _without_spaces(text: str) -> str:
     """Demanglers differ in their spaces."""
     return text.replace(" ", "")

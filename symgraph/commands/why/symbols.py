@@ -98,11 +98,13 @@ def _winners(
             if image.file not in imported or question in asked:
                 continue
             asked.add(question)
-            is_open = imported[image.file].copy()
-            for provider, remark, rows in _answers(image, is_open, outcome, run):
-                rows = rows[is_open[rows]]
-                is_open[rows] = False
-                is_seen = seen.setdefault((image.file, provider, remark), np.zeros_like(is_open))
+            is_unanswered = imported[image.file].copy()
+            for provider, remark, rows in _answers(image, is_unanswered, outcome, run):
+                rows = rows[is_unanswered[rows]]
+                is_unanswered[rows] = False
+                is_seen = seen.setdefault(
+                    (image.file, provider, remark), np.zeros_like(is_unanswered)
+                )
                 if len(rows := rows[~is_seen[rows]]):
                     is_seen[rows] = True
                     winners[image.file].append((Winner(process_name(run), provider, remark), rows))
@@ -110,9 +112,9 @@ def _winners(
 
 
 def _answers(
-    image: Image, is_open: Mask, outcome: Outcome, run: Run
+    image: Image, is_unanswered: Mask, outcome: Outcome, run: Run
 ) -> Iterator[tuple[str | None, str | None, Rows]]:
-    """A provider or a remark, for some imports. The first to name an open row closes it."""
+    """Yield a provider or a remark for groups of imports. The first answer for a row counts."""
     imports, is_loaded = image.binary.imports, image in run.process.links
     for binding in reversed(run.process.bindings(image)) if is_loaded else ():
         yield binding.provider.file.path, None, binding.imports
@@ -120,8 +122,8 @@ def _answers(
         if isinstance(failure, SymbolsNotFound) and failure.requester is image:
             yield None, "not found", failure.rows
     if not is_loaded:
-        yield None, _FAILS_EARLIER, np.flatnonzero(is_open)
+        yield None, _FAILS_EARLIER, np.flatnonzero(is_unanswered)
     yield None, "weak, so it may stay unbound", np.flatnonzero(imports.has(Trait.WEAK))
-    for label in np.unique(imports.libraries[is_open]).tolist():
+    for label in np.unique(imports.libraries[is_unanswered]).tolist():
         remark = f"expected in {imports.labels[label] or 'a library'}, which is not checked"
         yield None, remark, np.flatnonzero(imports.libraries == label)

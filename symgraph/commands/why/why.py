@@ -36,12 +36,12 @@ def why(name: str, options: Options) -> WhyReport:
     with surveyed([name] if is_path and not options.prefix else [], options) as evidence:
         diagnosis = Diagnosis(evidence)
         report = _answer(WhyReport(**vars(diagnosis.report()), name=name, matches=0), evidence)
-        found = (each.finding for each in diagnosis.problems if _is_in(each, report))
+        found = (each.finding for each in diagnosis.problems if _involves_name(each, report))
         return replace(report, findings=tuple(found))
 
 
 def _answer(report: WhyReport, evidence: Evidence) -> WhyReport:
-    """A name is taken for a version, a library or a symbol, whichever it plainly is."""
+    """Look the name up as a version, a library or a symbol, whichever it looks like."""
     name, files = report.name, files_checked(evidence)
     binaries = {file: binary for file, binary in files.items() if binary}
     versions = {need.version for binary in binaries.values() for need in binary.version_needs}
@@ -67,7 +67,7 @@ def _answer(report: WhyReport, evidence: Evidence) -> WhyReport:
 
 
 def files_checked(evidence: Evidence) -> dict[NativeFile, Binary | None]:
-    """The environment's, and those of the host that its processes load."""
+    """The environment's files, and the host's files that its processes load."""
     target = evidence.world.loader.machine.target
     files = (*evidence.files, *evidence.first_loads)
     return {file: file.binary and file.binary.for_target(target) for file in files if file.path}
@@ -101,7 +101,7 @@ def version_use(
     return VersionUse(name=version, providers=tuple(providers), needed_by=tuple(users()))
 
 
-def _is_in(problem: Problem, report: WhyReport) -> bool:
+def _involves_name(problem: Problem, report: WhyReport) -> bool:
     failures = [failed.failure for fault in problem.faults for failed in fault.failed]
     versions = {each.version for each in failures if isinstance(each, VersionNotFound)}
     missing = {each.name for each in failures if isinstance(each, LibraryNotFound)}

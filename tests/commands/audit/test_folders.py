@@ -32,8 +32,8 @@ def test_workers_and_the_cache_give_the_report_of_one_process(house, tmp_path, m
         ("undefined-symbol", "bad")
     ]
     assert symgraph.audit(house, jobs=2) == expected
-    asked, in_turn = [], query._in_turn
-    monkeypatch.setattr(query, "_in_turn", lambda p, job: asked.extend(p) or in_turn(p, job))
+    asked, real = [], query._one_by_one
+    monkeypatch.setattr(query, "_one_by_one", lambda p, job: asked.extend(p) or real(p, job))
     resumed = symgraph.audit(house, jobs=0)
     assert (resumed, asked) == (expected, [expected.archives[0].path])
     assert resumed.errors[0]._identity == expected.errors[0]._identity

@@ -19,25 +19,30 @@ from symgraph.model.audit import AuditReport
 
 @cache
 def stamp() -> str:
-    """Changes with anything that an audit's code depends on."""
+    """A text that changes whenever symgraph's code or LIEF's version does."""
     return f"{code_stamp(symgraph.__file__)}:{version('lief')}"
 
 
 class Results:
     def __init__(self, job: AuditJob) -> None:
         options, companions = job.options, job.companions
-        # An environment or an index can change unseen.
+        # The cache cannot tell when an environment or an index has changed.
         self._is_on = options.cache and not (options.prefix or options.sysroot or companions.specs)
         self._cache = users_cache(self._is_on)
         files = chain(companions.files, *companions.alternatives) if self._is_on else ()
-        self._setting = [stamp(), options.glibc, dict(options.variables), [*map(_identity, files)]]
+        self._shared_key = [
+            stamp(),
+            options.glibc,
+            dict(options.variables),
+            [*map(_identity, files)],
+        ]
         self._keys: dict[str, str] = {}
 
     def get(self, path: str) -> AuditReport | None:
-        """Its archive may have had another path."""
+        """The cached report. It may name the archive by another path."""
         if not self._is_on or not (identity := _identity(path)):
             return None
-        self._keys[path] = f"audit:{json.dumps([identity, self._setting], sort_keys=True)}"
+        self._keys[path] = f"audit:{json.dumps([identity, self._shared_key], sort_keys=True)}"
         payload = self._cache.get(self._keys[path])
         return msgspec.convert(json.loads(payload), AuditReport) if payload else None
 
@@ -55,7 +60,7 @@ def _fields(value: object) -> Mapping[str, object]:
 
 
 def _identity(path: str) -> str | None:
-    """A wheel's tags are in its name."""
+    """The file's name and hash. The name matters, because it holds a wheel's tags."""
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
             return f"{os.path.basename(path)}:{hashlib.file_digest(file, 'sha256').hexdigest()}"

@@ -26,13 +26,13 @@ _thread = threading.local()
 def on_cluster(
     paths: Sequence[str], job: AuditJob, address: str
 ) -> Generator[tuple[str, AuditReport], None, None]:
-    """In any order. The scheduler gives the archives of a worker that dies to another."""
+    """Yield reports in any order. If a worker dies, the scheduler gives its archives to another."""
     dask = _distributed()
     try:
         client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise SymgraphError(printable(f"--dask {address}: no scheduler answers there")) from error
-    job, waiting, running = _with_whole_paths(job), iter(paths), {}
+    job, waiting, running = _with_absolute_paths(job), iter(paths), {}
 
     def submit(path: str) -> Any:
         future = client.submit(_audit, os.path.abspath(path), job, stamp(), pure=False)
@@ -64,12 +64,12 @@ def _distributed() -> Any:
     return distributed
 
 
-def _with_whole_paths(job: AuditJob) -> AuditJob:
+def _with_absolute_paths(job: AuditJob) -> AuditJob:
     """A worker has a working folder of its own."""
-    options, companions, whole = job.options, job.companions, os.path.abspath
-    prefix, sysroot = (path and whole(path) for path in (options.prefix, options.sysroot))
+    options, companions, absolute = job.options, job.companions, os.path.abspath
+    prefix, sysroot = (path and absolute(path) for path in (options.prefix, options.sysroot))
     files, *alternatives = (
-        tuple(map(whole, c)) for c in (companions.files, *companions.alternatives)
+        tuple(map(absolute, c)) for c in (companions.files, *companions.alternatives)
     )
     return AuditJob(
         replace(options, prefix=prefix, sysroot=sysroot),

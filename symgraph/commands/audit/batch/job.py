@@ -40,19 +40,19 @@ class AuditJob:
                 except RefusedError as refusal:
                     raise SymgraphError(printable(f"{path} {refusal}")) from refusal
             base = identify(locate([], options, store), options)[0] if options.prefix else None
-            setting = AuditSetup(options=options, store=store, companions=opened, base=base)
-            yield lambda path: self._audit(path, setting)
+            setup = AuditSetup(options=options, store=store, companions=opened, base=base)
+            yield lambda path: self._audit(path, setup)
 
-    def _audit(self, path: str, setting: AuditSetup) -> AuditReport:
-        if setting.options.progress:
-            setting.options.progress("Unpacking", 0, 1)
+    def _audit(self, path: str, setup: AuditSetup) -> AuditReport:
+        if setup.options.progress:
+            setup.options.progress("Unpacking", 0, 1)
         try:
             with temporary_folder() as folder:
                 archive = open_archive(path, folder / "archive")
                 if not self.companions.specs and not self.companions.alternatives:
-                    return audit_one(archive, setting)
+                    return audit_one(archive, setup)
                 from symgraph.commands.audit.ranges import audit_with_releases  # slow to import
 
-                return audit_with_releases(archive, setting, self.companions)
+                return audit_with_releases(archive, setup, self.companions)
         except RefusedError as refusal:
             return refused(path, str(refusal))

@@ -19,7 +19,7 @@ _Answer = AuditReport | SymgraphError
 def in_workers(
     paths: Sequence[str], job: AuditJob, count: int
 ) -> Generator[tuple[str, AuditReport], None, None]:
-    """In any order. Close it to end the workers."""
+    """Yield reports in any order. Close the generator to end the workers."""
     job = replace(job, options=replace(job.options, jobs=1))
     with closing(Pool[str, _Answer](Task(__name__, "serve", (job,), cleans_up=True))) as pool:
         for path, answer in pool.run(paths, count):

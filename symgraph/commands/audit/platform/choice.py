@@ -1,4 +1,4 @@
-"""The platforms on which to judge an archive."""
+"""The platforms for which to audit an archive."""
 
 import os
 from collections import Counter
@@ -17,13 +17,16 @@ from symgraph.loader.linux import MUSL, libc_of
 _SYSTEMS = {Format.ELF: System.GLIBC, Format.MACHO: System.MACOS, Format.PE: System.WINDOWS}
 
 
-def platforms_for(archive: Archive, setting: AuditSetup) -> list[Platform]:
-    """Those that it shares with the prefix and its companions. If it claims all, they decide."""
-    by_name = _platforms_of_others(setting)
+def platforms_for(archive: Archive, setup: AuditSetup) -> list[Platform]:
+    """The platforms that the archive shares with the prefix and its companions.
+
+    If the archive claims any platform, the prefix and the companions choose one.
+    """
+    by_name = _platforms_of_others(setup)
     platforms = list(archive.platforms)
     if not platforms:
         tag = "any" if archive.is_wheel else "noarch"
-        theirs = next(iter(by_name.values()), None) or _platform_of_files(archive, setting)
+        theirs = next(iter(by_name.values()), None) or _platform_of_files(archive, setup)
         platforms = [replace(platform, tag=tag, version=None) for platform in theirs]
     for name, theirs in by_name.items():
         kinds = {(platform.system, platform.machine) for platform in theirs}
@@ -35,19 +38,19 @@ def platforms_for(archive: Archive, setting: AuditSetup) -> list[Platform]:
     return platforms if archive.platforms else platforms[:1]
 
 
-def _platforms_of_others(setting: AuditSetup) -> dict[str, list[Platform]]:
+def _platforms_of_others(setup: AuditSetup) -> dict[str, list[Platform]]:
     """What the prefix and each companion are built for, as far as they say."""
-    by_name, base = {}, setting.base
+    by_name, base = {}, setup.base
     executable = base.python.executable if base and base.python else None
     if base and executable and (python := base.files.binary(executable)):
         by_name[str(base.prefix)] = [_platform_of(each) for each in (python, *python.slices)]
-    others = (other for other in setting.companions if other.platforms)
+    others = (other for other in setup.companions if other.platforms)
     return by_name | {os.path.basename(other.path): list(other.platforms) for other in others}
 
 
-def _platform_of_files(archive: Archive, setting: AuditSetup) -> list[Platform]:
+def _platform_of_files(archive: Archive, setup: AuditSetup) -> list[Platform]:
     root = str(archive.contents.folder)
-    files = Environment(Files(FileSystem(), setting.store), None, None, [root]).all_binaries
+    files = Environment(Files(FileSystem(), setup.store), None, None, [root]).all_binaries
     platforms = Counter(_platform_of(file.binary) for file in files if file.binary)
     return [each for each, _ in platforms.most_common() if "GPU" not in each.machine]
 

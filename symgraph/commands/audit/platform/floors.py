@@ -1,4 +1,4 @@
-"""The oldest system that an archive's files can run on, against the one that it claims."""
+"""Compares the oldest system that an archive's files can run on with the one that it claims."""
 
 import os
 import re
@@ -98,8 +98,8 @@ def _forbidden(file: NativeFile, platform: Platform) -> Iterator[Forbidden]:
             if len(rows) and not imports.has(Trait.WEAK | Trait.OWN)[rows].all():
                 yield Forbidden(file, library, symbol, until)
     for need in file.binary.version_needs:
-        is_hosts = policy.host_has(need.library, platform, is_wheel=True)
-        if is_hosts and not need.weak and policy.is_unknown_version(need.version):
+        host_provides = policy.host_has(need.library, platform, is_wheel=True)
+        if host_provides and not need.weak and policy.is_unknown_version(need.version):
             yield Forbidden(file, need.library, need.version, None)
 
 
@@ -153,7 +153,7 @@ def _oldest_tag(
     demands: list[VersionDemand],
     is_wheel: bool,
 ) -> str:
-    """As the archive would spell it."""
+    """The oldest system that the files run on, as a wheel tag or a conda requirement."""
     machine = platform.machine
     if not is_wheel:
         names = {"GLIBC": "__glibc", "macOS": "__osx"}
@@ -173,6 +173,6 @@ def _macos_tag(platform: Platform, floor: SystemVersion) -> str:
     version, machine = (*_as_in_a_tag(floor), 0)[:2], platform.machine
     if not platform.tag.endswith("universal2"):
         return "macosx_{}_{}_{}".format(*version, APPLE_NAMES.get(machine, machine))
-    # A slice that runs on every Mac with its processor leaves the tag to the other slice.
-    is_free = version <= first_version_on(machine)
-    return "macosx_{}_{}_universal2".format(*(_OLDEST_UNIVERSAL if is_free else version))
+    # If this slice runs on every Mac with its processor, the other slice decides the tag.
+    runs_on_every_mac = version <= first_version_on(machine)
+    return "macosx_{}_{}_universal2".format(*(_OLDEST_UNIVERSAL if runs_on_every_mac else version))

@@ -40,7 +40,7 @@ def first_glibc_with(library: str) -> SystemVersion:
 
 
 def forbidden(library: str, system: System) -> dict[str, SystemVersion | None]:
-    """The symbols that a wheel may not take from it, each with the first glibc that allows it."""
+    """The symbols of `library` that a wheel may not use, each with the first glibc to allow it."""
     is_musl = system is System.MUSL
     return {
         symbol: None if is_musl else version_key(row.get("until", "")) or None
@@ -82,7 +82,7 @@ def _musl_names() -> set[str]:
 def newest_versions(glibc: SystemVersion, machine: str) -> dict[str, SystemVersion]:
     """For each family of symbol versions, the newest that a manylinux tag allows."""
     newest: dict[str, str] = {}
-    # Of a tag that is later than any here, only the C library is known.
+    # For a tag newer than all in the table, only the C library's version is known.
     for version, row in _TAGS.items() if glibc <= NEWEST_GLIBC else ():
         if version <= glibc:
             newest |= row.get("newest", {})

@@ -12,27 +12,27 @@ from symgraph.simulate.evidence import Evidence
 
 
 def guessed_symbols(
-    stage: StagedArchive, evidence: Evidence, reported: Collection[str]
+    staged: StagedArchive, evidence: Evidence, reported: Collection[str]
 ) -> Iterator[Unchecked]:
     """`reported` are the libraries that are listed as unchecked already."""
-    untried = set(evidence.files) if stage.assumed.difference(reported) else set()
+    untried = set(evidence.files) if staged.assumed.difference(reported) else set()
     for run in evidence.runs:
         for image in (each for each in run.process.links if each.file in untried):
             untried.remove(image.file)
-            for library, names in _guesses(stage, run.process, image):
+            for library, names in _guesses(staged, run.process, image):
                 if names and library not in reported:
                     reason = f"needs {listed(names)}, which {library} may or may not have"
                     yield Unchecked(image.file.path, reason)
 
 
 def _guesses(
-    stage: StagedArchive, process: Process, image: Image
+    staged: StagedArchive, process: Process, image: Image
 ) -> Iterator[tuple[str, list[str]]]:
     """A symbol with a version names its library, so only the others are guessed."""
     imports = image.binary.imports
-    known = [each.binary.exports for each in process.links if not stage.is_guess(each.file)]
+    known = [each.binary.exports for each in process.links if not staged.is_guess(each.file)]
     for binding in process.bindings(image):
-        if stage.is_guess(binding.provider.file):
+        if staged.is_guess(binding.provider.file):
             names = imports.names(binding.imports[imports.libraries[binding.imports] == 0])
             unknown = [name for name in names if not any(len(e.find(name)) for e in known)]
             yield os.path.basename(binding.provider.path), unknown

@@ -1,7 +1,7 @@
-"""The world in which one archive is judged: installed with its companions in a temporary prefix.
+"""The world in which one archive is audited: a temporary prefix with it and its companions.
 
-Alone, that prefix sits on an empty host, where stand-ins take the place of what the tag promises
-and of what a declared dependency may bring. With `--prefix` it lies over that environment, and has
+By default that prefix is on an empty host. Stand-ins replace the libraries that the tag promises or
+that a declared dependency may supply. With `--prefix` it is laid over that environment, and uses
 the environment's own Python and host.
 """
 
@@ -52,19 +52,17 @@ class AuditSetup:
     base: Environment | None
     """The environment that `--prefix` names."""
     is_driver: Callable[[str], bool] = lambda _: False
-    """Libraries to take for granted, so that a load goes on to what comes after them."""
+    """Tells which libraries to assume present, so that a load continues past them."""
 
 
 class StagedArchive:
     def __init__(
-        self, archive: Archive, platform: Platform, setting: AuditSetup, folder: Path
+        self, archive: Archive, platform: Platform, setup: AuditSetup, folder: Path
     ) -> None:
-        """`folder` is real and empty."""
-        self.archive, self.platform, self._setting = archive, platform, setting
+        """`folder` must be empty, and its path must have no symbolic links."""
+        self.archive, self.platform, self._setup = archive, platform, setup
         own = canonicalize_name(archive.package.name)
-        others = [
-            each for each in setting.companions if canonicalize_name(each.package.name) != own
-        ]
+        others = [each for each in setup.companions if canonicalize_name(each.package.name) != own]
         self.archives = [*others, archive]
         self._abi = self._common_abi()
         self.layout = self._layout(folder / "prefix")
@@ -80,7 +78,7 @@ class StagedArchive:
         """The libraries that a search did not find, and that may be supplied."""
         self.replaced: set[str] = set()
         """The names of the files that the installed release has."""
-        self._files = FilesWithStandIns(self._filesystem(), setting.store)
+        self._files = FilesWithStandIns(self._filesystem(), setup.store)
         self.environment = self._environment()
         installed = {path for each in self.archives for path in self.layout.members(each)}
         self._staged = [
@@ -89,13 +87,13 @@ class StagedArchive:
 
     @cached_property
     def world(self) -> World:
-        options, environment = self._setting.options, self.environment
+        options, environment = self._setup.options, self.environment
         python = environment.python
         program = python.executable if python else None
-        if python and not self._setting.base and self.platform.system is not System.MACOS:
+        if python and not self._setup.base and self.platform.system is not System.MACOS:
             program = self._program
         self._files.stand_in = self._stand_in
-        is_on_path = self._setting.base and python and self._seen_site in python.site_folders
+        is_on_path = self._setup.base and python and self._seen_site in python.site_folders
         return build_world(
             environment,
             self.platform.target,
@@ -105,7 +103,7 @@ class StagedArchive:
             import_folders=[] if is_on_path else [self._seen_site],
             libc=self.platform.system,
             is_assumed=self._is_assumed,
-            has_any_cpu=self._setting.base is None,
+            has_any_cpu=self._setup.base is None,
         )
 
     @cached_property
@@ -120,8 +118,8 @@ class StagedArchive:
 
     @property
     def may_affect_others(self) -> bool:
-        """Whether it replaces something of the environment, or adds a binary."""
-        base = self._setting.base
+        """Whether the archive replaces a file of the environment, or adds a binary."""
+        base = self._setup.base
         if base is None:
             return False
         has_binaries = any(file.path in self.members for file in self._staged)
@@ -131,26 +129,32 @@ class StagedArchive:
         return file in self._files.standing_in
 
     def is_guess(self, file: NativeFile) -> bool:
-        """Whether it stands in for a library of which nothing is known."""
+        """Whether the file is a stand-in for a library whose exports are unknown."""
         name = os.path.basename(file.path)
         return name in self.assumed and self.is_stand_in(file) and self._stand_ins.is_guess(name)
 
-    def is_hosts(self, library: str) -> bool:
-        """Whether the platform itself promises it."""
+    def host_provides(self, library: str) -> bool:
+        """Whether every machine of the platform has this library."""
         is_python = self.platform.system is System.WINDOWS and _PYTHON_DLL.fullmatch(library)
         return bool(is_python) or policy.host_has(library, self.platform, self.archive.is_wheel)
 
-    def is_at_hand(self, library: str) -> bool:
+    def is_present(self, library: str) -> bool:
         environment = self.environment
         return any(map(environment.filesystem.real, environment.paths_named(library)))
 
     def may_be_supplied(self, library: str) -> bool:
         """Whether a library that is not here might be on a user's machine all the same."""
-        if library.startswith("/") or self.is_at_hand(library):
+        if library.startswith("/") or self.is_present(library):
             return False
-        is_others = library not in self._needed_by_archive and library in self._needed_by_others
-        is_builders = self.promises_nothing and not self.suppliers.other_versions(library)
-        is_likely = (is_others or is_builders) and library not in self.replaced
+        only_others_need_it = (
+            library not in self._needed_by_archive and library in self._needed_by_others
+        )
+        may_be_on_build_machine = self.promises_nothing and not self.suppliers.other_versions(
+            library
+        )
+        is_likely = (
+            only_others_need_it or may_be_on_build_machine
+        ) and library not in self.replaced
         return is_likely or bool(self.suppliers.of(library))
 
     @property
@@ -159,10 +163,10 @@ class StagedArchive:
         return self.platform.is_linux and self.archive.is_wheel and self.platform.version is None
 
     def _is_assumed(self, library: str) -> bool:
-        is_on_disk = self._setting.options.sysroot is not None
-        if self.is_hosts(library):
+        is_on_disk = self._setup.options.sysroot is not None
+        if self.host_provides(library):
             return not is_on_disk
-        if self.may_be_supplied(library) or self._setting.is_driver(library):
+        if self.may_be_supplied(library) or self._setup.is_driver(library):
             self.assumed.add(library)
         return library in self.assumed
 
@@ -194,15 +198,15 @@ class StagedArchive:
         folder, name = os.path.split(os.path.normpath(path))
         if not self.platform.is_linux or folder not in self._host_folders:
             return None
-        # An environment has a host of its own, and lacks only what the archive is first to need.
-        is_wanted = not self._setting.base or (
-            name in self._needed_by_archive and not self.is_hosts(name)
+        # With `--prefix` the host is real, so only the archive's own needs get stand-ins.
+        is_wanted = not self._setup.base or (
+            name in self._needed_by_archive and not self.host_provides(name)
         )
         return self._stand_ins.library(path) if is_wanted and self._is_assumed(name) else None
 
     def _common_abi(self) -> Abi | None:
         """The one Python that the environment and every archive can agree on."""
-        base = self._setting.base
+        base = self._setup.base
         abis = {os.path.basename(each.path): each.abi for each in self.archives[::-1] if each.abi}
         if base and base.python:
             abis[str(base.prefix)] = Abi(base.python.version)
@@ -214,7 +218,7 @@ class StagedArchive:
         return common
 
     def _layout(self, root: Path) -> Layout:
-        base, abi = self._setting.base, self._abi or _ANY_PYTHON
+        base, abi = self._setup.base, self._abi or _ANY_PYTHON
         is_windows = self.platform.system is System.WINDOWS
         site = "Lib" if is_windows else f"lib/python{dotted(abi.version)}{abi.threading}"
         site += "/site-packages"
@@ -225,7 +229,7 @@ class StagedArchive:
         return Layout(root, prefix, site, "Scripts" if is_windows else "bin")
 
     def _filesystem(self) -> FileSystem:
-        base, sysroot = self._setting.base, self._setting.options.sysroot
+        base, sysroot = self._setup.base, self._setup.options.sysroot
         if base is None or base.prefix is None:
             for name in HOST_FOLDERS:
                 os.makedirs(os.path.join(self.empty_host, name))
@@ -241,7 +245,7 @@ class StagedArchive:
         return Overlay(base.filesystem, Changes(files_to_add(self.root, base.prefix), removed))
 
     def _environment(self) -> Environment:
-        base = self._setting.base
+        base = self._setup.base
         if base:
             environment = Environment(self._files, base.prefix, base.python, base.roots)
         else:
@@ -275,4 +279,4 @@ class StagedArchive:
 
 
 def _needs(files: Sequence[NativeFile]) -> set[str]:
-    return {each.name for file in files if file.binary for each in file.binary.dependencies}
+    return {name for file in files for name in file.needed_names}

@@ -1,10 +1,10 @@
 """Records that stand in for the files that an audit does not have.
 
-An archive is judged without this machine: no C library, no Python, and often none of its declared
-dependencies. If those were only assumed to exist, any missing symbol might be theirs, and none
-could be reported. So each gets a record that exports what it could plausibly be asked for, and no
-more: the symbols whose version names it, and the unversioned ones that fit it. What is left over
-is truly missing. Whether the versions are too new is the platform tag's question, not the loader's.
+An audit does not use this machine's files: it has no C library, no Python, and often none of the
+declared dependencies. If those were only assumed to exist, any missing symbol might be theirs, and
+none could be reported. So each gets a record that exports only what it plausibly has: the symbols
+whose version names it, and the unversioned ones that fit it. Any other symbol is really missing.
+Versions that are too new are found by the check of the platform tag, not by the loader.
 """
 
 import os
@@ -24,12 +24,12 @@ from symgraph.environment.filesystem import FileSystem
 from symgraph.model.text import dotted
 
 HOST_FOLDERS = ("lib", "lib64", "usr/lib", "usr/lib64")
-_PYTHONS = re.compile(r"_?(Py|HPy)")
+_PYTHON_SYMBOL = re.compile(r"_?(Py|HPy)")
 _NOT_CXX = re.compile(r"(?!_Z)")
 
 
 class FilesWithStandIns(Files):
-    """The disk, and behind it whatever `stand_in` gives for a path that holds no binary."""
+    """The files on disk. Where a path holds no binary, `stand_in` may supply one."""
 
     def __init__(self, filesystem: FileSystem, store: Store) -> None:
         super().__init__(filesystem, store)
@@ -46,7 +46,7 @@ class FilesWithStandIns(Files):
 
 class StandIns:
     def __init__(self, files: Iterable[NativeFile], platform: Platform) -> None:
-        """`files` are all that may ask for something."""
+        """`files` are all the binaries that may need symbols from a stand-in."""
         self._platform = platform
         self._libc = "libc.so" if platform.system is System.MUSL else "libc.so.6"
         self._made: dict[str, NativeFile] = {}
@@ -87,7 +87,7 @@ class StandIns:
             binary = Binary(
                 target=self._platform.target,
                 kind=Kind.PROGRAM,
-                exports=_table(filter(_PYTHONS.match, self._unversioned)),
+                exports=_table(filter(_PYTHON_SYMBOL.match, self._unversioned)),
                 imports=SymbolTable.of([]),
                 dependencies=(Dependency(runtime),),
                 search_paths=(SearchPath("RPATH", ("$ORIGIN/lib",)),) if is_conda else (),
@@ -111,7 +111,7 @@ class StandIns:
                 self._asked_of[dependency.name].append(plain)
 
     def is_guess(self, library: str) -> bool:
-        """Whether nothing is known of what it exports."""
+        """Whether the library's exports are unknown."""
         is_known = policy.exports_of(library) or policy.is_c_library(library, System.MUSL)
         return not (is_known or policy.host_has(library, self._platform, is_wheel=True))
 
@@ -124,7 +124,7 @@ class StandIns:
             return (name for name in self._unversioned if pattern.match(name) or name in private)
         if not self.is_guess(library):
             return ()
-        # C code often leans on a library that only its dependency links.
+        # C code often uses a library that only its dependency links.
         asked = (name for names in self._asked_of[library] for name in names)
         return {*asked, *filter(_NOT_CXX.match, self._unversioned)}
 

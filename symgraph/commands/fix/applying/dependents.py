@@ -1,7 +1,7 @@
 """Finds the inner modules of other packages that import something which a change takes away.
 
-Most are not imported by their package, and there are too many to try them all. This only reads
-text, to choose those that are worth a real import.
+Most inner modules are not imported by their package, and there are too many to try them all. This
+only reads their source, to choose those that are worth a real import.
 """
 
 import os
@@ -42,7 +42,7 @@ def modules_at_risk(
 
 
 def _names_in(state: EnvironmentState, module: str) -> set[str]:
-    """Every word of its source, and its submodules. The empty name says that it is there."""
+    """Every word in the module's source, and its submodules. Includes "" if the module exists."""
     filesystem, names = state.environment.filesystem, set[str]()
     for path in (os.path.join(site, *module.split(".")) for site in state.inventory.sites):
         siblings = filesystem.entries(os.path.dirname(path))

@@ -27,7 +27,7 @@ def extent_of(changes: Sequence[Change], files: Changes, commands: Commands) -> 
     records = [*filter(None, (commands.site_folder(change.old) for change in changes))]
     owners = (os.path.dirname(folder) for folder in records if folder.endswith("conda-meta"))
     condas = {*owners, *([prefix] if commands.conda() else [])}
-    # Of any other prefix only these: it may be /usr/local, or a project with its venv in its top.
+    # Outside conda, take only these folders: the prefix may be /usr/local, or a whole project.
     sites = [*records, *(python.site_folders if python else ())]
     scripts = (os.path.join(prefix, name) for name in ("bin", "Scripts", ".lock"))
     roots = {*condas, *(os.path.realpath(path) for path in (*sites, *scripts))}

@@ -21,7 +21,7 @@ from symgraph.simulate.steps import Step
 
 MAX_SECONDS = 120
 _MOST_AT_ONCE = 8
-_MOST_OF_A_PROBLEM = 8
+_MOST_PER_PROBLEM = 8
 _MOST_INNER_MODULES = 100
 
 Steps = tuple[str, ...]
@@ -50,16 +50,16 @@ def imports_to_try(
     before: EnvironmentState, after: EnvironmentState, targets: Iterable[Problem]
 ) -> list[Steps]:
     """The steps that show the faults, the changed packages, and all that depends on those."""
-    shown = (problem.singles[:_MOST_OF_A_PROBLEM] for problem in targets)
+    shown = (problem.singles[:_MOST_PER_PROBLEM] for problem in targets)
     found = [each.steps for same in shown for each in same if _is_only_loading(each.steps)]
     affected = [change.old or change.package for change in after.edit.changes]
-    for package in affected:  # which grows
+    for package in affected:  # the list grows in this loop
         users = {pin.requirer for pin in before.inventory.pins_on(package) if not pin.is_constraint}
         affected += sorted(users - {*affected})
     installed = [package for package in affected if package in before.packages]
     modules = {package: modules_of(package, before.environment) for package in installed}
     names = {name for own in modules.values() for name in own}
-    # Many import a package that they do not declare.
+    # Many packages import a package that they do not declare.
     tops = {name.partition(".")[0] for name in names}
     names.update(name for name, used in before.outcomes.used.items() if not tops.isdisjoint(used))
     changed = {n.partition(".")[0] for p in installed if after.edit.touches(p) for n in modules[p]}
@@ -125,10 +125,10 @@ def _error(status: int | None, errors: Path) -> str | None:
         return f"it did not end in {MAX_SECONDS} s"
     if status < 0:
         return f"it crashed: {signal.strsignal(-status)}"
-    return next(_last_words(errors), f"it ended with status {status}") if status else None
+    return next(_error_lines(errors), f"it ended with status {status}") if status else None
 
 
-def _last_words(path: Path) -> Iterator[str]:
+def _error_lines(path: Path) -> Iterator[str]:
     with open(path, "rb") as file:
         file.seek(max(0, path.stat().st_size - 20_000))
         lines = [line.strip() for line in file.read().decode(errors="replace").splitlines()]

@@ -31,7 +31,7 @@ class InstallJob:
     say: Callable[[str], None]
 
     def run(self, command: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
-        """Its output goes to standard error, apart from the report."""
+        """Run `command`. Its output goes to standard error, to keep it out of the report."""
         self.say(f"Running {shell_line(command, self.commands.setup.platform)}")
         if status := self._wait(command, variables, 2).returncode:
             raise NotKeptError(f"{Path(command[0]).name} ended with status {status}")
@@ -42,7 +42,7 @@ class InstallJob:
         return self._wait(command, variables, subprocess.PIPE)
 
     def file_of(self, release: Release) -> Path:
-        """The one that was simulated."""
+        """The downloaded file that was simulated."""
         return Path(self.sources.index(release.package).downloads.whole(release))
 
     def sha256(self, release: Release) -> str:
@@ -65,8 +65,8 @@ class InstallJob:
                 process = start(
                     command, variables or self.variables, self.lock, stdout=output, stderr=output
                 )
-            said, errors = process.communicate()
-            return subprocess.CompletedProcess(command, process.returncode, said, errors)
+            printed, errors = process.communicate()
+            return subprocess.CompletedProcess(command, process.returncode, printed, errors)
         except OSError as error:
             raise NotKeptError(f"{command[0]} cannot be started: {error.strerror}") from error
         finally:
@@ -74,8 +74,8 @@ class InstallJob:
                 end(process)
 
 
-def refused(tool: str, said: bytes | str) -> NotKeptError:
-    text = said if isinstance(said, str) else said.decode(errors="replace")
+def refused(tool: str, printed: bytes | str) -> NotKeptError:
+    text = printed if isinstance(printed, str) else printed.decode(errors="replace")
     lines = [f"\n  {line.strip()}" for line in text.splitlines() if line.strip()]
     return NotKeptError(f"the dry run of {tool} failed{':' * bool(lines)}{''.join(lines[-8:])}")
 

@@ -27,7 +27,7 @@ def start(
 
 
 def end(process: subprocess.Popen[bytes]) -> None:
-    """Nothing of it may write while files are put back."""
+    """Kill the process and its children, so that none writes while files are restored."""
     with signals_held():
         if sys.platform == "win32":
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
@@ -43,13 +43,13 @@ def end(process: subprocess.Popen[bytes]) -> None:
 
 @contextmanager
 def signals_held() -> Iterator[None]:
-    """Ctrl-C and its like take effect only afterwards."""
-    came: list[int] = []
-    handlers = {n: signal.signal(n, lambda number, _: came.append(number)) for n in _SIGNALS}
+    """Delay Ctrl-C and similar signals until the block ends."""
+    received: list[int] = []
+    handlers = {n: signal.signal(n, lambda number, _: received.append(number)) for n in _SIGNALS}
     try:
         yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        for number in came[:1]:
+        for number in received[:1]:
             signal.raise_signal(number)

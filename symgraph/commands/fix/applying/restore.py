@@ -41,11 +41,11 @@ class Restored:
     lost: list[str] = field(default_factory=list)
     """Changed files of which nothing was saved."""
     set_aside: Path | None = None
-    """The folder that has what was in the way, and was not known to be the fix's own."""
+    """The folder for files that were in the way, and that the fix did not write."""
 
 
 def roll_back(snapshot: Snapshot, is_later: bool) -> Restored:
-    """For a fix that did not finish. If `is_later`, the user may have worked there since."""
+    """Undo a fix that did not finish. If `is_later`, the user may have changed files since."""
     extent, changed = snapshot.extent, snapshot.differences()
     own, theirs = set(extent.planned), changed.keys() & extent.of_others
     for path, entry in changed.items():
@@ -56,14 +56,16 @@ def roll_back(snapshot: Snapshot, is_later: bool) -> Restored:
     if is_later:
         folders = _folders_of(theirs - own) - _folders_of(own)
         paths -= theirs - own
-        paths = {path for path in paths if path not in folders and _home(path) not in folders}
+        paths = {
+            path for path in paths if path not in folders and _source_folder(path) not in folders
+        }
         own = {path for path in own & paths if content_mark(path) in extent.expected}
     own.update(path for path in paths if _INSTALLERS_OWN.fullmatch(_with_slashes(path)))
     return _restore(snapshot, paths, own)
 
 
 def changed_since(snapshot: Snapshot) -> list[str]:
-    """The files of a finished fix whose later changes an undo would destroy or mix with its own."""
+    """The files that changed after a finished fix, and that an undo would destroy or mix up."""
     found = []
     for path in (path for path in snapshot.after if not _is_as_left(path, snapshot)):
         now = entry_at(path)
@@ -76,7 +78,7 @@ def changed_since(snapshot: Snapshot) -> list[str]:
 
 
 def _is_as_left(path: str, snapshot: Snapshot) -> bool:
-    """A checkout or a copy changes a file's time, and not its bytes."""
+    """Whether the file is as the fix left it. A checkout or a copy changes only its time."""
     now = entry_at(path)
     if looks_same(now, snapshot.after.get(path)):
         return True
@@ -86,7 +88,7 @@ def _is_as_left(path: str, snapshot: Snapshot) -> bool:
 def undo_finished(snapshot: Snapshot, started: float) -> Restored:
     paths = set(snapshot.after)
     for path, after in snapshot.after.items():
-        # conda's history goes on, if it has been used since.
+        # Keep conda's history if conda has added to it since.
         if _BOOKKEEPING.fullmatch(_with_slashes(path)) and not looks_same(entry_at(path), after):
             paths.remove(path)
     compiled = set(_compiled_since(paths, started))
@@ -102,7 +104,7 @@ def _restore(snapshot: Snapshot, paths: Collection[str], own: Collection[str]) -
     is_real = cache(lambda folder: os.path.realpath(folder) == folder)
     for path in sorted(set(paths) - lost, reverse=True):
         old = snapshot.before.get(path)
-        # Through a link that has taken a folder's place, the path would be another file.
+        # If a link has replaced a folder, the path now leads to another file.
         now = entry_at(path) if is_real(os.path.dirname(path)) else None
         if now and now.is_folder:
             if not (old and old.is_folder):
@@ -144,7 +146,10 @@ def _put_back(path: str, old: FileState, kept: Path) -> None:
 
 
 def _compiled_since(paths: Iterable[str], moment: float) -> Iterator[str]:
-    """Bytecode of the fix's sources. It would keep their folders, which Python would import."""
+    """Bytecode compiled from the fix's sources.
+
+    If it stayed, so would its folders, and Python would import those.
+    """
     sources = {path.removesuffix(".py") for path in paths if path.endswith(".py")}
     for folder in set(map(os.path.dirname, sources)):
         for path in glob.glob(os.path.join(glob.escape(folder), "__pycache__", "*.pyc")):
@@ -166,7 +171,7 @@ def _folders_of(paths: Iterable[str]) -> set[str]:
     return parents.union(*(map(str, PurePath(parent).parents) for parent in parents))
 
 
-def _home(path: str) -> str:
+def _source_folder(path: str) -> str:
     return os.path.dirname(path).removesuffix(f"{os.sep}__pycache__")
 
 

@@ -24,7 +24,7 @@ from symgraph.model.errors import SymgraphError
 
 FORMAT = 1
 MAX_BYTES = 10 * 10**9
-"""For all finished fixes together. The newest is kept whatever its size."""
+"""The size limit for all finished fixes together. The newest is kept whatever its size."""
 
 
 class FixStatus(StrEnum):
@@ -38,7 +38,7 @@ class SavedFix:
     folder: Path
     prefix: str
     changes: Sequence[str]
-    """In words."""
+    """The changes, in words."""
     started: float
     birth: str
     """Tells the environment from a later one at the same path."""
@@ -87,19 +87,19 @@ def state_folder() -> Path:
 
 
 def new_fix(prefix: str, changes: Sequence[str]) -> SavedFix:
-    """To be called under the lock."""
-    home = _home_of(prefix)
-    for folder in home.glob("*/"):
+    """Make the folder for a new fix. The caller must hold the lock."""
+    fixes_folder = _fixes_folder(prefix)
+    for folder in fixes_folder.glob("*/"):
         if not (folder / "fix.json").exists():
             shutil.rmtree(folder, ignore_errors=True)
-    number = max((int(folder.name) for folder in home.glob("[0-9]*")), default=0) + 1
-    (home / str(number) / "files").mkdir(parents=True)
-    return SavedFix(home / str(number), prefix, changes, time.time(), _birth_of(prefix))
+    number = max((int(folder.name) for folder in fixes_folder.glob("[0-9]*")), default=0) + 1
+    (fixes_folder / str(number) / "files").mkdir(parents=True)
+    return SavedFix(fixes_folder / str(number), prefix, changes, time.time(), _birth_of(prefix))
 
 
 def fixes_of(prefix: str) -> list[SavedFix]:
-    """The last one first."""
-    fixes = (fix for fix in map(_read, _home_of(prefix).glob("*/fix.json")) if fix.is_current)
+    """The environment's saved fixes, the newest first."""
+    fixes = (fix for fix in map(_read, _fixes_folder(prefix).glob("*/fix.json")) if fix.is_current)
     return sorted(fixes, key=lambda fix: int(fix.folder.name), reverse=True)
 
 
@@ -122,10 +122,10 @@ def drop_oldest() -> Iterator[SavedFix]:
 @contextmanager
 def locked(prefix: str, say: Callable[[str], None]) -> Iterator[int]:
     """One fix at a time. Installers inherit the descriptor, as they may outlive symgraph."""
-    home = _home_of(prefix)
+    fixes_folder = _fixes_folder(prefix)
     try:
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        fixes_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(fixes_folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise cannot_save(error.strerror) from error
     try:
@@ -152,7 +152,7 @@ def cannot_save(cause: str | None) -> SymgraphError:
 
 
 def write_json(path: Path, value: object) -> None:
-    """The file is the old one or the new one, whenever the program ends."""
+    """Write atomically, so that a crash leaves either the old file or the new one."""
     draft = path.with_suffix(".part")
     with open(draft, "w", encoding="ascii") as file:
         json.dump(value, file)
@@ -180,7 +180,7 @@ def _birth_of(prefix: str) -> str:
     return ""
 
 
-def _home_of(prefix: str) -> Path:
+def _fixes_folder(prefix: str) -> Path:
     return state_folder() / "fixes" / hashlib.sha256(os.fsencode(prefix)).hexdigest()[:16]
 
 

@@ -1,4 +1,4 @@
-"""How some folders were before a fix, with the files that it takes to bring that back.
+"""The state of some folders before a fix, with the files needed to restore it.
 
 What the plan is known to change is copied, since installers write into some files in place. Every
 other file gets a hard link where that is cheap, in case an installer does more than it said.
@@ -57,12 +57,12 @@ def entry_at(path: str) -> FileState | None:
 
 
 def looks_same(one: FileState | None, other: FileState | None) -> bool:
-    """As a file and its restored copy do."""
+    """Whether mode, size, time and link are equal, as for a file and its restored copy."""
     return (one and one[:4]) == (other and other[:4])
 
 
 def content_mark(path: str, stored: str | None = None) -> str:
-    """Of the file that is at `path`, or will be. A large one is known by its size."""
+    """A hash of the file that is at `path`, or will be. For a large file only the size counts."""
     entry = entry_at(stored or path)
     is_small = entry and entry.is_file and entry.size <= SMALL_BYTES
     content = (
@@ -80,7 +80,7 @@ class Extent:
     roots: Collection[str]
     """Folders and files, which need not exist."""
     skipped: Collection[str]
-    """Folders in those that are no part of the environment."""
+    """Folders inside `roots` that are not part of the environment."""
     planned: Collection[str]
     """The files that the plan removes or writes."""
     expected: Collection[str]
@@ -114,14 +114,17 @@ class Snapshot:
         """With `runs_scripts`, a package has a script of its own, which may edit any data file."""
         snapshot = cls(folder, extent, extent.entries())
         files = {path: entry for path, entry in snapshot.before.items() if entry.is_file}
-        busy = set(map(os.path.dirname, extent.planned))
+        changed_folders = set(map(os.path.dirname, extent.planned))
 
         def must_copy(path: str) -> bool:
             if path.endswith(".pyc"):
-                return path in extent.planned or os.path.dirname(os.path.dirname(path)) in busy
+                return (
+                    path in extent.planned
+                    or os.path.dirname(os.path.dirname(path)) in changed_folders
+                )
             if path in extent.planned or (runs_scripts and not _CODE.search(path)):
                 return True
-            is_near = not busy.isdisjoint(map(str, Path(path).parents[:2]))
+            is_near = not changed_folders.isdisjoint(map(str, Path(path).parents[:2]))
             return path not in extent.of_others and (files[path].size <= SMALL_BYTES or is_near)
 
         copied = set(filter(must_copy, files))
@@ -167,7 +170,7 @@ class Snapshot:
         return {path: now.get(path) for path in paths}
 
     def unsaved(self, paths: Iterable[str]) -> Iterator[str]:
-        """Those that were files and cannot be brought back."""
+        """The `paths` that were files and cannot be restored."""
         for path in paths:
             if (old := self.before.get(path)) and old.is_file:
                 kept = entry_at(str(self.kept(path)))

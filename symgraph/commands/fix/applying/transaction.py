@@ -36,7 +36,7 @@ from symgraph.model.text import count, listed
 @dataclass
 class ApplyResult:
     now: EnvironmentState
-    """With the plan's variables, which the user has still to set."""
+    """The state afterwards, with the plan's variables, which the user must still set."""
     imports: Sequence[RealImport] = ()
     saved: SavedFix | None = None
     """Set if the change was kept."""
@@ -94,7 +94,7 @@ class Transaction:
 
     def _save(self, saved: SavedFix) -> Snapshot:
         self._say(f"Saving the files for an undo in {saved.folder}.")
-        files = self._tools.prover.stage.overlay(self._changes)
+        files = self._tools.prover.staged_releases.overlay(self._changes)
         extent = extent_of(self._changes, files, self._tools.commands)
         snapshot = Snapshot.take(saved.folder, extent, runs_scripts(extent))
         require_room(self._prefix, sum(os.lstat(path).st_size for path in files.added.values()))
@@ -117,7 +117,7 @@ class Transaction:
         )
         _install(job, batches_of(self._changes, commands, self._tools.sources))
         now = self._result.now = self._tools.prover.rescan(start, self._simulated.edit)
-        for difference in self._unlike_the_simulation(now):
+        for difference in self._differences_from_simulation(now):
             raise NotKeptError(difference)
         after = self._import(wanted, now.environment.activation.variables, lock, "after")
         self._result.imports = [RealImport(each, before[each], after[each]) for each in after]
@@ -133,7 +133,7 @@ class Transaction:
         errors = RealImporter(python, variables, lock).errors(wanted)
         return {steps: errors[steps] for steps in wanted}
 
-    def _unlike_the_simulation(self, now: EnvironmentState) -> Iterator[str]:
+    def _differences_from_simulation(self, now: EnvironmentState) -> Iterator[str]:
         def releases(state: EnvironmentState) -> set[tuple[object, ...]]:
             installed = state.environment.ownership.installed
             return {(*identity(p), p.version, installed[p].build) for p in state.packages}

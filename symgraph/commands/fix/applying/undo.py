@@ -40,7 +40,7 @@ def undo_last(prefix: str, agrees: Callable[[SavedFix], bool], say: Say) -> bool
 
 
 def finish_restore(saved: SavedFix, restore: Callable[[], Restored], say: Say) -> None:
-    """The saved files go only once all is back on the disk."""
+    """Run `restore`, and delete the saved files only after everything is back on the disk."""
     with signals_held():
         try:
             result = restore()
@@ -82,14 +82,14 @@ def _require_undoable(saved: SavedFix, snapshot: Snapshot) -> None:
             f"{listed(changed)}: changed since the fix of {saved.date}, so nothing was undone. "
             "Move your edited files away, or take back the later install, and try again"
         )
-    for pin in list(_later_needs(saved, snapshot)):
+    for pin in list(_pins_an_undo_breaks(saved, snapshot)):
         raise SymgraphError(
             f"{pin.requirer} was installed after the fix, and requires {pin}. An undo would break "
             f"that, so nothing was undone. Remove {pin.requirer.name} first"
         )
 
 
-def _later_needs(saved: SavedFix, snapshot: Snapshot) -> Iterator[Pin]:
+def _pins_an_undo_breaks(saved: SavedFix, snapshot: Snapshot) -> Iterator[Pin]:
     """The requirements of later packages that hold now, and would not after an undo."""
     old = {p: str(snapshot.kept(p)) for p, entry in snapshot.before.items() if entry.is_file}
     new = [path for path, entry in snapshot.after.items() if entry and not entry.is_folder]

@@ -32,7 +32,7 @@ def apply_with_pip(job: InstallJob, pip: Pip, batch: Batch, is_locked: bool = Fa
     if pip.is_uv:
         options, variables = [*local, "--require-hashes"], _without_uv_settings(job)
     else:
-        # As variables these replace the user's own, where options would only add to them.
+        # Variables replace the user's own settings, while options would only add to them.
         variables = {**job.variables, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": folder.as_uri()}
         options = ["--disable-pip-version-check"]
         # A project's tool knows nothing of pip's settings, so they must not count.
@@ -42,18 +42,18 @@ def apply_with_pip(job: InstallJob, pip: Pip, batch: Batch, is_locked: bool = Fa
             else job.sources.wheels(batch.package).settings.options
         )
         variables |= {"PIP_CONFIG_FILE": os.devnull} if is_locked else {}
-    anew = ["--force-reinstall", "--no-cache-dir"]
+    reinstall = ["--force-reinstall", "--no-cache-dir"]
     # In a plain folder, pip would delete each top-level folder that the wheel has a file in.
-    spare = folder / "target" if pip.target and not pip.is_uv else None
-    place = ["--target", str(spare)] if spare else pip.place
-    install = [*pip.start("install"), *options, *anew, *place, *wanted]
+    temporary_target = folder / "target" if pip.target and not pip.is_uv else None
+    place = ["--target", str(temporary_target)] if temporary_target else pip.place
+    install = [*pip.start("install"), *options, *reinstall, *place, *wanted]
     if not pip.is_uv:
         _check_with_pip(job, install, [*pip.start("download"), *wanted], variables, batch.releases)
     elif not is_locked:
         _check_with_uv(job, batch)
     job.run(install, variables)
-    if spare and pip.target:
-        _move_into(pip.target, spare, job, batch)
+    if temporary_target and pip.target:
+        _move_into(pip.target, temporary_target, job, batch)
 
 
 def _offer(job: InstallJob, batch: Batch, folder: Path) -> str:
@@ -98,7 +98,7 @@ def _check_with_pip(
 
 
 def _check_with_uv(job: InstallJob, batch: Batch) -> None:
-    """With the user's settings and indexes, which the install itself then does without."""
+    """Do a dry run with the user's settings and indexes. The real install does not use them."""
     done = job.ask([*batch.command, "--dry-run", "--no-require-hashes", "--color=never"])
     if done.returncode:
         raise refused("uv", done.stderr)

@@ -16,7 +16,10 @@ from symgraph.model.package import Package
 
 
 def lock_project(job: InstallJob, project: Project, batches: Sequence[Batch]) -> None:
-    """For uv and Poetry. Their own install would change every package that is not as locked."""
+    """Update a uv or Poetry lock file only.
+
+    Their own install would also change every package that differs from the lock file.
+    """
     edits = [batch for batch in batches if batch.actions[0].mode is None]
     for batch in edits:
         if project.tool == "uv":
@@ -33,12 +36,12 @@ def lock_project(job: InstallJob, project: Project, batches: Sequence[Batch]) ->
         same = locked.get(canonical(package.name), ())
         return [each for each in same if _is_version(package, each.get("version"))]
 
-    in_step = (
+    as_locked = (
         p
         for p in job.commands.setup.environment.ownership.installed
         if project.source_of(p) is not None
     )
-    moved = (p.name for p in in_step if canonical(p.name) in locked and not entries(p))
+    moved = (p.name for p in as_locked if canonical(p.name) in locked and not entries(p))
     job.require_only_planned(project.tool, moved)
     for release in (release for batch in edits for release in batch.releases):
         files = [f for e in entries(release.package) for f in e.get("wheels", e.get("files", ()))]
@@ -64,7 +67,7 @@ def apply_with_pixi(job: InstallJob, project: PixiProject, batches: Sequence[Bat
 
 
 def _check_pixi(job: InstallJob, which: list[str], releases: Sequence[Release]) -> None:
-    """pixi makes the whole environment as it is locked."""
+    """Check the whole lock file, because pixi makes the whole environment match it."""
     done = job.ask(["pixi", "list", "--json", "--frozen", "--no-install", *which])
     if done.returncode:
         raise refused("pixi", done.stderr)
@@ -96,7 +99,7 @@ def _is_version(package: Package, version: str | None) -> bool:
 
 
 def _is_file(job: InstallJob, release: Release, file: dict[str, Any]) -> bool:
-    """By its hash, or by its name where the index gave none."""
+    """Whether `file` is the release's: by its hash, or by its name if the index gave no hash."""
     kind, _, digest = str(file.get("hash") or "").rpartition(":")
     if digest and kind in ("", "sha256"):
         return digest == job.sha256(release)

@@ -1,11 +1,11 @@
 """The order in which to try a package's releases.
 
-A release that fails exactly as the installed one does says that those between them fail so too: a
-symbol or a library is added or dropped once. So we go outwards in growing steps until the result
-changes, and bisect back to where it does. Past that point nothing is known, so the next few are
-tried one by one, not counting those that a requirement rules out.
+If a release fails exactly as the installed one does, we assume that all between them do too, since
+a symbol or a library is added or dropped only once. So we move outwards in growing steps until the
+result changes, and bisect back to where it does. Past that point nothing is known, so the next few
+are tried one by one, not counting those that a requirement rules out.
 
-A wrong guess can only miss a release: whatever is chosen has been scanned.
+A wrong guess can only miss a release, because the chosen one is always scanned.
 """
 
 from bisect import bisect_left
@@ -25,7 +25,7 @@ ReleaseTest = Callable[[T], TrialResult]
 def best_working(
     newer: Sequence[T], older: Sequence[T], attempt: ReleaseTest[T], estimate: ReleaseTest[T]
 ) -> T | None:
-    """Both lists start next to the installed release.
+    """Find a release that works. Both lists start next to the installed release.
 
     `estimate` is a cheaper `attempt`, whose "works" is no proof. Both must remember their answers.
     """
@@ -44,7 +44,7 @@ def best_working(
     def downwards() -> Iterator[T]:
         return (older[place] for place in _promising(older, estimate))
 
-    # Most faults are that something is out of date, or that the last update broke it.
+    # Most faults come from an outdated package, or from the last update.
     for likely in (*newer[-1:], *older[:1]):
         if works(likely):
             return likely

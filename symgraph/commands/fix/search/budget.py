@@ -1,4 +1,4 @@
-"""How much work a search may do, so that one for a fault with no fix ends."""
+"""Limits on a search, so that it ends even if there is no fix."""
 
 import os
 
@@ -6,7 +6,7 @@ from symgraph.model.text import count
 
 MAX_SCANS, MAX_SCANS_IN_A_TURN = 40, 12
 MAX_MINUTES, MAX_MINUTES_IN_A_TURN = 5, 2
-"""Of processor time: a slow download or a busy machine must not change the plan."""
+"""Minutes of processor time, so that a slow download or a busy machine cannot change the plan."""
 
 
 class OutOfBudgetError(Exception):
@@ -14,7 +14,7 @@ class OutOfBudgetError(Exception):
 
 
 class Budget:
-    """Each way to search gets a turn, so that one that leads nowhere leaves some for the others."""
+    """Each search strategy gets a share, called a turn, so that no single one uses it all."""
 
     def __init__(self) -> None:
         self._scans = 0

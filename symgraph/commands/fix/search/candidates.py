@@ -21,7 +21,7 @@ class Candidates(NamedTuple):
 
 
 def other_releases(package: Package, solver: Solver) -> list[Release]:
-    """Those that suit this Python and this machine, newest first."""
+    """The package's other releases that suit this Python and this machine, newest first."""
     suitable = (r for r in solver.sources.releases(package) if solver.suits(package, r))
     return [release for release in suitable if not _is_installed(package, release, solver.state)]
 
@@ -29,7 +29,7 @@ def other_releases(package: Package, solver: Solver) -> list[Release]:
 def nearest_first(
     package: Package, releases: Sequence[Release], sources: ReleaseSources
 ) -> Candidates:
-    """Of each other version, only the best build."""
+    """Order releases by distance from the installed one, keeping each version's best build."""
     best = [same[0] for same in grouped(releases, lambda release: release.package.version)]
     if not best:
         return Candidates()

@@ -14,7 +14,7 @@ from symgraph.model.package import Package
 
 
 def edited_sources(package: Package, environment: Environment) -> list[str]:
-    """A file that another package has written over is no edit."""
+    """The edited `.py` files. One that another package overwrote does not count."""
     edited = []
     with suppress(*MALFORMED):
         for path, recorded in _recorded_hashes(package, environment):

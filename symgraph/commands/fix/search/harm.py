@@ -1,4 +1,4 @@
-"""What an edit breaks, or leaves broken, though no problem says so."""
+"""Finds what an edit breaks, or leaves broken, that no reported problem shows."""
 
 import os
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def newly_broken(before: EnvironmentState, after: EnvironmentState) -> Pin | Non
 
 
 def losses(before: EnvironmentState, after: EnvironmentState) -> Iterator[str]:
-    """What worked and no longer does, where no further release would mend it."""
+    """What worked before and is now broken in a way that no further change would fix."""
     yield from _lost_modules(before, after)
     yield from _lost_libraries(before, after)
     for steps, error in after.outcomes.python_errors.items():
@@ -48,25 +48,27 @@ def failed_loads(
     """The loads that worked, or that `target` is about, and that fail. A note may hide them."""
     then, now = before.outcomes, after.outcomes
     for path in sorted(then.loaded.keys() & now.unloadable.keys()):
-        # A plugin that nothing loads is tried after whichever host is at hand, so it can differ.
+        # An unused plugin is tried with any available host, so its result can vary.
         if path in then.in_use or _links_what_changes(path, before, after):
             yield f"{os.path.basename(path)} would no longer load"
     first, *rest = target.singles
-    # An optional module that never loaded may stay so, as long as a warning says it.
+    # An optional module that never loaded may keep failing, if a warning reports it.
     warned = {each.path for each in after.singles if each.severity is Severity.WARNING}
     errors = [each for each in rest if each.severity is Severity.ERROR and each.path not in warned]
-    for fault in (first, *errors):
+    for single in (first, *errors):
         # The file's other faults are problems of their own.
-        others = then.unloadable.get(fault.path, set()) - {fault.lead.loader_message}
-        if fault.path in then.unloadable and now.unloadable.get(fault.path, others) - others:
-            yield f"{os.path.basename(fault.path)} would still not load"
-        if (error := now.python_errors.get(fault.steps)) and fault.steps not in then.python_errors:
-            yield f"`import {', '.join(fault.steps)}` would still fail: {error}"
+        others = then.unloadable.get(single.path, set()) - {single.lead.loader_message}
+        if single.path in then.unloadable and now.unloadable.get(single.path, others) - others:
+            yield f"{os.path.basename(single.path)} would still not load"
+        if (
+            error := now.python_errors.get(single.steps)
+        ) and single.steps not in then.python_errors:
+            yield f"`import {', '.join(single.steps)}` would still fail: {error}"
 
 
 def _links_what_changes(path: str, before: EnvironmentState, after: EnvironmentState) -> bool:
     paths = [path]
-    for each in paths:  # which grows
+    for each in paths:  # the list grows in this loop
         paths += before.outcomes.loaded.get(each, set()).difference(paths)
     owners = map(before.environment.ownership.owner, paths)
     return any(owner and after.edit.touches(owner) for owner in owners)
@@ -87,7 +89,7 @@ def _lost_modules(before: EnvironmentState, after: EnvironmentState) -> Iterator
     entries = after.environment.filesystem.entries
     for old in (old for old, _ in after.edit.changes if old and old in before.packages):
         sites = sites_of(old, before.environment)
-        there = {name.partition(".")[0] for site in sites for name in entries(site)}
+        present = {name.partition(".")[0] for site in sites for name in entries(site)}
         for module in sorted(modules_of(old, before.environment)):
-            if (top := module.partition(".")[0]) not in there:
+            if (top := module.partition(".")[0]) not in present:
                 yield f"the module {top} would be gone"

@@ -1,4 +1,4 @@
-"""Which files load in a simulation, and which imports work. A finding can go and a failure stay."""
+"""Which files load and which imports work. A finding can disappear while its load still fails."""
 
 import os
 from collections import defaultdict
@@ -18,21 +18,21 @@ class Outcomes:
     loaded: Mapping[str, set[str]] = field(default_factory=dict)
     """Each file that some process loaded, with the files that it links."""
     in_use: set[str] = field(default_factory=set)
-    """Those that an import or a program loads. The others were only tried."""
+    """The files that an import or a program loads. The others were only opened by the scan."""
     unloadable: Mapping[str, set[str]] = field(default_factory=dict)
     """The loader's errors, by the path of a file that no process could load."""
     imported: set[tuple[str, ...]] = field(default_factory=set)
-    """The steps that ended well."""
+    """The steps that succeeded."""
     failed_steps: set[tuple[str, ...]] = field(default_factory=set)
-    """Those that a load ends."""
+    """The steps that fail because a load fails."""
     python_errors: Mapping[tuple[str, ...], str] = field(default_factory=dict)
-    """The steps that Python's own code ends, as when a module is missing."""
+    """The steps that fail in Python code, as when a module is missing, with the error."""
     used: Mapping[str, set[str]] = field(default_factory=dict)
     """What the import of each installed Python package imports."""
 
 
 def outcomes_of(simulations: Sequence[Evidence]) -> Outcomes:
-    """The first is a scan."""
+    """The first of `simulations` must be a scan."""
     loaded, in_use, python_errors = dict[str, set[str]](), set[str](), {}
     imported, failed_steps = set[tuple[str, ...]](), set[tuple[str, ...]]()
     errors: dict[str, set[str]] = defaultdict(set)
@@ -60,7 +60,7 @@ def outcomes_of(simulations: Sequence[Evidence]) -> Outcomes:
 
 
 def _used(scan: Evidence) -> Iterator[tuple[str, set[str]]]:
-    """Lone sources are left out: in an editable project they are often scripts."""
+    """What each package imports. Single-file modules are skipped, as they are often scripts."""
     environment, runtime = scan.environment, scan.world.runtime
     places = runtime.top_level_modules() if runtime else {}
     names = places.keys() - NOT_FOR_USERS
@@ -72,7 +72,7 @@ def _used(scan: Evidence) -> Iterator[tuple[str, set[str]]]:
 
 
 def sites_of(package: Package, environment: Environment) -> set[str]:
-    """Where its modules may be. A `.pth` file's code can add a site folder inside another."""
+    """The folders that may hold the package's modules. A `.pth` file can add nested ones."""
     python, record = environment.python, environment.ownership.installed[package]
     marker = f"{os.sep}site-packages{os.sep}"
     found = {"".join(path.rpartition(marker)[:2])[:-1] for path in record.files}

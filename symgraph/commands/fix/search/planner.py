@@ -36,9 +36,9 @@ def make_plan(
         else:
             for target in targets:
                 for problem in state.worth_fixing(target):
-                    if _left_of([problem], state):
+                    if _still_unfixed([problem], state):
                         state = ProblemSearch(tools, state, problem).run() or state
-            for problem in filter(needs_host, _left_of(targets, state)):
+            for problem in filter(needs_host, _still_unfixed(targets, state)):
                 ways += _without_the_host(problem, state, tools)
             if state.edit.changes:
                 remember(start, state, targets, tools)
@@ -48,7 +48,7 @@ def make_plan(
 
     changes = state.edit.changes
     simulated = [*state.edit.variables, *actions_for(changes, tools.commands, tools.sources)]
-    left = _left_of(targets, state)
+    left = _still_unfixed(targets, state)
     reported = [f for f in start.problems if f.severity is not Severity.NOTE or f in targets]
     remaining = {f.id for f in reported if state.remains_of(f)}
     plan = Plan(
@@ -59,7 +59,7 @@ def make_plan(
         alternatives=tuple(replace(step, option=n) for n, way in enumerate(ways) for step in way),
         undo=(_undo(start.environment.prefix or ""),) if changes else (),
         trials=tuple(dict.fromkeys(tools.prover.trials)),
-        problems=(*notes, *(_to_know(start, state) if changes else ())),
+        problems=(*notes, *(_warnings_about(start, state) if changes else ())),
         interrupted=is_interrupted,
         fetched_bytes=tools.sources.catalog.counter.received,
     )
@@ -71,7 +71,7 @@ def _undo(prefix: str) -> Action:
     return replace(action.manual("undo", prefix), command=command)
 
 
-def _to_know(start: EnvironmentState, end: EnvironmentState) -> Iterator[str]:
+def _warnings_about(start: EnvironmentState, end: EnvironmentState) -> Iterator[str]:
     for old in (old for old, _ in end.edit.changes if old and old in start.packages):
         if edited := [*map(start.environment.short, edited_sources(old, start.environment))]:
             yield f"The plan replaces your edits to {listed(edited)}. --undo brings them back"
@@ -95,7 +95,7 @@ def _unmet_requirements(start: EnvironmentState, end: EnvironmentState) -> Itera
                 yield f"If you use {extra}: it requires {pin}, which the plan would break"
 
 
-def _left_of(targets: Sequence[Problem], state: EnvironmentState) -> list[Problem]:
+def _still_unfixed(targets: Sequence[Problem], state: EnvironmentState) -> list[Problem]:
     return state.problems_with([left for target in targets for left in state.remains_of(target)])
 
 
@@ -111,7 +111,10 @@ def _for_host(problems: Sequence[Problem], tools: Tools) -> list[Action]:
 def _without_the_host(
     problem: Problem, state: EnvironmentState, tools: Tools
 ) -> Iterator[list[Action]]:
-    """These are only offered: a headless build has no windows, and the user may need them."""
+    """Ways to avoid the host's libraries.
+
+    They are only offered, since a headless build has no windows and the user may need them.
+    """
     search = ProblemSearch(tools, state, problem)
     for way in (search.with_conda_packages, search.with_headless_build):
         if found := search.in_turn(way):

@@ -37,20 +37,20 @@ class Preview:
         self._store = store
         self._problem = problem = target.singles[0]
         fault, files = problem.lead, Files(state.environment.filesystem, store)
-        is_of_linking = isinstance(fault, LibrariesMissing | VersionsMissing | SymbolsUndefined)
-        user = files.binary(problem.path) if is_of_linking else None
+        is_link_fault = isinstance(fault, LibrariesMissing | VersionsMissing | SymbolsUndefined)
+        user = files.binary(problem.path) if is_link_fault else None
         self._needs = {os.path.basename(need.name) for need in user.dependencies} if user else set()
         self._libraries = self._needs.intersection(
             map(os.path.basename, fault.missing_libraries[:1])
         )
         links = map(state.environment.dead_links, self._libraries)
         self._wanted = self._libraries.union(*(dead.values() for dead in links))
-        """A library is also mended by the file that a dead link of its name leads to."""
+        """The missing libraries, and the targets of dead links with their names."""
         self._names = fault.symbols
         self._symbols = _versioned(user.imports, self._names) if user else set()
 
     def result(self, package: Package, release: Release) -> TrialResult | None:
-        """How `release` alone would seem to do in place of `package`. None if it cannot be told."""
+        """The likely result of replacing only `package` with `release`. None if unknown."""
         if not self._libraries and not self._symbols:
             return None
         if package == self._problem.package:
@@ -59,11 +59,11 @@ class Preview:
             names = {os.path.basename(self._problem.path)}
             for binary in self._binaries(package, release, names):
                 if self._libraries & {os.path.basename(n.name) for n in binary.dependencies}:
-                    return self._if_not_brought(package, release)
-                return self._judge(self._symbols & _versioned(binary.imports, self._names))
+                    return self._result_from_file_list(package, release)
+                return self._result_for(self._symbols & _versioned(binary.imports, self._names))
             return None
         if self._libraries:
-            return self._if_not_brought(package, release)
+            return self._result_from_file_list(package, release)
         binaries = list(self._binaries(package, release, self._own_names(package) or self._needs))
         found = {pair for binary in binaries for pair in _versioned(binary.exports, self._names)}
         plain = {name for name, _ in found}
@@ -72,18 +72,18 @@ class Preview:
             for name, version in self._symbols - found
             if (name, "") not in found and (version or name not in plain)
         }
-        return self._judge(missing) if binaries else None
+        return self._result_for(missing) if binaries else None
 
     def _own_names(self, package: Package) -> set[str]:
         related = self._problem.related
         return {os.path.basename(other.path) for other in related if other.package == package}
 
-    def _judge(self, missing: Versioned) -> TrialResult:
+    def _result_for(self, missing: Versioned) -> TrialResult:
         if not missing:
             return TrialResult.WORKS
         return TrialResult.SAME_PROBLEM if missing == self._symbols else TrialResult.OTHER_PROBLEM
 
-    def _if_not_brought(self, package: Package, release: Release) -> TrialResult | None:
+    def _result_from_file_list(self, package: Package, release: Release) -> TrialResult | None:
         names = set(map(os.path.basename, self._sources.index(package).file_names(release)))
         if not names:
             return None

@@ -29,7 +29,7 @@ FixOption = Sequence[Action]
 def direct_ways(
     target: Problem, packages: Sequence[Package], environment: Environment
 ) -> Iterator[FixOption]:
-    """What the diagnosis proposes, then the removal of each copy that stands in another's way."""
+    """The diagnosis's own proposals, then the removal of each package that duplicates another."""
     ways = [way for way in _ways(target) if all(map(_is_direct, way))]
     for package in packages:
         if package.manager not in ("conda", "R") and _is_also_installed_by_another(
@@ -37,18 +37,24 @@ def direct_ways(
         ):
             ways.append([action.remove(package)])
     for way in ways:
-        yield _with_restored(way, environment)
+        yield _with_reinstalls(way, environment)
 
 
 def workarounds(target: Problem) -> Iterator[FixOption]:
-    """A variable to set hides the cause and must be set in every shell, so it comes last."""
+    """Fixes that set a variable.
+
+    They come last, as they hide the cause and every shell needs them.
+    """
     for way in _ways(target):
         if all(step.kind is ActionKind.SET_VARIABLE for step in way):
             yield way
 
 
 def packages_to_search(target: Problem, state: EnvironmentState, store: Store) -> list[Package]:
-    """Those whose other releases may help, the likeliest first. One to add has no version."""
+    """The packages whose other releases may help, the likeliest first.
+
+    A package that is not installed has an empty version.
+    """
     environment, found = state.environment, []
     ownership = environment.ownership
     for step in target.actions:
@@ -63,7 +69,10 @@ def packages_to_search(target: Problem, state: EnvironmentState, store: Store) -
 
 
 def frameworks(packages: Sequence[Package], environment: Environment) -> list[Package]:
-    """Those that are far larger than another. They are slow to try, and chosen with care."""
+    """The packages far larger than the rest.
+
+    They are slow to try, and users choose them with care.
+    """
     installed = environment.ownership.installed
 
     def size(package: Package) -> int:
@@ -92,7 +101,10 @@ def mixes_releases(problem: Problem, environment: Environment) -> bool:
 
 
 def conda_packages_for(problem: Problem) -> list[str]:
-    """Those that have the libraries that the host lacks. Empty unless all are known."""
+    """The conda packages that have the libraries that the host lacks.
+
+    Empty unless all are known.
+    """
     known = read_table("symgraph.installers", "host.toml")["conda"]
     names = [known.get(library) for step in problem.actions for library in step.libraries]
     return list(dict.fromkeys(names)) if all(names) else []
@@ -117,10 +129,10 @@ def installed_as(step: Action, environment: Environment) -> Package | None:
 
 
 def _linked_packages(target: Problem, state: EnvironmentState, store: Store) -> list[Package]:
-    """Those that may once have had a symbol whose name does not tell its library.
+    """The packages that may once have had a symbol whose name does not tell its library.
 
-    A library that versions its symbols would have been named. One with no upper bound on it is the
-    likeliest, and then the one with the most symbols.
+    Libraries with symbol versions are skipped, since the version would have named them. The
+    likeliest package has no upper bound on its version, and then the most symbols.
     """
     environment, sizes = state.environment, Counter[Package]()
     files = Files(environment.filesystem, store)
@@ -160,8 +172,8 @@ def _is_also_installed_by_another(package: Package, environment: Environment) ->
     )
 
 
-def _with_restored(way: FixOption, environment: Environment) -> FixOption:
-    """Removing a package takes shared files away, and pip may have deleted others to install it."""
+def _with_reinstalls(way: FixOption, environment: Environment) -> FixOption:
+    """Add reinstalls for the packages that share files with a removed one, or lost files to it."""
     installed, steps = environment.ownership.installed, list(way)
     for step in way:
         removed = installed_as(step, environment) if step.kind is ActionKind.REMOVE else None

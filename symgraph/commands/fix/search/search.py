@@ -1,11 +1,11 @@
 """Searches for the smallest edit that fixes one problem.
 
-In order: what needs no search; another release of one package; another release with whatever the
-solver must change beside it; a variable that works around the cause. The first edit that a scan
-proves is taken. If an edit only uncovers another problem, that is searched for in its turn.
+It tries, in order: edits that need no search; another release of one package; another release with
+whatever the solver must change too; a variable that works around the cause. The first edit that a
+scan proves is taken. If an edit only uncovers another problem, that one is searched for next.
 
-As an expert would, it tries a small package before a framework. And before it brings an old library
-back, it tries a newer release of the package that needs that.
+Small packages are tried before large frameworks. Before an old library is brought back, a newer
+release of the package that needs it is tried.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -50,7 +50,7 @@ _MOST_PACKAGES = 4
 _MOST_HALFWAY = 2
 _MOST_CHANGES_FORWARD = 10
 _OFFLINE = "With --offline, no other release was tried"
-_BARRIERS = (CaveatKind.BAD_NAME, CaveatKind.LOCKED, CaveatKind.SYSTEM_PYTHON)
+_BLOCKING_CAVEATS = (CaveatKind.BAD_NAME, CaveatKind.LOCKED, CaveatKind.SYSTEM_PYTHON)
 
 
 @dataclass(frozen=True)
@@ -75,24 +75,32 @@ class ProblemSearch:
         self._promising: set[Edit] = set()
         """The edits that a preview found nothing against."""
         self._halfway: list[EnvironmentState] = []
-        """States without the problem, and with another."""
+        """States in which the problem is fixed, but another one has appeared."""
         self._further: dict[EnvironmentState, ProblemSearch] = {}
-        self._without_others: list[str] = []
+        self._no_other_release: list[str] = []
 
     def run(self) -> EnvironmentState | None:
-        ways = (self._directly, self._alone, self._in_two_steps, self._together, self._indirectly)
+        ways = (
+            self._direct_edit,
+            self._one_release,
+            self._two_releases,
+            self._with_solver,
+            self._last_resorts,
+        )
         found, sources = _first(map(self.in_turn, ways)), self._tools.sources
         if found and self._brings_back_a_library(found):
-            found = self.in_turn(self._forward) or found
-        if not found and self._without_others and self._depth == 1:
-            none = f"No other release of {listed(self._without_others)} was found for this machine"
+            found = self.in_turn(self._upgrade_instead) or found
+        if not found and self._no_other_release and self._depth == 1:
+            none = (
+                f"No other release of {listed(self._no_other_release)} was found for this machine"
+            )
             sources.notes.add(_OFFLINE if sources.is_offline else none)
         return found
 
     def in_turn(self, way: Callable[[], EnvironmentState | None]) -> EnvironmentState | None:
         self._tools.prover.budget.start_turn()
         try:
-            return self._guarded(way)
+            return self._or_note_fetch_error(way)
         except OutOfBudgetError as limit:
             self._note_limit(limit)
             return None
@@ -101,36 +109,42 @@ class ProblemSearch:
         self._tools.sources.notes.add(f"A search stopped at its limit of {limit}")
 
     def with_conda_packages(self) -> EnvironmentState | None:
-        """In place of the libraries that the host lacks."""
+        """Install conda packages in place of the libraries that the host lacks."""
         names, tools = proposals.conda_packages_for(self._target), self._tools
         if not names or not tools.commands.conda() or tools.sources.is_offline:
             return None
-        changes = self._guarded(partial(self._solver.add_from_conda, names))
+        changes = self._or_note_fetch_error(partial(self._solver.add_from_conda, names))
         return self._finished(self._attempt(Edit(tuple(changes)))[1]) if changes else None
 
     def with_headless_build(self) -> EnvironmentState | None:
         old = self._target.package
         other = proposals.headless_build(old)
-        release = self._guarded(partial(self._tools.sources.same_release, other)) if other else None
+        release = (
+            self._or_note_fetch_error(partial(self._tools.sources.same_release, other))
+            if other
+            else None
+        )
         if release is None:
             return None
         return self._finished(self._attempt(Edit((Change(old, None), Change(None, release))))[1])
 
-    def _directly(self) -> EnvironmentState | None:
+    def _direct_edit(self) -> EnvironmentState | None:
         ways = proposals.direct_ways(self._target, self._packages, self._state.environment)
-        return _first(self._guarded(partial(self._take, way)) for way in ways)
+        return _first(self._or_note_fetch_error(partial(self._try_option, way)) for way in ways)
 
-    def _alone(self) -> EnvironmentState | None:
+    def _one_release(self) -> EnvironmentState | None:
         packages = sorted(self._changeable, key=self._frameworks.__contains__)
-        return _first(self._guarded(partial(self._other_release, p, 1)) for p in packages)
+        return _first(
+            self._or_note_fetch_error(partial(self._other_release, p, 1)) for p in packages
+        )
 
     def _brings_back_a_library(self, found: EnvironmentState) -> bool:
         target, changes = self._target, self._changes_in(found)
         others = (change for change in changes if change.old != target.package)
         return bool(target.lead.missing_libraries) and any(map(self._goes_back, others))
 
-    def _forward(self) -> EnvironmentState | None:
-        """A library that has been dropped, as OpenSSL 1.0 has, gets no more security fixes."""
+    def _upgrade_instead(self) -> EnvironmentState | None:
+        """Try upgrades only, since an old library such as OpenSSL 1.0 gets no security fixes."""
         package = self._target.package
         if package is None or package not in self._changeable or package in self._frameworks:
             return None
@@ -150,19 +164,23 @@ class ProblemSearch:
             return bool(old and new and key(new.package.version) < key(old.version))
         return False
 
-    def _in_two_steps(self) -> EnvironmentState | None:
-        """One more release on top of the first halfway state. The solver is slower, and no "
-        "better."""
-        search = self._behind(self._halfway[0]) if self._halfway else None
-        found = search._alone() if search else None
+    def _two_releases(self) -> EnvironmentState | None:
+        """Try one more release on top of the first halfway state.
+
+        The solver would be slower, and no better.
+        """
+        search = self._search_uncovered(self._halfway[0]) if self._halfway else None
+        found = search._one_release() if search else None
         return found if found and not left_to_fix(self._target, self._state, found) else None
 
-    def _indirectly(self) -> EnvironmentState | None:
+    def _last_resorts(self) -> EnvironmentState | None:
         workarounds = proposals.workarounds(self._target)
-        return _first(map(self._finished, self._halfway)) or _first(map(self._take, workarounds))
+        return _first(map(self._finished, self._halfway)) or _first(
+            map(self._try_option, workarounds)
+        )
 
-    def _together(self) -> EnvironmentState | None:
-        """Another release of one package, with as few changes of the solver's as are found."""
+    def _with_solver(self) -> EnvironmentState | None:
+        """Try another release of each package with the solver, and keep the smallest fix."""
         best, most = None, MAX_CHANGES
         for package in self._changeable:
             search = partial(self._other_release, package, most)
@@ -172,7 +190,7 @@ class ProblemSearch:
         return best
 
     def _without_the_first(self, found: EnvironmentState) -> EnvironmentState | None:
-        """What the solver brought along for a release may be the whole fix."""
+        """Try only the solver's extra changes, without the release. They may be the whole fix."""
         rest = self._changes_in(found)[1:]
         if not rest or self._solver.broken_by(rest):
             return None
@@ -182,14 +200,14 @@ class ProblemSearch:
     def _changes_in(self, state: EnvironmentState) -> tuple[Change, ...]:
         return state.edit.changes[len(self._state.edit.changes) :]
 
-    def _guarded(self, search: Callable[[], T]) -> T | None:
+    def _or_note_fetch_error(self, search: Callable[[], T]) -> T | None:
         try:
             return search()
         except FetchError as error:
             self._tools.sources.notes.add(error)
             return None
 
-    def _take(self, way: proposals.FixOption) -> EnvironmentState | None:
+    def _try_option(self, way: proposals.FixOption) -> EnvironmentState | None:
         changes = []
         for step in (step for step in way if step.package):
             old = proposals.installed_as(step, self._state.environment)
@@ -207,11 +225,11 @@ class ProblemSearch:
     def _finished(self, state: EnvironmentState | None) -> EnvironmentState | None:
         """`state`, with further changes for whatever it uncovered."""
         while state and left_to_fix(self._target, self._state, state):
-            search = self._behind(state)
+            search = self._search_uncovered(state)
             state = search.run() if search else None
         return state
 
-    def _behind(self, state: EnvironmentState) -> "ProblemSearch | None":
+    def _search_uncovered(self, state: EnvironmentState) -> "ProblemSearch | None":
         """The search for the first problem that `state` uncovered."""
         if state not in self._further and self._depth < MAX_DEPTH:
             uncovered = state.problems_with(left_to_fix(self._target, self._state, state))[0]
@@ -275,7 +293,7 @@ class ProblemSearch:
     def _edit_for(
         self, package: Package, release: Release, most_changes: int
     ) -> Edit | TrialResult:
-        """The edit that installs a release, or why it is not worth a scan."""
+        """The edit that installs a release, or the reason why it is not worth a scan."""
         self._tools.prover.budget.check_time()
         self._tools.sources.catalog.listener.show(f"Trying {release.package}")
         changes: Sequence[Change] = [self._change(package, release)]
@@ -287,7 +305,7 @@ class ProblemSearch:
             return rule_out(TrialResult.NO_SOLUTION)
         if pin := self._solver.broken_by(changes):
             return rule_out(TrialResult.BREAKS_PIN, requires(pin))
-        changes = [*changes, *self._restoring(changes)]
+        changes = [*changes, *self._reinstalls_for(changes)]
         edit = Edit(tuple(changes))
         if len(changes) == 1 and edit not in self._tried and edit not in self._promising:
             seems = self._preview.result(package, release)
@@ -297,7 +315,7 @@ class ProblemSearch:
                 self._tried[edit] = (rule_out(seems), None)
         return edit
 
-    def _restoring(self, changes: Sequence[Change]) -> Iterator[Change]:
+    def _reinstalls_for(self, changes: Sequence[Change]) -> Iterator[Change]:
         """Replacing a package deletes the files that it shares, so their owners are reinstalled."""
         ownership, edit = self._state.environment.ownership, Edit(tuple(changes))
         paths = (path for old, _ in changes if old for path in ownership.installed[old].files)
@@ -332,10 +350,10 @@ class ProblemSearch:
         every = other_releases(package, solver)
         releases = [release for release in every if is_allowed(release, pins)]
         if not every and is_alone:
-            self._without_others.append(package.name)
+            self._no_other_release.append(package.name)
         if every and not releases and is_alone:
-            self._edit_for(package, every[0], 1)  # for the record of why none will do
-        if is_alone and package.manager == "conda":  # whose requirements cost no download
+            self._edit_for(package, every[0], 1)  # records why no release is allowed
+        if is_alone and package.manager == "conda":  # its requirements need no download
             releases = [r for r in releases if not solver.broken_by([self._change(package, r)])]
         return nearest_first(package, releases, self._tools.sources)
 
@@ -343,7 +361,9 @@ class ProblemSearch:
         if self._state.edit.touches(package):
             return False
         step = Action(kind=ActionKind.INSTALL, package=package.name, manager=package.manager)
-        return not any(c.kind in _BARRIERS for c in self._tools.commands.complete(step).caveats)
+        return not any(
+            c.kind in _BLOCKING_CAVEATS for c in self._tools.commands.complete(step).caveats
+        )
 
     def _change(self, package: Package, release: Release) -> Change:
         is_installed = package in self._state.environment.ownership.installed

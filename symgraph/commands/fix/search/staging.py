@@ -38,7 +38,7 @@ class StagedReleases:
         return Changes(added, removed)
 
     def discard(self, changes: Iterable[Change]) -> None:
-        """A large release takes gigabytes of disk."""
+        """Delete the unpacked releases, since a large one takes gigabytes of disk."""
         for change in changes:
             if unpacked := self._unpacked.pop(change, None):
                 shutil.rmtree(unpacked[0], ignore_errors=True)

@@ -34,7 +34,7 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Edit:
-    """Something to try."""
+    """A set of changes to packages and variables, to be tried together."""
 
     changes: tuple[Change, ...] = ()
     variables: tuple[Action, ...] = ()
@@ -48,7 +48,7 @@ class Edit:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EnvironmentState:
-    """What a scan found. The problems have no words until a report needs them."""
+    """What a scan found. Problems are put into words only when a report needs them."""
 
     problems: Sequence[Problem]
     scan: Diagnosis = field(repr=False)
@@ -56,7 +56,7 @@ class EnvironmentState:
     edit: Edit = Edit()
     """All that was changed since the start."""
     origin: "EnvironmentState | None" = field(default=None, repr=False)
-    """The environment as it was at the start, unless this is it."""
+    """The state at the start. None if this is that state."""
 
     def after(self, edit: Edit, scanned: "EnvironmentState") -> "EnvironmentState":
         return replace(scanned, edit=self.edit + edit, origin=self.origin or self)
@@ -86,7 +86,7 @@ class EnvironmentState:
     def still_has(self, singles: Sequence[Problem]) -> list[Problem]:
         """Like `alike`, but without an error or a warning that has become a note.
 
-        A file may have had a second fault from the start. That one does not match.
+        A second fault that a file had from the start does not match.
         """
         others = {old.id for old in (self.origin or self).singles} - {old.id for old in singles}
         limits = {
@@ -104,8 +104,8 @@ class EnvironmentState:
     def remains_of(self, problem: Problem) -> list[Problem]:
         """The faults here that show that `problem` is not fixed.
 
-        A broken pin is also blamed for optional modules that never loaded. Those stay, as harmless
-        warnings, when the rest has gone.
+        A broken pin is also blamed for optional modules that never loaded. Once the other faults
+        are fixed, those remain as harmless warnings.
         """
         main = _main_faults(problem)
         left = self.still_has(main)

@@ -1,4 +1,4 @@
-"""Tries an edit on paper: lays it over the environment, and scans again."""
+"""Tries an edit without installing it: lays it over the environment, and scans again."""
 
 import gc
 from collections.abc import Mapping
@@ -36,20 +36,20 @@ class Prover:
         self.budget = Budget()
         self._scanner = scanner
         self._sources = sources
-        self.stage = StagedReleases(commands, sources)
+        self.staged_releases = StagedReleases(commands, sources)
         self._variables = variables
         self._platform = commands.setup.platform
 
     def attempt(
         self, target: Problem, before: EnvironmentState, edit: Edit, label: Action
     ) -> tuple[TrialResult, EnvironmentState | None]:
-        """`label` stands for the edit in the record. The state is given if it is of any use."""
+        """Scan with `edit`, and record it as `label`. The state is None if it is of no use."""
         self.budget.spend_scan()
         try:
             after = self.simulate(before, edit)
         except FetchError as error:
             return self.unavailable(target, label, error), None
-        result, flaw = _judged(target, before, after)
+        result, flaw = _evaluate(target, before, after)
         detail = flaw or next(
             (each.finding.headline for each in left_to_fix(target, before, after)), None
         )
@@ -61,7 +61,7 @@ class Prover:
         return result, after
 
     def simulate(self, before: EnvironmentState, edit: Edit) -> EnvironmentState:
-        return self._scan(before, edit, self.stage.overlay((before.edit + edit).changes))
+        return self._scan(before, edit, self.staged_releases.overlay((before.edit + edit).changes))
 
     def rescan(self, start: EnvironmentState, edit: Edit) -> EnvironmentState:
         """The environment as it is, once the edit's packages have really been changed."""
@@ -76,7 +76,7 @@ class Prover:
         return before.after(edit, self._scanner(overlay, variables))
 
     def discard(self, edit: Edit) -> None:
-        self.stage.discard(edit.changes)
+        self.staged_releases.discard(edit.changes)
 
     def rule_out(
         self, target: Problem, label: Action, result: TrialResult, detail: str | None = None
@@ -89,7 +89,7 @@ class Prover:
         return self.rule_out(target, label, TrialResult.UNAVAILABLE)
 
 
-def _judged(
+def _evaluate(
     target: Problem, before: EnvironmentState, after: EnvironmentState
 ) -> tuple[TrialResult, str | None]:
     """The result, and the flaw that makes `after` useless even as a first step."""

@@ -15,7 +15,7 @@ Identity = tuple[str, bool]
 
 
 def identity(package: Package) -> Identity:
-    """The same for all releases of a package."""
+    """A key that is the same for all releases of a package."""
     return canonical(package.name), package.manager == "conda"
 
 
@@ -54,14 +54,14 @@ class Inventory:
         return self.requirements.is_met(pin, provider) if provider else pin.is_constraint
 
     def pins_of(self, package: Package | None) -> list[Pin]:
-        """What it requires, with the extras that other packages ask of it."""
+        """The package's requirements, with those of the extras that other packages ask for."""
         if package is None:
             return []
         extras = ["", *sorted(self.extras.get(package, ()))]
         return [pin for extra in extras for pin in self.requirements.of(package, extra)]
 
     def pins_on(self, package: Package) -> list[Pin]:
-        """What the others require of it. conda's packages know each other only by conda's names."""
+        """Other packages' pins on this one. conda packages use only conda's names, not aliases."""
         record = self._ownership.installed.get(package)
         aliases = {*map(canonical, record.aliases if record else ())} - {canonical(package.name)}
         pins = [*self._by_name[canonical(package.name)]]
@@ -72,13 +72,13 @@ class Inventory:
 
     @cached_property
     def broken(self) -> list[Pin]:
-        """The requirements that do not hold. `__glibc` and its like are the host's."""
+        """The requirements that are not met. Virtual packages such as `__glibc` are skipped."""
         pins = (pin for package in self.packages for pin in self.pins_of(package))
         return [pin for pin in pins if not pin.name.startswith("__") and not self.holds(pin)]
 
     @cached_property
     def extras(self) -> dict[Package, set[str]]:
-        """Those that a package asks of another, as torch asks for `cuda-toolkit[cublas]`."""
+        """The extras that some package requires, as torch requires `cuda-toolkit[cublas]`."""
         wanted: dict[Package, set[str]] = defaultdict(set)
         pins = [pin for package in self.packages for pin in self.requirements.of(package)]
         while pins:

@@ -38,19 +38,19 @@ class Solver:
         self._concerned = {canonical(package.name) for package in concerned}
 
     def pins_on(self, package: Package) -> list[Pin]:
-        """Those that another release of it must keep."""
+        """The pins that another release of `package` must meet."""
         on_it = filter(self.counts, self.inventory.pins_on(package))
         return [*self.fixed_pins_on(package), *on_it]
 
     def fixed_pins_on(self, package: Package) -> list[Pin]:
-        """Those that no change to other packages can lift."""
+        """The pins on `package` that stay, whatever other packages change."""
         pins = [p for p in self.sources.user_pins(package) if _is_on(p, package)]
         if identity(package) == ("python", True):
             pins.append(Pin(package, "python", f"{_series(package)}.*"))
         return pins
 
     def counts(self, pin: Pin) -> bool:
-        """For a pin of an installed package."""
+        """Whether a pin of an installed package must be met after a change."""
         if canonical(pin.name) in self._concerned and pin.requirer.manager == "conda":
             return True
         is_concerned = {canonical(pin.name), canonical(pin.requirer.name)} <= self._concerned
@@ -87,14 +87,14 @@ class Solver:
         return None
 
     def extras_of(self, package: Package) -> set[str]:
-        """Those that other packages or the user's project ask of it."""
+        """The extras of `package` that other packages or the user's project require."""
         own = (extra for pin in self.fixed_pins_on(package) for extra in pin.extras)
         return {*self.inventory.extras.get(package, ()), *own}
 
     def _needs_of(
         self, release: Release, extras: Iterable[str], new: Mapping[Identity, Release]
     ) -> Iterator[Pin]:
-        """What it requires, and what the extras that it asks of others require."""
+        """The release's requirements, and those of the extras that it asks for."""
         index = self.sources.index(release.package)
         pins = [pin for extra in ("", *extras) for pin in index.pins(release, extra)]
         seen = set[Pin]()
@@ -145,7 +145,10 @@ class Solver:
         return _virtual_packages(self.sources.platform, assumed)
 
     def _solve_conda(self, package: Package, specs: Sequence[str]) -> list[Release] | None:
-        """Each package stays with its channel. The solver cannot be told so, so it is checked."""
+        """Solve so that each package keeps its channel.
+
+        rattler cannot be told that, so its answer is checked.
+        """
         index = self.sources.channels(package)
         own = self.sources.channel_of(package)
         for channels in dict.fromkeys([own or index.urls, index.urls]):

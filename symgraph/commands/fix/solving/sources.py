@@ -42,7 +42,7 @@ T = TypeVar("T")
 
 
 def requires(pin: Pin) -> str:
-    """The user's own pins have the place where they are written as their requirer."""
+    """The pin in words. For a user's own pin, the requirer is the place where it is written."""
     return f"{str(pin.requirer).strip()} requires {pin}"
 
 
@@ -73,7 +73,7 @@ class ReleaseSources:
         return self.channels(package) if package.manager == "conda" else self.wheels(package)
 
     def releases(self, package: Package) -> Sequence[Release]:
-        """Those that may replace `package`, which need not be installed. Newest first."""
+        """The releases that may replace `package`, which need not be installed. Newest first."""
         if package.manager == "R" or self.is_offline:
             return []
         is_conda = package.manager == "conda"
@@ -94,7 +94,7 @@ class ReleaseSources:
         return None
 
     def origin_of(self, change: Change) -> str | None:
-        """What its installer must be told, to take the simulated file."""
+        """The channel or requirement that makes the installer take the simulated file."""
         if change.new is None:
             return None
         if change.package.manager == "conda":
@@ -102,7 +102,7 @@ class ReleaseSources:
         return self.origins(change.package).requirement(change.new, self.other_glibc is None)
 
     def user_pins(self, package: Package) -> list[Pin]:
-        """From its manager's settings and from the project. They are on any package."""
+        """The user's pins on all packages, from the project and this manager's settings."""
         if self.is_offline:
             return []
         place = self.prefix_of(package) if package.manager == "conda" else self._tool(package)
@@ -136,7 +136,7 @@ class ReleaseSources:
         return os.path.dirname(records) if records else self._setup.environment.prefix or ""
 
     def _once(self, key: Hashable, find: Callable[[], T]) -> T:
-        """A failure is kept too, so that nothing waits for it twice."""
+        """Cache the result of `find`. Failures are cached too, so no timeout happens twice."""
         if key not in self._answers:
             try:
                 self._answers[key] = find()

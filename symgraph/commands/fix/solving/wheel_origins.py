@@ -44,7 +44,7 @@ class WheelOrigins:
         return alike or releases
 
     def requirement(self, release: Release, is_for_this_host: bool) -> str | None:
-        """What makes the installer take this file, and no other of its version."""
+        """The requirement that makes the installer take exactly this file."""
         name, version = release.package.name, release.package.version
         if is_for_this_host and release.source == labelled_index(release.package):
             return None  # the command names that index
@@ -77,7 +77,7 @@ class WheelOrigins:
         return found
 
     def _asked_in_turn(self, name: str, installed: Package | None) -> list[ReleaseList]:
-        """A folder often holds only a release or two, so the asking goes on after it."""
+        """Ask the sources in order. Continue after a local folder, which often has few releases."""
         found, settings = [], self._settings
         in_order = settings.first_index_only
         for source in settings.sources if in_order else sorted(settings.sources, key=_publicity):
@@ -92,7 +92,7 @@ class WheelOrigins:
         return found
 
     def _has(self, listing: ReleaseList, package: Package) -> bool:
-        """It must list that version. If it has wheels of it, one must be like the installed one."""
+        """Whether the index lists the installed version, with a matching wheel if it has any."""
         try:
             version = Version(package.version)
         except ValueError:
@@ -140,7 +140,7 @@ def _tags(wheel: str) -> Iterator[str]:
 
 
 def _hashes(record: str) -> dict[str, str]:
-    """Those of modules and libraries, which no installer rewrites."""
+    """The hashes in a RECORD, except those of files that an installer may rewrite."""
     with suppress(csv.Error):
         rows = (row for row in csv.reader(record.splitlines()) if len(row) == 3)
         return {

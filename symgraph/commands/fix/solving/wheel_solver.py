@@ -67,7 +67,7 @@ class _ResolverProvider(resolvelib.AbstractProvider[Pin, _ChosenWheel, _Key]):
         pins, refused = list(requirements[identifier]), set(incompatibilities[identifier])
         if identifier[1]:
             pins += requirements.get((identifier[0], frozenset()), ())
-        return partial(self._choices, pins, refused)  # a function, so it is asked only at need
+        return partial(self._choices, pins, refused)  # a function, so it runs only when needed
 
     def is_satisfied_by(self, requirement: Pin, candidate: _ChosenWheel) -> bool:
         return requirement.allows(candidate.package.version)

@@ -21,7 +21,7 @@ _LAST_LINES = 10
 
 @dataclass(frozen=True)
 class Ending:
-    """Of the whole command."""
+    """How the whole command ended."""
 
     has_failed: bool
     errors: str
@@ -40,7 +40,7 @@ def evidence_of(world: World, trace: TracedProcess, replay: Replay, ending: Endi
         name=name,
         session=world.start.session if world.runtime else None,
     )
-    stages = {start: Reach.NAMED}
+    reaches = {start: Reach.NAMED}
     found = {os.path.basename(each.call.name) for each in later if each.call.mapped}
     loaded = {
         os.path.basename(each.call.name): place
@@ -53,12 +53,12 @@ def evidence_of(world: World, trace: TracedProcess, replay: Replay, ending: Endi
             continue  # one of several places in which it looked for that file
         if each.outcome.root or each.outcome.failures or each.unexplained:
             since = {name for name, place in loaded.items() if place > index}
-            stages |= _stage(start, each, since, ending)
+            reaches |= _dlopen_run(start, each, since, ending)
     # The whole process has no steps: a list of its hundreds of loads would tell nobody anything.
-    loads = tuple(load for stage in list(stages)[1:] for load in stage.result.loads)
+    loads = tuple(load for run in list(reaches)[1:] for load in run.result.loads)
     action = f"running {name}"
     whole = replace(start, process=process, result=StepResult(loads=loads), action=action)
-    evidence = examine(replace(whole, before=start), stages)
+    evidence = examine(replace(whole, before=start), reaches)
     paths = [file.path for file in evidence.files]
     return replace(
         evidence,
@@ -68,8 +68,8 @@ def evidence_of(world: World, trace: TracedProcess, replay: Replay, ending: Endi
     )
 
 
-def _stage(start: Run, load: Replayed, loaded: set[str], ending: Ending) -> dict[Run, Reach]:
-    """One dlopen as a step of its own. Nothing, if it only probed for a library.
+def _dlopen_run(start: Run, load: Replayed, loaded: set[str], ending: Ending) -> dict[Run, Reach]:
+    """One dlopen as a run of its own. Empty if the program only probed for a library.
 
     `loaded` has the names of the files that were loaded after it.
     """
@@ -82,8 +82,8 @@ def _stage(start: Run, load: Replayed, loaded: set[str], ending: Ending) -> dict
     # Only a failed dlopen returns. A crash inside it, or a failed call after it, ends the process.
     has_returned = bool(error) and call.result is CallResult.FAILED
     is_recovered = has_returned and file_name in loaded
-    last_words = "\n".join(ending.errors.strip().rsplit("\n", _LAST_LINES)[-_LAST_LINES:])
-    is_last = ending.has_failed and (not loaded or str(error) in last_words)
+    last_lines = "\n".join(ending.errors.strip().rsplit("\n", _LAST_LINES)[-_LAST_LINES:])
+    is_last = ending.has_failed and (not loaded or str(error) in last_lines)
     is_caught = has_returned and (is_recovered or not is_last)
 
     step, name = _step(load, world)
@@ -119,7 +119,10 @@ def _step(load: Replayed, world: World) -> tuple[Step, str]:
 
 
 def _is_probe(load: Replayed, world: World) -> bool:
-    """Programs try many names. A path that is there, or that a package installed, is no guess."""
+    """Whether the program only guessed this name.
+
+    An existing or once installed path is no guess.
+    """
     environment, name = world.environment, load.call.name
     if load.call.mapped or environment.ownership.lost_files(os.path.basename(name)):
         return False

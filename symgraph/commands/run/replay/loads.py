@@ -1,4 +1,4 @@
-"""Takes the calls of a trace in the simulated loader, and holds each result against the trace.
+"""Repeats a trace's calls in the simulated loader, and compares each result with the trace.
 
 The trace wins. Where the simulated search finds another file, it is told which to take. A failure
 that the real loader did not have is dropped, and one that only it had is kept without a cause.
@@ -31,7 +31,7 @@ class Replayed:
     call: TracedCall
     outcome: Outcome
     process: Process
-    """As it stood afterwards."""
+    """The process after the call."""
     unexplained: str | None = None
     """The real loader's failure, if the simulated one does not have it."""
 
@@ -39,7 +39,7 @@ class Replayed:
 @dataclass
 class Replay:
     loads: list[Replayed] = field(default_factory=list)
-    """The start of the program is the first."""
+    """The first is the start of the program."""
     disagreements: list[str] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
 
@@ -56,7 +56,7 @@ def replay(world: World, trace: TracedProcess) -> Replay:
 
 
 def _without_repeats(calls: list[TracedCall]) -> list[TracedCall]:
-    """Of equal calls that leave the process as it was, only the last."""
+    """Drop all but the last of equal calls that leave the process unchanged."""
     kept: dict[object, TracedCall] = {}
     for place, call in reversed([*enumerate(calls)]):
         left = set(call.mapped) if call.result is CallResult.LOADED else set()
@@ -74,7 +74,7 @@ class _Replayer:
         self._loader = loader_for(machine, self._files.binary(world.program or ""))
         self._lacks_files = False
         self._images: dict[str, Image] = {}
-        """By their paths in the trace."""
+        """The loaded images, by their paths in the trace."""
 
     def take(self, call: TracedCall) -> None:
         process, outcome = self._try(call)

@@ -15,7 +15,7 @@ _HOST_FOLDERS = ("/lib", "/usr/lib", "/proc/", "/dev/")
 
 
 def world_of(real: RealProcess, program: str, options: Options, store: Store) -> World:
-    """Its environment is the program's, or else the one that it took libraries from."""
+    """Use the program's environment, or else the one that the process took libraries from."""
     trace = real.trace
     mapped = dict.fromkeys(path for call in (trace.start, *trace.calls) for path in call.mapped)
     present = list(filter(os.path.isfile, mapped))

@@ -40,7 +40,7 @@ class TracedCall:
     closed: list[str] = field(default_factory=list)
     """The files that dlclose unloaded after it."""
     initialising: str | None = None
-    """The last of its files whose initialisers were called, until it returns."""
+    """The last of the call's files whose initialisers ran. None once the call has returned."""
 
     @property
     def mapped(self) -> list[str]:

@@ -1,7 +1,7 @@
-"""A process that serves what is left of the command, if the keeper is killed.
+"""A backup process that takes over the tracing if the keeper is killed.
 
-SIGKILL to a process group takes the keeper, and spares a daemon that the command has started. So
-the deputy waits outside that group.
+SIGKILL to a process group kills the keeper, but not a daemon that the command has started. So the
+deputy waits outside that group.
 """
 
 import os

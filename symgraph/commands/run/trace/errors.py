@@ -62,13 +62,13 @@ class ErrorRelay:
         return self.is_open
 
     def close(self) -> None:
-        """Neither the writer nor our reader must wait for us."""
+        """Close both ends, so that neither the command nor our own reader waits for us."""
         self.is_open = False
         os.close(self.source)
         os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR)
 
     def drain(self) -> None:
-        """What the command left in the pipe. A process that outlives it may write without end."""
+        """Read what is left in the pipe, up to a limit: a surviving process may write for ever."""
         if self._file is not None:
             start = max(self._start, os.fstat(self._file).st_size - MOST_BYTES)
             self.tail[:] = os.pread(self._file, MOST_BYTES, start)

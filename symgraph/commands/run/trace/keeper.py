@@ -54,7 +54,7 @@ class _Keeper:
         relayed = [(os.POSIX_SPAWN_DUP2, errors.sink, n) for n in errors.streams if n in inherited]
         pid, self._tracer, self._untraced = start(command, file_actions=relayed, setsigmask=mask)
         self._pid: int | None = pid
-        # Whoever waits for the end of one of these must not wait for the keeper.
+        # Close our copies, so that a reader that waits for end of file does not wait for us.
         for descriptor in (*(inherited - {2}), errors.sink):
             os.close(descriptor)
         self._deputy = Deputy(self._tracer, errors, parent) if self._tracer else None
@@ -71,7 +71,7 @@ class _Keeper:
             if errors.source in ready:
                 errors.pass_on()
             if self._parent and self._parent.fileno() in ready:
-                self._hear(self._parent)
+                self._forward_signals(self._parent)
             if self._wakeups in ready:
                 os.read(self._wakeups, 4096)
                 errors.resize()
@@ -82,7 +82,7 @@ class _Keeper:
         if self._deputy:
             self._deputy.dismiss()
 
-    def _hear(self, parent: socket.socket) -> None:
+    def _forward_signals(self, parent: socket.socket) -> None:
         numbers = b""
         with suppress(ConnectionError):
             numbers = parent.recv(64)

@@ -1,4 +1,4 @@
-"""Looks into a process that waits for our answer. Each function raises OSError if it may not."""
+"""Reads and edits a process that waits for our answer. Each function raises OSError if denied."""
 
 import ctypes
 import errno
@@ -41,12 +41,12 @@ def proc_file(pid: int | str, name: str) -> bytes:
 
 
 def variables_of(pid: int | str) -> dict[str, str]:
-    """Those that a process was started with. Equal ones share a dict, so do not change it."""
+    """The variables that a process started with. The dict may be shared, so do not change it."""
     return _parsed(proc_file(pid, "environ"))
 
 
 def rename_variables(pid: int, new_names: Mapping[str, str]) -> None:
-    """In a program that has not yet started. Each new name is as long as the old one."""
+    """Rename variables before the program starts. Each new name is as long as the old one."""
     environ = b"\0" + proc_file(pid, "environ")
     start = int(proc_file(pid, "stat").rpartition(b")")[2].split()[_ENVIRONMENT_FIELD])
     with open(f"/proc/{pid}/mem", "r+b", buffering=0) as file:
@@ -72,7 +72,7 @@ def is_privileged(call: Stopped) -> bool:
 
 
 def has_only_its_loader(pid: int) -> bool:
-    """Anyone may see how much code a process has from libraries. glibc alone is over a megabyte."""
+    """Whether only the loader is mapped. This needs no permission, and glibc alone is over 1 MB."""
     return int(proc_file(pid, "status").partition(b"VmLib:")[2][:9] or 0) in _LOADER_KILOBYTES
 
 

@@ -21,7 +21,7 @@ class RealProcess:
     cut: str | None
     """Completes "Its trace was cut short ..."."""
     is_command: bool
-    """It is the process whose ending is that of the command."""
+    """This process's exit status is the command's."""
     interrupted: str | None
     """The library that it was loading when it ended."""
 
@@ -31,11 +31,11 @@ class RealProcess:
 
 
 def processes_of(recording: Recording) -> Iterator[RealProcess]:
-    """In the order in which they started."""
+    """The processes, in the order in which they started."""
     last_of_pid = {each.pid: each for each in recording.traces}
     for written in recording.traces:
-        snapshot = written.snapshot
-        variables = {k: v for k, v in snapshot.variables.items() if k not in REAL_NAMES}
+        program_start = written.program_start
+        variables = {k: v for k, v in program_start.variables.items() if k not in REAL_NAMES}
         is_last = last_of_pid[written.pid] is written
         # With this variable, which ldd sets, the loader only lists the libraries and ends.
         is_listing = "LD_TRACE_LOADED_OBJECTS" in variables
@@ -47,35 +47,40 @@ def processes_of(recording: Recording) -> Iterator[RealProcess]:
                 trace.start.result = CallResult.FAILED
             yield RealProcess(
                 trace=trace,
-                program=_program(snapshot),
-                folder=snapshot.folder,
+                program=_program(program_start),
+                folder=program_start.folder,
                 variables=variables,
                 cut=written.cut,
                 is_command=is_last and recording.pid == written.pid == trace.pid,
-                interrupted=_interrupted(trace, snapshot) if has_end else None,
+                interrupted=_interrupted(trace, program_start) if has_end else None,
             )
 
 
-def _interrupted(trace: TracedProcess, snapshot: ProgramStart) -> str | None:
+def _interrupted(trace: TracedProcess, program_start: ProgramStart) -> str | None:
     last = (trace.start, *trace.calls)[-1]
     if last.result is CallResult.UNFINISHED and last.mapped:
-        return last.mapped[0] if trace.calls else snapshot.executable
+        return last.mapped[0] if trace.calls else program_start.executable
     return trace.initialising
 
 
 def _is_refused(start: TracedCall, errors: bytes) -> bool:
-    """A start that fails in a search just ends its trace, as one that is killed does."""
+    """Whether the start failed on a missing library.
+
+    The trace alone looks the same after a kill.
+    """
     if start.result is not CallResult.UNFINISHED or not start.requests:
         return False
     name = start.requests[-1].name
     return os.fsencode(f"{start.name}: error while loading shared libraries: {name}: ") in errors
 
 
-def _program(snapshot: ProgramStart) -> str | None:
-    """The name is only argv[0], but it is what leads to a virtual environment."""
-    name, executable = snapshot.name, snapshot.executable
-    path = snapshot.variables.get("PATH", os.defpath).split(os.pathsep)
-    places = (os.path.join(snapshot.folder, each, name) for each in ([""] if "/" in name else path))
+def _program(program_start: ProgramStart) -> str | None:
+    """The program's path. argv[0] is preferred, because it leads to a virtual environment."""
+    name, executable = program_start.name, program_start.executable
+    path = program_start.variables.get("PATH", os.defpath).split(os.pathsep)
+    places = (
+        os.path.join(program_start.folder, each, name) for each in ([""] if "/" in name else path)
+    )
     named = next(map(os.path.normpath, filter(shutil.which, places)), None)
     is_other = os.path.realpath(named or os.sep) != executable and os.path.isfile(executable)
     return executable if is_other else named

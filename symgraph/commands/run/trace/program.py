@@ -37,7 +37,7 @@ def why_not_to_trace(command: Sequence[str], keeps_privileges: bool) -> str | No
 
 
 def why_no_trace(name: str) -> str:
-    """For a command that was watched, and wrote no trace."""
+    """Why a command that ran under the tracer wrote no trace."""
     # These import numpy, which must not delay the start of the command.
     from symgraph.binary.elf.layout import open_elf
     from symgraph.binary.record import UnreadableError
@@ -62,7 +62,7 @@ def launcher_among(paths: Iterable[str]) -> Launcher | None:
 
 
 def needs_privileges(path: str) -> bool:
-    """Whether it has some, or starts a helper that has. Root can do without that helper."""
+    """Whether the program is privileged, or starts a helper that is. Root needs no helper."""
     names = map(os.path.basename, (path, os.path.realpath(path)))
     return has_privileges(path) or (os.getuid() != 0 and not _with_helpers().isdisjoint(names))
 
@@ -80,7 +80,7 @@ def has_privileges(path: str) -> bool:
 
 
 def _words_in(command: Sequence[str]) -> Iterator[str]:
-    """Those of the command and of the scripts that it names. Any may be a program."""
+    """The words of the command and of the scripts that it names. Any may be a program."""
     yield command[0]
     has_shell = False
     for word in command:

@@ -32,7 +32,8 @@ _LINE = re.compile(
 )
 _PID_WIDTH = 10
 _SYMBOL = re.compile(r"symbol:? ([^\s,]+)")
-# Its initialisers are the last sign of a program that has start-up code of its own, as Go's have.
+# Ignore glibc's initialisers: they are the last trace line of programs with their own start-up
+# code, as in Go.
 _C_LIBRARY = re.compile(r"/lib(c|dl|pthread|resolv)\.so[.\d]*$")
 
 

@@ -1,4 +1,4 @@
-"""What is left of a command that was watched."""
+"""What was recorded of a traced command."""
 
 import os
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSY
 
 
 class ProgramStart(NamedTuple):
-    """What the kernel told of a program as it started, and the trace does not."""
+    """Facts about a program at its start that come from the kernel, as the trace lacks them."""
 
     name: str
     """The first word of its command line."""
@@ -24,8 +24,8 @@ class LoaderTrace:
 
     pid: int
     own_pid: int
-    """As its lines have it. In a container that is another number."""
-    snapshot: ProgramStart
+    """The pid in the trace's lines. In a container it differs from `pid`."""
+    program_start: ProgramStart
     text: bytearray = field(default_factory=bytearray)
     cut: str | None = None
     """Completes "The trace was cut short ..."."""
@@ -40,7 +40,7 @@ class LoaderTrace:
 class Recording:
     pid: int
     status: int
-    """As a shell gives it: 128 and the number, for death by a signal."""
+    """The exit status as a shell gives it: 128 plus the signal's number if it was killed."""
     signal: int | None = None
     errors: bytes = b""
     """The end of what it wrote to standard error."""

@@ -79,7 +79,7 @@ class Stopped(NamedTuple):
     pid: int
     kind: CallKind
     address: int
-    """Of the code that calls `brk`, of the path to open, or of the list of pieces to write."""
+    """The address of the code that calls `brk`, of the path to open, or of the pieces to write."""
     descriptor: int
     pieces: int
     is_64_bit: bool
@@ -121,7 +121,7 @@ class Listener:
         return Stopped(key, pid, kind, address, first & 0xFFFF_FFFF, third, bool(arch & _IS_64_BIT))
 
     def answer(self, call: Stopped, result: int | None) -> bool:
-        """With None, the kernel makes the call as usual. False if it no longer waits."""
+        """Answer the call, or with None let the kernel make it. False if it no longer waits."""
         response = _RESPONSE.pack(call.id, result or 0, 0, _CONTINUE if result is None else 0)
         try:
             fcntl.ioctl(self.descriptor, _SEND, response)

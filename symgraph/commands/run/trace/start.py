@@ -52,7 +52,7 @@ def start(command: Sequence[str], **setup: Any) -> Started:
 
 
 def _try_out(tracer: Tracer, filtered: Executor) -> str | None:
-    """On a program that has nothing to lose. What went wrong, if anything."""
+    """Test the tracer on a harmless program. Return what went wrong, if anything."""
     silent = [(os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_WRONLY, 0) for each in (1, 2)]
     words = [sys.executable, "--version"]
     pid = filtered.submit(_spawn, words, tracer.variables, file_actions=silent).result()

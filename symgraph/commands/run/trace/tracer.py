@@ -1,8 +1,8 @@
 """Answers the loaders of a command's processes, and keeps what they write.
 
-Any program may pass its variables to a process that has no filter, where a trace would do harm. So
-the two that ask for a trace travel under other names. They get their real ones in a loader's memory
-just before it reads them, and lose them again before the program starts.
+A program may pass its variables to a process that has no filter, where a trace would do harm. So
+LD_DEBUG and LD_DEBUG_OUTPUT are passed under other names. We rename them in a loader's memory just
+before it reads them, and rename them back before the program starts.
 """
 
 import os
@@ -76,7 +76,7 @@ class Tracer:
                 self._write(call)
 
     def moved_into(self, recording: Recording) -> Recording:
-        """With the traces so far, in the order in which their programs started."""
+        """Move the traces so far into `recording`, in the order in which their programs started."""
         with self._lock:
             traces, self._traces, self._bytes = tuple(self._traces.values()), {}, 0
             for trace in traces:
@@ -90,7 +90,7 @@ class Tracer:
             )
 
     def _ask_for_trace(self, call: Stopped) -> None:
-        """If this is glibc's loader, and it will open the trace."""
+        """Turn tracing on, if the caller is glibc's loader and it will open the trace."""
         pid = call.pid
         try:
             if not _GLIBC_LOADER.match(os.path.basename(memory.file_at(pid, call.address))):
@@ -116,18 +116,18 @@ class Tracer:
             number = UNUSED_NUMBERS[next(self._started) % len(UNUSED_NUMBERS)]
             memory.rename_variables(call.pid, {real: name for name, real in REAL_NAMES.items()})
             digits = memory.read(call.pid, call.address + len(start), _LONGEST_PID)
-            snapshot = _snapshot(call.pid)
-            self._look_out_for(call.pid, snapshot)
+            program_start = _program_start(call.pid)
+            self._note_if_untraceable(call.pid, program_start)
             if self.is_keeping:
                 self._traces[number] = LoaderTrace(
-                    call.pid, int(digits.partition(b"\0")[0]), snapshot
+                    call.pid, int(digits.partition(b"\0")[0]), program_start
                 )
                 self._make_room()
         return number
 
-    def _look_out_for(self, pid: int, snapshot: ProgramStart) -> None:
-        program = snapshot.executable
-        if launcher := launcher_among([_short_name(pid), snapshot.name, program]):
+    def _note_if_untraceable(self, pid: int, program_start: ProgramStart) -> None:
+        program = program_start.executable
+        if launcher := launcher_among([_short_name(pid), program_start.name, program]):
             self._unseen[launcher.name] = f"{launcher.reason}. What ran there was not traced"
         elif not self._keeps_privileges and needs_privileges(program):
             self._unseen[program] = (
@@ -153,19 +153,19 @@ class Tracer:
             self._make_room()
 
     def _make_room(self) -> None:
-        """The oldest go first, but those of running processes only if nothing else is left."""
+        """Drop the oldest traces. Those of running processes go only if nothing else is left."""
         while self._bytes > MOST_BYTES or len(self._traces) > MOST_TRACES:
             ended = (number for number, each in self._traces.items() if not each.is_running())
             self._bytes -= len(self._traces.pop(next(ended, next(iter(self._traces)))).text)
             self._dropped += 1
 
 
-def _snapshot(pid: int) -> ProgramStart:
+def _program_start(pid: int) -> ProgramStart:
     executable, folder = (os.readlink(f"/proc/{pid}/{link}") for link in ("exe", "cwd"))
     name = os.fsdecode(memory.proc_file(pid, "cmdline").partition(b"\0")[0])
     return ProgramStart(name, executable, folder, memory.variables_of(pid))
 
 
 def _short_name(pid: int) -> str:
-    """For a script it is the script's, and not its interpreter's."""
+    """The process's name. For a script it is the script's name, not the interpreter's."""
     return os.fsdecode(memory.proc_file(pid, "comm")).rstrip("\n")
