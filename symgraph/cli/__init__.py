@@ -91,7 +91,7 @@ def main() -> None:
 
 
 def run() -> None:
-    """The program. A scan keeps nearly all that it makes, so freeing any of it only costs time."""
+    """The entry point. Garbage collection is off, as a scan keeps nearly all that it makes."""
     gc.disable()
     # numpy's BLAS would start a thread for each core. `os.environ`, which is simulated, stays.
     os.putenv("OPENBLAS_NUM_THREADS", "1")

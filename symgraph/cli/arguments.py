@@ -1,4 +1,4 @@
-"""Paths on the command line, with a plain answer to the usual slips."""
+"""Paths on the command line, with clear errors for common mistakes."""
 
 import os
 from typing import Any
@@ -7,7 +7,7 @@ import click
 
 
 class NamedPath(click.Path):
-    """An empty one would stand for the current folder or the default, which nobody meant."""
+    """Refuses an empty path, which would mean the current folder or the default by accident."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if value == "":

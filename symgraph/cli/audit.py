@@ -20,7 +20,7 @@ from symgraph.model.text import count, printable
 
 class _AuditOutput(Output):
     def exit(self, report: Report) -> NoReturn:
-        """`unsure` is no pass for a gate that stops at warnings."""
+        """With `--fail-on warning`, an archive that is not fully checked fails too."""
         archives = report.archives if isinstance(report, AuditReport) else ()
         unsure = sum(not each.fully_checked for each in archives)
         if unsure and self.fail_on == "warning":

@@ -103,7 +103,7 @@ def command(
 
 @dataclass
 class _Terminal:
-    """Talks on standard error, so that the report is only of the result."""
+    """Talks to the user on standard error, so that standard output has only the report."""
 
     output: Output
     options: Options
@@ -139,7 +139,7 @@ class _Terminal:
 def _how_to_apply(arguments: list[str]) -> str:
     if any("://" in argument for argument in arguments):  # an address may hold a password
         return "To run it, give the same command with `--apply`."
-    if not {"-", "--log=-"}.isdisjoint(arguments):  # the log has the input, so nothing can be asked
+    if not {"-", "--log=-"}.isdisjoint(arguments):  # stdin is the log, so we cannot ask
         return "To run it, give the same command and log with `--apply --yes`."
     end = arguments.index("--") if "--" in arguments else len(arguments)
     command = ["symgraph", *arguments[:end], "--apply", *arguments[end:]]

@@ -139,7 +139,7 @@ def simulation_options(command: Callback) -> Callback:
 
 
 def parsing_options(command: Callback) -> Callback:
-    """For a command that finds all the other settings of a simulation by itself."""
+    """Only the cache and worker options, for a command that works out the others by itself."""
     return _with(_PARSING, command)
 
 
@@ -154,7 +154,7 @@ def report_options(
 
 
 def unfiltered_report_options(command: Callback) -> Callback:
-    """For a fault that has happened, which a project's ignores and baseline must not hide."""
+    """Like `report_options`, but a project's ignores and baseline cannot hide a real failure."""
     return report_options(command, filtered=False)
 
 
@@ -181,7 +181,7 @@ def _given_output(command: Callback, filtered: bool) -> Callback:
         config = config if filtered else ProjectConfig(fail_on=config.fail_on)
         ignores = (*config.ignores, *map(Ignore.parse, rest.pop("ignore")))
         baseline = rest.pop("baseline") or config.baseline
-        # A report that is to be the next baseline must hold what the last one did.
+        # When the report overwrites the baseline, it must keep the baseline's findings.
         is_renewed = baseline and file and os.path.realpath(baseline) == os.path.realpath(file)
         gate = Gate(ignores, read_baseline(baseline) if baseline and not is_renewed else ())
         output = Output(format_, file, fail_on or config.fail_on or "error", verbose, gate)

@@ -39,7 +39,7 @@ class Output:
     """The file that `explain` read."""
 
     def finish(self, whole: Report, left_undone: str = "") -> NoReturn:
-        """Write the report and exit. `left_undone` tells of any part of the job that failed."""
+        """Write the report and exit. `left_undone` describes any part of the job that failed."""
         report = self.gate.apply(whole)
         suffix = os.path.splitext(self.file or "")[1].removeprefix(".").lower()
         chosen = self.format or suffix
@@ -70,7 +70,7 @@ class Output:
         self.exit(report)
 
     def _fix_options(self, report: Report) -> Iterator[str]:
-        """What was typed that `fix` needs too, or it would not see the same problem."""
+        """The options that the user typed and that `fix` needs to see the same problem."""
         typed = click.get_current_context().params
         for name in ("exe", "glibc") if report.image else ("sysroot", "exe", "glibc"):
             if typed.get(name):
@@ -108,7 +108,7 @@ def remark(text: str) -> None:
 
 
 def name_default_environment(report: Report, options: Options) -> None:
-    """For a command that was given no file. An answer about the wrong environment misleads."""
+    """Say which environment was chosen by default, since the user may have meant another."""
     from symgraph.environment.projects import current_project_environment
 
     is_said = report.image or report.environments
@@ -118,7 +118,7 @@ def name_default_environment(report: Report, options: Options) -> None:
 
 
 def warn_if_only_python(paths: Iterable[str], report: Report) -> None:
-    """`$(which python)` is often meant as its environment, which "no problems" would not clear."""
+    """Warn that only Python itself is checked. `$(which python)` often means its environment."""
     names = [os.path.basename(path) for path in paths if os.path.isfile(path)]
     if report.prefix and any(map(_PYTHON.fullmatch, names)):
         remark(f"Python itself is checked, not its packages. For those, name {report.prefix}.")
@@ -162,7 +162,7 @@ def progress_bar() -> Callable[[str, int, int], None] | None:
 
 @contextmanager
 def progress_paused() -> Iterator[None]:
-    """The bar would draw over what the user types, or over the program that feeds the pipe."""
+    """Hide the bar, which would draw over the user's typing or a piped program's output."""
     end_progress()
     yield
     if bar := click.get_current_context().meta.get(_PROGRESS):

@@ -1,4 +1,4 @@
-"""Makes SIGTERM and SIGHUP act as Ctrl-C does, so that workers end and temporary files go."""
+"""Makes SIGTERM and SIGHUP act as Ctrl-C does, so that workers and temporary files are removed."""
 
 import signal
 import sys

@@ -1,1 +1,1 @@
-"""The words that every layer shares."""
+"""The types and helpers that every layer shares."""

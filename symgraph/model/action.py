@@ -1,4 +1,4 @@
-"""One step of a fix, as data. A diagnosis proposes it, and `repair/` adds its command."""
+"""One step of a fix, as data. A cause proposes it, and `installers/` adds its command."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -40,7 +40,7 @@ class CaveatKind(StrEnum):
     SHARED_FOLDER = "shared-folder"
     """pip would delete `detail` too, as it lies in the package's folder. `fix --apply` does not."""
     SPECIAL_ENTRY = "special-entry"
-    """The project's tool would drop a part of what the file `detail` says of the package."""
+    """The project's tool would drop some of the package's settings in the file `detail`."""
     BAD_NAME = "bad-name"
     """The record's name or version, `detail`, is not one that an installer accepts."""
     NEEDS_ROOT = "needs-root"
@@ -91,9 +91,9 @@ class Action:
     path: str | None = None
     """The file or folder concerned. For an R package, the package's folder."""
     advice: str | None = None
-    """For `manual`, a keyword that `report/` puts into words."""
+    """For `manual`, a keyword for the advice. The fault or the cause puts it into words."""
     command: tuple[str, ...] | None = None
-    """Works from any folder, whichever environment is active."""
+    """The command. It works from any folder, whichever environment is active."""
     caveats: tuple[Caveat, ...] = ()
     _origin: str | None = None
     """For a file that was simulated: its conda channel, or the requirement that leads pip to it."""
@@ -106,11 +106,11 @@ def install(name: str, manager: str, specifier: str = "") -> Action:
 
 
 def reinstall(package: Package, path: str | None = None) -> Action:
-    return _about(package, ActionKind.INSTALL, InstallMode.REINSTALL, path)
+    return _package_action(package, ActionKind.INSTALL, InstallMode.REINSTALL, path)
 
 
 def rebuild(package: Package, path: str | None = None) -> Action:
-    return _about(package, ActionKind.INSTALL, InstallMode.REBUILD, path)
+    return _package_action(package, ActionKind.INSTALL, InstallMode.REBUILD, path)
 
 
 def upgrade(package: Package, *others: Package) -> Action:
@@ -125,7 +125,7 @@ def upgrade(package: Package, *others: Package) -> Action:
 
 
 def remove(package: Package, path: str | None = None) -> Action:
-    return _about(package, ActionKind.REMOVE, None, path)
+    return _package_action(package, ActionKind.REMOVE, None, path)
 
 
 def host_install(*libraries: str) -> Action:
@@ -149,7 +149,7 @@ def manual(advice: str, path: str | None = None) -> Action:
     return Action(kind=ActionKind.MANUAL, advice=advice, path=path)
 
 
-def _about(
+def _package_action(
     package: Package, kind: ActionKind, mode: InstallMode | None, path: str | None
 ) -> Action:
     return Action(

@@ -27,11 +27,11 @@ class ArchiveResult:
     package: Package | None = None
     binaries: int = 0
     tags: tuple[str, ...] = ()
-    """The widest claim for each processor: a wheel's platform tag, or a conda package's subdir."""
+    """For each processor, the broadest wheel platform tag or conda subdir that it claims."""
     floor: Mapping[str, str] = field(default_factory=dict)
     """The newest version that it needs of `GLIBC`, `GLIBCXX`, `CXXABI`, `macOS`, ..."""
     best_tag: str | None = None
-    """The widest claim that would be true. For a conda package, a requirement."""
+    """The broadest tag that would be true. For a conda package, a requirement."""
     refused: str | None = None
     """Completes "The archive ..." if it could not be audited."""
     fully_checked: bool = False
@@ -47,9 +47,9 @@ class Compatibility:
     version: str
     build: str | None = None
     loads: bool | None
-    """None if that could not be told."""
+    """None if it is unknown."""
     reason: str | None = None
-    """Why it does not load or that could not be told, or else which files do not count."""
+    """Why `loads` is False or None. If it is True, the files that were left out."""
 
 
 @dataclass(frozen=True, kw_only=True)

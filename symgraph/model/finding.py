@@ -1,4 +1,4 @@
-"""One cause of trouble, and what could not be checked."""
+"""Findings, which are problems as a report shows them, and what could not be checked."""
 
 import hashlib
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Related:
-    """Another file with a part in a finding."""
+    """Another file that is involved in a finding."""
 
     path: str
     package: Package | None
@@ -57,7 +57,7 @@ class Related:
 
 @dataclass(frozen=True)
 class ReportedCause:
-    """What a report keeps of a cause. Unlike that, it can be saved and read back."""
+    """The part of a `Cause` that a report keeps, so that it can be saved and read back."""
 
     kind: str
     package: Package | None
@@ -100,7 +100,7 @@ class Finding:
     _split: tuple["Finding", ...] = field(default=(), compare=False)
     """What to report in its place if some of it is ignored."""
     _identity: tuple[str, ...] = field(default=(), compare=False)
-    """Of its first fault: the portable path, then what tells it from others there."""
+    """The first fault's portable path, followed by its `identity`."""
     _fix_may_help: bool = field(default=False, compare=False)
     """Whether to point to `symgraph fix`."""
 
@@ -119,7 +119,7 @@ def singles(finding: Finding) -> list[Finding]:
 
 
 def finding_id(rule: str, identities: Sequence[Sequence[str]]) -> str:
-    """Of some faults, the worst first. Baselines hold these, so the recipe never changes."""
+    """The id of some faults, the worst first. Baselines store ids, so never change this hash."""
     parts = [rule, identities[0][0], *sorted(part for each in identities for part in each[1:])]
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:16]
 

@@ -1,4 +1,4 @@
-"""What must be known by name, from a data file beside the code that needs it."""
+"""Reads data files that list things by name. Each is beside the code that needs it."""
 
 import fnmatch
 import re

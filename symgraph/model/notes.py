@@ -1,8 +1,8 @@
-"""What a command has to tell beside its result."""
+"""Remarks that a command reports beside its result."""
 
 
 class Notes(list[str]):
-    """Each once, in the order in which they came up."""
+    """A list of remarks without repeats, in the order in which they were added."""
 
     def add(self, note: object) -> None:
         if str(note) not in self:

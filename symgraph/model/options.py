@@ -17,7 +17,7 @@ class Options:
     variables: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     """The environment variables of the simulated process."""
     set_variables: Mapping[str, str] = field(default_factory=dict)
-    """Those among them that were asked for. The shell's others do not apply in an image."""
+    """The variables that the user set explicitly. Only these apply in an image."""
     sysroot: str | None = None
     glibc: tuple[int, ...] | None = None
     cache: bool = True

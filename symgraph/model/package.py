@@ -1,4 +1,4 @@
-"""The unit in which people install software, and so the unit in which findings speak."""
+"""A package: what users install, and what findings name."""
 
 from dataclasses import dataclass
 

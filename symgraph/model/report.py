@@ -39,12 +39,12 @@ class Report:
     image: str | None = None
     """The image or root folder that all its paths are inside."""
     environments: tuple[str, ...] = ()
-    """Those that were judged, if there are several or they are of an image or a project."""
+    """The environments checked, if there are several or they belong to an image or a project."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """The environment variables that affected the result. Only those that steer loading have their
     values, and the others have ***."""
     variable_files: Mapping[str, str] = field(default_factory=dict)
-    """For those of them that activating the environment sets, the file that does."""
+    """For each of `variables` that activation sets, the file that sets it."""
     _draw: Callable[[Sequence[Finding]], Any] | None = field(
         default=None, repr=False, compare=False
     )
@@ -75,12 +75,12 @@ class Report:
         return "<" + "\n  ".join(lines) + ">"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickled report leaves the simulated processes behind."""
+        """A pickled report drops the simulated processes."""
         return vars(self) | {"_draw": None}
 
     @property
     def not_cleared(self) -> str | None:
-        """What to say in place of "no problems", if having no finding does not earn that."""
+        """What to say in place of "no problems", if having no findings does not prove that."""
         return None
 
     @property
@@ -101,7 +101,7 @@ class Report:
 
 @dataclass(frozen=True, kw_only=True)
 class Answer(Report):
-    """A report with only the findings that bear on a question, so having none is no all-clear."""
+    """A report with only the findings related to a question. Having none is not an all-clear."""
 
 
 @dataclass(frozen=True)

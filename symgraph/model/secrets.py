@@ -1,8 +1,8 @@
 """Keeps secrets out of all that symgraph writes, since people post that in public.
 
-`masked` is the one filter. Text for people reaches it through `printable`, and JSON through
-`masked_data`. It knows a secret by its place, as in a URL, by its shape, or because `learn` has
-seen the same text in such a place among the variables or the arguments.
+`masked` is the only filter. Text for people reaches it through `printable`, and JSON through
+`masked_data`. It recognises a secret by its position, as in a URL, by its shape, or because `learn`
+has seen the same text in such a position in the variables or the arguments.
 """
 
 import os
@@ -26,7 +26,7 @@ _IN_URL = tuple(
     map(
         re.compile,
         (
-            # A password may hold a bare / or @. A port is none, and git@ is no login.
+            # A password may hold a bare / or @. A port is not a password, and git@ is not a login.
             r"^(?!git@[^@/]*(?:/|$))(?P<secret>[^/:]*:(?!\d+(?:/|$)).*(?=@)|[^/]+(?=@))",
             # conda's token. But /t/torch is a page of an index that is sorted by first letter.
             rf"/t/(?!(?=t){_WORDS}(?:/|$))(?P<secret>[^/]+)(?=/|$)",
@@ -92,7 +92,7 @@ def masked(text: str) -> str:
             text = re.sub(form.format(re.escape(secret)), HIDDEN, text)
     if not (_HAS_PLACE.search(text) or _HAS_SHAPE.search(text)):
         return text
-    return _without(text, _spans(text))
+    return _hide_spans(text, _spans(text))
 
 
 def masked_data(data: Any, as_dict: Callable[[Any], Mapping[str, Any]] = vars) -> Any:
@@ -121,7 +121,10 @@ def learn(texts: Iterable[str]) -> None:
 
 
 def learn_arguments(arguments: Iterable[str]) -> None:
-    """Those of another program, which may print them. Any that is no name may be a password."""
+    """Learn another program's arguments, as it may print them.
+
+    Any but a plain name may be secret.
+    """
     values = (word.partition("=")[2] or word for word in arguments if not word.startswith("/"))
     unknown = (each for each in values if not (each.startswith("-") or os.path.exists(each)))
     _remember(each for each in unknown if not _LIKE_A_NAME.fullmatch(each) and ".so" not in each)
@@ -136,13 +139,17 @@ def learn_variables(variables: Mapping[str, str]) -> None:
 
 
 def shown_variables(variables: Mapping[str, str]) -> dict[str, str]:
-    """With the values of only those that steer loading."""
-    return {name: value if name in _steering() else HIDDEN for name, value in variables.items()}
+    """The variables, with all values hidden except those of variables that affect loading."""
+    return {
+        name: value if name in _loading_variables() else HIDDEN for name, value in variables.items()
+    }
 
 
 def without_values(text: str, variables: Mapping[str, str], read: Iterable[str]) -> str:
-    """For a message that scanned code has built. It may hold even parts of those that it `read`."""
-    hidden = {n: v for n, v in variables.items() if n not in _steering() and not _is_path(v)}
+    """Hide variables' values in a message built by scanned code, even parts of those it `read`."""
+    hidden = {
+        n: v for n, v in variables.items() if n not in _loading_variables() and not _is_path(v)
+    }
     pieces = set(filter(_could_be_secret, hidden.values()))
     for value in filter(None, map(hidden.get, read)):
         value = value.rpartition("://")[2]
@@ -150,7 +157,7 @@ def without_values(text: str, variables: Mapping[str, str], read: Iterable[str])
         pieces.update(value[start : start + size] for start in range(len(value) - size + 1))
     present = (piece for piece in pieces if piece.lower() in text.lower())
     matches = (m for piece in present for m in re.finditer(re.escape(piece), text, re.IGNORECASE))
-    return _without(text, (match.span() for match in matches))
+    return _hide_spans(text, (match.span() for match in matches))
 
 
 def _spans(text: str, settings: bool = True) -> Iterator[tuple[int, int]]:
@@ -163,7 +170,7 @@ def _spans(text: str, settings: bool = True) -> Iterator[tuple[int, int]]:
         if not _BEFORE_A_FOLDERS_END.search(_before(text, found.start("secret"))):
             yield found.span("secret")
     for setting in _SETTING.finditer(text) if settings else ():
-        if setting["name"] not in _steering():
+        if setting["name"] not in _loading_variables():
             yield setting.span("secret")
 
 
@@ -171,7 +178,7 @@ def _before(text: str, place: int) -> str:
     return text[max(place - 200, 0) : place]
 
 
-def _without(text: str, spans: Iterable[tuple[int, int]]) -> str:
+def _hide_spans(text: str, spans: Iterable[tuple[int, int]]) -> str:
     pieces: list[str] = []
     done = 0
     for start, end in sorted(spans):
@@ -182,7 +189,10 @@ def _without(text: str, spans: Iterable[tuple[int, int]]) -> str:
 
 
 def _could_be_secret(text: str) -> bool:
-    """To mask a plain word or a path everywhere would spoil the report, and so give it away."""
+    """False for a plain word or a path.
+
+    Masking one everywhere would spoil the report, and so reveal it.
+    """
     return len(text) >= _SHORTEST_SECRET and not (_HARMLESS.fullmatch(text) or _is_path(text))
 
 
@@ -191,6 +201,6 @@ def _is_path(text: str) -> bool:
 
 
 @cache
-def _steering() -> frozenset[str]:
+def _loading_variables() -> frozenset[str]:
     groups = read_table(__package__, "shown_variables.toml")["variables"]
     return frozenset(name for group in groups for name in group["names"])

@@ -9,13 +9,13 @@ from pathlib import Path
 from symgraph.model.audit import ArchiveFinding
 from symgraph.model.finding import Finding, Source
 
-_OF_WHEELS = ("pyproject.toml", "setup.cfg", "setup.py")
-_OF_CONDA = tuple(
+_WHEEL_MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
+_CONDA_MANIFESTS = tuple(
     f"{folder}{name}.yaml"
     for folder in ("recipe/", "conda.recipe/", "")
     for name in ("recipe", "meta")
 )
-_OF_ENVIRONMENTS = ("requirements.txt", "environment.yml", "environment.yaml", "pixi.toml")
+_ENVIRONMENT_MANIFESTS = ("requirements.txt", "environment.yml", "environment.yaml", "pixi.toml")
 # Where a name starts a requirement, a TOML key or the value of `name`, outside a comment.
 _LINE = r"""^(?:[^#]*["']|[\s-]*(?:name *[:=] *)?){}(?:["'<>=!~;\[\s]|$)"""
 
@@ -25,17 +25,19 @@ class Manifests:
 
     def __init__(self) -> None:
         self._lines: dict[str, list[str]] = {}
-        for name in filter(os.path.isfile, (*_OF_WHEELS, *_OF_CONDA, *_OF_ENVIRONMENTS)):
+        for name in filter(
+            os.path.isfile, (*_WHEEL_MANIFESTS, *_CONDA_MANIFESTS, *_ENVIRONMENT_MANIFESTS)
+        ):
             with suppress(OSError):
                 self._lines[name] = Path(name).read_text("utf-8-sig", "replace").split("\n")
 
     def line_of(self, finding: Finding) -> Source | None:
-        """The requirement of the package at fault, or else where the one that fails is named."""
+        """The line that requires the package at fault, or else that names the failing one."""
         packages = (finding.cause and finding.cause.package, finding.package)
         files = list(self._lines)
         if isinstance(finding, ArchiveFinding) and (own := finding.package):
             files = [found.file for found in self._naming(own.name, files)]
-            files.sort(key=lambda file: (file in _OF_CONDA) != (own.manager == "conda"))
+            files.sort(key=lambda file: (file in _CONDA_MANIFESTS) != (own.manager == "conda"))
         return next((s for each in packages if each for s in self._naming(each.name, files)), None)
 
     def _naming(self, name: str, files: list[str]) -> Iterator[Source]:

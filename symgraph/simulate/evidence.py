@@ -21,7 +21,7 @@ from symgraph.simulate.world import Run, World
 
 
 class Reach(IntEnum):
-    """Who would meet a failure, from the most certain down."""
+    """How likely a user is to run into a failure, from the most certain down."""
 
     NAMED = auto()
     """The user asked about this very file or sequence."""
@@ -68,7 +68,7 @@ class FailedLoad:
     working_run: Run | None = None
     """The same steps in an order that works."""
     opener: NativeFile | None = None
-    """A file in use that calls dlopen, and names the one that was opened."""
+    """A loaded file that calls dlopen, and contains the name of the file that failed."""
 
     @property
     def effective_reach(self) -> Reach:
@@ -84,12 +84,15 @@ class FailedLoad:
 
     @property
     def links(self) -> Links:
-        """Of the process, with the images that the failed load had mapped."""
+        """The process's links, including the images that the failed load had mapped."""
         return ChainMap(dict(self.load.outcome.links), self.run.process.links)
 
 
 def _names_its_provider(failure: Failure) -> bool:
-    """Then it is version skew: no host of a plugin would supply what is missing."""
+    """Whether the failure names the library at fault.
+
+    If so, the file is not just a plugin that lacks its host.
+    """
     if isinstance(failure, SymbolsNotFound):
         imports = failure.requester.binary.imports
         return any(imports.labels[each] for each in set(imports.libraries[failure.rows].tolist()))
@@ -134,7 +137,7 @@ class Interposition(Overlap):
     global_load: Load | None
     """The load that made the winner global, if one did."""
     has_other_layout: bool = False
-    """The names hide a `std::string`, and the two files were built with different ABIs for it."""
+    """The symbols use `std::string` internally, and the two files have different ABIs for it."""
     working_run: Run | None = None
 
 
@@ -203,7 +206,7 @@ FirstLoads = Mapping[NativeFile, tuple[Image, tuple[Link, ...], Run]]
 class Evidence:
     world: World
     is_sequence: bool = False
-    """It is of one process whose steps the user named, and not of a scan."""
+    """True for one process whose steps the user named, and False for a scan."""
     files: tuple[NativeFile, ...]
     """The binaries that were asked about."""
     runs: tuple[Run, ...] = ()
@@ -235,7 +238,7 @@ class Evidence:
 
 
 def first_loads(runs: Iterable[Run]) -> FirstLoads:
-    """Each file as the first run to load it saw it, or else the first that tried."""
+    """Each file's image and links, from the first run that loaded it, or else that tried to."""
     loads = [(load.outcome, run) for run in runs for load in run.result.loads]
     first: dict[NativeFile, tuple[Image, tuple[Link, ...], Run]] = {}
     for outcome, run in sorted(loads, key=lambda pair: bool(pair[0].failures)):

@@ -40,7 +40,7 @@ def flattened(picture: Picture) -> Graph:
     for key, node in picture.graph.nodes(data=True):
         keys[key] = printable(key)
         while keys[key] != key and (keys[key] in picture.graph or keys[key] in flat):
-            keys[key] += "'"  # another file's name is the very spelling of this one's
+            keys[key] += "'"  # the escaped name collides with another file's
         flat.add_node(keys[key], **_scalars(node, rules))
     for source, target, edge in picture.graph.edges(data=True):
         flat.add_edge(keys[source], keys[target], edge["kind"], **_scalars(edge, rules))

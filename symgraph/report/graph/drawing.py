@@ -14,8 +14,8 @@ from symgraph.model.text import count
 from symgraph.report.graph.data import flattened
 
 MOST_ARROWS = 3000
-"""The time to lay them out grows much faster than their number."""
-_MOST_WITH_CARE = 500
+"""Layout time grows much faster than the number of arrows."""
+_MOST_FOR_BEST_LAYOUT = 500
 _MOST_IN_FULL = 120
 _THINNED = "Bindings are left out, and so are dependencies that others imply."
 _LONGEST_LABEL = 80
@@ -63,7 +63,7 @@ def svg(picture: Picture) -> str:
     drawing = pygraphviz.AGraph(string=_source(graph, arrows))
     if not is_whole:
         drawing.graph_attr.update(label=_THINNED, labelloc="t", fontname="Helvetica")
-    if len(pairs) > _MOST_WITH_CARE:
+    if len(pairs) > _MOST_FOR_BEST_LAYOUT:
         drawing.graph_attr.update(nslimit="1", mclimit="0.1", splines="line")
     image: bytes = drawing.draw(format="svg", prog="dot")
     return image.decode()

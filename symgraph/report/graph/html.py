@@ -3,7 +3,7 @@
 Nothing from a scanned file is ever written as markup. It travels as compressed JSON in base64, and
 the script sets it as text. Symbols, which are most of the bytes, travel apart from the rest, so
 that the findings show before they are unpacked. The page also carries the JSON report, which its
-script never reads: `queries/saved.py` does, for `diff`.
+script never reads: `commands/shared/saved_reports.py` does, for `diff`.
 """
 
 import base64

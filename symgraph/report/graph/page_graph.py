@@ -1,4 +1,4 @@
-"""What the page needs at once: nodes, edges and findings, which refer to each other by number."""
+"""The data that the page loads first: nodes, edges and findings, linked by number."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -30,7 +30,7 @@ def graph_data(picture: Picture) -> dict[str, Any]:
 
 
 class _Marks:
-    """By a finding's id, what a graph holds of it."""
+    """A graph's nodes, edges and entry points for each finding, by the finding's id."""
 
     def __init__(self, graph: Graph) -> None:
         self.entries: Mapping[str, Mapping[str, str]] = graph.graph["entries"]
@@ -76,7 +76,10 @@ class _Findings:
         }
 
     def _scene(self, finding: Finding, roles: Mapping[str, list[str]]) -> dict[str, Any]:
-        """A file may win in one part of a finding and lose in the next. Then one part is drawn."""
+        """What to draw.
+
+        If a file has different roles in the finding's parts, only the first part.
+        """
         parts, marks = singles(finding), self._marks
         is_drawn = finding.path in marks.nodes[finding.id]
         is_split = is_drawn and len(parts) > 1 and any(own[1:] for own in roles.values())
@@ -99,7 +102,10 @@ class _Findings:
 
 
 def _roles(finding: Finding) -> dict[str, list[str]]:
-    """By a file's path, in the order of the finding's parts. A subject's role is empty."""
+    """Each file's roles, by path, in the order of the finding's parts.
+
+    A subject's role is empty.
+    """
 
     def pairs() -> Iterator[tuple[str, str]]:
         for part in singles(finding):

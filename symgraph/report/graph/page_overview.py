@@ -1,4 +1,4 @@
-"""What the page says of the environment, and of how it was made. Its reader did not make it."""
+"""The page's overview of the environment and the options, for a reader who did not run it."""
 
 import os
 import shlex
@@ -55,12 +55,14 @@ def _verdict(picture: Picture, left_out: list[Finding]) -> list[Line]:
     elif whole.not_cleared and not whole.errors:
         problems.append(("warning", whole.not_cleared))
     is_process = isinstance(whole, LoadReport | RunReport)
-    where = " in this process" if is_process else " in these files" if _parts(picture) else ""
+    where = (
+        " in this process" if is_process else " in these files" if _scanned_paths(picture) else ""
+    )
     return (problems or [("sound", f"no problems{where}")]) + tally(shown, [Severity.NOTE])
 
 
 def _left_out(picture: Picture) -> Iterator[tuple[Finding, str]]:
-    """The findings that the page lacks, and the parts that it lacks of others."""
+    """The findings, and parts of findings, that the page does not show, each with the reason."""
     findings = picture.whole.findings
     kept = {part.id for each in picture.request.gate.filter(findings) for part in singles(each)}
     shown = {part.id for each in picture.report.findings for part in singles(each)}
@@ -97,7 +99,7 @@ def _environment(picture: Picture) -> Iterator[Line]:
 
 
 def _python(environment: Environment) -> str:
-    """Only its package knows the last part of its version."""
+    """Python's version, and its package, which alone has the patch number."""
     if not (python := environment.python):
         return "none"
     program = python.executable and environment.filesystem.real(python.executable)
@@ -114,7 +116,7 @@ def _what_was_checked(picture: Picture) -> Iterator[Line]:
     if request.steps:
         steps = " ".join(_option("--load", step) for step in request.steps)
         yield steps, "Only one process was checked. It takes these steps, in this order."
-    if parts := _parts(picture):
+    if parts := _scanned_paths(picture):
         yield shlex.join(parts), "Only these files were checked, with what they need."
     if options.glibc:
         glibc = dotted(options.glibc)
@@ -142,7 +144,7 @@ def _what_is_shown(view: View, gate: Gate) -> Iterator[Line]:
         yield "--baseline", "The findings that a saved report has are not shown."
 
 
-def _parts(picture: Picture) -> list[str]:
+def _scanned_paths(picture: Picture) -> list[str]:
     """The paths that were scanned, unless one of them is the whole environment or image."""
     paths, whole = picture.request.paths, picture.whole
     is_whole = any(

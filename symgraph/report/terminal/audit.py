@@ -37,7 +37,7 @@ def _audit_lines(report: AuditReport, width: int, verbose: bool) -> Iterator[Tex
     marks = _marks(report)
     unsure: dict[str, set[str]] = defaultdict(set)
     for each in report.unchecked:
-        # An absolute path is the host's, which is never there to check.
+        # Absolute paths are the host's files, which an audit can never check.
         if isinstance(each, ArchiveUnchecked) and not PureWindowsPath(each.path).root:
             unsure[each.archive].add(each.path)
     tables = {key: [*rows] for key, rows in groupby(report.compatibility, _table_of)}

@@ -45,16 +45,16 @@ def _diff_lines(report: DiffReport, width: int, verbose: bool) -> Iterator[Text]
     yield Text()
     same = f"Both sides have {count(report.unchanged, 'finding')} that `symgraph scan` shows. "
     if (verbose and report.findings) or report.errors or report.warnings:
-        diagnosis = "New findings:"
+        conclusion = "New findings:"
     elif report.findings or report.gone or any(sections.values()):
-        diagnosis = "No error or warning is new."
+        conclusion = "No error or warning is new."
     else:
-        diagnosis = "Nothing differs."
+        conclusion = "Nothing differs."
         if report.unchecked:
-            diagnosis = (
+            conclusion = (
                 f"Nothing differs in what was checked ({len(report.unchecked):,} unchecked)."
             )
-    for line in wrapped((same if report.unchanged else "") + diagnosis, width):
+    for line in wrapped((same if report.unchanged else "") + conclusion, width):
         line.stylize("bold")
         yield line
 

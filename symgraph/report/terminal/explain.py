@@ -71,12 +71,12 @@ def _ldd_lines(report: ExplainReport, width: int, verbose: bool) -> Iterator[Tex
             continue
         share = f"{len(some):,} of {count(len(lines), 'complaint')} from `ldd`"
         is_one = len(some) == 1
-        diagnoses = {
+        endings = {
             Status.CONFIRMED: "is real:" if is_one else "are real:",
             Status.FALSE_ALARM: "is a false alarm." if is_one else "are false alarms.",
             Status.UNCONFIRMED: "could not be checked here:",
         }
-        yield plain(f"{share} {diagnoses[status]}", "bold")
+        yield plain(f"{share} {endings[status]}", "bold")
         if status is Status.FALSE_ALARM:
             yield from wrapped(_why_false(some, report), width, "  ")
         if status is not Status.FALSE_ALARM or verbose:

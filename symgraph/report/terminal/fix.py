@@ -139,19 +139,23 @@ def _closing(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
 
 
 def _outcome(report: FixReport, width: int) -> Iterator[Text]:
-    """Only what was really seen: the imports, and a new scan."""
+    """The result of `--apply`, from only what was really seen: the imports and a new scan."""
     if not report.applied:
         yield Text("The plan was not kept. The environment is as it was.", "bold red")
         yield Text("Any advice below is untested.")
         return
-    mended = [str(each) for each in report.imports if each.before and not each.after]
+    fixed_imports = [str(each) for each in report.imports if each.before and not each.after]
     failing = [each for each in report.imports if each.after]
-    seen = f"{listed(mended)} now work{'s' * (len(mended) == 1)}" if mended else ""
+    seen = (
+        f"{listed(fixed_imports)} now work{'s' * (len(fixed_imports) == 1)}"
+        if fixed_imports
+        else ""
+    )
     seen = seen or "A new scan no longer shows what it was meant to fix"
     yield from wrapped(f"The plan was applied. {seen}.", width, "", "bold green")
     if not report.imports:
         yield Text("There was nothing to import, so it was not tested for real.")
-    elif not mended and not failing:
+    elif not fixed_imports and not failing:
         yield Text(f"{count(len(report.imports), 'real import')} worked both before and after it.")
     for each in failing[:_MOST_FAILING]:
         yield from wrapped(

@@ -125,9 +125,9 @@ def _unchecked_lines(report: Report, width: int) -> Iterator[Text]:
 
 
 def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
-    judged = report.environments or ([report.prefix] if report.image and report.prefix else [])
-    if judged or report.image:
-        where = " in ".join(filter(None, (", ".join(judged), report.image)))
+    checked = report.environments or ([report.prefix] if report.image and report.prefix else [])
+    if checked or report.image:
+        where = " in ".join(filter(None, (", ".join(checked), report.image)))
         yield plain(f"Checked {where}", "dim")
     if isinstance(report, ScanReport) and report._is_host_implied:
         host = report.host
@@ -139,7 +139,7 @@ def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
         yield plain(f"With {name}={value}" + (f", which {file} sets" if file else ""), "dim")
     if report.errors or report.warnings or not isinstance(report, Answer):
         yield _summary(report, verbose)
-    elif report.notes and not verbose:  # "no problems" would be said of the whole environment
+    elif report.notes and not verbose:  # "no problems" would seem to cover the whole environment
         yield Text(f"{count(len(report.notes), 'note')} not shown: see -v", "dim")
 
 
