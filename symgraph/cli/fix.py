@@ -82,7 +82,7 @@ def command(
         steps=steps,
         log=_read(log) if log else None,
         is_offline=offline,
-        all_warnings=output.fail_on in ("warning", "note"),
+        all_warnings=output.fail_on == "warning",
         will_apply=apply,
         gate=output.gate,
     )

@@ -77,13 +77,13 @@ def _faults(api: CApi, provider: NativeFile, is_new: bool, context: Context) -> 
         file: refusal
         for file, (image, _, _) in context.evidence.first_loads.items()
         if image.binary.texts.phrases or image.binary.texts.api_releases
-        if context.party(file) != context.party(provider)
+        if context.package_or_file(file) != context.package_or_file(provider)
         if (refusal := (is_new and _too_new(api, image)) or _too_old(api, image, package))
     }
     if not refusals:
         return
     loads = context.ranked(_failed_loads(refusals, context), ApiRefused)
-    groups = grouped(loads, lambda each: context.party(each.failure.requester.file))
+    groups = grouped(loads, lambda each: context.package_or_file(each.failure.requester.file))
     for kind in grouped(groups, lambda group: group[0].failure.first_release is None):
         cause = _cause(api, provider, [each for group in kind for each in group], context)
         for group in map(best_known_first, kind):

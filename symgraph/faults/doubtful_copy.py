@@ -21,7 +21,7 @@ class CopyInDoubt(Fault, frozen=True):
         lead, victims = self.failure, requesters(self.failed)
         return Wording(
             [
-                f"{words.whos(victims)} may get the wrong {lead.name}",
+                f"{words.who_all(victims)} may get the wrong {lead.name}",
                 f"{words.files(victims, 'get')} {words.file(lead.winner)}.",
                 lead.reason,
             ],

@@ -120,7 +120,7 @@ class CodeDuplicated(Fault, frozen=True):
                 f"{words.who(first)} and {words.who(second)} contain much of the same code",
                 f"{words.file(first)} and {words.file(second)} both export "
                 f"{_by_namespace(self.overlap.names, 'symbol')}.",
-                f"Much of it is also in {words.whos(self.others)}." if self.others else None,
+                f"Much of it is also in {words.who_all(self.others)}." if self.others else None,
                 f"{words.source(source)} loads something with RTLD_GLOBAL, and could mix them up."
                 if source
                 else "No import is known to mix them up.",
@@ -140,7 +140,7 @@ class _Conflict:
 
 def find(context: Context) -> Iterator[Fault]:
     def packages(overlap: Overlap) -> frozenset[Hashable]:
-        return frozenset(map(context.party, (overlap.winner, overlap.loser)))
+        return frozenset(map(context.package_or_file, (overlap.winner, overlap.loser)))
 
     mixed = sorted(
         context.evidence.interpositions,
@@ -209,7 +209,7 @@ def _conflicts(pairs: list[Interposition]) -> dict[Interposition, _Conflict]:
 def _interposed(group: list[Interposition], conflict: _Conflict | None, context: Context) -> Fault:
     lead, load, variable = group[0], group[0].global_load, context.loader.PRELOAD
     names = tuple(dict.fromkeys(name for found in group for name in found.names))
-    packages = len(set(map(context.party, conflict.files))) if conflict else 2
+    packages = len(set(map(context.package_or_file, conflict.files))) if conflict else 2
     start = lead.run.history()[0].process
     preloads = {image.file for image in set(start.links) - set(start.closure(start.program))}
     mechanism: Mechanism = "unique" if lead.unique else "order"

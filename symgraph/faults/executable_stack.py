@@ -39,7 +39,8 @@ class StackRefused(Fault, frozen=True):
 
 def find(context: Context) -> Iterator[Fault]:
     for group in grouped(
-        context.failed(ExecutableStackRefused), lambda each: context.party(each.failure.file)
+        context.failed(ExecutableStackRefused),
+        lambda each: context.package_or_file(each.failure.file),
     ):
         files = tuple(dict.fromkeys(each.failure.file for each in group))
         owner = context.owner(files[0])

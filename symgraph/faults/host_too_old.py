@@ -58,7 +58,7 @@ class NewerHostNeeded(Fault, frozen=True):
 
 def find(context: Context) -> Iterator[Fault]:
     def party(file: NativeFile) -> Hashable:
-        return "Python" if _is_unowned_python_file(file, context) else context.party(file)
+        return "Python" if _is_unowned_python_file(file, context) else context.package_or_file(file)
 
     for group in grouped(context.failed(HostTooOld), lambda f: party(f.failure.requester.file)):
         group.sort(key=lambda each: (each.failure.needed, len(each.failure.rows)), reverse=True)

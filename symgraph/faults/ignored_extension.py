@@ -70,7 +70,7 @@ class ExtensionsIgnored(Fault, frozen=True):
 
 def find(context: Context) -> Iterator[Fault]:
     extensions = sorted(context.evidence.wrong_abi, key=lambda each: each.reach)
-    for same in grouped(extensions, lambda each: context.party(each.file)):
+    for same in grouped(extensions, lambda each: context.package_or_file(each.file)):
         yield _ignored(same, context)
 
 

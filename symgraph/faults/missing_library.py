@@ -47,7 +47,7 @@ class LibrariesMissing(Fault, frozen=True):
             effect = "None of the package's extension modules loads."
         elif self.is_unused_part_of_python and not words.is_logged:
             effect += " It came with Python, and matters only if you use it."
-        who = words.whos(next(iter(users.values())) or files)
+        who = words.who_all(next(iter(users.values())) or files)
         lines = [f"{who} cannot find {names}" if files else f"{names} cannot be found"]
         if files and (len(files) == 1 or len(users) == 1):
             effect = f"{words.files(files, 'need')} {'it' if len(users) == 1 else 'them'}. {effect}"
@@ -91,7 +91,7 @@ def find(context: Context) -> Iterator[Fault]:
         lead, user = same[0], same[0].failure.requester
         if reach[lead] is not Reach.UNREACHED and cause(lead).key:
             return cause(lead).key
-        who = context.party(user.file) if user else lead.load.source
+        who = context.package_or_file(user.file) if user else lead.load.source
         return rank(lead), who or lead.failure.name
 
     for groups in grouped(by_name, key):

@@ -27,10 +27,10 @@ class VersionsMissing(Fault, frozen=True):
 
     def describe(self, words: Words) -> Wording:
         files, provider = self.files, self.provider.file
-        name, whos = os.path.basename(self.provider.path), words.whos(files)
-        headline, has = f"{name} is not the build that {whos} expects", "has"
+        name, who_all = os.path.basename(self.provider.path), words.who_all(files)
+        headline, has = f"{name} is not the build that {who_all} expects", "has"
         if self.is_too_old:
-            headline, has = f"{name} is too old for {whos}", "goes up to"
+            headline, has = f"{name} is too old for {who_all}", "goes up to"
         needs = f"{words.files(files, 'need')} {listed(self.versions)} of {words.file(provider)}"
         return Wording(
             [headline, f"{needs}, which {has} {self.newest or 'no such versions'}."],

@@ -43,7 +43,9 @@ def find(context: Context) -> Iterator[Fault]:
     fixed = context.ranked(
         (each for each in context.evidence.failed_loads if each.preload), Failure
     )
-    for group in grouped(fixed, lambda each: (context.party(requesters([each])[0]), each.preload)):
+    for group in grouped(
+        fixed, lambda each: (context.package_or_file(requesters([each])[0]), each.preload)
+    ):
         loads = best_known_first(group)
         lead, files = loads[0], requesters(loads)
         assert lead.working_run

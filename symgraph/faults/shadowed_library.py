@@ -63,7 +63,7 @@ class LibraryShadowed(Fault, frozen=True):
             effect = f"{sentence(words.order(lead.run))} fails."
         return Wording(
             [
-                *self._arrival_lines(words.whos(victims), words),
+                *self._arrival_lines(words.who_all(victims), words),
                 f"{words.files(victims, 'then get')} that copy, which lacks {lacks}, in place of "
                 f"{words.file(shadow.loser)}.",
                 effect,
@@ -108,7 +108,7 @@ class LibraryShadowed(Fault, frozen=True):
         if route.variable:
             return words.by(f"take {words.shown(route.entry)} out of {route.variable}", action)
         if isinstance(self.cause, Conflict):
-            rivals = words.whos([self.shadow.winner.file, loser])
+            rivals = words.who_all([self.shadow.winner.file, loser])
             return f"keep only one of {rivals}, or use them in separate processes"
         preload = f"first load {words.path(loser)} by its path"
         preload = words.by("preload the right copy", action) if action.variable else preload
@@ -125,7 +125,7 @@ class LibraryShadowed(Fault, frozen=True):
 
 def find(context: Context) -> Iterator[Fault]:
     def rivals(shadow: Shadow) -> frozenset[Hashable]:
-        return frozenset(map(context.party, (shadow.winner.file, shadow.loser)))
+        return frozenset(map(context.package_or_file, (shadow.winner.file, shadow.loser)))
 
     loads = context.ranked((each for each in context.evidence.failed_loads if each.shadow), Failure)
     groups = grouped(loads, lambda each: each.shadow and each.shadow.winner.file)

@@ -47,7 +47,7 @@ class LibrarySplit(Fault, frozen=True):
 
 def find(context: Context) -> Iterator[Fault]:
     def rivals(split: SplitLibrary) -> frozenset[object]:
-        return frozenset(map(context.party, (split.winner, split.loser)))
+        return frozenset(map(context.package_or_file, (split.winner, split.loser)))
 
     for same in grouped(context.evidence.splits, rivals):
         split = min(same, key=lambda each: (each.winner.path.lower(), each.user.path))

@@ -49,7 +49,7 @@ def find(context: Context) -> Iterator[Fault]:
         context.evidence.stale_paths,
         key=lambda path: (not path.relied_on_for, _WORST_FIRST.index(path.leads_to)),
     )
-    for group in grouped(paths, lambda path: context.party(path.file)):
+    for group in grouped(paths, lambda path: context.package_or_file(path.file)):
         file, libraries = group[0].file, group[0].relied_on_for
         cause = Packaging(
             package=context.owner(file),

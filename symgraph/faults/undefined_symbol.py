@@ -118,9 +118,10 @@ class _Traced:
 def find(context: Context) -> Iterator[Fault]:
     by_file = grouped(context.failed(SymbolsNotFound), lambda each: each.failure.requester.file)
     files = [each for each in map(_traced, by_file) if not _follows_a_failure(each, context)]
-    for of_package in grouped(files, lambda each: context.party(each.file)):
+    for of_package in grouped(files, lambda each: context.package_or_file(each.file)):
         for group in grouped(
-            of_package, lambda f: context.party(f.providers[0].file) if f.providers else None
+            of_package,
+            lambda f: context.package_or_file(f.providers[0].file) if f.providers else None,
         ):
             yield _fault(group, context)
 

@@ -89,7 +89,7 @@ class _Refusal(NamedTuple):
 
 def find(context: Context) -> Iterator[Fault]:
     def key(refusal: _Refusal) -> Hashable:
-        return context.party(refusal.file), _is_damaged(refusal.file)
+        return context.package_or_file(refusal.file), _is_damaged(refusal.file)
 
     for group in grouped(sorted(_refusals(context), key=lambda r: r.reach.severity.rank), key):
         yield _refused(group, context)

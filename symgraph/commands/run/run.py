@@ -14,7 +14,7 @@ from symgraph.commands.run.crash import crash_of, diagnose_crash
 from symgraph.commands.run.error_output import read_error_output
 from symgraph.commands.run.replay.evidence import Ending, evidence_of
 from symgraph.commands.run.replay.loads import replay
-from symgraph.commands.run.replay.setting import world_of
+from symgraph.commands.run.replay.world import world_of
 from symgraph.commands.run.result import ProcessSummary, RunReport, is_failure
 from symgraph.commands.run.trace.calls import CallResult
 from symgraph.commands.run.trace.processes import RealProcess, processes_of

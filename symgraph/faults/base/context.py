@@ -56,7 +56,7 @@ class Context:
         chosen = (each for each in loads if isinstance(each.failure, kind))
         return cast("list[Failed[F]]", sorted(chosen, key=rank))
 
-    def party(self, file: NativeFile) -> Hashable:
+    def package_or_file(self, file: NativeFile) -> Hashable:
         """A file's package. A file with no owner counts as a package by itself."""
         return self.owner(file) or file
 

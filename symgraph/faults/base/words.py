@@ -123,7 +123,7 @@ class Words:
         owner, name = self.owner(file), (file.binary and file.binary.soname) or file.path
         return owner.name if owner else _PYTHON_SUFFIX.sub("", os.path.basename(name))
 
-    def whos(self, files: Iterable[NativeFile]) -> str:
+    def who_all(self, files: Iterable[NativeFile]) -> str:
         """Name the owners of `files`. A standard module is named itself, as Python still works."""
 
         def name(file: NativeFile) -> str:
