@@ -51,9 +51,11 @@ class NotSimulated:
             )
 
     def in_run(self, run: Run) -> Iterator[Unchecked]:
-        for outcome in (load.outcome for load in run.result.loads):
-            if outcome.failures and outcome is not run.result.loads[-1].outcome:
+        so_far = [load.outcome for stage in run.history() for load in stage.result.loads]
+        for outcome in so_far[:-1]:  # the last load has no later one to change
+            if outcome.failures:
                 yield from self._left_loaded(outcome)
+        for outcome in (load.outcome for load in run.result.loads):
             for image in outcome.links:
                 if image.file not in self._seen:
                     self._seen.add(image.file)

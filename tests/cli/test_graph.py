@@ -66,7 +66,7 @@ def test_by_package_folds_files_and_keeps_faults(env):
 
 def test_the_default_environment_is_named(env, monkeypatch):
     monkeypatch.setenv("VIRTUAL_ENV", str(env.root))
-    assert run("graph", "--format=dot", "-v").stderr == f"The active environment is {env.root}.\n"
+    assert run("graph", "--format=dot").stderr == f"The active environment is {env.root}.\n"
 
 
 def test_load_draws_one_process(env):

@@ -38,6 +38,13 @@ def built(tmp_path_factory):
     return {symbol: {n: p.read_bytes() for n, p in each.items()} for symbol, each in files.items()}
 
 
+@pytest.fixture(autouse=True)
+def _no_active_environment(monkeypatch):
+    """`fix --apply` with no path must never take the environment that runs the tests."""
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    monkeypatch.delenv("CONDA_PREFIX", raising=False)
+
+
 @pytest.fixture
 def scene(tmp_path, server, built):
     return Scene(tmp_path / "env", server, built)
