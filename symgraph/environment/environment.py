@@ -147,7 +147,7 @@ class Environment:
         dead = (path for path in self.paths_named(name) if not self.exists(path))
         return {path: os.path.basename(self.filesystem.end_of_links(path)) for path in dead}
 
-    def is_altered(self, file: NativeFile) -> bool:
+    def has_other_size(self, file: NativeFile) -> bool:
         """Whether the size differs from the record. Hashes are no use: conda rewrites paths."""
         owner = self.owner(file)
         record = self.ownership.installed.get(owner) if owner else None

@@ -22,7 +22,7 @@ class FilesClobbered(Fault, frozen=True):
     replaces_link: bool
     """The loser had made it a link, so that two names would be one library."""
 
-    def is_for_fix(self, context: Context) -> bool:
+    def fix_even_as_warning(self, context: Context) -> bool:
         """Never: working environments have overwritten files too, and no load fails."""
         return False
 

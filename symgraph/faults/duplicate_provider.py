@@ -41,7 +41,7 @@ class CodeInterposed(Fault, frozen=True):
     version_check: str | None
     """The error that the loser prints when it finds another version of the winner."""
 
-    def is_for_fix(self, context: Context) -> bool:
+    def fix_even_as_warning(self, context: Context) -> bool:
         """No release of a package changes the host's copy."""
         return all(context.owner(pair.loser) for pair in self.pairs)
 
@@ -110,7 +110,7 @@ class CodeDuplicated(Fault, frozen=True):
     overlap: Overlap
     others: tuple[NativeFile, ...]
 
-    def is_for_fix(self, context: Context) -> bool:
+    def fix_even_as_warning(self, context: Context) -> bool:
         return context.owner(self.overlap.loser) is not None
 
     def describe(self, words: Words) -> Wording:

@@ -19,7 +19,7 @@ class RuntimeDuplicated(Fault, frozen=True):
     all_copies: tuple[NativeFile, ...]
     """The copies of this runtime in all simulated processes."""
 
-    def is_for_fix(self, context: Context) -> bool:
+    def fix_even_as_warning(self, context: Context) -> bool:
         """No load fails, and the two often work side by side."""
         return False
 

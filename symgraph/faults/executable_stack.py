@@ -14,7 +14,7 @@ from symgraph.model.groups import grouped
 
 class AsksForStack(Cause, frozen=True):
     kind = "executable-stack"
-    is_for_fix = True
+    fix_even_as_warning = True
 
 
 class StackRefused(Fault, frozen=True):

@@ -7,7 +7,7 @@ from symgraph.faults.base.cause import Cause
 from symgraph.faults.base.context import Context
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.words import Wording, Words, roles, sentence
-from symgraph.faults.causes.host_library import HostLibrary, comes_with
+from symgraph.faults.causes.host_library import HostLibrary, supplier_of
 from symgraph.model.action import host_install, manual
 from symgraph.model.finding import Source
 from symgraph.model.groups import grouped
@@ -91,6 +91,6 @@ def _reach(run: Run, context: Context) -> Reach:
 def _cause(names: tuple[str, ...]) -> Cause:
     """Code tries several names for one library, and the first is nearly always the Linux name."""
     name = f"lib{names[0].removeprefix('lib')}.so"
-    supplier = comes_with(name)
+    supplier = supplier_of(name)
     action = manual("install-driver") if supplier else host_install(f"{name}.*")
     return HostLibrary(name, supplier, actions=(action,))

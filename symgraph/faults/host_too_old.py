@@ -17,7 +17,7 @@ from symgraph.simulate.evidence import Reach
 
 class OldHost(Cause, frozen=True):
     kind = "host-too-old"
-    is_for_fix = True
+    fix_even_as_warning = True
 
 
 class NewerHostNeeded(Fault, frozen=True):

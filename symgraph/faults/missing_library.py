@@ -8,7 +8,7 @@ from symgraph.faults.base.cause import Cause, MissingLibrary, cause_of
 from symgraph.faults.base.context import Context, Failed, best_known_first, library_name, requesters
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.words import FileOrPath, Wording, Words, places_tried, remarked
-from symgraph.faults.causes.host_library import HostLibrary, comes_with, is_essential
+from symgraph.faults.causes.host_library import HostLibrary, is_essential, supplier_of
 from symgraph.faults.causes.host_packages import for_all
 from symgraph.faults.causes.not_installed import by_similar_name
 from symgraph.faults.causes.other_variant import other_variant
@@ -127,7 +127,7 @@ def _reach(failed: _Missing, context: Context) -> Reach:
         return Reach.UNREACHED
     if reach is Reach.UNREACHED and failed.run.steps and _is_installed(name, context):
         lacks = (f.name for f in load.outcome.failures if isinstance(f, LibraryNotFound))
-        return reach if any(map(comes_with, lacks)) else Reach.OPTIONAL
+        return reach if any(map(supplier_of, lacks)) else Reach.OPTIONAL
     return reach
 
 
@@ -164,7 +164,7 @@ def _is_installed(name: str, context: Context) -> bool:
 def _is_host_provided(failed: _Missing, context: Context) -> bool:
     """Whether only some machines have the library, and no package should have installed it."""
     missing = _question(failed, context)
-    if not comes_with(missing.name) or context.ownership.lost_files(missing.name):
+    if not supplier_of(missing.name) or context.ownership.lost_files(missing.name):
         return False
     return not (missing.package and missing.package.manager == "conda" and by_similar_name(missing))
 

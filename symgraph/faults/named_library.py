@@ -15,7 +15,7 @@ from symgraph.faults.base.cause import either
 from symgraph.faults.base.context import Context
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.words import Wording, Words, sentence
-from symgraph.faults.causes.host_library import comes_with
+from symgraph.faults.causes.host_library import supplier_of
 from symgraph.faults.causes.other_version import OtherVersion
 from symgraph.loader.image import Image
 from symgraph.model.action import manual, upgrade
@@ -35,7 +35,7 @@ class NamedLibrariesMissing(Fault, frozen=True):
     names: tuple[str, ...]
     opener: NativeFile
 
-    def is_for_fix(self, context: Context) -> bool:
+    def fix_even_as_warning(self, context: Context) -> bool:
         """Code may name a library and never open it."""
         return False
 
@@ -95,7 +95,7 @@ def _faults(
         return
     process, plain = run.process.fork(), f"{_family(names[0])}.so"
     tries = [*names, *(name for name in image.binary.texts.libraries if name.lower() == plain)]
-    if comes_with(names[0]) or any(process.open(name, caller=image).root for name in tries):
+    if supplier_of(names[0]) or any(process.open(name, caller=image).root for name in tries):
         return
     other, provider = copies[0], owners[0]
     yield NamedLibrariesMissing(

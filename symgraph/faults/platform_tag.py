@@ -6,7 +6,7 @@ from symgraph.binary.demangle import demangle
 from symgraph.faults.base.context import Context
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.words import Wording, Words, items, roles
-from symgraph.faults.causes.host_library import comes_with
+from symgraph.faults.causes.host_library import supplier_of
 from symgraph.faults.causes.stated import packaging
 from symgraph.model.groups import grouped
 from symgraph.model.package import Package
@@ -224,7 +224,7 @@ def find(context: Context) -> Iterator[Fault]:
 
 
 def _reach(library: str, audit: Audit, fit: PlatformFit) -> Reach:
-    if comes_with(library) or fit.platform.version is None:
+    if supplier_of(library) or fit.platform.version is None:
         return Reach.UNREACHED
     return Reach.ENTRY if library in audit.vital else Reach.CONDITIONAL
 

@@ -23,7 +23,7 @@ from symgraph.simulate.evidence import FailedLoad, Reach
 
 class DamagedFile(Cause, frozen=True):
     kind = "damaged-file"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     def fix_for_packager(self, package: Package) -> str | None:
         fix = (

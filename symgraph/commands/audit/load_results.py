@@ -9,7 +9,7 @@ from symgraph.environment.files import NativeFile
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.words import path_of
-from symgraph.faults.causes.host_library import comes_with
+from symgraph.faults.causes.host_library import supplier_of
 from symgraph.faults.deleted_library import LibrariesDeleted
 from symgraph.faults.failed_lookup import LookupFails
 from symgraph.faults.ignored_extension import ExtensionsIgnored
@@ -54,7 +54,7 @@ class LoadResults:
                     self.is_error |= is_error
                 else:
                     self.other_failures.setdefault(paths.shown(path), paths.shown(reason))
-        self.awaited.update(name for name in audit.awaited if not comes_with(name))
+        self.awaited.update(name for name in audit.awaited if not supplier_of(name))
         self.absent.update(audit.fit.outside if audit.fit else ())
         self.absent.update(_missed_submodules(diagnosis.evidence))
         self.doubts += (f"{each.path} {each.reason}" for each in map(paths.unchecked, audit.doubts))

@@ -15,7 +15,7 @@ from symgraph.commands.audit.suppliers import has_no_libraries, resemble
 from symgraph.environment.archives.archive import Archive, open_archive
 from symgraph.environment.archives.refusal import RefusedError
 from symgraph.environment.temporary import temporary_folder
-from symgraph.faults.causes.host_library import comes_with
+from symgraph.faults.causes.host_library import supplier_of
 from symgraph.indexes.catalog import Catalog, open_catalog
 from symgraph.indexes.release import FetchError, Release
 from symgraph.model.audit import ArchiveUnchecked, AuditReport, Compatibility, Range
@@ -122,7 +122,7 @@ class _ReleaseTrials:
         """
 
         def load() -> LoadResults:
-            trial = replace(setup, is_driver=lambda name: bool(comes_with(name)))
+            trial = replace(setup, is_driver=lambda name: bool(supplier_of(name)))
             return check_archive(self._archive, trial).results
 
         def is_likely(name: str) -> bool:

@@ -12,7 +12,7 @@ from symgraph.commands.explain.result import LogMessage, Status
 from symgraph.commands.explain.traceback import LoggedProcess, top_level
 from symgraph.commands.shared.file_names import file_name
 from symgraph.environment.names import is_library_name
-from symgraph.faults.causes.host_library import comes_with
+from symgraph.faults.causes.host_library import supplier_of
 from symgraph.installers.host import debian_packages
 from symgraph.model.known import read_table
 
@@ -37,7 +37,7 @@ def _hints_for(message: LogMessage, logged: LoggedProcess) -> Iterator[str]:
     is_missing = role in (Role.UNLOADED, Role.NOT_FOUND) or message.kind in _ABOUT_A_MISSING_LIBRARY
     if message.library and is_missing and not kind_of(message).files:
         name = re.split(r"[/\\]", message.library)[-1]
-        if supplier := comes_with(name) or _owner("libraries", file_name(name)):
+        if supplier := supplier_of(name) or _owner("libraries", file_name(name)):
             yield words.comes_with(name, supplier)
         elif libraries := debian_libraries(name):
             yield words.in_debian_package(libraries[0], debian_packages()[libraries[0]])

@@ -85,7 +85,7 @@ def rejoined(
             for place, end, single in by_name[old.rule, ntpath.basename(path)]
             if path.endswith(end)
         }
-        # The id holds some end of the old finding's path. Today another file may be shown first.
+        # The old id was made from the last parts of the path, and we do not know how many.
         names = paths[0].split("/")
         ends = ("/".join(names[start:]) for start in range(len(names)))
         details = [part for each in same.values() for part in each._identity[1:]]

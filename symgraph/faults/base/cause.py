@@ -8,6 +8,10 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
 from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
@@ -35,7 +39,7 @@ class Cause(Struct, frozen=True, kw_only=True, eq=False):
     """Faults whose causes have the same key become one problem, so one fix must fix them all."""
 
     @property
-    def is_for_fix(self) -> bool:
+    def fix_even_as_warning(self) -> bool:
         """Whether `fix` also handles a warning with this cause. It always handles errors.
 
         True if something installed is damaged or does not fit. False if working environments have
@@ -76,7 +80,7 @@ class MissingLibrary:
     name: str
     """The library's file name, without its folder."""
     user: NativeFile | None
-    """The file that needs it. None if Python code or the user asked for it."""
+    """The file that needs it. None if Python code or a step asked for it."""
     package: Package | None
     """The owner of `user`."""
 
@@ -132,5 +136,12 @@ def explains(
 
 
 def cause_of(question: MissingLibrary | Mismatch | NoProvider) -> Cause:
+    modules_in("symgraph.faults.causes")  # each registers its answers as it is imported
     answers = (explainer(question) for _, explainer in _EXPLAINERS[type(question)])
     return next(answer for answer in answers if answer is not None)
+
+
+@cache
+def modules_in(package: str) -> list[ModuleType]:
+    files = (each for each in iter_modules(import_module(package).__path__) if not each.ispkg)
+    return [import_module(f"{package}.{each.name}") for each in files]

@@ -2,12 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
-from importlib import import_module
+from functools import cached_property
 from itertools import chain
-from pkgutil import iter_modules
-from types import ModuleType
 
+from symgraph.faults.base.cause import modules_in
 from symgraph.faults.base.context import Context
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.finding import finding_of
@@ -82,14 +80,7 @@ class Diagnosis:
 
 
 def _find_faults(context: Context) -> list[Fault]:
-    _modules_in("symgraph.faults.causes")  # each registers its answers as it is imported
     # A fault that only a log or a real run can show has no `find`.
-    finders = (module.find for module in _modules_in("symgraph.faults") if hasattr(module, "find"))
+    finders = (module.find for module in modules_in("symgraph.faults") if hasattr(module, "find"))
     found = [fault for find in finders for fault in find(context)]
     return with_one_command(with_hiding_copies(found, context))
-
-
-@cache
-def _modules_in(package: str) -> list[ModuleType]:
-    files = (each for each in iter_modules(import_module(package).__path__) if not each.ispkg)
-    return [import_module(f"{package}.{each.name}") for each in files]

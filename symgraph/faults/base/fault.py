@@ -42,9 +42,9 @@ class Fault(Struct, frozen=True, kw_only=True, eq=False):
     def describe(self, words: Words) -> Wording:
         raise NotImplementedError
 
-    def is_for_fix(self, context: Context) -> bool:
+    def fix_even_as_warning(self, context: Context) -> bool:
         """Whether `fix` also handles this fault as a warning. It always handles errors."""
-        return self.cause.is_for_fix
+        return self.cause.fix_even_as_warning
 
     @property
     def missing_libraries(self) -> list[str]:

@@ -53,7 +53,7 @@ class Problem:
     def needs_fixing(self) -> bool:
         """Whether `fix` handles this problem by default."""
         if self.severity is Severity.WARNING:
-            return self.lead.is_for_fix(self.diagnosis.context)
+            return self.lead.fix_even_as_warning(self.diagnosis.context)
         return self.severity is Severity.ERROR
 
     @cached_property

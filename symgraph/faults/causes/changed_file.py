@@ -7,7 +7,7 @@ from symgraph.faults.base.words import Wording, Words
 
 class ChangedFile(Cause, frozen=True):
     kind = "changed-file"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     file: NativeFile
 
@@ -20,7 +20,7 @@ class ChangedFile(Cause, frozen=True):
 @explains(Mismatch, rank=600)
 def _changed(mismatch: Mismatch) -> Cause | None:
     file, owner = mismatch.provider, mismatch.context.owner(mismatch.provider)
-    if not mismatch.context.environment.is_altered(file):
+    if not mismatch.context.environment.has_other_size(file):
         return None
     return ChangedFile(
         file,

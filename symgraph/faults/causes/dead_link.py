@@ -8,7 +8,7 @@ from symgraph.faults.causes.not_installed import NotInstalled, not_installed
 
 class DeadLink(Cause, frozen=True):
     kind = "dead-link"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     path: str
     target: str
@@ -27,7 +27,7 @@ class LinkToDeletedFile(DeadLink, frozen=True):
 
 class LinkToAbsentPackage(DeadLink, frozen=True):
     kind = NotInstalled.kind
-    is_for_fix = False
+    fix_even_as_warning = False
 
 
 @explains(MissingLibrary, rank=300)

@@ -8,7 +8,7 @@ from symgraph.model.package import Package
 
 class DeletedFile(Cause, frozen=True):
     kind = "deleted-file"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     path: str
     is_replaced: bool

@@ -21,7 +21,7 @@ from symgraph.simulate.world import Run
 
 class CopyHidden(Cause, frozen=True):
     kind = "hidden-copy"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     hiding: Hiding
     owners: dict[str, Package | None]

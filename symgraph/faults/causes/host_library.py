@@ -39,7 +39,8 @@ class HostLibrary(Cause, frozen=True):
         return Wording()
 
 
-def comes_with(name: str) -> str | None:
+def supplier_of(name: str) -> str | None:
+    """The driver or outside software that brings this library, such as NVIDIA's GPU driver."""
     name = os.path.basename(name).lower()
     found = (
         who for who, globs in _OPTIONAL.items() if any(fnmatch(name, g.lower()) for g in globs)
@@ -50,7 +51,7 @@ def comes_with(name: str) -> str | None:
 def is_essential(name: str, user: NativeFile | None, context: Context) -> bool:
     """Whether the library needs no special hardware, and no binary of `user`'s package loads."""
     package = context.owner(user) if user else None
-    if package is None or comes_with(name) not in _TABLE["software"]:
+    if package is None or supplier_of(name) not in _TABLE["software"]:
         return False
     return package in context.packages_that_cannot_load
 
@@ -71,7 +72,7 @@ def version_on_host(missing: MissingLibrary) -> NativeFile | None:
 
 @explains(MissingLibrary, rank=650)
 def _optional(missing: MissingLibrary) -> Cause | None:
-    if supplier := comes_with(missing.name):
+    if supplier := supplier_of(missing.name):
         return HostLibrary(
             missing.name,
             supplier,

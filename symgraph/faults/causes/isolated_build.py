@@ -9,7 +9,7 @@ from symgraph.simulate.search_paths import PIP_BUILD_FOLDER
 
 class IsolatedBuild(Cause, frozen=True):
     kind = "isolated-build"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     tag: str
     folder: str

@@ -14,7 +14,7 @@ from symgraph.model.package import Package
 
 class OtherVariant(Cause, frozen=True):
     kind = "other-variant"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     user: NativeFile
     variant: str

@@ -18,7 +18,7 @@ class OtherVersion(WrongVersion, frozen=True):
     pin: BrokenPin | None
 
     @property
-    def is_for_fix(self) -> bool:
+    def fix_even_as_warning(self) -> bool:
         """False if one package's own files do not match, since it was published that way."""
         return self.user is None or self.user != self.package
 

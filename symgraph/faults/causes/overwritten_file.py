@@ -13,7 +13,7 @@ from symgraph.model.package import Package
 
 class OverwrittenFile(Cause, frozen=True):
     kind = "overwritten-file"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     path: str
     winner: Package | None

@@ -15,7 +15,7 @@ _LOCAL_WHEEL = re.compile(r"^Tag: \S+-linux_\w+\s*$", re.M)
 
 class StaleBuild(Cause, frozen=True):
     kind = "stale-build"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     installed: NativeFile
     """The version of the library that is there now."""

@@ -11,7 +11,7 @@ class WrongVersion(Cause, frozen=True):
     kind = "version-skew"
 
     @property
-    def is_for_fix(self) -> bool:
+    def fix_even_as_warning(self) -> bool:
         return True
 
     def fix_for_packager(self, package: Package) -> str | None:
@@ -28,14 +28,14 @@ class Conflict(Cause, frozen=True):
     """Several packages bring their own copies of the same code."""
 
     kind = "conflict"
-    is_for_fix = True
+    fix_even_as_warning = True
 
 
 class Variable(Cause, frozen=True):
     """An environment variable brings in the wrong file."""
 
     kind = "variable"
-    is_for_fix = True
+    fix_even_as_warning = True
 
 
 class ImportOrder(Cause, frozen=True):
@@ -57,7 +57,7 @@ class OtherMachine(Cause, frozen=True):
     """The file was built for another processor, system or C library."""
 
     kind = "other-machine"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     def fix_for_packager(self, package: Package) -> str | None:
         fix = "build it with a compiler for the platform that the archive is tagged for"
@@ -68,7 +68,7 @@ class OtherPython(Cause, frozen=True):
     """The file was built for another Python."""
 
     kind = "other-python"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     def fix_for_packager(self, package: Package) -> str | None:
         fix = "build it with the Python that the archive is tagged for"

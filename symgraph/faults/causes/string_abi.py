@@ -9,7 +9,7 @@ from symgraph.model.action import manual
 
 class StringAbi(Cause, frozen=True):
     kind = "string-abi"
-    is_for_fix = True
+    fix_even_as_warning = True
 
     user: NativeFile
     provider: NativeFile

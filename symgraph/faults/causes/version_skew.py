@@ -28,7 +28,7 @@ class VersionSkew(WrongVersion, frozen=True):
     needs_upgrade: bool
 
     @property
-    def is_for_fix(self) -> bool:
+    def fix_even_as_warning(self) -> bool:
         """False if one package's own files do not match, since it was published that way."""
         return self.origin is not Origin.SAME_PACKAGE
 
