@@ -4,10 +4,11 @@
 
 Each is built in FOLDER/NAME, and its repaired twin in FOLDER/NAME-fixed, unless it is there. Both
 are really run, and the output is kept as real.log. The check fails if a case does not behave as
-reported, if neither command names a cause, if `explain` denies one, or if a twin is accused.
+reported, if no command names or repairs it, if `explain` denies it, or if a twin is accused.
 It needs micromamba, gcc, 5 GB, and a Debian 12 host with ssh and without libvips, MPI or TBB.
 """
 
+import json
 import re
 import shutil
 import subprocess
@@ -19,13 +20,16 @@ from typing import Any
 from checks.field.breakages import FIRST
 from checks.harness import (
     CONDA_FORGE,
+    SYMGRAPH,
     Finding,
     argument_parser,
+    errors,
     headline,
     problems,
     read_toml,
     report_of,
     setenv,
+    try_run,
 )
 
 REPORTS = read_toml("reports.toml")
@@ -61,6 +65,15 @@ class Case:
             settings = self.report.get("twin_variables", settings)
         return {name: value.format(home=self.home) for name, value in settings.items()}
 
+    @property
+    def shell(self) -> dict[str, str]:
+        plain = {
+            "HOME": str(self.home),
+            "PATH": f"{self.home}/env/bin:/usr/bin:/bin",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+        return plain | self.variables
+
     def build(self) -> None:
         if (self.home / "built").exists():
             return
@@ -74,16 +87,11 @@ class Case:
         """Really run the command: it fails with the report's error, and works in the twin."""
         if not (self.home / "built").exists():
             return False
-        plain = {
-            "HOME": str(self.home),
-            "PATH": f"{self.home}/env/bin:/usr/bin:/bin",
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
         with self.log.open("wb") as log:
             done = subprocess.run(
                 self.report["command"],
                 shell=True,
-                env=plain | self.variables,
+                env=self.shell,
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -101,6 +109,26 @@ class Case:
     def scan(self) -> list[Finding]:
         return problems(self.ask("scan", self.report.get("scan", self.home / "env")))
 
+    def run(self) -> list[Finding]:
+        path = self.home / "run.json"
+        command = ("run", "-o", path, "--", "sh", "-c", self.report["command"])
+        try_run(*SYMGRAPH, *command, env=self.shell, cwd=self.home, stdin=subprocess.DEVNULL)
+        return problems(json.loads(path.read_text()))
+
+    def is_repaired_by_fix(self) -> bool:
+        """Whether `fix --apply` finds a change with which the command works. That is undone."""
+        env = self.home / "env"
+        command = ("fix", env, "--apply", "--yes", "-o", self.home / "fix.json", "--clean-env")
+        test = ("--", "sh", "-c", self.report["command"])
+        done = try_run(*SYMGRAPH, *command, *setenv(self.shell), *test, cwd=self.home)
+        (self.home / "fix.log").write_text(done.stderr)
+        if done.returncode > 1:
+            return False
+        report = json.loads((self.home / "fix.json").read_text())
+        if report["applied"]:
+            try_run(*SYMGRAPH, "fix", env, "--undo", "--yes", check=True)
+        return report["plan"]["proven"]
+
     def rank(self, findings: list[Finding]) -> int | None:
         """The place of the first finding that names the cause."""
         for place, finding in enumerate(findings, 1):
@@ -116,11 +144,14 @@ class Outcome:
     scan_names: bool
     explain_names: bool
     explain_denies: bool
+    run_names: bool
+    verify_reports: bool
+    fix_repairs: bool
     twin_is_free: bool
 
     @property
     def is_named(self) -> bool:
-        return self.scan_names or self.explain_names
+        return self.scan_names or self.explain_names or self.run_names or self.fix_repairs
 
 
 def judge(case: Case, twin: Case) -> Outcome:
@@ -131,12 +162,18 @@ def judge(case: Case, twin: Case) -> Outcome:
         explain_names=bool(case.rank(explained["findings"][:FIRST])),
         explain_denies=explained["conclusion"] in ("not-linking", "false-alarm")
         or "does not fail that way" in explained["answer"],
+        run_names=bool(case.rank(case.run()[:FIRST])),
+        verify_reports=bool(errors(case.ask("verify", case.home / "env"))),
+        fix_repairs=case.is_repaired_by_fix(),
         twin_is_free=not twin.rank(twin.scan()),
     )
     said = "names it" if outcome.explain_names else "says nothing of it"
     print(
         f"{case.name}: scan {'names it' if outcome.scan_names else 'MISSES it'}; "
         f"explain {'DENIES it' if outcome.explain_denies else said} ({explained['conclusion']}); "
+        f"run {'names it' if outcome.run_names else 'does not'}; "
+        f"verify {'has an' if outcome.verify_reports else 'has no'} error; "
+        f"fix {'repairs it' if outcome.fix_repairs else 'does not'}; "
         f"the twin is {'free of it' if outcome.twin_is_free else 'ACCUSED'}"
     )
     for finding in findings[:FIRST]:
@@ -169,8 +206,10 @@ def main() -> int:
         outcomes = [judge(case, twin) for case, twin in rebuilt]
         print(
             f"Of {len(outcomes)} reports, scan names {sum(o.scan_names for o in outcomes)} in its "
-            f"first {FIRST} findings, explain {sum(o.explain_names for o in outcomes)}, and either "
-            f"{sum(o.is_named for o in outcomes)}. explain denies "
+            f"first {FIRST} findings, explain {sum(o.explain_names for o in outcomes)}, and run "
+            f"{sum(o.run_names for o in outcomes)}. verify has an error in "
+            f"{sum(o.verify_reports for o in outcomes)}, and fix repairs "
+            f"{sum(o.fix_repairs for o in outcomes)}. explain denies "
             f"{sum(o.explain_denies for o in outcomes)}. "
             f"{sum(o.twin_is_free for o in outcomes)} twins are free of the cause."
         )

@@ -75,11 +75,15 @@ def _parser_stamp() -> str:
 
 def default_jobs() -> int:
     """One for each core that we may use. On a cluster, that may be only a few of them."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, _MOST_DEFAULT_JOBS)
+    return min(cores(), _MOST_DEFAULT_JOBS)
 
 
 def _parse_here(path: str) -> tuple[str, bytes]:
     from symgraph.binary.reader import read
 
     return path, codec.encode(read(path))
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -149,6 +149,12 @@ class SymbolTable:
         counts = self.keys.searchsorted(keys[found], side="right") - first
         return found.repeat(counts), spans(first, counts)
 
+    def exports_any(self, imports: "SymbolTable", rows: Rows) -> bool:
+        """Whether this table has one of these imports, in the version that it asks for."""
+        places, own = self.join(imports.keys[rows])
+        wanted, offered = imports.version_keys[rows[places]], self.version_keys[own]
+        return bool(((wanted == 0) | (offered == 0) | (wanted == offered)).any())
+
     @cached_property
     def version_keys(self) -> NDArray[np.uint64]:
         """Each row's version as a key that compares across tables, or 0 for none."""

@@ -19,6 +19,7 @@ from symgraph.model.text import printable
 
 _COMMANDS = (
     "scan",
+    "verify",
     "fix",
     "load",
     "run",
@@ -83,6 +84,7 @@ def main() -> None:
     \b
     Start here:
       symgraph scan                          what is wrong in the active environment?
+      symgraph verify                        does everything really import?
       symgraph fix                           what repairs it?
       python app.py 2>&1 | symgraph explain  what caused this error?
 

@@ -1,16 +1,18 @@
 """symgraph fix"""
 
+import os
 import shlex
+import shutil
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NoReturn
 
 import click
 
 from symgraph.cli.arguments import LogFile, NamedPath
-from symgraph.cli.options import report_options, simulation_options
+from symgraph.cli.options import report_options, simulation_options, timeout_option
 from symgraph.cli.output import (
     Output,
     end_progress,
@@ -24,19 +26,37 @@ from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 
 if TYPE_CHECKING:
+    from symgraph.commands.fix.repair import FixRequest
     from symgraph.commands.fix.result import FixReport
 
 _IF_IT_STILL_FAILS = "If something still fails, save its error and run `symgraph fix --log FILE`."
 
 
-@click.command("fix", short_help="Find the change that repairs an environment, and make it.")
-@click.argument("path", required=False, type=NamedPath(), metavar="[PATH]")
+_COMMAND = "symgraph.command"
+
+
+class _WithCommand(click.Command):
+    """Takes the words after `--` as a command. click would take the first of them for PATH."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        words = args[end + 1 :]
+        if not (len(words) == 1 and os.path.isdir(words[0])):  # a folder can only be PATH
+            args, ctx.meta[_COMMAND] = args[:end], words
+        return super().parse_args(ctx, args)
+
+
+@click.command(
+    "fix", cls=_WithCommand, short_help="Find the change that repairs an environment, and make it."
+)
+@click.argument("path", required=False, type=NamedPath(), metavar="[PATH] [-- COMMAND...]")
 @click.option("--load", "steps", multiple=True, metavar="STEP", help="Fix what these steps show.")
 @click.option("--log", type=LogFile(), metavar="FILE", help="Fix what this log shows.")
 @click.option("--apply", is_flag=True, help="Run the plan, after asking, and test it for real.")
 @click.option("--undo", is_flag=True, help="Put back what the last --apply changed.")
-@click.option("-y", "--yes", is_flag=True, help="With --apply or --undo, do not ask.")
+@click.option("-y", "--yes", is_flag=True, help="With --apply, --undo or COMMAND, do not ask.")
 @click.option("--offline", is_flag=True, help="Use no index.")
+@timeout_option(600, "each run of COMMAND")
 @simulation_options
 @report_options
 def command(
@@ -47,6 +67,7 @@ def command(
     undo: bool,
     yes: bool,
     offline: bool,
+    timeout: float,
     options: Options,
     output: Output,
 ) -> None:
@@ -58,22 +79,28 @@ def command(
     --apply runs the installer, and really imports the affected packages before and after. If the
     change does not help, or breaks something, everything is put back.
 
+    With COMMAND, that is the test, and it is run several times. First come the changes that touch
+    no file: a variable, an order of imports, a preload. With --apply, other releases are tried too.
+
     \b
     Examples:
       symgraph fix .venv
       symgraph fix $CONDA_PREFIX --load torch --load open3d --apply
+      symgraph fix --apply -- python train.py --steps 1
       symgraph fix .venv --undo
     """
     from symgraph.commands.fix import fix
     from symgraph.commands.fix.repair import FixRequest
 
     import_module("symgraph.report.terminal.fix")
-    if undo and (apply or steps or log or options.sysroot):
+    words = click.get_current_context().meta.get(_COMMAND)
+    if undo and (apply or steps or log or words or options.sysroot):
         raise click.UsageError("--undo takes only an environment and --yes")
-    if yes and not (apply or undo):
-        raise click.UsageError("--yes has a meaning only with --apply or --undo")
-    if (apply or undo) and not yes and not sys.stdin.isatty():
-        raise SymgraphError("there is no terminal to ask on: add --yes to go ahead unasked")
+    if words and (steps or log or options.sysroot or options.glibc or not words[0].strip()):
+        raise click.UsageError(
+            "give a COMMAND after --, with no --load, --log, --sysroot or --glibc"
+        )
+    _require_terminal(yes, will_ask=bool(apply or undo or words))
     user = _Terminal(output, options, path, steps, bool(log), yes)
     if undo:
         sys.exit(0 if fix.undo(path, options, user) else 1)
@@ -86,6 +113,8 @@ def command(
         will_apply=apply,
         gate=output.gate,
     )
+    if words:
+        _by_command(words, timeout, request, user)
     report = fix.fix(request, options, user)
     if report is None:
         assert user.shown
@@ -98,7 +127,33 @@ def command(
         report = replace(report, _closing_line=_how_to_apply(sys.argv[1:]))
     elif not (report.plan.actions or report.errors or log):
         report = replace(report, _closing_line=_IF_IT_STILL_FAILS)
-    output.finish(report, report._failure)
+    not_kept = "the plan was not kept: " if report.applied is False else ""
+    output.finish(report, not_kept + report._failure)
+
+
+def _require_terminal(yes: bool, will_ask: bool) -> None:
+    if yes and not will_ask:
+        raise click.UsageError("--yes has a meaning only with --apply, --undo or a COMMAND")
+    if will_ask and not yes and not sys.stdin.isatty():
+        raise SymgraphError("there is no terminal to ask on: add --yes to go ahead unasked")
+
+
+def _by_command(
+    words: list[str], seconds: float, request: "FixRequest", user: "_Terminal"
+) -> NoReturn:
+    """The status is 0 only if the command works now."""
+    if sys.platform != "linux":
+        raise SymgraphError("`fix -- COMMAND` needs Linux. Try `symgraph fix --log FILE`")
+    from symgraph.commands.fix.by_command.search import fix_by_command
+
+    import_module("symgraph.report.terminal.fix_by_command")
+    if not shutil.which(words[0]) and shutil.which(here := os.path.join(os.curdir, words[0])):
+        words[0] = here
+    report = fix_by_command(words, seconds, request, user.options, user)
+    if report:
+        with suppress(SystemExit):
+            user.output.finish(report)
+    sys.exit(0 if report and report.works else 1)
 
 
 @dataclass

@@ -138,6 +138,16 @@ def simulation_options(command: Callback) -> Callback:
     return _with(_SIMULATION, collect)
 
 
+def timeout_option(default: int, what: str) -> Callable[[Callback], Callback]:
+    return click.option(
+        "--timeout",
+        type=click.IntRange(1, 7 * 24 * 3600),
+        default=default,
+        metavar="SECONDS",
+        help=f"The time limit for {what}. By default {default}.",
+    )
+
+
 def parsing_options(command: Callback) -> Callback:
     """Only the cache and worker options, for a command that works out the others by itself."""
     return _with(_PARSING, command)

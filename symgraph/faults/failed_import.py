@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from symgraph.faults import never_built
 from symgraph.faults.base.cause import Cause
 from symgraph.faults.base.context import Context
 from symgraph.faults.base.fault import Fault
@@ -44,7 +45,10 @@ def find(context: Context) -> Iterator[Fault]:
     explained = {each.run for each in evidence.wrong_abi if each.reach <= Reach.ENTRY}
     explained |= {f.run for f in evidence.failed_loads if f.effective_reach <= Reach.ENTRY}
     explained |= {r for r in evidence.runs for m in r.result.missed_libraries if not m.swallowed}
-    for run in evidence.runs if evidence.is_sequence else ():
+    if not evidence.is_sequence:
+        return
+    explained.update(run for fault in never_built.find(context) for run in fault.runs)
+    for run in evidence.runs:
         if run.steps and run.result.any_error and run not in explained:
             yield ImportFails(
                 subject=environment.prefix or environment.root_for(os.curdir),

@@ -118,8 +118,8 @@ class LibraryShadowed(Fault, frozen=True):
         if lead.working_run:
             return f"{words.reorder(lead.working_run)}, or {preload}"
         if route.way is Arrival.DEPENDENCY:
-            victim = requesters(self.failed)[0]
-            return f"load {words.who(victim)} before {words.who(route.file)}, or {preload}"
+            victim, other = words.who(requesters(self.failed)[0]), words.who(route.file)
+            return preload if victim == other else f"load {victim} before {other}, or {preload}"
         return f"load {words.path(loser)} in its place"
 
 

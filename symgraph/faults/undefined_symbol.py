@@ -17,6 +17,7 @@ from symgraph.faults.causes.not_linked import NotLinked
 from symgraph.faults.causes.stated import OtherPython, WrongVersion
 from symgraph.faults.causes.string_abi import StringAbi
 from symgraph.faults.causes.version_skew import Origin, VersionSkew
+from symgraph.faults.no_build_for_version import build_for_version
 from symgraph.loader.failures import SymbolsNotFound
 from symgraph.loader.image import Image
 from symgraph.loader.process import breadth_first
@@ -76,6 +77,9 @@ class SymbolsUndefined(Fault, frozen=True):
             headline = f"{who}'s own files do not match"
         else:
             headline = f"{who} was built against another {whom}"
+        effect = words.effect(self.failed[0])
+        if providers and self.failed[0].effective_reach is Reach.UNREACHED:
+            effect = "It fails for any code that opens it."
         return Wording(
             [
                 headline,
@@ -88,7 +92,7 @@ class SymbolsUndefined(Fault, frozen=True):
                 *roles(providers, "should provide the symbols"),
                 *roles(files[1:], "also lacks symbols"),
             ],
-            closing=[words.effect(self.failed[0])],
+            closing=[effect],
         )
 
     def _near_miss_lines(self) -> list[str]:
@@ -117,7 +121,8 @@ class _Traced:
 
 def find(context: Context) -> Iterator[Fault]:
     by_file = grouped(context.failed(SymbolsNotFound), lambda each: each.failure.requester.file)
-    files = [each for each in map(_traced, by_file) if not _follows_a_failure(each, context)]
+    traced = (_traced(loads, context) for loads in by_file)
+    files = [each for each in traced if not _follows_a_failure(each, context)]
     for of_package in grouped(files, lambda each: context.package_or_file(each.file)):
         for group in grouped(
             of_package,
@@ -126,13 +131,14 @@ def find(context: Context) -> Iterator[Fault]:
             yield _fault(group, context)
 
 
-def _traced(loads: list[Failed[SymbolsNotFound]]) -> _Traced:
+def _traced(loads: list[Failed[SymbolsNotFound]], context: Context) -> _Traced:
     failed, links = loads[0], loads[0].links
     user, rows = failed.failure.requester, failed.failure.rows
     names = list(dict.fromkeys(user.binary.imports.names(rows)))
-    if failed.effective_reach is Reach.UNREACHED:
-        return _Traced(user.file, loads, names, [], [], False)
     dependencies = list(breadth_first(user, links))[1:]
+    if failed.effective_reach is Reach.UNREACHED:
+        skewed = _skewed_providers(user.file, names, dependencies, context)
+        return _Traced(user.file, loads, names, dependencies, skewed, bool(skewed))
     images = {link.dependency.name: link.image for link in links.get(user, ())}
     votes = Counter(images.get(user.binary.imports.library(row)) for row in rows)
     named = [image for image, _ in votes.most_common() if image]
@@ -140,6 +146,27 @@ def _traced(loads: list[Failed[SymbolsNotFound]]) -> _Traced:
         named = [failed.run.process.program]
     providers = named or likely_providers(names[:_SAMPLE], dependencies)
     return _Traced(user.file, loads, names, dependencies, providers, not named)
+
+
+def _skewed_providers(
+    file: NativeFile, names: list[str], dependencies: list[Image], context: Context
+) -> list[Image]:
+    """The libraries of other packages that the file links, if every missing name is like theirs.
+
+    Such a file is no plugin that waits for its host, so it fails whoever opens it.
+    """
+    own = (None, context.owner(file))
+    if context.exporters(names[0]) or build_for_version(file, context):
+        return []
+    if all(context.owner(image.file) in own for image in dependencies):
+        return []
+    providers: dict[Image, None] = {}
+    for name in names[:_SAMPLE]:
+        likely = likely_providers([name], dependencies)
+        if not likely or context.owner(likely[0].file) in own:
+            return []
+        providers[likely[0]] = None
+    return list(providers)
 
 
 def _follows_a_failure(each: _Traced, context: Context) -> bool:
@@ -171,7 +198,7 @@ def _fault(group: list[_Traced], context: Context) -> Fault:
         misses[0] if misses else None,
         subject=lead.file,
         id_subject=group[0].file,
-        reach=first.effective_reach,
+        reach=min(first.effective_reach, Reach.OPTIONAL) if providers else first.effective_reach,
         cause=cause,
         identity=names,
         failed=tuple(failed for each in (lead, *rest) for failed in each.loads),
@@ -181,7 +208,7 @@ def _fault(group: list[_Traced], context: Context) -> Fault:
 
 def _cause(lead: _Traced, misses: tuple[NearMiss, ...], context: Context) -> Cause:
     owner = context.owner(lead.file)
-    if lead.loads[0].effective_reach is Reach.UNREACHED:
+    if lead.loads[0].effective_reach is Reach.UNREACHED and not lead.providers:
         return ProbablyPlugin(package=owner)
     if not lead.providers:
         return _without_provider(lead, context)
@@ -193,7 +220,9 @@ def _cause(lead: _Traced, misses: tuple[NearMiss, ...], context: Context) -> Cau
         return OtherPython(package=owner, actions=actions)
 
     def would_work(file: NativeFile) -> bool:
-        return file.binary is not None and len(file.binary.exports.find(lead.names[0])) > 0
+        failure = lead.loads[0].failure
+        imports, first = failure.requester.binary.imports, failure.rows[:1]
+        return file.binary is not None and file.binary.exports.exports_any(imports, first)
 
     provider = lead.providers[0].file
     cause = cause_of(

@@ -86,6 +86,7 @@ class ChannelIndex:
             url=record.url,
             source=record.url.rsplit("/", 2)[0],
             digest=next(((kind, value.hex()) for kind, value in hashes.items() if value), None),
+            date=record.timestamp,
         )
         self._records[release] = record
         return release

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
 from packaging.version import Version
@@ -36,6 +37,8 @@ class Release:
     """The address of its index or channel, which may also hold a secret."""
     digest: tuple[str, str] | None = None
     """The name of a hash function, and the value that the index gives."""
+    date: datetime | None = field(default=None, compare=False)
+    """When it was published, if the index says."""
 
 
 def is_allowed(release: Release, pins: Sequence[Pin]) -> bool:

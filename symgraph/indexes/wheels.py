@@ -157,6 +157,7 @@ class WheelIndex:
                     url=link.url_without_fragment,
                     source=source,
                     digest=next(((kind, str(hashes[kind])) for kind in known), None),
+                    date=link.upload_time,
                 )
         return None
 

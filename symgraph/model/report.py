@@ -135,6 +135,15 @@ class ScanReport(Report):
     """What tells two builds of one version apart, by "name version"."""
     _is_host_implied: bool = field(default=False, repr=False, compare=False)
     """Whether `host` was worked out from the files, which may not be what the user deploys to."""
+    _read_in_part: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """The packages whose Python code was not all followed, if `verify` can run here."""
+    _real_imports: tuple[int, int] | None = field(default=None, repr=False, compare=False)
+    """For `verify`: how many imports worked, and how many there were."""
+
+    @property
+    def not_cleared(self) -> str | None:
+        worked, tried = self._real_imports or (0, 0)
+        return f"{count(tried - worked, 'import')} did not work" if worked < tried else None
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ _SETTING = re.compile(
 _HAS_PLACE = re.compile(r"[:/]/|/t/|=|: |[\"'dD]:|--|-u | -p|@tcp|@unix|Bearer |ation:")
 _HAS_SHAPE = re.compile(_TOKEN_STARTS)
 _HARMLESS = re.compile(r"[A-Z]?[a-z]*|[\d.]*")
+_ONLY_IMPORTS = re.compile(r"import [\w.]+(?:, [\w.]+)*")
 _LIKE_A_NAME = re.compile(rf"(?:/|{_WORDS}(?=/|$))+")
 _BEFORE_A_PASSWORD = re.compile(r"(?i:pass\w*|pwd|secret|token)\W{1,4}$|\S:$")
 _BEFORE_A_FOLDERS_END = re.compile(r"(?<!\S)(?!\S*:/)\S*/[\w.-]+=$")
@@ -127,6 +128,7 @@ def learn_arguments(arguments: Iterable[str]) -> None:
     """
     values = (word.partition("=")[2] or word for word in arguments if not word.startswith("/"))
     unknown = (each for each in values if not (each.startswith("-") or os.path.exists(each)))
+    unknown = (each for each in unknown if not _ONLY_IMPORTS.fullmatch(each))  # findings say that
     _remember(each for each in unknown if not _LIKE_A_NAME.fullmatch(each) and ".so" not in each)
 
 

@@ -260,9 +260,11 @@ class Importer:
                 return module
         source = as_source(self.place)
         missed = MissedModule(name, source, True, other_abi)
-        if not in_library:
+        is_not_built = name in installation.not_built
+        if is_not_built or not in_library:
             self.log.missed.setdefault(missed, False)
         is_sure = bool(other_abi) or not (in_library or name in MODULES or folders != known)
+        is_sure |= is_not_built
         kinds, message = exception_kinds("ModuleNotFoundError"), f"No module named '{name}'"
         raise RaisedError(
             kinds, "ModuleNotFoundError", message, missed=missed, source=source, is_sure=is_sure

@@ -11,7 +11,7 @@ from symgraph.model.finding import Source
 from symgraph.model.secrets import without_values
 from symgraph.python.finder import Finder
 from symgraph.python.search_path import read_site, unread_variables
-from symgraph.python.standard import fileless_modules
+from symgraph.python.standard import fileless_modules, not_built
 from symgraph.python.syntax.sources import SourceCache
 from symgraph.python.traces import ImportTrace
 from symgraph.python.values import MORE, Dict, Module, Owner, Sequence, Table, Value
@@ -45,7 +45,9 @@ class Installation:
         self.site = read_site(python, filesystem, self.leading)
         self.site.unchecked.extend(unread_variables(python, variables))
         self.finder = Finder(python, filesystem, self.site.search_path, self.site.editable_folders)
-        self.fileless = fileless_modules(self.is_windows, self.finder.locate("os") is not None)
+        self.not_built = not_built(self.finder, filesystem)
+        has_library = self.finder.locate("os") is not None
+        self.fileless = fileless_modules(self.is_windows, has_library) - self.not_built
         self.sources = SourceCache(filesystem, cache)
         self.traces: dict[tuple[str, str], list[ImportTrace]] = {}
         self.lost: set[str] = set()

@@ -95,6 +95,8 @@ class StepResult:
     script_source: Source | None = None
     """If the step is a script, the script's line that led to the error."""
     missed: tuple[MissedModule, ...] = ()
+    ending_miss: MissedModule | None = None
+    """The missing module that surely ends the step."""
     missed_libraries: tuple[MissedLibrary, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     """Sources that could not be read, and loads that could not be followed."""

@@ -40,6 +40,11 @@ class PythonRuntime:
         """The folders of PYTHONPATH, and `extra_folders`."""
         return self._installation.leading
 
+    @property
+    def not_built(self) -> frozenset[str]:
+        """The standard library's compiled modules that this Python was built without."""
+        return self._installation.not_built
+
     def top_level_modules(self) -> dict[str, str]:
         """The file or folder of each importable name outside the standard library.
 

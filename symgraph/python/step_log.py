@@ -137,6 +137,7 @@ class StepLog:
             non_native_error=self._text(ending) if ending and ending is not error else None,
             script_source=ending.script_source if ending else None,
             missed=tuple(replace(m, swallowed=not ends) for m, ends in self.missed.items()),
+            ending_miss=ending.missed if ending else None,
             missed_libraries=tuple(
                 replace(missed, swallowed=not (is_raised and _in_same_folder(missed, ending)))
                 for missed in self.missed_libraries

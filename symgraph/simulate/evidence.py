@@ -224,6 +224,8 @@ class Evidence:
     """The libraries that a package installed and that are gone, by path."""
     needed_lost_modules: Mapping[str, Run] = field(default_factory=dict)
     """The lost modules that most of a package needs, each with an import that shows it."""
+    unbuilt: tuple[Run, ...] = ()
+    """More imports, which may end at an extension module that was never compiled."""
     failed_starts: tuple[FailedStart, ...] = ()
     unchecked: frozenset[Unchecked] = frozenset()
     audit: Audit | None = None

@@ -159,9 +159,16 @@ class FailureCollector:
             for image, links in outcome.links.items():
                 for link in links if image.file is failure.requester.file else ():
                     winner, loser = taken.get(link.dependency.name), link.image
-                    if winner and loser and _would_work(loser, winner, failure):
+                    if not (winner and loser and _would_work(loser, winner, failure)):
+                        continue
+                    if program == failed.run.world.program or not self._is_meant(winner, loser):
                         return Shadow(link.dependency.name, winner, loser.file)
         return None
+
+    def _is_meant(self, winner: Image, loser: Image) -> bool:
+        """An environment's programs are built to take its libraries before the host's."""
+        is_host_file = self._environment.is_host_file
+        return is_host_file(loser.file) and not is_host_file(winner.file)
 
     def _later_host_failures(self, failed: FailedLoad) -> list[FailedLoad]:
         """Find `HostTooOld` failures that the loader did not reach, as a library was missing."""
@@ -211,5 +218,4 @@ def _would_work(loser: Image, winner: Image, failure: VersionNotFound | SymbolsN
         return False
     if isinstance(failure, VersionNotFound):
         return winner is failure.provider and failure.version in loser.binary.version_definitions
-    wanted = failure.requester.binary.imports.keys[failure.rows]
-    return bool(len(loser.binary.exports.join(wanted)[0]))
+    return loser.binary.exports.exports_any(failure.requester.binary.imports, failure.rows)

@@ -34,6 +34,7 @@ from symgraph.simulate.retries import FailureCollector
 from symgraph.simulate.scope import ScanScope
 from symgraph.simulate.search_paths import stale_paths
 from symgraph.simulate.steps import Step
+from symgraph.simulate.unbuilt import imports_of_unbuilt
 from symgraph.simulate.world import Run, World, single_load
 from symgraph.simulate.wrong_abi import mixed_releases, wrong_abi_extensions
 
@@ -122,6 +123,7 @@ class _Survey:
             stale_paths=stale_paths(world, self._files, first_loads(collector.runs)),
             clashes=tuple(clashes),
             lost=lost,
+            unbuilt=tuple(imports_of_unbuilt(world, self._imports, self._scope, self._files)),
             needed_lost_modules=broken.by_lost_module(lost_modules),
             unchecked=frozenset(collector.unchecked).union(
                 unreadable, environment.ownership.unchecked, unknown_levels(world, self._files)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from symgraph.python.scripts.notebook import python_cells
+from symgraph.python.scripts.notebook import read_notebook
 from tests.environments import Prefix, report, run
 from tests.toolchain import library
 
@@ -104,7 +104,7 @@ def test_a_finding_points_at_the_cell_and_line(env, tmp_path, module):
     ],
 )
 def test_magics_are_replaced_line_for_line(cell, python):
-    (found,) = python_cells("n", notebook(cell).encode())
+    (found,), _ = read_notebook("n", notebook(cell).encode())
     assert "\n".join(found.lines) == python
     assert bool(found.left_out) == (not python)
 

@@ -1,5 +1,6 @@
 """What `explain` concludes. A conclusion's first line is its headline."""
 
+import shlex
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
@@ -106,6 +107,14 @@ def built_for_another(user: str, provider: str) -> str:
 
 def broken_pin(user: Package, pin: str, provider: Package) -> str:
     return f"Look at this first: {user} requires {pin}, and {provider} is installed."
+
+
+def dead_kernel(notebook: str) -> str:
+    name = shlex.quote(notebook)
+    return (
+        f"The notebook says more: `symgraph load {name}` follows its imports in its kernel's "
+        f"environment, and `symgraph run -- jupyter execute {name}` runs it and watches."
+    )
 
 
 def on_search_path(path: str) -> str:

@@ -12,8 +12,9 @@ from symgraph.commands.explain.guesses import (
     suspects_of_crash,
     suspects_of_error,
 )
-from symgraph.commands.explain.hints import hints
+from symgraph.commands.explain.hints import hints, kernel_hints
 from symgraph.commands.explain.ldd import Alarms
+from symgraph.commands.explain.match_exception import causes_of_exception
 from symgraph.commands.explain.match_findings import MessageMatcher
 from symgraph.commands.explain.match_versions import suspects_of_version_check
 from symgraph.commands.explain.no_cause import without_cause
@@ -98,10 +99,12 @@ def explain_with(log: str, diagnosis: Diagnosis) -> ExplainReport:
 
 def _explained(messages: Sequence[LogMessage], simulations: Simulations) -> ExplainReport:
     messages, causes = _match_messages(messages, simulations)
-    is_settled = _is_settled(messages, simulations.logged)
+    named = [] if causes else causes_of_exception(simulations)
+    causes += (replace(each.problem, at_least=Severity.ERROR, is_logged=True) for each in named)
+    is_settled = bool(named) or _is_settled(messages, simulations.logged)
     guesses = [] if is_settled else _guesses(messages, simulations)
     problems = distinct([*causes, *_overwrites_behind(causes, simulations), *guesses])
-    if causes and (later := _later_exception(messages, simulations.logged)):
+    if causes and not named and (later := _later_exception(messages, simulations.logged)):
         conclusion, answer = Conclusion.GUESS, words.earlier_failure(later)
     elif causes and (is_settled or not (guesses or any(m.is_crash for m in messages))):
         conclusion, answer = Conclusion.CAUSE, words.causes(len(distinct(causes)))
@@ -110,6 +113,8 @@ def _explained(messages: Sequence[LogMessage], simulations: Simulations) -> Expl
     else:
         conclusion, answer = without_cause(messages, simulations)
         answer = words.with_hints(answer, hints(messages, simulations.logged))
+    if conclusion is Conclusion.GUESS:
+        answer = words.with_hints(answer, kernel_hints(messages, simulations.logged))
     evidence = simulations.scan.evidence
     return ExplainReport(
         binaries=len(simulations.files),

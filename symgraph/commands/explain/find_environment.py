@@ -3,18 +3,22 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from symgraph.commands.explain.parse_log import Role, role_of
 from symgraph.commands.explain.result import LogMessage
 from symgraph.commands.explain.traceback import LoggedProcess
+from symgraph.commands.shared.notebooks import with_kernel_of
 from symgraph.environment.filesystem import FileSystem, is_under
 from symgraph.environment.mounted import disk_of
 from symgraph.environment.prefix import is_managed_prefix, prefix_holding
 from symgraph.loader.windows.messages import DELAY_LOAD_CODE
 from symgraph.loader.windows.search import has_windows_path
+from symgraph.model.errors import SymgraphError
 from symgraph.model.options import Options
 from symgraph.model.text import dotted, version_key
+from symgraph.python.scripts.script import read_script
 from symgraph.simulate.opening import open_world
 from symgraph.simulate.world import World
 
@@ -55,6 +59,9 @@ def _choose_environment(
         with open_world([], options) as world:
             is_python = world.runtime is not None
         return LogSetting(() if is_python else (options.exe,), options)
+    # The paths in a log of Jupyter lead to its own environment, which may not be the kernel's.
+    if of_kernel := _of_notebook(logged.notebook, options):
+        return of_kernel
     if prefix := _prefix_in(logged, disk):
         return LogSetting(
             (), replace(options, prefix=prefix), (f"The log's paths lead to {prefix}.",)
@@ -80,6 +87,13 @@ def _choose_environment(
                 )
                 return LogSetting((), options, (assumption,))
     return None
+
+
+def _of_notebook(notebook: str | None, options: Options) -> LogSetting | None:
+    with suppress(SymgraphError):  # it is only a clue, and may be gone
+        options = with_kernel_of(read_script(notebook, FileSystem()) if notebook else None, options)
+    assumption = f"The kernel of {notebook} runs in {options.prefix}."
+    return LogSetting((), options, (assumption,)) if options.prefix else None
 
 
 def installed(logged: LoggedProcess, world: World) -> set[str]:

@@ -25,7 +25,12 @@ def hints(messages: Sequence[LogMessage], logged: LoggedProcess) -> list[str]:
     """Hints for the last messages. Symbol lines of `ldd -r` are skipped, as most are false."""
     chosen = [m for m in messages if m.status is Status.UNCONFIRMED and m.kind != "ldd-symbol"]
     found = (hint for message in chosen[-_MOST_MESSAGES:] for hint in _hints_for(message, logged))
-    return list(dict.fromkeys(found))
+    return [*dict.fromkeys(found), *kernel_hints(messages, logged)]
+
+
+def kernel_hints(messages: Sequence[LogMessage], logged: LoggedProcess) -> list[str]:
+    is_dead = any(message.kind == "dead-kernel" for message in messages)
+    return [words.dead_kernel(logged.notebook or "NOTEBOOK.ipynb")] if is_dead else []
 
 
 def _hints_for(message: LogMessage, logged: LoggedProcess) -> Iterator[str]:

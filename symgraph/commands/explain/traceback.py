@@ -1,5 +1,6 @@
 """What a log shows of the process that wrote it: its paths, its imports and its variables."""
 
+import os
 import posixpath
 import re
 import sys
@@ -21,6 +22,8 @@ _LONGEST_TRACEBACK = 20_000
 
 _PATH = re.compile(r"""(?<![^\s'"`(=\[])(?:[A-Za-z]:|~|\.{1,2})?[/\\][^\s'"`():,]{1,1024}+""")
 _PATH_OF_FRAME = re.compile(r'(?<=File ")[^"\n]{1,1024}(?=")')  # it may have spaces
+_FRAME = re.compile(r'File "([^"]{1,1024})", line (\d{1,9}),? in (\S+)')
+_NOTEBOOK = re.compile(r"(?<![\w./~-])(?!//)[\w./~-]{1,1024}\.ipynb\b")
 _IN_PACKAGE = re.compile(r"-packages[/\\]{1,2}+([\w/\\]{1,512}+)(\.py\b)?")
 _IN_PYTHON = re.compile(r"[/\\](?:python\d\.\d+|Lib)[/\\]")
 _ORDINARY_CALL = re.compile(r" in (?!<module>)[\w<]")
@@ -52,6 +55,13 @@ class Raised(NamedTuple):
     """`text` and the next few lines, which may continue it."""
 
 
+class Frame(NamedTuple):
+    file: str
+    line: int
+    is_import: bool
+    """It is at a module's top level."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class LoggedProcess:
     log: str
@@ -68,6 +78,20 @@ class LoggedProcess:
     loaded: frozenset[str]
     """The top-level modules that a crash report lists only as loaded."""
     variables: Mapping[str, str]
+
+    @property
+    def notebook(self) -> str | None:
+        """The last notebook that the log names. Jupyter writes it from its own folder."""
+        names = _NOTEBOOK.findall(self.log)[-1:]
+        return next((n if os.path.exists(n) else n.removeprefix("/") for n in names), None)
+
+    @property
+    def frames(self) -> list[Frame]:
+        """Where Python was at the last exception or at a crash, the innermost first."""
+        _, crashed, dump = self.log.rpartition("(most recent call first)")
+        lines = self.raised.frames[::-1] if self.raised and not crashed else dump.split("\n")
+        found = filter(None, map(_FRAME.match, lines if self.raised or crashed else ()))
+        return [Frame(each[1], int(each[2]), each[3] == "<module>") for each in found]
 
     def modules_before(self, position: int) -> list[str]:
         """The modules that were running or importing at `position` in the log, innermost first."""

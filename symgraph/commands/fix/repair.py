@@ -34,6 +34,7 @@ from symgraph.simulate.evidence import Evidence
 from symgraph.simulate.opening import open_store
 
 if TYPE_CHECKING:
+    from symgraph.commands.fix.applying.transaction import Test
     from symgraph.commands.fix.search.search import Tools
 
 MAX_FETCHED_BYTES = 3 << 30
@@ -66,9 +67,9 @@ class Repair:
         """The problems that the last scan found in the processes of --load and --log."""
         if request.log is not None:
             self._read_log(request.log)
-        self._start = self._end = self._scan(None, self._options.variables)
+        self.start = self.end = self._scan(None, self._options.variables)
         self._unknown: set[str] = set()
-        self._unsimulated = _not_in(self._start, self._from_log)
+        self._unsimulated = _not_in(self.start, self._from_log)
         """The problems that only the log shows. No simulation can prove a fix for them."""
         self._shown = [*self._from_log, *(self._process_problems if request.steps else ())]
 
@@ -76,10 +77,10 @@ class Repair:
     def commands(self) -> Commands:
         """The package manager runs in the user's shell, though --clean-env hides it from a scan."""
         named = [*map(os.path.abspath, filter(None, (self._request.path, self._options.prefix)))]
-        return Commands(self._start.environment, {**os.environ, **self._options.variables}, named)
+        return Commands(self.start.environment, {**os.environ, **self._options.variables}, named)
 
     def plan(self) -> FixReport:
-        start = self._start
+        start = self.start
         targets = self._targets(start)
         unfixed = [each for each in start.problems if each.severity is not Severity.NOTE]
         has_errors = any(each.severity is Severity.ERROR for each in unfixed)
@@ -88,8 +89,8 @@ class Repair:
             if targets:
                 from symgraph.commands.fix.search.planner import make_plan
 
-                plan, self._end = make_plan(start, targets, self._tools, self._request.will_apply)
-                self._unknown = self._tools.sources.unknown
+                plan, self.end = make_plan(start, targets, self.tools, self._request.will_apply)
+                self._unknown = self.tools.sources.unknown
         except KeyboardInterrupt:  # before the search began
             problems = tuple(dict.fromkeys((*plan.problems, INTERRUPTED)))
             plan = replace(plan, problems=problems, interrupted=True)
@@ -98,15 +99,17 @@ class Repair:
             plan = replace(plan, problems=(*plan.problems, _OTHERS_LEFT))
         return self._report(start, self._with_unsimulated(plan))
 
-    def apply(self, plan: Plan, say: Callable[[str], None]) -> FixReport:
-        """Apply the plan, and report on the environment afterwards."""
+    def apply(
+        self, plan: Plan, say: Callable[[str], None], test: "Test | None" = None
+    ) -> FixReport:
+        """Apply the plan that leads to `end`, and report on the environment afterwards."""
         from symgraph.commands.fix.applying.transaction import Transaction
 
-        start = self._start
+        start = self.start
         fixed = [problem for problem in start.problems if problem.id in plan.resolves]
-        result = Transaction(self._end, fixed, self._tools, say).run()
+        result = Transaction(self.end, fixed, self.tools, say, test).run()
         now, saved = result.now, result.saved
-        if saved and self._end.edit.variables:  # the user's shell still has the old ones
+        if saved and self.end.edit.variables:  # the user's shell still has the old ones
             now = start.after(Edit(), self._scan(None, self._options.variables))
         wrong = [left for problem in fixed for left in now.remains_of(problem)]
         wrong += (each for each in now.worse_than(start) if each.needs_fixing)
@@ -121,7 +124,7 @@ class Repair:
         )
 
     @cached_property
-    def _tools(self) -> "Tools":
+    def tools(self) -> "Tools":
         # These are slow to import, and a working environment needs none of them.
         from symgraph.commands.fix.search.search import Tools
         from symgraph.commands.fix.search.trials import Prover
@@ -132,7 +135,7 @@ class Repair:
         notes = Notes()
         catalog = keep(open_catalog(options, notes, MAX_FETCHED_BYTES))
         is_offline = self._request.is_offline
-        platform = _platform(self._start.scan.evidence)
+        platform = _platform(self.start.scan.evidence)
         sources = ReleaseSources(commands, platform, catalog, notes, is_offline, options.glibc)
         prover = Prover(self._scan, commands, sources, options.variables)
         return Tools(commands, sources, prover, keep(open_store(options)))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from symgraph.commands.shared.real_steps import in_words
 from symgraph.model.action import Action
 from symgraph.model.report import Report
 
@@ -19,6 +20,19 @@ class TrialResult(StrEnum):
     NO_SOLUTION = "no-solution"
     """The solver found no set of packages that has this release."""
     UNAVAILABLE = "unavailable"
+
+
+class Outcome(StrEnum):
+    """What `fix -- COMMAND` came to."""
+
+    WORKS = "works"
+    """It worked from the start."""
+    FAILED_ONCE = "failed-once"
+    """It failed, and then worked with no change. So no change can be tested."""
+    OWN_ERROR = "own-error"
+    FIXED = "fixed"
+    """It passed with the plan."""
+    NO_FIX = "no-fix"
 
 
 @dataclass(frozen=True)
@@ -40,7 +54,10 @@ class Plan:
     actions: tuple[Action, ...] = ()
     """In order. Packages that one command changes together each have that command."""
     proven: bool = False
-    """In the simulation, each load that was to be fixed works, and all that worked still does."""
+    """In the simulation, each load that was to be fixed works, and all that worked still does.
+
+    With a command as the test: the command passed with the plan.
+    """
     resolves: tuple[str, ...] = ()
     """The ids of the findings that are gone in the simulation."""
     remaining: tuple[str, ...] = ()
@@ -64,12 +81,7 @@ class RealImport:
     after: str | None
 
     def __str__(self) -> str:
-        is_library = any("/" in step for step in self.steps)
-        return (
-            f"loading {', '.join(self.steps)}"
-            if is_library
-            else f"`import {', '.join(self.steps)}`"
-        )
+        return in_words(self.steps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,3 +103,27 @@ class FixReport(Report):
     """A closing line that says how to run the plan."""
     _line: Callable[[Action], str | None] = field(repr=False, compare=False)
     """Gives an action as a line for the target's shell."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandFixReport(FixReport):
+    """For `fix -- COMMAND`. Unless a change was kept, `findings` are those of its failed run."""
+
+    command: tuple[str, ...]
+    """The program, and its script or module."""
+    outcome: Outcome
+    failure: str | None = None
+    """How the command ended before any change."""
+    runs: int = 0
+    _instruction: str = ""
+    """For a plan that changes the order of imports: what to edit."""
+
+    @property
+    def works(self) -> bool:
+        """Whether the command works now, with nothing left for the user to do."""
+        is_whole = bool(self.applied) and all(step.package for step in self.plan.actions)
+        return is_whole or self.outcome in (Outcome.WORKS, Outcome.FAILED_ONCE)
+
+    @property
+    def not_cleared(self) -> str | None:
+        return None if self.works else "the command fails"

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from symgraph.commands.graph.builder import report_with_graph
 from symgraph.commands.load.programs import diagnose_steps
+from symgraph.commands.shared.notebooks import with_kernel_of
 from symgraph.commands.shared.sysroot import entered
 from symgraph.environment.mounted import disk_of
 from symgraph.environment.overlay import Changes
@@ -33,6 +34,8 @@ def followed(
 ) -> Iterator[tuple[Run, Evidence]]:
     """The process after `steps`, and the evidence that it gives."""
     parsed = list(map(Step.parse, steps))
+    for step in parsed:
+        options = with_kernel_of(step.script, options)
     typed = [step.name for step in parsed if "/" in step.name and not step.script]
     with entered(typed, options) as (inside, options):
         meant = dict(zip(typed, inside, strict=False))

@@ -42,9 +42,11 @@ class ErrorOutput:
 
 
 def read_error_output(
-    recording: Recording, diagnosis: Diagnosis | None, options: Options
+    recording: Recording, diagnosis: Diagnosis | None, scan: Diagnosis | None, options: Options
 ) -> ErrorOutput:
     """`diagnosis` is of the most relevant process, or None if no process was traced."""
+    if recording.time_limit:
+        return ErrorOutput()
     text = recording.errors.decode(errors="replace")
     if recording.signal and recording.signal in [signal.Signals[name] for name in CRASHES]:
         text += f"\n{signal.strsignal(recording.signal)}\n"  # as a shell would have said
@@ -54,9 +56,15 @@ def read_error_output(
     has_failed = is_failure(recording.status)
     needs_cause = has_failed and not errors
     is_partly_traced = bool(recording.unseen) or not diagnosis
-    for report in _explanations(text, diagnosis, options, needs_cause, is_partly_traced):
-        if report.conclusion not in _INCONCLUSIVE:
-            return _concluded(report, has_failed, needs_cause)
+    guess = None
+    for report in _explanations(text, diagnosis, scan, options, needs_cause, is_partly_traced):
+        if report.conclusion is Conclusion.GUESS and needs_cause:
+            guess = guess or report  # a wider search may find the cause
+        elif report.conclusion not in _INCONCLUSIVE:
+            is_cause = report.conclusion is Conclusion.CAUSE
+            return _concluded(report if is_cause else guess or report, has_failed, needs_cause)
+    if guess:
+        return _concluded(guess, has_failed, needs_cause)
     if not (needs_cause or is_partly_traced):
         return ErrorOutput()
     return ErrorOutput(unexplained=tuple(m.text for m in report.messages if not m.is_crash))
@@ -65,6 +73,7 @@ def read_error_output(
 def _explanations(
     text: str,
     diagnosis: Diagnosis | None,
+    scan: Diagnosis | None,
     options: Options,
     needs_cause: bool,
     is_partly_traced: bool,
@@ -75,9 +84,10 @@ def _explanations(
     if diagnosis:
         yield explain_with(text, diagnosis)
         if needs_cause:  # given no process, it simulates the imports that the text shows
-            yield explain_with(text, Diagnosis(Evidence(world=diagnosis.evidence.world, files=())))
+            empty = Evidence(world=diagnosis.evidence.world, files=())
+            yield explain_with(text, scan or Diagnosis(empty))
     if is_partly_traced:
-        yield explain(text, options)
+        yield explain_with(text, scan) if scan and not diagnosis else explain(text, options)
 
 
 def _concluded(report: ExplainReport, has_failed: bool, needs_cause: bool) -> ErrorOutput:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from symgraph.commands.explain.result import Conclusion
 from symgraph.model.report import Report
 
 
@@ -35,6 +36,8 @@ class RunReport(Report):
     _unseen: tuple[tuple[str, str], ...] = ()
     """The programs that were not traced in full, and why. They are in `unchecked` too."""
     _lost_a_process: bool = False
+    _conclusion: Conclusion | None = None
+    """What `explain` made of the command's errors, if it was asked."""
 
     @property
     def has_failed(self) -> bool:

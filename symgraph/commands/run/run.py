@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, chdir, nullcontext
+from contextlib import AbstractContextManager, ExitStack, chdir, nullcontext
 from dataclasses import dataclass, replace
 
 from symgraph.binary.store import Store
@@ -16,10 +16,12 @@ from symgraph.commands.run.replay.evidence import Ending, evidence_of
 from symgraph.commands.run.replay.loads import replay
 from symgraph.commands.run.replay.world import world_of
 from symgraph.commands.run.result import ProcessSummary, RunReport, is_failure
+from symgraph.commands.run.scanned import scan_around, with_better_causes
 from symgraph.commands.run.trace.calls import CallResult
 from symgraph.commands.run.trace.processes import RealProcess, processes_of
 from symgraph.commands.run.trace.program import why_no_trace
 from symgraph.commands.run.trace.recording import Recording
+from symgraph.commands.run.unexplained import diagnose_import
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.prefix import prefix_holding
 from symgraph.faults.base.diagnosis import Diagnosis
@@ -28,6 +30,7 @@ from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
 from symgraph.model.secrets import learn_arguments
 from symgraph.model.text import count
+from symgraph.simulate.evidence import Evidence
 from symgraph.simulate.opening import open_store
 
 MOST_PROCESSES = 100
@@ -42,18 +45,27 @@ class ReplayedProcess:
 
 
 def diagnose_run(
-    command: Sequence[str], recording: Recording, options: Options
+    command: Sequence[str],
+    recording: Recording,
+    options: Options,
+    scan: Diagnosis | None = None,
+    steps: Sequence[str] = (),
 ) -> tuple[RunReport, Diagnosis | None]:
-    """The report, and the diagnosis of the most relevant process."""
+    """The report, and the diagnosis of the most relevant process.
+
+    `verify` passes its own `scan`, and the `steps` that the command took.
+    """
     learn_arguments(word for word in command if word not in without_arguments(command))
     processes = list(processes_of(recording))
     ending = Ending(is_failure(recording.status), recording.errors.decode(errors="replace"))
     distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_relevance)
-    with open_store(options) as store:
+    with open_store(options) as store, ExitStack() as scanning:
         replayed, unchecked = _replay_all(distinct, ending, options, store)
         main = replayed[0] if replayed else None
         diagnosis = main.diagnosis if main else None
-        error_output = read_error_output(recording, diagnosis, _for_logs(command, options))
+        if ending.has_failed and diagnosis and not scan:
+            scan = _scan_around(diagnosis.evidence, ending, options, scanning)
+        error_output = read_error_output(recording, diagnosis, scan, _for_logs(command, options))
         if main and error_output.shows_another_cause(main.findings):
             replayed[0] = _replay_process(
                 main.real, replace(ending, has_failed=False), options, store
@@ -61,10 +73,15 @@ def diagnose_run(
         findings = error_output.put_first(
             [finding for each in replayed for finding in each.findings]
         )
+        findings = list(with_better_causes(findings, scan)) if scan else findings
         has_cause = (
             any(f.severity is Severity.ERROR for f in findings) and not error_output.is_guess
         )
-        crashes = [] if has_cause else list(_crashes(replayed, recording))
+        crashes = [] if has_cause else list(_crashes(replayed, scan, recording))
+        known = scan or diagnosis
+        if known and ending.has_failed and not (has_cause or crashes):
+            unexplained = diagnose_import(recording, known.evidence, steps)
+            crashes = list(unexplained.findings) if unexplained else []
     untraced = None if processes else recording.untraced or why_no_trace(command[0])
     unchecked.update(_left_out(command[0], recording, processes, untraced))
     unchecked.update(
@@ -93,6 +110,7 @@ def diagnose_run(
         last_not_found=_last_not_found(last) if last else None,
         _unseen=tuple(recording.unseen.items()),
         _lost_a_process=bool(endings),
+        _conclusion=error_output.report.conclusion if error_output.report else None,
     )
     if not main and (read := error_output.report):
         report = replace(
@@ -112,12 +130,22 @@ def _for_logs(command: Sequence[str], options: Options) -> Options:
     return replace(options, prefix=prefix or None)
 
 
-def _crashes(replayed: Sequence[ReplayedProcess], recording: Recording) -> Iterator[Finding]:
+def _scan_around(
+    process: Evidence, ending: Ending, options: Options, resources: ExitStack
+) -> Diagnosis | None:
+    if process.environment.prefix is None:
+        return None
+    return resources.enter_context(scan_around(process, ending.errors, options))
+
+
+def _crashes(
+    replayed: Sequence[ReplayedProcess], scan: Diagnosis | None, recording: Recording
+) -> Iterator[Finding]:
     """The crash findings of the most relevant process that ended during a load."""
     for each in sorted(replayed, key=lambda each: not each.real.is_command):
         if each.real.interrupted:
             with _in_folder(each.real):
-                diagnosis = diagnose_crash(each.real, each.diagnosis.evidence, recording)
+                diagnosis = diagnose_crash(each.real, scan or each.diagnosis, recording)
                 findings = diagnosis.findings if diagnosis else ()
             yield from findings
             return
@@ -188,7 +216,8 @@ def _as_survived(finding: Finding) -> Finding:
 def _merged(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     first: dict[str, Finding] = {}
     for finding in sorted(findings, key=lambda each: each.severity.rank):
-        first.setdefault(finding.id, finding)
+        if not any(part.id == finding.id for each in first.values() for part in each.parts):
+            first.setdefault(finding.id, finding)
     return tuple(first.values())
 
 

@@ -1,6 +1,7 @@
 """What is wrong here?"""
 
 import os
+import sys
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -212,4 +213,18 @@ def scan_report(evidence: Evidence, diagnosis: Diagnosis | None = None) -> ScanR
             if (build := installed.build or installed.libraries_digest())
         },
         libraries=tuple(sorted(libraries, key=lambda library: library.path)),
+        _read_in_part=_read_in_part(evidence),
     )
+
+
+def _read_in_part(evidence: Evidence) -> tuple[str, ...]:
+    """The packages with unchecked Python code. Those with binaries come first."""
+    environment, python = evidence.environment, evidence.environment.python
+    if not (python and python.executable and python.platform == sys.platform == "linux"):
+        return ()
+    if environment.filesystem.image or environment.prefix not in environment.roots:
+        return ()
+    sources = (each.path for each in sorted(evidence.unchecked) if each.path.endswith(".py"))
+    owners = dict.fromkeys(filter(None, map(environment.ownership.owner, sources)))
+    with_binaries = set(map(environment.owner, evidence.files))
+    return tuple(each.name for each in sorted(owners, key=lambda p: p not in with_binaries))

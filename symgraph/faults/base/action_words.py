@@ -35,7 +35,8 @@ def in_words(action: Action) -> str:
     if action.kind is ActionKind.SET_VARIABLE:
         return f"set {action.variable} to {action.value}"
     if action.kind is ActionKind.UNSET_VARIABLE:
-        return f"take {action.value} out of {action.variable}"
+        whole = f"unset {action.variable}"
+        return f"take {action.value} out of {action.variable}" if action.value else whole
     if action.kind is ActionKind.REORDER_IMPORTS:
         return f"load in this order: {', '.join(action.order)}"
     # Any other advice needs the facts of its cause, so the cause's own file words it.

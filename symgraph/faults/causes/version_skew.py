@@ -67,7 +67,7 @@ def _version_skew(mismatch: Mismatch) -> Cause:
     else:
         origin, actions = Origin.SAME_MANAGER, either(matching, upgrade(user, provider))
         pin = next(iter(context.requirements.between(user, provider)), None)
-    has_hint = pin is not None or origin in (Origin.SAME_PACKAGE, Origin.OTHER_MANAGER)
+    has_hint = pin is not None or origin is Origin.SAME_PACKAGE
     needs_upgrade = mismatch.is_too_old and provider is not None and not has_hint
     if provider and needs_upgrade:
         actions = (upgrade(provider),)

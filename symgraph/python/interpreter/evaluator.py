@@ -6,6 +6,7 @@ overwrites. Then the branch is undone, and each slot gets the merged values of a
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from enum import Enum, auto
 from itertools import chain
 from typing import TypeVar
@@ -22,6 +23,7 @@ from symgraph.python.requests import (
     MayEscape,
     MissLibrary,
     NotFollowed,
+    OpenExtension,
     OpenLibrary,
     RaisedError,
     Request,
@@ -293,12 +295,31 @@ class Evaluator:
                 errors.append(error)
         if any(changes):
             self._merge_changes(changes)
+        if not results:
+            self._raise_if_same(errors)
         for each in errors:
             self.may_raise(each)
         if not results:
             first = errors[0]
             raise RaisedError(first.kinds, first.kind, source=first.source, is_sure=False)
         return results
+
+    def _raise_if_same(self, errors: list[RaisedError]) -> None:
+        """A failure that ends every branch does not depend on the test, so it is repeated here."""
+        causes = {(e.load and e.load.outcome.error, e.missed and e.missed.name) for e in errors}
+        error, load = errors[-1], errors[-1].load
+        if len(causes) > 1 or not all(each.is_sure for each in errors):
+            return
+        if load:
+            opening = OpenLibrary(load.name, load.mode, load.mode_source or self.source)
+            try:
+                self.request(OpenExtension(load.name) if load.is_import else opening)
+            except RaisedError as again:
+                raise replace(
+                    error, load=again.load, is_sure=again.is_sure, condition=None
+                ) from None
+        elif error.missed:
+            raise replace(error, condition=None)
 
     def perhaps(self, condition: Condition, arm: Callable[[], T]) -> list[T]:
         """Run code that may not run."""

@@ -156,7 +156,8 @@ def _standard_attribute(evaluator: Evaluator, module: Module, name: str) -> Valu
         return surely(own)
     if module.name == "builtins":
         return External(name) if name in BUILT_INS else UNKNOWN if name == "__dict__" else UNBOUND
-    value = external(evaluator, f"{module.name}.{name}")
+    is_os_path = module.name == ("ntpath" if evaluator.installation.is_windows else "posixpath")
+    value = external(evaluator, f"{'os.path' if is_os_path else module.name}.{name}")
     if module.source is None or type(value) is not External or value.name in MODELS:
         return value
     if name in module.slots:

@@ -105,6 +105,12 @@ def _find_in_folder(call: ModelCall) -> Value:
     return _spec_of(evaluator, name, evaluator.importer.find(name, [folder]))
 
 
+@model("importlib.machinery", "PathFinder")
+def _path_finder(call: ModelCall) -> Value:
+    """Its methods are class methods, so an object does what the class does."""
+    return External(call.name)
+
+
 @model("importlib.machinery.PathFinder", "find_spec")
 def _find_on_path(call: ModelCall) -> Value:
     evaluator, name, path = call.evaluator, call.get(0, "fullname"), call.get(1, "path", None)

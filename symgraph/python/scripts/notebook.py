@@ -42,6 +42,7 @@ class _SavedCell(msgspec.Struct):
 
 
 class _Kernel(msgspec.Struct):
+    name: str = ""
     language: str = "python"
 
 
@@ -54,7 +55,8 @@ class _Notebook(msgspec.Struct):
     metadata: _Metadata | None = None
 
 
-def python_cells(name: str, data: bytes) -> list[Cell]:
+def read_notebook(name: str, data: bytes) -> tuple[list[Cell], str]:
+    """The cells of code, and the name of the kernel."""
     try:
         notebook = msgspec.convert(json.loads(data), _Notebook)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
@@ -62,11 +64,12 @@ def python_cells(name: str, data: bytes) -> list[Cell]:
     kernel = notebook.metadata and notebook.metadata.kernelspec
     if kernel and not kernel.language.lower().startswith("python"):
         raise SymgraphError(f"{name}: its language is {kernel.language}, and not Python")
-    return [
+    cells = [
         _as_python(number, re.split(r"\r\n?|\n", textwrap.dedent("".join(cell.source))))
         for number, cell in enumerate(notebook.cells, 1)
         if cell.cell_type == "code"
     ]
+    return cells, kernel.name if kernel else ""
 
 
 def _as_python(number: int, lines: list[str]) -> Cell:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from symgraph.environment.filesystem import FileSystem
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import CellSource, Source, Unchecked
-from symgraph.python.scripts.notebook import python_cells
+from symgraph.python.scripts.notebook import read_notebook
 from symgraph.python.syntax.sources import MAX_SOURCE_BYTES, plain_text
 
 MAX_NOTEBOOK_BYTES = 256 << 20
@@ -24,6 +24,8 @@ class Script:
     cells: tuple[CellSource, ...] = ()
     """For a notebook, where each line of `code` is from."""
     unchecked: tuple[Unchecked, ...] = ()
+    kernel: str = ""
+    """For a notebook, the name of its Jupyter kernel."""
 
     def as_written(self, source: Source) -> Source:
         """A line of `code` as the user knows it. Other files' lines stay as they are."""
@@ -57,7 +59,7 @@ def read_script(name: str, disk: FileSystem) -> Script:
         raise SymgraphError(f"{name}: {error.strerror}") from None
     if not is_notebook:
         return Script(path, data, os.path.dirname(disk.real(path) or path))
-    cells = python_cells(name, data)
+    cells, kernel = read_notebook(name, data)
     lines = {
         CellSource(path, number, cell.number): line
         for cell in cells
@@ -69,4 +71,5 @@ def read_script(name: str, disk: FileSystem) -> Script:
         os.path.dirname(path),
         tuple(lines),
         tuple(Unchecked(path, f"cell {c.number}: {why}") for c in cells for why in c.left_out),
+        kernel,
     )

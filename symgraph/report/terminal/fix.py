@@ -40,7 +40,9 @@ def render(report: FixReport, width: int, verbose: bool) -> Iterator[Text]:
     yield from paragraphs(
         *(_finding(finding, report, width, verbose) for finding in shown),
         _simulated(report),
-        _block("For the host (not simulated, and --apply does not run it)", _host(report), report),
+        action_lines(
+            "For the host (not simulated, and --apply does not run it)", _host(report), report
+        ),
         *(_alternative(way, report) for way in grouped(plan.alternatives, lambda a: a.option)),
         (line for text in plan.problems for line in wrapped(f"{text}.", width, "note: ", "yellow")),
         _closing(report, width, verbose),
@@ -91,19 +93,21 @@ def _simulated(report: FixReport) -> Iterator[Text]:
     plan = report.plan
     actions = [step for step in plan.actions if step.kind is not ActionKind.HOST_INSTALL]
     fixed = _counted([finding for finding in report.findings if finding.id in plan.resolves])
-    yield from _block(f"Plan (simulated: fixes {fixed}, brings no new error)", actions, report)
+    yield from action_lines(
+        f"Plan (simulated: fixes {fixed}, brings no new error)", actions, report
+    )
 
 
 def _alternative(way: Sequence[Action], report: FixReport) -> Iterator[Text]:
     how = "from conda" if way[0].manager == "conda" else "if you need no windows"
-    return _block(f"Or, {how} (simulated, and --apply does not run it)", way, report)
+    return action_lines(f"Or, {how} (simulated, and --apply does not run it)", way, report)
 
 
 def _host(report: FixReport) -> list[Action]:
     return [step for step in report.plan.actions if step.kind is ActionKind.HOST_INSTALL]
 
 
-def _block(title: str, actions: Sequence[Action], report: FixReport) -> Iterator[Text]:
+def action_lines(title: str, actions: Sequence[Action], report: FixReport) -> Iterator[Text]:
     if actions:
         yield plain(f"{title}:", "bold")
     for same in grouped(actions, lambda step: step.command or step):
@@ -163,12 +167,16 @@ def _outcome(report: FixReport, width: int) -> Iterator[Text]:
         )
     if more := len(failing[_MOST_FAILING:]):
         yield Text(f"The same is true of {count(more, 'more import')}.")
+    yield from undo_lines(report)
+
+
+def undo_lines(report: FixReport) -> Iterator[Text]:
     command = shlex.join(["symgraph", "fix", report.prefix or "", "--undo"])
     size = f"{max(1, round(report._saved_bytes / 1e6)):,} MB"
     yield plain(f"To take it back, run `{command}`.")
     yield plain(f"The old files ({size}) are kept in {report.saved}.", "dim")
     by_hand = [step for step in report.plan.actions if not step.command]
-    yield from _block("Left for you to do", [*by_hand, *_host(report)], report)
+    yield from action_lines("Left for you to do", [*by_hand, *_host(report)], report)
 
 
 def _counted(findings: Sequence[Finding]) -> str:

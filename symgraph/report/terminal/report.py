@@ -13,7 +13,7 @@ from rich.text import Text
 
 from symgraph.model.finding import Finding, Severity
 from symgraph.model.report import Answer, LoadReport, Report, ScanReport, TreeNode, TreeReport
-from symgraph.model.text import count, printable
+from symgraph.model.text import count, listed, printable
 from symgraph.report.terminal.places import place
 from symgraph.report.terminal.pointer import pointer_to_fix
 
@@ -137,10 +137,21 @@ def closing_lines(report: Report, verbose: bool) -> Iterator[Text]:
     for name, value in report.variables.items():
         file = report.variable_files.get(name)
         yield plain(f"With {name}={value}" + (f", which {file} sets" if file else ""), "dim")
+    if isinstance(report, ScanReport):
+        yield from _about_real_imports(report)
     if report.errors or report.warnings or not isinstance(report, Answer):
         yield _summary(report, verbose)
     elif report.notes and not verbose:  # "no problems" would seem to cover the whole environment
         yield Text(f"{count(len(report.notes), 'note')} not shown: see -v", "dim")
+
+
+def _about_real_imports(report: ScanReport) -> Iterator[Text]:
+    if report._real_imports:
+        worked, tried = report._real_imports
+        yield Text(f"{worked:,} of {count(tried, 'real import')} worked.")
+    elif report._read_in_part:
+        names, verb = listed(report._read_in_part), "imports them for real"
+        yield plain(f"Read only in part: {names}. `symgraph verify` {verb}.", "dim")
 
 
 def _summary(report: Report, verbose: bool) -> Text:

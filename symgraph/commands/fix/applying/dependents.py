@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 
-from symgraph.commands.fix.search.outcomes import NOT_FOR_USERS
 from symgraph.commands.fix.search.state import EnvironmentState
+from symgraph.commands.shared.real_steps import NOT_FOR_USERS
 from symgraph.environment.filesystem import is_under
 from symgraph.model.package import Package
 

@@ -1,6 +1,5 @@
 """Really imports what a plan could affect. Each import has its own process and a time limit."""
 
-import os
 import signal
 import subprocess
 import time
@@ -9,41 +8,19 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from symgraph.binary.store import cores
 from symgraph.commands.fix.applying.dependents import modules_at_risk
 from symgraph.commands.fix.applying.processes import end, signals_held, start
 from symgraph.commands.fix.search.outcomes import modules_of
 from symgraph.commands.fix.search.state import EnvironmentState
+from symgraph.commands.shared.real_steps import Steps, command_for, is_only_loading
 from symgraph.environment.temporary import temporary_folder
 from symgraph.faults.base.problem import Problem
-from symgraph.loader.process import Mode
-from symgraph.model.errors import SymgraphError
-from symgraph.simulate.steps import Step
 
 MAX_SECONDS = 120
 _MOST_AT_ONCE = 8
 _MOST_PER_PROBLEM = 8
 _MOST_INNER_MODULES = 100
-
-Steps = tuple[str, ...]
-
-# It must run on any Python 3. The exit is abrupt, as an import may have started a thread.
-_PROGRAM = """
-import os, sys
-del sys.path[0]
-steps, sys.argv[1:] = sys.argv[1:], []
-for step in steps:
-    kind, flags, name = step.split(":", 2)
-    if kind == "import":
-        if int(flags):
-            usual = sys.getdlopenflags()
-            sys.setdlopenflags(int(flags))
-        __import__(name)
-        if int(flags):
-            sys.setdlopenflags(usual)
-    else:
-        __import__("ctypes").CDLL(name, int(flags))
-os._exit(0)
-"""
 
 
 def imports_to_try(
@@ -51,7 +28,7 @@ def imports_to_try(
 ) -> list[Steps]:
     """The steps that show the faults, the changed packages, and all that depends on those."""
     shown = (problem.singles[:_MOST_PER_PROBLEM] for problem in targets)
-    found = [each.steps for same in shown for each in same if _is_only_loading(each.steps)]
+    found = [each.steps for same in shown for each in same if is_only_loading(each.steps)]
     affected = [change.old or change.package for change in after.edit.changes]
     for package in affected:  # the list grows in this loop
         users = {pin.requirer for pin in before.inventory.pins_on(package) if not pin.is_constraint}
@@ -80,7 +57,7 @@ class RealImporter:
         with temporary_folder() as scratch:
             try:
                 while waiting or running:
-                    while waiting and len(running) < min(_cores(), _MOST_AT_ONCE):
+                    while waiting and len(running) < min(cores(), _MOST_AT_ONCE):
                         steps, folder = waiting.pop(0), scratch / str(len(waiting))
                         with signals_held():
                             running[steps] = self._start(steps, folder), folder, time.monotonic()
@@ -97,27 +74,10 @@ class RealImporter:
 
     def _start(self, steps: Steps, folder: Path) -> subprocess.Popen[bytes]:
         (folder / "work").mkdir(parents=True)
-        command = [self.python, "-c", _PROGRAM, *map(_argument, map(Step.parse, steps))]
+        command = command_for(self.python, steps)
         with open(folder / "errors", "wb") as errors:
             options = {"cwd": folder / "work", "stdout": subprocess.DEVNULL, "stderr": errors}
             return start(command, self.variables, self.lock, **options)
-
-
-def _is_only_loading(steps: Steps) -> bool:
-    """The user's scripts and programs are never run."""
-    try:
-        parsed = [*map(Step.parse, steps)]
-    except SymgraphError:
-        return False
-    return bool(steps) and all(step.script is None for step in parsed)
-
-
-def _argument(step: Step) -> str:
-    names = {Mode.GLOBAL: "RTLD_GLOBAL", Mode.DEEPBIND: "RTLD_DEEPBIND"}
-    flags = sum(getattr(os, name, 0) for mode, name in names.items() if mode in step.mode)
-    if step.flags:
-        flags |= getattr(os, "RTLD_LAZY" if Mode.LAZY in step.mode else "RTLD_NOW", 0)
-    return f"{'import' if step.is_module else 'open'}:{flags}:{step.name}"
 
 
 def _error(status: int | None, errors: Path) -> str | None:
@@ -134,7 +94,3 @@ def _error_lines(path: Path) -> Iterator[str]:
         lines = [line.strip() for line in file.read().decode(errors="replace").splitlines()]
     raised = (line for line in lines[::-1] if line.partition(":")[0].endswith("Error"))
     return (line[:300] for line in (*raised, *lines[::-1]) if line)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from symgraph.commands.fix.applying.extent import extent_of, runs_scripts
-from symgraph.commands.fix.applying.imports import RealImporter, Steps, imports_to_try
+from symgraph.commands.fix.applying.imports import RealImporter, imports_to_try
 from symgraph.commands.fix.applying.job import InstallJob, NotKeptError
 from symgraph.commands.fix.applying.processes import signals_held
 from symgraph.commands.fix.applying.restore import roll_back
@@ -21,6 +22,7 @@ from symgraph.commands.fix.search.search import Tools
 from symgraph.commands.fix.search.state import Change, EnvironmentState
 from symgraph.commands.fix.search.steps import Batch, batches_of
 from symgraph.commands.fix.solving.inventory import identity
+from symgraph.commands.shared.real_steps import Steps
 from symgraph.environment.interpreter import find_executable
 from symgraph.faults.base.problem import Problem
 from symgraph.installers.conda import Conda
@@ -28,7 +30,7 @@ from symgraph.installers.pip import Pip
 from symgraph.installers.pixi import Pixi
 from symgraph.installers.projects import PoetryProject, UvProject
 from symgraph.installers.shell import changed_variables
-from symgraph.model.action import ActionKind
+from symgraph.model.action import Action, ActionKind
 from symgraph.model.errors import SymgraphError
 from symgraph.model.text import count, listed
 
@@ -43,6 +45,15 @@ class ApplyResult:
     failure: str = ""
 
 
+class Test(Protocol):
+    """One more thing that must work for a change to be kept."""
+
+    imported_before: dict[Steps, str | None]
+    """The results of real imports in the unchanged environment, shared between transactions."""
+
+    def failure_with(self, variables: Sequence[Action]) -> str | None: ...
+
+
 class Transaction:
     def __init__(
         self,
@@ -50,6 +61,7 @@ class Transaction:
         fixed: Sequence[Problem],
         tools: Tools,
         say: Callable[[str], None],
+        test: Test | None = None,
     ) -> None:
         """`fixed` are the problems that `simulated` no longer has."""
         assert simulated.origin
@@ -59,6 +71,7 @@ class Transaction:
         self._fixed = fixed
         self._tools = tools
         self._say = say
+        self._test = test
         self._prefix = self._start.environment.prefix or ""
         self._result = ApplyResult(self._start)
 
@@ -80,9 +93,7 @@ class Transaction:
                     self._put_back(saved, snapshot)
                 except SymgraphError as worse:
                     raise SymgraphError(f"{error}\n{worse}") from error
-                return replace(
-                    self._result, now=self._start, failure=f"the plan was not kept: {error}"
-                )
+                return replace(self._result, now=self._start, failure=str(error))
             except BaseException:
                 self._put_back(saved, snapshot)
                 raise
@@ -104,7 +115,8 @@ class Transaction:
         start, commands, steps = self._start, self._tools.commands, self._simulated.edit.variables
         platform, shell = commands.setup.platform, start.environment.activation.variables
         wanted = imports_to_try(start, self._simulated, self._fixed)
-        before = self._import(wanted, dict(shell), lock, "before")
+        before = self._test.imported_before if self._test else {}
+        before |= self._import([w for w in wanted if w not in before], dict(shell), lock, "before")
         # A variable at fault could break the installer too.
         unset = [step for step in steps if step.kind is ActionKind.UNSET_VARIABLE]
         job = InstallJob(
@@ -116,6 +128,8 @@ class Transaction:
             say=self._say,
         )
         _install(job, batches_of(self._changes, commands, self._tools.sources))
+        if self._test and (failure := self._test.failure_with(steps)):
+            raise NotKeptError(f"the command still fails: {failure}")
         now = self._result.now = self._tools.prover.rescan(start, self._simulated.edit)
         for difference in self._differences_from_simulation(now):
             raise NotKeptError(difference)

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from symgraph.commands.shared.real_steps import NOT_FOR_USERS
 from symgraph.environment.environment import Environment
 from symgraph.environment.filesystem import is_under
 from symgraph.model.package import Package
 from symgraph.simulate.evidence import Evidence
-
-NOT_FOR_USERS = {"benchmarks", "conftest", "doc", "docs", "examples", "setup", "test", "tests"}
 
 
 @dataclass(frozen=True)

@@ -46,12 +46,24 @@ def make_plan(
         is_interrupted = True
         notes.add(INTERRUPTED)
 
-    changes = state.edit.changes
+    return plan_for(start, state, targets, tools, ways, is_interrupted), state
+
+
+def plan_for(
+    start: EnvironmentState,
+    state: EnvironmentState,
+    targets: Sequence[Problem],
+    tools: Tools,
+    ways: Sequence[Sequence[Action]] = (),
+    is_interrupted: bool = False,
+) -> Plan:
+    """The plan that leads from `start` to `state`. `ways` are its alternatives."""
+    changes, notes = state.edit.changes, tools.sources.notes
     simulated = [*state.edit.variables, *actions_for(changes, tools.commands, tools.sources)]
     left = _still_unfixed(targets, state)
     reported = [f for f in start.problems if f.severity is not Severity.NOTE or f in targets]
     remaining = {f.id for f in reported if state.remains_of(f)}
-    plan = Plan(
+    return Plan(
         actions=tuple(replace(step, option=0) for step in (*simulated, *_for_host(left, tools))),
         proven=not left,
         resolves=tuple(problem.id for problem in reported if problem.id not in remaining),
@@ -63,7 +75,6 @@ def make_plan(
         interrupted=is_interrupted,
         fetched_bytes=tools.sources.catalog.counter.received,
     )
-    return plan, state
 
 
 def _undo(prefix: str) -> Action:

@@ -358,12 +358,7 @@ class ProblemSearch:
         return nearest_first(package, releases, self._tools.sources)
 
     def _may_change(self, package: Package) -> bool:
-        if self._state.edit.touches(package):
-            return False
-        step = Action(kind=ActionKind.INSTALL, package=package.name, manager=package.manager)
-        return not any(
-            c.kind in _BLOCKING_CAVEATS for c in self._tools.commands.complete(step).caveats
-        )
+        return not self._state.edit.touches(package) and may_change(package, self._tools.commands)
 
     def _change(self, package: Package, release: Release) -> Change:
         is_installed = package in self._state.environment.ownership.installed
@@ -383,6 +378,11 @@ class ProblemSearch:
     @cached_property
     def _preview(self) -> Preview:
         return Preview(self._target, self._state, self._tools.sources, self._tools.store)
+
+
+def may_change(package: Package, commands: Commands) -> bool:
+    step = Action(kind=ActionKind.INSTALL, package=package.name, manager=package.manager)
+    return not any(each.kind in _BLOCKING_CAVEATS for each in commands.complete(step).caveats)
 
 
 def _first(states: Iterable[EnvironmentState | None]) -> EnvironmentState | None:

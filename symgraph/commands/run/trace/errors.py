@@ -19,7 +19,8 @@ class ErrorRelay:
     A file stays the command's own, since it may sync it or seek in it. It is read afterwards.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, with_output: bool) -> None:
+        """`with_output` keeps standard output too."""
         self.tail = bytearray()
         self.is_open = True
         self.source, self.sink = os.openpty() if os.isatty(_STDERR) else os.pipe()
@@ -32,7 +33,8 @@ class ErrorRelay:
         # After `2>&1`, only one pipe for both keeps their order.
         is_shared = os.path.sameopenfile(_STDOUT, _STDERR)
         is_device = stat.S_ISCHR(os.fstat(_STDERR).st_mode)
-        self.streams = [_STDOUT, _STDERR] if is_shared and not is_device else [_STDERR]
+        has_both = with_output or (is_shared and not is_device)
+        self.streams = [_STDOUT, _STDERR] if has_both else [_STDERR]
         self._file, self._start = None, os.fstat(_STDERR).st_size
         if stat.S_ISREG(os.fstat(_STDERR).st_mode):
             with suppress(OSError):

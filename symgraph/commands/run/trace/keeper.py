@@ -19,7 +19,8 @@ from contextlib import suppress
 
 from symgraph.commands.run.trace.deputy import Deputy
 from symgraph.commands.run.trace.errors import ErrorRelay
-from symgraph.commands.run.trace.recording import Recording
+from symgraph.commands.run.trace.guard import Guard, end_all
+from symgraph.commands.run.trace.recording import Recording, Unattended
 from symgraph.commands.run.trace.start import start
 from symgraph.commands.run.trace.tracer import Tracer
 
@@ -27,14 +28,19 @@ _PR_SET_CHILD_SUBREAPER = 36
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 
-def keep(command: Sequence[str], parent: socket.socket, mask: Iterable[int]) -> None:
+def keep(
+    command: Sequence[str],
+    parent: socket.socket,
+    mask: Iterable[int],
+    unattended: Unattended | None,
+) -> None:
     """Send `parent` a Recording, or the OSError of a command that did not start.
 
     The parent sends the number of each signal that it gets. `mask` is the signals that the command
     is to start with blocked.
     """
     try:
-        keeper = _Keeper(command, parent, mask)
+        keeper = _Keeper(command, parent, mask, unattended)
     except OSError as error:
         parent.sendall(pickle.dumps(error))
     else:
@@ -42,9 +48,16 @@ def keep(command: Sequence[str], parent: socket.socket, mask: Iterable[int]) -> 
 
 
 class _Keeper:
-    def __init__(self, command: Sequence[str], parent: socket.socket, mask: Iterable[int]) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        parent: socket.socket,
+        mask: Iterable[int],
+        unattended: Unattended | None,
+    ) -> None:
         self._parent: socket.socket | None = parent
-        self._errors = errors = ErrorRelay()
+        self._guard = Guard(unattended) if unattended else None
+        self._errors = errors = ErrorRelay(with_output=unattended is not None)
         self._wakeups, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGWINCH):
@@ -52,7 +65,9 @@ class _Keeper:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGCHLD, signal.SIGWINCH))
         inherited = _inherited_descriptors()
         relayed = [(os.POSIX_SPAWN_DUP2, errors.sink, n) for n in errors.streams if n in inherited]
-        pid, self._tracer, self._untraced = start(command, file_actions=relayed, setsigmask=mask)
+        pid, self._tracer, self._untraced = start(
+            command, unattended, file_actions=relayed, setsigmask=mask
+        )
         self._pid: int | None = pid
         # Close our copies, so that a reader that waits for end of file does not wait for us.
         for descriptor in (*(inherited - {2}), errors.sink):
@@ -67,7 +82,8 @@ class _Keeper:
         while has_children:
             sources = [self._wakeups, *errors.to_read()]
             sources += [self._parent.fileno()] if self._parent else []
-            ready = select.select(sources, [], [])[0]
+            seconds = self._guard.enforce(self._pid) if self._guard else None
+            ready = select.select(sources, [], [], seconds)[0]
             if errors.source in ready:
                 errors.pass_on()
             if self._parent and self._parent.fileno() in ready:
@@ -89,6 +105,8 @@ class _Keeper:
         if not numbers:
             self._parent = None
             numbers = bytes([signal.SIGKILL])  # if the command still runs, symgraph was killed
+        if self._guard:
+            numbers = bytes([signal.SIGKILL])
         for number in numbers:
             # If the keeper got it too, it went to the process group, which the command is in.
             is_delivered = number in _FROM_KEYBOARD and signal.sigtimedwait([number], 0)
@@ -105,6 +123,9 @@ class _Keeper:
             has_children = True
         if (pid := self._pid) and pid in ended:
             self._pid = None
+            if self._guard:
+                end_all(pid)
+                has_children = False
             self._report(pid, ended[pid], has_children)
         return has_children
 
@@ -116,6 +137,7 @@ class _Keeper:
             signal=-code if code < 0 else None,
             errors=bytes(self._errors.tail),
             has_survivors=has_survivors,
+            time_limit=self._guard.passed_limit if self._guard else None,
             untraced=self._untraced,
         )
         if self._tracer:

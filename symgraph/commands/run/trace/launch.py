@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from symgraph.commands.run.trace.keeper import keep
-from symgraph.commands.run.trace.recording import Recording
+from symgraph.commands.run.trace.recording import Recording, Unattended
 from symgraph.model.errors import SymgraphError
 
 _PASSED_ON = (
@@ -23,14 +23,14 @@ _PASSED_ON = (
 )
 
 
-def record(command: Sequence[str]) -> Recording:
+def record(command: Sequence[str], unattended: Unattended | None = None) -> Recording:
     """Run `command` to its end. Raises OSError if it cannot be started."""
     ours, theirs = socket.socketpair()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
     if (keeper := os.fork()) == 0:
         try:
             ours.close()
-            keep(command, theirs, mask)
+            keep(command, theirs, mask, unattended)
         except BaseException as error:
             sys.excepthook(type(error), error, error.__traceback__)
         finally:

@@ -37,6 +37,16 @@ class LoaderTrace:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Unattended:
+    """How to run a command that nobody watches. It gets no input, and its output is only kept."""
+
+    variables: Mapping[str, str]
+    folder: str
+    seconds: float
+    is_traced: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recording:
     pid: int
     status: int
@@ -46,6 +56,8 @@ class Recording:
     """The end of what it wrote to standard error."""
     has_survivors: bool = False
     """Some of its processes were still running when the command ended."""
+    time_limit: float | None = None
+    """The limit in seconds, if it was ended for passing that."""
     untraced: str | None = None
     """Completes "It was not traced, because ..."."""
     traces: tuple[LoaderTrace, ...] = ()

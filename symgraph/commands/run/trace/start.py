@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from symgraph.commands.run.trace.memory import variables_of
 from symgraph.commands.run.trace.program import why_not_to_trace
-from symgraph.commands.run.trace.recording import Recording
+from symgraph.commands.run.trace.recording import Recording, Unattended
 from symgraph.commands.run.trace.seccomp import Listener, keeps_privileges
 from symgraph.commands.run.trace.tracer import Tracer
 
@@ -31,9 +31,13 @@ class Started(NamedTuple):
     """Why it has no tracer."""
 
 
-def start(command: Sequence[str], **setup: Any) -> Started:
+def start(command: Sequence[str], unattended: Unattended | None, **setup: Any) -> Started:
     """`setup` is as for `os.posix_spawn`. Raises OSError if the command cannot be started."""
     variables = variables_of("self")  # not os.environ: Python may have added a locale to that
+    if unattended:
+        variables, setup["setpgroup"] = dict(unattended.variables), 0
+        if not unattended.is_traced:
+            return Started(_spawn(command, variables, **setup), None, "that was not asked for")
     reason = why_not_to_trace(command, keeps_privileges())
     if variables.get("LD_DEBUG"):
         reason = "LD_DEBUG is set already"

@@ -1,0 +1,52 @@
+"""What the first failed run shows: its findings, and the packages that have a part in it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from symgraph.commands.explain.clean_log import cleaned
+from symgraph.commands.explain.result import Conclusion
+from symgraph.commands.explain.traceback import is_in_package, logged_process
+from symgraph.commands.run.crash import crash_of
+from symgraph.commands.run.run import diagnose_run
+from symgraph.commands.run.trace.recording import Recording
+from symgraph.model.options import Options
+
+_USAGE, _CANNOT_RUN, _NOT_FOUND = 2, 126, 127
+
+
+class Failure:
+    def __init__(self, command: Sequence[str], recording: Recording, options: Options) -> None:
+        self.recording = recording
+        self.log = recording.errors.decode(errors="replace")
+        self.logged = logged_process(cleaned(self.log))
+        self.report, diagnosis = diagnose_run(command, recording, options)
+        self.world = diagnosis.evidence.world if diagnosis else None
+
+    @property
+    def is_its_own(self) -> bool:
+        """Whether it plainly has nothing to do with the installed packages' code."""
+        recording, raised, frames = self.recording, self.logged.raised, self.logged.frames
+        if self.report.errors or recording.time_limit or crash_of(recording):
+            return False
+        if raised is None:
+            return (
+                recording.status in (_USAGE, _CANNOT_RUN, _NOT_FOUND) and not self.report.warnings
+            )
+        if any(is_in_package(frame.file) for frame in frames):
+            return False
+        is_syntax = raised.kind in ("SyntaxError", "IndentationError", "TabError")
+        return is_syntax or self.report._conclusion is Conclusion.NOT_LINKING
+
+    @cached_property
+    def loaded(self) -> list[str]:
+        """The files that its processes loaded, the last first."""
+        paths = [path for process in self.report.processes for path in process.loaded]
+        return list(dict.fromkeys(map(os.path.normpath, reversed(paths))))
+
+    def suspect_paths(self) -> Iterator[str]:
+        """Files of the packages that may be at fault, the likeliest first."""
+        for finding in (*self.report.errors, *self.report.warnings):
+            yield from (finding.path, *(each.path for each in finding.related))
+        yield from (frame.file for frame in self.logged.frames)
+        yield from self.loaded

@@ -1,0 +1,83 @@
+"""Runs the user's command, a limited number of times."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from symgraph.binary.worker import CrashError, Worker
+from symgraph.commands.explain.clean_log import cleaned
+from symgraph.commands.explain.traceback import logged_process
+from symgraph.commands.fix.search.budget import OutOfBudgetError
+from symgraph.commands.run.trace.recording import Recording, Unattended
+from symgraph.commands.run.trace.unattended import RECORD, RunJob
+from symgraph.commands.run.unexplained import ending_of
+from symgraph.commands.shared.real_steps import Steps
+from symgraph.installers.shell import changed_variables
+from symgraph.model.action import Action
+from symgraph.model.errors import SymgraphError
+from symgraph.model.text import count
+
+PASSES = 3
+"""A crash can miss a run, so one pass proves little."""
+MOST_RUNS, MOST_RUNS_WITH_RELEASES = 25, 45
+
+# The first keeps the environment's files as they are. The second shows where a crash happens.
+_VARIABLES = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONFAULTHANDLER": "1"}
+
+
+class CommandRuns:
+    def __init__(
+        self, command: Sequence[str], shell: Mapping[str, str], seconds: float, most: int
+    ) -> None:
+        """Close it to end the process that starts the command."""
+        self.command = command
+        self.shell = shell
+        self.count = 0
+        self.passes = PASSES
+        """How often in a row it must work. More, if it was seen to fail only at times."""
+        self.imported_before: dict[Steps, str | None] = {}
+        self._seconds = seconds
+        self._most = most
+        self._worker = Worker[RunJob, Recording | str](RECORD)
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def first_failure(self, is_traced: bool = False) -> Recording | None:
+        """Run it unchanged until it fails. None if it keeps working."""
+        for worked in range(PASSES):
+            if (recording := self._run(self.shell, is_traced)).status:
+                self.passes = max(self.passes, PASSES * (worked + 1))
+                return recording
+        return None
+
+    def failure_with(self, variables: Sequence[Action]) -> str | None:
+        """How it fails with these changes to its variables. None if it keeps working."""
+        shell = changed_variables(self.shell, variables, "linux")
+        failed = (r for _ in range(self.passes) if (r := self._run(shell, False)).status)
+        return next(map(in_one_line, failed), None)
+
+    def require_room(self) -> None:
+        """Call this before a change is tried."""
+        if self.count + self.passes > self._most:
+            raise OutOfBudgetError(count(self._most, "run"))
+
+    def _run(self, shell: Mapping[str, str], is_traced: bool) -> Recording:
+        self.count += 1
+        how = Unattended(
+            variables={**_VARIABLES, **shell},
+            folder=os.getcwd(),
+            seconds=self._seconds,
+            is_traced=is_traced,
+        )
+        try:
+            (answer,) = self._worker.run([RunJob(self.command, how)])
+        except CrashError:
+            answer = "the process that watched it was killed"
+        if isinstance(answer, str):
+            raise SymgraphError(f"{self.command[0].split()[0].partition('=')[0]}: {answer}")
+        return answer
+
+
+def in_one_line(recording: Recording) -> str:
+    logged = logged_process(cleaned(recording.errors.decode(errors="replace")))
+    return ending_of(recording, logged)[1]

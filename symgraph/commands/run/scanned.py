@@ -1,0 +1,54 @@
+"""What a scan knows of a process that failed. A trace shows only the files that it came to."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from symgraph.commands.explain.traceback import logged_process
+from symgraph.commands.scan.scan import opened_for_scan
+from symgraph.environment.filesystem import is_under
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.problem import Problem
+from symgraph.model.finding import Finding, Severity
+from symgraph.model.options import Options
+from symgraph.simulate.evidence import Evidence
+from symgraph.simulate.imports import Imports
+from symgraph.simulate.survey import survey
+
+
+@contextmanager
+def scan_around(process: Evidence, errors: str, options: Options) -> Iterator[Diagnosis]:
+    """A scan of the packages that the process loaded, or that its traceback names."""
+    prefix, variables = process.environment.prefix, process.world.loader.machine.variables
+    assert prefix
+    with opened_for_scan([prefix], replace(options, prefix=prefix, variables=variables)) as target:
+        imports, environment = Imports(target.world), target.world.environment
+        paths = {file.path for file in process.files}
+        files = environment.binaries_under(sorted(paths))
+        modules = {*map(imports.module_holding, files), *logged_process(errors).packages}
+        places = [place for name, place in imports.locations.items() if name in modules]
+        # A package of R keeps its library in NAME/libs.
+        places += (os.path.dirname(f) for f in map(os.path.dirname, paths) if f.endswith("/libs"))
+
+        def is_involved(path: str) -> bool:
+            return path in paths or any(is_under(path, place) for place in places)
+
+        yield Diagnosis(survey(target.world, target.roots, only=is_involved))
+
+
+def with_better_causes(findings: Sequence[Finding], scan: Diagnosis) -> Iterator[Finding]:
+    """Take the scan's finding for a failed load, where it has another cause. It sees more files."""
+    for finding in findings:
+        same = next((each for each in scan.problems if _is_same_failure(each, finding)), None)
+        if same and finding.cause and same.lead.cause.kind != finding.cause.kind:
+            yield replace(same, at_least=finding.severity, is_logged=True).finding
+        else:
+            yield finding
+
+
+def _is_same_failure(problem: Problem, finding: Finding) -> bool:
+    if finding.severity is Severity.NOTE or problem.severity is Severity.NOTE:
+        return False
+    messages = {fault.loader_message for fault in problem.faults if fault.rule == finding.rule}
+    return finding.loader_message is not None and finding.loader_message in messages

@@ -1,0 +1,1 @@
+"""Does everything here really import?"""

@@ -1,0 +1,85 @@
+"""Which imports `verify` makes."""
+
+from collections.abc import Iterator
+
+from symgraph.commands.shared.real_steps import NOT_FOR_USERS, Steps, is_only_loading
+from symgraph.environment.files import NativeFile
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.model.finding import Severity
+from symgraph.model.groups import grouped
+from symgraph.simulate.evidence import Evidence
+from symgraph.simulate.imports import Imports
+from symgraph.simulate.world import Run
+
+
+def imports_to_make(scan: Diagnosis) -> list[Steps]:
+    """Each package that has or uses native code, and the steps of the scan's errors.
+
+    The slowest come first, so that no core waits at the end.
+    """
+    evidence = scan.evidence
+    imports = Imports(evidence.world)
+    by_name = {run.name: run for run in reversed(evidence.runs) if _is_one_import(run)}
+    names = [
+        n for n in imports.locations if n in by_name and NOT_FOR_USERS.isdisjoint(n.split("."))
+    ]
+    runs = [by_name[name] for name in names]
+    chosen = [run for run in runs if _uses_native_code(run) and _is_for_users(run, imports)]
+    chosen += _of_lazy_packages(evidence, runs, by_name, imports)
+    chosen += evidence.unbuilt
+    chosen.sort(key=lambda run: -len(run.process.links))
+    shown = (problem.steps for problem in scan.problems if problem.severity is Severity.ERROR)
+    return list(dict.fromkeys([*((run.name,) for run in chosen), *filter(is_only_loading, shown)]))
+
+
+def _is_one_import(run: Run) -> bool:
+    return len(run.steps) == 1 and run.steps[0].is_module
+
+
+def _opened(run: Run) -> set[NativeFile]:
+    return {load.outcome.root.file for load in run.result.loads if load.outcome.root}
+
+
+def _uses_native_code(run: Run) -> bool:
+    """The standard library's own does not count. What was not followed may be a load."""
+    result, is_standard = run.result, run.world.environment.standard_module
+    has_failure = result.error or result.missed_libraries or result.ending_miss
+    if any(load.outcome.failures for load in result.loads) or result.unchecked or has_failure:
+        return True
+    return not all(map(is_standard, _opened(run)))
+
+
+def _is_for_users(run: Run, imports: Imports) -> bool:
+    """A lone file beside a package is often a script, or a part that needs the package first."""
+    environment, place = run.world.environment, imports.locations[run.name]
+    owner = environment.ownership.owner(place)
+    siblings = imports.siblings(run.name)
+    has_public = any(not name.startswith("_") for name in siblings if name != run.name)
+    if run.name.startswith("_") or run.name.endswith("__mypyc"):
+        return not (has_public or place.endswith(".py"))
+    if not place.endswith(".py"):
+        return True
+    has_folder = any(not imports.locations[name].endswith((".py", ".so")) for name in siblings)
+    return owner is not None and not has_folder
+
+
+def _of_lazy_packages(
+    evidence: Evidence, runs: list[Run], by_name: dict[str, Run], imports: Imports
+) -> Iterator[Run]:
+    """For a package whose import loads none of its extensions, the one that is best known."""
+    lazy = {
+        run.name
+        for run in runs
+        if not run.result.error and run.name not in map(imports.module_holding, _opened(run))
+    }
+    extensions = [file for file in evidence.files if imports.module_holding(file) in lazy]
+    for files in grouped(extensions, imports.module_holding):
+        names = filter(None, map(imports.extension_name, files))
+        found = [
+            by_name[n] for n in names if n in by_name and NOT_FOR_USERS.isdisjoint(n.split("."))
+        ]
+        if found:
+            yield min(
+                found,
+                key=lambda run: (run.name.count("._"), run.name.count("."), len(run.process.links)),
+            )

@@ -1,0 +1,139 @@
+"""Joins what the real imports did with what the scan found. A real import decides."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from symgraph.commands.run.trace.calls import CallResult
+from symgraph.commands.run.trace.processes import processes_of
+from symgraph.commands.run.trace.recording import Recording
+from symgraph.commands.shared.real_steps import Steps, in_words
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.problem import Problem
+from symgraph.model.finding import Finding, Severity, Unchecked, singles
+from symgraph.model.groups import grouped
+from symgraph.model.options import Options
+from symgraph.model.text import listed, printable
+
+_UNLOADED = b"destroying link map"
+"""The loader's trace has this after each load that failed half way."""
+
+
+def judged(
+    recordings: Mapping[Steps, Recording], scan: Diagnosis, python: str, options: Options
+) -> tuple[tuple[Finding, ...], set[Unchecked]]:
+    worked = {steps for steps, recording in recordings.items() if not recording.status}
+    real, unchecked = list[Finding](), _not_seen(recordings, scan)
+    for same in grouped(recordings, lambda steps: _behaviour(steps, recordings[steps])):
+        # The package that loads the least is the one that the others depend on.
+        first, *others = sorted(same, key=lambda steps: _distance(steps, recordings[steps]))
+        found = _findings_of(first, recordings[first], scan, python, options)
+        real += (_also_failing(each, others) for each in found)
+    replaced = {key for each in real for key in _keys(each)}
+    rest = (_unless_it_worked(problem, worked) for problem in scan.problems)
+    findings = [*real, *(each for each in rest if replaced.isdisjoint(_keys(each)))]
+    findings.sort(key=lambda each: each.severity.rank)
+    return tuple(same[0] for same in grouped(findings, lambda each: each.id)), unchecked
+
+
+def _findings_of(
+    steps: Steps, recording: Recording, scan: Diagnosis, python: str, options: Options
+) -> list[Finding]:
+    errors = recording.errors.decode(errors="replace")
+    if not recording.status and not _has_unknown_failed_load(recording, scan):
+        return []
+    for problem in scan.problems if recording.status and not recording.time_limit else ():
+        messages = filter(None, (fault.loader_message for fault in problem.faults))
+        if problem.severity is Severity.ERROR and any(each in errors for each in messages):
+            return [problem.finding]
+    from symgraph.commands.run.run import diagnose_run  # slow to import
+
+    # The traceback does not show the import, since no line of code makes it.
+    modules = ", ".join(step for step in steps if "/" not in step)
+    told = replace(recording, errors=f">>> import {modules}\n".encode() + recording.errors)
+    report, _ = diagnose_run([python], told, options, scan, steps)
+    if not recording.status:
+        return [each for each in report.findings if each.severity is not Severity.NOTE]
+    if not report.errors:  # as when it was killed from outside
+        from symgraph.commands.run.unexplained import diagnose_import
+
+        diagnosis = diagnose_import(told, scan.evidence, steps)
+        return list(diagnosis.findings if diagnosis else ())
+    return [_rated(each, steps, scan) for each in report.errors]
+
+
+def _rated(finding: Finding, steps: Steps, scan: Diagnosis) -> Finding:
+    """Only a warning, if nobody is known to make the import that failed for no clear reason."""
+    is_unexplained = finding.cause is not None and finding.cause.kind == "unknown"
+    runtime = scan.evidence.world.runtime
+    places = runtime.top_level_modules() if runtime else {}
+    is_inner = len(steps) == 1 and steps[0] not in places and "._" in steps[0]
+    return replace(finding, severity=Severity.WARNING) if is_unexplained and is_inner else finding
+
+
+def _has_unknown_failed_load(recording: Recording, scan: Diagnosis) -> bool:
+    """Whether a working import caught the error of a load that the scan thinks nobody makes."""
+    if not any(_UNLOADED in trace.text for trace in recording.traces):
+        return False
+    known = {
+        failed.load.outcome.root.file.path
+        for problem in scan.problems
+        for fault in problem.faults
+        for failed in fault.failed
+        if failed.load.outcome.root and problem.severity is not Severity.NOTE
+    }
+    calls = (call for real in processes_of(recording) for call in real.trace.calls)
+    failed = (call.mapped[0] for call in calls if call.result is CallResult.FAILED and call.mapped)
+    return not known.issuperset(map(os.path.realpath, failed))
+
+
+def _behaviour(steps: Steps, recording: Recording) -> object:
+    """Equal for imports that fail in the same way."""
+    text = recording.errors.decode(errors="replace").strip()
+    _, crashed, dump = text.rpartition("(most recent call first)")
+    places = [line for line in dump.splitlines() if "File " in line and "<frozen" not in line]
+    place = places[:1] if crashed else places[-1:]
+    said = "" if crashed else text.rpartition("\n")[2]
+    if not (recording.status and place) or '"<string>"' in place[0]:
+        return steps
+    return recording.time_limit, place[0], said
+
+
+def _distance(steps: Steps, recording: Recording) -> tuple[int, int, Steps]:
+    return len(steps), recording.errors.count(b"File "), steps
+
+
+def _also_failing(finding: Finding, others: Sequence[Steps]) -> Finding:
+    names = [steps[-1] for steps in others if steps[-1] not in finding.victims]
+    if not names:
+        return finding
+    message = f"{finding.message}\nThese fail in the same way: {printable(listed(names, 5))}."
+    return replace(finding, message=message, victims=(*finding.victims, *names))
+
+
+def _keys(finding: Finding) -> Iterator[object]:
+    for each in singles(finding):
+        yield from (each.id, (each.rule, each.path))
+
+
+def _unless_it_worked(problem: Problem, worked: set[Steps]) -> Finding:
+    """A failure that the scan was sure of is only a warning, if the real import shows none."""
+    finding, failed = problem.finding, problem.lead.failed
+    run = problem.lead.run or (failed[0].run if failed else None)
+    should_fail = run is not None and run.result.any_error is not None
+    if not (problem.severity is Severity.ERROR and should_fail and problem.steps in worked):
+        return finding
+    line = f"But the real {in_words(problem.steps)} works, so the simulation is wrong here."
+    return replace(finding, severity=Severity.WARNING, message=f"{finding.message}\n{line}")
+
+
+def _not_seen(recordings: Mapping[Steps, Recording], scan: Diagnosis) -> set[Unchecked]:
+    """What the scan left unchecked, less the code that a traced import has now run to its end."""
+    seen = {
+        steps
+        for steps, recording in recordings.items()
+        if not (recording.status or recording.untraced or recording.unseen or recording.has_gaps)
+    }
+    runs = (run for run in scan.evidence.runs if tuple(map(str, run.steps)) in seen)
+    ran = (each for run in runs for earlier in run.history() for each in earlier.result.unchecked)
+    return set(scan.evidence.unchecked).difference(ran)
