@@ -172,6 +172,7 @@ SCANS = [
     "why libgone.so -p env",
 ]
 SCANS += ["explain log -p env", "diff old.json env", "diff env old.json", "fix env --offline"]
+SCANS += ["verify env"]
 SCANS += ["fix --log log -p env --offline", "audit demo-1-py3-none-linux_x86_64.whl"]
 GRAPHS = ["graph env", "graph image.tar", "graph -p env --load demo --load raises"]
 RUNS = ["run -- ./needy URL --db SECRET", "run -- sh -c SCRIPT x --password TOLD"]
@@ -179,6 +180,7 @@ SLIPS = ["scan URL", "scan env --exe URL", "scan env -e URL", "load URL", "why U
 SLIPS += ["explain URL", "diff URL env", "audit URL", "rules URL", "run -- A=SECRET x", "tree URL"]
 LINES = [f"{line} -v --format {form}" for line in SCANS for form in ("text", "json", "sarif")]
 LINES += [f"{g} --format {f}" for g in GRAPHS for f in ("html", "svg", "dot", "graphml", "json")]
+LINES += [f"fix -y -v --format {form} -- ./needy URL --db SECRET" for form in ("text", "json")]
 LINES += [
     line.replace("run", f"run -v --format {form} -o -")
     for line in RUNS

@@ -18,10 +18,11 @@ def _main() -> None:
     # symgraph may be run from a clone, without being installed.
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
     # Answers go to a copy of standard output, so that nothing printed can get into one.
-    with suppress(EOFError, BrokenPipeError, KeyboardInterrupt), open(os.dup(1), "wb") as answers:
-        os.dup2(2, 1)
-        _serve(answers)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    with suppress(KeyboardInterrupt):  # SIGTERM may come while the end of the jobs is handled
+        with suppress(EOFError, BrokenPipeError), open(os.dup(1), "wb") as answers:
+            os.dup2(2, 1)
+            _serve(answers)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _serve(answers: BufferedWriter) -> None:

@@ -75,7 +75,7 @@ _SETTING = re.compile(
 _HAS_PLACE = re.compile(r"[:/]/|/t/|=|: |[\"'dD]:|--|-u | -p|@tcp|@unix|Bearer |ation:")
 _HAS_SHAPE = re.compile(_TOKEN_STARTS)
 _HARMLESS = re.compile(r"[A-Z]?[a-z]*|[\d.]*")
-_ONLY_IMPORTS = re.compile(r"import [\w.]+(?:, [\w.]+)*")
+_ONLY_IMPORTS = re.compile(r"import [\w.]+(?:, [\w.]+)*|library\([\w.]+\)")
 _LIKE_A_NAME = re.compile(rf"(?:/|{_WORDS}(?=/|$))+")
 _BEFORE_A_PASSWORD = re.compile(r"(?i:pass\w*|pwd|secret|token)\W{1,4}$|\S:$")
 _BEFORE_A_FOLDERS_END = re.compile(r"(?<!\S)(?!\S*:/)\S*/[\w.-]+=$")

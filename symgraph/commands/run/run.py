@@ -73,7 +73,10 @@ def diagnose_run(
         findings = error_output.put_first(
             [finding for each in replayed for finding in each.findings]
         )
-        findings = list(with_better_causes(findings, scan)) if scan else findings
+        if scan:
+            problems = [problem for each in replayed for problem in each.diagnosis.problems]
+            problems += error_output.report._problems if error_output.report else ()
+            findings = list(with_better_causes(findings, problems, scan))
         has_cause = (
             any(f.severity is Severity.ERROR for f in findings) and not error_output.is_guess
         )

@@ -1,7 +1,7 @@
 """What a scan knows of a process that failed. A trace shows only the files that it came to."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -37,18 +37,29 @@ def scan_around(process: Evidence, errors: str, options: Options) -> Iterator[Di
         yield Diagnosis(survey(target.world, target.roots, only=is_involved))
 
 
-def with_better_causes(findings: Sequence[Finding], scan: Diagnosis) -> Iterator[Finding]:
-    """Take the scan's finding for a failed load, where it has another cause. It sees more files."""
+def with_better_causes(
+    findings: Sequence[Finding], problems: Iterable[Problem], scan: Diagnosis
+) -> Iterator[Finding]:
+    """Take the scan's finding for a failed load, where it has another cause. It sees more files.
+
+    `problems` are those behind `findings`.
+    """
+    by_id = {problem.id: problem for problem in problems}
+    known = [problem for problem in scan.problems if problem.severity is not Severity.NOTE]
     for finding in findings:
-        same = next((each for each in scan.problems if _is_same_failure(each, finding)), None)
-        if same and finding.cause and same.lead.cause.kind != finding.cause.kind:
+        seen = by_id.get(finding.id) if finding.severity is not Severity.NOTE else None
+        same = next((each for each in known if seen and _is_same_failure(each, seen)), None)
+        if seen and same and same.lead.cause.kind != seen.lead.cause.kind:
             yield replace(same, at_least=finding.severity, is_logged=True).finding
         else:
             yield finding
 
 
-def _is_same_failure(problem: Problem, finding: Finding) -> bool:
-    if finding.severity is Severity.NOTE or problem.severity is Severity.NOTE:
-        return False
-    messages = {fault.loader_message for fault in problem.faults if fault.rule == finding.rule}
-    return finding.loader_message is not None and finding.loader_message in messages
+def _is_same_failure(scanned: Problem, seen: Problem) -> bool:
+    lead = seen.lead
+    return any(
+        (lead.loader_message is not None and lead.loader_message == fault.loader_message)
+        or not set(lead.missing_libraries).isdisjoint(fault.missing_libraries)
+        for fault in scanned.faults
+        if fault.rule == lead.rule
+    )

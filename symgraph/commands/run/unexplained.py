@@ -1,7 +1,7 @@
 """The finding for a real import that failed, when nothing else accounts for that."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from symgraph.commands.explain.clean_log import cleaned
 from symgraph.commands.explain.traceback import LoggedProcess, logged_process
@@ -12,7 +12,7 @@ from symgraph.faults.base.context import Context
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.failed_for_real import FailedForReal, Unexplained, likeliest_cause
 from symgraph.model.finding import Source
-from symgraph.model.secrets import masked
+from symgraph.model.secrets import masked, without_values
 from symgraph.simulate.evidence import Evidence, Reach
 
 _LONGEST_ENDING = 300
@@ -40,7 +40,7 @@ def diagnose_import(
     found = _NO_MODULE.fullmatch(logged.raised.text) if logged.raised else None
     missing = found[1] if found else None
     cause = likeliest_cause(packages, missing, context)
-    verb, ending = ending_of(recording, logged)
+    verb, ending = ending_of(recording, logged, evidence.world.loader.machine.variables)
     is_optional = missing and "." not in missing and isinstance(cause, Unexplained)
     fault = FailedForReal(
         in_words(steps),
@@ -57,10 +57,12 @@ def diagnose_import(
     return Diagnosis(evidence, faults=[fault])
 
 
-def ending_of(recording: Recording, logged: LoggedProcess) -> tuple[str, str]:
+def ending_of(
+    recording: Recording, logged: LoggedProcess, variables: Mapping[str, str]
+) -> tuple[str, str]:
     """A verb for how a failed command ended, and a line with the details."""
     verb, line = _ending(recording, logged)
-    return verb, masked(line)[:_LONGEST_ENDING]
+    return verb, masked(without_values(line, variables, ()))[:_LONGEST_ENDING]
 
 
 def _ending(recording: Recording, logged: LoggedProcess) -> tuple[str, str]:

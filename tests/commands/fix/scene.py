@@ -22,12 +22,12 @@ PADDING = random.Random(0).randbytes(300_000)
 
 def run(*arguments):
     """With the shell's variables, which lead the installers to the server."""
-    arguments = [*map(str, arguments), "--jobs=0"]
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+    verb, *rest = map(str, arguments)
+    return CliRunner().invoke(main, [verb, "--jobs=0", *rest], catch_exceptions=False)
 
 
-def report(*arguments):
-    return json.loads(run(*arguments, "--format=json").stdout)
+def report(verb, *arguments):
+    return json.loads(run(verb, "--format=json", *arguments).stdout)
 
 
 def contents(top):

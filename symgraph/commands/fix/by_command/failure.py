@@ -10,7 +10,9 @@ from symgraph.commands.explain.traceback import is_in_package, logged_process
 from symgraph.commands.run.crash import crash_of
 from symgraph.commands.run.run import diagnose_run
 from symgraph.commands.run.trace.recording import Recording
+from symgraph.environment.files import NativeFile
 from symgraph.model.options import Options
+from symgraph.simulate.imports import Imports
 
 _USAGE, _CANNOT_RUN, _NOT_FOUND = 2, 126, 127
 
@@ -43,6 +45,18 @@ class Failure:
         """The files that its processes loaded, the last first."""
         paths = [path for process in self.report.processes for path in process.loaded]
         return list(dict.fromkeys(map(os.path.normpath, reversed(paths))))
+
+    @cached_property
+    def native_modules(self) -> list[str]:
+        """The public module behind each library that is at fault or was loaded, the last first."""
+        if self.world is None:
+            return []
+        imports, names = Imports(self.world), []
+        for path in (*(each.path for each in self.report.errors), *self.loaded):
+            file = self.world.environment.files.open(path)
+            if isinstance(file, NativeFile) and (package := imports.module_holding(file)):
+                names.append((imports.extension_name(file) or package).partition("._")[0])
+        return [name for name in dict.fromkeys(names) if not name.startswith("_")]
 
     def suspect_paths(self) -> Iterator[str]:
         """Files of the packages that may be at fault, the likeliest first."""

@@ -54,7 +54,11 @@ class CommandRuns:
         """How it fails with these changes to its variables. None if it keeps working."""
         shell = changed_variables(self.shell, variables, "linux")
         failed = (r for _ in range(self.passes) if (r := self._run(shell, False)).status)
-        return next(map(in_one_line, failed), None)
+        return next(map(self.in_one_line, failed), None)
+
+    def in_one_line(self, recording: Recording) -> str:
+        logged = logged_process(cleaned(recording.errors.decode(errors="replace")))
+        return ending_of(recording, logged, self.shell)[1]
 
     def require_room(self) -> None:
         """Call this before a change is tried."""
@@ -76,8 +80,3 @@ class CommandRuns:
         if isinstance(answer, str):
             raise SymgraphError(f"{self.command[0].split()[0].partition('=')[0]}: {answer}")
         return answer
-
-
-def in_one_line(recording: Recording) -> str:
-    logged = logged_process(cleaned(recording.errors.decode(errors="replace")))
-    return ending_of(recording, logged)[1]

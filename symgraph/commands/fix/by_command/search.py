@@ -17,7 +17,6 @@ from symgraph.commands.fix.by_command.runs import (
     MOST_RUNS,
     MOST_RUNS_WITH_RELEASES,
     CommandRuns,
-    in_one_line,
 )
 from symgraph.commands.fix.by_command.settings import (
     instruction,
@@ -146,7 +145,7 @@ class _Search:
         assert self._failure
         result = TrialResult.WORKS
         if failure:
-            is_same = failure.endswith(in_one_line(self._failure.recording))
+            is_same = failure.endswith(self._runs.in_one_line(self._failure.recording))
             result = TrialResult.SAME_PROBLEM if is_same else TrialResult.OTHER_PROBLEM
         finding = next((each.id for each in self._failure.report.findings), "")
         detail = failure if result is TrialResult.OTHER_PROBLEM else None
@@ -180,7 +179,7 @@ class _Search:
             **vars(replace(state, plan=plan)),
             command=without_arguments(self._runs.command),
             outcome=outcome,
-            failure=in_one_line(self._failure.recording) if self._failure else None,
+            failure=self._runs.in_one_line(self._failure.recording) if self._failure else None,
             runs=self._runs.count,
         )
 

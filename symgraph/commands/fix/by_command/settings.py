@@ -67,7 +67,7 @@ def with_later_imports(action: Action, failure: Failure) -> Action:
         world.start.then(Step(first, is_module=True)).session if world and world.runtime else None
     )
     own = session.imported_packages() if session else set()
-    packages = dict.fromkeys(map(top_level, reversed(_native_modules(failure))))
+    packages = dict.fromkeys(map(top_level, reversed(failure.native_modules)))
     return reorder_imports(first, *(n for n in packages if n not in (*own, top_level(first))))
 
 
@@ -121,18 +121,6 @@ def _preloads(
         yield set_variable("PYTHONNOUSERSITE", "1")
 
 
-def _native_modules(failure: Failure) -> list[str]:
-    """The public module behind each extension that was loaded or is at fault, the last first."""
-    runtime = failure.world.runtime if failure.world else None
-    if runtime is None:
-        return []
-    paths = (*(each.path for each in failure.report.errors), *failure.loaded)
-    names = filter(None, (runtime.module_name(os.path.realpath(path)) for path in paths))
-    public = (name.partition("._")[0] for name in names)
-    tops = set(map(top_level, runtime.top_level_modules()))
-    return [name for name in dict.fromkeys(public) if top_level(name) in tops and name[0] != "_"]
-
-
 def _first_imports(failure: Failure, advised: list[Action]) -> Iterator[str]:
     """The package that is loaded later is mostly the victim, and works if it goes first."""
     orders = (action.order[0] for action in advised if action.order)
@@ -140,7 +128,7 @@ def _first_imports(failure: Failure, advised: list[Action]) -> Iterator[str]:
     importing = (step.name for step in reversed(failure.logged.steps) if step.is_module)
     runtime = failure.world.runtime if failure.world else None
     installed = (name for name in importing if runtime and runtime.find_module(name))
-    packages = grouped([*_native_modules(failure), *installed], top_level)
+    packages = grouped([*failure.native_modules, *installed], top_level)
     yield from (names[0] for names in packages if packages[1:])
 
 

@@ -1,0 +1,124 @@
+"""`verify`, on a real Python."""
+
+import json
+import os
+import venv
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from tests.commands.fix.scene import SCHEMA, contents
+from tests.environments import distribution, run
+from tests.toolchain import library
+
+OPENS = "import ctypes, os\nnative = ctypes.CDLL(os.path.dirname(__file__) + '/libnative.so')\n"
+FINE = "int level(void) { return 1; }"
+SECRET = "zq81kdPw02LmQx"
+
+# Each has a library that loads, so a scan finds nothing wrong with any.
+PACKAGES = {
+    "fine": "",
+    "raises": "if native.level() < 2: raise RuntimeError('level too low ' + os.environ['PLAIN'])",
+    "needs_raises": "import raises",
+    "crashes": "ctypes.string_at(native.level())",
+    "hangs": "import time\nif native.level(): time.sleep(600)",
+    "pinned": "if native.level(): raise AttributeError('no such flag')",
+    "optional": "if native.level(): import absent_extra",
+    "reads": "import sys\nassert sys.stdin.read() == ''",
+    "configured": "assert open(os.path.expanduser('~/.configured/settings')).read() == 'mine'",
+    "litters": """
+import subprocess, sys, tempfile
+for folder in ('.', os.path.expanduser('~'), tempfile.gettempdir()):
+    open(folder + '/litter', 'w').close()
+daemon = subprocess.Popen(['sleep', '600'], start_new_session=True)
+open(os.environ['DAEMON'], 'w').write(str(daemon.pid))
+""",
+    "unfollowed": "exec(chr(native.level() + 48))",
+}
+
+
+def install(site, name, source, code=FINE, requires=()):
+    native = library(site / name / "libnative.so", code)
+    (site / name / "__init__.py").write_text(source)
+    distribution(site, name, "1.0", native, site / name / "__init__.py", requires=requires)
+
+
+def make_environment(root):
+    venv.create(root, symlinks=True)
+    return next(root.glob("lib/python*/site-packages"))
+
+
+def verify(*arguments):
+    result = run("verify", *arguments, "--format=json")
+    assert result.exit_code in (0, 1), result.output
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def verified(tmp_path_factory):
+    top = tmp_path_factory.mktemp("verified")
+    site = make_environment(top / "env")
+    for name, source in PACKAGES.items():
+        install(site, name, OPENS + source, requires=["fine>=2"] * (name == "pinned"))
+    install(site, "dies", OPENS, "__attribute__((constructor)) void f() { *(int *)8 = 1; }")
+    (site / "setup.py").write_text(f"import fine\nopen({str(top / 'script-ran')!r}, 'w')")
+    (top / "home/.configured").mkdir(parents=True)
+    (top / "home/.configured/settings").write_text("mine")
+    before = contents(top)
+    daemon = tmp_path_factory.mktemp("daemon") / "pid"
+    variables = (f"-eHOME={top}/home", f"-eDAEMON={daemon}", f"-ePLAIN={SECRET}")
+    report = verify(top / "env", "--timeout=5", *variables)
+    by_package = {
+        Path(f["path"]).parent.name: f for f in report["findings"] if f["severity"] != "note"
+    }
+    return report, by_package, contents(top) == before, int(daemon.read_text())
+
+
+def test_each_failure_crash_and_hang_is_one_finding(verified):
+    report, found, is_unchanged, daemon = verified
+    jsonschema.validate(report, SCHEMA)
+    assert {name: (f["severity"], f["message"].split("\n")[0]) for name, f in found.items()} == {
+        "raises": ("error", "`import raises` fails"),
+        "crashes": ("error", "`import crashes` crashes"),
+        "hangs": ("error", "`import hangs` hangs"),
+        "pinned": ("error", "`import pinned` fails"),
+        "optional": ("error", "`import optional` fails"),
+        "dies": ("error", "dies crashes while it loads"),
+    }
+    assert "RuntimeError: level too low ***" in found["raises"]["message"]
+    assert SECRET not in json.dumps(report)
+    assert found["raises"]["victims"] == ["raises", "needs_raises"]
+    assert (found["crashes"]["source"]["line"], found["hangs"]["source"]["line"]) == (3, 4)
+    assert "pinned 1.0 requires fine>=2, and 1.0 is installed" in found["pinned"]["message"]
+    assert "absent_extra" in found["optional"]["fix"]
+    assert not any("unfollowed" in each["path"] for each in report["unchecked"])
+
+    assert is_unchanged
+    with pytest.raises(ProcessLookupError):
+        os.kill(daemon, 0)
+
+
+def test_a_scan_points_to_verify_which_clears_what_it_saw(tmp_path):
+    site = make_environment(tmp_path / "env")
+    install(site, "unfollowed", OPENS + PACKAGES["unfollowed"])
+    pointer = "Read only in part: unfollowed. `symgraph verify` imports them for real."
+    assert pointer in run("scan", tmp_path / "env").output
+    result = run("verify", tmp_path / "env")
+    assert (result.exit_code, "1 of 1 real import worked" in result.output) == (0, True)
+    assert "Read only in part" not in result.output
+
+
+def test_steps_share_one_process(tmp_path):
+    site = make_environment(tmp_path / "env")
+    install(site, "first", OPENS)
+    install(site, "second", OPENS + "import sys\nif 'first' in sys.modules: native.abort()")
+    (finding,) = verify(tmp_path / "env", "--load=first", "--load=second")["findings"][:1]
+    assert finding["message"].startswith("`import first, second` crashes")
+
+
+def test_a_script_is_never_run(tmp_path):
+    make_environment(tmp_path / "env")
+    (tmp_path / "job.py").write_text("print()")
+    result = run("verify", tmp_path / "env", "--load", tmp_path / "job.py")
+    assert (result.exit_code, "symgraph run" in result.output) == (2, True)
