@@ -40,6 +40,7 @@ CHECKS = {
     "resolution": [CONDA_ENV],
     "run": [MATERIAL],
     "sources": [CONDA_ENV],
+    "verify": [MATERIAL],
     "wine": [MATERIAL / "wine"],
 }
 

@@ -9,6 +9,7 @@ It needs micromamba, gcc, 5 GB, and a Debian 12 host with ssh and without libvip
 """
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -120,7 +121,8 @@ class Case:
         env = self.home / "env"
         command = ("fix", env, "--apply", "--yes", "-o", self.home / "fix.json", "--clean-env")
         test = ("--", "sh", "-c", self.report["command"])
-        done = try_run(*SYMGRAPH, *command, *setenv(self.shell), *test, cwd=self.home)
+        shell = self.shell | {"PATH": f"{self.shell['PATH']}:{os.environ['PATH']}"}  # micromamba
+        done = try_run(*SYMGRAPH, *command, *setenv(shell), *test, cwd=self.home)
         (self.home / "fix.log").write_text(done.stderr)
         if done.returncode > 1:
             return False

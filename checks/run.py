@@ -34,6 +34,7 @@ CDLL = "import ctypes, sys; load = lambda name: ctypes.CDLL(sys.prefix + '/lib/'
 BROKEN = {
     "conda_libstdcxx_mesa": (None, "libstdc++.so.6", "GLIBCXX_3.4.30"),
     "cxx11_dual_abi": ("import torchtext", "libtorchtext.so", "CXX11_ABI=0"),
+    "dgl_graphbolt": ("import dgl", "libgraphbolt_pytorch", "2.2.1"),
     "glibcxx_import_order": (
         "import PyQt6.QtCore, scipy.optimize",
         "PyQt6",
@@ -61,6 +62,8 @@ BROKEN = {
         "UNIQUE",
     ),
     "mkl_ijit": (None, "iJIT_NotifyEvent", "mkl 2024"),
+    "mmcv_no_ext": ("import mmcv.ops", "mmcv._ext", "never-built"),
+    "nccl_cu12_over_cu13": ("import torch", "ncclCommResume", "overwritten-file"),
     "numpy2_abi": ("import pandas", "pandas", "numpy 2", "api-mismatch"),
     "onnxruntime_cuda_major": (None, "onnxruntime-gpu", ".so.11", ".so.12"),
     "opencv_clobber": ("import cv2; cv2.destroyAllWindows()", "opencv-python-headless overwrote"),
@@ -75,6 +78,8 @@ BROKEN = {
     "symlink_as_text": ("import ctypes", "libffi.so.8", "file too short"),
     "tf_triton_llvm_global": ("import tensorflow, triton", "libtriton.so", "RTLD_GLOBAL"),
     "torch_open3d_global": ("import torch, open3d", "open3d", "torch", "RTLD_GLOBAL"),
+    "torch_scatter_skew": ("import torch_scatter", "_version_cpu.so", "another torch"),
+    "torchaudio_unpinned": ("import torchaudio", "_torchaudio.abi3.so", "another torch"),
     "torchvision_nms": ("import torchvision", "torchvision", "is a build for CUDA", "+cpu"),
     "torchvision_skew": ("import torchvision", "_C.so", "requires pytorch"),
     "truncated_so": ("import numpy", "libopenblas64_", "cut short"),

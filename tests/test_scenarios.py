@@ -53,6 +53,6 @@ def test_scenario(transcript, root, monkeypatch):
 
 
 # That rule needs a real Python, so tests/commands/test_verify.py shows it.
-@pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "failed-import"])
+@pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "real-failure"])
 def test_every_rule_has_a_scenario(rule):
     assert any(f"[{rule}]" in transcript.read_text() for transcript in SCENARIOS)

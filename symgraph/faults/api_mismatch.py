@@ -12,6 +12,7 @@ from symgraph.faults.base.cause import Cause, either
 from symgraph.faults.base.context import Context, Failed, best_known_first, requesters
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.words import Wording, Words, roles, sentence
+from symgraph.faults.causes.overwritten_file import first_overwritten
 from symgraph.faults.causes.stated import WrongVersion
 from symgraph.loader.failures import Failure
 from symgraph.loader.image import Image
@@ -53,9 +54,13 @@ class ApiMismatch(Fault, frozen=True):
         if refusal.harm and lead.reach is not Reach.UNREACHED:
             effect = f"{sentence(lead.run.action)} works, {refusal.harm}."
         is_manual = self.cause.package is None
+        who = words.who(self.files[0])
+        headline = f"{who} was built for {wanted}, and {installed} is installed"
+        if who == words.who(self.provider):
+            headline = f"Files of {words.owner(self.files[0])} and of {installed} are mixed"
         return Wording(
             [
-                f"{words.who(self.files[0])} was built for {wanted}, and {installed} is installed",
+                headline,
                 f"{words.files(self.files, 'use')} the C API of {wanted}. {effect}",
                 f'The error says "{refusal.message.partition(". ")[0]}".'
                 if refusal.message
@@ -160,6 +165,10 @@ def _cause(
     users = [*dict.fromkeys(filter(None, map(context.owner, requesters(used))))]
     if package is None:
         return WrongVersion(actions=(manual("matching-version", provider.path),))
+    is_mixed = any(user.name == package.name for user in users)
+    paths = context.ownership.installed[package].files if is_mixed else ()
+    if overwritten := first_overwritten(paths, context):
+        return overwritten
     floors = [floor for each in used if (floor := each.failure.first_release)]
     floor = max(floors, key=version_key, default=None)
     # The files were built for the first major version that has this API level.

@@ -1,20 +1,34 @@
-"""A real import raised, crashed or hung, and nothing in the files shows why."""
+"""A package really raised, crashed or hung, and nothing in the files shows why."""
 
+import re
 from collections.abc import Sequence
 
+from symgraph.environment.names import is_library_name
 from symgraph.environment.records import canonical
 from symgraph.environment.requirements import Pin
-from symgraph.faults.base.cause import Cause
+from symgraph.faults.base.cause import Cause, either
 from symgraph.faults.base.context import Context
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.words import Wording, Words, sentence
 from symgraph.faults.causes.broken_pin import broken_pin
-from symgraph.model.action import install, manual
+from symgraph.faults.causes.stated import Variable, WrongVersion
+from symgraph.model.action import install, manual, unset_variable, upgrade
+from symgraph.model.finding import Source
 from symgraph.model.package import Package
+
+_USUAL = ("_", "HOME", "OLDPWD", "PWD", "SHELL", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME")
 
 
 class Unexplained(Cause, frozen=True):
     kind = "unknown"
+
+    missing_module: str | None = None
+    """A module that no package of the traceback requires."""
+
+    def describe(self, words: Words) -> Wording:
+        if self.missing_module:
+            return Wording(fix=f"if you use it, install the package that has {self.missing_module}")
+        return Wording(["The files show no cause."])
 
 
 class RequirementAbsent(Cause, frozen=True):
@@ -26,17 +40,38 @@ class RequirementAbsent(Cause, frozen=True):
         return Wording([f"{self.pin.requirer} requires {self.pin}, which is not installed."])
 
 
+class NoUpperLimit(WrongVersion, frozen=True):
+    pin: Pin
+
+    def describe(self, words: Words) -> Wording:
+        user, pin = self.pin.requirer, self.pin
+        return Wording(
+            [f"{user} requires only {pin}, so it is perhaps too old for {self.package}."],
+            f"{words.by(f'upgrade {user.name}', self.actions[0])}, or install an older {pin.name}",
+        )
+
+
+class VariableInError(Variable, frozen=True):
+    name: str
+
+    def describe(self, words: Words) -> Wording:
+        line = f"The error names a place outside the environment, which {self.name} leads to."
+        return Wording(
+            [f"{line} That is perhaps why."], words.by(f"try without {self.name}", self.actions[0])
+        )
+
+
 class FailedForReal(Fault, frozen=True):
-    rule = "failed-import"
+    rule = "real-failure"
 
     action: str
-    """As in "`import numpy`"."""
+    """What fails, as in "`import numpy`"."""
     verb: str
     """Completes the headline: "fails", "crashes" or "hangs"."""
     ending: str
     """The exception, or a sentence on how the process ended."""
     imports: tuple[str, ...]
-    missing_module: str | None = None
+    """The steps that show it, if it happens in an import."""
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -51,32 +86,61 @@ class FailedForReal(Fault, frozen=True):
         lines += [f"That happens at {words.source(self.source)}."] if self.source else []
         if not isinstance(self.cause, Unexplained):
             return Wording(lines)
-        if self.missing_module:
-            return Wording(
-                lines, f"if you use it, install the package that has {self.missing_module}"
-            )
         python, modules = words.environment.python, ", ".join(self.imports)
-        fix = "try another release of it"
-        if python and python.executable and "/" not in modules:
-            test = (python.executable, "-c", f"import {modules}")
-            search = words.command("symgraph", "fix", "--apply", "--", *test)
-            fix = f"search for a setting or a release with which it works: {search}"
-        return Wording([*lines, "The files show no cause."], fix)
+        if not (python and python.executable) or "/" in modules:
+            return Wording(lines, "try another release of it")
+        search = ("symgraph", "fix", "--apply", "--", python.executable, "-c", f"import {modules}")
+        return Wording(
+            lines, f"search for a setting or a release that works: {words.command(*search)}"
+        )
 
 
-def likeliest_cause(packages: Sequence[Package], missing: str | None, context: Context) -> Cause:
-    """`packages` are those of the traceback, the innermost first."""
+def absent_requirement(packages: Sequence[Package], module: str, context: Context) -> Cause | None:
+    """`packages` are those of the traceback, the innermost first, and `module` was not found."""
     absent = [pin for package in packages for pin in context.requirements.absent(package)]
-    absent.sort(key=lambda pin: canonical(pin.name) != canonical((missing or "").partition(".")[0]))
-    for pin in absent[:1] if missing else ():
+    absent.sort(key=lambda pin: canonical(pin.name) != canonical(module.partition(".")[0]))
+    for pin in absent[:1]:
         action = install(pin.name, pin.requirer.manager, pin.specifier)
         return RequirementAbsent(
             pin, package=pin.requirer, actions=(action,), key=("absent", pin.name)
         )
-    for user in packages:
-        for provider in (
-            context.ownership.named(pin.name) for pin in context.requirements.of(user)
+    return None
+
+
+def any_broken_pin(packages: Sequence[Package], context: Context) -> Cause | None:
+    named = context.ownership.named
+    pairs = ((user, named(pin.name)) for user in packages for pin in context.requirements.of(user))
+    return next(filter(None, (broken_pin(*pair, context, is_guess=True) for pair in pairs)), None)
+
+
+def loose_pin(user: Package, source: Source, context: Context) -> Cause | None:
+    """If the failing file imports just one package with native code, that may have lost a name."""
+    text = context.environment.filesystem.read_text_or_empty(source.file)
+    imported = {*map(canonical, re.findall(r"(?m)^\s*(?:from|import) +([A-Za-z]\w*)", text))}
+    native = [
+        (pin, provider)
+        for pin in context.requirements.of(user)
+        if canonical(pin.name) in imported and (provider := context.ownership.named(pin.name))
+        if any(map(is_library_name, context.ownership.installed[provider].files))
+    ]
+    if len(native) != 1 or re.search(r"<|==|~=", native[0][0].specifier):
+        return None
+    pin, provider = native[0]
+    return NoUpperLimit(
+        pin, package=provider, actions=either(upgrade(user), manual("matching-version"))
+    )
+
+
+def variable_in(error: str, context: Context) -> Cause | None:
+    """A variable that leads a package to another installation's files, as its error shows."""
+    environment = context.environment
+    for name, value in context.loader.machine.variables.items():
+        # Every path starts with some variable's value, such as HOME's.
+        is_usual = name in _USUAL or (environment.prefix or "").startswith(value)
+        if (
+            value.startswith("/")
+            and value in error
+            and not (is_usual or environment.contains(value))
         ):
-            if cause := broken_pin(user, provider, context, is_guess=True):
-                return cause
-    return Unexplained(package=next(iter(packages), None), actions=(manual("other-release"),))
+            return VariableInError(name, actions=(unset_variable(name),), key=("variable", name))
+    return None

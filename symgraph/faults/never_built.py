@@ -37,7 +37,8 @@ class BuildSkipped(Cause, frozen=True):
         return Wording(
             [
                 "Many builds skip their compiled part, and still succeed, if they cannot find a "
-                "compiler or a package. pip builds in a new environment, which has none of yours."
+                "compiler, a library's headers or a package. pip builds in a new environment, "
+                "which has none of your packages."
             ],
             f"{rebuilt}. Or install a prebuilt {self.name}, from its makers or from conda-forge",
         )
@@ -101,9 +102,17 @@ def find(context: Context) -> Iterator[ModuleNeverBuilt]:
 
 
 def never_built(
-    module: str, source: Source | None, reach: Reach, context: Context, runs: tuple[Run, ...] = ()
+    module: str,
+    source: Source | None,
+    reach: Reach,
+    context: Context,
+    runs: tuple[Run, ...] = (),
+    is_caught: bool = False,
 ) -> Iterator[ModuleNeverBuilt]:
-    """The fault, if the missing `module` is a compiled one."""
+    """The fault, if the missing `module` is a compiled one.
+
+    `is_caught` says that its package expects it to be absent at times, as it would no Python file.
+    """
     runtime, environment = context.evidence.world.runtime, context.environment
     if runtime is None or runtime.find_module(module):
         return
@@ -112,7 +121,7 @@ def never_built(
         subject = runtime.python.library_folders[0]
         cause = HeadersWereAbsent(module, actions=(manual("rebuild-python"),))
     elif (folder := _package_needing(module, source, context)) and _is_compiled(
-        module, folder, context
+        module, folder, is_caught, context
     ):
         subject = environment.root_for(os.path.join(folder, "__init__.py"))
         owner = context.ownership.owner(subject)
@@ -142,7 +151,7 @@ def _package_needing(module: str, source: Source | None, context: Context) -> st
     return next((p for p in places.values() if source and source.file.startswith(p + os.sep)), None)
 
 
-def _is_compiled(module: str, folder: str, context: Context) -> bool:
+def _is_compiled(module: str, folder: str, is_caught: bool, context: Context) -> bool:
     """Whether the package has the module's source, or seems to lack all its compiled code."""
     parent, _, leaf = module.rpartition(".")
     if "version" in leaf:  # a build writes this one, in Python
@@ -155,9 +164,9 @@ def _is_compiled(module: str, folder: str, context: Context) -> bool:
     names = set(islice(_names_under(folder, context), _MOST_ENTRIES))
     if any(name.endswith((".so", ".pyd")) for name in names):
         return False
-    has_sources = any(name.endswith(SOURCE_SUFFIXES) for name in names)
+    is_native = is_caught or any(name.endswith(SOURCE_SUFFIXES) for name in names)
     is_private = bool(parent) and leaf.startswith("_")
-    return bool(_COMPILED_NAME.fullmatch(leaf)) or (has_sources and is_private)
+    return bool(_COMPILED_NAME.fullmatch(leaf)) or (is_native and is_private)
 
 
 def _names_under(top: str, context: Context) -> Iterator[str]:

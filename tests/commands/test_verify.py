@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 import venv
 from pathlib import Path
 
@@ -122,3 +124,17 @@ def test_a_script_is_never_run(tmp_path):
     (tmp_path / "job.py").write_text("print()")
     result = run("verify", tmp_path / "env", "--load", tmp_path / "job.py")
     assert (result.exit_code, "symgraph run" in result.output) == (2, True)
+
+
+def test_run_names_the_cause_that_a_scan_knows(tmp_path):
+    """The trace shows only that a name was not found. A scan sees the other version."""
+    site = make_environment(tmp_path / "env")
+    opens = 'void use(void) { if (!dlopen("libdnn_ops.so.8", 2)) { puts(dlerror()); fflush(0); exit(1); } }'
+    install(site, "engine", OPENS, f"#include <dlfcn.h>\n{opens}")
+    newer = library(site / "dnn/libdnn_ops.so.9")
+    distribution(site, "dnn", "9.0", newer)
+    code = "import os, engine; os.dup2(2, 1); engine.native.use()"
+    command = ["run", "-o", tmp_path / "run.json", "--", tmp_path / "env/bin/python", "-c", code]
+    subprocess.run([sys.executable, "-m", "symgraph", *command], capture_output=True)
+    finding = json.loads((tmp_path / "run.json").read_text())["findings"][0]
+    assert (finding["severity"], "libdnn_ops.so.9" in finding["message"]) == ("error", True)

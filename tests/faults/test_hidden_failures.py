@@ -203,3 +203,39 @@ def test_a_notebooks_kernel_names_its_environment(env, tmp_path, monkeypatch):
     answer = " ".join(run("explain", "log").output.split())
     assert f"The kernel of study.ipynb runs in {env.root}" in answer
     assert "`symgraph load study.ipynb`" in answer
+
+
+def test_explain_knows_a_name_that_comes_only_with_the_compiled_part(env, tmp_path):
+    optional = "try: from .fast import *\nexcept ImportError: pass"
+    files = [
+        env.module("yam/__init__.py", optional),
+        env.module("yam/fast.py", "from yam._c import FastLoader"),
+    ]
+    env.pip("yam", "1.0", *files)
+    assert problems("scan", env.root) == []
+    for name, causes in (("FastLoader", ["never-built"]), ("Misspelt", [])):
+        error = f"ImportError: cannot import name '{name}' from 'yam' ({files[0]})"
+        found = explained(env, tmp_path, "job.py", error)["findings"]
+        assert [each["cause"]["kind"] for each in found] == causes
+
+
+@pytest.mark.parametrize(("pin", "count"), [("frame>=1", 1), ("frame>=1,<3", 0)])
+def test_a_package_with_no_upper_limit_may_be_too_old(env, tmp_path, pin, count):
+    framework(env, "2.0", NEW)
+    source = env.module("wrapper/__init__.py", "import frame")
+    env.pip("wrapper", "1.0", source, requires=[pin])
+    found = explained(env, tmp_path, source, "AttributeError: module 'lib' has no attribute 'X'")
+    assert ["too old for frame 2.0" in each["message"] for each in found["findings"]] == [
+        True
+    ] * count
+
+
+def test_a_crash_after_a_warning_of_a_changed_size_names_the_only_user(env, tmp_path):
+    env.pip("coro", "2.0", env.extension("coro"))
+    env.pip(
+        "loop", "1.0", env.module("loop/__init__.py"), env.extension("loop._hub"), requires=["coro"]
+    )
+    warning = "RuntimeWarning: coro.coro size changed, may indicate binary incompatibility."
+    (tmp_path / "log").write_text(f"{warning}\nSegmentation fault\n")
+    (finding,) = findings("explain", tmp_path / "log", "-p", env.root)
+    assert finding["message"].startswith("loop was built for another version of coro")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from symgraph.commands.explain import answers as words
+from symgraph.commands.explain.candidates import Candidate
 from symgraph.commands.explain.clean_log import cleaned
 from symgraph.commands.explain.find_environment import setting_for
 from symgraph.commands.explain.guesses import (
@@ -13,10 +14,11 @@ from symgraph.commands.explain.guesses import (
     suspects_of_error,
 )
 from symgraph.commands.explain.hints import hints, kernel_hints
+from symgraph.commands.explain.last_resort import HowItEnded, real_failure
 from symgraph.commands.explain.ldd import Alarms
 from symgraph.commands.explain.match_exception import causes_of_exception
 from symgraph.commands.explain.match_findings import MessageMatcher
-from symgraph.commands.explain.match_versions import suspects_of_version_check
+from symgraph.commands.explain.match_versions import causes_of_mismatch, suspects_of_version_check
 from symgraph.commands.explain.no_cause import without_cause
 from symgraph.commands.explain.parse_log import (
     MOST_PER_FORM,
@@ -33,6 +35,7 @@ from symgraph.environment.filesystem import is_under
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.base.problem import Problem
 from symgraph.faults.clobbered_file import FilesClobbered
+from symgraph.faults.failed_for_real import Unexplained
 from symgraph.model.finding import Severity, Unchecked
 from symgraph.model.options import Options
 from symgraph.simulate.evidence import Evidence
@@ -185,7 +188,23 @@ def _guesses(messages: Sequence[LogMessage], simulations: Simulations) -> list[P
     errors = [message for message in messages if not message.is_crash]
     has_crash = len(errors) < len(messages)
     candidates = suspects_of_error(simulations, errors) if errors or not has_crash else []
-    for message in errors[-1:]:
-        candidates = candidates or suspects_of_version_check(message, simulations)
-    candidates += suspects_of_crash(simulations) if has_crash else []
+    if not any(candidate.is_error for candidate in candidates):
+        checks = (suspects_of_version_check(message, simulations) for message in errors[-1:])
+        candidates = [*next(checks, []), *candidates]
+    if has_crash:
+        resized = (message for message in errors[-1:] if message.kind == "changed-size-warning")
+        candidates += (each for m in resized for each in causes_of_mismatch(m, simulations, ()))
+        candidates += suspects_of_crash(simulations)
+    candidates = candidates or _suspects_of_exception(simulations)
     return [replace(candidate.problem, at_least=Severity.WARNING) for candidate in candidates]
+
+
+def _suspects_of_exception(simulations: Simulations) -> list[Candidate]:
+    """A requirement or a variable that may be why a package raised."""
+    logged, scan = simulations.logged, simulations.scan
+    if logged.raised is None or is_ordinary_exception(logged):
+        return []
+    fault = real_failure(logged, HowItEnded("fails", str(logged.raised)), scan.context)
+    if fault is None or isinstance(fault.cause, Unexplained):
+        return []
+    return simulations.candidates(Diagnosis(scan.evidence, faults=[fault]))

@@ -4,11 +4,14 @@ import re
 
 from symgraph.commands.explain.candidates import Candidate
 from symgraph.commands.explain.simulations import Simulations
+from symgraph.commands.explain.traceback import top_level
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.never_built import ModuleNeverBuilt, never_built
 from symgraph.faults.no_build_for_version import NoBuildForVersion
 from symgraph.model.finding import Source
+from symgraph.python.loads import MissedModule
 from symgraph.simulate.evidence import Reach
+from symgraph.simulate.steps import Step
 
 _MISSING = re.compile(
     r"No module named '(?P<module>[\w.]{1,200})'"
@@ -28,16 +31,33 @@ def causes_of_exception(simulations: Simulations) -> list[Candidate]:
             return [candidate]
     # A package may catch the error and raise its own, so the exceptions before the last count too.
     found = [*_MISSING.finditer(simulations.logged.log)][: -_MOST_MODULES - 1 : -1]
-    modules = (each["module"] or f"{each['package']}.{each['name']}" for each in found)
-    return next(filter(None, (_never_built(module, simulations) for module in modules)), [])
+    frames = (frame for frame in simulations.logged.frames if "importlib" not in frame.file)
+    source = next((Source(frame.file, frame.line) for frame in frames), None)
+    for each in found:
+        module = each["module"] or f"{each['package']}.{each['name']}"
+        misses = [MissedModule(module, source, swallowed=False)]
+        misses += _caught_misses(each["package"], each["name"], simulations) if each["name"] else ()
+        for miss in misses:
+            if candidates := _never_built(miss, simulations):
+                return candidates
+    return []
 
 
-def _never_built(module: str, simulations: Simulations) -> list[Candidate]:
+def _caught_misses(package: str, name: str, simulations: Simulations) -> list[MissedModule]:
+    """A package that does without its compiled part also lacks the names that come with that."""
+    world, read = simulations.world, simulations.environment.filesystem.read_text_or_empty
+    if not (world.runtime and world.runtime.find_module(package)):
+        return []
+    missed = world.start.then(Step(package, is_module=True)).result.missed
+    own = (each for each in missed if top_level(each.name) == top_level(package))
+    return [each for each in own if each.source and name in read(each.source.file)]
+
+
+def _never_built(miss: MissedModule, simulations: Simulations) -> list[Candidate]:
     for candidate in simulations.candidates():
         fault = candidate.problem.lead
-        if isinstance(fault, ModuleNeverBuilt) and fault.module == module:
+        if isinstance(fault, ModuleNeverBuilt) and fault.module == miss.name:
             return [candidate]
-    scan, frames = simulations.scan, simulations.logged.frames
-    source = next((Source(f.file, f.line) for f in frames if "importlib" not in f.file), None)
-    faults = list(never_built(module, source, Reach.NAMED, scan.context))
+    scan = simulations.scan
+    faults = [*never_built(miss.name, miss.source, Reach.NAMED, scan.context, (), miss.swallowed)]
     return simulations.candidates(Diagnosis(scan.evidence, faults=faults)) if faults else []

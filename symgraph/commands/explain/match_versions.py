@@ -17,6 +17,7 @@ from symgraph.commands.explain.traceback import top_level
 from symgraph.environment.files import NativeFile
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.logged_mismatch import logged_mismatch
+from symgraph.simulate.imports import Imports
 
 
 def causes_of_mismatch(
@@ -31,8 +32,10 @@ def causes_of_mismatch(
         for candidate in (*known, *simulations.candidates())
         if candidate.rule == "api-mismatch" and candidate.involves(provider)
     ]
-    if module is None:
-        return [candidate for candidate in candidates if not candidate.is_note][:1]
+    if module is None and (serious := [each for each in candidates if not each.is_note]):
+        return serious[:1]
+    if (module := module or _only_user_of(needed, simulations)) is None:
+        return []
     own = [candidate for candidate in candidates if candidate.concerns({top_level(module)})]
     # The same words are printed when the provider itself does not load.
     broken = [
@@ -40,6 +43,16 @@ def causes_of_mismatch(
     ]
     files = _compiled(module, simulations), _compiled(needed, simulations)
     return own[:1] or broken or _from_the_log(*files, module, needed, simulations)
+
+
+def _only_user_of(needed: str, simulations: Simulations) -> str | None:
+    """A warning has no traceback. But often only one compiled package requires the other."""
+    context, provider = simulations.scan.context, _compiled(needed, simulations)
+    owner = context.owner(provider) if provider else None
+    requirers = {pin.requirer for pin in context.requirements.on(owner)} if owner else set()
+    files = (file for file in simulations.files if context.owner(file) in requirers)
+    users = set(filter(None, map(Imports(simulations.world).module_holding, files)))
+    return users.pop() if len(users) == 1 else None
 
 
 def suspects_of_version_check(message: LogMessage, simulations: Simulations) -> list[Candidate]:

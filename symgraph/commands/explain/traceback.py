@@ -54,6 +54,9 @@ class Raised(NamedTuple):
     whole: str
     """`text` and the next few lines, which may continue it."""
 
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.text}"
+
 
 class Frame(NamedTuple):
     file: str

@@ -8,9 +8,11 @@ from contextlib import AbstractContextManager, ExitStack, chdir, nullcontext
 from dataclasses import dataclass, replace
 
 from symgraph.binary.store import Store
+from symgraph.commands.explain.last_resort import real_failure
 from symgraph.commands.load.programs import ProgramDiagnosis
 from symgraph.commands.run.command_line import python_in, without_arguments
 from symgraph.commands.run.crash import crash_of, diagnose_crash
+from symgraph.commands.run.ending import ending_of, logged_by
 from symgraph.commands.run.error_output import read_error_output
 from symgraph.commands.run.replay.evidence import Ending, evidence_of
 from symgraph.commands.run.replay.loads import replay
@@ -21,7 +23,6 @@ from symgraph.commands.run.trace.calls import CallResult
 from symgraph.commands.run.trace.processes import RealProcess, processes_of
 from symgraph.commands.run.trace.program import why_no_trace
 from symgraph.commands.run.trace.recording import Recording
-from symgraph.commands.run.unexplained import diagnose_import
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.prefix import prefix_holding
 from symgraph.faults.base.diagnosis import Diagnosis
@@ -82,9 +83,9 @@ def diagnose_run(
         )
         crashes = [] if has_cause else list(_crashes(replayed, scan, recording))
         known = scan or diagnosis
-        if known and ending.has_failed and not (has_cause or crashes):
-            unexplained = diagnose_import(recording, known.evidence, steps)
-            crashes = list(unexplained.findings) if unexplained else []
+        is_guessed = any(f.severity is Severity.ERROR for f in findings)
+        if known and ending.has_failed and not (is_guessed or crashes):
+            crashes = last_resort(recording, known, steps)
     untraced = None if processes else recording.untraced or why_no_trace(command[0])
     unchecked.update(_left_out(command[0], recording, processes, untraced))
     unchecked.update(
@@ -152,6 +153,12 @@ def _crashes(
                 findings = diagnosis.findings if diagnosis else ()
             yield from findings
             return
+
+
+def last_resort(recording: Recording, known: Diagnosis, steps: Sequence[str]) -> list[Finding]:
+    logged = logged_by(recording)
+    fault = real_failure(logged, ending_of(recording, logged), known.context, steps)
+    return list(Diagnosis(known.evidence, faults=[fault]).findings) if fault else []
 
 
 def _endings(

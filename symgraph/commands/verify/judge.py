@@ -46,7 +46,7 @@ def _findings_of(
         messages = filter(None, (fault.loader_message for fault in problem.faults))
         if problem.severity is Severity.ERROR and any(each in errors for each in messages):
             return [problem.finding]
-    from symgraph.commands.run.run import diagnose_run  # slow to import
+    from symgraph.commands.run.run import diagnose_run, last_resort  # slow to import
 
     # The traceback does not show the import, since no line of code makes it.
     modules = ", ".join(step for step in steps if "/" not in step)
@@ -54,12 +54,9 @@ def _findings_of(
     report, _ = diagnose_run([python], told, options, scan, steps)
     if not recording.status:
         return [each for each in report.findings if each.severity is not Severity.NOTE]
-    if not report.errors:  # as when it was killed from outside
-        from symgraph.commands.run.unexplained import diagnose_import
-
-        diagnosis = diagnose_import(told, scan.evidence, steps)
-        return list(diagnosis.findings if diagnosis else ())
-    return [_rated(each, steps, scan) for each in report.errors]
+    # An import that is killed from outside, as for want of memory, has no error yet.
+    errors_found = report.errors or last_resort(told, scan, steps)
+    return [_rated(each, steps, scan) for each in errors_found]
 
 
 def _rated(finding: Finding, steps: Steps, scan: Diagnosis) -> Finding:

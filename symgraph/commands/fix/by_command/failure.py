@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from symgraph.commands.explain.clean_log import cleaned
 from symgraph.commands.explain.result import Conclusion
-from symgraph.commands.explain.traceback import is_in_package, logged_process
+from symgraph.commands.explain.traceback import is_in_package
 from symgraph.commands.run.crash import crash_of
+from symgraph.commands.run.ending import logged_by
 from symgraph.commands.run.run import diagnose_run
 from symgraph.commands.run.trace.recording import Recording
 from symgraph.environment.files import NativeFile
@@ -21,7 +21,7 @@ class Failure:
     def __init__(self, command: Sequence[str], recording: Recording, options: Options) -> None:
         self.recording = recording
         self.log = recording.errors.decode(errors="replace")
-        self.logged = logged_process(cleaned(self.log))
+        self.logged = logged_by(recording)
         self.report, diagnosis = diagnose_run(command, recording, options)
         self.world = diagnosis.evidence.world if diagnosis else None
 
@@ -63,4 +63,6 @@ class Failure:
         for finding in (*self.report.errors, *self.report.warnings):
             yield from (finding.path, *(each.path for each in finding.related))
         yield from (frame.file for frame in self.logged.frames)
-        yield from self.loaded
+        runtime = self.world.runtime if self.world else None
+        modules = (*sorted(self.logged.packages), *self.native_modules)
+        yield from filter(None, map(runtime.find_module, modules)) if runtime else self.loaded

@@ -78,7 +78,7 @@ def _releases(
     """Each with a rank, the lowest best. Moving forward goes before moving back."""
     sources, pins = solver.sources, solver.fixed_pins_on(package)
     allowed = [release for release in other_releases(package, solver) if is_allowed(release, pins)]
-    _, newer, older = nearest_first(package, allowed, sources)
+    builds, newer, older = nearest_first(package, allowed, sources)
     own = sources.same_release(package)
     oldest_first = [*reversed(older), *filter(None, [own]), *newer]
     for anchor in filter(None, map(sources.same_release, anchors)):
@@ -89,7 +89,7 @@ def _releases(
         later = [release for is_out, release in dated if not is_out and release in newer][:1]
         yield from ((0 if each in newer else 2, each) for each in current if each != own)
         yield from ((1, each) for each in later)
-    yield from ((3, each) for each in older[:1])
+    yield from ((3, each) for each in (*builds, *older[:1]))
     yield from ((4, each) for each in newer[-1:])
     yield from ((5, each) for each in filter(None, [own]))  # its files may be damaged or mixed
 

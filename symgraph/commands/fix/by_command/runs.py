@@ -4,12 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 
 from symgraph.binary.worker import CrashError, Worker
-from symgraph.commands.explain.clean_log import cleaned
-from symgraph.commands.explain.traceback import logged_process
 from symgraph.commands.fix.search.budget import OutOfBudgetError
+from symgraph.commands.run.ending import ending_of, logged_by
 from symgraph.commands.run.trace.recording import Recording, Unattended
 from symgraph.commands.run.trace.unattended import RECORD, RunJob
-from symgraph.commands.run.unexplained import ending_of
 from symgraph.commands.shared.real_steps import Steps
 from symgraph.installers.shell import changed_variables
 from symgraph.model.action import Action
@@ -57,8 +55,7 @@ class CommandRuns:
         return next(map(self.in_one_line, failed), None)
 
     def in_one_line(self, recording: Recording) -> str:
-        logged = logged_process(cleaned(recording.errors.decode(errors="replace")))
-        return ending_of(recording, logged, self.shell)[1]
+        return ending_of(recording, logged_by(recording)).shown(self.shell)
 
     def require_room(self) -> None:
         """Call this before a change is tried."""

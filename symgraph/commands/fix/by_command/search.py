@@ -1,7 +1,8 @@
 """Searches for a change with which the command works: first settings, then other releases."""
 
 import os
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
@@ -132,6 +133,7 @@ class _Search:
                 self._runs.require_room()
                 require_applicable(plan.actions, repair.commands)
                 changed = [step for step in plan.actions if step.package]
+                _require_installers(changed, self._runs.shell)
                 self._say(f"Trying: {listed([*map(_with_version, changed)], 5)}.")
                 applied = repair.apply(plan, self._say, self._runs)
                 if self._record(changed[0], None if applied.applied else applied._failure):
@@ -200,6 +202,13 @@ def _plans(repair: Repair, failure: Failure) -> Iterator[Plan]:
             tried.add(state.edit)
             repair.end = state
             yield plan_for(repair.start, state, (), repair.tools)
+
+
+def _require_installers(actions: Sequence[Action], shell: Mapping[str, str]) -> None:
+    """Or every release would seem to have been tried."""
+    for program in (action.command[0] for action in actions if action.command):
+        if not shutil.which(program, path=shell["PATH"]):
+            raise SymgraphError(f"{program}: is not on PATH, so no other release can be tried")
 
 
 def _with_version(step: Action) -> str:

@@ -50,7 +50,7 @@ def settings_to_try(failure: Failure, shell: Mapping[str, str], scratch: Path) -
     """The likeliest first. Taking a variable away goes before adding one."""
     findings = (*failure.report.errors, *failure.report.warnings)
     advised = [action for finding in findings for action in finding.actions]
-    unset = chain(_of_kind(advised, ActionKind.UNSET_VARIABLE), _steering(failure, shell))
+    unset = chain(_of_kind(advised, ActionKind.UNSET_VARIABLE), map(unset_variable, _STEERING))
     changed = chain(_of_kind(advised, ActionKind.SET_VARIABLE), _preloads(failure, advised, shell))
     orders = enumerate(_few(_first_imports(failure, advised)))
     return [
@@ -89,16 +89,6 @@ def _of_kind(actions: list[Action], kind: ActionKind) -> Iterator[Action]:
     """Without the number of their option, so that equal ones are tried once."""
     same = (each for each in actions if each.kind is kind)
     return (Action(kind=kind, variable=each.variable, value=each.value) for each in same)
-
-
-def _steering(failure: Failure, shell: Mapping[str, str]) -> Iterator[Action]:
-    """The variables that steer loading, and those that lead to a place which the error names."""
-    yield from (unset_variable(name) for name in _STEERING if shell.get(name))
-    usual = (failure.report.prefix or os.sep, os.getcwd(), os.path.expanduser("~"))
-    for name, value in shell.items():
-        is_usual = name in ("_", "PATH", "TMPDIR") or any(is_under(p, value) for p in usual)
-        if os.path.isabs(value) and value in failure.log and not is_usual:
-            yield unset_variable(name)
 
 
 def _preloads(
