@@ -88,6 +88,10 @@ class Ownership:
         listed = [record.package for record in self._claimants.get(path, ())]
         return listed or list(filter(None, [self.owner(path)]))
 
+    def files_of(self, package: Package) -> Iterable[str]:
+        """Its recorded native files and Python sources. A package of R may have no record."""
+        return self.installed[package].files if package in self.installed else ()
+
     def named(self, name: str) -> Package | None:
         """The installed package that a requirement of this name means."""
         return self._by_name.get(canonicalize_name(name))

@@ -166,7 +166,7 @@ def _cause(
     if package is None:
         return WrongVersion(actions=(manual("matching-version", provider.path),))
     is_mixed = any(user.name == package.name for user in users)
-    paths = context.ownership.installed[package].files if is_mixed else ()
+    paths = context.ownership.files_of(package) if is_mixed else ()
     if overwritten := first_overwritten(paths, context):
         return overwritten
     floors = [floor for each in used if (floor := each.failure.first_release)]

@@ -121,7 +121,7 @@ def loose_pin(user: Package, source: Source, context: Context) -> Cause | None:
         (pin, provider)
         for pin in context.requirements.of(user)
         if canonical(pin.name) in imported and (provider := context.ownership.named(pin.name))
-        if any(map(is_library_name, context.ownership.installed[provider].files))
+        if any(map(is_library_name, context.ownership.files_of(provider)))
     ]
     if len(native) != 1 or re.search(r"<|==|~=", native[0][0].specifier):
         return None

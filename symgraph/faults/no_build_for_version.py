@@ -105,7 +105,8 @@ def build_for_version(file: NativeFile, context: Context) -> VersionBuild | None
         f for name in sorted(file.needed_names) for f in context.environment.files_named(name)
     )
     for provider in filter(None, map(context.owner, linked)):
-        names = (provider.name, *context.ownership.installed[provider].aliases)
+        record = context.ownership.installed.get(provider)
+        names = (provider.name, *(record.aliases if record else ()))
         if provider != context.owner(file) and named[2].lower().endswith(names):
             return VersionBuild(file, named[1], provider, version_key(named[3].replace("_", ".")))
     return None
@@ -114,7 +115,7 @@ def build_for_version(file: NativeFile, context: Context) -> VersionBuild | None
 def _beside_imports(context: Context) -> list[NativeFile]:
     """The files with such names, of the packages from which a process took some other file."""
     owners = filter(None, dict.fromkeys(map(context.owner, context.evidence.files)))
-    paths = (path for owner in owners for path in context.ownership.installed[owner].files)
+    paths = (path for owner in owners for path in context.ownership.files_of(owner))
     named = [path for path in paths if _VERSIONED_NAME.fullmatch(os.path.basename(path))]
     return context.environment.binaries_under(named) if named else []
 
@@ -152,7 +153,7 @@ def _fault(builds: tuple[VersionBuild, ...], owner: Package, context: Context) -
 
 
 def _line_naming(stem: str, owner: Package, context: Context) -> Source | None:
-    for path in sorted(context.ownership.installed[owner].files):
+    for path in sorted(context.ownership.files_of(owner)):
         text = (
             context.environment.filesystem.read_text_or_empty(path) if path.endswith(".py") else ""
         )

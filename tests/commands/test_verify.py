@@ -129,7 +129,7 @@ def test_a_script_is_never_run(tmp_path):
 def test_run_names_the_cause_that_a_scan_knows(tmp_path):
     """The trace shows only that a name was not found. A scan sees the other version."""
     site = make_environment(tmp_path / "env")
-    opens = 'void use(void) { if (!dlopen("libdnn_ops.so.8", 2)) { puts(dlerror()); fflush(0); exit(1); } }'
+    opens = 'use() { if (!dlopen("libdnn_ops.so.8", 2)) { puts(dlerror()); exit(1); } }'
     install(site, "engine", OPENS, f"#include <dlfcn.h>\n{opens}")
     newer = library(site / "dnn/libdnn_ops.so.9")
     distribution(site, "dnn", "9.0", newer)
