@@ -161,14 +161,16 @@ class FailureCollector:
                     winner, loser = taken.get(link.dependency.name), link.image
                     if not (winner and loser and _would_work(loser, winner, failure)):
                         continue
-                    if program == failed.run.world.program or not self._is_meant(winner, loser):
+                    if program == failed.run.world.program or not self._is_meant(
+                        failure, winner, loser
+                    ):
                         return Shadow(link.dependency.name, winner, loser.file)
         return None
 
-    def _is_meant(self, winner: Image, loser: Image) -> bool:
-        """An environment's programs are built to take its libraries before the host's."""
-        is_host_file = self._environment.is_host_file
-        return is_host_file(loser.file) and not is_host_file(winner.file)
+    def _is_meant(self, failure: Failure, winner: Image, loser: Image) -> bool:
+        """An environment's files are meant to get its own libraries before the host's."""
+        files = (image.file for image in (failure.requester, winner, loser) if image)
+        return [*map(self._environment.is_host_file, files)] == [False, False, True]
 
     def _later_host_failures(self, failed: FailedLoad) -> list[FailedLoad]:
         """Find `HostTooOld` failures that the loader did not reach, as a library was missing."""

@@ -55,7 +55,10 @@ def reports(tmp_path_factory):
     )
     real = ["run", "--no-cache", "--jobs=0", "-o", home / "run.json", new.python, module]
     CliRunner().invoke(main, map(str, real), catch_exceptions=False)
-    return [*(report(*each) for each in commands), json.loads((home / "run.json").read_text())]
+    tested = ["fix", "--yes", "-o", home / "fix.json", "--", "true"]
+    CliRunner().invoke(main, map(str, tested), catch_exceptions=False)
+    saved = (json.loads((home / name).read_text()) for name in ("fix.json", "run.json"))
+    return [*(report(*each) for each in commands), *saved]
 
 
 def test_every_report_follows_the_schema(reports):
