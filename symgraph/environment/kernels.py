@@ -14,6 +14,7 @@ from symgraph.environment.projects import named_environment
 from symgraph.model.errors import SymgraphError
 
 _NAME = re.compile(r"\w[\w.-]*")
+_PYTHON = re.compile(r".*[/\\](?:python|pypy)[\w.]*")
 _OF_CONDA = re.compile(r"conda-env-(.+)-py")  # nb_conda_kernels makes these up, with no file
 
 
@@ -37,7 +38,8 @@ def find_kernel(name: str, shell: Mapping[str, str]) -> Kernel | None:
                 spec = msgspec.json.decode(disk.read_bytes(path), type=_KernelSpec)
             except (OSError, msgspec.DecodeError) as error:
                 raise SymgraphError(f"{path}: is no valid kernel: {error}") from None
-            programs = filter(os.path.isabs, spec.argv[:1])
+            # A wrapper such as `conda run` is in another environment than the kernel.
+            programs = filter(_PYTHON.fullmatch, filter(os.path.isabs, spec.argv[:1]))
             prefix = next((prefix_holding(program, disk) for program in programs), None)
             variables = {key: os.path.expandvars(value) for key, value in spec.env.items()}
             return Kernel(prefix, variables) if prefix else None

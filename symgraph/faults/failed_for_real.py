@@ -97,9 +97,9 @@ class FailedForReal(Fault, frozen=True):
 
 def absent_requirement(packages: Sequence[Package], module: str, context: Context) -> Cause | None:
     """`packages` are those of the traceback, the innermost first, and `module` was not found."""
-    absent = [pin for package in packages for pin in context.requirements.absent(package)]
-    absent.sort(key=lambda pin: canonical(pin.name) != canonical(module.partition(".")[0]))
-    for pin in absent[:1]:
+    name = canonical(module.partition(".")[0])
+    absent = (pin for package in packages for pin in context.requirements.absent(package))
+    for pin in (each for each in absent if name in canonical(each.name)):  # as yaml is in PyYAML
         action = install(pin.name, pin.requirer.manager, pin.specifier)
         return RequirementAbsent(
             pin, package=pin.requirer, actions=(action,), key=("absent", pin.name)

@@ -79,7 +79,8 @@ class NoBuildForVersion(Fault, frozen=True):
 
 
 def find(context: Context) -> Iterator[Fault]:
-    yield from sorted(_faults(context), key=lambda fault: fault.reach)
+    faults = sorted(_faults(context), key=lambda fault: fault.reach)
+    yield from (each for each in faults if each.run or not context.evidence.is_sequence)
 
 
 def _faults(context: Context) -> Iterator[Fault]:
@@ -131,7 +132,7 @@ def _fault(builds: tuple[VersionBuild, ...], owner: Package, context: Context) -
     is_optional = run and source and all(each.path != source.file for each in unchecked)
     if is_optional and not is_sure:
         run = source = None
-    reach = Reach.OPTIONAL if source and not context.evidence.is_sequence else Reach.UNREACHED
+    reach = Reach.OPTIONAL if source else Reach.UNREACHED
     if run:
         reach = Reach.ENTRY if is_sure else Reach.CONDITIONAL
     pinned = install(provider.name, provider.manager, f"=={dotted(last.version)}")

@@ -36,8 +36,15 @@ for folder in ('.', os.path.expanduser('~'), tempfile.gettempdir()):
 daemon = subprocess.Popen(['sleep', '600'], start_new_session=True)
 open(os.environ['DAEMON'], 'w').write(str(daemon.pid))
 """,
+    "quits": "import sys\nif native.level(): sys.exit(0)",
+    "ends": "native._exit(0)",
+    "dies_later": "import atexit\natexit.register(os.abort)",
+    "threaded": "import threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()",
+    "homely": "if native.level(): open(os.path.expanduser('~/.cache/model'))",
+    "plain_error": "raise RuntimeError('no good')",
     "unfollowed": "exec(chr(native.level() + 48))",
 }
+REQUIRES = {"pinned": ["fine>=2"], "optional": ["unrelated"]}
 
 
 def install(site, name, source, code=FINE, requires=()):
@@ -62,7 +69,7 @@ def verified(tmp_path_factory):
     top = tmp_path_factory.mktemp("verified")
     site = make_environment(top / "env")
     for name, source in PACKAGES.items():
-        install(site, name, OPENS + source, requires=["fine>=2"] * (name == "pinned"))
+        install(site, name, OPENS + source, requires=REQUIRES.get(name, ()))
     install(site, "dies", OPENS, "__attribute__((constructor)) void f() { *(int *)8 = 1; }")
     (site / "setup.py").write_text(f"import fine\nopen({str(top / 'script-ran')!r}, 'w')")
     (top / "home/.configured").mkdir(parents=True)
@@ -86,6 +93,11 @@ def test_each_failure_crash_and_hang_is_one_finding(verified):
         "hangs": ("error", "`import hangs` hangs"),
         "pinned": ("error", "`import pinned` fails"),
         "optional": ("error", "`import optional` fails"),
+        "quits": ("error", "`import quits` fails"),
+        "ends": ("error", "`import ends` fails"),
+        "dies_later": ("error", "`import dies_later` crashes"),
+        "homely": ("warning", "`import homely` fails"),
+        "plain_error": ("error", "`import plain_error` fails"),
         "dies": ("error", "dies crashes while it loads"),
     }
     assert "RuntimeError: level too low ***" in found["raises"]["message"]
@@ -93,6 +105,7 @@ def test_each_failure_crash_and_hang_is_one_finding(verified):
     assert found["raises"]["victims"] == ["raises", "needs_raises"]
     assert (found["crashes"]["source"]["line"], found["hangs"]["source"]["line"]) == (3, 4)
     assert "pinned 1.0 requires fine>=2, and 1.0 is installed" in found["pinned"]["message"]
+    assert found["plain_error"]["rule"] == "real-failure"
     assert "absent_extra" in found["optional"]["fix"]
     assert not any("unfollowed" in each["path"] for each in report["unchecked"])
 
@@ -138,3 +151,12 @@ def test_run_names_the_cause_that_a_scan_knows(tmp_path):
     subprocess.run([sys.executable, "-m", "symgraph", *command], capture_output=True)
     finding = json.loads((tmp_path / "run.json").read_text())["findings"][0]
     assert (finding["severity"], "libdnn_ops.so.9" in finding["message"]) == ("error", True)
+
+
+def test_a_relative_search_path_and_library_work_from_the_scratch_folder(tmp_path, monkeypatch):
+    make_environment(tmp_path / "env")
+    install(tmp_path / "src", "mine", OPENS)
+    monkeypatch.chdir(tmp_path)
+    steps = ("--load=mine", "--load=./src/mine/libnative.so")
+    result = run("verify", "env", *steps, "-ePYTHONPATH=src")
+    assert (result.exit_code, "1 of 1 real import worked" in result.output) == (0, True)

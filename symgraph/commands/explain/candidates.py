@@ -12,6 +12,7 @@ from symgraph.environment.names import is_library_name
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.base.problem import Problem
 from symgraph.faults.base.words import path_of
+from symgraph.faults.failed_import import ImportFails
 from symgraph.faults.stale_rpath import SearchPathStale
 from symgraph.model.finding import Severity
 from symgraph.simulate.evidence import FailedLoad
@@ -100,9 +101,12 @@ class Candidate:
 
 
 def candidates_in(diagnosis: Diagnosis) -> list[Candidate]:
-    """The problems that could explain a log. A stale search path alone makes nothing fail."""
-    problems = diagnosis.problems
-    return [Candidate(each) for each in problems if not isinstance(each.lead, SearchPathStale)]
+    """The problems that could explain a log.
+
+    A stale search path alone makes nothing fail, and that an import raises is no cause.
+    """
+    idle = SearchPathStale | ImportFails
+    return [Candidate(each) for each in diagnosis.problems if not isinstance(each.lead, idle)]
 
 
 def closest(candidates: Sequence[Candidate], logged: LoggedProcess) -> list[Candidate]:

@@ -60,7 +60,8 @@ def _choose_environment(
             is_python = world.runtime is not None
         return LogSetting(() if is_python else (options.exe,), options)
     # The paths in a log of Jupyter lead to its own environment, which may not be the kernel's.
-    if of_kernel := _of_notebook(logged.notebook, options):
+    has_died = any(message.kind == "dead-kernel" for message in messages)
+    if has_died and (of_kernel := _of_notebook(logged.notebook, options)):
         return of_kernel
     if prefix := _prefix_in(logged, disk):
         return LogSetting(

@@ -27,7 +27,7 @@ class Outcome(StrEnum):
 
     WORKS = "works"
     """It worked from the start."""
-    FAILED_ONCE = "failed-once"
+    STOPPED_FAILING = "stopped-failing"
     """It failed, and then worked with no change. So no change can be tested."""
     OWN_ERROR = "own-error"
     FIXED = "fixed"
@@ -122,7 +122,7 @@ class CommandFixReport(FixReport):
     def works(self) -> bool:
         """Whether the command works now, with nothing left for the user to do."""
         is_whole = bool(self.applied) and all(step.package for step in self.plan.actions)
-        return is_whole or self.outcome in (Outcome.WORKS, Outcome.FAILED_ONCE)
+        return is_whole or self.outcome is Outcome.WORKS
 
     @property
     def not_cleared(self) -> str | None:

@@ -12,23 +12,35 @@ Steps = tuple[str, ...]
 NOT_FOR_USERS = {"benchmarks", "conftest", "doc", "docs", "examples", "setup", "test", "tests"}
 """Modules that are never imported unasked."""
 
-# It must run on any Python 3. The exit is abrupt, as an import may have started a thread.
-_PROGRAM = """
+FINISHED = "symgraph-finished"
+"""The file that the program leaves in its working folder, once it has taken every step."""
+
+# It must run on any Python 3. It ends as usual, since a crash may come then, unless it would wait
+# for a thread that an import started.
+_PROGRAM = f"""
 import os, sys
 sys.path[:] = filter(None, sys.path)
 steps, sys.argv[1:] = sys.argv[1:], []
+finished = os.path.abspath("{FINISHED}")
 for step in steps:
     kind, flags, name = step.split(":", 2)
     if kind == "import":
         if int(flags):
             usual = sys.getdlopenflags()
             sys.setdlopenflags(int(flags))
-        __import__(name)
+        try:
+            __import__(name)
+        except SystemExit as ending:
+            error = ImportError("the import calls sys.exit(%r)" % (ending.code,))
+            raise error.with_traceback(ending.__traceback__) from None
         if int(flags):
             sys.setdlopenflags(usual)
     else:
         __import__("ctypes").CDLL(name, int(flags))
-os._exit(0)
+open(finished, "w").close()
+threads = sys.modules["threading"].enumerate() if "threading" in sys.modules else []
+if sum(not thread.daemon for thread in threads) > 1:
+    os._exit(0)
 """
 
 

@@ -1,9 +1,11 @@
 """Which imports `verify` makes."""
 
+import os
 from collections.abc import Iterator
 
 from symgraph.commands.shared.real_steps import NOT_FOR_USERS, Steps, is_only_loading
 from symgraph.environment.files import NativeFile
+from symgraph.environment.records import canonical
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.model.finding import Severity
 from symgraph.model.groups import grouped
@@ -26,7 +28,6 @@ def imports_to_make(scan: Diagnosis) -> list[Steps]:
     runs = [by_name[name] for name in names]
     chosen = [run for run in runs if _uses_native_code(run) and _is_for_users(run, imports)]
     chosen += _of_lazy_packages(evidence, runs, by_name, imports)
-    chosen += evidence.unbuilt
     chosen.sort(key=lambda run: -len(run.process.links))
     shown = (problem.steps for problem in scan.problems if problem.severity is Severity.ERROR)
     return list(dict.fromkeys([*((run.name,) for run in chosen), *filter(is_only_loading, shown)]))
@@ -43,7 +44,7 @@ def _opened(run: Run) -> set[NativeFile]:
 def _uses_native_code(run: Run) -> bool:
     """The standard library's own does not count. What was not followed may be a load."""
     result, is_standard = run.result, run.world.environment.standard_module
-    has_failure = result.error or result.missed_libraries or result.ending_miss
+    has_failure = result.error or result.missed_libraries
     if any(load.outcome.failures for load in result.loads) or result.unchecked or has_failure:
         return True
     return not all(map(is_standard, _opened(run)))
@@ -78,8 +79,28 @@ def _of_lazy_packages(
         found = [
             by_name[n] for n in names if n in by_name and NOT_FOR_USERS.isdisjoint(n.split("."))
         ]
-        if found:
-            yield min(
-                found,
-                key=lambda run: (run.name.count("._"), run.name.count("."), len(run.process.links)),
-            )
+        yield from sorted(found, key=_obscurity)[:1]
+
+
+def _obscurity(run: Run) -> tuple[bool, int, int, int]:
+    """A module that the scan knows to fail is optional, or else it is tried as an error's step."""
+    return bool(run.result.error), run.name.count("._"), run.name.count("."), len(run.process.links)
+
+
+def is_main_module(module: str, evidence: Evidence) -> bool:
+    """Whether people install its package for this import, and that has or loads native code."""
+    imports, ownership = Imports(evidence.world), evidence.environment.ownership
+    place = imports.locations.get(module)
+    if place is None:  # an extension of a package whose own import loads nothing
+        return "._" not in module
+    owner = ownership.owner(os.path.join(place, "__init__.py")) or ownership.owner(place)
+    public = {name for name in imports.siblings(module) if not name.startswith("_")}
+    is_named_so = owner is not None and canonical(module) in canonical(owner.name)
+    has_namesake = owner and any(canonical(name) in canonical(owner.name) for name in public)
+    is_only_a_part = "." in module and len(public) > 1
+    if not is_named_so and (has_namesake or is_only_a_part):
+        return False
+    runs = (run for run in evidence.runs if run.name == module and _is_one_import(run))
+    is_standard = evidence.environment.standard_module
+    loads_some = any(not all(map(is_standard, _opened(run))) for run in runs)
+    return loads_some or module in map(imports.module_holding, evidence.files)

@@ -8,26 +8,35 @@ from symgraph.commands.run.trace.calls import CallResult
 from symgraph.commands.run.trace.processes import processes_of
 from symgraph.commands.run.trace.recording import Recording
 from symgraph.commands.shared.real_steps import Steps, in_words
+from symgraph.commands.verify.choose import is_main_module
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.base.problem import Problem
+from symgraph.faults.failed_for_real import Unexplained
 from symgraph.model.finding import Finding, Severity, Unchecked, singles
 from symgraph.model.groups import grouped
 from symgraph.model.options import Options
 from symgraph.model.text import listed, printable
 
+_LAST_WORDS = 600
 _UNLOADED = b"destroying link map"
 """The loader's trace has this after each load that failed half way."""
 
 
 def judged(
-    recordings: Mapping[Steps, Recording], scan: Diagnosis, python: str, options: Options
+    recordings: Mapping[Steps, Recording], scan: Diagnosis, python: str, options: Options, home: str
 ) -> tuple[tuple[Finding, ...], set[Unchecked]]:
+    """`home` is the scratch folder that took the place of the user's."""
     worked = {steps for steps, recording in recordings.items() if not recording.status}
     real, unchecked = list[Finding](), _not_seen(recordings, scan)
     for same in grouped(recordings, lambda steps: _behaviour(steps, recordings[steps])):
         # The package that loads the least is the one that the others depend on.
         first, *others = sorted(same, key=lambda steps: _distance(steps, recordings[steps]))
         found = _findings_of(first, recordings[first], scan, python, options)
+        if (
+            recordings[first].status
+            and os.fsencode(home) in recordings[first].errors[-_LAST_WORDS:]
+        ):
+            found = list(map(_for_want_of_home, found))
         real += (_also_failing(each, others) for each in found)
     replaced = {key for each in real for key in _keys(each)}
     rest = (_unless_it_worked(problem, worked) for problem in scan.problems)
@@ -43,8 +52,7 @@ def _findings_of(
     if not recording.status and not _has_unknown_failed_load(recording, scan):
         return []
     for problem in scan.problems if recording.status and not recording.time_limit else ():
-        messages = filter(None, (fault.loader_message for fault in problem.faults))
-        if problem.severity is Severity.ERROR and any(each in errors for each in messages):
+        if problem.severity is Severity.ERROR and any(e in errors for e in _predicted(problem)):
             return [problem.finding]
     from symgraph.commands.run.run import diagnose_run, last_resort  # slow to import
 
@@ -53,19 +61,36 @@ def _findings_of(
     told = replace(recording, errors=f">>> import {modules}\n".encode() + recording.errors)
     report, _ = diagnose_run([python], told, options, scan, steps)
     if not recording.status:
-        return [each for each in report.findings if each.severity is not Severity.NOTE]
+        return [each for each in (*report.errors, *report.warnings) if each.loader_message]
     # An import that is killed from outside, as for want of memory, has no error yet.
     errors_found = report.errors or last_resort(told, scan, steps)
     return [_rated(each, steps, scan) for each in errors_found]
 
 
+def _predicted(problem: Problem) -> Iterator[str]:
+    """The errors that the scan expects a real process to print."""
+    for fault in problem.faults:
+        raised = fault.run.result.any_error if fault.run else None
+        yield from filter(None, (raised, *(failed.failure.message for failed in fault.failed)))
+
+
 def _rated(finding: Finding, steps: Steps, scan: Diagnosis) -> Finding:
     """Only a warning, if nobody is known to make the import that failed for no clear reason."""
-    is_unexplained = finding.cause is not None and finding.cause.kind == "unknown"
-    runtime = scan.evidence.world.runtime
-    places = runtime.top_level_modules() if runtime else {}
-    is_inner = len(steps) == 1 and steps[0] not in places and "._" in steps[0]
-    return replace(finding, severity=Severity.WARNING) if is_unexplained and is_inner else finding
+    is_unexplained = finding.cause is not None and finding.cause.kind == Unexplained.kind
+    if is_unexplained and len(steps) == 1 and not is_main_module(steps[0], scan.evidence):
+        return replace(finding, severity=Severity.WARNING)
+    return finding
+
+
+def _for_want_of_home(finding: Finding) -> Finding:
+    line = "It looked for a file in the home folder, and `verify` gives it an empty one."
+    return replace(
+        finding,
+        severity=Severity.WARNING,
+        message=f"{finding.message}\n{line}",
+        fix="try that import under `symgraph run`, which uses your own home folder",
+        actions=(),
+    )
 
 
 def _has_unknown_failed_load(recording: Recording, scan: Diagnosis) -> bool:

@@ -10,7 +10,13 @@ from symgraph.binary.worker import Pool
 from symgraph.commands.run.trace.recording import Recording, Unattended
 from symgraph.commands.run.trace.unattended import RECORD, RunJob
 from symgraph.commands.scan.scan import scan_report, surveyed
-from symgraph.commands.shared.real_steps import Steps, command_for, in_words, is_only_loading
+from symgraph.commands.shared.real_steps import (
+    FINISHED,
+    Steps,
+    command_for,
+    in_words,
+    is_only_loading,
+)
 from symgraph.commands.verify.choose import imports_to_make
 from symgraph.commands.verify.judge import judged
 from symgraph.commands.verify.scratch import scratch_variables
@@ -44,7 +50,7 @@ def verify(path: str | None, steps: Sequence[str], seconds: float, options: Opti
                 how = Unattended(variables=variables, folder=str(folder), seconds=seconds)
                 jobs.append(RunJob(command_for(python, each), how))
             recordings, not_started = _record_all(dict(zip(wanted, jobs, strict=True)), options)
-            findings, unchecked = judged(recordings, scan, python, options)
+            findings, unchecked = judged(recordings, scan, python, options, variables["HOME"])
         failed = sum(bool(recording.status) for recording in recordings.values())
         return replace(
             scan_report(evidence, scan),
@@ -84,8 +90,16 @@ def _record_all(
     recordings, not_started = {}, []
     for steps, job in jobs.items():
         if isinstance(answer := answers[steps], Recording):
-            recordings[steps] = answer
+            recordings[steps] = _with_early_exit(answer, job)
         else:
             reason = f"{in_words(steps)} could not be tried: {answer or 'its watcher was killed'}"
             not_started.append(Unchecked(job.command[0], reason))
     return recordings, not_started
+
+
+def _with_early_exit(recording: Recording, job: RunJob) -> Recording:
+    """Status 0 is no pass if the import itself ended the process, as compiled code can."""
+    if recording.status or os.path.exists(os.path.join(job.how.folder, FINISHED)):
+        return recording
+    said = b"\nImportError: the import ends the process, with status 0\n"
+    return replace(recording, status=1, errors=recording.errors + said)

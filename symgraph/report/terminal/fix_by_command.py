@@ -49,8 +49,8 @@ def _conclusion(report: CommandFixReport, width: int) -> Iterator[Text]:
     match report.outcome:
         case Outcome.WORKS:
             yield Text(f"Your command already works, in {runs}. Nothing was changed.", "bold green")
-        case Outcome.FAILED_ONCE:
-            yield Text("It failed once, and then kept working. So no change could be tested.")
+        case Outcome.STOPPED_FAILING:
+            yield Text("It failed, and later kept working by itself. So no change can be tested.")
         case Outcome.OWN_ERROR:
             yield Text("That is the command's own error, and no library's. Nothing was changed.")
         case Outcome.NO_FIX:
@@ -61,7 +61,8 @@ def _conclusion(report: CommandFixReport, width: int) -> Iterator[Text]:
             yield plain(f"  {report._instruction}", "green")
         case Outcome.FIXED if report.applied:
             changed = [step for step in report.plan.actions if step.package]
-            yield Text("Your command works now.", "bold green")
+            when = "now" if report.works else "once you have done what is left"
+            yield Text(f"Your command works {when}.", "bold green")
             yield from action_lines("This change was made and kept", changed, report)
             yield from undo_lines(report)
         case Outcome.FIXED:

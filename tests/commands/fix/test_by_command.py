@@ -33,7 +33,7 @@ def test_it_asks_before_it_runs_anything(tmp_path):
         ("def f(): {}['key']\nf()", "own-error", 1),
         ("import not_installed", "own-error", 1),
         ("if True print()", "own-error", 1),
-        ("import os\nif not os.path.exists('x'): os.mkdir('x'); os.abort()", "failed-once", 4),
+        ("import os\nif not os.path.exists('x'): os.mkdir('x'); os.abort()", "stopped-failing", 4),
     ],
 )
 def test_a_command_with_nothing_to_fix_is_told_at_once(scene, code, outcome, runs):
@@ -100,3 +100,18 @@ def test_when_nothing_helps_the_environment_is_as_it_was(scene):
     assert (found["outcome"], found["plan"]["proven"]) == ("no-fix", False)
     assert any(trial["action"]["package"] == "core" for trial in found["plan"]["trials"])
     assert scene.contents() == before
+
+
+def test_a_command_that_heals_by_itself_proves_no_change(scene, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "/nowhere")
+    code = (
+        "import os\nprint(file=open('n', 'a'), flush=True)\nos.path.getsize('n') > 2 or os.abort()"
+    )
+    found = fixed(scene, code)
+    assert (found["outcome"], found["plan"]["proven"]) == ("stopped-failing", False)
+
+
+def test_a_hang_is_no_pass_however_it_ends():
+    script = "trap 'exit 0' ABRT; while :; do sleep 0.1; done"
+    found = report("fix", "--yes", "--timeout=1", "--clean-env", "--", "sh", "-c", script)
+    assert (found["outcome"], "did not end in 1 s" in found["failure"]) == ("no-fix", True)

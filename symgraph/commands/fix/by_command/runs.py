@@ -16,10 +16,14 @@ from symgraph.model.text import count
 
 PASSES = 3
 """A crash can miss a run, so one pass proves little."""
-MOST_RUNS, MOST_RUNS_WITH_RELEASES = 25, 45
+MOST_RUNS, MOST_RUNS_WITH_RELEASES = 30, 50
 
 # The first keeps the environment's files as they are. The second shows where a crash happens.
 _VARIABLES = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONFAULTHANDLER": "1"}
+
+
+class StoppedFailingError(Exception):
+    """The command now works with no change, so any change would seem to be the cure."""
 
 
 class CommandRuns:
@@ -48,6 +52,10 @@ class CommandRuns:
                 return recording
         return None
 
+    def require_failure(self) -> None:
+        if self.first_failure() is None:
+            raise StoppedFailingError
+
     def failure_with(self, variables: Sequence[Action]) -> str | None:
         """How it fails with these changes to its variables. None if it keeps working."""
         shell = changed_variables(self.shell, variables, "linux")
@@ -59,7 +67,7 @@ class CommandRuns:
 
     def require_room(self) -> None:
         """Call this before a change is tried."""
-        if self.count + self.passes > self._most:
+        if self.count + self.passes + PASSES > self._most:
             raise OutOfBudgetError(count(self._most, "run"))
 
     def _run(self, shell: Mapping[str, str], is_traced: bool) -> Recording:

@@ -18,6 +18,7 @@ from symgraph.commands.fix.by_command.runs import (
     MOST_RUNS,
     MOST_RUNS_WITH_RELEASES,
     CommandRuns,
+    StoppedFailingError,
 )
 from symgraph.commands.fix.by_command.settings import (
     instruction,
@@ -92,12 +93,12 @@ class _Search:
         failure = self._failure = Failure(runs.command, recording, self._options)
         if failure.is_its_own:
             return self._report(Outcome.OWN_ERROR)
-        # If only its first run fails, the first change that is tried would seem to be the cure.
-        if runs.first_failure() is None:
-            return replace(self._report(Outcome.FAILED_ONCE), findings=())
         try:
+            runs.require_failure()
             found = self._with_setting(failure)
             found = found or (self._with_release(failure) if self._request.will_apply else None)
+        except StoppedFailingError:
+            return self._report(Outcome.STOPPED_FAILING)
         except OutOfBudgetError as limit:
             found = None
             self._notes.append(f"The search stopped at its limit of {limit}")
@@ -112,7 +113,10 @@ class _Search:
                 self._say(f"Trying: {what}.")
                 if not self._record(action, self._runs.failure_with([trial])):
                     continue
-                scripts = (word for word in self._runs.command if word.endswith(".py"))
+                self._runs.require_failure()
+                scripts = (
+                    word for word in without_arguments(self._runs.command) if word.endswith(".py")
+                )
                 action = with_later_imports(action, failure) if action.order else action
                 words = instruction(action, next(scripts, None)) if action.order else ""
                 return replace(
@@ -131,13 +135,21 @@ class _Search:
             require_changeable(repair.commands)
             for plan in islice(_plans(repair, failure), _MOST_RELEASES):
                 self._runs.require_room()
+                self._runs.require_failure()
                 require_applicable(plan.actions, repair.commands)
                 changed = [step for step in plan.actions if step.package]
                 _require_installers(changed, self._runs.shell)
-                self._say(f"Trying: {listed([*map(_with_version, changed)], 5)}.")
+                what = listed([*map(_with_version, changed)], 5)
+                self._say(f"Trying: {what}.")
+                runs_before = self._runs.count
                 applied = repair.apply(plan, self._say, self._runs)
-                if self._record(changed[0], None if applied.applied else applied._failure):
+                if applied.applied:
+                    self._record(changed[0], None)
                     return self._report(Outcome.FIXED, applied)
+                if self._runs.count > runs_before:
+                    self._record(changed[0], applied._failure)
+                else:
+                    self._notes.append(f"It was not possible to {what}: {applied._failure}")
                 repair.tools.prover.discard(repair.end.edit)
             self._notes += repair.tools.sources.notes
         return None

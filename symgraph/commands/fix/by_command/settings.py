@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
@@ -19,7 +20,7 @@ T = TypeVar("T")
 
 _MOST_OF_A_KIND = 4
 _STEERING = ("LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "R_LIBS", "R_LIBS_USER")
-_IMPORT = re.compile(r"\s*(?:from|import) +(\w+)")
+_IMPORT = re.compile(r"(?:from|import) +(\w+)")
 
 # It hides the environment's own sitecustomize, so it runs that too.
 _IMPORT_FIRST = """
@@ -76,9 +77,12 @@ def instruction(action: Action, script: str | None) -> str:
     first, *others = action.order
     lines = FileSystem().read_text_or_empty(script).splitlines() if script else []
     for number, found in enumerate(map(_IMPORT.match, lines), 1):
-        if found and found[1] in others:
+        # Any module outside the standard library may import the others.
+        if found and found[1] not in (*sys.stdlib_module_names, top_level(first)):
             return f"In {script}, line {number}: import {first} before {found[1]}."
-    return f"Put `import {first}` before {listed(others) or 'the other imports'}."
+    return (
+        f"Make `import {first}` the first import{f', before {listed(others)}' if others else ''}."
+    )
 
 
 def _few(items: Iterator[T]) -> list[T]:

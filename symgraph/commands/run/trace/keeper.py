@@ -131,6 +131,8 @@ class _Keeper:
 
     def _report(self, pid: int, code: int, has_survivors: bool) -> None:
         self._errors.drain()
+        if self._guard and self._guard.passed_limit:
+            code = -signal.SIGABRT  # even if it handled that, and ended with status 0
         recording = Recording(
             pid=pid,
             status=code if code >= 0 else 128 - code,
