@@ -1,6 +1,7 @@
 """symgraph fix"""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -149,6 +150,8 @@ def _by_command(
     import_module("symgraph.report.terminal.fix_by_command")
     if not shutil.which(words[0]) and shutil.which(here := os.path.join(os.curdir, words[0])):
         words[0] = here
+    elif not shutil.which(words[0]) and re.search(r"[\s=]", words[0]):  # it may hold a password
+        raise click.UsageError("give COMMAND with no quotes around it. For a variable, use -e")
     report = fix_by_command(words, seconds, request, user.options, user)
     if report:
         with suppress(SystemExit):

@@ -66,7 +66,7 @@ _SIMULATION = (
         multiple=True,
         callback=_assignments,
         metavar="NAME=VALUE",
-        help="Set a variable for the simulation, such as LD_LIBRARY_PATH.",
+        help="Set a variable for what is checked, such as LD_LIBRARY_PATH.",
     ),
     click.option("--clean-env", is_flag=True, help="Do not use your shell's variables."),
     click.option(

@@ -63,6 +63,7 @@ class VariableInError(Variable, frozen=True):
 
 class FailedForReal(Fault, frozen=True):
     rule = "real-failure"
+    is_simulated = False
 
     action: str
     """What fails, as in "`import numpy`"."""
@@ -82,7 +83,7 @@ class FailedForReal(Fault, frozen=True):
         return list(self.imports[-1:])
 
     def describe(self, words: Words) -> Wording:
-        lines = [f"{sentence(self.action)} {self.verb}", f"  {self.ending}"]
+        lines = [f"{sentence(self.action)} {self.verb}", self.ending]
         lines += [f"That happens at {words.source(self.source)}."] if self.source else []
         if not isinstance(self.cause, Unexplained):
             return Wording(lines)

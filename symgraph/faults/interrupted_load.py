@@ -19,6 +19,7 @@ class UnknownCrash(Cause, frozen=True):
 class LoadInterrupted(Fault, frozen=True):
     rule = "unloadable-file"
     order = 2
+    is_simulated = False
 
     file: NativeFile
     is_in_initialiser: bool

@@ -161,8 +161,8 @@ def test_a_python_that_was_built_without_a_module(env, built_in, user, expected)
 
 
 PICKS = """
-import ctypes, os, frame
-path = os.path.dirname(__file__) + f"/libops_frame_{frame.version()}.so"
+import ctypes, frame
+path = __file__.replace("__init__.py", f"libops_frame_{frame.version()}.so")
 ctypes.CDLL(path)
 """
 
@@ -239,3 +239,25 @@ def test_a_crash_after_a_warning_of_a_changed_size_names_the_only_user(env, tmp_
     (tmp_path / "log").write_text(f"{warning}\nSegmentation fault\n")
     (finding,) = findings("explain", tmp_path / "log", "-p", env.root)
     assert finding["message"].startswith("loop was built for another version of coro")
+
+
+def test_a_long_list_of_preloads_is_followed_to_its_end(env, tmp_path):
+    """A preload that was not followed made the failure after it only a "may fail"."""
+    source = """
+import ctypes
+def place(name):
+    for _ in "x" * 30: found = __file__.replace("__init__.py", name).strip()
+    return found
+for name in NAMES:
+    ctypes.CDLL(place(name))
+from . import _ext
+"""
+    first = library(env.site / "pkg/lib0.so", soname="")
+    for number in range(1, 60):
+        first.with_name(f"lib{number}.so").write_bytes(first.read_bytes())
+    env.extension("pkg._ext", "f() { absent(); }")
+    names = [f"lib{number}.so" for number in range(60)]
+    env.module(
+        "pkg/__init__.py", source.replace("NAMES", repr(names)).replace('"x" * 30', repr([0] * 30))
+    )
+    assert problems("scan", env.root) == [("error", "undefined-symbol", "_ext.abi3.so")]

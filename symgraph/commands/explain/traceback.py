@@ -55,7 +55,7 @@ class Raised(NamedTuple):
     """`text` and the next few lines, which may continue it."""
 
     def __str__(self) -> str:
-        return f"{self.kind}: {self.text}"
+        return f"{self.kind}: {self.whole.strip()}"
 
 
 class Frame(NamedTuple):

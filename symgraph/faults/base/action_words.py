@@ -43,6 +43,13 @@ def in_words(action: Action) -> str:
     return {"restore-file": "restore the file from where it came"}[action.advice or ""]
 
 
+def change_in_words(action: Action) -> str:
+    """A change that is tried for real, with its exact release."""
+    if action.order:
+        return f"`import {action.order[0]}` before the others"
+    return f"{in_words(action)} {action.version or ''}".rstrip()
+
+
 def caveat_in_words(caveat: Caveat) -> str:
     if caveat.kind is CaveatKind.IN_DOCKERFILE and is_sif_file(caveat.detail):
         return _IN_DEFINITION

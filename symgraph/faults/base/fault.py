@@ -20,6 +20,8 @@ class Fault(Struct, frozen=True, kw_only=True, eq=False):
     """One of `rules.toml`."""
     order: ClassVar[int] = 0
     """If faults of one rule share a cause, the one with the lowest order is shown in full."""
+    is_simulated: ClassVar[bool] = True
+    """False if only a real run shows it, so that a plain `fix` does not see it."""
 
     subject: FileOrPath
     reach: Reach

@@ -87,7 +87,8 @@ def _is_near_a_load(evaluator: Evaluator, function: Function) -> bool:
 
 def idle_steps(evaluator: Evaluator) -> int:
     """How long a loop may run without importing or loading anything."""
-    if evaluator.steps < _NEAR_A_LOADER and evaluator.frames[-1].source.mentions_loader:
+    is_early = evaluator.steps < max(_NEAR_A_LOADER, evaluator.free_steps)
+    if is_early and evaluator.frames[-1].source.mentions_loader:
         return _NEAR_A_LOADER // 4
     if evaluator.is_skimming:
         return _IDLE_LOOP // 10

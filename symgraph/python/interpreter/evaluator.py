@@ -62,6 +62,8 @@ ANY_ERROR = frozenset(["*"])
 _NOWHERE = CodePlace()
 _NAMES_A_LIBRARY = (OpenLibrary, MissLibrary, AddSearchFolder)
 _FREE_TEXT_LENGTH = 1000
+_STEPS_AFTER_A_LOAD = 3000
+"""Code that has just loaded a library is often on its way to the next, so it is followed."""
 _MAX_BRANCHES = 1000
 """The limit on branches that are open at once, over all running modules."""
 
@@ -229,6 +231,7 @@ class Evaluator:
         script_source = Source(*line) if line and self.module.name == "__main__" else None
         place, outcome = CodePlace(line, condition, bool(self.catching), script_source), None
         self.steps += 2
+        progress = self.importer.log.progress
         try:
             outcome = self.importer.serve(request, place)
         except RaisedError as error:
@@ -238,6 +241,8 @@ class Evaluator:
             self.trace.events.append((request, place, outcome))
         if isinstance(request, str):
             self._imported[request, not condition] = outcome
+        elif type(request) is OpenLibrary and self.importer.log.progress > progress:
+            self.free_steps = max(self.free_steps, self.steps + _STEPS_AFTER_A_LOAD)
         return outcome
 
     @property

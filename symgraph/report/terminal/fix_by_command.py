@@ -6,7 +6,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from symgraph.commands.fix.result import CommandFixReport, Outcome, TrialResult
-from symgraph.faults.base.action_words import in_words
+from symgraph.faults.base.action_words import change_in_words
 from symgraph.model.finding import Severity
 from symgraph.model.text import count
 from symgraph.report.terminal import report as terminal
@@ -37,10 +37,8 @@ def render(report: CommandFixReport, width: int, verbose: bool) -> Iterator[Text
 
 def _trials(report: CommandFixReport, width: int) -> Iterator[Text]:
     for trial in report.plan.trials:
-        action = trial.action
-        what = f"import {action.order[0]} first" if action.order else in_words(action)
         result = "it works" if trial.result is TrialResult.WORKS else "the same error"
-        line = f"{what} {action.version or ''}".rstrip() + f": {trial.detail or result}"
+        line = f"{change_in_words(trial.action)}: {trial.detail or result}"
         yield from wrapped(line, width, "tried: ", "dim")
 
 
@@ -54,8 +52,9 @@ def _conclusion(report: CommandFixReport, width: int) -> Iterator[Text]:
         case Outcome.OWN_ERROR:
             yield Text("That is the command's own error, and no library's. Nothing was changed.")
         case Outcome.NO_FIX:
-            yield Text(f"Nothing that was tried makes it work, in {runs}. Nothing was changed.")
-            yield from wrapped(report._closing_line, width)
+            tried = f"Nothing that was tried makes it work, in {runs}."
+            said = tried if report.plan.trials else "No change was found that is worth a try."
+            yield Text(f"{said} Nothing was changed.")
         case Outcome.FIXED if report._instruction:
             yield plain(f"{_TESTED}:", "bold")
             yield plain(f"  {report._instruction}", "green")
@@ -67,3 +66,4 @@ def _conclusion(report: CommandFixReport, width: int) -> Iterator[Text]:
             yield from undo_lines(report)
         case Outcome.FIXED:
             yield from action_lines(_TESTED, report.plan.actions, report)
+    yield from wrapped(report._closing_line, width)

@@ -32,6 +32,7 @@ def test_it_asks_before_it_runs_anything(tmp_path):
         ("pass", "works", 3),
         ("def f(): {}['key']\nf()", "own-error", 1),
         ("import not_installed", "own-error", 1),
+        ("raise RuntimeError('bad config')", "own-error", 1),
         ("if True print()", "own-error", 1),
         ("import os\nif not os.path.exists('x'): os.mkdir('x'); os.abort()", "stopped-failing", 4),
     ],

@@ -1,6 +1,7 @@
 """What the first failed run shows: its findings, and the packages that have a part in it."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from symgraph.environment.files import NativeFile
 from symgraph.model.options import Options
 from symgraph.simulate.imports import Imports
 
+_OWN_RAISE = re.compile(r"\nraise (?!(?:Import|OS)Error)\w[^\n]*\n$")
 _USAGE, _CANNOT_RUN, _NOT_FOUND = 2, 126, 127
 
 
@@ -38,7 +40,10 @@ class Failure:
         if any(is_in_package(frame.file) for frame in frames):
             return False
         is_syntax = raised.kind in ("SyntaxError", "IndentationError", "TabError")
-        return is_syntax or self.report._conclusion is Conclusion.NOT_LINKING
+        is_raised_by_it = bool(frames) and _OWN_RAISE.search(self.logged.log, 0, raised.start)
+        return (
+            is_syntax or bool(is_raised_by_it) or self.report._conclusion is Conclusion.NOT_LINKING
+        )
 
     @cached_property
     def loaded(self) -> list[str]:

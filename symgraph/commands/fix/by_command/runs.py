@@ -83,5 +83,5 @@ class CommandRuns:
         except CrashError:
             answer = "the process that watched it was killed"
         if isinstance(answer, str):
-            raise SymgraphError(f"{self.command[0].split()[0].partition('=')[0]}: {answer}")
+            raise SymgraphError(f"{self.command[0]}: {answer}")
         return answer

@@ -38,8 +38,9 @@ from symgraph.commands.fix.result import (
 from symgraph.commands.fix.search.budget import OutOfBudgetError
 from symgraph.commands.fix.search.state import Edit
 from symgraph.commands.run.command_line import without_arguments
+from symgraph.environment.filesystem import is_under
 from symgraph.environment.temporary import temporary_folder
-from symgraph.faults.base.action_words import in_words
+from symgraph.faults.base.action_words import change_in_words
 from symgraph.installers.commands import Commands
 from symgraph.model.action import Action
 from symgraph.model.errors import SymgraphError
@@ -92,7 +93,11 @@ class _Search:
             return self._report(Outcome.WORKS)
         failure = self._failure = Failure(runs.command, recording, self._options)
         if failure.is_its_own:
-            return self._report(Outcome.OWN_ERROR)
+            places = (f"It is at {each.file}:{each.line}." for each in failure.logged.frames)
+            return replace(self._report(Outcome.OWN_ERROR), _closing_line=next(places, ""))
+        named, used = self._request.path or self._options.prefix, failure.report.prefix
+        if named and used and not is_under(os.path.realpath(used), os.path.realpath(named)):
+            self._notes.append(f"The command seems to use {used}, and not {named}")
         try:
             runs.require_failure()
             found = self._with_setting(failure)
@@ -103,14 +108,15 @@ class _Search:
             found = None
             self._notes.append(f"The search stopped at its limit of {limit}")
         more = "" if self._request.will_apply else "With --apply, other releases are tried too."
+        if recording.time_limit:
+            more = f"If it only needs more time, give a longer --timeout. {more}"
         return found or replace(self._report(Outcome.NO_FIX), _closing_line=more)
 
     def _with_setting(self, failure: Failure) -> CommandFixReport | None:
         with temporary_folder() as scratch:
             for action, trial in settings_to_try(failure, self._runs.shell, scratch):
                 self._runs.require_room()
-                what = f"import {action.order[0]} first" if action.order else in_words(action)
-                self._say(f"Trying: {what}.")
+                self._say(f"Trying: {change_in_words(action)}.")
                 if not self._record(action, self._runs.failure_with([trial])):
                     continue
                 self._runs.require_failure()
@@ -139,7 +145,7 @@ class _Search:
                 require_applicable(plan.actions, repair.commands)
                 changed = [step for step in plan.actions if step.package]
                 _require_installers(changed, self._runs.shell)
-                what = listed([*map(_with_version, changed)], 5)
+                what = listed([*map(change_in_words, changed)], 5)
                 self._say(f"Trying: {what}.")
                 runs_before = self._runs.count
                 applied = repair.apply(plan, self._say, self._runs)
@@ -221,7 +227,3 @@ def _require_installers(actions: Sequence[Action], shell: Mapping[str, str]) -> 
     for program in (action.command[0] for action in actions if action.command):
         if not shutil.which(program, path=shell["PATH"]):
             raise SymgraphError(f"{program}: is not on PATH, so no other release can be tried")
-
-
-def _with_version(step: Action) -> str:
-    return f"{in_words(step)} {step.version or ''}".rstrip()
