@@ -140,6 +140,7 @@ def _fault(builds: tuple[VersionBuild, ...], owner: Package, context: Context) -
         builds,
         is_sure,
         subject=last.file,
+        id_subject=os.path.dirname(last.file.path),
         reach=reach,
         cause=NoSuchBuild(
             owner,

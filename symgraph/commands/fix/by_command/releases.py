@@ -41,7 +41,8 @@ def states_to_try(
             ranked += [(rank, package, r) for rank, r in _releases(package, anchors, solver)]
         except FetchError as error:
             tools.sources.notes.add(error)
-    ranked.sort(key=lambda each: (each[1] in large, each[0]))
+    # A poor guess for the likeliest package is worth as much as a good one for the next.
+    ranked.sort(key=lambda each: (each[1] in large, each[0] + 2 * packages.index(each[1])))
     for package, release in islice(dict.fromkeys(each[1:] for each in ranked), _MOST_SIMULATED):
         try:
             if state := _simulated(package, release, solver, tools):
