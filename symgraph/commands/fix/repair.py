@@ -113,6 +113,9 @@ class Repair:
             now = start.after(Edit(), self._scan(None, self._options.variables))
         wrong = [left for problem in fixed for left in now.remains_of(problem)]
         wrong += (each for each in now.worse_than(start) if each.needs_fixing)
+        if test and saved:  # the command has passed, so what its log showed is over
+            self._from_log, self._unsimulated = (), []
+            now = replace(now, problems=now.scan.problems)
         return replace(
             self._report(now, plan),
             applied=saved is not None,

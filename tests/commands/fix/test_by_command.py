@@ -91,6 +91,7 @@ def test_the_release_of_the_same_date_is_tried_first_and_can_be_undone(scene):
     assert [each for each in trials if each[0]] == [("core", "2")]
     assert (found["outcome"], found["applied"], found["plan"]["proven"]) == ("fixed", True, True)
     assert scene.imports("user; user.work()")
+    assert found["summary"]["errors"] == 0
     assert run("fix", scene.root, "--undo", "--yes").exit_code == 0
     assert scene.contents() == before
 
