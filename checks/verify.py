@@ -40,7 +40,7 @@ def failing_plainly(env, wanted):
         shell = {"HOME": home, "PATH": f"{env}/bin:{os.defpath}", "PYTHONDONTWRITEBYTECODE": "1"}
 
         def fails(steps):
-            code = f"import os, {', '.join(steps)}; os._exit(0)"
+            code = f"import {', '.join(steps)}"
             return try_run(env / "bin/python", "-c", code, env=shell, cwd=home).returncode
 
         return {

@@ -131,16 +131,22 @@ class Pool(Generic[Job, Answer]):
 
     def run(self, jobs: Sequence[Job], workers: int) -> Iterator[tuple[Job, Answer | None]]:
         """Each job with its answer, in any order. The answer is None if the job caused a crash."""
+        self.start(jobs, workers)
+        yield from (self.next_answer() for _ in jobs)
+
+    def start(self, jobs: Sequence[Job], workers: int) -> None:
+        """Hand out the jobs, and do not wait for them."""
         for start in range(0, len(jobs), self._batch_size):
             self._batches.put(jobs[start : start + self._batch_size])
-        while jobs and len(self._workers) < workers:
+        is_work_left = jobs or not self._batches.empty()
+        while is_work_left and len(self._workers) < workers:
             self._workers.append(Worker(self._task))
             threading.Thread(target=self._feed, args=(self._workers[-1],), daemon=True).start()
-        for _ in jobs:
-            answer = self._answers.get()
-            if isinstance(answer, Exception):
-                raise answer
-            yield answer
+
+    def next_answer(self) -> tuple[Job, Answer | None]:
+        if isinstance(answer := self._answers.get(), Exception):
+            raise answer
+        return answer
 
     def close(self) -> None:
         for worker in self._workers:  # so that they all clean up at the same time

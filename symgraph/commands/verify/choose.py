@@ -1,8 +1,11 @@
 """Which imports `verify` makes."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
+from symgraph.commands.scan.scan import ScanTarget
 from symgraph.commands.shared.real_steps import NOT_FOR_USERS, Steps, is_only_loading
 from symgraph.environment.files import NativeFile
 from symgraph.environment.records import canonical
@@ -11,7 +14,16 @@ from symgraph.model.finding import Severity
 from symgraph.model.groups import grouped
 from symgraph.simulate.evidence import Evidence
 from symgraph.simulate.imports import Imports
-from symgraph.simulate.world import Run
+from symgraph.simulate.world import Run, World
+
+
+def packages_with_extensions(target: ScanTarget) -> list[Steps]:
+    """The part of `imports_to_make` that is known before a scan."""
+    world, imports = target.world, Imports(target.world)
+    progress = partial(target.progress, "Reading binaries") if target.progress else None
+    files = filter(imports.extension_name, world.environment.binaries_under(target.roots, progress))
+    names = Counter(filter(None, map(imports.module_holding, files)))
+    return [(name,) for name, _ in names.most_common() if _is_for_users(name, imports, world)]
 
 
 def imports_to_make(scan: Diagnosis) -> list[Steps]:
@@ -22,11 +34,10 @@ def imports_to_make(scan: Diagnosis) -> list[Steps]:
     evidence = scan.evidence
     imports = Imports(evidence.world)
     by_name = {run.name: run for run in reversed(evidence.runs) if _is_one_import(run)}
-    names = [
-        n for n in imports.locations if n in by_name and NOT_FOR_USERS.isdisjoint(n.split("."))
-    ]
-    runs = [by_name[name] for name in names]
-    chosen = [run for run in runs if _uses_native_code(run) and _is_for_users(run, imports)]
+    names = (name for name in imports.locations if name in by_name)
+    runs = [by_name[name] for name in names if _is_for_users(name, imports, evidence.world)]
+    compiled = set(map(imports.module_holding, filter(imports.extension_name, evidence.files)))
+    chosen = [run for run in runs if run.name in compiled or _uses_native_code(run)]
     chosen += _of_lazy_packages(evidence, runs, by_name, imports)
     chosen.sort(key=lambda run: -len(run.process.links))
     shown = (problem.steps for problem in scan.problems if problem.severity is Severity.ERROR)
@@ -50,13 +61,15 @@ def _uses_native_code(run: Run) -> bool:
     return not all(map(is_standard, _opened(run)))
 
 
-def _is_for_users(run: Run, imports: Imports) -> bool:
+def _is_for_users(module: str, imports: Imports, world: World) -> bool:
     """A lone file beside a package is often a script, or a part that needs the package first."""
-    environment, place = run.world.environment, imports.locations[run.name]
+    if not NOT_FOR_USERS.isdisjoint(module.split(".")):
+        return False
+    environment, place = world.environment, imports.locations[module]
     owner = environment.ownership.owner(place)
-    siblings = imports.siblings(run.name)
-    has_public = any(not name.startswith("_") for name in siblings if name != run.name)
-    if run.name.startswith("_") or run.name.endswith("__mypyc"):
+    siblings = imports.siblings(module)
+    has_public = any(not name.startswith("_") for name in siblings if name != module)
+    if module.startswith("_") or module.endswith("__mypyc"):
         return not (has_public or place.endswith(".py"))
     if not place.endswith(".py"):
         return True

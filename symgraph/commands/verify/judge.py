@@ -9,6 +9,7 @@ from symgraph.commands.run.trace.processes import processes_of
 from symgraph.commands.run.trace.recording import Recording
 from symgraph.commands.shared.real_steps import Steps, in_words
 from symgraph.commands.verify.choose import is_main_module
+from symgraph.commands.verify.real_imports import RealImports
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.base.problem import Problem
 from symgraph.faults.failed_for_real import Unexplained
@@ -23,18 +24,17 @@ _UNLOADED = b"destroying link map"
 
 
 def judged(
-    recordings: Mapping[Steps, Recording], scan: Diagnosis, python: str, options: Options, home: str
+    recordings: Mapping[Steps, Recording], scan: Diagnosis, imports: RealImports, options: Options
 ) -> tuple[tuple[Finding, ...], set[Unchecked]]:
-    """`home` is the scratch folder that took the place of the user's."""
     worked = {steps for steps, recording in recordings.items() if not recording.status}
     real, unchecked = list[Finding](), _not_seen(recordings, scan)
     for same in grouped(recordings, lambda steps: _behaviour(steps, recordings[steps])):
         # The package that loads the least is the one that the others depend on.
         first, *others = sorted(same, key=lambda steps: _distance(steps, recordings[steps]))
-        found = _findings_of(first, recordings[first], scan, python, options)
+        found = _findings_of(first, recordings[first], scan, imports, options)
         if (
             recordings[first].status
-            and os.fsencode(home) in recordings[first].errors[-_LAST_WORDS:]
+            and os.fsencode(imports.home.folder) in recordings[first].errors[-_LAST_WORDS:]
         ):
             found = list(map(_for_want_of_home, found))
         real += (_also_failing(each, others) for each in found)
@@ -46,7 +46,7 @@ def judged(
 
 
 def _findings_of(
-    steps: Steps, recording: Recording, scan: Diagnosis, python: str, options: Options
+    steps: Steps, recording: Recording, scan: Diagnosis, imports: RealImports, options: Options
 ) -> list[Finding]:
     errors = recording.errors.decode(errors="replace")
     if not recording.status and not _has_unknown_failed_load(recording, scan):
@@ -56,10 +56,11 @@ def _findings_of(
             return [problem.finding]
     from symgraph.commands.run.run import diagnose_run, last_resort  # slow to import
 
+    recording = imports.in_detail(steps, recording)
     # The traceback does not show the import, since no line of code makes it.
     modules = ", ".join(step for step in steps if "/" not in step)
     told = replace(recording, errors=f">>> import {modules}\n".encode() + recording.errors)
-    report, _ = diagnose_run([python], told, options, scan, steps)
+    report, _ = diagnose_run([imports.python], told, options, scan, steps)
     if not recording.status:
         return [each for each in (*report.errors, *report.warnings) if each.loader_message]
     # An import that is killed from outside, as for want of memory, has no error yet.

@@ -10,35 +10,41 @@ from pathlib import Path
 _CACHES = ("TMPDIR", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "NUMBA_CACHE_DIR")
 _PATH_LISTS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 _LARGEST_SETTINGS = 64 << 10
+# fontconfig's own settings put its cache in the environment, and matplotlib's import fills that.
+_FONT_SETTINGS = '<fontconfig><cachedir prefix="xdg">fontconfig</cachedir></fontconfig>'
 
 
-def scratch_variables(
-    shell: Mapping[str, str], scratch: Path, modules: Iterable[str]
-) -> dict[str, str]:
-    """`shell`, with a new home folder. That gets a copy of each package's settings.
+class ScratchHome:
+    def __init__(self, shell: Mapping[str, str], folder: Path) -> None:
+        self.folder = folder
+        self._real = Path(shell.get("HOME") or Path.home())
+        self._real_settings = Path(shell.get("XDG_CONFIG_HOME") or self._real / ".config")
+        self._copied: set[str] = set()
+        for name in (".config", *_CACHES):
+            (folder / name).mkdir(parents=True)
+        (folder / "fonts.conf").write_text(_FONT_SETTINGS)
+        self.variables = {
+            "PYTHONUSERBASE": str(self._real / ".local"),
+            **shell,
+            **{
+                name: _from_any_folder(name, shell[name]) for name in _PATH_LISTS if shell.get(name)
+            },
+            **{name: str(folder / name) for name in _CACHES},
+            "HOME": str(folder),
+            "XDG_CONFIG_HOME": str(folder / ".config"),
+            "FONTCONFIG_FILE": str(folder / "fonts.conf"),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONFAULTHANDLER": "1",
+        }
 
-    Those can choose what an import loads, as ~/.keras/keras.json does.
-    """
-    home, real_home = scratch / "home", Path(shell.get("HOME") or Path.home())
-    settings = home / ".config"
-    settings.mkdir(parents=True)
-    real_settings = Path(shell.get("XDG_CONFIG_HOME") or real_home / ".config")
-    for name in filter(str.isidentifier, {module.partition(".")[0].lower() for module in modules}):
-        _copy_small_files(real_settings / name, settings / name)
-        for entry in (f".{name}", f".{name}rc"):
-            _copy_small_files(real_home / entry, home / entry)
-    for name in _CACHES:
-        (home / name).mkdir()
-    return {
-        "PYTHONUSERBASE": str(real_home / ".local"),
-        **shell,
-        **{name: _from_any_folder(name, shell[name]) for name in _PATH_LISTS if shell.get(name)},
-        **{name: str(home / name) for name in _CACHES},
-        "HOME": str(home),
-        "XDG_CONFIG_HOME": str(settings),
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTHONFAULTHANDLER": "1",
-    }
+    def copy_settings(self, modules: Iterable[str]) -> None:
+        """A package's settings can choose what its import loads, as ~/.keras/keras.json does."""
+        names = {module.partition(".")[0].lower() for module in modules} - self._copied
+        self._copied |= names
+        for name in filter(str.isidentifier, names):
+            _copy_small_files(self._real_settings / name, self.folder / ".config" / name)
+            for entry in (f".{name}", f".{name}rc"):
+                _copy_small_files(self._real / entry, self.folder / entry)
 
 
 def _from_any_folder(name: str, value: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from symgraph.binary.worker import CrashError, Worker
 from symgraph.commands.fix.search.budget import OutOfBudgetError
 from symgraph.commands.run.ending import ending_of, logged_by
-from symgraph.commands.run.trace.recording import Recording, Unattended
+from symgraph.commands.run.trace.recording import Detail, Recording, Unattended
 from symgraph.commands.run.trace.unattended import RECORD, RunJob
 from symgraph.commands.shared.real_steps import Steps
 from symgraph.installers.shell import changed_variables
@@ -44,10 +44,10 @@ class CommandRuns:
     def close(self) -> None:
         self._worker.close()
 
-    def first_failure(self, is_traced: bool = False) -> Recording | None:
+    def first_failure(self, detail: Detail = Detail.NOTHING) -> Recording | None:
         """Run it unchanged until it fails. None if it keeps working."""
         for worked in range(PASSES):
-            if (recording := self._run(self.shell, is_traced)).status:
+            if (recording := self._run(self.shell, detail)).status:
                 self.passes = max(self.passes, PASSES * (worked + 1))
                 return recording
         return None
@@ -59,7 +59,7 @@ class CommandRuns:
     def failure_with(self, variables: Sequence[Action]) -> str | None:
         """How it fails with these changes to its variables. None if it keeps working."""
         shell = changed_variables(self.shell, variables, "linux")
-        failed = (r for _ in range(self.passes) if (r := self._run(shell, False)).status)
+        failed = (r for _ in range(self.passes) if (r := self._run(shell)).status)
         return next(map(self.in_one_line, failed), None)
 
     def in_one_line(self, recording: Recording) -> str:
@@ -70,13 +70,13 @@ class CommandRuns:
         if self.count + self.passes + PASSES > self._most:
             raise OutOfBudgetError(count(self._most, "run"))
 
-    def _run(self, shell: Mapping[str, str], is_traced: bool) -> Recording:
+    def _run(self, shell: Mapping[str, str], detail: Detail = Detail.NOTHING) -> Recording:
         self.count += 1
         how = Unattended(
             variables={**_VARIABLES, **shell},
             folder=os.getcwd(),
             seconds=self._seconds,
-            is_traced=is_traced,
+            detail=detail,
         )
         try:
             (answer,) = self._worker.run([RunJob(self.command, how)])

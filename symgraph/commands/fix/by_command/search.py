@@ -38,6 +38,7 @@ from symgraph.commands.fix.result import (
 from symgraph.commands.fix.search.budget import OutOfBudgetError
 from symgraph.commands.fix.search.state import Edit
 from symgraph.commands.run.command_line import without_arguments
+from symgraph.commands.run.trace.recording import Detail
 from symgraph.environment.filesystem import is_under
 from symgraph.environment.temporary import temporary_folder
 from symgraph.faults.base.action_words import change_in_words
@@ -88,7 +89,7 @@ class _Search:
     def run(self) -> CommandFixReport:
         runs = self._runs
         self._say("Running the command as it is.")
-        recording = runs.first_failure(is_traced=True)
+        recording = runs.first_failure(Detail.ALL)
         if recording is None:
             return self._report(Outcome.WORKS)
         failure = self._failure = Failure(runs.command, recording, self._options)

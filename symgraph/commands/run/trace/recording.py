@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
 CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
@@ -36,6 +37,15 @@ class LoaderTrace:
         return os.path.exists(f"/proc/{self.pid}")
 
 
+class Detail(StrEnum):
+    """How much the loader is to write, as the value of LD_DEBUG."""
+
+    NOTHING = ""
+    LOADS = "files"
+    """Which loads work. It costs little, and is too little for a replay."""
+    ALL = "files,libs,scopes,reloc"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Unattended:
     """How to run a command that nobody watches. It gets no input, and its output is only kept."""
@@ -43,7 +53,7 @@ class Unattended:
     variables: Mapping[str, str]
     folder: str
     seconds: float
-    is_traced: bool = True
+    detail: Detail
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from symgraph.commands.run.trace.memory import variables_of
 from symgraph.commands.run.trace.program import why_not_to_trace
-from symgraph.commands.run.trace.recording import Recording, Unattended
+from symgraph.commands.run.trace.recording import Detail, Recording, Unattended
 from symgraph.commands.run.trace.seccomp import Listener, keeps_privileges
 from symgraph.commands.run.trace.tracer import Tracer
 
@@ -34,9 +34,10 @@ class Started(NamedTuple):
 def start(command: Sequence[str], unattended: Unattended | None, **setup: Any) -> Started:
     """`setup` is as for `os.posix_spawn`. Raises OSError if the command cannot be started."""
     variables = variables_of("self")  # not os.environ: Python may have added a locale to that
+    detail = unattended.detail if unattended else Detail.ALL
     if unattended:
         variables, setup["setpgroup"] = dict(unattended.variables), 0
-        if not unattended.is_traced:
+        if detail is Detail.NOTHING:
             return Started(_spawn(command, variables, **setup), None, "that was not asked for")
     reason = why_not_to_trace(command, keeps_privileges())
     if variables.get("LD_DEBUG"):
@@ -45,7 +46,7 @@ def start(command: Sequence[str], unattended: Unattended | None, **setup: Any) -
         # A filter cannot be taken off again, but it ends with its thread.
         with ThreadPoolExecutor(1) as filtered:
             try:
-                tracer = Tracer(filtered.submit(Listener).result())
+                tracer = Tracer(filtered.submit(Listener).result(), detail)
                 reason = _try_out(tracer, filtered)
             except OSError as error:
                 reason = _REFUSALS.get(error.errno or 0, error.strerror)

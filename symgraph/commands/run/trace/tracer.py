@@ -15,7 +15,7 @@ from itertools import count
 
 from symgraph.commands.run.trace import memory
 from symgraph.commands.run.trace.program import launcher_among, needs_privileges
-from symgraph.commands.run.trace.recording import LoaderTrace, ProgramStart, Recording
+from symgraph.commands.run.trace.recording import Detail, LoaderTrace, ProgramStart, Recording
 from symgraph.commands.run.trace.seccomp import (
     UNUSED_NUMBERS,
     CallKind,
@@ -24,7 +24,6 @@ from symgraph.commands.run.trace.seccomp import (
     keeps_privileges,
 )
 
-TRACED = "files,libs,scopes,reloc"
 REAL_NAMES = {"SG_DEBUG_OUTPUT": "LD_DEBUG_OUTPUT", "SG_DEBUG": "LD_DEBUG"}
 MOST_BYTES_EACH = 32 << 20
 MOST_BYTES = 128 << 20
@@ -35,12 +34,12 @@ _LONGEST_PID = 10
 
 
 class Tracer:
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: Listener, detail: Detail) -> None:
         self.listener = listener
         self._ready = select.poll()
         self._ready.register(listener.descriptor, select.POLLIN)
         self._name = f"/tmp/symgraph-trace-{os.urandom(8).hex()}"  # no file ever gets it
-        self.variables = {"SG_DEBUG": TRACED, "SG_DEBUG_OUTPUT": self._name}
+        self.variables = {"SG_DEBUG": detail.value, "SG_DEBUG_OUTPUT": self._name}
         self._started = count()
         self._traces: dict[int, LoaderTrace] = {}
         self._bytes = 0
