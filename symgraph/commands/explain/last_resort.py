@@ -1,4 +1,4 @@
-"""The fault for a package that really failed, when nothing else accounts for that."""
+"""The fault for a package that really failed, when no other cause is found."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, chdir, nullcontext
+from contextlib import AbstractContextManager, ExitStack, chdir, nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from symgraph.binary.store import Store
@@ -137,9 +137,10 @@ def _for_logs(command: Sequence[str], options: Options) -> Options:
 def _scan_around(
     process: Evidence, ending: Ending, options: Options, resources: ExitStack
 ) -> Diagnosis | None:
-    if process.environment.prefix is None:
-        return None
-    return resources.enter_context(scan_around(process, ending.errors, options))
+    with suppress(SymgraphError):  # the command may have removed its environment
+        if process.environment.prefix:
+            return resources.enter_context(scan_around(process, ending.errors, options))
+    return None
 
 
 def _crashes(

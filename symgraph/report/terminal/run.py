@@ -40,7 +40,7 @@ def _run_lines(report: RunReport, width: int, verbose: bool) -> Iterator[Text]:
                 width,
             )
         elif not (report.warnings or report.untraced):
-            yield from wrapped("No load in the trace accounts for that.", width)
+            yield from wrapped("No load in the trace explains that.", width)
     if report.disagreements:
         yield plain("The simulation differs from the trace here, and the trace counts:", "yellow")
         yield from first_few(map(plain, report.disagreements), _MOST_LINES, verbose, "  ")
