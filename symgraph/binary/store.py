@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, nullcontext
 from functools import cache
 
 from symgraph.binary import codec
@@ -31,7 +32,7 @@ class Store:
         """`jobs` is the most worker processes. With 0, files are parsed in this process."""
         self.cache = cache
         self.jobs = default_jobs() if jobs is None else jobs
-        self._pool = Pool[str, bytes](_PARSE, _FILES_PER_BATCH)
+        self._pool: Pool[str, bytes] | None = _new_pool()
 
     def read(self, files: Fingerprints, progress: OnProgress | None = None) -> dict[str, Content]:
         contents: dict[str, Content] = {}
@@ -54,7 +55,9 @@ class Store:
         return contents
 
     def close(self) -> None:
-        self._pool.close()
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.close()
         self.cache.trim()
 
     def _parse(self, paths: list[str]) -> Iterator[tuple[str, bytes]]:
@@ -64,8 +67,14 @@ class Store:
             return
         workers = min(1 + len(paths) // _FILES_PER_WORKER, self.jobs)
         reason = f"made the parser crash, or run for over {_PARSE.seconds:g} seconds"
-        for path, payload in self._pool.run(paths, workers):
-            yield path, payload or codec.encode(Unreadable(Defect.UNREAD, reason))
+        # Files are opened when they are first needed, which may be after the store was closed.
+        with nullcontext(self._pool) if self._pool else closing(_new_pool()) as pool:
+            for path, payload in pool.run(paths, workers):
+                yield path, payload or codec.encode(Unreadable(Defect.UNREAD, reason))
+
+
+def _new_pool() -> Pool[str, bytes]:
+    return Pool(_PARSE, _FILES_PER_BATCH)
 
 
 @cache

@@ -140,3 +140,10 @@ def test_the_cache_does_not_hide_that_a_file_cannot_be_opened(path, tmp_path, mo
     monkeypatch.setattr("symgraph.binary.reader.open", refuse, raising=False)
     content = Store(Cache(tmp_path / "cache"), jobs=0).read(fingerprints(path))[path]
     assert content.reason == "cannot be read: Permission denied"
+
+
+def test_a_file_can_still_be_read_after_the_store_is_closed(tmp_path):
+    path = str(library(tmp_path / "liblate.so"))
+    with closing(Store(Cache(None), jobs=1)) as store:
+        store.read({path: None})
+    assert store.read({path: None})[path].soname == "liblate.so"
