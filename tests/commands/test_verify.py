@@ -36,6 +36,8 @@ for folder in ('.', os.path.expanduser('~'), tempfile.gettempdir()):
 daemon = subprocess.Popen(['sleep', '600'], start_new_session=True)
 open(os.environ['DAEMON'], 'w').write(str(daemon.pid))
 """,
+    "whole": "import part",
+    "part": "import sys\nif native.level() and 'whole' not in sys.modules: raise ImportError('no')",
     "quits": "import sys\nif native.level(): sys.exit(0)",
     "ends": "native._exit(0)",
     "dies_later": "import atexit\natexit.register(os.abort)",
@@ -96,6 +98,7 @@ def test_each_failure_crash_and_hang_is_one_finding(verified):
         "quits": ("error", "`import quits` fails"),
         "ends": ("error", "`import ends` fails"),
         "dies_later": ("error", "`import dies_later` crashes"),
+        "part": ("warning", "`import part` fails"),
         "homely": ("warning", "`import homely` fails"),
         "plain_error": ("error", "`import plain_error` fails"),
         "dies": ("error", "dies crashes while it loads"),

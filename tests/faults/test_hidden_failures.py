@@ -261,3 +261,13 @@ from . import _ext
         "pkg/__init__.py", source.replace("NAMES", repr(names)).replace('"x" * 30', repr([0] * 30))
     )
     assert problems("scan", env.root) == [("error", "undefined-symbol", "_ext.abi3.so")]
+
+
+def test_a_version_check_with_no_traceback_names_the_only_user(env, tmp_path):
+    hdf5 = library(env.lib / "libhdf5.so.103")
+    env.conda("hdf5", "1.10.5", hdf5)
+    files = (env.module("h5/__init__.py"), env.extension("h5._core", needs=[hdf5]))
+    env.conda("h5", "2.9", *files, depends=["hdf5 1.10.4"])
+    (tmp_path / "log").write_text("Warning! ***HDF5 library version mismatched error***\nAborted\n")
+    (finding,) = findings("explain", tmp_path / "log", "-p", env.root)
+    assert "h5 2.9 requires hdf5 1.10.4, and 1.10.5 is installed" in finding["message"]

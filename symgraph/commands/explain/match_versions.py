@@ -66,14 +66,18 @@ def suspects_of_version_check(message: LogMessage, simulations: Simulations) -> 
         return mixed
     packages = simulations.logged.packages | set(re.findall(r"\w+", message.text))
     loads = (simulations.replay or simulations.scan).evidence.first_loads
+    imports = Imports(simulations.world)
+    users: dict[str, tuple[NativeFile, NativeFile, str, str]] = {}
     for user, (_, links, _) in loads.items():
         path = environment.short(user.path)
-        for link in links if home_of(path) in packages else ():
+        for link in links if home_of(path) in packages or imports.module_holding(user) else ():
             provider = link.image.file if link.image else None
             is_meant = provider and is_meant_by(message, link.dependency.name)
             if is_meant and provider and environment.owner(provider) != environment.owner(user):
-                return _from_the_log(user, provider, path, link.dependency.name, simulations)
-    return []
+                users.setdefault(home_of(path), (user, provider, path, link.dependency.name))
+    # A library that aborts prints no traceback. Often only one package uses it.
+    named = [home for home in users if home in packages or len(users) == 1]
+    return _from_the_log(*users[named[0]], simulations) if named else []
 
 
 def is_meant_by(message: LogMessage, library: str) -> bool:

@@ -37,6 +37,7 @@ def judged(
             and os.fsencode(imports.home.folder) in recordings[first].errors[-_LAST_WORDS:]
         ):
             found = list(map(_for_want_of_home, found))
+        found = [_rated(each, first, recordings, scan) for each in found]
         real += (_also_failing(each, others) for each in found)
     replaced = {key for each in real for key in _keys(each)}
     rest = (_unless_it_worked(problem, worked) for problem in scan.problems)
@@ -65,7 +66,7 @@ def _findings_of(
         return [each for each in (*report.errors, *report.warnings) if each.loader_message]
     # An import that is killed from outside, as for want of memory, has no error yet.
     errors_found = report.errors or last_resort(told, scan, steps)
-    return [_rated(each, steps, scan) for each in errors_found]
+    return list(errors_found)
 
 
 def _predicted(problem: Problem) -> Iterator[str]:
@@ -75,10 +76,18 @@ def _predicted(problem: Problem) -> Iterator[str]:
         yield from filter(None, (raised, *(failed.failure.message for failed in fault.failed)))
 
 
-def _rated(finding: Finding, steps: Steps, scan: Diagnosis) -> Finding:
+def _rated(
+    finding: Finding, steps: Steps, recordings: Mapping[Steps, Recording], scan: Diagnosis
+) -> Finding:
     """Only a warning, if nobody is known to make the import that failed for no clear reason."""
-    is_unexplained = finding.cause is not None and finding.cause.kind == Unexplained.kind
-    if is_unexplained and len(steps) == 1 and not is_main_module(steps[0], scan.evidence):
+    runtime, module = scan.evidence.world.runtime, steps[0]
+    if not (runtime and finding.cause and finding.cause.kind == Unexplained.kind) or steps[1:]:
+        return finding
+    # Some packages are only a part of another, and refuse to be imported by themselves.
+    folder = os.fsencode(f"{runtime.top_level_modules().get(module)}/")
+    traces = (trace for each in recordings.values() if not each.status for trace in each.traces)
+    is_part = any(folder in trace.text for trace in traces)
+    if is_part or not is_main_module(module, scan.evidence):
         return replace(finding, severity=Severity.WARNING)
     return finding
 

@@ -76,7 +76,9 @@ def kill_during_apply(prefix, library, victim, is_early, delay):
 
 
 def without_what_varies(files):
-    return {path: each for path, each in files.items() if path.name != "history"}
+    """Two installs differ in conda's history, and in the time that bytecode holds."""
+    varies = [path for path in files if path.name == "history" or path.suffix == ".pyc"]
+    return files | dict.fromkeys(varies)
 
 
 @pytest.mark.parametrize("build", [with_pip, with_micromamba])
