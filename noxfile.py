@@ -53,6 +53,8 @@ def check(session):
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports")
+    # Many tests start symgraph, and PYTHONDONTWRITEBYTECODE would have each compile it again.
+    session.run("python", "-m", "compileall", "-q", "symgraph")
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 
