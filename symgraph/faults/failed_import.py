@@ -42,11 +42,11 @@ class ImportFails(Fault, frozen=True):
 
 def find(context: Context) -> Iterator[Fault]:
     evidence, environment = context.evidence, context.environment
+    if not evidence.is_sequence:
+        return
     explained = {each.run for each in evidence.wrong_abi if each.reach <= Reach.ENTRY}
     explained |= {f.run for f in evidence.failed_loads if f.effective_reach <= Reach.ENTRY}
     explained |= {r for r in evidence.runs for m in r.result.missed_libraries if not m.swallowed}
-    if not evidence.is_sequence:
-        return
     explained.update(run for fault in never_built.find(context) for run in fault.runs)
     for run in evidence.runs:
         if run.steps and run.result.any_error and run not in explained:

@@ -78,13 +78,11 @@ def diagnose_run(
             problems = [problem for each in replayed for problem in each.diagnosis.problems]
             problems += error_output.report._problems if error_output.report else ()
             findings = list(with_better_causes(findings, problems, scan))
-        has_cause = (
-            any(f.severity is Severity.ERROR for f in findings) and not error_output.is_guess
-        )
+        has_error = any(f.severity is Severity.ERROR for f in findings)
+        has_cause = has_error and not error_output.is_guess
         crashes = [] if has_cause else list(_crashes(replayed, scan, recording))
         known = scan or diagnosis
-        is_guessed = any(f.severity is Severity.ERROR for f in findings)
-        if known and ending.has_failed and not (is_guessed or crashes):
+        if known and ending.has_failed and not (has_error or crashes):
             crashes = last_resort(recording, known, steps)
     untraced = None if processes else recording.untraced or why_no_trace(command[0])
     unchecked.update(_left_out(command[0], recording, processes, untraced))

@@ -65,8 +65,7 @@ def _findings_of(
     if not recording.status:
         return [each for each in (*report.errors, *report.warnings) if each.loader_message]
     # An import that is killed from outside, as for want of memory, has no error yet.
-    errors_found = report.errors or last_resort(told, scan, steps)
-    return list(errors_found)
+    return list(report.errors or last_resort(told, scan, steps))
 
 
 def _predicted(problem: Problem) -> Iterator[str]:
