@@ -13,7 +13,7 @@ from symgraph.commands.fix.applying.dependents import modules_at_risk
 from symgraph.commands.fix.applying.processes import end, signals_held, start
 from symgraph.commands.fix.search.outcomes import modules_of
 from symgraph.commands.fix.search.state import EnvironmentState
-from symgraph.commands.shared.real_steps import Steps, command_for, is_only_loading
+from symgraph.commands.shared.real_steps import FINISHED, Steps, command_for, is_only_loading
 from symgraph.environment.temporary import temporary_folder
 from symgraph.faults.base.problem import Problem
 
@@ -66,7 +66,7 @@ class RealImporter:
                         status = process.poll()
                         if status is not None or time.monotonic() - since > MAX_SECONDS:
                             end(running.pop(steps)[0])
-                            results[steps] = _error(status, folder / "errors")
+                            results[steps] = _error(status, folder)
             finally:
                 for process, _, _ in running.values():
                     end(process)
@@ -80,12 +80,14 @@ class RealImporter:
             return start(command, self.variables, self.lock, **options)
 
 
-def _error(status: int | None, errors: Path) -> str | None:
+def _error(status: int | None, folder: Path) -> str | None:
     if status is None:
         return f"it did not end in {MAX_SECONDS} s"
     if status < 0:
         return f"it crashed: {signal.strsignal(-status)}"
-    return next(_error_lines(errors), f"it ended with status {status}") if status else None
+    if status:
+        return next(_error_lines(folder / "errors"), f"it ended with status {status}")
+    return None if (folder / "work" / FINISHED).exists() else "it ended the process, with status 0"
 
 
 def _error_lines(path: Path) -> Iterator[str]:
