@@ -144,7 +144,7 @@ class Texts:
     libraries: tuple[str, ...] = ()
     """The names of libraries, in a file that calls dlopen."""
     dotted_names: tuple[str, ...] = ()
-    """Strings like `a.b` in a Cython module. They include the modules that it imports."""
+    """Strings like `a.b` or `zlib` in a Cython module. They include the modules that it imports."""
     phrases: tuple[str, ...] = ()
     """The phrases of `c_apis.toml` that the file contains."""
     api_levels: tuple[tuple[str, int], ...] = ()

@@ -37,6 +37,8 @@ class Trait(IntFlag):
     """Version index 0, 1 or 2, which an unversioned reference prefers."""
     STUB = 1 << 7
     """A program's canonical PLT entry: undefined, yet the function's address."""
+    CONSTANT = 1 << 15
+    """A variable that lies in read-only memory."""
 
     # Of imports.
     OWN = 1 << 8

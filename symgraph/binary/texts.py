@@ -20,6 +20,8 @@ _CHUNK_BYTES = 1 << 22
 _LONGEST_STRING = 256
 _IMPORT_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyImport_ImportModuleLevelObject")
 _CYTHON = b"cython_runtime"
+_PACKED_STRINGS = b".decompress' - cannot initialise module strings"
+_UNPACKERS = (b"zlib", b"bz2")
 _VERSION_CHECK = b"version mismatch"
 _LIBRARY_END = re.compile(rb"\.so(?:\.[0-9]{1,9}){0,4}\0")
 _LIBRARY_START = re.compile(rb"lib[\w+.-]+")
@@ -44,6 +46,8 @@ def read_texts(file: BinaryIO, binary: Binary, data: Extents, code: Extents = ()
         phrases.update(phrase for phrase in wanted - phrases if phrase.encode() in chunk)
         libraries.update(_library_names(chunk) if opens else ())
         modules.update(_DOTTED_NAME.findall(chunk) if is_cython else ())
+        if imports and _PACKED_STRINGS in chunk:  # Cython 3.2 and later import one to read them
+            modules.update(name for name in _UNPACKERS if b"\0%s\0" % name in chunk)
         checks.update(_strings_with(_VERSION_CHECK, chunk) if imports else ())
         for api in c_apis() if imports else ():
             releases[api.name] += re.findall(

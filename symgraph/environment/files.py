@@ -3,10 +3,20 @@
 import errno
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from symgraph.binary.record import Binary, Content, Defect, Unreadable
+from symgraph.binary.elf.code import ElfCode
+from symgraph.binary.record import (
+    Binary,
+    Content,
+    Defect,
+    Format,
+    Target,
+    Unreadable,
+    UnreadableError,
+)
 from symgraph.binary.store import OnProgress, Store
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.walk import FoundFiles, walk
@@ -44,6 +54,7 @@ class Files:
         self._listings: dict[str, FoundFiles] = {}
         self._by_path: dict[str, NativeFile | int] = {}
         self._by_inode: dict[_Inode, NativeFile] = {}
+        self._code: dict[NativeFile, ElfCode | None] = {}
 
     def open(self, path: str) -> NativeFile | int:
         """The file at `path`, or the errno with which opening it fails."""
@@ -55,6 +66,15 @@ class Files:
         """The parsed file at `path`, if it is a readable binary."""
         file = self.open(path)
         return file.binary if isinstance(file, NativeFile) else None
+
+    def code(self, file: NativeFile) -> ElfCode | None:
+        """A reader of the file's functions. Only x86-64 ELF code can be read."""
+        if file not in self._code:
+            self._code[file] = None
+            if file.binary and file.binary.target == Target(Format.ELF, "x86_64"):
+                with suppress(OSError, UnreadableError):
+                    self._code[file] = ElfCode(lambda: self.filesystem.open(file.path))
+        return self._code[file]
 
     def listing(self, root: str) -> FoundFiles:
         if root not in self._listings:

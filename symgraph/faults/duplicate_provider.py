@@ -1,32 +1,40 @@
-"""References bind to another package's copy of the code, or could."""
+"""References bind to another copy of the code than the one that they were made for."""
 
 import os
-import re
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
-from symgraph.binary.demangle import demangle
 from symgraph.environment.files import NativeFile
 from symgraph.faults.base.cause import either
 from symgraph.faults.base.context import Context, library_name
 from symgraph.faults.base.fault import Fault
+from symgraph.faults.base.symbol_words import by_namespace, for_example, short_name
 from symgraph.faults.base.words import Wording, Words, roles, sentence
 from symgraph.faults.causes.stated import Conflict
-from symgraph.model.action import manual, reorder_imports, unset_variable
+from symgraph.model.action import Action, manual, reorder_imports, unset_variable
 from symgraph.model.groups import grouped
-from symgraph.model.text import count, listed
-from symgraph.simulate.conflicts.interposition import MANY_SYMBOLS
+from symgraph.model.text import from_site_folder, listed
+from symgraph.simulate.conflicts.interposition import Interposition, Proof, Reason, Sign
 from symgraph.simulate.conflicts.runtimes import are_interchangeable
-from symgraph.simulate.evidence import Interposition, Overlap, Reach
+from symgraph.simulate.conflicts.splits import MANY_SYMBOLS
+from symgraph.simulate.evidence import Reach
 from symgraph.simulate.native.embedders import embeds_python
 
-_NAMESPACE = re.compile(r"_?_Z(?:T[ISVTH]|T[hv][\dn_]+|GV|Z)*N[rVKRO]*([0-9]{1,3})")
-
 _MOST_SYMBOLS = 200
+_HIDE = "hide these symbols, as with `-Wl,--exclude-libs,ALL` or a version script"
 
-Mechanism = Literal["global", "preload", "program", "unique", "order"]
+
+class Way(Enum):
+    """How the winner came first, in the terms of what a person can change."""
+
+    GLOBAL = auto()
+    FLAG_LEFT_ON = auto()
+    PRELOAD = auto()
+    PROGRAM = auto()
+    UNIQUE = auto()
+    FIRST_LOADER = auto()
+    SONAME = auto()
 
 
 class CodeInterposed(Fault, frozen=True):
@@ -35,99 +43,187 @@ class CodeInterposed(Fault, frozen=True):
     pairs: tuple[Interposition, ...]
     """The pairs of files affected, all between the same two packages in one process."""
     names: tuple[str, ...]
-    mechanism: Mechanism
+    way: Way
     packages: int
     """How many packages have a copy and get it mixed up."""
     version_check: str | None
     """The error that the loser prints when it finds another version of the winner."""
+
+    @property
+    def victims(self) -> list[str]:
+        others = (step.name for run in self.pairs[0].other_orders for step in run.steps)
+        is_one_sided = self.way is not Way.UNIQUE  # else the other orders differ in the winner
+        return [*super().victims, *others] if is_one_sided else super().victims
 
     def fix_even_as_warning(self, context: Context) -> bool:
         """No release of a package changes the host's copy."""
         return all(context.owner(pair.loser) for pair in self.pairs)
 
     def describe(self, words: Words) -> Wording:
-        lead, names, variable = self.pairs[0], self.names, words.loader.PRELOAD
+        lead = self.pairs[0]
         winner, loser = words.who(lead.winner), words.who(lead.loser)
         if winner == loser:
             winner, loser = words.path(lead.winner), words.path(lead.loser)
-        if self.mechanism == "global" and (load := lead.global_load):
-            asker = (
-                words.source(self.source)
-                if self.source
-                else f"Loading {os.path.basename(load.name)}"
-            )
-            whom = winner if self.packages == 2 else f"all {self.packages:,} copies"
-            why, fix = f"{asker} asks for RTLD_GLOBAL.", f"load {whom} without RTLD_GLOBAL"
-        elif self.mechanism == "preload":
-            why = f"{variable} puts it before all others."
-            fix = words.by(f"take it out of {variable}", self.cause.actions[-1])
-        elif self.mechanism == "program":
-            program = words.path(lead.run.process.program.file)
-            why = f"{program} runs Python inside itself, and its own libraries come first."
-            fix = f"build {program} without {winner}, or build {loser} against that same copy"
-        elif self.mechanism == "unique":
-            why = f"{lead.unique:,} are STB_GNU_UNIQUE, which are shared in spite of RTLD_LOCAL."
-            fix = "keep them in separate processes, or use builds that need the same version"
-        else:
-            why = f"{winner} comes earlier in the loader's search for symbols."
-            fix = "keep them in separate processes, or have one hide its symbols"
-        order = f"It happens after {words.order(lead.run)}"
-        if lead.working_run:
-            order += f", and not after {words.order(lead.working_run)}"
-            fix = f"{words.reorder(lead.working_run)}, or {fix}" if self.packages == 2 else fix
+        how, fix, for_maintainers = self._how(words, winner, loser)
+        if lead.working_run and self.packages == 2:
+            fix = f"{words.reorder(lead.working_run)}, or {fix}"
+        elif lead.reverse and self.cause.actions[0].order:
+            fix = f"try {words.order(lead.reverse.run)}, or {fix}"
+        split = lead.split
         return Wording(
             [
-                f"{loser} runs {winner}'s copy of its code",
-                f"{sentence(_by_namespace(names, 'symbol'))} {'is' if len(names) == 1 else 'are'} "
-                f"taken from {words.file(lead.winner)} in place of {words.file(lead.loser)}.",
-                f"For {lead.differing:,} of them, the two copies differ in size."
-                if lead.differing
-                else None,
-                "The two were built with different std::string ABIs, so a std::regex will crash."
-                if lead.has_other_layout
-                else None,
-                why,
+                self._headline(words, winner, loser),
+                *self._what_moved(words),
+                how,
                 f'{loser} checks the version, and then says "{self.version_check}".'
                 if self.version_check
                 else None,
-                f"{order}." if lead.run.steps else None,
+                _order_in_words(lead, self.way, words),
+                _proof_in_words(lead),
+                for_maintainers if lead.is_notable else None,
                 None if words.evidence.is_sequence else words.how_to_see(lead.run),
             ],
             fix,
             [
                 *roles((pair.loser for pair in self.pairs), "loses its references"),
                 *roles((pair.winner for pair in self.pairs), "wins them"),
+                *roles({split.victim, split.user} - {lead.loser} if split else (), "uses both"),
             ],
         )
 
+    def _headline(self, words: Words, winner: str, loser: str) -> str:
+        lead = self.pairs[0]
+        victim, sign = words.who_all([lead.victim]), lead.split and lead.split.sign
+        is_own = words.who(lead.victim) == words.who(lead.loser)
+        if self.way is Way.FLAG_LEFT_ON and (package := self.cause.package):
+            return f"{package.name} leaves RTLD_GLOBAL on, and {victim} then runs the wrong code"
+        if self.way is Way.SONAME:
+            return f"{victim} gets {winner}'s {library_name(lead.winner)} in place of its own"
+        if sign is Sign.ALLOCATOR:
+            return f"{victim} mixes {winner}'s allocator with another"
+        if sign is Sign.SHARED_STATE:
+            return f"{loser} and {winner} have two copies of some code, which share variables"
+        part = "part of " if sign is Sign.MIXED_BUILDS else ""
+        code = "its code" if is_own else library_name(lead.loser)
+        return f"{loser if is_own else victim} runs {part}{winner}'s copy of {code}"
 
-class CodeDuplicated(Fault, frozen=True):
-    """Two files have the same code, but no simulated process mixed up the copies."""
+    def _what_moved(self, words: Words) -> list[str | None]:
+        lead, names = self.pairs[0], self.names
+        winner, loser, split = words.file(lead.winner), words.file(lead.loser), lead.split
+        lines = [
+            f"{sentence(by_namespace(names))} {'are' if names[1:] else 'is'} taken from {winner} "
+            f"in place of {loser}.",
+            f"For {lead.differing:,} of them, the two copies differ in size."
+            if lead.differing and names[1:]
+            else None,
+        ]
+        if split is None or split.sign is Sign.REPLACED:
+            return lines
+        if split.sign is Sign.STRING_ABI:
+            harm = "no string can pass" if self.way is Way.SONAME else "a std::regex will crash"
+            return [lines[0], f"The two were built with different std::string ABIs, so {harm}."]
+        assert split.keeper
+        seen = lead.in_crash.symbol if lead.in_crash else None
+        moved, kept = (for_example(each, seen) for each in (split.moved, split.kept))
+        user = words.file(split.user)
+        other = "It" if split.victim is split.user else words.file(split.victim)
+        keeper = "its own copy" if split.keeper is split.victim else words.file(split.keeper)
+        return [
+            f"{user} takes {moved} from {winner}.",
+            f"{other} still takes {kept} from {keeper}.",
+            {
+                Sign.ALLOCATOR: "So memory can go back to an allocator that did not give it.",
+                Sign.MIXED_BUILDS: "So two copies work on the same objects.",
+                Sign.SHARED_STATE: "So the code of each copy changes the other's variables.",
+                Sign.LOST_STATE: "The other file's function never touches that variable.",
+            }[split.sign],
+            f"In all, {by_namespace(names)} move." if len(names) > 2 * len(split.moved) else None,
+        ]
 
-    rule = "duplicate-provider"
-    order = 1
-
-    overlap: Overlap
-    others: tuple[NativeFile, ...]
-
-    def fix_even_as_warning(self, context: Context) -> bool:
-        return context.owner(self.overlap.loser) is not None
-
-    def describe(self, words: Words) -> Wording:
-        first, second, source = self.overlap.winner, self.overlap.loser, self.source
-        return Wording(
-            [
-                f"{words.who(first)} and {words.who(second)} contain much of the same code",
-                f"{words.file(first)} and {words.file(second)} both export "
-                f"{_by_namespace(self.overlap.names, 'symbol')}.",
-                f"Much of it is also in {words.who_all(self.others)}." if self.others else None,
-                f"{words.source(source)} loads something with RTLD_GLOBAL, and could mix them up."
-                if source
-                else "No import is known to mix them up.",
-            ],
-            "load neither with RTLD_GLOBAL",
-            roles((second, *self.others), "has the same symbols"),
+    def _how(self, words: Words, winner: str, loser: str) -> tuple[str, str, str | None]:
+        """How the winner came first, what the user can do, and what the maintainers should."""
+        lead, separate = self.pairs[0], "keep them in separate processes"
+        asker = words.source(self.source) if self.source else None
+        maintainers = (
+            f"The maintainers of {self.cause.package.name if self.cause.package else winner} should"
         )
+        match self.way:
+            case Way.GLOBAL:
+                asker = asker or f"Loading {os.path.basename(lead.global_name or '')}"
+                whom = winner if self.packages == 2 else f"all {self.packages:,} copies"
+                fix = f"load {whom} without RTLD_GLOBAL"
+                return (
+                    f"{asker} asks for RTLD_GLOBAL.",
+                    fix,
+                    f"{maintainers} drop that flag, or {_HIDE}.",
+                )
+            case Way.FLAG_LEFT_ON:
+                how = f"{asker} turns RTLD_GLOBAL on for all later imports."
+                fix = "put Python's flags back with `sys.setdlopenflags` after that import"
+                return how, fix, f"{maintainers} put the flags back after their own import."
+            case Way.PRELOAD:
+                variable = words.loader.PRELOAD
+                fix = words.by(f"take it out of {variable}", self.cause.actions[-1])
+                return f"{variable} puts it before all others.", fix, None
+            case Way.PROGRAM:
+                program = words.path(lead.run.process.program.file)
+                how = f"{program} runs Python inside itself, and its own libraries come first."
+                fix = f"build {program} without {winner}, or build {loser} against that same copy"
+                return how, fix, None
+            case Way.UNIQUE:
+                how = "Such STB_GNU_UNIQUE symbols are shared in spite of RTLD_LOCAL."
+                shared = [f for f in (lead.winner, lead.loser) if not _is_bundled(f)]
+                if len(shared) == 2:
+                    return how, f"{separate}, or use builds that need the same version", None
+                link = (
+                    f"link to {library_name(shared[0])} and not a static copy, or "
+                    if shared
+                    else ""
+                )
+                return how, separate, f"{maintainers} {link}{_HIDE}."
+            case Way.SONAME:
+                how = "The first library of a name serves every file that asks for that name."
+                fix = f"install builds of both that come from one source, or {separate}"
+                return how, fix, f"{maintainers} rename their copy, as `auditwheel repair` does."
+        user = library_name(lead.split.user if lead.split else lead.users[0])
+        how = f"Whichever file loads {user} first lends it its symbols, and that lasts for good."
+        return how, separate, f"{maintainers} {_HIDE}."
+
+
+def _order_in_words(found: Interposition, way: Way, words: Words) -> str | None:
+    if not found.run.steps:
+        return None
+    text = f"It happens after {words.order(found.run)}"
+    if way is Way.UNIQUE and found.other_orders:
+        text += f", or with {listed([run.steps[0].name for run in found.other_orders])} first"
+    if found.working_run:
+        return f"{text}, and not after {words.order(found.working_run)}."
+    if found.reverse:
+        last = found.reverse.run.steps[0].name
+        harm = "gets the wrong copy" if way is Way.SONAME else "is split"
+        return (
+            f"{text}. With {last} first, {words.path(found.reverse.victim)} {harm} instead, "
+            "which may or may not matter to your code."
+        )
+    return f"{text}."
+
+
+def _proof_in_words(found: Interposition) -> str | None:
+    stack = found.in_crash and f"the code on the stack uses {short_name(found.in_crash.symbol)}"
+    if found.proof is Proof.RUN:
+        other = "and works in the other" if found.working_run else "and each works alone"
+        seen = (
+            f"Seen in the crash: {stack}."
+            if stack
+            else "No stack shows that these symbols are why."
+        )
+        return f"Confirmed by a run: it fails in that order, {other}. {seen}"
+    if found.proof is Proof.CRASH:
+        return f"Seen in the crash: {stack}."
+    if found.proof is Proof.SUSPECT:
+        why = f"{stack}, but such symbols are often shared" if stack else "no stack points at it"
+        return f"This is only a suspect: {why}."
+    return None
 
 
 @dataclass(eq=False)
@@ -139,39 +235,56 @@ class _Conflict:
 
 
 def find(context: Context) -> Iterator[Fault]:
-    def packages(overlap: Overlap) -> frozenset[Hashable]:
-        return frozenset(map(context.package_or_file, (overlap.winner, overlap.loser)))
+    def packages(found: Interposition) -> frozenset[Hashable]:
+        return frozenset(map(context.package_or_file, (found.winner, found.loser)))
 
-    mixed = sorted(
-        context.evidence.interpositions,
-        key=lambda i: (_reach(i, context).severity.rank, -i.differing),
-    )
-    groups = [[i for i in same if i.run is same[0].run] for same in grouped(mixed, packages)]
+    def worst_first(found: Interposition) -> tuple[int, int, bool, int]:
+        # If each order splits a copy, the one inside a package is shown.
+        rank, proof = _reach(found, context).severity.rank, found.proof or max(Proof) + 1
+        return rank, proof, not _is_bundled(found.loser), -found.differing
+
+    mixed = sorted(context.evidence.interpositions, key=worst_first)
+    groups = [
+        [each for each in same if each.run.steps == same[0].run.steps]
+        for same in grouped(mixed, packages)
+    ]
     conflicts = _conflicts([g[0] for g in groups if _reach(g[0], context) is not Reach.UNREACHED])
     for group in groups:
-        yield _interposed(group, conflicts.get(group[0]), context)
-    reported = set(map(packages, mixed))
-    overlaps = sorted(context.evidence.overlaps, key=lambda overlap: -len(overlap.names))
-    yield from _duplicated(
-        [s[0] for s in grouped(overlaps, packages) if packages(s[0]) not in reported], context
-    )
+        yield interposed(group, context, conflicts.get(group[0]))
 
 
 def _reach(found: Interposition, context: Context) -> Reach:
-    is_named = context.evidence.is_sequence
-    if are_interchangeable(found.winner, found.loser):
+    if found.proof in (Proof.RUN, Proof.CRASH):
+        return Reach.NAMED
+    if not found.is_notable or are_interchangeable(found.winner, found.loser):
         return Reach.UNREACHED
     if _is_from_embedder(found):
         # Thousands of functions can go to another release of a library, and still work.
         return Reach.CONDITIONAL if _version_check(found) else Reach.UNREACHED
-    if found.has_other_layout:
-        return Reach.CONDITIONAL
-    if found.differing >= MANY_SYMBOLS and is_named:
-        return Reach.NAMED
-    is_harmful = max(found.differing, found.unique) >= MANY_SYMBOLS or (
-        is_named and found.is_takeover
+    # A small split may never be reached. Another build of a whole library nearly always is.
+    is_large = found.split and found.differing >= MANY_SYMBOLS and found.reason is Reason.GLOBAL
+    evidence = context.evidence
+    is_explained = any(each.proof is Proof.CRASH for each in evidence.interpositions)
+    is_error = is_large and evidence.is_sequence and not is_explained
+    return Reach.NAMED if is_error else Reach.CONDITIONAL
+
+
+def confirmed(fault: CodeInterposed, context: Context, other_order_works: bool) -> CodeInterposed:
+    """The fault after real runs have shown that it fails in its order, and not without it."""
+    lead, *others = fault.pairs
+    other = lead.working_run or (lead.reverse.run if lead.reverse else None)
+    lead = replace(
+        lead, proof=Proof.RUN, working_run=other if other_order_works else None, reverse=None
     )
-    return Reach.CONDITIONAL if is_harmful else Reach.UNREACHED
+    return interposed([lead, *others], context)
+
+
+def is_seen_in_crash(fault: Fault) -> bool:
+    return isinstance(fault, CodeInterposed) and fault.pairs[0].proof is Proof.CRASH
+
+
+def _is_bundled(file: NativeFile) -> bool:
+    return from_site_folder(file.path) != file.path
 
 
 def _is_from_embedder(found: Interposition) -> bool:
@@ -206,83 +319,50 @@ def _conflicts(pairs: list[Interposition]) -> dict[Interposition, _Conflict]:
     return conflicts
 
 
-def _interposed(group: list[Interposition], conflict: _Conflict | None, context: Context) -> Fault:
-    lead, load, variable = group[0], group[0].global_load, context.loader.PRELOAD
-    names = tuple(dict.fromkeys(name for found in group for name in found.names))
-    packages = len(set(map(context.package_or_file, conflict.files))) if conflict else 2
-    start = lead.run.history()[0].process
+def _way(found: Interposition, context: Context) -> tuple[Way, Action]:
+    start = found.run.history()[0].process
     preloads = {image.file for image in set(start.links) - set(start.closure(start.program))}
-    mechanism: Mechanism = "unique" if lead.unique else "order"
-    action = manual("separate-processes")
-    if _is_from_embedder(lead):
-        mechanism, action = "program", manual("rebuild", lead.run.world.program)
-    elif load and lead.unique * 2 < len(lead.names):
-        mechanism, action = "global", manual("load-locally", lead.winner.path)
-    elif variable and lead.winner in preloads:
-        mechanism, action = "preload", unset_variable(variable, lead.winner.path)
+    if _is_from_embedder(found):
+        return Way.PROGRAM, manual("rebuild", found.run.world.program)
+    if (variable := context.loader.PRELOAD) and found.winner in preloads:
+        return Way.PRELOAD, unset_variable(variable, found.winner.path)
+    if found.global_name:
+        way = Way.FLAG_LEFT_ON if found.leaves_global_on else Way.GLOBAL
+        return way, manual("load-locally", found.winner.path)
+    ways = {Reason.UNIQUE: Way.UNIQUE, Reason.SONAME: Way.SONAME}
+    return ways.get(found.reason, Way.FIRST_LOADER), manual("separate-processes")
+
+
+def interposed(
+    group: list[Interposition], context: Context, conflict: _Conflict | None = None
+) -> CodeInterposed:
+    lead, source = group[0], group[0].global_source
+    first = lead.split.moved if lead.split else ()
+    names = tuple(dict.fromkeys([*first, *(name for found in group for name in found.names)]))
+    packages = max(len(set(map(context.package_or_file, conflict.files))), 2) if conflict else 2
+    way, action = _way(lead, context)
+    is_losers = way is Way.SONAME or (way is Way.UNIQUE and _is_bundled(lead.loser))
+    package = context.owner(lead.loser if is_losers else lead.winner)
+    key: Hashable = conflict
+    if way is Way.FLAG_LEFT_ON and source and lead.is_notable:
+        package, key, packages = context.ownership.owner(source.file), source, 2
     # A working import order is known only for two packages.
-    order = lead.working_run if packages == 2 else None
+    order = lead.working_run
+    if lead.reverse and (lead.proof is Proof.CRASH or (is_losers and way is Way.UNIQUE)):
+        order = lead.reverse.run  # it spares the file that crashes, or has the static copy
+    order = order if packages == 2 else None
     actions = either(reorder_imports(*map(str, order.steps)) if order else None, action)
     return CodeInterposed(
         tuple(group),
         names,
-        mechanism,
+        way,
         packages,
         _version_check(lead),
         subject=lead.winner,
         reach=_reach(lead, context),
-        cause=Conflict(package=context.owner(lead.winner), actions=actions, key=conflict),
+        cause=Conflict(package=package, actions=actions, key=key),
         identity=(context.environment.portable(lead.loser.path),),
         run=lead.run,
-        source=(load.mode_source or load.source) if load else None,
+        source=source,
         symbols=names[:_MOST_SYMBOLS],
     )
-
-
-def _duplicated(pairs: list[Overlap], context: Context) -> Iterator[Fault]:
-    lines = (line for run in context.evidence.runs for line in run.result.unfollowed_global)
-    global_loads = {context.ownership.owner(line.file): line for line in reversed([*lines])}
-
-    def fault(family: list[Overlap]) -> Fault:
-        lead, common_file = family[0], family[0].winner
-        owners = filter(None, map(context.owner, (common_file, lead.loser)))
-        source = next(filter(None, map(global_loads.get, owners)), None)
-        return CodeDuplicated(
-            lead,
-            tuple(pair.loser if pair.winner is common_file else pair.winner for pair in family[1:]),
-            subject=common_file,
-            reach=Reach.CONDITIONAL if source else Reach.UNREACHED,
-            cause=Conflict(
-                package=context.owner(common_file),
-                actions=(manual("load-locally", common_file.path),),
-            ),
-            identity=(context.environment.portable(lead.loser.path),),
-            source=source,
-        )
-
-    alone = {pair: fault([pair]) for pair in pairs}
-    yield from (each for each in alone.values() if each.source)
-    # Five copies of one library make ten pairs, and deserve one note.
-    pairs = [pair for pair in pairs if not alone[pair].source]
-    while pairs:
-        family = [pair for pair in pairs if pairs[0].winner in (pair.winner, pair.loser)]
-        members = {file for pair in family for file in (pair.winner, pair.loser)}
-        pairs = [pair for pair in pairs if not members.issuperset((pair.winner, pair.loser))]
-        yield fault(family)
-
-
-def _by_namespace(names: Sequence[str], noun: str) -> str:
-    """ "480 c10:: and 14 other symbols"."""
-    if len(names) == 1:
-        return f"the {noun} {demangle(names[0])}"
-    spaces = Counter(
-        name[found.end() : found.end() + int(found[1])]
-        for name in names
-        if (found := _NAMESPACE.match(name))
-    )
-    top = spaces.most_common(2)
-    rest = len(names) - sum(number for _, number in top)
-    if not top:
-        return count(rest, noun)
-    parts = [f"{number:,} {space}::" for space, number in top] + [f"{rest:,} other"] * bool(rest)
-    return f"{listed(parts)} {noun}s"

@@ -11,10 +11,11 @@ from symgraph.faults.base.context import Context
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.words import Wording, Words, sentence
 from symgraph.faults.causes.broken_pin import broken_pin
-from symgraph.faults.causes.stated import Variable, WrongVersion
-from symgraph.model.action import install, manual, unset_variable, upgrade
+from symgraph.faults.causes.stated import Conflict, Variable, WrongVersion
+from symgraph.model.action import install, manual, reorder_imports, unset_variable, upgrade
 from symgraph.model.finding import Source
 from symgraph.model.package import Package
+from symgraph.simulate.evidence import Reach
 
 _USUAL = ("_", "HOME", "OLDPWD", "PWD", "SHELL", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME")
 
@@ -61,6 +62,15 @@ class VariableInError(Variable, frozen=True):
         )
 
 
+class OnlyTogether(Conflict, frozen=True):
+    def describe(self, words: Words) -> Wording:
+        order, fix = self.actions[0].order, "keep them in separate processes"
+        return Wording(
+            ["Each of the two works alone. The files do not show what they fight over."],
+            f"change the order to `import {', '.join(order)}`, which works" if order else fix,
+        )
+
+
 class FailedForReal(Fault, frozen=True):
     rule = "real-failure"
     is_simulated = False
@@ -94,6 +104,25 @@ class FailedForReal(Fault, frozen=True):
         return Wording(
             lines, f"search for a setting or a release that works: {words.command(*search)}"
         )
+
+
+def failed_in_one_order(
+    order: tuple[str, ...], other_order_works: bool, verb: str, ending: str, context: Context
+) -> FailedForReal:
+    """Two imports that each work alone, where no rebinding explains it."""
+    runtime = context.evidence.world.runtime
+    subject = context.environment.root_for(
+        (runtime and runtime.find_module(order[-1])) or order[-1]
+    )
+    reorder = reorder_imports(*order[::-1]) if other_order_works else None
+    cause = OnlyTogether(
+        package=context.ownership.owner(subject),
+        actions=either(reorder, manual("separate-processes")),
+    )
+    action = f"`import {', '.join(order)}`"
+    return FailedForReal(
+        action, verb, ending, order, subject=subject, reach=Reach.NAMED, cause=cause, identity=order
+    )
 
 
 def absent_requirement(packages: Sequence[Package], module: str, context: Context) -> Cause | None:

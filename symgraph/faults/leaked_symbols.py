@@ -28,12 +28,23 @@ class SymbolsLeaked(Fault, frozen=True):
                 f"{words.file(lead.file)} exports {count(len(lead.symbols), 'symbol')} of it:",
                 *symbol_lines(lead.symbols),
                 f"The same goes for {words.files(others)}." if others else None,
-                "If a process has another copy too, the code of the two can get mixed up.",
+                _danger(lead),
             ],
             "link with `-Wl,--exclude-libs,ALL`, or with a version script that exports only "
             "your own symbols",
             roles(others, "exports it too"),
         )
+
+
+def _danger(leak: Leak) -> str:
+    if leak.is_global:
+        return "It is loaded with RTLD_GLOBAL, so packages that are imported later take these too."
+    if leak.captured:
+        return (
+            f"It also links {leak.captured}. If it is the first to load that, the library then "
+            "calls these in place of its own, for every package in the process."
+        )
+    return "If a process has another copy too, the code of the two can get mixed up."
 
 
 def find(context: Context) -> Iterator[Fault]:

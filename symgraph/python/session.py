@@ -8,18 +8,18 @@ from contextlib import suppress
 from typing import Self
 
 from symgraph.loader.process import Mode, Process
-from symgraph.model.finding import Unchecked
-from symgraph.python.dlopen_flags import number_of
+from symgraph.model.finding import Source, Unchecked
+from symgraph.python.dlopen_flags import mode_of, number_of
 from symgraph.python.finder import FoundModule
 from symgraph.python.importer import Importer, Interpreter, new_module
-from symgraph.python.installation import FLAGS, Installation
+from symgraph.python.installation import FLAGS, FLAGS_SOURCE, Installation
 from symgraph.python.interpreter.statements import run_module
 from symgraph.python.library import built_ins, containers, importing, metadata, native, system, text
 from symgraph.python.loads import StepResult
 from symgraph.python.requests import CodePlace, RaisedError
 from symgraph.python.state import ProcessState
 from symgraph.python.syntax.sources import SourceFile
-from symgraph.python.values import Module, Sequence
+from symgraph.python.values import Module, Sequence, surely
 
 # importing these registers their models
 _LIBRARY = (built_ins, containers, metadata, native, system, text)
@@ -51,6 +51,13 @@ class PythonSession:
         """What code has set an environment variable to, if that is known."""
         value = self._state.writes.get((self._installation.environ, name))
         return value if isinstance(value, str) else None
+
+    def global_flag_source(self) -> Source | None:
+        """The line that has left RTLD_GLOBAL on for all later imports, if any has."""
+        sys, python = self._installation.sys, self._installation.python
+        flags, source = (surely(self._state.writes.get((sys, k))) for k in (FLAGS, FLAGS_SOURCE))
+        is_global = isinstance(flags, int) and Mode.GLOBAL in mode_of(flags, python)
+        return source if is_global and isinstance(source, Source) else None
 
     def start_up(self) -> StepResult:
         """Run the code of `.pth` files and `sitecustomize`, whose exceptions Python survives."""

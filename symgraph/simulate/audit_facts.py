@@ -99,6 +99,10 @@ class Leak:
     file: NativeFile
     project: str
     symbols: tuple[str, ...]
+    is_global: bool
+    """The package loads the file with RTLD_GLOBAL."""
+    captured: str | None
+    """A library that the file links, and that defines these symbols too."""
 
 
 @dataclass(frozen=True)

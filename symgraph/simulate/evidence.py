@@ -17,6 +17,8 @@ from symgraph.model.finding import Severity, Source, Unchecked
 from symgraph.model.package import Package
 from symgraph.python.loads import Load
 from symgraph.simulate.audit_facts import Audit
+from symgraph.simulate.conflicts.interposition import Interposition, Overlap
+from symgraph.simulate.steps import Step
 from symgraph.simulate.world import Run, World
 
 
@@ -113,35 +115,6 @@ class WrongAbiExtension:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Overlap:
-    """Two files of different packages that define the same symbols, boilerplate aside."""
-
-    winner: NativeFile
-    loser: NativeFile
-    names: tuple[str, ...]
-    differing: int
-    """How many of the names have definitions of different sizes."""
-    unique: int
-    """How many are STB_GNU_UNIQUE."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Interposition(Overlap):
-    """References that went to `winner`, though they were linked against `loser`."""
-
-    bindings: int
-    is_takeover: bool
-    """Most references to the loser's symbols go to the winner, and its code is different."""
-    run: Run
-    reach: Reach
-    global_load: Load | None
-    """The load that made the winner global, if one did."""
-    has_other_layout: bool = False
-    """The symbols use `std::string` internally, and the two files have different ABIs for it."""
-    working_run: Run | None = None
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SplitLibrary:
     """`user` needs `own`, and through `winner` it gets `other`, a second copy of that library."""
 
@@ -216,6 +189,8 @@ class Evidence:
     interpositions: tuple[Interposition, ...] = ()
     overlaps: tuple[Overlap, ...] = ()
     """Much the same code in two packages, which no simulated process mixed up."""
+    suspect_orders: tuple[tuple[Step, ...], ...] = ()
+    """Imports that share code, with no sign of harm. Those that share the most come first."""
     splits: tuple[SplitLibrary, ...] = ()
     runtimes: tuple[Runtimes, ...] = ()
     stale_paths: tuple[StalePath, ...] = ()

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from symgraph.simulate.conflicts.interposition import interpositions, is_harmful
-from symgraph.simulate.conflicts.layouts import layout_clashes
+from symgraph.model.stack import RealFailure
+from symgraph.simulate.conflicts.one_process import interpositions
 from symgraph.simulate.conflicts.runtimes import duplicate_runtimes
 from symgraph.simulate.conflicts.split_libraries import split_libraries, with_other_order
-from symgraph.simulate.evidence import Evidence, Interposition, Reach, first_loads
+from symgraph.simulate.evidence import Evidence, Reach, first_loads
 from symgraph.simulate.hidden_copies import find_hiding
 from symgraph.simulate.imports import Imports
 from symgraph.simulate.native.c_apis import unknown_levels
@@ -18,21 +18,21 @@ from symgraph.simulate.world import Run, World
 from symgraph.simulate.wrong_abi import wrong_abi_extensions
 
 
-def follow(world: World, steps: Sequence[Step]) -> tuple[Run, Evidence]:
-    """Take each step, going on after one that fails."""
+def follow(
+    world: World, steps: Sequence[Step], failure: RealFailure | None = None
+) -> tuple[Run, Evidence]:
+    """Take each step, going on after one that fails. A real process ended in `failure`."""
     run = world.start
     with world.parsing_ahead([step.name for step in steps if step.is_module]):
         for step in steps:
             run = run.then(step)
-    evidence = examine(run, dict.fromkeys(run.history(), Reach.NAMED))
-    if len(steps) > 1 and (
-        evidence.interpositions or evidence.splits or any(f.shadow for f in evidence.failed_loads)
-    ):
+    evidence = examine(run, dict.fromkeys(run.history(), Reach.NAMED), failure)
+    if len(steps) > 1 and (evidence.splits or any(f.shadow for f in evidence.failed_loads)):
         evidence = _with_working_order(evidence, steps)
     return run, evidence
 
 
-def examine(run: Run, stages: Mapping[Run, Reach]) -> Evidence:
+def examine(run: Run, stages: Mapping[Run, Reach], failure: RealFailure | None = None) -> Evidence:
     """The evidence from one process. `run` is its final state, and `stages` are its steps."""
     world = run.world
     collector = FailureCollector(world, Imports(world).importers)
@@ -52,16 +52,12 @@ def examine(run: Run, stages: Mapping[Run, Reach]) -> Evidence:
         failed_loads=tuple(failed),
         hiding=find_hiding(world, failed),
         wrong_abi=tuple(each for stage in stages for each in wrong_abi_extensions(stage)),
-        interpositions=_all_interpositions(run),
+        interpositions=tuple(interpositions(run, failure)),
         splits=tuple(split_libraries(run, Reach.CONDITIONAL)),
         runtimes=tuple(duplicate_runtimes(run, Reach.NAMED)),
         stale_paths=tuple(path for path in stale if path.relied_on_for),
         unchecked=frozenset(collector.unchecked).union(unknown_levels(world, files)),
     )
-
-
-def _all_interpositions(run: Run) -> tuple[Interposition, ...]:
-    return (*interpositions(run, Reach.NAMED), *layout_clashes(run, Reach.NAMED))
 
 
 def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:
@@ -73,12 +69,5 @@ def _with_working_order(evidence: Evidence, steps: Sequence[Step]) -> Evidence:
     if any(stage.result.error for stage in run.history()) or split_libraries(run, Reach.NAMED):
         return evidence
     failed = tuple(replace(f, working_run=f.working_run or run) for f in evidence.failed_loads)
-    mixed = {frozenset((i.winner, i.loser)) for i in _all_interpositions(run) if is_harmful(i)}
-    interposed = tuple(
-        found
-        if frozenset((found.winner, found.loser)) in mixed
-        else replace(found, working_run=run)
-        for found in evidence.interpositions
-    )
     hiding = find_hiding(evidence.world, failed)
-    return replace(evidence, failed_loads=failed, hiding=hiding, interpositions=interposed)
+    return replace(evidence, failed_loads=failed, hiding=hiding)

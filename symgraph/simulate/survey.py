@@ -19,6 +19,7 @@ from symgraph.model.finding import Unchecked
 from symgraph.model.package import Package
 from symgraph.python.standard import OFTEN_LEFT_BROKEN
 from symgraph.simulate.broken_packages import BrokenPackages
+from symgraph.simulate.conflicts.embedded import taken_by_embedders
 from symgraph.simulate.conflicts.pairs import find_conflicts
 from symgraph.simulate.evidence import Evidence, FailedLoad, Reach, WrongAbiExtension, first_loads
 from symgraph.simulate.frozen import FrozenWorld
@@ -26,7 +27,6 @@ from symgraph.simulate.hidden_copies import find_hiding
 from symgraph.simulate.host_programs import shadowed_in_host_programs
 from symgraph.simulate.imports import Imports
 from symgraph.simulate.native.c_apis import unknown_levels
-from symgraph.simulate.native.embedders import taken_by_embedders
 from symgraph.simulate.native.plugins import Hosts, broken_drivers
 from symgraph.simulate.other_builds import without_spare_builds
 from symgraph.simulate.r.packages import RProcess
@@ -107,7 +107,8 @@ class _Survey:
         self._skip_leftovers(lost)
         self._open_remaining_libraries()
         self._failed = without_spare_builds(self._failed, collector.runs, environment)
-        conflicts = find_conflicts(world, self._files, collector)
+        conflicts = find_conflicts(world, self._files, collector, self._imports)
+        symbols = conflicts.symbols
         hidden_in_r = self._r.hiding(self._failed) if self._r else {}
         return Evidence(
             world=world,
@@ -116,8 +117,9 @@ class _Survey:
             failed_loads=(*self._failed, *conflicts.failed_loads),
             hiding=find_hiding(world, self._failed) | hidden_in_r,
             wrong_abi=tuple(broken.wrong_abi(self._wrong_abi)),
-            interpositions=(*conflicts.interpositions, *taken_by_embedders(world, self._files)),
-            overlaps=tuple(conflicts.overlaps),
+            interpositions=(*symbols.interpositions, *taken_by_embedders(world, self._files)),
+            overlaps=tuple(symbols.overlaps),
+            suspect_orders=tuple(steps for steps, _ in symbols.suspects.most_common()),
             splits=tuple(conflicts.splits),
             runtimes=tuple(conflicts.runtimes),
             stale_paths=stale_paths(world, self._files, first_loads(collector.runs)),

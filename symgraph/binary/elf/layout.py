@@ -18,7 +18,7 @@ from symgraph.binary.symbols import decode
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 SHT_NOBITS, SHT_DYNSYM = 8, 11
-PF_X, _PF_W = 1, 2
+PF_X, PF_W = 1, 2
 _SHF_EXECINSTR = 4
 _MAX_DYNAMIC_BYTES = 1 << 20
 _MAX_PATH_BYTES = 4096
@@ -30,6 +30,7 @@ class PT(IntEnum):
     INTERP = 3
     NOTE = 4
     TLS = 7
+    GNU_EH_FRAME = 0x6474E550
     GNU_STACK = 0x6474E551
 
 
@@ -212,7 +213,7 @@ class ElfFile:
                 if table in sections
                 else b""
             )
-        loads = [load for load in self.loads if not load.flags & _PF_W]
+        loads = [load for load in self.loads if not load.flags & PF_W]
         data, code = (
             [(s.offset, s.size) for s in sections if names.startswith(name, s.name)][:1]
             for name in (b".rodata\0", b".text\0")

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from symgraph.binary.elf.layout import DT, SHT_DYNSYM, ElfFile, corrupt
+from symgraph.binary.elf.layout import DT, PF_W, SHT_DYNSYM, ElfFile, corrupt
 from symgraph.binary.elf.machines import RELOCATION_TRAITS
 from symgraph.binary.limits import MAX_SYMBOLS, MAX_TABLE_BYTES, refuse_past
 from symgraph.binary.symbols import Mask, Rows, SymbolTable, Trait, keys_of
@@ -39,14 +39,9 @@ class Tables:
 
 
 def read_tables(layout: ElfFile, strings: bytes, versions: dict[int, tuple[str, str]]) -> Tables:
-    used, uses = _relocations(layout)
-    hashed = _hashed_range(layout)
-    count = max(hashed.stop if hashed else _count_by_section(layout), int(used.max(initial=0)) + 1)
-    refuse_past(count, MAX_SYMBOLS, "symbols")
-    order = layout.encoding.order
-    dtype = _symbol_type(layout.encoding.bits, order)
-    data = layout.read_mapped(layout.tags[DT.SYMTAB], count * dtype.itemsize, "symbol table")
-    symbols = np.frombuffer(data, dtype)
+    used, uses, _ = read_relocations(layout)
+    symbols, hashed = read_symbols(layout, used)
+    count, order = len(symbols), layout.encoding.order
     versym = np.ones(count, np.uint16)
     if DT.VERSYM in layout.tags:
         data = layout.read_mapped(layout.tags[DT.VERSYM], count * 2, "version index")
@@ -57,12 +52,24 @@ def read_tables(layout: ElfFile, strings: bytes, versions: dict[int, tuple[str, 
     visible = _one_of(symbols["info"] >> 4, _STB_GLOBAL, _STB_WEAK, _STB_GNU_UNIQUE)
     visible &= (visibility == 0) | (visibility == _STV_PROTECTED)
     named = visible[used]
+    constants = _trait_where(_are_constants(layout, symbols), Trait.CONSTANT)
+    offered = replace(table, traits=table.traits | constants)
     return Tables(
-        exports=_exports(table, symbols, versym, visible, hashed),
+        exports=_exports(offered, symbols, versym, visible, hashed),
         imports=_imports(table, symbols, used[named], uses[named]),
         count=count,
         unnamed_uses=Trait(int(np.bitwise_or.reduce(uses[~named]))),
     )
+
+
+def read_symbols(layout: ElfFile, used: Rows) -> tuple[Records, range]:
+    """The Elf_Sym entries, and those that a lookup can find. Relocations name the `used` ones."""
+    hashed = _hashed_range(layout)
+    count = max(hashed.stop if hashed else _count_by_section(layout), int(used.max(initial=0)) + 1)
+    refuse_past(count, MAX_SYMBOLS, "symbols")
+    dtype = _symbol_type(layout.encoding.bits, layout.encoding.order)
+    data = layout.read_mapped(layout.tags[DT.SYMTAB], count * dtype.itemsize, "symbol table")
+    return np.frombuffer(data, dtype), hashed
 
 
 @cache
@@ -95,6 +102,13 @@ def _table(
     sizes = symbols["size"].astype(np.uint32)
     keys = _keys(strings, starts)
     return SymbolTable(strings, tuple(labels), keys, starts, traits, sizes, version, library)
+
+
+def _are_constants(layout: ElfFile, symbols: Records) -> Mask:
+    address, constant = symbols["value"], _one_of(symbols["info"] & 15, _STT_OBJECT)
+    for load in (load for load in layout.loads if load.flags & PF_W):
+        constant &= (address < load.vaddr) | (address - load.vaddr >= load.memsz)
+    return constant
 
 
 def _keys(strings: bytes, offsets: NDArray[np.uint32]) -> NDArray[np.uint64]:
@@ -135,10 +149,10 @@ def _imports(table: SymbolTable, symbols: Records, used: Rows, uses: Traits) -> 
     return replace(table, traits=table.traits | uses | _trait_where(own, Trait.OWN))
 
 
-def _relocations(layout: ElfFile) -> tuple[Rows, Traits]:
-    """The symbol and the kind of use of each relocation, in the loader's order."""
+def read_relocations(layout: ElfFile) -> tuple[Rows, Traits, NDArray[np.uint64]]:
+    """The symbol, the kind of use and the address of each relocation, in the loader's order."""
     if layout.header.machine not in RELOCATION_TRAITS:
-        return np.zeros(0, np.intp), np.zeros(0, np.uint16)
+        return np.zeros(0, np.intp), np.zeros(0, np.uint16), np.zeros(0, np.uint64)
     tags, word = layout.tags, layout.encoding.bits // 8
     # Each: address, size, words in an entry, and leading entries that name no symbol.
     tables = [
@@ -146,17 +160,20 @@ def _relocations(layout: ElfFile) -> tuple[Rows, Traits]:
         (tags.get(DT.RELA), tags.get(DT.RELASZ, 0), 3, tags.get(DT.RELACOUNT, 0)),
         (tags.get(DT.JMPREL), tags.get(DT.PLTRELSZ, 0), 2 + (tags.get(DT.PLTREL) != DT.REL), 0),
     ]
-    infos = [np.zeros(0, np.uint64)]
+    entries = [np.zeros((0, 2), np.uint64)]
     for address, size, words, relative in tables:
         if address is not None:
             entry = words * word
             size = max(0, size // entry - relative) * entry
             data = layout.read_mapped(address + relative * entry, size, "relocation table")
-            infos.append(np.frombuffer(data, f"{layout.encoding.order}u{word}")[1::words])
-    symbol, kind = np.divmod(np.concatenate(infos), np.uint64(1 << (32 if word == 8 else 8)))
+            table = np.frombuffer(data, f"{layout.encoding.order}u{word}")
+            entries.append(table.reshape(-1, words)[:, :2])
+    addresses, infos = np.concatenate(entries).T
+    symbol, kind = np.divmod(infos, np.uint64(1 << (32 if word == 8 else 8)))
     by_kind = _traits_by_kind(layout.header.machine)
     real = kind != 0  # R_*_NONE looks nothing up
-    return symbol[real].astype(np.intp), by_kind.take(kind[real].astype(np.intp), mode="clip")
+    uses = by_kind.take(kind[real].astype(np.intp), mode="clip")
+    return symbol[real].astype(np.intp), uses, addresses[real]
 
 
 @cache

@@ -150,7 +150,7 @@ class _Auditor:
             ),
             undeclared=tuple(usage.undeclared()),
             unused=tuple(usage.unused(meant | _used_without_symbols(evidence.runs, failures))),
-            leaks=tuple(leaks(self._for_this_machine)),
+            leaks=tuple(leaks(self._for_this_machine, evidence)),
             vital=frozenset(vital | self._used_by_entry_points(outside)).difference(doubtful),
             imported=frozenset(self._imported),
             doubtful=doubtful,

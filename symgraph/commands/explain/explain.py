@@ -104,10 +104,15 @@ def _explained(messages: Sequence[LogMessage], simulations: Simulations) -> Expl
     messages, causes = _match_messages(messages, simulations)
     named = [] if causes else causes_of_exception(simulations)
     causes += (replace(each.problem, at_least=Severity.ERROR, is_logged=True) for each in named)
-    is_settled = bool(named) or _is_settled(messages, simulations.logged)
+    if seen := [] if causes else simulations.conflicts_in_crash():
+        causes, ids = seen, tuple(each.id for each in seen)
+        messages = [
+            replace(m, status=Status.CONFIRMED, findings=ids) if m.is_crash else m for m in messages
+        ]
+    is_settled = bool(named or seen) or _is_settled(messages, simulations.logged)
     guesses = [] if is_settled else _guesses(messages, simulations)
     problems = distinct([*causes, *_overwrites_behind(causes, simulations), *guesses])
-    if causes and not named and (later := _later_exception(messages, simulations.logged)):
+    if causes and not (named or seen) and (later := _later_exception(messages, simulations.logged)):
         conclusion, answer = Conclusion.GUESS, words.earlier_failure(later)
     elif causes and (is_settled or not (guesses or any(m.is_crash for m in messages))):
         conclusion, answer = Conclusion.CAUSE, words.causes(len(distinct(causes)))

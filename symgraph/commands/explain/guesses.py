@@ -68,7 +68,8 @@ def suspects_of_crash(simulations: Simulations) -> list[Candidate]:
         for candidate in filter(_can_crash, scanned)
         if file_name(candidate.problem.path) in frames
         or (
-            candidate.concerns(logged.packages | logged.loaded) and _could_happen(candidate, logged)
+            candidate.concerns(logged.packages.union(map(top_level, logged.loaded)))
+            and _could_happen(candidate, logged)
         )
     ]
     hazards = (e for e in simulations.candidates() if _is_silent(e) and e.involves(logged.packages))

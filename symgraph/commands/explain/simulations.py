@@ -5,15 +5,19 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 from symgraph.commands.explain.candidates import Candidate, candidates_in
 from symgraph.commands.explain.result import LogMessage
-from symgraph.commands.explain.traceback import LoggedProcess
+from symgraph.commands.explain.traceback import LoggedProcess, top_level
 from symgraph.commands.shared.file_names import file_name, shared_start
 from symgraph.environment.files import NativeFile
 from symgraph.environment.names import is_library_name, untagged
 from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.problem import Problem
+from symgraph.faults.duplicate_provider import is_seen_in_crash
 from symgraph.model.finding import Unchecked
+from symgraph.model.groups import grouped
 from symgraph.simulate.sequence import follow
 from symgraph.simulate.steps import Step
 from symgraph.simulate.survey import survey
@@ -21,6 +25,7 @@ from symgraph.simulate.survey import survey
 _MOST_STEPS = 16
 _MOST_FILES = 12
 _MOST_PATHS = 4
+_MOST_ORDERS = 8
 
 
 class Simulations:
@@ -37,11 +42,12 @@ class Simulations:
         self._opened: dict[str, Diagnosis] = {}
         self._located: dict[str, NativeFile | None] = {}
         self._candidates: dict[Diagnosis, list[Candidate]] = {}
+        self._failure = logged.failure(True) if any(m.is_crash for m in messages) else None
         self.steps: list[Step] = []
         self.replay: Diagnosis | None = diagnosis
         if not diagnosis.evidence.is_sequence:
             self.steps = list(dict.fromkeys(self._steps(messages, logged)))[:_MOST_STEPS]
-            self.replay = Diagnosis(follow(self.world, self.steps)[1]) if self.steps else None
+            self.replay = self._followed(self.steps) if self.steps else None
 
     def candidates(self, *diagnoses: Diagnosis | None) -> list[Candidate]:
         """The candidates in `diagnoses`. By default: in the log's own steps, then in the scan."""
@@ -61,6 +67,22 @@ class Simulations:
     def unchecked(self) -> set[Unchecked]:
         diagnoses = filter(None, (self.scan, self.replay, *self.loaded.values()))
         return {each for diagnosis in diagnoses for each in diagnosis.evidence.unchecked}
+
+    def conflicts_in_crash(self) -> list[Problem]:
+        """Those that the log's stack points at, after its own imports or else the scan's pairs."""
+        if not (self._failure and self._failure.stack):
+            return []
+        evidence = self.scan.evidence
+        orders = [each.run.steps for each in evidence.interpositions if not evidence.is_sequence]
+        orders += (o for o in evidence.suspect_orders if o[-1].name in self.logged.packages)
+        others = map(self._followed, [*dict.fromkeys(orders)][:_MOST_ORDERS])
+        for diagnosis in filter(None, chain([self.replay], others)):
+            if seen := [each for each in diagnosis.problems if is_seen_in_crash(each.lead)]:
+                return seen
+        return []
+
+    def _followed(self, steps: Sequence[Step]) -> Diagnosis:
+        return Diagnosis(follow(self.world, steps, self._failure)[1])
 
     def replay_after(self, first: Step) -> Diagnosis:
         if first not in self._replays:
@@ -141,7 +163,14 @@ class Simulations:
         runtimes = [m for m in messages if m.kind == "duplicate-runtime"]
         opened = [Step(name) for m in runtimes for name in (m.library, m.file) if name]
         runtime = self.world.runtime
-        for step in (*logged.steps, *opened):
+        # A crash report lists the compiled modules in their order, which a traceback lacks.
+        shown = {top_level(step.name) for step in logged.steps}
+        packages = grouped((n for n in logged.loaded if top_level(n) not in shown), top_level)
+        earlier = [
+            Step(names[-1].partition("._")[0], is_module=True)
+            for names in packages[-_MOST_STEPS // 2 :]
+        ]
+        for step in (*(earlier if len(shown) < 2 else ()), *logged.steps, *opened):
             if step.name == "ctypes" and not all(each.is_module for each in logged.steps):
                 continue  # it was only the means of loading a library
             if step.is_module:

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
+from symgraph.commands.explain.native_stack import native_stack
 from symgraph.environment.names import is_library_name
 from symgraph.loader.process import Mode
+from symgraph.model.stack import RealFailure
 from symgraph.simulate.steps import Step
 
 _MOST_PATHS = 2000
@@ -78,8 +80,8 @@ class LoggedProcess:
     """The top-level modules whose code or files appear."""
     has_installed_files: bool
     """Whether any file in it lies in site-packages."""
-    loaded: frozenset[str]
-    """The top-level modules that a crash report lists only as loaded."""
+    loaded: tuple[str, ...]
+    """The compiled modules that a crash report lists as loaded, in their order."""
     variables: Mapping[str, str]
 
     @property
@@ -95,6 +97,11 @@ class LoggedProcess:
         lines = self.raised.frames[::-1] if self.raised and not crashed else dump.split("\n")
         found = filter(None, map(_FRAME.match, lines if self.raised or crashed else ()))
         return [Frame(each[1], int(each[2]), each[3] == "<module>") for each in found]
+
+    def failure(self, is_crash: bool) -> RealFailure:
+        running = (_IN_PACKAGE.search(frame.file) for frame in self.frames)
+        packages = frozenset(top_level(_module(found[1])) for found in running if found)
+        return RealFailure(is_crash, native_stack(self.log), packages or self.packages)
 
     def modules_before(self, position: int) -> list[str]:
         """The modules that were running or importing at `position` in the log, innermost first."""
@@ -130,7 +137,7 @@ def logged_process(log: str) -> LoggedProcess:
         steps=tuple(dict.fromkeys([*called, *_outermost(importing)])),
         packages=frozenset(filter(None, map(top_level, modules))),
         has_installed_files=_IN_PACKAGE.search(log) is not None,
-        loaded=frozenset(top_level(name) for line in listed for name in line.split(", ")),
+        loaded=tuple(n for line in listed for n in line.partition(" (total")[0].split(", ")),
         variables=_variables(log, paths),
     )
 

@@ -13,7 +13,7 @@ from symgraph.model.text import printable
 from symgraph.simulate.evidence import Evidence
 from symgraph.simulate.sequence import follow
 
-_DEPEND_ON_ORDER = ("shadowed-library", "duplicate-provider", "needs-preload")
+_DEPEND_ON_ORDER = ("shadowed-library", "needs-preload")
 
 
 class ProgramDiagnosis(Diagnosis):

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, chdir, nullcontext, su
 from dataclasses import dataclass, replace
 
 from symgraph.binary.store import Store
+from symgraph.commands.explain.guesses import is_ordinary_exception
 from symgraph.commands.explain.last_resort import real_failure
 from symgraph.commands.load.programs import ProgramDiagnosis
 from symgraph.commands.run.command_line import python_in, without_arguments
@@ -58,7 +59,7 @@ def diagnose_run(
     """
     learn_arguments(word for word in command if word not in without_arguments(command))
     processes = list(processes_of(recording))
-    ending = Ending(is_failure(recording.status), recording.errors.decode(errors="replace"))
+    ending = _ending(recording, processes)
     distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_relevance)
     with open_store(options) as store, ExitStack() as scanning:
         replayed, unchecked = _replay_all(distinct, ending, options, store)
@@ -123,6 +124,17 @@ def diagnose_run(
             variables=read.variables,
         )
     return report, diagnosis
+
+
+def _ending(recording: Recording, processes: Sequence[RealProcess]) -> Ending:
+    ending = Ending(is_failure(recording.status), recording.errors.decode(errors="replace"))
+    if not ending.has_failed:
+        return ending
+    logged, has_stack = logged_by(recording), any(real.stack for real in processes)
+    is_crash = bool(has_stack or recording.time_limit or crash_of(recording))
+    is_strange = is_crash or (logged.raised and not is_ordinary_exception(logged))
+    failure = logged.failure(is_crash) if is_strange else None
+    return replace(ending, failure=failure, has_stack=has_stack)
 
 
 def _for_logs(command: Sequence[str], options: Options) -> Options:
@@ -206,10 +218,13 @@ def _replay_process(
         raise SymgraphError("it was started through a loader by name. Try `--sysroot` with a scan")
     if real.program is None:
         raise SymgraphError("its program cannot be found any more")
+    failure = ending.failure if ending.has_failed and (real.stack or not ending.has_stack) else None
+    if failure and real.stack:
+        failure = failure._replace(stack=real.stack)
     with _in_folder(real):
         world = world_of(real, real.program, options, store)
         result = replay(world, real.trace)
-        diagnosis = ProgramDiagnosis(evidence_of(world, real.trace, result, ending))
+        diagnosis = ProgramDiagnosis(evidence_of(world, real.trace, result, ending, failure))
         findings = tuple(f if ending.has_failed else _as_survived(f) for f in diagnosis.findings)
     if world.runtime:
         world.runtime.save()
@@ -232,14 +247,22 @@ def _merged(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 
 def _behaviour(real: RealProcess) -> tuple[object, ...]:
     trace = real.trace
-    return real.program, repr((trace.start, trace.calls)), trace.last_error, real.interrupted
+    return (
+        real.program,
+        repr((trace.start, trace.calls)),
+        trace.last_error,
+        real.interrupted,
+        bool(real.stack),
+    )
 
 
 def _relevance(real: RealProcess) -> tuple[bool, int]:
     """A sort key: processes that end in a failure first, then those that load the most."""
     calls = (real.trace.start, *real.trace.calls)
     is_fine = calls[-1].result is CallResult.LOADED or not calls[-1].mapped
-    return is_fine and not real.interrupted, -sum(len(call.mapped) for call in calls)
+    return is_fine and not (real.interrupted or real.stack), -sum(
+        len(call.mapped) for call in calls
+    )
 
 
 def _left_out(

@@ -24,10 +24,15 @@ _UNLOADED = b"destroying link map"
 
 
 def judged(
-    recordings: Mapping[Steps, Recording], scan: Diagnosis, imports: RealImports, options: Options
+    recordings: Mapping[Steps, Recording],
+    in_pairs: Sequence[Finding],
+    scan: Diagnosis,
+    imports: RealImports,
+    options: Options,
 ) -> tuple[tuple[Finding, ...], set[Unchecked]]:
+    """`in_pairs` are the findings of the pairs of imports that failed."""
     worked = {steps for steps, recording in recordings.items() if not recording.status}
-    real, unchecked = list[Finding](), _not_seen(recordings, scan)
+    real, unchecked = list(in_pairs), _not_seen(recordings, scan)
     for same in grouped(recordings, lambda steps: _behaviour(steps, recordings[steps])):
         # The package that loads the least is the one that the others depend on.
         first, *others = sorted(same, key=lambda steps: _distance(steps, recordings[steps]))

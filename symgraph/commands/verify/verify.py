@@ -8,6 +8,7 @@ from dataclasses import replace
 from symgraph.commands.scan.scan import opened_for_scan, scan_report
 from symgraph.commands.verify.choose import imports_to_make, packages_with_extensions
 from symgraph.commands.verify.judge import judged
+from symgraph.commands.verify.pairs import PairTrials
 from symgraph.commands.verify.real_imports import RealImports
 from symgraph.environment.environment import Environment
 from symgraph.environment.temporary import temporary_folder
@@ -31,14 +32,16 @@ def verify(path: str | None, steps: Sequence[str], seconds: float, options: Opti
             imports.start_early(named or packages_with_extensions(target))
             scan = Diagnosis(evidence := target.survey())
             recordings = imports.take(named or imports_to_make(scan))
-            tried = len(recordings) + len(imports.not_started)
-            findings, unchecked = judged(recordings, scan, imports, options)
-        failed = sum(bool(recording.status) for recording in recordings.values())
+            pairs = PairTrials(scan, imports, recordings)
+            in_pairs = [] if named else pairs.findings()
+            tried = len(pairs.recordings) + len(imports.not_started)
+            findings, unchecked = judged(recordings, in_pairs, scan, imports, options)
+        failed = sum(bool(recording.status) for recording in pairs.recordings.values())
         return replace(
             scan_report(evidence, scan),
             findings=findings,
-            unchecked=tuple(sorted({*unchecked, *imports.not_started})),
-            _real_imports=(len(recordings) - failed, tried),
+            unchecked=tuple(sorted({*unchecked, *imports.not_started, *pairs.unchecked})),
+            _real_imports=(len(pairs.recordings) - failed, tried),
         )
 
 

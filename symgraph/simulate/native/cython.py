@@ -52,7 +52,8 @@ class CythonImports:
     def _is_extension(self, name: str) -> bool:
         # Most dotted strings name a function or method. A cached test of the parent rejects them
         # fast.
-        return self._is_package(name.rpartition(".")[0]) and is_library_name(self._find(name) or "")
+        parent = name.rpartition(".")[0]
+        return (not parent or self._is_package(parent)) and is_library_name(self._find(name) or "")
 
     def _is_package_uncached(self, name: str) -> bool:
         parent = name.rpartition(".")[0]

@@ -3,15 +3,20 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from symgraph.commands.explain.result import Conclusion
-from symgraph.commands.explain.traceback import is_in_package
+from symgraph.commands.explain.traceback import is_in_package, top_level
 from symgraph.commands.run.crash import crash_of
 from symgraph.commands.run.ending import logged_by
 from symgraph.commands.run.run import diagnose_run
 from symgraph.commands.run.trace.recording import Recording
 from symgraph.environment.files import NativeFile
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.problem import Problem
+from symgraph.faults.duplicate_provider import CodeInterposed, confirmed
+from symgraph.model.finding import Severity
 from symgraph.model.options import Options
 from symgraph.simulate.imports import Imports
 
@@ -26,6 +31,40 @@ class Failure:
         self.logged = logged_by(recording)
         self.report, diagnosis = diagnose_run(command, recording, options)
         self.world = diagnosis.evidence.world if diagnosis else None
+        self._diagnosis = diagnosis
+
+    def confirm(self, first: str) -> None:
+        """The command works with this import first. Say so of the conflict that it avoids."""
+        for problem in self._conflicts:
+            fault = problem.lead
+            assert isinstance(fault, CodeInterposed)
+            if top_level(fault.steps[-1]) == top_level(first):
+                fault = confirmed(fault, problem.diagnosis.context, other_order_works=True)
+                finding = Diagnosis(problem.diagnosis.evidence, faults=[fault]).findings[0]
+                others = (each for each in self.report.findings if each.id != problem.id)
+                self.report = replace(self.report, findings=(finding, *others))
+                return
+
+    def clear(self, first: str) -> None:
+        """The command fails alike with this import first. Drop the suspects that it avoids."""
+        cleared = {
+            problem.id
+            for problem in self._conflicts
+            if problem.severity is Severity.WARNING and problem.actions[0].order[:1] == (first,)
+        }
+        findings = tuple(each for each in self.report.findings if each.id not in cleared)
+        self.report = replace(self.report, findings=findings)
+
+    @property
+    def victims(self) -> list[str]:
+        """The imports that a conflict harms, the likeliest first."""
+        return [problem.lead.steps[-1] for problem in self._conflicts]
+
+    @property
+    def _conflicts(self) -> list[Problem]:
+        problems = self._diagnosis.problems if self._diagnosis else []
+        notable = (each for each in problems if each.severity is not Severity.NOTE)
+        return [e for e in notable if isinstance(e.lead, CodeInterposed) and e.lead.steps[1:]]
 
     @property
     def is_its_own(self) -> bool:

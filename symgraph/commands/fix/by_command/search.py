@@ -119,8 +119,12 @@ class _Search:
                 self._runs.require_room()
                 self._say(f"Trying: {change_in_words(action)}.")
                 if not self._record(action, self._runs.failure_with([trial])):
+                    if action.order and self._trials[-1].result is TrialResult.SAME_PROBLEM:
+                        failure.clear(action.order[0])
                     continue
                 self._runs.require_failure()
+                if action.order:
+                    failure.confirm(action.order[0])
                 scripts = (
                     word for word in without_arguments(self._runs.command) if word.endswith(".py")
                 )

@@ -117,7 +117,7 @@ def _preloads(
 
 def _first_imports(failure: Failure, advised: list[Action]) -> Iterator[str]:
     """The package that is loaded later is mostly the victim, and works if it goes first."""
-    orders = (action.order[0] for action in advised if action.order)
+    orders = [*(action.order[0] for action in advised if action.order), *failure.victims]
     yield from (name for name in orders if all(map(str.isidentifier, name.split("."))))
     importing = (step.name for step in reversed(failure.logged.steps) if step.is_module)
     runtime = failure.world.runtime if failure.world else None

@@ -10,6 +10,7 @@ from symgraph.environment.files import NativeFile
 from symgraph.loader.failures import Failure, SymbolsNotFound
 from symgraph.loader.glibc.relocation import undefined_symbol
 from symgraph.loader.process import Process
+from symgraph.model.stack import RealFailure
 from symgraph.python.loads import Load, StepResult
 from symgraph.simulate.evidence import Evidence, Reach
 from symgraph.simulate.sequence import examine
@@ -25,9 +26,15 @@ class Ending:
 
     has_failed: bool
     errors: str
+    failure: RealFailure | None = None
+    """What its errors show, unless that is an ordinary exception."""
+    has_stack: bool = False
+    """The stack of a crash was read, so it is known which process had it."""
 
 
-def evidence_of(world: World, trace: TracedProcess, replay: Replay, ending: Ending) -> Evidence:
+def evidence_of(
+    world: World, trace: TracedProcess, replay: Replay, ending: Ending, failure: RealFailure | None
+) -> Evidence:
     process = replay.loads[-1].process
     first, *later = (_with_failed_call(each, trace, process) for each in replay.loads)
     name = world.environment.short(world.program or "")
@@ -58,7 +65,7 @@ def evidence_of(world: World, trace: TracedProcess, replay: Replay, ending: Endi
     loads = tuple(load for run in list(reaches)[1:] for load in run.result.loads)
     action = f"running {name}"
     whole = replace(start, process=process, result=StepResult(loads=loads), action=action)
-    evidence = examine(replace(whole, before=start), reaches)
+    evidence = examine(replace(whole, before=start), reaches, failure)
     paths = [file.path for file in evidence.files]
     return replace(
         evidence,

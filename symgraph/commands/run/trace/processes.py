@@ -9,6 +9,7 @@ from symgraph.commands.run.trace.calls import CallResult, TracedCall, TracedProc
 from symgraph.commands.run.trace.reader import read_trace
 from symgraph.commands.run.trace.recording import ProgramStart, Recording
 from symgraph.commands.run.trace.tracer import REAL_NAMES
+from symgraph.model.stack import NativeFrame
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,6 +25,8 @@ class RealProcess:
     """This process's exit status is the command's."""
     interrupted: str | None
     """The library that it was loading when it ended."""
+    stack: tuple[NativeFrame, ...]
+    """Where it crashed, if that was seen."""
 
     @property
     def name(self) -> str:
@@ -53,6 +56,7 @@ def processes_of(recording: Recording) -> Iterator[RealProcess]:
                 cut=written.cut,
                 is_command=is_last and recording.pid == written.pid == trace.pid,
                 interrupted=_interrupted(trace, program_start) if has_end else None,
+                stack=recording.stacks.get(trace.pid, ()) if is_last else (),
             )
 
 

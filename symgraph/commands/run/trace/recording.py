@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from symgraph.model.stack import NativeFrame
+
 CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
 
 
@@ -77,3 +79,5 @@ class Recording:
     """A signal interrupted a loader's write. It does not try again, so lines may be missing."""
     unseen: Mapping[str, str] = field(default_factory=dict)
     """The programs that were not traced in full, and why."""
+    stacks: Mapping[int, tuple[NativeFrame, ...]] = field(default_factory=dict)
+    """Where each process crashed, by the pid in its trace."""

@@ -1,10 +1,11 @@
-"""Has the kernel hand three of the loader's system calls to symgraph: see seccomp_unotify(2).
+"""Has the kernel hand a few system calls to symgraph: see seccomp_unotify(2).
 
 glibc opens its trace once, and writes to that descriptor's number for ever, whatever the program
 has made of it since. So the trace must never have a real descriptor. A filter stops the loader's
 `open`, which it knows by its flags. We answer with a number that no file can have, and the filter
 stops each `writev` to such a number too. It also stops `brk(0)`, which is a loader's first call,
-made before it reads its variables. All other calls go to the kernel as usual.
+made before it reads its variables. And it stops a `kill` or `tgkill` with the signal of a crash,
+so that we can read the stack first. All other calls go to the kernel as usual.
 """
 
 import ctypes
@@ -12,10 +13,13 @@ import errno
 import fcntl
 import mmap
 import os
+import signal
 import struct
 from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
+
+from symgraph.commands.run.trace.recording import CRASHES
 
 UNUSED_NUMBERS = range(0x7F00_0000, 0x7FFF_FFFF)
 """A table of descriptors that reached these would be larger than the kernel can allocate."""
@@ -31,6 +35,8 @@ class _CallNumbers(NamedTuple):
     brk: int
     large_file: int = 0
     """O_LARGEFILE, which newer 32-bit loaders add to their flags."""
+    kills: tuple[int, ...] = ()
+    """kill and tgkill, where a stack can be read."""
 
 
 # The number of seccomp(2), and each ABI that such a machine runs. All are little-endian.
@@ -38,7 +44,7 @@ _MACHINES = {
     "x86_64": (
         317,
         [
-            _CallNumbers(0xC000003E, 2, 257, 20, 12),
+            _CallNumbers(0xC000003E, 2, 257, 20, 12, kills=(62, 234)),
             _CallNumbers(0x40000003, 5, 295, 146, 45, 1 << 15),
         ],
     ),
@@ -70,6 +76,7 @@ class CallKind(Enum):
     BRK = auto()
     OPEN = auto()
     WRITE = auto()
+    KILL = auto()
 
 
 class Stopped(NamedTuple):
@@ -81,6 +88,7 @@ class Stopped(NamedTuple):
     address: int
     """The address of the code that calls `brk`, of the path to open, or of the pieces to write."""
     descriptor: int
+    """For KILL, the process that is to get the signal."""
     pieces: int
     is_64_bit: bool
 
@@ -117,7 +125,7 @@ class Listener:
             abi.open: (CallKind.OPEN, first),
             abi.openat: (CallKind.OPEN, second),
             abi.writev: (CallKind.WRITE, second),
-        }[number]
+        }.get(number, (CallKind.KILL, 0))
         return Stopped(key, pid, kind, address, first & 0xFFFF_FFFF, third, bool(arch & _IS_64_BIT))
 
     def answer(self, call: Stopped, result: int | None) -> bool:
@@ -172,12 +180,17 @@ def _filter(abis: list[_CallNumbers]) -> bytes:
         is_high = _step(_LOAD, word) + _when(lowest, notify, _IF_AT_LEAST)
         return argument(0) + _when(0, is_high) + allow
 
+    def crashing(signal_at: int) -> bytes:
+        tests = (_when(signal.Signals[name], notify) for name in CRASHES)
+        return argument(signal_at) + b"".join(tests) + allow
+
     writing = argument(0) + _step(_IF_AT_LEAST, UNUSED_NUMBERS.stop, if_true=2)
     writing += _when(UNUSED_NUMBERS.start, notify, _IF_AT_LEAST) + allow
     code = _step(_LOAD, _ARCH_AT)
     for abi in abis:
         calls = {abi.writev: writing, abi.openat: opening(abi, 2), abi.open: opening(abi, 1)}
         calls[abi.brk] = starting(abi)
+        calls |= {number: crashing(place) for place, number in enumerate(abi.kills, 1)}
         tests = b"".join(_when(number, then) for number, then in calls.items() if number)
         code += _when(abi.audit_arch, _step(_LOAD, _NUMBER_AT) + tests + allow)
     return code + allow

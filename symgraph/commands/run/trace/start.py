@@ -15,6 +15,8 @@ from symgraph.commands.run.trace.seccomp import Listener, keeps_privileges
 from symgraph.commands.run.trace.tracer import Tracer
 
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
+_SHOW_CRASHES = {"PYTHONFAULTHANDLER": "1"}
+"""With no handler, the kernel ends a crashed process before its stack can be read."""
 _REFUSALS = {
     errno.EBUSY: "another program watches its system calls already",
     errno.EINVAL: "that needs Linux 5.5 or later, with seccomp",
@@ -51,7 +53,8 @@ def start(command: Sequence[str], unattended: Unattended | None, **setup: Any) -
             except OSError as error:
                 reason = _REFUSALS.get(error.errno or 0, error.strerror)
             if not reason:
-                spawned = filtered.submit(_spawn, command, variables | tracer.variables, **setup)
+                variables = _SHOW_CRASHES | variables | tracer.variables
+                spawned = filtered.submit(_spawn, command, variables, **setup)
                 return Started(spawned.result(), tracer, None)
     return Started(_spawn(command, variables, **setup), None, reason)
 

@@ -23,11 +23,14 @@ from symgraph.commands.run.trace.seccomp import (
     Stopped,
     keeps_privileges,
 )
+from symgraph.commands.run.trace.stack import process_of, stack_of
+from symgraph.model.stack import NativeFrame
 
 REAL_NAMES = {"SG_DEBUG_OUTPUT": "LD_DEBUG_OUTPUT", "SG_DEBUG": "LD_DEBUG"}
 MOST_BYTES_EACH = 32 << 20
 MOST_BYTES = 128 << 20
 MOST_TRACES = 4096
+MOST_STACKS = 100
 
 _GLIBC_LOADER = re.compile(r"ld(?:-linux|-2\.|(?:64)?\.so)")
 _LONGEST_PID = 10
@@ -50,6 +53,7 @@ class Tracer:
         self._has_gaps = False
         self.is_keeping = True
         self._unseen: dict[str, str] = {}
+        self._stacks: dict[int, tuple[NativeFrame, ...]] = {}
 
     def serve(self, seconds: float | None = None) -> bool:
         """Answer one call, if it comes in time. False if no process has the filter any more."""
@@ -71,6 +75,9 @@ class Tracer:
                 self.listener.answer(call, None)
             elif call.kind is CallKind.OPEN:
                 self.listener.answer(call, self._open(call))
+            elif call.kind is CallKind.KILL:
+                self._keep_stack(call)
+                self.listener.answer(call, None)
             else:
                 self._write(call)
 
@@ -86,6 +93,7 @@ class Tracer:
                 dropped=self._dropped,
                 has_gaps=self._has_gaps,
                 unseen=dict(self._unseen),
+                stacks=dict(self._stacks),
             )
 
     def _ask_for_trace(self, call: Stopped) -> None:
@@ -105,6 +113,13 @@ class Tracer:
                 if memory.has_only_its_loader(pid):
                     reason = "was not traced, as symgraph may not read its memory"
                     self._unseen[_short_name(pid)] = reason
+
+    def _keep_stack(self, call: Stopped) -> None:
+        with suppress(OSError, IndexError):
+            process = process_of(call.pid)
+            has_room = process in self._stacks or len(self._stacks) < MOST_STACKS
+            if self.is_keeping and has_room and process == call.descriptor:
+                self._stacks[process] = stack_of(call.pid)
 
     def _open(self, call: Stopped) -> int | None:
         """The descriptor to answer with. None if the program itself opens a file."""

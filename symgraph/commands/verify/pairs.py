@@ -1,0 +1,93 @@
+"""Tries pairs of imports for real, where the scan has seen them share code."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from symgraph.commands.run.ending import ending_of, logged_by
+from symgraph.commands.run.trace.recording import Recording
+from symgraph.commands.shared.real_steps import Steps, in_words, is_only_loading
+from symgraph.commands.verify.real_imports import RealImports
+from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.duplicate_provider import CodeInterposed, confirmed
+from symgraph.faults.failed_for_real import failed_in_one_order
+from symgraph.model.finding import Finding, Severity, Unchecked
+from symgraph.simulate.sequence import follow
+from symgraph.simulate.steps import Step
+
+MOST_PAIRS = 12
+_ABOUT_ORDER = ("duplicate-provider", "shadowed-library")
+
+
+class PairTrials:
+    def __init__(
+        self, scan: Diagnosis, imports: RealImports, alone: Mapping[Steps, Recording]
+    ) -> None:
+        """`alone` has the imports that were made so far."""
+        self._scan = scan
+        self._imports = imports
+        self.recordings = dict(alone)
+        self.unchecked: list[Unchecked] = []
+
+    def findings(self) -> list[Finding]:
+        """An error for each pair that fails, though each of the two works alone."""
+        pairs = [pair for pair in self._suspects() if not self._fails_alone(pair)]
+        for pair in pairs[MOST_PAIRS:]:
+            reason = f"{in_words(pair)} shares code, and was not tried: there are too many pairs"
+            self.unchecked.append(Unchecked(self._imports.python, reason))
+        self._take([order for pair in pairs[:MOST_PAIRS] for order in (pair, pair[::-1])])
+        failing = [
+            next(order for order in (pair, pair[::-1]) if self._fails(order))
+            for pair in pairs[:MOST_PAIRS]
+            if self._fails(pair) or self._fails(pair[::-1])
+        ]
+        self._take([(step,) for order in failing for step in order])
+        return [f for order in failing if not self._fails_alone(order) for f in self._why(order)]
+
+    def _suspects(self) -> list[Steps]:
+        """Those with a warning first. Each pair is given in one order."""
+        problems = (p for p in self._scan.problems if p.severity is Severity.WARNING)
+        singles = (single for problem in problems for single in problem.singles)
+        warned = (each.steps for each in singles if each.lead.rule in _ABOUT_ORDER)
+        others = (tuple(map(str, steps)) for steps in self._scan.evidence.suspect_orders)
+        pairs: dict[frozenset[str], Steps] = {}
+        for steps in (*warned, *others):
+            if len(set(steps)) == 2 and is_only_loading(steps):
+                pairs.setdefault(frozenset(steps), steps)
+        return list(pairs.values())
+
+    def _take(self, wanted: list[Steps]) -> None:
+        self.recordings |= self._imports.take(
+            [*{s: None for s in wanted if s not in self.recordings}]
+        )
+
+    def _fails(self, steps: Steps) -> bool:
+        return steps in self.recordings and bool(self.recordings[steps].status)
+
+    def _fails_alone(self, steps: Steps) -> bool:
+        return any(self._fails((step,)) for step in steps)
+
+    def _why(self, order: Steps) -> Iterator[Finding]:
+        recording, world = self.recordings[order], self._scan.evidence.world
+        logged = logged_by(recording)
+        ending = ending_of(recording, logged)
+        failure = logged.failure(is_crash=True)
+        failure = failure._replace(stack=next(iter(recording.stacks.values()), failure.stack))
+        failure = failure._replace(packages=failure.packages | {order[-1].partition(".")[0]})
+        _, evidence = follow(world, [*map(Step.parse, order)], failure)
+        evidence = replace(evidence, is_sequence=False)
+        works = order[::-1] in self.recordings and not self._fails(order[::-1])
+        line = ending.shown(world.loader.machine.variables)
+        diagnosis = Diagnosis(evidence)
+        for problem in diagnosis.problems:
+            if problem.lead.failed and problem.severity is Severity.ERROR:
+                yield problem.finding
+                return
+        faults = (problem.lead for problem in diagnosis.problems)
+        blamed = (f for f in faults if isinstance(f, CodeInterposed) and f.pairs[0].proof)
+        if fault := next(blamed, None):
+            yield from Diagnosis(
+                evidence, faults=[confirmed(fault, diagnosis.context, works)]
+            ).findings
+        else:
+            unexplained = failed_in_one_order(order, works, ending.verb, line, diagnosis.context)
+            yield from Diagnosis(evidence, faults=[unexplained]).findings

@@ -1,0 +1,244 @@
+"""Which rebindings split a copy of some code in two.
+
+It does little harm if a whole library stands in for another, as two releases of zlib can. The harm
+comes when a process uses part of one class, library or allocator from one file, and part from
+another. So the test is this: some symbols of a unit have moved to other code or other variables,
+and the same file, or one that calls it, still takes others of that unit from elsewhere.
+
+Three narrow signs add what that test cannot see: a function that is parted from its variable, two
+ABIs of `std::string` under one name, and code that is replaced whole by quite other code.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+
+from symgraph.binary.record import Binary
+from symgraph.binary.symbols import Trait
+from symgraph.environment.files import Files, NativeFile
+from symgraph.loader.image import Image
+from symgraph.model.groups import grouped
+from symgraph.simulate.conflicts.interposition import InCrash, Reason, Sign, Split
+from symgraph.simulate.conflicts.rebinding import Bindings, Moved, Rebinding
+from symgraph.simulate.conflicts.runtimes import are_interchangeable
+from symgraph.simulate.conflicts.string_abi import clashing_names
+from symgraph.simulate.conflicts.units import (
+    ALLOCATOR,
+    Role,
+    is_namespace,
+    is_std,
+    unit_of,
+    uses_objects,
+)
+
+MANY_SYMBOLS = 50
+"""More than zlib or bzip2 have, whose releases stand in for each other every day."""
+_FEW_SYMBOLS = 10
+_INLINE = np.uint16(Trait.WEAK | Trait.UNIQUE | Trait.CONSTANT)
+_C_ALLOCATORS = {"malloc", "free", "_Znwm", "_ZdlPv"}
+
+
+class SplitFinder:
+    def __init__(self, bindings: Bindings) -> None:
+        self._bindings = bindings
+        self._environment = bindings.world.environment
+        self._taken = cache(self._taken_by)
+
+    def split_in(self, pair: Sequence[Rebinding], in_crash: InCrash | None) -> Split | None:
+        """The surest split among rebindings that have the same winner and loser."""
+        winner, loser = pair[0].winner.file, pair[0].loser
+        if are_interchangeable(winner, loser):
+            return None
+        found = [split for each in pair for split in self._splits(each)]
+        if found and self._environment.filesystem.are_identical(winner.path, loser.path):
+            found = [each for each in found if each.keeper not in (None, loser)]
+        if in_crash:  # show the one that the crash is in
+            found = [each for each in found if in_crash.symbol in each.moved + each.kept] or found
+            found = [each for each in found if in_crash.file in (each.user, each.victim)] or found
+        return min(found, key=lambda each: (each.sign, -len(each.moved)), default=None)
+
+    def _splits(self, rebinding: Rebinding) -> Iterator[Split]:
+        if names := clashing_names(rebinding):
+            yield _whole(Sign.STRING_ABI, rebinding, names)
+        if rebinding.reason is Reason.SONAME:
+            return
+        yield from self._lost_variables(rebinding)
+        # The files of one package are one release, and are made to work together.
+        owners = [self._environment.owner(f) for f in (rebinding.winner.file, rebinding.loser)]
+        are_strangers = owners[0] is None or owners[0] != owners[1]
+        for moved in grouped(rebinding.moved, lambda each: each.unit):
+            yield from self._beside_callers_copy(rebinding, moved)
+            yield from self._split_unit(rebinding, moved) if are_strangers else ()
+        yield from self._replaced(rebinding) if are_strangers else ()
+
+    def _split_unit(self, rebinding: Rebinding, moved: list[Moved]) -> Iterator[Split]:
+        unit, user, bindings = moved[0].unit, rebinding.user, self._bindings
+        peers = [user, *bindings.users_of(user)]
+        if unit == ALLOCATOR:
+            both, files = (rebinding.winner.file, rebinding.loser), self._environment.files
+            names = [m.name for m in moved if any(is_own_allocator(m.name, f, files) for f in both)]
+            # A string that a library makes is freed by its caller, and the other way round.
+            peers += bindings.libraries_of(user)
+            yield from self._with_rest(Sign.ALLOCATOR, rebinding, names, peers)
+            return
+        other_code = [m.name for m in moved if m.differs and m.role is not Role.INLINE]
+        yield from self._with_rest(Sign.MIXED_BUILDS, rebinding, other_code, peers)
+        yield from self._with_own_code(rebinding, [m for m in moved if m.role is Role.VARIABLE])
+
+    def _with_rest(
+        self, sign: Sign, rebinding: Rebinding, names: list[str], peers: Iterable[Image]
+    ) -> Iterator[Split]:
+        """Yield a split if a peer takes more of the unit from another file than the winner."""
+        unit = (unit_of(names[0]) or "") if names else ""
+        for peer in peers if names else ():
+            for provider, taken in self._taken(peer).get(unit, {}).items():
+                if sign is Sign.ALLOCATOR and provider is not rebinding.winner:
+                    kept = [name for name in taken if _is_cxx(name) == _is_cxx(names[0])]
+                else:
+                    kept = [n for n in taken if provider.file is rebinding.loser and n not in names]
+                if kept := list(filter(uses_objects, kept)) if is_std(unit) else kept:
+                    yield _split(sign, rebinding, names, peer.file, kept, provider.file)
+                    return
+
+    def _beside_callers_copy(self, rebinding: Rebinding, moved: list[Moved]) -> Iterator[Split]:
+        """A library and its caller have the same variables, and alone both use the caller's."""
+        names = [each.name for each in moved if each.role is Role.VARIABLE and not each.is_unique]
+        user, unit = rebinding.user, moved[0].unit
+        if not names or user.file is not rebinding.loser or is_std(unit):
+            return
+        for caller in self._bindings.users_of(user):
+            own = self._taken(caller).get(unit, {}).get(caller, [])
+            if caller is not rebinding.winner and not set(own).isdisjoint(names):
+                yield _split(Sign.MIXED_BUILDS, rebinding, names, caller.file, own, caller.file)
+                return
+
+    def _with_own_code(self, rebinding: Rebinding, variables: list[Moved]) -> Iterator[Split]:
+        """Yield a split if the loser gives up variables, and keeps its copy of their code."""
+        user, winner = rebinding.user, rebinding.winner
+        if not variables or user.file is not rebinding.loser:
+            return
+        unit, twins = variables[0].unit, _shared_functions(winner.binary, user.binary)
+        if not (is_namespace(unit) or is_std(unit)):  # a variable of C is not named like its code
+            units = [u for u in twins if not (is_namespace(u) or is_std(u) or u == ALLOCATOR)]
+        else:
+            units = [unit]
+        kept = {name for each in units for name in twins.get(each, ())}.difference(rebinding.names)
+        # Where functions can move too, only a real binding shows that one has stayed. But the
+        # start-up code of a C++ library always runs, and makes those variables a second time.
+        if not (any(each.is_unique for each in variables) or is_namespace(unit)):
+            kept &= {name for u in units for name in self._taken(user).get(u, {}).get(user, ())}
+        if kept:
+            names, shown = [each.name for each in variables], [*filter(uses_objects, kept)] or kept
+            yield _split(Sign.SHARED_STATE, rebinding, names, user.file, shown, user.file)
+
+    def _replaced(self, rebinding: Rebinding) -> Iterator[Split]:
+        moved = [m for m in rebinding.moved if not (is_std(m.unit) or m.unit == ALLOCATOR)]
+        other = [each for each in moved if each.differs and each.role is not Role.INLINE]
+        # C++ has no stable layouts, and the loser's inline code and start-up code still run.
+        unstable = [m for m in other if is_namespace(m.unit) or m.role is Role.VARIABLE]
+        if unstable or len(other) >= MANY_SYMBOLS:
+            yield _whole(Sign.REPLACED, rebinding, [each.name for each in unstable or other])
+        elif self._are_namesakes(rebinding, moved):
+            # With so few symbols, equal sizes prove nothing in C++.
+            functions = [m.name for m in moved if m.role is Role.FUNCTION and is_namespace(m.unit)]
+            if names := [each.name for each in other] or functions:
+                yield _whole(Sign.REPLACED, rebinding, names)
+
+    def _are_namesakes(self, rebinding: Rebinding, moved: list[Moved]) -> bool:
+        """Whether two unrelated files happen to use the same few names."""
+        user, winner, closure = rebinding.user, rebinding.winner, self._bindings.closure
+        if not moved or user.file is not rebinding.loser or rebinding.reason is not Reason.GLOBAL:
+            return False
+        if _project(user.binary) and _project(user.binary) == _project(winner.binary):
+            return False
+        shared = _shared_functions(winner.binary, user.binary)
+        count = sum(len(names) for unit, names in shared.items() if not is_std(unit))
+        return count < _FEW_SYMBOLS and winner not in closure(user) and user not in closure(winner)
+
+    def _lost_variables(self, rebinding: Rebinding) -> Iterator[Split]:
+        """A file's own function has moved, and the variable that it is to set or read has not."""
+        user, files = rebinding.user, self._environment.files
+        functions = [m.name for m in rebinding.moved if m.role is Role.FUNCTION and not m.differs]
+        if not functions or user.file is not rebinding.loser:
+            return
+        variables = self._own_variables(user)
+        ours = files.code(user.file) if variables else None
+        theirs = files.code(rebinding.winner.file) if ours else None
+        for name in functions if len(functions) < MANY_SYMBOLS else ():
+            if ours and theirs:
+                lost = (ours.references_of(name) - theirs.references_of(name)) & variables
+                if lost:
+                    yield _split(Sign.LOST_STATE, rebinding, [name], user.file, lost, user.file)
+
+    def _own_variables(self, image: Image) -> set[str]:
+        exports = image.binary.exports
+        own = (each.exports for each in self._bindings.of(image) if each.provider is image)
+        rows = np.concatenate([np.zeros(0, np.intp), *own])
+        is_variable = exports.traits[rows] & (_INLINE | np.uint16(Trait.DATA)) == Trait.DATA
+        return set(exports.names(rows[is_variable]))
+
+    def _taken_by(self, image: Image) -> dict[str, dict[Image, list[str]]]:
+        """The compiled code and the variables that `image` uses, by unit and by provider."""
+        taken: dict[str, dict[Image, list[str]]] = {}
+        for binding in self._bindings.of(image):
+            exports = binding.provider.binary.exports
+            rows = binding.exports[exports.traits[binding.exports] & _INLINE == 0]
+            for name in dict.fromkeys(exports.names(rows)):
+                if unit := unit_of(name):
+                    taken.setdefault(unit, {}).setdefault(binding.provider, []).append(name)
+        return taken
+
+
+def is_own_allocator(name: str, file: NativeFile, files: Files) -> bool:
+    """False for an `operator new` that only calls malloc, as that of libstdc++ does."""
+    code = files.code(file) if _is_cxx(name) else None
+    return _C_ALLOCATORS.isdisjoint(code.references_of(name)) if code else not _is_cxx(name)
+
+
+@lru_cache(64)
+def _shared_functions(first: Binary, second: Binary) -> dict[str, list[str]]:
+    """The compiled functions that both files have, by unit."""
+    skipped = _INLINE | np.uint16(Trait.DATA)
+    (rows,) = (first.exports.traits & skipped == 0).nonzero()
+    places, theirs = second.exports.join(first.exports.keys[rows])
+    shared: dict[str, list[str]] = {}
+    for name in set(
+        first.exports.names(rows[places[second.exports.traits[theirs] & skipped == 0]])
+    ):
+        if unit := unit_of(name):
+            shared.setdefault(unit, []).append(name)
+    return shared
+
+
+def _project(binary: Binary) -> str:
+    """ "libz" for libz.so.1, and for a wheel's libz-eb09ad1d.so.1.2.3."""
+    return re.split(r"-[0-9a-f]{8}|\.so", binary.soname or "")[0]
+
+
+def _is_cxx(name: str) -> bool:
+    return "_Z" in name
+
+
+def _whole(sign: Sign, rebinding: Rebinding, names: Sequence[str]) -> Split:
+    return _split(sign, rebinding, names, rebinding.user.file, (), None)
+
+
+def _split(
+    sign: Sign,
+    rebinding: Rebinding,
+    moved: Sequence[str],
+    victim: NativeFile,
+    kept: Iterable[str],
+    keeper: NativeFile | None,
+) -> Split:
+    return Split(
+        sign=sign,
+        unit=unit_of(moved[0]) or "",
+        user=rebinding.user.file,
+        moved=tuple(sorted(moved)),
+        victim=victim,
+        kept=tuple(sorted(kept)),
+        keeper=keeper,
+    )
