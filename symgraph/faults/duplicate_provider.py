@@ -10,10 +10,11 @@ from symgraph.faults.base.cause import either
 from symgraph.faults.base.context import Context, library_name
 from symgraph.faults.base.fault import Fault
 from symgraph.faults.base.symbol_words import by_namespace, for_example, short_name
-from symgraph.faults.base.words import Wording, Words, roles, sentence
+from symgraph.faults.base.words import Wording, Words, roles, sentence, step_in_words
 from symgraph.faults.causes.stated import Conflict
 from symgraph.model.action import Action, manual, reorder_imports, unset_variable
 from symgraph.model.groups import grouped
+from symgraph.model.package import Package
 from symgraph.model.text import from_site_folder, listed
 from symgraph.simulate.conflicts.interposition import Interposition, Proof, Reason, Sign
 from symgraph.simulate.conflicts.runtimes import are_interchangeable
@@ -68,11 +69,13 @@ class CodeInterposed(Fault, frozen=True):
         if lead.working_run and self.packages == 2:
             fix = f"{words.reorder(lead.working_run)}, or {fix}"
         elif lead.reverse and self.cause.actions[0].order:
-            fix = f"try {words.order(lead.reverse.run)}, or {fix}"
+            fix = f"try it with {step_in_words(lead.reverse.run.steps[0])} first, or {fix}"
+        elif lead.reverse and not lead.proof and self.packages == 2:
+            fix = f"{fix}, or let `symgraph fix -- COMMAND` find an order that your code works with"
         split = lead.split
         return Wording(
             [
-                self._headline(words, winner, loser),
+                self._headline(words, words.who(lead.winner), words.who(lead.loser)),
                 *self._what_moved(words),
                 how,
                 f'{loser} checks the version, and then says "{self.version_check}".'
@@ -100,10 +103,10 @@ class CodeInterposed(Fault, frozen=True):
         if self.way is Way.SONAME:
             return f"{victim} gets {winner}'s {library_name(lead.winner)} in place of its own"
         if sign is Sign.ALLOCATOR:
-            return f"{victim} mixes {winner}'s allocator with another"
+            return f"{victim} mixes two allocators, {winner}'s and {loser}'s"
         if sign is Sign.SHARED_STATE:
             return f"{loser} and {winner} have two copies of some code, which share variables"
-        part = "part of " if sign is Sign.MIXED_BUILDS else ""
+        part = "part of " if sign in (Sign.MIXED_BUILDS, Sign.TWO_STATES) else ""
         code = "its code" if is_own else library_name(lead.loser)
         return f"{loser if is_own else victim} runs {part}{winner}'s copy of {code}"
 
@@ -122,7 +125,8 @@ class CodeInterposed(Fault, frozen=True):
         if split.sign is Sign.STRING_ABI:
             harm = "no string can pass" if self.way is Way.SONAME else "a std::regex will crash"
             return [lines[0], f"The two were built with different std::string ABIs, so {harm}."]
-        assert split.keeper
+        if split.keeper is None:
+            return [lines[0], "Calls that the compiler has inlined still use its own allocator."]
         seen = lead.in_crash.symbol if lead.in_crash else None
         moved, kept = (for_example(each, seen) for each in (split.moved, split.kept))
         user = words.file(split.user)
@@ -135,6 +139,7 @@ class CodeInterposed(Fault, frozen=True):
                 Sign.ALLOCATOR: "So memory can go back to an allocator that did not give it.",
                 Sign.MIXED_BUILDS: "So two copies work on the same objects.",
                 Sign.SHARED_STATE: "So the code of each copy changes the other's variables.",
+                Sign.TWO_STATES: "So neither sees what the other has stored.",
                 Sign.LOST_STATE: "The other file's function never touches that variable.",
             }[split.sign],
             f"In all, {by_namespace(names)} move." if len(names) > 2 * len(split.moved) else None,
@@ -144,13 +149,12 @@ class CodeInterposed(Fault, frozen=True):
         """How the winner came first, what the user can do, and what the maintainers should."""
         lead, separate = self.pairs[0], "keep them in separate processes"
         asker = words.source(self.source) if self.source else None
-        maintainers = (
-            f"The maintainers of {self.cause.package.name if self.cause.package else winner} should"
-        )
+        at_fault = self.cause.package.name if self.cause.package else winner
+        maintainers = f"The maintainers of {at_fault} should"
         match self.way:
             case Way.GLOBAL:
                 asker = asker or f"Loading {os.path.basename(lead.global_name or '')}"
-                whom = winner if self.packages == 2 else f"all {self.packages:,} copies"
+                whom = at_fault if self.packages == 2 else f"all {self.packages:,} copies"
                 fix = f"load {whom} without RTLD_GLOBAL"
                 return (
                     f"{asker} asks for RTLD_GLOBAL.",
@@ -199,12 +203,9 @@ def _order_in_words(found: Interposition, way: Way, words: Words) -> str | None:
     if found.working_run:
         return f"{text}, and not after {words.order(found.working_run)}."
     if found.reverse:
-        last = found.reverse.run.steps[0].name
+        last = step_in_words(found.reverse.run.steps[0])
         harm = "gets the wrong copy" if way is Way.SONAME else "is split"
-        return (
-            f"{text}. With {last} first, {words.path(found.reverse.victim)} {harm} instead, "
-            "which may or may not matter to your code."
-        )
+        return f"{text}. With {last} first, {words.path(found.reverse.victim)} {harm} instead."
     return f"{text}."
 
 
@@ -222,7 +223,7 @@ def _proof_in_words(found: Interposition) -> str | None:
         return f"Seen in the crash: {stack}."
     if found.proof is Proof.SUSPECT:
         why = f"{stack}, but such symbols are often shared" if stack else "no stack points at it"
-        return f"This is only a suspect: {why}."
+        return f"This is only a suspect: {why}. `symgraph fix -- COMMAND` tests the order."
     return None
 
 
@@ -236,7 +237,7 @@ class _Conflict:
 
 def find(context: Context) -> Iterator[Fault]:
     def packages(found: Interposition) -> frozenset[Hashable]:
-        return frozenset(map(context.package_or_file, (found.winner, found.loser)))
+        return frozenset(map(context.package_or_file, (found.winner, found.loser, found.victim)))
 
     def worst_first(found: Interposition) -> tuple[int, int, bool, int]:
         # If each order splits a copy, the one inside a package is shown.
@@ -277,6 +278,13 @@ def confirmed(fault: CodeInterposed, context: Context, other_order_works: bool) 
         lead, proof=Proof.RUN, working_run=other if other_order_works else None, reverse=None
     )
     return interposed([lead, *others], context)
+
+
+def suspected_victims(fault: Fault, context: Context) -> list[Package]:
+    """The packages that it harms, if it is a suspect of a real failure."""
+    pairs = fault.pairs if isinstance(fault, CodeInterposed) else ()
+    owners = (context.owner(pair.victim) for pair in pairs if pair.proof is Proof.SUSPECT)
+    return list(filter(None, owners))
 
 
 def is_seen_in_crash(fault: Fault) -> bool:
@@ -344,12 +352,13 @@ def interposed(
     is_losers = way is Way.SONAME or (way is Way.UNIQUE and _is_bundled(lead.loser))
     package = context.owner(lead.loser if is_losers else lead.winner)
     key: Hashable = conflict
-    if way is Way.FLAG_LEFT_ON and source and lead.is_notable:
-        package, key, packages = context.ownership.owner(source.file), source, 2
+    package = (source and context.ownership.owner(source.file)) or package
+    if way is Way.FLAG_LEFT_ON and lead.is_notable:
+        key, packages = source, 2
     # A working import order is known only for two packages.
     order = lead.working_run
-    if lead.reverse and (lead.proof is Proof.CRASH or (is_losers and way is Way.UNIQUE)):
-        order = lead.reverse.run  # it spares the file that crashes, or has the static copy
+    if lead.reverse and lead.proof is Proof.CRASH:
+        order = lead.reverse.run  # it spares the file that crashes
     order = order if packages == 2 else None
     actions = either(reorder_imports(*map(str, order.steps)) if order else None, action)
     return CodeInterposed(

@@ -55,7 +55,7 @@ def audit_installed(world: World, package: Package) -> Evidence:
         package=package,
         undeclared=tuple(usage.undeclared()),
         unused=tuple(usage.unused(_used_without_symbols(surveyed.runs, surveyed.failed_loads))),
-        leaks=tuple(leaks(files, evidence)),
+        leaks=tuple(leaks(files, surveyed)),
     )
     unread = (
         Unchecked(file.path, file.content.reason)

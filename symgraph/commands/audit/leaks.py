@@ -51,7 +51,7 @@ def _leaks_of(file: NativeFile, binary: Binary, is_global: bool, files: Files) -
             if project == _RUNTIME:  # its pieces are made to mix with it, but for a few
                 symbols = [each for each in symbols if is_global and is_std(unit_of(each) or "")]
             elif project == ALLOCATOR:
-                symbols = [each for each in symbols if is_own_allocator(each, file, files)]
+                symbols = [each for each in symbols if is_own_allocator([each], file, files)]
             if not (captured or (is_global and not known.get("is_stable"))):
                 continue
         if symbols:

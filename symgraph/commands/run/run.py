@@ -27,6 +27,9 @@ from symgraph.commands.run.trace.recording import Recording
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.prefix import prefix_holding
 from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.duplicate_provider import suspected_victims
+from symgraph.faults.failed_for_real import Unexplained
+from symgraph.faults.interrupted_load import UnknownCrash
 from symgraph.model.errors import SymgraphError
 from symgraph.model.finding import Finding, Severity, Unchecked
 from symgraph.model.options import Options
@@ -85,6 +88,7 @@ def diagnose_run(
         known = scan or diagnosis
         if known and ending.has_failed and not (has_error or crashes):
             crashes = last_resort(recording, known, steps)
+        crashes = _unless_suspected(crashes, diagnosis)
     untraced = None if processes else recording.untraced or why_no_trace(command[0])
     unchecked.update(_left_out(command[0], recording, processes, untraced))
     unchecked.update(
@@ -164,6 +168,17 @@ def _crashes(
                 findings = diagnosis.findings if diagnosis else ()
             yield from findings
             return
+
+
+def _unless_suspected(crashes: list[Finding], process: Diagnosis | None) -> list[Finding]:
+    """A conflict in the package that failed says more than "the files show no cause"."""
+    if process is None or len(crashes) != 1 or crashes[0].cause is None:
+        return crashes
+    is_unknown = crashes[0].cause.kind in (UnknownCrash.kind, Unexplained.kind)
+    for problem in process.problems if is_unknown else ():
+        if crashes[0].package in suspected_victims(problem.lead, process.context):
+            return [replace(problem, at_least=Severity.ERROR).finding]
+    return crashes
 
 
 def last_resort(recording: Recording, known: Diagnosis, steps: Sequence[str]) -> list[Finding]:

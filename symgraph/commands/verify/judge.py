@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from symgraph.commands.run.trace.calls import CallResult
 from symgraph.commands.run.trace.processes import processes_of
 from symgraph.commands.run.trace.recording import Recording
 from symgraph.commands.shared.real_steps import Steps, in_words
 from symgraph.commands.verify.choose import is_main_module
+from symgraph.commands.verify.pairs import Packages, packages_of
 from symgraph.commands.verify.real_imports import RealImports
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.base.problem import Problem
@@ -25,14 +27,14 @@ _UNLOADED = b"destroying link map"
 
 def judged(
     recordings: Mapping[Steps, Recording],
-    in_pairs: Sequence[Finding],
+    in_pairs: Mapping[Packages, list[Finding]],
     scan: Diagnosis,
     imports: RealImports,
     options: Options,
 ) -> tuple[tuple[Finding, ...], set[Unchecked]]:
     """`in_pairs` are the findings of the pairs of imports that failed."""
     worked = {steps for steps, recording in recordings.items() if not recording.status}
-    real, unchecked = list(in_pairs), _not_seen(recordings, scan)
+    real, unchecked = list(chain(*in_pairs.values())), _not_seen(recordings, scan)
     for same in grouped(recordings, lambda steps: _behaviour(steps, recordings[steps])):
         # The package that loads the least is the one that the others depend on.
         first, *others = sorted(same, key=lambda steps: _distance(steps, recordings[steps]))
@@ -45,7 +47,8 @@ def judged(
         found = [_rated(each, first, recordings, scan) for each in found]
         real += (_also_failing(each, others) for each in found)
     replaced = {key for each in real for key in _keys(each)}
-    rest = (_unless_it_worked(problem, worked) for problem in scan.problems)
+    unsettled = (problem for problem in scan.problems if packages_of(problem.steps) not in in_pairs)
+    rest = (_unless_it_worked(problem, worked) for problem in unsettled)
     findings = [*real, *(each for each in rest if replaced.isdisjoint(_keys(each)))]
     findings.sort(key=lambda each: each.severity.rank)
     return tuple(same[0] for same in grouped(findings, lambda each: each.id)), unchecked

@@ -18,6 +18,13 @@ MOST_PAIRS = 12
 _ABOUT_ORDER = ("duplicate-provider", "shadowed-library")
 
 
+Packages = frozenset[str]
+
+
+def packages_of(steps: Steps) -> Packages:
+    return frozenset(step if "/" in step else step.partition(".")[0] for step in steps)
+
+
 class PairTrials:
     def __init__(
         self, scan: Diagnosis, imports: RealImports, alone: Mapping[Steps, Recording]
@@ -28,8 +35,8 @@ class PairTrials:
         self.recordings = dict(alone)
         self.unchecked: list[Unchecked] = []
 
-    def findings(self) -> list[Finding]:
-        """An error for each pair that fails, though each of the two works alone."""
+    def findings(self) -> dict[Packages, list[Finding]]:
+        """The errors of the pairs that fail, though each of the two works alone."""
         pairs = [pair for pair in self._suspects() if not self._fails_alone(pair)]
         for pair in pairs[MOST_PAIRS:]:
             reason = f"{in_words(pair)} shares code, and was not tried: there are too many pairs"
@@ -41,7 +48,8 @@ class PairTrials:
             if self._fails(pair) or self._fails(pair[::-1])
         ]
         self._take([(step,) for order in failing for step in order])
-        return [f for order in failing if not self._fails_alone(order) for f in self._why(order)]
+        failing = [order for order in failing if not self._fails_alone(order)]
+        return {packages_of(order): list(self._why(order)) for order in failing}
 
     def _suspects(self) -> list[Steps]:
         """Those with a warning first. Each pair is given in one order."""
@@ -49,10 +57,10 @@ class PairTrials:
         singles = (single for problem in problems for single in problem.singles)
         warned = (each.steps for each in singles if each.lead.rule in _ABOUT_ORDER)
         others = (tuple(map(str, steps)) for steps in self._scan.evidence.suspect_orders)
-        pairs: dict[frozenset[str], Steps] = {}
+        pairs: dict[Packages, Steps] = {}
         for steps in (*warned, *others):
-            if len(set(steps)) == 2 and is_only_loading(steps):
-                pairs.setdefault(frozenset(steps), steps)
+            if len(steps) == len(packages_of(steps)) == 2 and is_only_loading(steps):
+                pairs.setdefault(packages_of(steps), steps)
         return list(pairs.values())
 
     def _take(self, wanted: list[Steps]) -> None:

@@ -33,7 +33,7 @@ def verify(path: str | None, steps: Sequence[str], seconds: float, options: Opti
             scan = Diagnosis(evidence := target.survey())
             recordings = imports.take(named or imports_to_make(scan))
             pairs = PairTrials(scan, imports, recordings)
-            in_pairs = [] if named else pairs.findings()
+            in_pairs = {} if named else pairs.findings()
             tried = len(pairs.recordings) + len(imports.not_started)
             findings, unchecked = judged(recordings, in_pairs, scan, imports, options)
         failed = sum(bool(recording.status) for recording in pairs.recordings.values())

@@ -166,7 +166,10 @@ class Words:
         """ "`import a, b`", or "loading liba.so with RTLD_GLOBAL, then libb.so"."""
         if all(step.is_module and not step.mode for step in run.steps):
             return f"`import {', '.join(step.name for step in run.steps)}`"
-        return f"loading {', then '.join(map(step_in_words, run.steps))}"
+        steps = [*map(step_in_words, run.steps)]
+        if len(steps) > MOST_ITEMS:
+            steps[1:-2] = [f"{len(steps) - 3} more"]
+        return f"loading {', then '.join(steps)}"
 
     def orders(self, failing: Run, working: Run) -> str:
         return f"{sentence(self.order(failing))} fails, and {self.order(working)} works."

@@ -80,11 +80,13 @@ class CrashRanking:
     ) -> Iterator[tuple[int, InCrash]]:
         """The frames that are one of these symbols, or that refer to one, each with its depth."""
         names, keeper = {*moved, *kept}, found.split and found.split.keeper
+        soname = found.loser.binary and found.loser.binary.soname
         for depth, frame in enumerate(self._frames):
             hits = (
                 _among(frame.names, names) if frame.file in (None, found.winner, keeper) else set()
             )
-            if frame.file in (found.victim, *found.users):
+            calls_loser = bool(kept) and frame.file and soname in frame.file.needed_names
+            if calls_loser or frame.file in (found.victim, *found.users):
                 hits = hits or names & frame.references
             if hits:
                 yield depth, InCrash(min(hits.intersection(moved) or hits), frame.file)

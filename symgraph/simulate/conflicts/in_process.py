@@ -27,7 +27,12 @@ class ProcessConflicts:
         """The rebindings of `users`, or of all files, grouped by winner and loser."""
         images = self.run.process.links if users is None else users
         found = (each for image in images for each in self.bindings.rebindings(image))
-        unusual = (each for each in found if each.winner not in self.always_there)
+        unusual = (
+            each
+            for each in found
+            if each.winner
+            not in (self._program if each.user in self._program else self.always_there)
+        )
         return grouped(unusual, lambda each: (each.winner, each.loser))
 
     def pair(self, winner: NativeFile, loser: NativeFile) -> list[Rebinding]:
@@ -87,11 +92,18 @@ class ProcessConflicts:
         return [load for load in loads if load.outcome.root and not load.outcome.failures]
 
     @cached_property
+    def _program(self) -> set[Image]:
+        """The program and its libraries. Among themselves they bind as they were made to."""
+        start = self.run.history()[0].process
+        return set(start.closure(start.program))
+
+    @cached_property
     def always_there(self) -> set[Image]:
         """Python and its libraries come first in every process, so a file alone meets them too."""
         start, world = self.run.history()[0].process, self.run.world
         is_python = self.run.session and not embeds_python(start.program.path, start.program.binary)
-        own = start.closure(start.program)
         if is_python or world.program is None:
-            return set(own)
-        return {image for image in own if (image.binary.soname or "").startswith(_C_LIBRARY)}
+            return self._program
+        return {
+            image for image in self._program if (image.binary.soname or "").startswith(_C_LIBRARY)
+        }

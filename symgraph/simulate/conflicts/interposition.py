@@ -27,6 +27,8 @@ class Sign(IntEnum):
     """Memory comes from one allocator, and goes back to another."""
     STRING_ABI = auto()
     """The two definitions have the same name, and different layouts of `std::string`."""
+    TWO_STATES = auto()
+    """A variable that a library and its caller share has become two."""
     MIXED_BUILDS = auto()
     """One class or library runs partly from one build, and partly from another."""
     SHARED_STATE = auto()

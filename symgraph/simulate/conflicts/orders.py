@@ -68,6 +68,13 @@ class Orders:
         for culprit in self._culprits(found, images[found.winner], conflicts):
             if culprit != victim:
                 yield self.run((culprit, victim)), victim
+        # The model of Python may not reach the winner. Then open the files as the process did.
+        needed = conflicts.bindings.closure(conflicts.bindings.root_of(images[found.winner]))
+        loads = (load for load in conflicts.loads if load.outcome.root in needed)
+        by_path = (
+            Step(load.outcome.root.path, mode=load.mode) for load in loads if load.outcome.root
+        )
+        yield self.run((*dict.fromkeys(by_path), victim)), victim
 
     def _culprits(
         self, found: Interposition, winner: Image, conflicts: ProcessConflicts

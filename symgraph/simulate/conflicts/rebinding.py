@@ -91,6 +91,15 @@ class Bindings:
             image = image.parent
         return image
 
+    def place_of_load(self, file: NativeFile) -> int:
+        """A number that is higher for a file of a later load."""
+        return self._places[file]
+
+    @cached_property
+    def _places(self) -> dict[NativeFile, int]:
+        order = {image: place for place, image in enumerate(self.process.links)}
+        return {image.file: order[self.root_of(image)] for image in order}
+
     @cached_property
     def _users(self) -> dict[Image, list[Image]]:
         users: dict[Image, list[Image]] = {}

@@ -37,7 +37,6 @@ MANY_SYMBOLS = 50
 """More than zlib or bzip2 have, whose releases stand in for each other every day."""
 _FEW_SYMBOLS = 10
 _INLINE = np.uint16(Trait.WEAK | Trait.UNIQUE | Trait.CONSTANT)
-_C_ALLOCATORS = {"malloc", "free", "_Znwm", "_ZdlPv"}
 
 
 class SplitFinder:
@@ -51,15 +50,17 @@ class SplitFinder:
         winner, loser = pair[0].winner.file, pair[0].loser
         if are_interchangeable(winner, loser):
             return None
-        found = [split for each in pair for split in self._splits(each)]
+        crashed = in_crash.file if in_crash else None
+        found = [split for each in pair for split in self._splits(each, crashed)]
         if found and self._environment.filesystem.are_identical(winner.path, loser.path):
             found = [each for each in found if each.keeper not in (None, loser)]
         if in_crash:  # show the one that the crash is in
             found = [each for each in found if in_crash.symbol in each.moved + each.kept] or found
             found = [each for each in found if in_crash.file in (each.user, each.victim)] or found
-        return min(found, key=lambda each: (each.sign, -len(each.moved)), default=None)
+        place = self._bindings.place_of_load
+        return min(found, key=lambda s: (-place(s.victim), s.sign, -len(s.moved)), default=None)
 
-    def _splits(self, rebinding: Rebinding) -> Iterator[Split]:
+    def _splits(self, rebinding: Rebinding, crashed: NativeFile | None) -> Iterator[Split]:
         if names := clashing_names(rebinding):
             yield _whole(Sign.STRING_ABI, rebinding, names)
         if rebinding.reason is Reason.SONAME:
@@ -68,22 +69,34 @@ class SplitFinder:
         # The files of one package are one release, and are made to work together.
         owners = [self._environment.owner(f) for f in (rebinding.winner.file, rebinding.loser)]
         are_strangers = owners[0] is None or owners[0] != owners[1]
+        # The latest first, as the earlier ones may only be the winner's own package.
+        latest = reversed(self._bindings.users_of(rebinding.user))
+        others = (image for image in latest if image is not rebinding.winner)
+        callers = sorted(others, key=lambda image: image.file is not crashed)
         for moved in grouped(rebinding.moved, lambda each: each.unit):
-            yield from self._beside_callers_copy(rebinding, moved)
-            yield from self._split_unit(rebinding, moved) if are_strangers else ()
+            yield from self._two_variables(rebinding, moved, callers, are_strangers)
+            yield from self._split_unit(rebinding, moved, callers) if are_strangers else ()
         yield from self._replaced(rebinding) if are_strangers else ()
 
-    def _split_unit(self, rebinding: Rebinding, moved: list[Moved]) -> Iterator[Split]:
-        unit, user, bindings = moved[0].unit, rebinding.user, self._bindings
-        peers = [user, *bindings.users_of(user)]
-        if unit == ALLOCATOR:
-            both, files = (rebinding.winner.file, rebinding.loser), self._environment.files
-            names = [m.name for m in moved if any(is_own_allocator(m.name, f, files) for f in both)]
-            # A string that a library makes is freed by its caller, and the other way round.
-            peers += bindings.libraries_of(user)
-            yield from self._with_rest(Sign.ALLOCATOR, rebinding, names, peers)
+    def _split_unit(
+        self, rebinding: Rebinding, moved: list[Moved], callers: list[Image]
+    ) -> Iterator[Split]:
+        user, files = rebinding.user, self._environment.files
+        # Pieces of libstdc++ are in too many wheels to count unless one file meets both parts.
+        peers = [user] if is_std(moved[0].unit) else [*callers, user]
+        if moved[0].unit == ALLOCATOR:
+            names = [each.name for each in moved]
+            if user.file is rebinding.loser and is_own_allocator(names, user.file, files):
+                # A compiler copies the allocator into its callers, and those calls cannot move.
+                yield _whole(Sign.ALLOCATOR, rebinding, names)
+            elif is_own_allocator(names, rebinding.winner.file, files):
+                # A string that a library makes is freed by its caller, and the other way round.
+                peers += self._bindings.libraries_of(user)
+                yield from self._with_rest(Sign.ALLOCATOR, rebinding, names, peers)
             return
         other_code = [m.name for m in moved if m.differs and m.role is not Role.INLINE]
+        if _is_c(moved[0].unit) and _is_one_release(rebinding):
+            other_code = [m.name for m in moved if m.differs and m.role is Role.VARIABLE]
         yield from self._with_rest(Sign.MIXED_BUILDS, rebinding, other_code, peers)
         yield from self._with_own_code(rebinding, [m for m in moved if m.role is Role.VARIABLE])
 
@@ -102,17 +115,20 @@ class SplitFinder:
                     yield _split(sign, rebinding, names, peer.file, kept, provider.file)
                     return
 
-    def _beside_callers_copy(self, rebinding: Rebinding, moved: list[Moved]) -> Iterator[Split]:
-        """A library and its caller have the same variables, and alone both use the caller's."""
-        names = [each.name for each in moved if each.role is Role.VARIABLE and not each.is_unique]
-        user, unit = rebinding.user, moved[0].unit
-        if not names or user.file is not rebinding.loser or is_std(unit):
+    def _two_variables(
+        self, rebinding: Rebinding, moved: list[Moved], callers: list[Image], are_strangers: bool
+    ) -> Iterator[Split]:
+        """A library and its caller share a variable, and now each has a copy of its own."""
+        names = {each.name for each in moved if each.role is Role.VARIABLE and not each.is_unique}
+        if not names or rebinding.user.file is not rebinding.loser:
             return
-        for caller in self._bindings.users_of(user):
-            own = self._taken(caller).get(unit, {}).get(caller, [])
-            if caller is not rebinding.winner and not set(own).isdisjoint(names):
-                yield _split(Sign.MIXED_BUILDS, rebinding, names, caller.file, own, caller.file)
-                return
+        for caller in callers:
+            for provider, taken in self._taken(caller).get(moved[0].unit, {}).items():
+                is_other = provider is caller or (are_strangers and provider is rebinding.user)
+                both = sorted(names.intersection(taken))
+                if both and is_other:
+                    yield _split(Sign.TWO_STATES, rebinding, both, caller.file, both, provider.file)
+                    return
 
     def _with_own_code(self, rebinding: Rebinding, variables: list[Moved]) -> Iterator[Split]:
         """Yield a split if the loser gives up variables, and keeps its copy of their code."""
@@ -120,10 +136,8 @@ class SplitFinder:
         if not variables or user.file is not rebinding.loser:
             return
         unit, twins = variables[0].unit, _shared_functions(winner.binary, user.binary)
-        if not (is_namespace(unit) or is_std(unit)):  # a variable of C is not named like its code
-            units = [u for u in twins if not (is_namespace(u) or is_std(u) or u == ALLOCATOR)]
-        else:
-            units = [unit]
+        # A variable of C need not be named like its code.
+        units = [*filter(_is_c, twins)] if _is_c(unit) else [unit]
         kept = {name for each in units for name in twins.get(each, ())}.difference(rebinding.names)
         # Where functions can move too, only a real binding shows that one has stayed. But the
         # start-up code of a C++ library always runs, and makes those variables a second time.
@@ -153,9 +167,12 @@ class SplitFinder:
             return False
         if _project(user.binary) and _project(user.binary) == _project(winner.binary):
             return False
+        # A function that stands in for one of a library, as xerbla does for BLAS, is only a hook.
+        if any(len(each.binary.exports.find(moved[0].name)) for each in closure(user)[1:]):
+            return False
         shared = _shared_functions(winner.binary, user.binary)
         count = sum(len(names) for unit, names in shared.items() if not is_std(unit))
-        return count < _FEW_SYMBOLS and winner not in closure(user) and user not in closure(winner)
+        return count < _FEW_SYMBOLS and user not in closure(winner)
 
     def _lost_variables(self, rebinding: Rebinding) -> Iterator[Split]:
         """A file's own function has moved, and the variable that it is to set or read has not."""
@@ -184,17 +201,24 @@ class SplitFinder:
         taken: dict[str, dict[Image, list[str]]] = {}
         for binding in self._bindings.of(image):
             exports = binding.provider.binary.exports
-            rows = binding.exports[exports.traits[binding.exports] & _INLINE == 0]
+            is_copied = image.binary.imports.traits[binding.imports] & Trait.COPY.value != 0
+            rows = binding.exports[(exports.traits[binding.exports] & _INLINE == 0) & ~is_copied]
             for name in dict.fromkeys(exports.names(rows)):
                 if unit := unit_of(name):
                     taken.setdefault(unit, {}).setdefault(binding.provider, []).append(name)
         return taken
 
 
-def is_own_allocator(name: str, file: NativeFile, files: Files) -> bool:
+def is_own_allocator(names: Sequence[str], file: NativeFile, files: Files) -> bool:
     """False for an `operator new` that only calls malloc, as that of libstdc++ does."""
-    code = files.code(file) if _is_cxx(name) else None
-    return _C_ALLOCATORS.isdisjoint(code.references_of(name)) if code else not _is_cxx(name)
+    if not all(map(_is_cxx, names)):
+        return True
+    code = files.code(file)
+    return bool(code and any(_passes_nothing_on(code.references_of(name)) for name in names))
+
+
+def _passes_nothing_on(references: set[str]) -> bool:
+    return all(unit_of(name) != ALLOCATOR for name in references)
 
 
 @lru_cache(64)
@@ -210,6 +234,20 @@ def _shared_functions(first: Binary, second: Binary) -> dict[str, list[str]]:
         if unit := unit_of(name):
             shared.setdefault(unit, []).append(name)
     return shared
+
+
+def _is_c(unit: str) -> bool:
+    return not (is_namespace(unit) or is_std(unit) or unit == ALLOCATOR)
+
+
+def _is_one_release(rebinding: Rebinding) -> bool:
+    """Whether the two files are one library with the same functions, from two compilers."""
+    winner, loser = rebinding.winner.binary, rebinding.loser.binary
+    assert loser
+    if not _project(winner) or _project(winner) != _project(loser):
+        return False
+    theirs, ours = ({*filter(unit_of, each.exports.names())} for each in (winner, loser))
+    return theirs == ours
 
 
 def _project(binary: Binary) -> str:

@@ -243,9 +243,9 @@ class SymbolSearch:
         return run
 
     def _obscurity(self, run: Run) -> tuple[bool, bool]:
-        """Packages with compiled code of their own go first, and Python's private modules last."""
+        """Packages with compiled code of their own go first, and private modules last."""
         module = run.steps[-1].name
-        return module.startswith("_"), _top_module(run) not in self._compiled
+        return is_private(module), _top_module(run) not in self._compiled
 
     def _try_scanners(self) -> None:
         importers = self._importers
@@ -288,6 +288,8 @@ class SymbolSearch:
                 or are_interchangeable(first, second)
                 or self._are_linked(first, second)
             ):
+                continue
+            if second in self._families.get(first, ()):
                 continue
             shared = [each for each in shared_by(first, second) if not is_std(each.unit)]
             if (number := sum(each.differs for each in shared)) >= MANY_SYMBOLS:

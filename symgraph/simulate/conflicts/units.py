@@ -21,7 +21,7 @@ _NO_UNIT = re.compile(
 # What may come before a name: a table or guard for it, a thunk, and the qualifiers of a method.
 _START = re.compile(r"_?_Z(?:T[VTHCW]|T[hv][\dn_]+|G[VR]|GTt|Z)*(?:N[rVKRO]*|L)?")
 _IN_STD = re.compile(
-    r"(?:St|9__gnu_cxx|10__cxxabiv1)(?:7__cxx11|3_V2|8__detail|3__1|3pmr)*|S(?=[absiod])"
+    r"(?:St|9__gnu_cxx|10__cxxabiv1)(?:7__cxx11|3_V2|8__detail|3__1|3pmr|10filesystem)*|S(?=[absiod])"
 )
 _SHORT_NAMES = {"a": "allocator", "b": "basic_string", "s": "string"}
 _LENGTH = re.compile(r"\d{1,4}")
@@ -29,6 +29,7 @@ _FIRST_WORD = re.compile(r"_*([A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+)")
 _MAKES_OBJECT = re.compile(r"C[12][EI]|\d_M_init(?:_pretr1)?E")
 _ENDS_OBJECT = re.compile(r"D[012]Ev$")
 _EXCEPTION = re.compile(r"error$|exception|::bad_|out_of_range|invalid_argument|throw|terminate")
+_CLASS_TABLE = re.compile(r"_?_ZT[VTC]")
 _MEMBER = re.compile(r"_?_Z(?:GV)?N")
 
 
@@ -84,7 +85,7 @@ def role_of(symbol: str, traits: int, differs: bool) -> Role | None:
     is_weak, is_variable = bool(traits & Trait.WEAK.value), bool(traits & Trait.DATA.value)
     if is_std(unit):
         return _role_in_std(symbol, unit, is_weak, is_variable)
-    if is_weak and unit != ALLOCATOR:
+    if (is_weak and unit != ALLOCATOR) or _CLASS_TABLE.match(symbol):
         return (Role.VARIABLE if is_variable else Role.INLINE) if differs else None
     return Role.VARIABLE if is_variable else Role.FUNCTION
 
