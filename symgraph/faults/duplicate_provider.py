@@ -9,13 +9,13 @@ from symgraph.environment.files import NativeFile
 from symgraph.faults.base.cause import either
 from symgraph.faults.base.context import Context, library_name
 from symgraph.faults.base.fault import Fault
-from symgraph.faults.base.symbol_words import by_namespace, for_example, short_name
-from symgraph.faults.base.words import Wording, Words, roles, sentence, step_in_words
+from symgraph.faults.base.split_words import order_in_words, proof_in_words, what_moved
+from symgraph.faults.base.words import Wording, Words, roles, step_in_words
 from symgraph.faults.causes.stated import Conflict
 from symgraph.model.action import Action, manual, reorder_imports, unset_variable
 from symgraph.model.groups import grouped
 from symgraph.model.package import Package
-from symgraph.model.text import from_site_folder, listed
+from symgraph.model.text import from_site_folder
 from symgraph.simulate.conflicts.interposition import Interposition, Proof, Reason, Sign
 from symgraph.simulate.conflicts.runtimes import are_interchangeable
 from symgraph.simulate.conflicts.splits import MANY_SYMBOLS
@@ -76,13 +76,13 @@ class CodeInterposed(Fault, frozen=True):
         return Wording(
             [
                 self._headline(words, words.who(lead.winner), words.who(lead.loser)),
-                *self._what_moved(words),
+                *what_moved(lead, self.names, words),
                 how,
                 f'{loser} checks the version, and then says "{self.version_check}".'
                 if self.version_check
                 else None,
-                _order_in_words(lead, self.way, words),
-                _proof_in_words(lead),
+                order_in_words(lead, words),
+                proof_in_words(lead),
                 for_maintainers if lead.is_notable else None,
                 None if words.evidence.is_sequence else words.how_to_see(lead.run),
             ],
@@ -90,7 +90,14 @@ class CodeInterposed(Fault, frozen=True):
             [
                 *roles((pair.loser for pair in self.pairs), "loses its references"),
                 *roles((pair.winner for pair in self.pairs), "wins them"),
-                *roles({split.victim, split.user} - {lead.loser} if split else (), "uses both"),
+                *roles(
+                    (
+                        f
+                        for f in ((split.user, split.victim) if split else ())
+                        if f is not lead.loser
+                    ),
+                    "uses both",
+                ),
             ],
         )
 
@@ -109,41 +116,6 @@ class CodeInterposed(Fault, frozen=True):
         part = "part of " if sign in (Sign.MIXED_BUILDS, Sign.TWO_STATES) else ""
         code = "its code" if is_own else library_name(lead.loser)
         return f"{loser if is_own else victim} runs {part}{winner}'s copy of {code}"
-
-    def _what_moved(self, words: Words) -> list[str | None]:
-        lead, names = self.pairs[0], self.names
-        winner, loser, split = words.file(lead.winner), words.file(lead.loser), lead.split
-        lines = [
-            f"{sentence(by_namespace(names))} {'are' if names[1:] else 'is'} taken from {winner} "
-            f"in place of {loser}.",
-            f"For {lead.differing:,} of them, the two copies differ in size."
-            if lead.differing and names[1:]
-            else None,
-        ]
-        if split is None or split.sign is Sign.REPLACED:
-            return lines
-        if split.sign is Sign.STRING_ABI:
-            harm = "no string can pass" if self.way is Way.SONAME else "a std::regex will crash"
-            return [lines[0], f"The two were built with different std::string ABIs, so {harm}."]
-        if split.keeper is None:
-            return [lines[0], "Calls that the compiler has inlined still use its own allocator."]
-        seen = lead.in_crash.symbol if lead.in_crash else None
-        moved, kept = (for_example(each, seen) for each in (split.moved, split.kept))
-        user = words.file(split.user)
-        other = "It" if split.victim is split.user else words.file(split.victim)
-        keeper = "its own copy" if split.keeper is split.victim else words.file(split.keeper)
-        return [
-            f"{user} takes {moved} from {winner}.",
-            f"{other} still takes {kept} from {keeper}.",
-            {
-                Sign.ALLOCATOR: "So memory can go back to an allocator that did not give it.",
-                Sign.MIXED_BUILDS: "So two copies work on the same objects.",
-                Sign.SHARED_STATE: "So the code of each copy changes the other's variables.",
-                Sign.TWO_STATES: "So neither sees what the other has stored.",
-                Sign.LOST_STATE: "The other file's function never touches that variable.",
-            }[split.sign],
-            f"In all, {by_namespace(names)} move." if len(names) > 2 * len(split.moved) else None,
-        ]
 
     def _how(self, words: Words, winner: str, loser: str) -> tuple[str, str, str | None]:
         """How the winner came first, what the user can do, and what the maintainers should."""
@@ -192,39 +164,6 @@ class CodeInterposed(Fault, frozen=True):
         user = library_name(lead.split.user if lead.split else lead.users[0])
         how = f"Whichever file loads {user} first lends it its symbols, and that lasts for good."
         return how, separate, f"{maintainers} {_HIDE}."
-
-
-def _order_in_words(found: Interposition, way: Way, words: Words) -> str | None:
-    if not found.run.steps:
-        return None
-    text = f"It happens after {words.order(found.run)}"
-    if way is Way.UNIQUE and found.other_orders:
-        text += f", or with {listed([run.steps[0].name for run in found.other_orders])} first"
-    if found.working_run:
-        return f"{text}, and not after {words.order(found.working_run)}."
-    if found.reverse:
-        last = step_in_words(found.reverse.run.steps[0])
-        harm = "gets the wrong copy" if way is Way.SONAME else "is split"
-        return f"{text}. With {last} first, {words.path(found.reverse.victim)} {harm} instead."
-    return f"{text}."
-
-
-def _proof_in_words(found: Interposition) -> str | None:
-    stack = found.in_crash and f"the code on the stack uses {short_name(found.in_crash.symbol)}"
-    if found.proof is Proof.RUN:
-        other = "and works in the other" if found.working_run else "and each works alone"
-        seen = (
-            f"Seen in the crash: {stack}."
-            if stack
-            else "No stack shows that these symbols are why."
-        )
-        return f"Confirmed by a run: it fails in that order, {other}. {seen}"
-    if found.proof is Proof.CRASH:
-        return f"Seen in the crash: {stack}."
-    if found.proof is Proof.SUSPECT:
-        why = f"{stack}, but such symbols are often shared" if stack else "no stack points at it"
-        return f"This is only a suspect: {why}. `symgraph fix -- COMMAND` tests the order."
-    return None
 
 
 @dataclass(eq=False)
@@ -285,6 +224,11 @@ def suspected_victims(fault: Fault, context: Context) -> list[Package]:
     pairs = fault.pairs if isinstance(fault, CodeInterposed) else ()
     owners = (context.owner(pair.victim) for pair in pairs if pair.proof is Proof.SUSPECT)
     return list(filter(None, owners))
+
+
+def is_harmless(fault: Fault) -> bool:
+    """Whether it is a rebinding that nothing speaks against, or that every order has."""
+    return isinstance(fault, CodeInterposed) and not fault.pairs[0].is_notable
 
 
 def is_seen_in_crash(fault: Fault) -> bool:

@@ -71,8 +71,7 @@ def find(context: Context) -> Iterator[Fault]:
         [s[0] for s in grouped(overlaps, packages) if packages(s[0]) not in reported], context
     )
     blamed = {each.global_source for each in evidence.interpositions if each.split}
-    lines = {run.session.global_flag_source(): None for run in evidence.runs if run.session}
-    for line in (line for line in lines if line and line not in blamed):
+    for line in (line for line in evidence.flags_left_on if line not in blamed):
         package = context.ownership.owner(line.file)
         cause = Conflict(package=package, actions=(manual("load-locally", line.file),))
         is_audited = evidence.audit and evidence.audit.package == package

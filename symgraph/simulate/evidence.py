@@ -191,6 +191,8 @@ class Evidence:
     """Much the same code in two packages, which no simulated process mixed up."""
     suspect_orders: tuple[tuple[Step, ...], ...] = ()
     """Imports that share code, with no sign of harm. Those that share the most come first."""
+    flags_left_on: tuple[Source, ...] = ()
+    """The lines that turn RTLD_GLOBAL on for all later imports."""
     splits: tuple[SplitLibrary, ...] = ()
     runtimes: tuple[Runtimes, ...] = ()
     stale_paths: tuple[StalePath, ...] = ()

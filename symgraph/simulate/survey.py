@@ -109,6 +109,7 @@ class _Survey:
         self._failed = without_spare_builds(self._failed, collector.runs, environment)
         conflicts = find_conflicts(world, self._files, collector, self._imports)
         symbols = conflicts.symbols
+        flags = (run.session.global_flag_source() for run in collector.runs if run.session)
         hidden_in_r = self._r.hiding(self._failed) if self._r else {}
         return Evidence(
             world=world,
@@ -120,6 +121,7 @@ class _Survey:
             interpositions=(*symbols.interpositions, *taken_by_embedders(world, self._files)),
             overlaps=tuple(symbols.overlaps),
             suspect_orders=tuple(steps for steps, _ in symbols.suspects.most_common()),
+            flags_left_on=tuple(filter(None, dict.fromkeys(flags))),
             splits=tuple(conflicts.splits),
             runtimes=tuple(conflicts.runtimes),
             stale_paths=stale_paths(world, self._files, first_loads(collector.runs)),

@@ -1,7 +1,9 @@
 """The environments whose pages the browser tests read."""
 
 import shutil
+from types import SimpleNamespace
 
+from tests.conflicts import captured_library, make_environment
 from tests.environments import Prefix
 from tests.foreign_toolchain import calls, defines
 from tests.graphs import layered
@@ -58,3 +60,8 @@ def rivals(folder):
         module = env.extension(name, source, needs=[core], runpath=f"$ORIGIN/{name}.libs")
         env.pip(name, "6.0", module, core)
     return env
+
+
+def split(folder):
+    captured_library(make_environment(folder / "env"))
+    return SimpleNamespace(root=folder / "env")

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from symgraph.model.text import printable
-from tests.browser.environments import PARTS, rivals
+from tests.browser.environments import PARTS, rivals, split
 from tests.browser.reader import SCREEN
 from tests.graphs import HOSTILE_NAMES, HOSTILE_SYMBOL, hostile, layered, scenario
 
@@ -73,6 +73,13 @@ def test_a_file_that_wins_one_conflict_and_loses_another_is_drawn_in_one_role(sh
     assert page.texts("figcaption") == ["The first of 2 problems with this cause."]
     (winner,) = (row for row in page.tables()["Files"] if f"{first}.libs" in row[0])
     assert winner[2].split("\n") == ["wins", "in another problem: is shadowed"]
+
+
+def test_a_split_is_drawn_with_both_its_parts(show):
+    page = show(of=split)
+    page.wait(lambda: page.texts(".card"))
+    assert sorted(page.texts(".label.faulty text")) == ["still takes pack_open", "takes pack_reset"]
+    assert page.texts(".card.step .title") == ["1. import net", "2. import clip"]
 
 
 @pytest.mark.parametrize("width", [360, 1400])

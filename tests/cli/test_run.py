@@ -48,7 +48,7 @@ def test_streams_variables_descriptors_and_status_pass_through(start, tmp_path):
     assert process.returncode == 7
     assert os.read(reading, 100) == b"inherited\n"
     names = set((tmp_path / "names").read_text().split()) - {"PWD", "SHLVL", "_"}
-    assert names == {"PATH", "SG_DEBUG", "SG_DEBUG_OUTPUT"}
+    assert names == {"PATH", "PYTHONFAULTHANDLER", "SG_DEBUG", "SG_DEBUG_OUTPUT"}
     assert [(tmp_path / name).read_text() for name in ("three", "four")] == ["mine\n", ""]
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["status"], report["findings"], report["disagreements"]) == (7, [], [])

@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 import jsonschema
 import pytest
 
 from tests.commands.fix.scene import SCHEMA, contents
+from tests.conflicts import make_environment
 from tests.environments import distribution, run
 from tests.toolchain import library
 
@@ -53,11 +53,6 @@ def install(site, name, source, code=FINE, requires=()):
     native = library(site / name / "libnative.so", code)
     (site / name / "__init__.py").write_text(source)
     distribution(site, name, "1.0", native, site / name / "__init__.py", requires=requires)
-
-
-def make_environment(root):
-    venv.create(root, symlinks=True)
-    return next(root.glob("lib/python*/site-packages"))
 
 
 def verify(*arguments):

@@ -319,3 +319,42 @@ def test_a_package_may_lead_another_qt_to_its_own_plugins(env, major, sets_it):
     assert problems("scan", env.root) == expected
     assert problems("load", "-p", env.root, "qt.Gui", "vision") == expected
     assert problems("load", "-p", env.root, "qt.Gui") == []
+
+
+@pytest.mark.parametrize("is_cxx", [True, False])
+def test_a_library_of_one_name_and_the_other_string_abi(env, is_cxx):
+    function = "_ZN5boost6python7convertEv" if is_cxx else "convert"
+    for name, member in (("new", "_ZNSt7__cxx1112basic_stringIcE4swapEv"), ("old", "_ZNSs4swapEv")):
+        uses = f"__attribute__((weak)) void {member}(); void *use_{name} = {member};"
+        copy = library(env.site / f"{name}.libs/libpy.so.1", f"{uses} void {function}() {{}}")
+        source = f"{uses} void call() {{ {function}(); }}"
+        env.pip(name, "1", copy, env.extension(name, source, needs=[copy], runpath=copy.parent))
+    headlines = [
+        each["message"].split("\n")[0] for each in findings("load", "-p", env.root, "new", "old")
+    ]
+    assert headlines == ["old gets new's libpy.so.1 in place of its own"] * is_cxx
+    assert len(findings("scan", env.root)) == is_cxx
+
+
+def test_a_hook_that_a_global_library_takes_over_is_no_conflict(env):
+    hook = "void on_error(int code) { %s }"
+    fast = library(env.site / "fast/libfast.so", hook % "puts(0);")
+    start = f"import ctypes\nctypes.CDLL({str(fast)!r}, ctypes.RTLD_GLOBAL)"
+    env.pip("fast", "1", fast, env.module("fast/__init__.py", start))
+    plain = library(env.lib / "libplain.so", hook % "")
+    own = env.extension("lite", hook % "" + "void f() { on_error(1); }", needs=[plain])
+    env.pip("lite", "1", own)
+    assert findings("scan", env.root) == []
+    # With no library to stand in for, it is the module's own function that it loses.
+    env.extension("lite", hook % "" + "void f() { on_error(1); }")
+    assert [each["steps"] for each in findings("scan", env.root)] == [["fast", "lite"]]
+
+
+def test_a_cython_module_with_packed_strings_imports_zlib(env):
+    zlib = env.extension("zlib")
+    text = "'%s.decompress' - cannot initialise module strings"
+    source = importing(text) + 'const char *unpacker = "zlib";'
+    env.python.unlink()
+    program(env.python, DRIVER + "void PyImport_ImportModule(void) {}", "-rdynamic")
+    env.extension("clip", source)
+    assert str(zlib) in report("load", "-p", env.root, "clip")["loaded"]

@@ -145,7 +145,7 @@ def test_unique_symbols_collide_in_spite_of_rtld_local(env):
         env.pip(name, "1", env.extension(name, source, "-fgnu-unique", language="c++"))
     (finding,) = report("load", "-p", env.root, "a", "b")["findings"]
     assert finding["severity"] == "warning"
-    assert "60 are STB_GNU_UNIQUE" in finding["message"]
+    assert "STB_GNU_UNIQUE" in finding["message"]
     assert severities("scan", env.root) == [("warning", "duplicate-provider")]
 
 

@@ -62,7 +62,13 @@ def audit_installed(world: World, package: Package) -> Evidence:
         for file in files
         if isinstance(file.content, Unreadable)
     )
-    return Evidence(world=world, files=tuple(files), audit=audit, unchecked=frozenset(unread))
+    return Evidence(
+        world=world,
+        files=tuple(files),
+        audit=audit,
+        unchecked=frozenset(unread),
+        flags_left_on=surveyed.flags_left_on,
+    )
 
 
 def _among(paths: Collection[str]) -> Callable[[str], bool]:

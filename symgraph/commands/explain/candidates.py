@@ -12,6 +12,7 @@ from symgraph.environment.names import is_library_name
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.base.problem import Problem
 from symgraph.faults.base.words import path_of
+from symgraph.faults.duplicate_provider import is_harmless
 from symgraph.faults.failed_import import ImportFails
 from symgraph.faults.stale_rpath import SearchPathStale
 from symgraph.model.finding import Severity
@@ -106,7 +107,8 @@ def candidates_in(diagnosis: Diagnosis) -> list[Candidate]:
     A stale search path alone makes nothing fail, and that an import raises is no cause.
     """
     idle = SearchPathStale | ImportFails
-    return [Candidate(each) for each in diagnosis.problems if not isinstance(each.lead, idle)]
+    problems = (each for each in diagnosis.problems if not is_harmless(each.lead))
+    return [Candidate(each) for each in problems if not isinstance(each.lead, idle)]
 
 
 def closest(candidates: Sequence[Candidate], logged: LoggedProcess) -> list[Candidate]:

@@ -15,6 +15,7 @@ from symgraph.commands.shared.file_names import refused_as
 from symgraph.environment.files import NativeFile
 from symgraph.faults.base.diagnosis import Diagnosis
 from symgraph.faults.base.fault import Fault
+from symgraph.faults.base.symbol_words import for_example
 from symgraph.faults.duplicate_provider import CodeInterposed
 from symgraph.faults.undefined_symbol import SymbolsUndefined
 from symgraph.faults.unloadable_file import FilesRefused
@@ -31,6 +32,7 @@ from symgraph.model.finding import Finding, Related
 from symgraph.model.package import Package
 from symgraph.model.report import Report
 from symgraph.model.text import count, dotted
+from symgraph.simulate.conflicts.interposition import Interposition
 from symgraph.simulate.evidence import Evidence, FailedLoad
 from symgraph.simulate.world import Run
 
@@ -99,9 +101,25 @@ class _Builder:
                 self._trace(finding, fault.pairs[0].run, concerned)
                 for pair in fault.pairs:
                     _mark(self._edge(pair.loser.path, pair.winner.path, "interposition"), finding)
+                self._split(fault.pairs[0], finding)
         for place in (Related(finding.path, finding.package, ""), *finding.related):
             if place.path:
                 _mark(self.graph.nodes[self._path(place.path, place.package)], finding)
+
+    def _split(self, found: Interposition, finding: Finding) -> None:
+        """Draw from which two files the parts of a split copy come."""
+        split = found.split
+        if split is None or split.keeper is None:
+            return
+        for user, provider, names, verb in (
+            (split.user, found.winner, split.moved, "takes"),
+            (split.victim, split.keeper, split.kept, "still takes"),
+        ):
+            if user is not provider:
+                details = {"problem": f"{verb} {for_example(names)}", "symbols": names}
+                _mark(
+                    self._edge(self._file(user), self._file(provider), "split", **details), finding
+                )
 
     def _failure(self, failed: FailedLoad, fault: Fault, finding: Finding) -> Iterator[str]:
         """Draw what the requester lacks, and give the nodes at fault."""

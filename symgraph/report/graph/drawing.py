@@ -126,7 +126,7 @@ def _edge_style(edge: Attributes) -> dict[str, str]:
 
 
 def _merged_style(edges: Mapping[Any, Attributes], is_labelled: bool) -> dict[str, str]:
-    kind = next((k for k in ("fault", "interposition", "dependency") if k in edges), None)
+    kind = next((k for k in ("fault", "split", "interposition", "dependency") if k in edges), None)
     edge = edges[kind] if kind else next(iter(edges.values()))
     style = _edge_style(edge)
     if kind == "dependency":

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from symgraph.binary.demangle import demangle
@@ -39,6 +39,7 @@ class CrashRanking:
         self._conflicts = conflicts
         self._failure = failure
         self._imports = imports
+        self._exports = cache(_exports_of)
         self._files = conflicts.run.world.environment.files
         frames = (self._read(frame) for frame in failure.stack)
         usual = {image.file for image in conflicts.always_there}
@@ -108,7 +109,7 @@ class CrashRanking:
         if frame.offset is not None and (address := code.address_of_offset(frame.offset)):
             function, exported = code.function_at(address)
             return _Frame(file, set(exported), code.references(function) if function else set())
-        exported = sorted(_among(names, _exports_of(file))) if names else []
+        exported = sorted(_among(names, self._exports(file))) if names else []
         references = {each for name in exported[:1] for each in code.references_of(name)}
         return _Frame(file, set(exported) or names, references)
 
@@ -139,7 +140,6 @@ def _other_code(pair: Sequence[Rebinding]) -> list[str]:
     return [name for name in names if (unit := unit_of(name)) and not passes_on_errors(unit)]
 
 
-@lru_cache(8)
 def _exports_of(file: NativeFile) -> Set[str]:
     return set(file.binary.exports.names()) if file.binary else set()
 

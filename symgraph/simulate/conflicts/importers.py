@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Image
+from symgraph.model.groups import grouped
 from symgraph.python.loads import Load
-from symgraph.simulate.conflicts.orders import is_private
+from symgraph.simulate.conflicts.orders import Orders, is_private, top_module
+from symgraph.simulate.steps import Step
 from symgraph.simulate.world import Run, World
 
 
@@ -20,7 +23,9 @@ class Arrival(NamedTuple):
 
 
 class Importers:
-    def __init__(self, world: World, runs: Iterable[Run]) -> None:
+    def __init__(self, world: World, runs: Iterable[Run], orders: Orders) -> None:
+        self.orders = orders
+        self._world = world
         self._environment = world.environment
         self.of: dict[NativeFile, list[Arrival]] = {}
         """For each file, the working imports that load it, the simplest first."""
@@ -55,8 +60,54 @@ class Importers:
         runs: dict[object, Run] = {}
         for arrival in self.of.get(file, ()):
             puller = (arrival.image.parent or arrival.image).file
-            runs.setdefault(self._environment.owner(puller) or puller, arrival.run)
+            runs.setdefault(self.package_of(puller), arrival.run)
         return list(runs.values())
+
+    def best_known(self, file: NativeFile) -> list[Run]:
+        """Imports that load `file`, one for each package, those that people write first."""
+        step = self.orders.import_of(file)
+        own = [self.orders.run((step,))] if step else []
+        others = sorted((a.run for a in self.of[file]), key=self.obscurity)
+        return [self._public(same[0], file) for same in grouped([*own, *others], package_imported)]
+
+    def _public(self, run: Run, file: NativeFile) -> Run:
+        """`scipy.spatial` for `scipy.spatial._ckdtree`, if that loads `file` too."""
+        name, runtime = run.steps[-1].name.partition("._")[0].lstrip("_"), self._world.runtime
+        if name != run.steps[-1].name and runtime and runtime.find_module(name):
+            shorter = self.orders.run((Step(name, is_module=True),))
+            if any(image.file is file for image in shorter.process.links):
+                return shorter
+        return run
+
+    def obscurity(self, run: Run) -> tuple[bool, bool]:
+        """Packages with compiled code of their own go first, and private modules last."""
+        module = run.steps[-1].name
+        return is_private(module), package_imported(run) not in self._compiled
+
+    def users_of(self, library: NativeFile) -> list[NativeFile]:
+        """The files that ask for its name, whichever copy they get alone."""
+        return self._users_by_name.get(library.binary.soname, []) if library.binary else []
+
+    def package_of(self, file: NativeFile) -> object:
+        return self._environment.owner(file) or file
+
+    @cached_property
+    def _users_by_name(self) -> dict[str | None, list[NativeFile]]:
+        users: dict[str | None, list[NativeFile]] = defaultdict(list)
+        for file in self.of:
+            for name in file.needed_names:
+                users[name].append(file)
+        return users
+
+    @cached_property
+    def _compiled(self) -> set[str]:
+        short, is_standard = self._environment.short, self._environment.standard_module
+        paths = (short(file.path) for file in self.of if not is_standard(file))
+        return {path.partition("/")[0].partition(".")[0] for path in paths}
+
+
+def package_imported(run: Run) -> str:
+    return top_module(run.steps[-1])
 
 
 def _simplest_first(run: Run) -> tuple[bool, int, int]:

@@ -7,7 +7,7 @@ blamed only if it goes away then.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import accumulate, islice
+from itertools import accumulate
 
 from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Image
@@ -20,7 +20,6 @@ from symgraph.simulate.world import Run, World
 
 Steps = tuple[Step, ...]
 
-_MOST_GLOBAL_LOADS = 4
 _MOST_OTHERS = 3
 
 
@@ -81,13 +80,15 @@ class Orders:
     ) -> Iterator[Step]:
         load = conflicts.global_load(winner) if found.reason is Reason.GLOBAL else None
         root = load.outcome.root if load else conflicts.bindings.root_of(winner)
-        roots = [root]
+        assert root
+        yield self._step_for(root, conflicts)
         if load:  # an earlier import may have left RTLD_GLOBAL on
-            earlier = conflicts.loads[: conflicts.loads.index(load)]
-            roots += (each.outcome.root for each in earlier if Mode.GLOBAL in each.mode)
-        steps = (self._step_for(root, conflicts) for root in roots if root)
-        yield from islice(dict.fromkeys(steps), _MOST_GLOBAL_LOADS)
-        if load and root:  # the user's own code may have asked for it
+            earlier = (each.outcome.root for each in conflicts.loads[: conflicts.loads.index(load)])
+            modules = (name for e in earlier if e for name in self._imports.modules_for(e.file)[:1])
+            for run in map(self._imports.run, dict.fromkeys(modules)):
+                if run.session and run.session.global_flag_source():
+                    yield run.steps[0]
+            # Or the user's own code has asked for it.
             yield replace(self._step_for(root, conflicts), mode=Mode.GLOBAL)
 
     def _other_bringers(self, found: Interposition, failing: Run) -> tuple[Run, ...]:

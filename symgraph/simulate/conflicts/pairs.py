@@ -46,8 +46,8 @@ def find_conflicts(
     world: World, files: Sequence[NativeFile], collector: FailureCollector, imports: Imports
 ) -> Conflicts:
     """Find conflicts between the imports that `collector` has examined."""
-    importers = Importers(world, collector.runs)
-    symbols = SymbolSearch(world, importers, Orders(world, imports))
+    importers = Importers(world, collector.runs, Orders(world, imports))
+    symbols = SymbolSearch(importers)
     symbols.search(files)
     search = _ConflictSearch(importers, symbols, collector)
     search.try_shared_names()

@@ -4,7 +4,7 @@ All exports are sorted together once, which brings the definers of each name sid
 with the same definers are then one group, so a thousand files give a few hundred groups.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,12 @@ from numpy.typing import NDArray
 from symgraph.binary.symbols import Rows, Trait
 from symgraph.environment.files import NativeFile
 from symgraph.simulate.conflicts.rebinding import Moved, compared
+from symgraph.simulate.conflicts.splits import MANY_SYMBOLS
+from symgraph.simulate.conflicts.string_abi import scanner_abi
 from symgraph.simulate.conflicts.units import role_of
 
+MOST_DEFINERS = 12
+"""A name that more files have says nothing about two of them."""
 _SKIPPED = np.uint16(Trait.WEAK | Trait.CONSTANT)
 
 
@@ -68,6 +72,22 @@ def shared_by(first: NativeFile, second: NativeFile) -> list[Moved]:
     places, lost = ours.join(theirs.keys[rows])
     is_compiled = ours.traits[lost] & _SKIPPED == 0
     return compared(theirs, rows[places[is_compiled]], ours, lost[is_compiled])
+
+
+def with_other_inline_code(winner: NativeFile, files: Iterable[NativeFile]) -> Iterator[NativeFile]:
+    """The files that have another build of much of its inline code, or of the regex scanner."""
+    assert winner.binary
+    theirs, abi = winner.binary.exports, scanner_abi(winner.binary)
+    weak = np.flatnonzero(theirs.has(Trait.WEAK))
+    weak = weak[
+        np.array([bool(role_of(name, Trait.WEAK, True)) for name in theirs.names(weak)], bool)
+    ]
+    for file in files if abi or len(weak) >= MANY_SYMBOLS else ():
+        assert file.binary
+        places, rows = file.binary.exports.join(theirs.keys[weak])
+        differing = (theirs.sizes[weak[places]] != file.binary.exports.sizes[rows]).sum()
+        if differing >= MANY_SYMBOLS or (abi and scanner_abi(file.binary) not in (None, abi)):
+            yield file
 
 
 def _repeated(keys: NDArray[np.uint64]) -> Rows:

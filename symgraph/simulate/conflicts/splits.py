@@ -11,7 +11,7 @@ ABIs of `std::string` under one name, and code that is replaced whole by quite o
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class SplitFinder:
         self._bindings = bindings
         self._environment = bindings.world.environment
         self._taken = cache(self._taken_by)
+        self._shared = cache(_shared_functions)
 
     def split_in(self, pair: Sequence[Rebinding], in_crash: InCrash | None) -> Split | None:
         """The surest split among rebindings that have the same winner and loser."""
@@ -135,7 +136,7 @@ class SplitFinder:
         user, winner = rebinding.user, rebinding.winner
         if not variables or user.file is not rebinding.loser:
             return
-        unit, twins = variables[0].unit, _shared_functions(winner.binary, user.binary)
+        unit, twins = variables[0].unit, self._shared(winner.binary, user.binary)
         # A variable of C need not be named like its code.
         units = [*filter(_is_c, twins)] if _is_c(unit) else [unit]
         kept = {name for each in units for name in twins.get(each, ())}.difference(rebinding.names)
@@ -152,8 +153,9 @@ class SplitFinder:
         other = [each for each in moved if each.differs and each.role is not Role.INLINE]
         # C++ has no stable layouts, and the loser's inline code and start-up code still run.
         unstable = [m for m in other if is_namespace(m.unit) or m.role is Role.VARIABLE]
-        if unstable or len(other) >= MANY_SYMBOLS:
-            yield _whole(Sign.REPLACED, rebinding, [each.name for each in unstable or other])
+        differing = [each for each in moved if each.differs]
+        if unstable or len(differing) >= MANY_SYMBOLS:
+            yield _whole(Sign.REPLACED, rebinding, [each.name for each in unstable or differing])
         elif self._are_namesakes(rebinding, moved):
             # With so few symbols, equal sizes prove nothing in C++.
             functions = [m.name for m in moved if m.role is Role.FUNCTION and is_namespace(m.unit)]
@@ -170,7 +172,7 @@ class SplitFinder:
         # A function that stands in for one of a library, as xerbla does for BLAS, is only a hook.
         if any(len(each.binary.exports.find(moved[0].name)) for each in closure(user)[1:]):
             return False
-        shared = _shared_functions(winner.binary, user.binary)
+        shared = self._shared(winner.binary, user.binary)
         count = sum(len(names) for unit, names in shared.items() if not is_std(unit))
         return count < _FEW_SYMBOLS and user not in closure(winner)
 
@@ -221,7 +223,6 @@ def _passes_nothing_on(references: set[str]) -> bool:
     return all(unit_of(name) != ALLOCATOR for name in references)
 
 
-@lru_cache(64)
 def _shared_functions(first: Binary, second: Binary) -> dict[str, list[str]]:
     """The compiled functions that both files have, by unit."""
     skipped = _INLINE | np.uint16(Trait.DATA)

@@ -4,8 +4,6 @@ libstdc++ tags the names that depend on the ABI, so a mix is mostly a missing sy
 tag a class that only holds a string, such as the scanner of `std::regex`.
 """
 
-from functools import lru_cache
-
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Trait, keys_of
 from symgraph.simulate.conflicts.interposition import Reason
@@ -34,7 +32,6 @@ def differ(first: Binary, second: Binary) -> bool:
     return {string_abi(first), string_abi(second)} == {"old", "new"}
 
 
-@lru_cache(4096)
 def string_abi(binary: Binary) -> str | None:
     """Judged by the members of `std::string` that it imports. None for both ABIs, or neither."""
     imports = binary.imports
@@ -43,7 +40,6 @@ def string_abi(binary: Binary) -> str | None:
     return used[0] if len(used) == 1 else None
 
 
-@lru_cache(4096)
 def scanner_abi(binary: Binary) -> str | None:
     """The ABI of the exported regex scanner, judged by the names of its callers."""
     if not len(binary.exports.join(_SCANNER_KEYS)[0]):

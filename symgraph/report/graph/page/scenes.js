@@ -21,7 +21,7 @@ function cardOf(node, extra = {}) {
 }
 
 function isFaulty(edge) {
-  return edge.kind === "fault" || edge.kind === "interposition";
+  return ["fault", "split", "interposition"].includes(edge.kind);
 }
 
 function isFailing(node, own) {
@@ -82,8 +82,9 @@ function findingScene(finding) {
 }
 
 /** Faults are drawn, and the way to them, and what a file needs of those with another role. */
-function arrowInFinding(finding, own, { node, fault, interposition, use, dependency }, roles) {
-  const faulty = [fault, interposition, use].find((edge) => own.includes(edge));
+function arrowInFinding(finding, own, tie, roles) {
+  const { node, fault, split, interposition, use, dependency } = tie;
+  const faulty = [fault, split, interposition, use].find((edge) => own.includes(edge));
   const dashed = node.kind === "missing";
   if (faulty) return { label: edgeLabel(faulty), tone: finding.severity, dashed };
   if (!dependency || (isFailing(dependency.source, own) && isFailing(node, own))) return null;
@@ -140,7 +141,8 @@ function starScene(centre, before, after) {
 }
 
 function spokeOf(tie) {
-  const edge = tie.fault ?? tie.interposition ?? tie.dependency ?? tie.use ?? tie.definition;
+  const faulty = tie.fault ?? tie.split ?? tie.interposition;
+  const edge = faulty ?? tie.dependency ?? tie.use ?? tie.definition;
   const label = edgeLabel(edge ?? tie.binding);
   const tone = tie.severity;
   return {

@@ -8,10 +8,10 @@ function edgeSymbols(edge, summary = count(edge.symbols, "symbol")) {
   return edge.symbols > 0 ? symbolList(summary, (data) => data.onEdge(edge)) : summary;
 }
 
-function symbolsCell({ binding, fault, interposition }) {
+function symbolsCell({ binding, fault, split, interposition }) {
   const problem = (edge) =>
     html(`div.problem.${edge.severity ?? ""}`, edgeSymbols(edge, edgeLabel(edge)));
-  return [[fault, interposition].filter(Boolean).map(problem), binding && edgeSymbols(binding)];
+  return [[fault, split, interposition].filter(Boolean).map(problem), binding && edgeSymbols(binding)];
 }
 
 function resolutionCell({ dependency }) {

@@ -1,0 +1,178 @@
+"""Conflicts of symbols in every command, checked against real crashes."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import symgraph
+from tests import conflicts
+from tests.conflicts import CONFLICTS, CRASH, make_environment, package
+from tests.environments import report
+
+pytestmark = pytest.mark.skipif(
+    os.uname().machine != "x86_64", reason="code and stacks are read only there"
+)
+
+HEADLINES = {
+    "tensor": "tensor runs part of video's copy of libruntime.so.1",
+    "clip": "clip runs part of net's copy of libpack.so.1",
+    "rule": "rule and geo have two copies of some code, which share variables",
+    "db": "db mixes two allocators, cluster's and db's",
+    "flow": "flow runs part of piece's copy of libonce.so.1",
+    "chem": "babel leaves RTLD_GLOBAL on, and chem then runs the wrong code",
+    "onnx": "onnx runs proto's copy of its code",
+}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """Each pair has an environment, since a global package would meet the others too."""
+    roots = {}
+
+    def environment(conflict):
+        if conflict not in roots:
+            roots[conflict] = tmp_path_factory.mktemp(conflict.__name__) / "env"
+            conflict(make_environment(roots[conflict]))
+        return roots[conflict]
+
+    return environment
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def importing(root, *modules, then=""):
+    return [str(root / "bin/python"), "-c", f"import {', '.join(modules)}\n{then}"]
+
+
+def loud(*arguments):
+    return [each for each in report(*arguments)["findings"] if each["severity"] != "note"]
+
+
+def under_run(command):
+    words = [sys.executable, "-m", "symgraph", "run", "-o", "report.json", "--", *command]
+    subprocess.run(words, capture_output=True)
+    with open("report.json") as file:
+        return [each for each in json.load(file)["findings"] if each["severity"] != "note"]
+
+
+def lines(finding):
+    return finding["message"].split("\n")
+
+
+def order_of(finding):
+    return tuple(finding["actions"][0].get("order", ()))
+
+
+@pytest.mark.parametrize("conflict", CONFLICTS, ids=lambda each: each.__name__)
+def test_a_scan_names_the_order_that_really_crashes(built, conflict):
+    root, order = built(conflict), CONFLICTS[conflict]
+    assert subprocess.run(importing(root, *order)).returncode < 0
+    assert subprocess.run(importing(root, *order[::-1])).returncode == 0
+    found = loud("scan", root)
+    if conflict is conflicts.with_no_sign:
+        assert found == []
+        return
+    (finding,) = found
+    assert finding["severity"] == "warning"
+    if conflict is conflicts.unique_variable:  # each order splits one copy, so none is advised
+        assert (set(finding["steps"]), order_of(finding)) == (set(order), ())
+    else:
+        assert (lines(finding)[0], tuple(finding["steps"])) == (HEADLINES[order[1]], order)
+        assert order_of(finding) == order[::-1]
+        assert loud("load", "-p", root, *order[::-1]) == []
+
+
+@pytest.mark.parametrize("conflict", CONFLICTS, ids=lambda each: each.__name__)
+def test_run_finds_it_in_the_stack_of_the_crash(built, conflict):
+    order = CONFLICTS[conflict]
+    (finding,) = under_run(importing(built(conflict), *order))
+    assert (finding["severity"], lines(finding)[0]) == ("error", HEADLINES[order[1]])
+    assert any(line.startswith("Seen in the crash") for line in lines(finding))
+    assert order_of(finding) == order[::-1]
+
+
+def test_a_crash_of_the_users_own_is_not_laid_to_shared_symbols(tmp_path):
+    site = make_environment(tmp_path / "env")
+    code = "".join(f"void twin_{n}() {{}}" for n in range(12)) + "void start() { twin_0(); }"
+    package(site, "one", code, mode="RTLD_GLOBAL")
+    package(site, "two", f"{code} void bug() {{ {CRASH}; }}")
+    command = importing(tmp_path / "env", "one", "two", then="two.native.bug()")
+    assert under_run(command) == []
+
+
+def test_what_a_package_has_in_any_order_is_not_blamed(tmp_path):
+    site = make_environment(tmp_path / "env")
+    conflicts.half_of_a_class(site)
+    start = site / "tensor/__init__.py"
+    start.write_text(f"import video\n{start.read_text()}")
+    assert loud("scan", tmp_path / "env") == []
+    found = under_run(importing(tmp_path / "env", "video", "tensor"))
+    assert [each["rule"] for each in found] == ["real-failure"]
+
+
+@pytest.mark.parametrize(
+    "stack",
+    [
+        "#0 0x00007f01 in pack_open () from /other/libpack.so.1\n#1 0x00007f02 in start () from x",
+        "*** SIGSEGV received\n    @     0x7f01  48  pack_open\n    @     0x7f02  (unknown)",
+        "frame #0: pack_open + 0x1f (0x7f01 in /other/libpack.so.1)",
+        "Segmentation fault\n[host:1] [ 1] /other/libpack.so.1(pack_open+0x1f)[0x7f01]",
+        "C++ Traceback (most recent call last):\n---\n0   pack_open\n\n---\nSegmentation fault",
+    ],
+)
+def test_explain_reads_a_stack_from_a_log(built, tmp_path, stack):
+    (tmp_path / "log").write_text(stack)
+    found = report("explain", "-p", built(conflicts.captured_library), tmp_path / "log")
+    assert (found["conclusion"], lines(found["findings"][0])[0]) == ("cause", HEADLINES["clip"])
+
+
+def test_a_stack_that_points_elsewhere_leaves_it_a_guess(built, tmp_path):
+    (tmp_path / "log").write_text("#0 0x00007f01 in other () from /other/libother.so.1")
+    found = report("explain", "-p", built(conflicts.captured_library), tmp_path / "log")
+    assert found["conclusion"] == "guess"
+
+
+@pytest.mark.parametrize("conflict", [conflicts.unique_variable, conflicts.with_no_sign])
+def test_verify_tries_both_orders_for_real(built, conflict):
+    order = CONFLICTS[conflict]
+    (finding,) = loud("verify", built(conflict))
+    assert (finding["severity"], tuple(finding["steps"])) == ("error", order)
+    assert "Confirmed by a run" in finding["message"]
+    assert order_of(finding) == order[::-1]
+
+
+def test_fix_confirms_the_order(built):
+    command = importing(built(conflicts.captured_library), "net", "clip")
+    found = report_of_fix(command)
+    assert found["plan"]["actions"][0]["order"] == ["clip", "net"]
+    assert "Confirmed by a run" in found["findings"][0]["message"]
+
+
+def report_of_fix(command):
+    words = [sys.executable, "-m", "symgraph", "fix", "--yes", "--format=json", "--", *command]
+    return json.loads(subprocess.run(words, capture_output=True).stdout)
+
+
+def test_the_graph_has_both_parts_of_a_split(built):
+    graph = symgraph.scan(built(conflicts.captured_library), jobs=0).graph
+    edges = (edge for *_, edge in graph.edges(data=True) if edge["kind"] == "split")
+    assert {edge["problem"] for edge in edges} == {"takes pack_reset", "still takes pack_open"}
+
+
+@pytest.mark.parametrize(
+    ("conflict", "name", "headline"),
+    [
+        (conflicts.half_of_a_class, "video", "video exports its own copy of the C++ runtime"),
+        (conflicts.flag_left_on, "babel", "babel leaves RTLD_GLOBAL on"),
+        (conflicts.two_allocators, "cluster", None),  # its `new` only calls malloc
+    ],
+)
+def test_audit_names_what_endangers_others(built, conflict, name, headline):
+    found = loud("audit", "-p", built(conflict), "--package", name)
+    assert [lines(each)[0] for each in found] == [headline] * bool(headline)
