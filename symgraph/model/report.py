@@ -19,7 +19,7 @@ STANDARD_INPUT = "standard input"
 """The name of an image that came through a pipe."""
 BEYOND_READING = (
     "what compiled code does once it runs: the libraries that it opens, its own tests of versions, "
-    "the errors that it raises, and most clashes between two copies of C++ code. "
+    "the errors that it raises, and clashes of inline code that its symbols do not show. "
     "`symgraph run -- COMMAND` shows what really happens",
     "what Python code loads in ways that reading does not show: through the standard library's "
     "functions, another package's import hook, a decorator or callback that cannot be followed, "

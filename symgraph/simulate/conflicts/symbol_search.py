@@ -1,8 +1,8 @@
 """Finds the pairs of imports that split a copy of some code.
 
-The tables show which files define the same symbols, and which of them can come first. The files that
-could be harmed are then opened after the import that puts the winner there. Only if that splits
-something are the two imports simulated in full.
+The tables show which files define the same symbols, and which of them can come first. The files
+that could be harmed are then opened after the import that puts the winner there. Only if that
+splits something are the two imports simulated in full.
 """
 
 from collections import Counter
