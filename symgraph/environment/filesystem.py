@@ -125,12 +125,16 @@ class FileSystem:
         with suppress(OSError), self.open(path) as file:
             key = fingerprint(os.fstat(file.fileno()))
             if key and not _HAS_CHANGE_TIME:
-                digest = xxhash.xxh3_128()
-                while chunk := file.read(_CHUNK_BYTES):
-                    digest.update(chunk)
-                key += f":{digest.hexdigest()}"
+                key += f":{self.checksum(path)}"
             return key
         return None
+
+    def checksum(self, path: str) -> str:
+        digest = xxhash.xxh3_128()
+        with self.open(path) as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                digest.update(chunk)
+        return digest.hexdigest()
 
     def end_of_links(self, path: str) -> str:
         """The path that a chain of links leads to, even if nothing is there."""

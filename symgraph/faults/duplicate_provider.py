@@ -18,7 +18,7 @@ from symgraph.model.package import Package
 from symgraph.model.text import from_site_folder
 from symgraph.simulate.conflicts.interposition import Interposition, Proof, Reason, Sign
 from symgraph.simulate.conflicts.runtimes import are_interchangeable
-from symgraph.simulate.conflicts.splits import MANY_SYMBOLS
+from symgraph.simulate.conflicts.units import MANY_SYMBOLS
 from symgraph.simulate.evidence import Reach
 from symgraph.simulate.native.embedders import embeds_python
 
@@ -71,7 +71,7 @@ class CodeInterposed(Fault, frozen=True):
         elif lead.reverse and self.cause.actions[0].order:
             fix = f"try it with {step_in_words(lead.reverse.run.steps[0])} first, or {fix}"
         elif lead.reverse and not lead.proof and self.packages == 2:
-            fix = f"{fix}, or let `symgraph fix -- COMMAND` find an order that your code works with"
+            fix = f"find an order that your code works in with `symgraph fix -- COMMAND`, or {fix}"
         split = lead.split
         return Wording(
             [
@@ -140,7 +140,7 @@ class CodeInterposed(Fault, frozen=True):
             case Way.PRELOAD:
                 variable = words.loader.PRELOAD
                 fix = words.by(f"take it out of {variable}", self.cause.actions[-1])
-                return f"{variable} puts it before all others.", fix, None
+                return f"{variable} puts {library_name(lead.winner)} before all others.", fix, None
             case Way.PROGRAM:
                 program = words.path(lead.run.process.program.file)
                 how = f"{program} runs Python inside itself, and its own libraries come first."
@@ -162,7 +162,7 @@ class CodeInterposed(Fault, frozen=True):
                 fix = f"install builds of both that come from one source, or {separate}"
                 return how, fix, f"{maintainers} rename their copy, as `auditwheel repair` does."
         user = library_name(lead.split.user if lead.split else lead.users[0])
-        how = f"Whichever file loads {user} first lends it its symbols, and that lasts for good."
+        how = f"{user} takes symbols from the first file that loads it, until the process ends."
         return how, separate, f"{maintainers} {_HIDE}."
 
 
@@ -209,12 +209,17 @@ def _reach(found: Interposition, context: Context) -> Reach:
     return Reach.NAMED if is_error else Reach.CONDITIONAL
 
 
-def confirmed(fault: CodeInterposed, context: Context, other_order_works: bool) -> CodeInterposed:
-    """The fault after real runs have shown that it fails in its order, and not without it."""
+def confirmed(fault: CodeInterposed, context: Context, works_first: str | None) -> CodeInterposed:
+    """The fault after a real crash in its order. It worked with the import `works_first` first."""
     lead, *others = fault.pairs
     other = lead.working_run or (lead.reverse.run if lead.reverse else None)
+    is_tested = other is not None and str(other.steps[0]) == works_first
     lead = replace(
-        lead, proof=Proof.RUN, working_run=other if other_order_works else None, reverse=None
+        lead,
+        proof=Proof.RUN,
+        works_first=works_first,
+        working_run=other if is_tested else None,
+        reverse=None,
     )
     return interposed([lead, *others], context)
 

@@ -66,7 +66,7 @@ class OnlyTogether(Conflict, frozen=True):
     def describe(self, words: Words) -> Wording:
         order, fix = self.actions[0].order, "keep them in separate processes"
         return Wording(
-            ["Each of the two works alone. The files do not show what they fight over."],
+            ["Each of the two works alone."],
             f"change the order to `import {', '.join(order)}`, which works" if order else fix,
         )
 

@@ -5,19 +5,21 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from symgraph.loader.image import Image
 from symgraph.loader.process import Mode
 from symgraph.model.finding import Source, Unchecked
+from symgraph.model.secrets import without_values
 from symgraph.python import requests
 from symgraph.python.dlopen_flags import mode_of
 from symgraph.python.finder import FoundModule
 from symgraph.python.installation import DLL_FOLDER, FLAGS, FLAGS_SOURCE, Installation
+from symgraph.python.loader_calls import LoaderCalls
 from symgraph.python.loads import MissedLibrary, MissedModule
 from symgraph.python.replay import replay
 from symgraph.python.requests import CodePlace, RaisedError, Request, SlotRead, Write
 from symgraph.python.standard import MODULES, READY, exception_kinds
 from symgraph.python.state import ProcessState
 from symgraph.python.step_log import StepLog, as_source
+from symgraph.python.surroundings import Question
 from symgraph.python.traces import ImportTrace
 from symgraph.python.values import (
     ITEMS,
@@ -49,11 +51,18 @@ class Interpreter(NamedTuple):
 
 class Importer:
     def __init__(
-        self, installation: Installation, state: ProcessState, interpreter: Interpreter
+        self,
+        installation: Installation,
+        state: ProcessState,
+        loader: LoaderCalls,
+        interpreter: Interpreter,
     ) -> None:
         self.installation = installation
         self.state = state
-        self.log = StepLog(state.process, installation.without_values)
+        self.surroundings = installation.surroundings
+        self.asked = self.surroundings.asked = set[Question]()
+        """All questions of this step, with those of the modules that were only replayed."""
+        self.log = StepLog(loader, self._without_values)
         self.place = CodePlace()
         """Where the current request was made. Unset fields come from the requests around it."""
         self.running: list[tuple[Module, int]] = []
@@ -64,10 +73,10 @@ class Importer:
         self._interpreter = interpreter
         self._failed: dict[str, tuple[RaisedError, object]] = {}
 
-    @property
-    def progress(self) -> int:
-        """Grows with each import and load."""
-        return len(self.state.modules) + len(self.log.loads)
+    def _without_values(self, message: str) -> str:
+        self.surroundings.all_variables()
+        read = self.state.variables_read
+        return without_values(message, self.installation.variables, read)
 
     def serve(self, request: Request, place: CodePlace) -> Value:
         outer = self.place
@@ -103,11 +112,12 @@ class Importer:
         return [hook for hook in hooks if isinstance(hook, Instance | Class)]
 
     def find(self, name: str, folders: list[Value]) -> FoundModule | None:
-        return self.installation.finder.find(name, [f for f in folders if isinstance(f, str)])
+        return self.surroundings.find(name, *(f for f in folders if isinstance(f, str)))
 
     def run_script(self, module: Module) -> None:
         """Run code that is not imported. No trace is kept for it."""
         self.running.append((module, len(self.log.loads)))
+        self.state.naming_loaders |= {self._package}  # the user's own code is always reported
         try:
             self._interpreter.run(self, module)
         finally:
@@ -120,17 +130,15 @@ class Importer:
             case requests.OpenLibrary(name, mode, mode_source):
                 self._open(name, mode, mode_source, "OSError")
             case requests.AddSearchFolder() | requests.RemoveSearchFolder():
-                self._change_search(request)
+                self.log.change_search_folders(request)
             case requests.UseFunction(library, name):
                 self.log.check_function(library, name, self.place)
             case requests.MissLibrary(name):
                 self.log.missed_libraries[MissedLibrary(name, as_source(self.place))] = None
             case requests.MissExtension(name, folders):
                 self._without_file(name, None, [*folders])
-            case requests.NotFollowed(source, reason, may_preload, is_global):
-                self.log.add_unchecked(source, reason)
-                self.log.unfollowed_global |= dict.fromkeys([source] * is_global)
-                self.state.doubted |= {self._package} if may_preload else set()
+            case requests.NotFollowed() | requests.Skipped():
+                self._not_followed(request)
             case requests.Escape(error, is_doubtful):
                 self._escape(error, is_doubtful)
             case requests.MayEscape(error) if _is_deliberate(error) and not self.place.is_guarded:
@@ -140,13 +148,14 @@ class Importer:
             case Write(table, key, value):
                 self.write(self.current(table), key, value)
 
-    def _change_search(
-        self, request: requests.AddSearchFolder | requests.RemoveSearchFolder
-    ) -> None:
-        if isinstance(request, requests.AddSearchFolder):
-            self.log.add_search_folder(request)
-        else:
-            self.log.remove_search_folder(request.added)
+    def _not_followed(self, request: requests.NotFollowed | requests.Skipped) -> None:
+        if isinstance(request, requests.Skipped):
+            self.state.inexact |= {self._package}
+            return
+        add = self.log.add_unchecked if request.may_preload else self.log.add_doubt
+        add(request.source, request.reason, self._package)
+        self.log.unfollowed_global |= dict.fromkeys([request.source] * request.is_global)
+        self.state.doubted |= {self._package} if request.may_preload else set()
 
     def _escape(self, error: RaisedError, is_doubtful: bool) -> None:
         """Raise `error` in the importing module, or continue past it if no load caused it.
@@ -156,15 +165,15 @@ class Importer:
         error.script_source = error.script_source or self.place.script_source
         if error.source and error.is_sure and not (error.is_native or error.missed):
             cause = self.likely_cause()
-            is_doubtful |= not _is_deliberate(error)
+            is_doubtful |= not _is_deliberate(error) or self._package in self.state.inexact
             error = replace(error, load=cause, is_sure=cause is not None or not is_doubtful)
         is_expected = error.is_sure or "ImportError" in error.kinds or error.is_native
         is_prepared = self.place.is_guarded or self.place.condition is not None
         if (is_prepared and is_expected) or (error.is_native and error.is_sure):
             raise error
-        is_unchecked = self.running[-1][0].is_standard or self._package in self.installation.skimmed
+        is_unchecked = self.running[-1][0].is_standard or self.log.is_skimmed(self._package)
         if error.is_sure or error.load or not is_unchecked:
-            self.log.passed.append(error)
+            self.log.passed.append(replace(error, package=self._package))
             self.state.doubted |= {self._package}
 
     def likely_cause(self) -> Value:
@@ -216,7 +225,7 @@ class Importer:
             self.state.undecided.add(name)
         if self.place.line and self._is_hooked(name):
             reason = "the package's own import hook is not followed"
-            self.log.add_unchecked(Source(*self.place.line), reason)
+            self.log.add_unchecked(Source(*self.place.line), reason, name.partition(".")[0])
         if name in self._failed and self._failed[name][1] == self._retry_key():
             raise self._failed[name][0]
         try:
@@ -252,7 +261,7 @@ class Importer:
         elif parent is not None and not _has_only_file_submodules(parent, folders):
             return UNKNOWN
         known = [folder for folder in folders if isinstance(folder, str)]
-        other_abi = installation.finder.other_abi(name, known)
+        other_abi = self.surroundings.other_abi(name, *known)
         in_library = bool(self.running) and self.running[-1][0].is_standard
         if not other_abi and not in_library:
             module = self._interpreter.ask_hooks(self, name)
@@ -278,14 +287,28 @@ class Importer:
             modules[name] = new_module(name, found)
             return
         self.running.append((Module(name, found.file, found.standard), len(self.log.loads)))
+        outer = self.surroundings.asked
         try:
             traces = self.installation.traces.setdefault((name, found.file), [])
             is_shallow = len(self.running) <= MAX_IMPORT_DEPTH
-            if not (is_shallow and any(replay(self, trace) for trace in traces.copy())):
+            if not (is_shallow and any(map(self._replay, traces.copy()))):
                 modules[name] = module = new_module(name, found)
+                self.surroundings.asked = set()
                 self._run(module, found.file, traces)
         finally:
             self.running.pop()
+            if self.surroundings.asked is not outer:
+                self.asked |= self.surroundings.asked
+                self.surroundings.asked = outer
+
+    def _replay(self, trace: ImportTrace) -> bool:
+        self.asked |= trace.asked
+        self._note_source(trace.module)
+        return replay(self, trace)
+
+    def _note_source(self, module: Module) -> None:
+        if module.source and module.source.mentions_loader:
+            self.state.naming_loaders |= {self._package}
 
     def _run(self, module: Module, file: str, traces: list[ImportTrace]) -> None:
         reason = None
@@ -295,16 +318,18 @@ class Importer:
             elif not file.endswith(".py"):
                 reason = "the module has no source"
             else:
-                module.source = self.installation.sources.open(file)
+                module.source = self.installation.open_source(file)
         except OSError as error:
             reason = f"the source cannot be read: {error.strerror}"
         if reason:
             module.slots[UNKNOWN] = UNKNOWN
-            self.log.unchecked[Unchecked(file, reason)] = None
+            self.log.unchecked[Unchecked(file, reason)] = ""
             self.state.doubted |= {self._package}
             return
         possible = self.possible_failures
+        self._note_source(module)
         trace = self._interpreter.run(self, module)
+        trace.asked = self.surroundings.asked
         # A trace has no way to say which handler may catch a failure on an undecided path.
         if possible == self.possible_failures and trace.is_reusable:
             traces[:] = [trace, *traces[: _MAX_TRACES - 1]]
@@ -325,7 +350,7 @@ class Importer:
         self._open(path, mode_of(flags, self.installation.python), setter, "ImportError")
 
     def _open(self, name: str, mode: Mode, mode_source: Source | None, kind: str) -> None:
-        caller = self._ctypes_image() if kind == "OSError" else None
+        caller = self._ctypes_file() if kind == "OSError" else None
         is_doubted = self._package in self.state.doubted
         if self.installation.is_windows:
             is_doubted |= not self._set_dll_search() and Mode.WITH_PATH in mode
@@ -340,16 +365,16 @@ class Importer:
 
     def _set_dll_search(self) -> bool:
         """Pass the current PATH and SetDllDirectory to the process. False if one is unknown."""
+        self.surroundings.variable("PATH")
         path = surely(self.installation.environ.slots.get("PATH", ""))
         folder = surely(self.installation.sys.slots.get(DLL_FOLDER, ""))
         self.log.set_search(*(each if isinstance(each, str) else None for each in (path, folder)))
         return isinstance(path, str) and isinstance(folder, str)
 
-    def _ctypes_image(self) -> Image | None:
+    def _ctypes_file(self) -> str | None:
         """ctypes calls the loader from its extension module, whose search path then applies."""
         file = _file(self.state.modules.get("_ctypes"))
-        path = file and self.installation.filesystem.real(file)
-        return next((i for i in self.state.process.links if i.file.path == path), None)
+        return self.surroundings.real(file) if file else None
 
 
 def new_module(name: str, found: FoundModule) -> Module:

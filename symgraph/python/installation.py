@@ -1,18 +1,16 @@
 """What all the sessions of one environment's Python share."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from symgraph.binary.cache import Cache
+from symgraph.binary.cache import Cache, code_stamp
 from symgraph.environment.filesystem import FileSystem
 from symgraph.environment.python import Python
-from symgraph.model.finding import Source
-from symgraph.model.secrets import without_values
 from symgraph.python.finder import Finder
+from symgraph.python.saved_imports import SavedImports
 from symgraph.python.search_path import read_site, unread_variables
 from symgraph.python.standard import fileless_modules, not_built
-from symgraph.python.syntax.sources import SourceCache
+from symgraph.python.surroundings import Surroundings
+from symgraph.python.syntax.sources import SourceCache, SourceFile
 from symgraph.python.traces import ImportTrace
 from symgraph.python.values import MORE, Dict, Module, Owner, Sequence, Table, Value
 
@@ -38,7 +36,6 @@ class Installation:
         self.variables = variables
         self.variables_used: set[str] = {"PYTHONPATH", "PYTHONHOME"}
         """The variables that code read on its way to a load."""
-        self.variables_read: set[str] = set()
         written = "" if python.is_isolated else variables.get("PYTHONPATH", "")
         listed = written.split(";" if self.is_windows else ":")
         self.leading = [*map(filesystem.locate, filter(None, listed)), *extra_folders]
@@ -48,21 +45,14 @@ class Installation:
         self.not_built = not_built(self.finder, filesystem)
         has_library = self.finder.locate("os") is not None
         self.fileless = fileless_modules(self.is_windows, has_library) - self.not_built
+        self.surroundings = Surroundings(filesystem, self.finder, variables)
         self.sources = SourceCache(filesystem, cache)
+        constants = python, filesystem.sysroot, filesystem.mounts, self.site, sorted(self.fileless)
+        key = f"imports:{code_stamp(__file__)}:{self.sources.stamp}:{constants!r}"
+        self.saved = SavedImports(cache, key + repr(sorted(self.not_built)), self.surroundings)
         self.traces: dict[tuple[str, str], list[ImportTrace]] = {}
-        self.lost: set[str] = set()
-        """The extension modules that were installed and are gone."""
         self.constants: dict[str, Value] = {}
         """Values in the standard library, by dotted name."""
-        self.package_steps: Counter[str] = Counter()
-        self.idle_runs: dict[object, int] = {}
-        """How many runs in a row have imported nothing, by a function's `origin`."""
-        self.skimmed: set[str] = set()
-        """The packages that are too large to follow in full."""
-        self.first_not_followed: dict[tuple[str, str], Source] = {}
-        """For each package and reason, the first place where code was not followed."""
-        self.load_signs: dict[object, Any] = {}
-        """A cache of whether each function may load something."""
 
         self.owner = owner = Owner(None)
         self.environ = Table(owner, {**variables})
@@ -84,8 +74,14 @@ class Installation:
     def is_windows(self) -> bool:
         return self.python.platform == "win32"
 
-    def without_values(self, message: str) -> str:
-        return without_values(message, self.variables, self.variables_read)
+    def open_source(self, path: str) -> SourceFile:
+        """Raises OSError, whose `strerror` says why."""
+        self.surroundings.version_of(path)
+        return self.sources.open(path)
+
+    def read_text(self, path: str) -> str:
+        self.surroundings.version_of(path)
+        return self.filesystem.read_text_or_empty(path)
 
     def fileless_module(self, name: str) -> Module:
         if name not in self.built_in:

@@ -100,6 +100,8 @@ class StepResult:
     missed_libraries: tuple[MissedLibrary, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     """Sources that could not be read, and loads that could not be followed."""
+    far_from_loaders: tuple[tuple[Unchecked, str], ...] = ()
+    """Those of `unchecked` whose top-level package names no loader, each with that package."""
     unfollowed_global: tuple[Source, ...] = ()
     """Loads with RTLD_GLOBAL whose library is unknown."""
 

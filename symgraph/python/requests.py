@@ -29,6 +29,8 @@ class RaisedError(Exception):
     script_source: Source | None = None
     condition: Condition | None = None
     """The test of the undecided branch that the exception ended."""
+    package: str = ""
+    """The top-level package whose import it ended."""
     is_sure: bool = True
     """False if code that was not followed may have prevented it."""
 
@@ -103,6 +105,10 @@ class NotFollowed(NamedTuple):
     is_global: bool
 
 
+class Skipped(NamedTuple):
+    """The module has skipped calls, so its package may raise where the real one would not."""
+
+
 class Escape(NamedTuple):
     """An exception leaves the module's top level."""
 
@@ -146,6 +152,7 @@ Request: TypeAlias = (
     | UseFunction
     | MissExtension
     | NotFollowed
+    | Skipped
     | Escape
     | MayEscape
     | SlotRead

@@ -11,7 +11,6 @@ from symgraph.python.installation import Installation
 from symgraph.python.loads import StepResult
 from symgraph.python.parse_ahead import Helper, ParseJob
 from symgraph.python.session import PythonSession
-from symgraph.python.state import ProcessState
 
 
 class PythonRuntime:
@@ -58,7 +57,9 @@ class PythonRuntime:
 
     def note_lost(self, paths: Iterable[str]) -> None:
         """Record deleted extension modules, so that `from package import name` can report them."""
-        self._installation.lost.update(filter(None, map(self.module_name, paths)))
+        if modules := [*filter(None, map(self.module_name, paths))]:
+            self._installation.surroundings.note_lost(modules)
+            self._installation.saved.forget_answers()
 
     def find_module(self, name: str) -> str | None:
         """The file that importing `name` would pick."""
@@ -67,7 +68,7 @@ class PythonRuntime:
 
     def start(self, process: Process) -> tuple[PythonSession, StepResult]:
         """Run the code of `.pth` files and `sitecustomize`, whose exceptions Python survives."""
-        session = PythonSession(self._installation, ProcessState(process))
+        session = PythonSession(self._installation, process)
         return session, session.start_up()
 
     @contextmanager
@@ -96,6 +97,8 @@ class PythonRuntime:
     def save(self) -> None:
         """Write what was learnt to the cache."""
         self._installation.sources.save()
+        if self._installation.filesystem.is_plain:  # a trial's must not replace the real ones
+            self._installation.saved.save()
 
     def variables_used(self) -> dict[str, str]:
         """The environment variables that were set and that code read on its way to a load."""

@@ -3,8 +3,11 @@
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from symgraph.loader.process import Mode, Process
@@ -15,49 +18,75 @@ from symgraph.python.importer import Importer, Interpreter, new_module
 from symgraph.python.installation import FLAGS, FLAGS_SOURCE, Installation
 from symgraph.python.interpreter.statements import run_module
 from symgraph.python.library import built_ins, containers, importing, metadata, native, system, text
+from symgraph.python.loader_calls import LoaderCalls
 from symgraph.python.loads import StepResult
 from symgraph.python.requests import CodePlace, RaisedError
+from symgraph.python.saved_imports import Changes, TakenStep
 from symgraph.python.state import ProcessState
+from symgraph.python.surroundings import arguments_of
 from symgraph.python.syntax.sources import SourceFile
-from symgraph.python.values import Module, Sequence, surely
+from symgraph.python.values import Module, Sequence, Value, surely
 
 # importing these registers their models
 _LIBRARY = (built_ins, containers, metadata, native, system, text)
+_Run = Callable[[Importer], None]
 _INTERPRETER = Interpreter(run_module, importing.ask_hooks)
 _ROOM_TO_RECURSE = 12_000  # much more could overflow the C stack
 _UNKNOWN_FOLDER = "it may put a folder on sys.path that is not known without running the code"
 
 
-class PythonSession:
-    def __init__(self, installation: Installation, state: ProcessState) -> None:
-        self._installation = installation
-        self._state = state
+@dataclass(eq=False)
+class _Past:
+    """Python after some steps. If the last was only replayed, its state is made when needed."""
+
+    identity: int | None
+    """A hash of all that the steps depended on. None after a script, which is not saved."""
+    changes: Changes
+    before: "_Past | None"
+    make_state: Callable[[], ProcessState]
+
+    @cached_property
+    def state(self) -> ProcessState:
+        return self.make_state()
 
     @property
-    def process(self) -> Process:
-        return self._state.process
+    def imported(self) -> set[str]:
+        earlier = self.before.imported if self.before else set()
+        return earlier.difference(self.changes.removed.split()).union(self.changes.imported.split())
+
+    def has_imported(self, name: str) -> bool:
+        if f" {name} " in self.changes.imported:
+            return True
+        is_removed = f" {name} " in self.changes.removed
+        return not is_removed and self.before is not None and self.before.has_imported(name)
+
+
+class PythonSession:
+    def __init__(self, installation: Installation, process: Process) -> None:
+        self.process = process
+        self._installation = installation
+        self._past = _Past(0, Changes(), None, ProcessState)
 
     def fork(self) -> Self:
         """An independent copy, process and all."""
-        return type(self)(self._installation, self._state.fork())
+        forked = copy(self)
+        forked.process = self.process.fork()
+        return forked
 
     def has_imported(self, name: str) -> bool:
-        return name in self._state.modules
+        return self._past.has_imported(name)
 
     def imported_packages(self) -> set[str]:
-        return {name for name in self._state.modules if isinstance(name, str) and "." not in name}
+        return {name for name in self._past.imported if "." not in name}
 
     def variable(self, name: str) -> str | None:
         """What code has set an environment variable to, if that is known."""
-        value = self._state.writes.get((self._installation.environ, name))
+        value = self._past.state.writes.get((self._installation.environ, name))
         return value if isinstance(value, str) else None
 
     def global_flag_source(self) -> Source | None:
         """The line that has left RTLD_GLOBAL on for all later imports, if any has."""
-        sys, python = self._installation.sys, self._installation.python
-        flags, source = (surely(self._state.writes.get((sys, k))) for k in (FLAGS, FLAGS_SOURCE))
-        is_global = isinstance(flags, int) and Mode.GLOBAL in mode_of(flags, python)
-        return source if is_global and isinstance(source, Source) else None
+        return self._past.changes.global_flag_source
 
     def start_up(self) -> StepResult:
         """Run the code of `.pth` files and `sitecustomize`, whose exceptions Python survives."""
@@ -65,7 +94,7 @@ class PythonSession:
         def run(importer: Importer) -> None:
             site = self._installation.site
             importer.place = CodePlace(is_guarded=True)
-            importer.log.unchecked |= dict.fromkeys(site.unchecked)
+            importer.log.unchecked |= dict.fromkeys(site.unchecked, "")
             for path, code in site.scripts:
                 script = Module("site", path)
                 script.source = SourceFile.of(code)
@@ -73,51 +102,99 @@ class PythonSession:
                     importer.run_script(script)
                 _take_search_path(importer, path)
             for name in ("sitecustomize", "usercustomize"):
-                if found := self._installation.finder.locate(name):
+                if found := importer.surroundings.locate(name):
                     with suppress(RaisedError):
                         importer.serve(name, CodePlace())
                     _take_search_path(importer, found.file or name)
 
-        return self._step(run)
+        return self._take("start", run, is_saved=False)
 
     def import_module(self, name: str, mode: Mode = Mode.NOW) -> StepResult:
         """`import name`. A `mode` acts like `sys.setdlopenflags` around it."""
-        return self._step(lambda importer: importer.serve(name, CodePlace()), mode)
+        step = f"{self._past.identity}:{mode.value}:{name}"
+
+        def run(importer: Importer) -> None:
+            importer.serve(name, CodePlace())
+
+        process = self.process.fork()
+        replayed = self._installation.saved.replay(step, LoaderCalls(process))
+        if replayed is None:
+            return self._take(step, run, mode, is_saved=self._past.identity is not None)
+        past, before, self.process = self._past, self.process, process
+        self._go_on(replayed, lambda: self._follow(past, LoaderCalls(before), run, mode)[0].state)
+        return replayed.result
 
     def run_script(self, path: str, code: bytes, folder: str, mode: Mode = Mode.NOW) -> StepResult:
         """Run `code` as `__main__`, with `folder` first on the search path."""
 
         def run(importer: Importer) -> None:
-            script = self._state.modules["__main__"] = new_module("__main__", FoundModule(None))
+            script = importer.state.modules["__main__"] = new_module("__main__", FoundModule(None))
             script.file = script.slots["__file__"] = path
             script.source = SourceFile.of(code)
             folders = Sequence(self._installation.owner, "list", [folder, *importer.folders(None)])
             importer.write(self._installation.sys, "path", folders)
             importer.run_script(script)
 
-        return self._step(run, mode)
+        result = self._take(path, run, mode, is_saved=False)
+        self._past.identity = None
+        return result
 
-    def _step(self, run: Callable[[Importer], object], mode: Mode = Mode.NOW) -> StepResult:
-        installation = self._installation
-        importer = Importer(installation, self._state, _INTERPRETER)
+    def _take(self, step: str, run: _Run, mode: Mode = Mode.NOW, *, is_saved: bool) -> StepResult:
+        saved, past, loader = self._installation.saved, self._past, LoaderCalls(self.process)
+        importer, result = self._follow(past, loader, run, mode)
+        state, asked = importer.state, importer.asked
+        taken = TakenStep(
+            saved.identity(step, asked, loader),
+            result,
+            self._changes(past.state, state),
+            arguments_of("variable_for_a_load", asked),
+        )
+        if is_saved:
+            saved.keep(step, taken, asked, loader)
+        self._go_on(taken, lambda: state)
+        return result
+
+    def _go_on(self, taken: TakenStep, make_state: Callable[[], ProcessState]) -> None:
+        identity = None if self._past.identity is None else taken.identity
+        self._past = _Past(identity, taken.changes, self._past, make_state)
+        self._installation.variables_used |= taken.variables_used
+
+    def _changes(self, before: ProcessState, after: ProcessState) -> Changes:
+        def words(names: Iterable[Value]) -> str:
+            return f" {' '.join(name for name in names if isinstance(name, str))} "
+
+        old, new, python = before.modules.keys(), after.modules.keys(), self._installation.python
+        flags, source = (
+            surely(after.writes.get((self._installation.sys, key))) for key in (FLAGS, FLAGS_SOURCE)
+        )
+        is_global = isinstance(flags, int) and Mode.GLOBAL in mode_of(flags, python)
+        source = source if is_global and isinstance(source, Source) else None
+        return Changes(words(new - old), words(old - new), source)
+
+    def _follow(
+        self, past: _Past, loader: LoaderCalls, run: _Run, mode: Mode
+    ) -> tuple[Importer, StepResult]:
+        installation, state, error = self._installation, past.state.fork(), None
+        importer = Importer(installation, state, loader, _INTERPRETER)
         limit, collects = sys.getrecursionlimit(), gc.isenabled()
         sys.setrecursionlimit(limit + _ROOM_TO_RECURSE)
         gc.disable()  # a step makes many objects, and few of them are garbage
-        with self._state.in_place(installation.modules):
+        with state.in_place(installation.modules):
             flags = installation.sys.slots[FLAGS]
             try:
                 if mode is not Mode.NOW:
                     importer.write(installation.sys, FLAGS, number_of(mode, installation.python))
                 run(importer)
-                return importer.log.result(None)
-            except RaisedError as error:
-                return importer.log.result(error)
+            except RaisedError as raised:
+                error = raised
             finally:
                 if mode is not Mode.NOW:
                     importer.write(installation.sys, FLAGS, flags)
                 sys.setrecursionlimit(limit)
                 if collects:
                     gc.enable()
+        state.variables_read |= arguments_of("variable", importer.asked)
+        return importer, importer.log.result(error, state.naming_loaders)
 
 
 def _take_search_path(importer: Importer, file: str) -> None:
@@ -128,5 +205,5 @@ def _take_search_path(importer: Importer, file: str) -> None:
     if len(folders) < len(entries):
         folders += finder.search_path
         if all(each.reason != _UNKNOWN_FOLDER for each in unchecked):
-            unchecked[Unchecked(file, _UNKNOWN_FOLDER)] = None
-    finder.set_search_path([*dict.fromkeys(filter(os.path.isabs, folders))])
+            unchecked[Unchecked(file, _UNKNOWN_FOLDER)] = ""
+    importer.surroundings.set_search_path([*dict.fromkeys(filter(os.path.isabs, folders))])

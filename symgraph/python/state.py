@@ -1,4 +1,4 @@
-"""The state that belongs to one Python process.
+"""The state of Python that belongs to one process.
 
 Modules and their objects are shared by all sessions. So when a module writes into another module's
 objects, the write is recorded here. It is applied when a step of this session begins, and undone
@@ -7,27 +7,30 @@ when the step ends.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from symgraph.loader.process import Process
 from symgraph.python.traces import ALL_KEYS
 from symgraph.python.values import UNBOUND, Cell, Table, Value
 
 
 @dataclass
 class ProcessState:
-    process: Process
     modules: dict[Value, Value] = field(default_factory=dict)
     writes: dict[Cell, Value] = field(default_factory=dict)
     undecided: set[str] = field(default_factory=set)
     """Modules imported only on undecided paths. A later certain import repeats their loads."""
     doubted: frozenset[str] = frozenset()
     """Top-level packages with code that was not followed, and may have preloaded something."""
+    inexact: frozenset[str] = frozenset()
+    """Top-level packages in which calls were skipped."""
+    naming_loaders: frozenset[str] = frozenset()
+    """Top-level packages with a module that has run, and names a loader such as ctypes."""
+    variables_read: frozenset[str] = frozenset()
 
     def fork(self) -> Self:
         own = self.modules.copy(), self.writes.copy(), self.undecided.copy()
-        return type(self)(self.process.fork(), *own, self.doubted)
+        return replace(self, modules=own[0], writes=own[1], undecided=own[2])
 
     def write(self, table: Table, key: Value, value: Value) -> None:
         if table.slots is not self.modules:

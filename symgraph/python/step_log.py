@@ -1,37 +1,38 @@
 """Makes the loads of one step, and gathers its result."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import replace
 
-from symgraph.loader.failures import Failure, LibraryNotFound, SymbolsNotFound
-from symgraph.loader.image import Image
-from symgraph.loader.process import Mode, Outcome, Process
+from symgraph.loader.failures import LibraryNotFound
+from symgraph.loader.process import Mode, Outcome
 from symgraph.model.finding import Source, Unchecked
 from symgraph.model.secrets import masked
+from symgraph.python.loader_calls import LoaderCalls, preload_could_fix
 from symgraph.python.loads import Load, MissedLibrary, MissedModule, StepResult
-from symgraph.python.requests import AddSearchFolder, CodePlace, RaisedError
+from symgraph.python.requests import AddSearchFolder, CodePlace, RaisedError, RemoveSearchFolder
 
+TOO_LARGE = "the package is too large to follow every call"
 _MAX_MESSAGE_LENGTH = 2000
 
 
 class StepLog:
-    def __init__(self, process: Process, without_values: Callable[[str], str]) -> None:
+    def __init__(self, loader: LoaderCalls, without_values: Callable[[str], str]) -> None:
         """`without_values` takes the values of variables out of an exception's message."""
-        self._process = process
+        self.loader = loader
         self._without_values = without_values
         self._latest: dict[tuple[str, Mode, bool], tuple[Load, int]] = {}
+        self._doubts: set[tuple[str, str]] = set()
         self._added: set[AddSearchFolder] = set()
         self._search: tuple[str | None, str | None] | None = None
-        self.without_preloads: Process | None = None
-        """The process as it would be if no preload on an undecided path had happened."""
         self.loads: list[Load] = []
         self.progress = 0
         """Grows with each change to the process, after which a failed load may succeed."""
         self.missed: dict[MissedModule, bool] = {}
         """Each missing module, and whether no handler caught its exception."""
         self.missed_libraries: dict[MissedLibrary, None] = {}
-        self.unchecked: dict[Unchecked, None] = {}
+        self.unchecked: dict[Unchecked, str] = {}
+        """With each, the top-level package that was running, unless it is about a load."""
         self.unfollowed_global: dict[Source, None] = {}
         self.passed: list[RaisedError] = []
         """Exceptions that end the real import, and that the model went past."""
@@ -47,7 +48,7 @@ class StepLog:
         mode_source: Source | None,
         place: CodePlace,
         is_explicit: bool,
-        caller: Image | None,
+        caller: str | None,
         is_doubted: bool,
     ) -> Load:
         """Call the loader, unless this step has made the same call and nothing has changed."""
@@ -56,11 +57,11 @@ class StepLog:
         if earlier and (not earlier.outcome.failures or progress == self.progress):
             return earlier
         is_preload = is_explicit or Mode.GLOBAL in mode
-        if place.condition and is_preload and self.without_preloads is None:
-            self.without_preloads = self._process.fork()
-        outcome = self._process.open(name, mode, caller)
-        if self.without_preloads and not place.condition and not outcome.failures:
-            self._check_without_preloads(self.without_preloads.open(name, mode, caller), place)
+        if place.condition and is_preload and self.loader.spare is None:
+            self.loader.keep_spare(True)
+        outcome = self.loader.open(name, mode.value, caller, False)
+        if self.loader.spare and not place.condition and not outcome.failures:
+            self._check_without_preloads(self.loader.open(name, mode.value, caller, True), place)
         may_be_prevented = is_doubted and any(map(preload_could_fix, outcome.failures))
         load = Load(
             name=name,
@@ -78,27 +79,34 @@ class StepLog:
         self._latest[key] = load, self.progress
         return load
 
-    def add_search_folder(self, request: AddSearchFolder) -> None:
-        if request not in self._added:
+    def change_search_folders(self, request: AddSearchFolder | RemoveSearchFolder) -> None:
+        if isinstance(request, RemoveSearchFolder):
+            self._added.discard(request.added)
+            self._change_search("remove_search_folder", request.added.folder)
+        elif request not in self._added:
             self._added.add(request)
-            self._change_search(lambda process: process.add_search_folder(request.folder))
-
-    def remove_search_folder(self, added: AddSearchFolder) -> None:
-        self._added.discard(added)
-        self._change_search(lambda process: process.remove_search_folder(added.folder))
+            self._change_search("add_search_folder", request.folder)
 
     def set_search(self, path: str | None, folder: str | None) -> None:
         if self._search != (path, folder):
             self._search = path, folder
-            self._change_search(lambda process: process.set_search(path, folder))
+            self._change_search("set_search", path, folder)
 
-    def _change_search(self, change: Callable[[Process], None]) -> None:
-        for process in filter(None, (self._process, self.without_preloads)):
-            change(process)
+    def _change_search(self, method: str, *arguments: str | None) -> None:
+        self.loader.change_search(method, *arguments)
         self.progress += 1
 
-    def add_unchecked(self, source: Source, reason: str) -> None:
-        self.unchecked[Unchecked(source.file, f"line {source.line}: {reason}")] = None
+    def add_unchecked(self, source: Source, reason: str, package: str = "") -> None:
+        self.unchecked[Unchecked(source.file, f"line {source.line}: {reason}")] = package
+
+    def add_doubt(self, source: Source, reason: str, package: str) -> None:
+        """Code that is not followed, and is unlikely to preload. A large package has much of it."""
+        if (package, reason) not in self._doubts:
+            self._doubts.add((package, reason))
+            self.add_unchecked(source, reason, package)
+
+    def is_skimmed(self, package: str) -> bool:
+        return (package, TOO_LARGE) in self._doubts
 
     def nearest_failure(self, first: int) -> Load | None:
         """The failed load that got furthest, from index `first` on, if no retry of it worked."""
@@ -109,24 +117,24 @@ class StepLog:
 
     def check_function(self, library: str, name: str, place: CodePlace) -> None:
         """Report a function that no loaded library has, if the lookup is certain and unguarded."""
-        if place.line and not (place.condition or place.is_guarded):
-            images = reversed(list(self._process.links))
-            if not any(len(image.binary.exports.find(name)) for image in images):
-                reason = f"{os.path.basename(library)} seems to lack the function {name}"
-                self.add_unchecked(Source(*place.line), f"this may raise AttributeError: {reason}")
+        is_sure = not (place.condition or place.is_guarded)
+        if place.line and is_sure and not self.loader.has_function(name):
+            reason = f"{os.path.basename(library)} seems to lack the function {name}"
+            self.add_unchecked(Source(*place.line), f"this may raise AttributeError: {reason}")
 
-    def result(self, error: RaisedError | None) -> StepResult:
+    def result(self, error: RaisedError | None, naming_loaders: Set[str]) -> StepResult:
         """`error` is the exception that reached the top."""
         errors = [*self.passed, *filter(None, [error])]
         uncaught = [each.load for each in (*errors, *self.possible) if each.load]
         self.missed |= {each.missed: True for each in errors if each.missed}
         for each in errors:
             if not each.is_sure and not each.load and each.source:
-                self.add_unchecked(each.source, f"this may raise {self._text(each)}")
-        for each in self.may_escape.values():
+                self.add_unchecked(each.source, f"this may raise {self._text(each)}", each.package)
+        for package, each in self.may_escape.items():
             if each.source:
                 kind = f"{each.kind} for {each.missed.name}" if each.missed else each.kind
-                self.add_unchecked(each.source, f"this raises {kind}, but may never be reached")
+                reason = f"this raises {kind}, but may never be reached"
+                self.add_unchecked(each.source, reason, package)
         # After an uncertain exception, later ones may only be its consequences.
         ending = next((e for e in (error, *errors[:1]) if e and e.is_sure and e.is_native), None)
         ending = ending or next((each for each in errors[:1] if each.is_sure), None)
@@ -143,6 +151,11 @@ class StepLog:
                 for missed in self.missed_libraries
             ),
             unchecked=tuple(self.unchecked),
+            far_from_loaders=tuple(
+                (each, package)
+                for each, package in self.unchecked.items()
+                if package and package not in naming_loaders
+            ),
             unfollowed_global=tuple(self.unfollowed_global),
         )
 
@@ -152,7 +165,8 @@ class StepLog:
         if error.missed:
             return f"No module named '{error.missed.name}'"
         message = error.message if isinstance(error.message, str) else ""
-        lines = masked(self._without_values(message[:_MAX_MESSAGE_LENGTH])).strip().splitlines()
+        message = message and masked(self._without_values(message[:_MAX_MESSAGE_LENGTH]))
+        lines = message.strip().splitlines()
         return ": ".join([error.kind, *lines[:1]])[:200]
 
     def _judged_loads(self, uncaught: list[Load], errors: list[RaisedError]) -> tuple[Load, ...]:
@@ -177,14 +191,7 @@ class StepLog:
     def _check_without_preloads(self, outcome: Outcome, place: CodePlace) -> None:
         if outcome.failures and (source := as_source(place)):
             self.add_unchecked(source, "this needs a library that earlier code may not have loaded")
-            self.without_preloads = None
-
-
-def preload_could_fix(failure: Failure) -> bool:
-    """Whether a preload could fix `failure`. It cannot if the symbol names its library."""
-    if isinstance(failure, SymbolsNotFound):
-        return not failure.requester.binary.imports.libraries[failure.rows].any()
-    return isinstance(failure, LibraryNotFound)
+            self.loader.keep_spare(False)
 
 
 def as_source(place: CodePlace) -> Source | None:

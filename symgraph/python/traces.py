@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from symgraph.python.requests import CodePlace, Request
+from symgraph.python.surroundings import Question
 from symgraph.python.values import SCALARS, UNBOUND, Cell, Maybe, Module, Table, Value
 
 Event: TypeAlias = tuple[Request, CodePlace, Value]
@@ -27,6 +28,8 @@ class ImportTrace:
     events: list[Event] = field(default_factory=list)
     reads: dict[Cell, Value] = field(default_factory=dict)
     """Values read from slots that no other module had written to, and so need no event."""
+    asked: set[Question] = field(default_factory=set)
+    """What its own code asked of the disk and the variables."""
     is_reusable: bool = True
 
 

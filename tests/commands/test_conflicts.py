@@ -93,7 +93,8 @@ def test_run_finds_it_in_the_stack_of_the_crash(built, conflict):
     order = CONFLICTS[conflict]
     (finding,) = under_run(importing(built(conflict), *order))
     assert (finding["severity"], lines(finding)[0]) == ("error", HEADLINES[order[1]])
-    assert any(line.startswith("Seen in the crash") for line in lines(finding))
+    proof = "This is only a suspect" if conflict is conflicts.with_no_sign else "Seen in the crash"
+    assert any(line.startswith(proof) for line in lines(finding))
     assert order_of(finding) == order[::-1]
 
 
@@ -104,6 +105,46 @@ def test_a_crash_of_the_users_own_is_not_laid_to_shared_symbols(tmp_path):
     package(site, "two", f"{code} void bug() {{ {CRASH}; }}")
     command = importing(tmp_path / "env", "one", "two", then="two.native.bug()")
     assert under_run(command) == []
+
+
+def test_a_bug_in_a_function_that_both_have_is_only_a_suspect_until_fix_clears_it(tmp_path):
+    site = make_environment(tmp_path / "env")
+    code = "".join(f"void twin_{n}(int *p) {{ *p = 1; }}" for n in range(12))
+    code += "void start() {} void use(int *p) { twin_0(p); }"
+    package(site, "one", code, mode="RTLD_GLOBAL")
+    package(site, "two", f"{code} int other;")
+    command = importing(tmp_path / "env", "one", "two", then="two.native.use(None)")
+    assert [each["severity"] for each in under_run(command)] == ["warning"]
+    assert [each for each in report_of_fix(command)["findings"] if each["severity"] != "note"] == []
+
+
+def test_an_exception_is_not_taken_for_proof_of_a_conflict(tmp_path):
+    site = make_environment(tmp_path / "env")
+    conflicts.half_of_a_class(site)
+    start = site / "tensor/__init__.py"
+    check = "import sys\nif 'video' in sys.modules: raise RuntimeError('too late')\n"
+    start.write_text(start.read_text().replace("native.start()\n", check))
+    for found in (
+        loud("verify", tmp_path / "env"),
+        under_run(importing(tmp_path / "env", "video", "tensor")),
+    ):
+        assert [(each["severity"], each["rule"]) for each in found] == [
+            ("error", "real-failure"),
+            ("warning", "duplicate-provider"),
+        ]
+        assert "too late" in found[0]["message"]
+
+
+def test_the_crash_of_a_child_is_no_error_if_its_parent_goes_on(built):
+    child = importing(built(conflicts.captured_library), "net", "clip")
+    found = under_run([child[0], "-c", f"import subprocess\nsubprocess.run({child!r})\n1 / 0"])
+    assert [f["severity"] for f in found if f["rule"] == "duplicate-provider"] == ["warning"]
+
+
+def test_the_report_of_a_crash_stays_out_of_a_file_that_has_got_descriptor_2(tmp_path):
+    code = "import os\nos.close(2)\nfile = open('data', 'w')\nos.write(2, b'mine')\nos.abort()"
+    under_run([sys.executable, "-c", code])
+    assert (tmp_path / "data").read_text() == "mine"
 
 
 def test_what_a_package_has_in_any_order_is_not_blamed(tmp_path):
@@ -127,13 +168,23 @@ def test_what_a_package_has_in_any_order_is_not_blamed(tmp_path):
     ],
 )
 def test_explain_reads_a_stack_from_a_log(built, tmp_path, stack):
-    (tmp_path / "log").write_text(stack)
+    (tmp_path / "log").write_text(f"net is ready\n{stack}")
     found = report("explain", "-p", built(conflicts.captured_library), tmp_path / "log")
     assert (found["conclusion"], lines(found["findings"][0])[0]) == ("cause", HEADLINES["clip"])
 
 
-def test_a_stack_that_points_elsewhere_leaves_it_a_guess(built, tmp_path):
-    (tmp_path / "log").write_text("#0 0x00007f01 in other () from /other/libother.so.1")
+@pytest.mark.parametrize(
+    "log",
+    [
+        "import net, clip\n#0 0x00007f01 in other () from /other/libother.so.1",
+        "import clip, net\n#0 0x00007f01 in pack_open () from /other/libpack.so.1",
+        "#0 0x00007f01 in pack_open () from /other/libpack.so.1",
+        "Segmentation fault\n" + "[0] " * 400 + "ptr=0x7f",
+    ],
+    ids=["another place", "the other order", "no sign of the first package", "brackets"],
+)
+def test_a_log_that_does_not_show_the_conflict_leaves_it_a_guess(built, tmp_path, log):
+    (tmp_path / "log").write_text(log)
     found = report("explain", "-p", built(conflicts.captured_library), tmp_path / "log")
     assert found["conclusion"] == "guess"
 

@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from symgraph.binary.elf.layout import DT, PT, ElfFile
+from symgraph.binary.elf.layout import DT, PT, ElfFile, corrupt
 from symgraph.binary.elf.tables import read_relocations, read_symbols
 from symgraph.binary.record import UnreadableError
 from symgraph.binary.symbols import decode, encode
@@ -95,6 +95,8 @@ class ElfCode:
 def _layout(file: BinaryIO) -> ElfFile:
     layout = ElfFile(file)
     layout.locate_tables()
+    if not layout.tags:
+        raise corrupt("it has no dynamic table")
     return layout
 
 

@@ -15,8 +15,8 @@ from symgraph.binary.symbols import Trait
 from symgraph.environment.files import Files, NativeFile
 from symgraph.model.known import any_of, read_table
 from symgraph.simulate.audit_facts import Leak
-from symgraph.simulate.conflicts.splits import MANY_SYMBOLS, is_own_allocator
-from symgraph.simulate.conflicts.units import ALLOCATOR, is_std, role_of, unit_of
+from symgraph.simulate.conflicts.splits import is_own_allocator
+from symgraph.simulate.conflicts.units import ALLOCATOR, MANY_SYMBOLS, is_std, role_of, unit_of
 from symgraph.simulate.evidence import Evidence
 
 _PROJECTS = read_table(__package__, "leaks.toml")
@@ -45,6 +45,8 @@ def _leaks_of(file: NativeFile, binary: Binary, is_global: bool, files: Files) -
         symbols = sorted(filter(re.compile(known["symbols"]).match, strong))
         captured = next(filter(homes.match, sorted(file.needed_names)), None)
         is_whole = "witness" not in known or known["witness"] in strong
+        if known.get("is_stable") and not is_whole:
+            continue  # such names may be the file's own helpers
         if not (is_whole and len(symbols) >= MANY_SYMBOLS and not known.get("is_stable")):
             # A part of it is a danger only where it comes before the real library.
             symbols = [each for each in symbols if role_of(each, strong[each], True)]

@@ -18,7 +18,8 @@ _FORMS = [
         # glog and abseil: @     0x7f12  48  inflateReset2
         rf"(?:PC: )?@ +{_HEX} +(?:(?:\d+|\(unknown\)) +)?(?P<function>\S.*)$",
         # glibc's backtrace, also as MPI prints it: /lib/libz.so.1(inflate+0x12)[0x7f]
-        rf"(?:\[.*?\] *)*(?P<path>/[^\s(]+)\((?P<function>\w*)\+(?P<offset>{_HEX})\) ?\[{_HEX}\]",
+        r"(?:\[[^\]]*+\] *+)*+(?P<path>/[^\s(]+)"
+        rf"\((?P<function>\w*)\+(?P<offset>{_HEX})\) ?\[{_HEX}\]",
         # Python 3.14: Binary file "/lib/libz.so.1", at inflate+0x12 [0x7f]
         rf'Binary file "(?P<path>[^"]+)", at (?P<function>\w*)\+(?P<offset>{_HEX}) \[',
     )

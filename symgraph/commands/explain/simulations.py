@@ -25,7 +25,6 @@ from symgraph.simulate.survey import survey
 _MOST_STEPS = 16
 _MOST_FILES = 12
 _MOST_PATHS = 4
-_MOST_ORDERS = 8
 
 
 class Simulations:
@@ -73,13 +72,28 @@ class Simulations:
         if not (self._failure and self._failure.stack):
             return []
         evidence = self.scan.evidence
-        orders = [each.run.steps for each in evidence.interpositions if not evidence.is_sequence]
+        found = () if evidence.is_sequence else evidence.interpositions
+        orders = [run.steps for each in found for run in (each.run, *each.other_orders)]
+        orders.sort(key=lambda steps: not (steps and self._is_named(steps[-1])))
         orders += (o for o in evidence.suspect_orders if o[-1].name in self.logged.packages)
-        others = map(self._followed, [*dict.fromkeys(orders)][:_MOST_ORDERS])
+        others = map(self._followed, filter(self._fits_the_log, dict.fromkeys(orders)))
         for diagnosis in filter(None, chain([self.replay], others)):
             if seen := [each for each in diagnosis.problems if is_seen_in_crash(each.lead)]:
                 return seen
         return []
+
+    def _fits_the_log(self, order: Sequence[Step]) -> bool:
+        """Whether the log names the package that must come first, and shows no other order."""
+        names = [top_level(step.name) for step in order]
+        shown = [top_level(step.name) for step in self.steps if top_level(step.name) in names]
+        return (
+            bool(order) and self._is_named(order[0]) and (len({*shown}) < 2 or shown[0] == names[0])
+        )
+
+    def _is_named(self, step: Step) -> bool:
+        return bool(
+            re.search(rf"\b(?:lib)?{re.escape(top_level(step.name))}(?![a-z])", self.logged.log)
+        )
 
     def _followed(self, steps: Sequence[Step]) -> Diagnosis:
         return Diagnosis(follow(self.world, steps, self._failure)[1])

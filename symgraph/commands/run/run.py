@@ -88,7 +88,8 @@ def diagnose_run(
         known = scan or diagnosis
         if known and ending.has_failed and not (has_error or crashes):
             crashes = last_resort(recording, known, steps)
-        crashes = _unless_suspected(crashes, diagnosis)
+        if ending.failure and ending.failure.is_crash:
+            crashes = _unless_suspected(crashes, diagnosis)
     untraced = None if processes else recording.untraced or why_no_trace(command[0])
     unchecked.update(_left_out(command[0], recording, processes, untraced))
     unchecked.update(
@@ -134,8 +135,12 @@ def _ending(recording: Recording, processes: Sequence[RealProcess]) -> Ending:
     ending = Ending(is_failure(recording.status), recording.errors.decode(errors="replace"))
     if not ending.has_failed:
         return ending
-    logged, has_stack = logged_by(recording), any(real.stack for real in processes)
-    is_crash = bool(has_stack or recording.time_limit or crash_of(recording))
+    logged = logged_by(recording)
+    # A process can survive the crash of its child, and then raise.
+    is_last = logged.raised and "Fatal Python error" not in logged.log[logged.raised.start :]
+    has_raised = is_last and recording.status == 1
+    has_stack = not has_raised and any(real.stack for real in processes)
+    is_crash = not has_raised and bool(has_stack or recording.time_limit or crash_of(recording))
     is_strange = is_crash or (logged.raised and not is_ordinary_exception(logged))
     failure = logged.failure(is_crash) if is_strange else None
     return replace(ending, failure=failure, has_stack=has_stack)
@@ -233,7 +238,7 @@ def _replay_process(
         raise SymgraphError("it was started through a loader by name. Try `--sysroot` with a scan")
     if real.program is None:
         raise SymgraphError("its program cannot be found any more")
-    failure = ending.failure if ending.has_failed and (real.stack or not ending.has_stack) else None
+    failure = ending.failure if ending.has_failed and bool(real.stack) == ending.has_stack else None
     if failure and real.stack:
         failure = failure._replace(stack=real.stack)
     with _in_folder(real):

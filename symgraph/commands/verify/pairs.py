@@ -8,6 +8,7 @@ from symgraph.commands.run.trace.recording import Recording
 from symgraph.commands.shared.real_steps import Steps, in_words, is_only_loading
 from symgraph.commands.verify.real_imports import RealImports
 from symgraph.faults.base.diagnosis import Diagnosis
+from symgraph.faults.base.fault import Fault
 from symgraph.faults.duplicate_provider import CodeInterposed, confirmed
 from symgraph.faults.failed_for_real import failed_in_one_order
 from symgraph.model.finding import Finding, Severity, Unchecked
@@ -56,7 +57,9 @@ class PairTrials:
         problems = (p for p in self._scan.problems if p.severity is Severity.WARNING)
         singles = (single for problem in problems for single in problem.singles)
         warned = (each.steps for each in singles if each.lead.rule in _ABOUT_ORDER)
-        others = (tuple(map(str, steps)) for steps in self._scan.evidence.suspect_orders)
+        evidence = self._scan.evidence
+        affected = (run.steps for each in evidence.interpositions for run in each.other_orders)
+        others = (tuple(map(str, steps)) for steps in (*affected, *evidence.suspect_orders))
         pairs: dict[Packages, Steps] = {}
         for steps in (*warned, *others):
             if len(steps) == len(packages_of(steps)) == 2 and is_only_loading(steps):
@@ -78,9 +81,12 @@ class PairTrials:
         recording, world = self.recordings[order], self._scan.evidence.world
         logged = logged_by(recording)
         ending = ending_of(recording, logged)
-        failure = logged.failure(is_crash=True)
-        failure = failure._replace(stack=next(iter(recording.stacks.values()), failure.stack))
-        failure = failure._replace(packages=failure.packages | {order[-1].partition(".")[0]})
+        is_crash = ending.verb != "fails"
+        failure = logged.failure(is_crash)
+        failure = failure._replace(
+            stack=next(iter(recording.stacks.values()), failure.stack),
+            packages=failure.packages | packages_of(order[-1:]),
+        )
         _, evidence = follow(world, [*map(Step.parse, order)], failure)
         evidence = replace(evidence, is_sequence=False)
         works = order[::-1] in self.recordings and not self._fails(order[::-1])
@@ -92,10 +98,10 @@ class PairTrials:
                 return
         faults = (problem.lead for problem in diagnosis.problems)
         blamed = (f for f in faults if isinstance(f, CodeInterposed) and f.pairs[0].proof)
-        if fault := next(blamed, None):
-            yield from Diagnosis(
-                evidence, faults=[confirmed(fault, diagnosis.context, works)]
-            ).findings
-        else:
-            unexplained = failed_in_one_order(order, works, ending.verb, line, diagnosis.context)
-            yield from Diagnosis(evidence, faults=[unexplained]).findings
+        fault, context = next(blamed, None), diagnosis.context
+        found: list[Fault] = [fault] if fault else []
+        if fault and is_crash:
+            found = [confirmed(fault, context, order[-1] if works else None)]
+        else:  # an exception can have any reason, so a conflict stays a suspect
+            found.insert(0, failed_in_one_order(order, works, ending.verb, line, context))
+        yield from Diagnosis(evidence, faults=found).findings

@@ -34,9 +34,9 @@ def what_moved(lead: Interposition, names: Sequence[str], words: Words) -> list[
         f"{other} still takes {kept} from {keeper}.",
         {
             Sign.ALLOCATOR: "So memory can go back to an allocator that did not give it.",
-            Sign.MIXED_BUILDS: "So two copies work on the same objects.",
-            Sign.SHARED_STATE: "So the code of each copy changes the other's variables.",
-            Sign.TWO_STATES: "So neither sees what the other has stored.",
+            Sign.MIXED_BUILDS: "So two copies work on the same objects, which can crash.",
+            Sign.SHARED_STATE: "So each copy changes the other's variables, which can crash.",
+            Sign.TWO_STATES: "So the two no longer share that variable, which can crash.",
             Sign.LOST_STATE: "The other file's function never touches that variable.",
         }[split.sign],
         f"In all, {by_namespace(names)} move." if len(names) > 2 * len(split.moved) else None,
@@ -46,28 +46,26 @@ def what_moved(lead: Interposition, names: Sequence[str], words: Words) -> list[
 def order_in_words(found: Interposition, words: Words) -> str | None:
     if not found.run.steps:
         return None
-    text = f"It happens after {words.order(found.run)}"
+    text = f"The loader mixes them after {words.order(found.run)}"
     if found.reason is Reason.UNIQUE and found.other_orders:
         text += f", or with {listed([run.steps[0].name for run in found.other_orders])} first"
     if found.working_run:
         return f"{text}, and not after {words.order(found.working_run)}."
     if found.reverse:
         last = step_in_words(found.reverse.run.steps[0])
-        harm = "gets the wrong copy" if found.reason is Reason.SONAME else "is split"
-        return f"{text}. With {last} first, {words.path(found.reverse.victim)} {harm} instead."
+        return (
+            f"{text}. With {last} first, {words.path(found.reverse.victim)} has the same problem."
+        )
     return f"{text}."
 
 
 def proof_in_words(found: Interposition) -> str | None:
     stack = found.in_crash and f"the code on the stack uses {short_name(found.in_crash.symbol)}"
     if found.proof is Proof.RUN:
-        other = "and works in the other" if found.working_run else "and each works alone"
-        seen = (
-            f"Seen in the crash: {stack}."
-            if stack
-            else "No stack shows that these symbols are why."
-        )
-        return f"Confirmed by a run: it fails in that order, {other}. {seen}"
+        other = f", and works with {found.works_first} first" if found.works_first else ""
+        seen = "It is not known whether these very symbols are the cause."
+        seen = f"Seen in the crash: {stack}." if stack else seen
+        return f"Confirmed by a run: it crashes in that order{other}. {seen}"
     if found.proof is Proof.CRASH:
         return f"Seen in the crash: {stack}."
     if found.proof is Proof.SUSPECT:

@@ -166,7 +166,8 @@ class Words:
         """ "`import a, b`", or "loading liba.so with RTLD_GLOBAL, then libb.so"."""
         if all(step.is_module and not step.mode for step in run.steps):
             return f"`import {', '.join(step.name for step in run.steps)}`"
-        steps = [*map(step_in_words, run.steps)]
+        is_ambiguous = len({os.path.basename(step.name) for step in run.steps}) < len(run.steps)
+        steps = [step_in_words(step, self.path if is_ambiguous else None) for step in run.steps]
         if len(steps) > MOST_ITEMS:
             steps[1:-2] = [f"{len(steps) - 3} more"]
         return f"loading {', then '.join(steps)}"
@@ -186,10 +187,11 @@ class Words:
         return f"To see it: {self.command('symgraph', 'load', *prefix, *map(str, run.steps))}"
 
 
-def step_in_words(step: Step) -> str:
+def step_in_words(step: Step, spell: Callable[[str], str] | None = None) -> str:
     """ "libx.so with RTLD_GLOBAL", where a command line has `global:/lib/libx.so`."""
     flags = " and ".join(f"RTLD_{flag.upper()}" for flag in step.flags)
-    return os.path.basename(step.name) + (f" with {flags}" if flags else "")
+    name = spell(step.name) if spell and "/" in step.name else os.path.basename(step.name)
+    return name + (f" with {flags}" if flags else "")
 
 
 def path_of(file: FileOrPath) -> str:

@@ -115,7 +115,7 @@ def _call_external(
             if isinstance(argument, Function | Bound):  # as with `threading.Thread(target=...)`
                 _call_perhaps(evaluator, argument, [MORE], _NO_KEYWORDS)
         if name.partition(".")[0] in ("list", "set", "dict"):
-            budget.forget(arguments[:1])
+            budget.forget(evaluator, arguments[:1])
         _unfollowed(evaluator, others)
     return one_of([each for each in arguments if type(each) is Function])
 
@@ -129,7 +129,7 @@ def _unfollowed(evaluator: Evaluator, arguments: list[Value]) -> Value:
             consume = partial(loops.all_items, evaluator, argument)
             evaluator.perhaps(evaluator.condition("the generator is used"), consume)
         elif isinstance(argument.table if type(argument) is Dict else argument, Module):
-            budget.forget([argument])
+            budget.forget(evaluator, [argument])
     return one_of([each for each in arguments if type(each) is Function])
 
 
@@ -200,15 +200,14 @@ def _run(
     scopes, line = function.scopes, function.definition.line
     frame = Frame(function.module, function.source, variables, scopes, line, (variables, *scopes))
     frame.emit, frame.function, frame.branches = emit, function, len(evaluator.branches)
-    idle_runs, importer = evaluator.installation.idle_runs, evaluator.importer
-    before, origin = importer.progress, function.origin
+    idle_runs, before, origin = evaluator.idle_runs, evaluator.progress, function.origin
     idle_runs[origin] = idle_runs.get(origin, 0) + 1
     evaluator.frames.append(frame)
     try:
         jump = statements.run_block(evaluator, code.body, frame)
     finally:
         evaluator.frames.pop()
-        if before != importer.progress:
+        if before != evaluator.progress:
             idle_runs[origin] = 0
     if frame.result is UNBOUND:
         return None

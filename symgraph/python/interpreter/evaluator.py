@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -61,6 +61,7 @@ ANY_ERROR = frozenset(["*"])
 """What a call that is not followed may raise: anything but ImportError."""
 _NOWHERE = CodePlace()
 _NAMES_A_LIBRARY = (OpenLibrary, MissLibrary, AddSearchFolder)
+_LOADS = (str, OpenLibrary, OpenExtension, AddSearchFolder)
 _FREE_TEXT_LENGTH = 1000
 _STEPS_AFTER_A_LOAD = 3000
 """Code that has just loaded a library is often on its way to the next, so it is followed."""
@@ -109,6 +110,7 @@ class Evaluator:
     def __init__(self, importer: Importer, module: Module) -> None:
         self.importer = importer
         self.installation = importer.installation
+        self.surroundings = importer.installation.surroundings
         self.module = module
         self.package = module.name.partition(".")[0]
         self.owner = module.owner
@@ -118,8 +120,14 @@ class Evaluator:
         self.steps = self.step_limit = 0
         self.free_steps = 0
         """Up to this many steps, every call is followed, however large the package is."""
-        self.counted_steps = 0
-        """The steps that have already been added to the package's total."""
+        self.exact_steps = self.careful_steps = 0
+        """The module's budget, which `budget.py` sets and explains."""
+        self.progress = 0
+        """Grows with each module or library that this module asks for the first time."""
+        self.idle_runs: dict[object, int] = {}
+        """How many runs in a row have made no progress, by a function's `origin`."""
+        self.load_signs: dict[object, Any] = {}
+        """A cache of whether each function may load something."""
         self.is_skimming = self.has_skipped = False
         self.may_have_made_files = self.has_changed_folder = False
         self.explored: Counter[Function] = Counter()
@@ -136,11 +144,9 @@ class Evaluator:
         self.variables_read: list[str] = []
         self._known: set[Cell] = set()
         self._imported: dict[tuple[str, bool], Value] = {}
+        self._requested: set[Request] = set()
+        self._doubts: set[str] = set()
         self._branch_count = 0
-
-    @property
-    def package_steps(self) -> int:
-        return self.installation.package_steps[self.package] + self.steps - self.counted_steps
 
     def spend(self, steps: int) -> None:
         self.steps += steps
@@ -182,6 +188,11 @@ class Evaluator:
         """Record in the trace that the code read a slot which another session may change."""
         if (cell := (table, key)) in self._known:
             return
+        if table is self.installation.environ:
+            if key is ALL_KEYS:
+                self.surroundings.all_variables()
+            elif isinstance(key, str):
+                self.surroundings.variable(key)
         has_changed = bool(table.original) if key is ALL_KEYS else key in table.original
         if has_changed or table is self.installation.modules:
             self.trace.events.append((SlotRead(table, key, seen_in(table, key)), _NOWHERE, None))
@@ -226,12 +237,15 @@ class Evaluator:
                 return present
         elif type(request) in _NAMES_A_LIBRARY and not self.module.is_standard:
             # The name may have been built from any variable that the module has read.
-            self.installation.variables_used.update(self.variables_read)
+            self.note_variables(self.variables_read)
         line = None if self.module.is_standard else self.own_line
         script_source = Source(*line) if line and self.module.name == "__main__" else None
         place, outcome = CodePlace(line, condition, bool(self.catching), script_source), None
         self.steps += 2
-        progress = self.importer.log.progress
+        is_new = type(request) in _LOADS and request not in self._requested
+        if is_new:
+            self._requested.add(request)
+            self.progress += 1
         try:
             outcome = self.importer.serve(request, place)
         except RaisedError as error:
@@ -241,9 +255,14 @@ class Evaluator:
             self.trace.events.append((request, place, outcome))
         if isinstance(request, str):
             self._imported[request, not condition] = outcome
-        elif type(request) is OpenLibrary and self.importer.log.progress > progress:
+        elif type(request) is OpenLibrary and is_new:
             self.free_steps = max(self.free_steps, self.steps + _STEPS_AFTER_A_LOAD)
         return outcome
+
+    def note_variables(self, names: Iterable[str]) -> None:
+        """These were read on the way to a load, so the report must show them."""
+        for name in names:
+            self.surroundings.variable_for_a_load(name)
 
     @property
     def source(self) -> Source:
@@ -261,12 +280,10 @@ class Evaluator:
     def not_followed(self, reason: str, may_preload: bool = True, is_global: bool = False) -> Value:
         """Report that code which may load something is not followed. Returns UNKNOWN."""
         self.risks.add(ANY_ERROR)
-        if not self.module.is_standard:
+        # A large module has hundreds of the milder kind, so only the first is reported.
+        if not self.module.is_standard and (may_preload or reason not in self._doubts):
+            self._doubts.add(reason)
             source = Source(*self.own_line) if self.own_line else self.source
-            if not may_preload:  # a large package has hundreds of these, so report only the first
-                source = self.installation.first_not_followed.setdefault(
-                    (self.package, reason), source
-                )
             self.request(NotFollowed(source, reason, may_preload, is_global))
         return UNKNOWN
 

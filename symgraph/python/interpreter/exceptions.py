@@ -214,12 +214,17 @@ def _possible_handlers(
             possible.remove(error)
             found[node.handlers.index(handler)] = error
     for index, handler in enumerate(node.handlers if risks else ()):
-        names, last = _written_names(handler), handler.body[-1] if handler.body else None
+        names = _written_names(handler)
         is_hit = any(names - _IMPORT_ERRORS if r is ANY_ERROR else names & r for r in risks)
-        if is_hit and not (isinstance(last, nodes.Keyword) and last.word == "raise"):
+        if is_hit and not _only_raises(handler.body):
             kind = min(names & EXCEPTIONS, default="Exception")
             found.setdefault(index, RaisedError(exception_kinds(kind), kind, is_sure=False))
     return found
+
+
+def _only_raises(block: nodes.Block) -> bool:
+    """Such a handler turns one exception into another, which was unlikely to begin with."""
+    return len(block) == 1 and isinstance(block[0], nodes.Keyword) and block[0].word == "raise"
 
 
 def _handler_for(

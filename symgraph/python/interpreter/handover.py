@@ -64,7 +64,7 @@ def _may_load(evaluator: Evaluator, value: Function | External, is_member: bool)
     if value.module.is_standard:
         return False
     if value.source.mentions_loader:
-        has_run = is_member and value.origin in evaluator.installation.idle_runs
+        has_run = is_member and value.origin in evaluator.idle_runs
         return not has_run and may_load.may_load(evaluator, value)
     if is_member or not may_load.mentions_load(value):
         return False

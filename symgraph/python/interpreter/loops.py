@@ -36,6 +36,8 @@ from symgraph.python.values import (
 )
 
 _UNDECIDED_TURNS = 3
+_MOST_INDEXES = 200
+_ENDS = frozenset(("IndexError", "StopIteration"))
 
 
 class Generator(Table):
@@ -56,7 +58,9 @@ def iterate(evaluator: Evaluator, value: Value, consume: Callable[[Value], bool 
     """Give each item to `consume`, until that returns True. An item may be a Maybe."""
     if not isinstance(value, Generator | Sequence | Dict | str | Unknown):
         method = objects.special(evaluator, value, "__iter__")
-        value = UNKNOWN if method is UNBOUND else calls.call(evaluator, method, [])
+        value = (
+            _by_index(evaluator, value) if method is UNBOUND else calls.call(evaluator, method, [])
+        )
     if isinstance(value, Generator):
         _drive(evaluator, value, consume)
         return
@@ -64,6 +68,32 @@ def iterate(evaluator: Evaluator, value: Value, consume: Callable[[Value], bool 
         evaluator.spend(1)
         if consume(item):
             return
+
+
+def _by_index(evaluator: Evaluator, value: Value) -> Value:
+    """An object with no `__iter__` gives items through `__getitem__`, until that raises."""
+    method = objects.special(evaluator, value, "__getitem__")
+
+    def produce(evaluator: Evaluator, emit: Emit) -> None:
+        for index in range(_MOST_INDEXES):
+            outer, evaluator.catching = evaluator.catching, [*evaluator.catching, _ENDS]
+            risks, evaluator.risks = evaluator.risks, set()
+            try:
+                item = calls.call(evaluator, method, [index])
+            except RaisedError as error:
+                if error.kinds & _ENDS:
+                    return
+                raise
+            finally:
+                may_have_ended = bool(evaluator.risks) or evaluator.has_skipped
+                evaluator.catching, evaluator.risks = outer, risks | evaluator.risks
+            if may_have_ended or type(item) is Unknown:
+                emit(Maybe(item))
+                break
+            emit(item)
+        emit(MORE)
+
+    return UNKNOWN if method is UNBOUND else Generator(evaluator, produce)
 
 
 def all_items(evaluator: Evaluator, value: Value) -> tuple[Value, ...]:
@@ -169,14 +199,14 @@ class _Loop:
         self._first_exit = len(frame.exits)
         self._depth = len(evaluator.branches)
         self._jump: Jump | None = None
-        self._progress, self._since = evaluator.importer.progress, evaluator.steps
+        self._progress, self._since = evaluator.progress, evaluator.steps
 
     @property
     def is_too_long(self) -> bool:
         """Whether it has loaded nothing for so long that the rest is merged into one iteration."""
         evaluator = self._evaluator
-        if self._progress != evaluator.importer.progress:
-            self._progress, self._since = evaluator.importer.progress, evaluator.steps
+        if self._progress != evaluator.progress:
+            self._progress, self._since = evaluator.progress, evaluator.steps
         return evaluator.steps - self._since > budget.idle_steps(evaluator)
 
     @property

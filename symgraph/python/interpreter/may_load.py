@@ -70,7 +70,7 @@ def may_change(
     evaluator: Evaluator, function: Function, arguments: list[Value]
 ) -> tuple[Table, ...]:
     method = _method(function, arguments)
-    known: _LoadSigns | None = evaluator.installation.load_signs.get(_key(method))
+    known: _LoadSigns | None = evaluator.load_signs.get(_key(method))
     return (known or _search(evaluator, method)).changed
 
 
@@ -116,7 +116,7 @@ def _key(method: _MethodOfClass) -> object:
 
 
 def _cached_signs(evaluator: Evaluator, method: _MethodOfClass) -> _LoadSigns | None:
-    signs: _LoadSigns | None = evaluator.installation.load_signs.get(_key(method))
+    signs: _LoadSigns | None = evaluator.load_signs.get(_key(method))
     modules = evaluator.importer.state.modules
     is_valid = signs and all((name in modules) == was for name, was in signs.imports.items())
     return signs if is_valid else None
@@ -139,7 +139,7 @@ def _search(evaluator: Evaluator, root: _MethodOfClass) -> _LoadSigns:
         changed |= dict.fromkeys(own.changed)
     signs = _LoadSigns(level, imports, tuple(changed))
     for method in seen if level is _Likelihood.NOTHING else [root]:
-        evaluator.installation.load_signs[_key(method)] = signs
+        evaluator.load_signs[_key(method)] = signs
     return signs
 
 
@@ -157,7 +157,7 @@ def _own_signs(
     imports: dict[str, bool] = {}
     for name in (absolute_name(each, module.package) for each in code.imports):
         top = name.partition(".")[0]
-        if top not in MODULES and evaluator.installation.finder.locate(top):
+        if top not in MODULES and evaluator.surroundings.locate(top):
             needed, value = _imported(evaluator, name)
             if value is None:
                 return _LoadSigns(_Likelihood.LOADS, {needed: False})
@@ -189,7 +189,7 @@ def _is_loader(value: Value) -> bool:
 def _imported(evaluator: Evaluator, name: str) -> tuple[str, Value]:
     """The module that a dotted name needs, and the name's value if that is imported."""
     modules, (parent, _, last) = evaluator.importer.state.modules, name.rpartition(".")
-    if name in modules or not parent or evaluator.installation.finder.locate(name):
+    if name in modules or not parent or evaluator.surroundings.locate(name):
         return name, modules.get(name)
     holder = modules.get(parent)
     return parent, holder.slots.get(last) or holder if isinstance(holder, Module) else holder

@@ -60,11 +60,11 @@ def import_from(evaluator: Evaluator, module: Value, name: str, must_exist: bool
     if name in module.slots and type(module.slots[name]) is not Maybe and not module.is_standard:
         return lazy.used(evaluator, evaluator.read(module, name))
     importer, dotted = evaluator.importer, f"{module.name}.{name}"
-    finder, folders = evaluator.installation.finder, importer.folders(module)
+    disk, folders = evaluator.surroundings, importer.folders(module)
     known = [folder for folder in folders if isinstance(folder, str)]
-    is_listed = bool(known) and name in finder.stems(*known)
-    if dotted in evaluator.installation.lost or (
-        is_listed and (finder.find(dotted, known) or finder.other_abi(dotted, known))
+    is_listed = bool(known) and name in disk.stems(*known)
+    if dotted in disk.lost_in(module.name) or (
+        is_listed and (disk.find(dotted, *known) or disk.other_abi(dotted, *known))
     ):
         value = _dynamic_attribute(evaluator, module, name)
         return evaluator.request(dotted) if value is UNBOUND or type(value) is Unknown else value
@@ -75,7 +75,7 @@ def import_from(evaluator: Evaluator, module: Value, name: str, must_exist: bool
         with suppress(RaisedError):
             return evaluator.request(dotted)
     # A folder of type stubs looks like a package, and hides that the extension was skipped.
-    if module.file is None and finder.other_abi(module.name, [*map(os.path.dirname, known)]):
+    if module.file is None and disk.other_abi(module.name, *map(os.path.dirname, known)):
         evaluator.request(MissExtension(module.name, tuple(map(os.path.dirname, known))))
     message = f"cannot import name '{name}' from '{module.name}'"
     raise evaluator.error("ImportError", message, is_sure=False)
@@ -94,9 +94,7 @@ def _import_all(evaluator: Evaluator, module: Value, frame: Frame) -> None:
             modelled = (*MODELS, *CLASSES, *constants(evaluator.installation))
             inner = {n[len(start) :].partition(".")[0] for n in modelled if n.startswith(start)}
             # A submodule, such as `ctypes.util`, is not imported for a star.
-            names += [
-                n for n in sorted(inner) if not evaluator.installation.finder.locate(start + n)
-            ]
+            names += [n for n in sorted(inner) if not evaluator.surroundings.locate(start + n)]
     for name in dict.fromkeys(names):
         if isinstance(name, str):
             value = import_from(evaluator, module, name, must_exist=False)

@@ -249,7 +249,6 @@ def lookup(evaluator: Evaluator, mapping: Dict, key: Value) -> Value:
     table, key, installation = mapping.table, key_of(key), evaluator.installation
     if table is installation.environ and isinstance(key, str):
         evaluator.variables_read.append(key)
-        installation.variables_read.add(key)
     if key is UNKNOWN:
         values = [value for _, value in loops.pairs(evaluator, mapping)]
         return Maybe(one_of(values)) if values else UNBOUND

@@ -16,7 +16,7 @@ from symgraph.python.interpreter import (
 )
 from symgraph.python.interpreter.evaluator import Evaluator, Frame, Jump, OutOfStepsError
 from symgraph.python.loads import Condition
-from symgraph.python.requests import Escape, RaisedError
+from symgraph.python.requests import Escape, RaisedError, Skipped
 from symgraph.python.syntax import nodes
 from symgraph.python.syntax.sources import SourceFile
 from symgraph.python.traces import ImportTrace
@@ -27,20 +27,23 @@ _STEPS_PER_MODULE = 1_200_000
 _STEPS_PER_IMPORT = 12_000_000
 _STEPS_WHEN_SPENT = 200
 _FREE_STEPS_PER_TEST = 300
+_OWN_ERRORS: tuple[type[Exception], ...] = (AttributeError, LookupError, TypeError, ValueError)
+"""A bug in the model must not end a user's scan. The tests empty this, and so fail on one."""
 
 
 def begin(importer: Importer, module: Module) -> Evaluator:
     evaluator = Evaluator(importer, module)
     evaluator.step_limit = STEPS_PER_STATEMENT
     evaluator.frames.append(Frame(module, module.source or SourceFile.of(b""), module))
+    budget.set_up(evaluator)
     return evaluator
 
 
 def run_module(importer: Importer, module: Module) -> ImportTrace:
     evaluator = begin(importer, module)
-    frame, package_steps = evaluator.frames[0], importer.installation.package_steps
-    budget.skim_if_large(evaluator)
+    frame = evaluator.frames[0]
     for statement in frame.source.body():
+        budget.skim_if_spent(evaluator)
         steps = evaluator.steps
         is_spent = steps > _STEPS_PER_MODULE or importer.steps > _STEPS_PER_IMPORT
         evaluator.step_limit = steps + (_STEPS_WHEN_SPENT if is_spent else STEPS_PER_STATEMENT)
@@ -53,14 +56,17 @@ def run_module(importer: Importer, module: Module) -> ImportTrace:
         except OutOfStepsError:
             evaluator.not_followed("the statement takes too many steps to follow")
             evaluator.write(module, UNKNOWN, UNKNOWN)
-        except (AttributeError, LookupError, OSError, RecursionError, TypeError, ValueError):
-            # Scanned code can pass a model values that it does not expect. That must not end a
-            # scan.
+        except (OSError, RecursionError):
             evaluator.not_followed("the statement could not be followed")
             evaluator.write(module, UNKNOWN, UNKNOWN)
+        except _OWN_ERRORS as error:
+            evaluator.not_followed(
+                f"symgraph has a bug here ({type(error).__name__}). Please report it"
+            )
+            evaluator.write(module, UNKNOWN, UNKNOWN)
         importer.steps += evaluator.steps - steps
-        package_steps[evaluator.package] += evaluator.steps - evaluator.counted_steps
-        evaluator.counted_steps = evaluator.steps
+    if evaluator.has_skipped and not module.is_standard:
+        evaluator.request(Skipped())
     return evaluator.trace
 
 
@@ -114,7 +120,7 @@ def _if(evaluator: Evaluator, node: nodes.If, frame: Frame) -> Jump | None:
     if frame.variables is evaluator.module:
         evaluator.free_steps = 0
     if len(evaluator.variables_read) > read and _may_decide_a_load(evaluator, node, frame):
-        evaluator.installation.variables_used.update(evaluator.variables_read[read:])
+        evaluator.note_variables(evaluator.variables_read[read:])
     if holds is not None:
         return run_block(evaluator, node.body if holds else node.otherwise, frame)
     return run_branches(

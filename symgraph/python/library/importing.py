@@ -198,7 +198,7 @@ def _execute_module(call: ModelCall) -> None:
         _unknown_module(evaluator)
     elif module.file and module.file.endswith(".py"):
         try:
-            module.source = evaluator.installation.sources.open(module.file)
+            module.source = evaluator.installation.open_source(module.file)
         except OSError:
             evaluator.fail("FileNotFoundError")
             evaluator.not_followed("the source of this module cannot be read")
@@ -232,6 +232,25 @@ def _load_module(call: ModelCall) -> Value:
     return module
 
 
+@model("imp", "find_module")
+def _find_module(call: ModelCall) -> Value:
+    """With `imp.load_module`, this is how the wrappers of old SWIG load their extension."""
+    evaluator, name, listed = call.evaluator, call.get(0), call.get(1, "path", None)
+    folders = _folders(evaluator, None) if listed is None else [*loops.all_items(evaluator, listed)]
+    if not isinstance(name, str) or not all(isinstance(each, str) for each in folders):
+        return UNKNOWN
+    found = evaluator.importer.find(name, folders)
+    if found is None and listed is not None:
+        raise evaluator.error("ImportError", f"No module named '{name}'")
+    path = found.file if found and not found.folders else UNKNOWN
+    return evaluator.sequence("tuple", [evaluator.instance("io.BufferedReader"), path, UNKNOWN])
+
+
+@model("imp", "load_module")
+def _load_found_module(call: ModelCall) -> Value:
+    return _load_module(replace(call, arguments=[call.get(0), call.get(2)]))
+
+
 @model("importlib.util", "LazyLoader")
 @model("?", "load_module import_module")
 def _unknown_import(call: ModelCall) -> Value:
@@ -245,7 +264,7 @@ def _extend_path(call: ModelCall) -> Value:
         return UNKNOWN
     roots = [root for root in _folders(evaluator, None) if root and isinstance(root, str)]
     portions = [os.path.join(root, *name.split(".")) for root in roots]
-    present = filter(evaluator.installation.filesystem.is_dir, portions)
+    present = filter(evaluator.surroundings.is_dir, portions)
     return evaluator.sequence(
         "list", dict.fromkeys([*loops.all_items(evaluator, call.get(0)), *present])
     )

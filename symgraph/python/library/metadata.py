@@ -15,12 +15,15 @@ from symgraph.python.values import UNKNOWN, External, Maybe, Module, Value, one_
 _DISTRIBUTION = "importlib.metadata.Distribution"
 
 
-def _records(evaluator: Evaluator) -> list[str]:
-    """The `.dist-info` and `.egg-info` folders on the search path."""
+def _records(evaluator: Evaluator, project: str = "") -> list[str]:
+    """The `.dist-info` and `.egg-info` folders on the search path, or one project's."""
     roots = [root for root in evaluator.importer.folders(None) if root and isinstance(root, str)]
-    entries = evaluator.installation.filesystem.entries
-    found = [os.path.join(r, n) for r in roots for n in entries(r) if n.endswith("-info")]
-    evaluator.spend(len(found))
+    found = [
+        os.path.join(r, name)
+        for r in roots
+        for name in evaluator.surroundings.records_in(r, project)
+    ]
+    evaluator.spend(5 + len(found))
     return found
 
 
@@ -29,20 +32,19 @@ def _distribution(call: ModelCall) -> Value:
     evaluator, name = call.evaluator, call.get(0, "distribution_name")
     if not isinstance(name, str) or len(name) > 200:
         return UNKNOWN
-    for folder in _records(evaluator):
-        project, _, version = os.path.splitext(os.path.basename(folder))[0].partition("-")
-        if canonicalize_name(project) == canonicalize_name(name):
-            is_wheel = folder.endswith(".dist-info")
-            found = evaluator.instance(
-                _DISTRIBUTION, folder=folder, version=version if is_wheel else UNKNOWN
-            )
-            if call.name.endswith("files"):
-                return _files(replace(call, arguments=[found]))
-            return (
-                found
-                if call.name.endswith("distribution")
-                else found.slots.get(call.name.rpartition(".")[2], UNKNOWN)
-            )
+    for folder in _records(evaluator, canonicalize_name(name)):
+        version = os.path.splitext(os.path.basename(folder))[0].partition("-")[2]
+        is_wheel = folder.endswith(".dist-info")
+        found = evaluator.instance(
+            _DISTRIBUTION, folder=folder, version=version if is_wheel else UNKNOWN
+        )
+        if call.name.endswith("files"):
+            return _files(replace(call, arguments=[found]))
+        return (
+            found
+            if call.name.endswith("distribution")
+            else found.slots.get(call.name.rpartition(".")[2], UNKNOWN)
+        )
     return evaluator.fail("PackageNotFoundError")
 
 
@@ -51,7 +53,7 @@ def _files(call: ModelCall) -> Value:
     evaluator, folder = call.evaluator, slot(call, "folder")
     if not isinstance(folder, str) or not folder.endswith(".dist-info"):
         return UNKNOWN
-    lines = evaluator.installation.filesystem.read_text_or_empty(f"{folder}/RECORD").splitlines()
+    lines = evaluator.installation.read_text(f"{folder}/RECORD").splitlines()
     evaluator.spend(len(lines))
     paths = [new_path(evaluator, line.rsplit(",", 2)[0]) for line in lines]
     for path in paths:
@@ -75,7 +77,7 @@ def _locate(call: ModelCall) -> Value:
 def _entry_points(call: ModelCall) -> Value:
     """Entry points are not followed, but a group that no package declares is known to be empty."""
     evaluator, group = call.evaluator, call.keywords.get("group")
-    read = evaluator.installation.filesystem.read_text_or_empty
+    read = evaluator.installation.read_text
     texts = (read(os.path.join(folder, "entry_points.txt")) for folder in _records(evaluator))
     if isinstance(group, str) and not any(f"[{group}]" in text for text in texts):
         return evaluator.sequence("list", [])

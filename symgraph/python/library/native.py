@@ -7,7 +7,6 @@ import re
 from msgspec.structs import replace
 
 from symgraph.loader.process import Mode
-from symgraph.loader.windows.disk import CaseBlindDisk
 from symgraph.python.dlopen_flags import NAMES, flags_of, mode_of
 from symgraph.python.installation import DLL_FLAGS, DLL_FOLDER, FLAGS, FLAGS_SOURCE
 from symgraph.python.interpreter import exceptions, operators
@@ -65,9 +64,9 @@ def open_library(
 
 
 def _open(evaluator: Evaluator, request: OpenLibrary) -> None:
-    path, filesystem = request.name, evaluator.installation.filesystem
+    path = request.name
     may_be_made = evaluator.may_have_made_files and os.path.isabs(path) and not evaluator.catching
-    if may_be_made and filesystem.real(path) is None:
+    if may_be_made and evaluator.surroundings.real(path) is None:
         condition = evaluator.condition("the code before it does not make the file")
         evaluator.perhaps(condition, lambda: evaluator.request(request))
     else:
@@ -174,8 +173,7 @@ def _add_folder(call: ModelCall) -> Value:
 
 def _is_absent(evaluator: Evaluator, folder: str) -> bool:
     """Whether `folder` is missing, ignoring case. A path with a drive letter may exist."""
-    disk = CaseBlindDisk(evaluator.installation.filesystem)
-    return os.path.isabs(folder) and not disk.spellings(folder)
+    return os.path.isabs(folder) and not evaluator.surroundings.exists_in_any_case(folder)
 
 
 @model(_ADDED_FOLDER, "__enter__")
@@ -228,7 +226,7 @@ def _last_error(call: ModelCall) -> Value:
 def _find_library(call: ModelCall) -> Value:
     """Python asks `ldconfig` and the linker. We look in the folders that they search."""
     evaluator, name, installation = call.evaluator, call.get(0, "name"), call.evaluator.installation
-    python, filesystem = installation.python, installation.filesystem
+    python = installation.python
     listed = operators.lookup(evaluator, Dict(installation.environ), "LD_LIBRARY_PATH")
     listed = "" if listed is UNBOUND else listed
     if not (isinstance(name, str) and isinstance(listed, str)) or python.platform != "linux":
@@ -237,9 +235,10 @@ def _find_library(call: ModelCall) -> Value:
     folders = [*filter(None, (*triplets, *_SYSTEM_FOLDERS, *listed.split(":")))]
     # Conda's Python is patched to look in its prefix first, and to give the whole path.
     own = os.path.join(python.base_prefix, "lib")
-    is_conda = filesystem.is_dir(os.path.join(python.base_prefix, "conda-meta"))
+    is_conda = evaluator.surroundings.is_dir(os.path.join(python.base_prefix, "conda-meta"))
     for folder in [own] * is_conda + folders:
-        names = [n for n in names_in(evaluator, folder) if f"{n}.".startswith(f"lib{name}.so.")]
+        start = f"lib{name}.so"
+        names = [n for n in names_in(evaluator, folder, start) if f"{n}.".startswith(f"{start}.")]
         if names:
             soname = min(names, key=lambda found: (found.endswith(".so"), len(found)))
             return os.path.join(folder, soname) if is_conda and folder == own else soname

@@ -1,6 +1,7 @@
 """Paths and files: `os.path`, `glob`, `pathlib` and `open`, over the scanned disk."""
 
 import os
+import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
@@ -139,7 +140,7 @@ def _real(evaluator: Evaluator, path: str) -> Value:
     if evaluator.has_changed_folder and not os.path.isabs(path):
         return UNKNOWN
     path = on_disk(evaluator, path)
-    real = evaluator.installation.filesystem.real(path) if os.path.isabs(path) else None
+    real = evaluator.surroundings.real(path) if os.path.isabs(path) else None
     places = (os.path.normpath(path), real or path)
     return UNKNOWN if any(is_under(p, f) for p in places for f in _KERNEL_FOLDERS) else real
 
@@ -157,17 +158,17 @@ def _absolute(call: ModelCall, path: str) -> Value:
 @_path_model("os.path", "exists lexists isdir isfile")
 @_path_model(PATH.name, "exists is_dir is_file")
 def _exists(call: ModelCall, path: str) -> Value:
-    real, filesystem = _real(call.evaluator, path), call.evaluator.installation.filesystem
+    real, disk = _real(call.evaluator, path), call.evaluator.surroundings
     if not isinstance(real, str):
         return real or False
     if call.name.endswith(("dir", "file")):
-        return filesystem.is_dir(real) if call.name.endswith("dir") else filesystem.is_file(real)
+        return disk.is_dir(real) if call.name.endswith("dir") else disk.is_file(real)
     return True
 
 
-def names_in(evaluator: Evaluator, folder: str) -> list[str]:
+def names_in(evaluator: Evaluator, folder: str, start: str = "") -> list[str]:
     real = _real(evaluator, folder)
-    names = list(evaluator.installation.filesystem.entries(real)) if isinstance(real, str) else []
+    names = evaluator.surroundings.names_in(real, start) if isinstance(real, str) else []
     evaluator.spend(5 + len(names) // 4)
     return names
 
@@ -175,7 +176,7 @@ def names_in(evaluator: Evaluator, folder: str) -> list[str]:
 def _is_folder(evaluator: Evaluator, path: str) -> bool:
     evaluator.spend(2)
     real = _real(evaluator, path)
-    return isinstance(real, str) and evaluator.installation.filesystem.is_dir(real)
+    return isinstance(real, str) and evaluator.surroundings.is_dir(real)
 
 
 @_path_model("os", "listdir")
@@ -234,7 +235,7 @@ def _glob(call: ModelCall, pattern: str) -> Value:
             found = [
                 os.path.join(folder, name)
                 for folder in found
-                for name in names_in(evaluator, folder)
+                for name in names_in(evaluator, folder, re.split(r"[*?[]", part)[0])
                 if _matches(evaluator, name, part) and (name[0] != "." or part[0] == ".")
             ]
         else:
@@ -262,7 +263,7 @@ def read_text(call: ModelCall, path: str) -> Value:
     python, filesystem = installation.python, installation.filesystem
     if path == _MAPPED_FILES and python.platform == "linux":
         evaluator.trace.is_reusable = False
-        return "\n".join(image.file.path for image in evaluator.importer.state.process.links)
+        return "\n".join(evaluator.importer.log.loader.loaded_files())
     real = _real(evaluator, path)
     homes = (
         python.prefix,
@@ -270,8 +271,10 @@ def read_text(call: ModelCall, path: str) -> Value:
         *installation.site.editable_folders.values(),
     )
     place = real if isinstance(real, str) else os.path.normpath(path)
-    if not any(is_under(place, filesystem.real(home) or home) for home in homes):
+    if not any(is_under(place, evaluator.surroundings.real(home) or home) for home in homes):
         return UNKNOWN
+    if isinstance(real, str):
+        evaluator.surroundings.version_of(real)
     try:
         if not isinstance(real, str) or filesystem.size(real) > MAX_TEXT:
             return UNKNOWN if real else evaluator.fail("FileNotFoundError")

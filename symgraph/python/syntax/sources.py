@@ -116,7 +116,7 @@ class SourceCache:
             if os.fstat(file.fileno()).st_size > MAX_SOURCE_BYTES:
                 raise OSError(errno.EFBIG, f"it is larger than {MAX_SOURCE_BYTES >> 20} MiB")
             text = plain_text(file.readall())
-        return f"python:{self._stamp}:{xxhash.xxh3_128_hexdigest(text)}", text
+        return f"python:{self.stamp}:{xxhash.xxh3_128_hexdigest(text)}", text
 
     def _read_again(self, path: str, first_key: str) -> bytes:
         key, text = self._read(path)
@@ -125,7 +125,7 @@ class SourceCache:
         return text
 
     @cached_property
-    def _stamp(self) -> str:
+    def stamp(self) -> str:
         return f"{code_stamp(__file__)}:{install_stamp('tree_sitter_python')}"
 
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from symgraph.binary.demangle import demangle
@@ -63,7 +64,10 @@ class CrashRanking:
                 return depth, replace(found, proof=Proof.CRASH, in_crash=hit)
             return _MOST_FRAMES, replace(found, proof=Proof.SUSPECT)
         if found.reason is not Reason.SONAME:
-            for some, proof in ((found.names, Proof.CRASH), (_other_code(pair), Proof.SUSPECT)):
+            # Any bug in a function that both have would be on the stack, so they must differ.
+            sure = [m.name for e in pair for m in e.moved if m.differs or m.role is Role.VARIABLE]
+            others = [*found.names, *_other_code(pair)]
+            for some, proof in ((sure, Proof.CRASH), (others, Proof.SUSPECT)):
                 for depth, hit in self._hits(found, some):
                     if depth < _TOP_FRAMES:
                         shown = tuple(dict.fromkeys((hit.symbol, *found.names)))
@@ -90,7 +94,9 @@ class CrashRanking:
             if calls_loser or frame.file in (found.victim, *found.users):
                 hits = hits or names & frame.references
             if hits:
-                yield depth, InCrash(min(hits.intersection(moved) or hits), frame.file)
+                files = [each.file for each in self._frames[depth:] if each.file]
+                callers = tuple(sorted(files, key=lambda file: file is found.loser))
+                yield depth, InCrash(min(hits.intersection(moved) or hits), callers)
 
     def _was_running(self, found: Interposition) -> bool:
         """Whether the crash is in the files of this pair, or with no stack in their package."""
@@ -149,11 +155,16 @@ def _among(spellings: Set[str], names: Set[str]) -> set[str]:
     found = set(spellings & names)
     for spelling in () if found else spellings:
         plain = _without_arguments(spelling)
-        if "::" in plain and (last := _LAST_NAME.search(plain.rpartition("<")[0] or plain)):
+        if "::" in plain and (last := _LAST_NAME.search(_without_templates(plain))):
             close = (name for name in names if f"{len(last[1])}{last[1]}" in name)
             found.update(name for name in close if _without_arguments(demangle(name)) == plain)
     return found
 
 
 def _without_arguments(function: str) -> str:
-    return function.replace("(anonymous namespace)", "").partition("(")[0].strip()
+    return function.replace("(anonymous namespace)", "").partition("(")[0].replace(" ", "")
+
+
+def _without_templates(function: str) -> str:
+    depths = accumulate((each == "<") - (each == ">") for each in function)
+    return "".join(each for each, depth in zip(function, depths, strict=True) if not depth)

@@ -8,7 +8,7 @@ from symgraph.binary.symbols import Trait
 from symgraph.environment.files import NativeFile
 from symgraph.simulate.conflicts.in_process import ProcessConflicts
 from symgraph.simulate.conflicts.interposition import Interposition
-from symgraph.simulate.conflicts.splits import MANY_SYMBOLS
+from symgraph.simulate.conflicts.units import MANY_SYMBOLS
 from symgraph.simulate.native.embedders import embeds_python
 from symgraph.simulate.steps import Step
 from symgraph.simulate.world import World

@@ -79,10 +79,10 @@ class Importers:
                 return shorter
         return run
 
-    def obscurity(self, run: Run) -> tuple[bool, bool]:
-        """Packages with compiled code of their own go first, and private modules last."""
-        module = run.steps[-1].name
-        return is_private(module), package_imported(run) not in self._compiled
+    def obscurity(self, run: Run) -> tuple[bool, bool, int, bool]:
+        """Short, public names go first, and of those the packages with compiled code."""
+        module, is_compiled = run.steps[-1].name, package_imported(run) in self._compiled
+        return bool(run.result.any_error), is_private(module), module.count("."), not is_compiled
 
     def users_of(self, library: NativeFile) -> list[NativeFile]:
         """The files that ask for its name, whichever copy they get alone."""

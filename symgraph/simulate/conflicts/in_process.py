@@ -1,5 +1,6 @@
 """The rebindings of one process, joined for each pair of files."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -48,8 +49,10 @@ class ProcessConflicts:
         return self.joined(pair) if pair else None
 
     def joined(self, pair: Sequence[Rebinding], in_crash: InCrash | None = None) -> Interposition:
+        symbol, wanted = in_crash.symbol if in_crash else None, self._last_imported
+        wanted = (*in_crash.files, *wanted) if in_crash else wanted
         split, moved = (
-            self._splits.split_in(pair, in_crash),
+            self._splits.split_in(pair, symbol, wanted),
             {m.name: m for e in pair for m in e.moved},
         )
         names = {*moved, *(split.moved if split else ())}
@@ -90,6 +93,14 @@ class ProcessConflicts:
         """Those that worked, in order."""
         loads = (load for stage in self.run.history() for load in stage.result.loads)
         return [load for load in loads if load.outcome.root and not load.outcome.failures]
+
+    @cached_property
+    def _last_imported(self) -> tuple[NativeFile, ...]:
+        """The files of the package that the last step names. A finding should be about that."""
+        package = self.run.steps[-1].name.partition(".")[0] if self.run.steps else ""
+        short = self.run.world.environment.short
+        files = (image.file for image in reversed(self.run.process.links))
+        return tuple(f for f in files if re.split(r"[./]", short(f.path))[0] == package != "")
 
     @cached_property
     def _program(self) -> set[Image]:

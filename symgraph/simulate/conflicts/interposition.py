@@ -67,10 +67,11 @@ class Proof(IntEnum):
 
 
 class InCrash(NamedTuple):
-    """A symbol on the stack of a crash, and the file of the frame that is it or refers to it."""
+    """A symbol that a frame of a crash is, or refers to."""
 
     symbol: str
-    file: NativeFile | None
+    files: tuple[NativeFile, ...]
+    """Those of that frame and of its callers."""
 
 
 class Reverse(NamedTuple):
@@ -113,6 +114,8 @@ class Interposition(Overlap):
     other_orders: tuple[Run, ...] = ()
     """Other pairs of imports with the same conflict."""
     proof: Proof | None = None
+    works_first: str | None = None
+    """A real run worked with this import first."""
     in_crash: InCrash | None = None
 
     @property

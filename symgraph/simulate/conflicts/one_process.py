@@ -1,7 +1,7 @@
 """The conflicts of symbols in a process that the user named, or that really ran."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 from symgraph.model.stack import RealFailure
 from symgraph.simulate.conflicts.crashes import CrashRanking
@@ -10,7 +10,6 @@ from symgraph.simulate.conflicts.orders import Orders
 from symgraph.simulate.imports import Imports
 from symgraph.simulate.world import Run
 
-_MOST_TRIED = 8
 _MOST_SUSPECTS = 2
 
 
@@ -23,19 +22,23 @@ def interpositions(run: Run, failure: RealFailure | None = None) -> list[Interpo
     blamed = []
     if failure:
         ranked = CrashRanking(conflicts, failure, imports).ranked(pairs)
-        blamed = _likeliest(list(filter(None, map(orders.judged, ranked[:_MOST_TRIED]))))
+        blamed = list(_likeliest(filter(None, map(orders.judged, ranked))))
     known = {(each.winner, each.loser) for each in blamed}
     rest = (conflicts.joined(p) for p in pairs if (p[0].winner.file, p[0].loser) not in known)
     judged = ((each.split and orders.judged(each)) or replace(each, split=None) for each in rest)
     return [*blamed, *(each for each in judged if each.split or _is_worth_a_note(each, run))]
 
 
-def _likeliest(ranked: list[Interposition]) -> list[Interposition]:
+def _likeliest(ranked: Iterator[Interposition]) -> Iterator[Interposition]:
     """Once the stack points at a pair, mere suspects are left out."""
-    if ranked and ranked[0].proof is Proof.CRASH:
-        return [ranked[0], *(e for e in ranked[1:] if e.split and e.proof is Proof.CRASH)]
-    unsplit = (each for each in ranked if not each.split)
-    return [*(each for each in ranked if each.split), *islice(unsplit, _MOST_SUSPECTS)]
+    is_seen, unsplit = False, 0
+    for found in ranked:
+        if is_seen and not (found.split and found.proof is Proof.CRASH):
+            return
+        is_seen |= found.proof is Proof.CRASH
+        yield found
+        if (unsplit := unsplit + (not found.split)) == _MOST_SUSPECTS:
+            return
 
 
 def _is_worth_a_note(found: Interposition, run: Run) -> bool:

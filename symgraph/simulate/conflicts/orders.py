@@ -7,7 +7,7 @@ blamed only if it goes away then.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from symgraph.environment.files import NativeFile
 from symgraph.loader.image import Image
@@ -115,14 +115,17 @@ class Orders:
     def _import_of(self, file: NativeFile) -> Step | None:
         """The import that people write, and that loads `file`: `rdkit.Chem`, or `ssl` for _ssl."""
         runtime, module = self._world.runtime, self._imports.extension_name(file) or ""
-        parents = list(accumulate(module.split("."), "{}.{}".format)) if module else []
+        folders = self._world.environment.short(file.path).split("/")[:-1]
+        parts = module.split(".") if module else takewhile(str.isidentifier, folders)
+        parents = list(accumulate(parts, "{}.{}".format))
         names = [*parents, *self._imports.modules_for(file), module.lstrip("_")]
         if self._world.environment.standard_module(file):
             names = [module.lstrip("_"), module]
         for name in sorted(dict.fromkeys(filter(None, names)), key=is_private):
             if runtime and runtime.find_module(name):
                 run = self._imports.run(name)
-                if any(image.file is file for image in run.process.links):
+                is_loaded = any(image.file is file for image in run.process.links)
+                if is_loaded and not run.result.non_native_error:
                     return run.steps[0]
         return None
 

@@ -9,8 +9,7 @@ from symgraph.simulate.conflicts.importers import Importers
 from symgraph.simulate.conflicts.interposition import Overlap
 from symgraph.simulate.conflicts.runtimes import are_interchangeable
 from symgraph.simulate.conflicts.shared_code import MOST_DEFINERS, SharedCode, shared_by
-from symgraph.simulate.conflicts.splits import MANY_SYMBOLS
-from symgraph.simulate.conflicts.units import is_std
+from symgraph.simulate.conflicts.units import MANY_SYMBOLS, is_std
 
 
 def overlaps(groups: Sequence[SharedCode], importers: Importers) -> Iterator[Overlap]:

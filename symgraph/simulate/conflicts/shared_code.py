@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from symgraph.binary.symbols import Rows, Trait
 from symgraph.environment.files import NativeFile
 from symgraph.simulate.conflicts.rebinding import Moved, compared
-from symgraph.simulate.conflicts.splits import MANY_SYMBOLS
 from symgraph.simulate.conflicts.string_abi import scanner_abi
-from symgraph.simulate.conflicts.units import role_of
+from symgraph.simulate.conflicts.units import MANY_SYMBOLS, role_of
 
 MOST_DEFINERS = 12
 """A name that more files have says nothing about two of them."""

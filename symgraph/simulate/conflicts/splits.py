@@ -10,7 +10,7 @@ ABIs of `std::string` under one name, and code that is replaced whole by quite o
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -20,12 +20,13 @@ from symgraph.binary.symbols import Trait
 from symgraph.environment.files import Files, NativeFile
 from symgraph.loader.image import Image
 from symgraph.model.groups import grouped
-from symgraph.simulate.conflicts.interposition import InCrash, Reason, Sign, Split
+from symgraph.simulate.conflicts.interposition import Reason, Sign, Split
 from symgraph.simulate.conflicts.rebinding import Bindings, Moved, Rebinding
 from symgraph.simulate.conflicts.runtimes import are_interchangeable
 from symgraph.simulate.conflicts.string_abi import clashing_names
 from symgraph.simulate.conflicts.units import (
     ALLOCATOR,
+    MANY_SYMBOLS,
     Role,
     is_namespace,
     is_std,
@@ -33,8 +34,6 @@ from symgraph.simulate.conflicts.units import (
     uses_objects,
 )
 
-MANY_SYMBOLS = 50
-"""More than zlib or bzip2 have, whose releases stand in for each other every day."""
 _FEW_SYMBOLS = 10
 _INLINE = np.uint16(Trait.WEAK | Trait.UNIQUE | Trait.CONSTANT)
 
@@ -46,34 +45,42 @@ class SplitFinder:
         self._taken = cache(self._taken_by)
         self._shared = cache(_shared_functions)
 
-    def split_in(self, pair: Sequence[Rebinding], in_crash: InCrash | None) -> Split | None:
-        """The surest split among rebindings that have the same winner and loser."""
+    def split_in(
+        self, pair: Sequence[Rebinding], symbol: str | None, wanted: Sequence[NativeFile]
+    ) -> Split | None:
+        """The surest split among rebindings that have the same winner and loser.
+
+        Of several, one with `symbol` is taken, and then the one for the first of `wanted`.
+        """
         winner, loser = pair[0].winner.file, pair[0].loser
         if are_interchangeable(winner, loser):
             return None
-        crashed = in_crash.file if in_crash else None
-        found = [split for each in pair for split in self._splits(each, crashed)]
+        ranks = {file: rank for rank, file in reversed([*enumerate(wanted)])}
+
+        def rank(file: NativeFile) -> tuple[int, int]:
+            # Else the latest, as the earlier ones may only be the winner's own package.
+            return ranks.get(file, len(wanted)), -self._bindings.place_of_load(file)
+
+        found = [split for each in pair for split in self._splits(each, rank)]
+        if not found:  # only now, as this reads code
+            found = [split for each in pair for split in self._lost_variables(each)]
         if found and self._environment.filesystem.are_identical(winner.path, loser.path):
             found = [each for each in found if each.keeper not in (None, loser)]
-        if in_crash:  # show the one that the crash is in
-            found = [each for each in found if in_crash.symbol in each.moved + each.kept] or found
-            found = [each for each in found if in_crash.file in (each.user, each.victim)] or found
-        place = self._bindings.place_of_load
-        return min(found, key=lambda s: (-place(s.victim), s.sign, -len(s.moved)), default=None)
+        found = [each for each in found if symbol in each.moved + each.kept] or found
+        return min(found, key=lambda s: (rank(s.victim), s.sign, -len(s.moved)), default=None)
 
-    def _splits(self, rebinding: Rebinding, crashed: NativeFile | None) -> Iterator[Split]:
+    def _splits(
+        self, rebinding: Rebinding, rank: Callable[[NativeFile], tuple[int, int]]
+    ) -> Iterator[Split]:
         if names := clashing_names(rebinding):
             yield _whole(Sign.STRING_ABI, rebinding, names)
         if rebinding.reason is Reason.SONAME:
             return
-        yield from self._lost_variables(rebinding)
         # The files of one package are one release, and are made to work together.
         owners = [self._environment.owner(f) for f in (rebinding.winner.file, rebinding.loser)]
         are_strangers = owners[0] is None or owners[0] != owners[1]
-        # The latest first, as the earlier ones may only be the winner's own package.
-        latest = reversed(self._bindings.users_of(rebinding.user))
-        others = (image for image in latest if image is not rebinding.winner)
-        callers = sorted(others, key=lambda image: image.file is not crashed)
+        others = (i for i in self._bindings.users_of(rebinding.user) if i is not rebinding.winner)
+        callers = sorted(others, key=lambda image: rank(image.file))
         for moved in grouped(rebinding.moved, lambda each: each.unit):
             yield from self._two_variables(rebinding, moved, callers, are_strangers)
             yield from self._split_unit(rebinding, moved, callers) if are_strangers else ()
@@ -180,12 +187,12 @@ class SplitFinder:
         """A file's own function has moved, and the variable that it is to set or read has not."""
         user, files = rebinding.user, self._environment.files
         functions = [m.name for m in rebinding.moved if m.role is Role.FUNCTION and not m.differs]
-        if not functions or user.file is not rebinding.loser:
+        if not functions or user.file is not rebinding.loser or rebinding.reason is Reason.SONAME:
             return
         variables = self._own_variables(user)
         ours = files.code(user.file) if variables else None
         theirs = files.code(rebinding.winner.file) if ours else None
-        for name in functions if len(functions) < MANY_SYMBOLS else ():
+        for name in functions:
             if ours and theirs:
                 lost = (ours.references_of(name) - theirs.references_of(name)) & variables
                 if lost:

@@ -108,15 +108,17 @@ class SymbolSearch:
             return
         shared = [m for m in shared_by(winner, loser) if m.is_unique or reason is not Reason.UNIQUE]
         if not any(m.differs or m.role is Role.VARIABLE for m in shared):
-            if reason is Reason.GLOBAL and shared:
-                self._may_split((winner, loser), first, loser)  # it may still be a suspect
+            if reason is Reason.GLOBAL and (own := sum(not is_std(m.unit) for m in shared)):
+                steps = (*first.steps[-1:], self._importers.run_for(loser).steps[-1])
+                self.found.suspects[steps] += own
             return
         first = self._importers.best_known(winner)[0] if reason is Reason.UNIQUE else first
         victims = [self._other_copies(loser)] if is_one_package else self._victims(loser, shared)
         found = list(islice(self._splits((winner, loser), first, victims), _ENOUGH))
         if found and reason is Reason.UNIQUE:
             found, second = found[:1], self._orders.run(found[0].run.steps[-1:])
-            others = self._importers.best_known(winner)[1:_ENOUGH]
+            known = self._importers.best_known(winner)[1:]
+            others = [run for run in known if run.steps[-1].name.count(".") < 2][:_ENOUGH]
             found += filter(None, (self._try_imports((winner, loser), r, second) for r in others))
         if found:
             self._keep(found)
@@ -170,7 +172,7 @@ class SymbolSearch:
         ]
         runs = dict.fromkeys(run for file in harmed for run in self._importers.best_known(file))
         by_package = grouped(sorted(runs, key=self._importers.obscurity), package_imported)
-        for same in by_package[: 3 * _ENOUGH]:
+        for same in by_package:
             if found := self._try_imports(pair, first, same[0]):
                 yield found
 

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from symgraph.binary.symbols import Trait
 
+MANY_SYMBOLS = 50
+"""More than zlib or bzip2 have, whose releases stand in for each other every day."""
 ALLOCATOR = "the allocator"
 _STD = "std::"
 

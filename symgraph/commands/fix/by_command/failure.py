@@ -35,11 +35,12 @@ class Failure:
 
     def confirm(self, first: str) -> None:
         """The command works with this import first. Say so of the conflict that it avoids."""
-        for problem in self._conflicts:
+        is_crash = self.recording.time_limit or crash_of(self.recording)
+        for problem in self._conflicts if is_crash else ():  # an exception can have any reason
             fault = problem.lead
             assert isinstance(fault, CodeInterposed)
             if top_level(fault.steps[-1]) == top_level(first):
-                fault = confirmed(fault, problem.diagnosis.context, other_order_works=True)
+                fault = confirmed(fault, problem.diagnosis.context, first)
                 finding = Diagnosis(problem.diagnosis.evidence, faults=[fault]).findings[0]
                 others = (each for each in self.report.findings if each.id != problem.id)
                 self.report = replace(self.report, findings=(finding, *others))
@@ -48,9 +49,7 @@ class Failure:
     def clear(self, first: str) -> None:
         """The command fails alike with this import first. Drop the suspects that it avoids."""
         cleared = {
-            problem.id
-            for problem in self._conflicts
-            if problem.severity is Severity.WARNING and problem.actions[0].order[:1] == (first,)
+            problem.id for problem in self._conflicts if problem.actions[0].order[:1] == (first,)
         }
         findings = tuple(each for each in self.report.findings if each.id not in cleared)
         self.report = replace(self.report, findings=findings)

@@ -5,7 +5,8 @@ has made of it since. So the trace must never have a real descriptor. A filter s
 `open`, which it knows by its flags. We answer with a number that no file can have, and the filter
 stops each `writev` to such a number too. It also stops `brk(0)`, which is a loader's first call,
 made before it reads its variables. And it stops a `kill` or `tgkill` with the signal of a crash,
-so that we can read the stack first. All other calls go to the kernel as usual.
+so that we can read the stack first, and the `write` that starts Python's report of that crash. All
+other calls go to the kernel as usual.
 """
 
 import ctypes
@@ -18,8 +19,6 @@ import struct
 from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
-
-from symgraph.commands.run.trace.recording import CRASHES
 
 UNUSED_NUMBERS = range(0x7F00_0000, 0x7FFF_FFFF)
 """A table of descriptors that reached these would be larger than the kernel can allocate."""
@@ -37,6 +36,7 @@ class _CallNumbers(NamedTuple):
     """O_LARGEFILE, which newer 32-bit loaders add to their flags."""
     kills: tuple[int, ...] = ()
     """kill and tgkill, where a stack can be read."""
+    write: int | None = None
 
 
 # The number of seccomp(2), and each ABI that such a machine runs. All are little-endian.
@@ -44,7 +44,7 @@ _MACHINES = {
     "x86_64": (
         317,
         [
-            _CallNumbers(0xC000003E, 2, 257, 20, 12, kills=(62, 234)),
+            _CallNumbers(0xC000003E, 2, 257, 20, 12, kills=(62, 234), write=1),
             _CallNumbers(0x40000003, 5, 295, 146, 45, 1 << 15),
         ],
     ),
@@ -59,6 +59,9 @@ _MACHINES = {
 }
 _IS_64_BIT = 0x8000_0000
 _TRACE_MODE = 0o666
+_FATAL = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE")
+CRASH_REPORT = b"Fatal Python error: "
+"""Python's faulthandler begins with a `write` of just this to descriptor 2."""
 
 _LOAD, _OR, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x44, 0x15, 0x35, 0x06
 _NUMBER_AT, _ARCH_AT, _CALLER_AT, _ARGUMENTS_AT = 0, 4, 8, 16
@@ -67,7 +70,8 @@ _ALLOW, _NOTIFY = 0x7FFF_0000, 0x7FC0_0000
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
 _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE = 4, 8, 32
 _RECEIVE, _SEND, _SET_FLAGS = 0xC050_2100, 0xC018_2101, 0x4008_2104
-_CONTINUE = _WAKE_ON_SAME_CORE = 1
+_ADD_DESCRIPTOR = 0x4018_2103
+_AT_NUMBER = _CONTINUE = _WAKE_ON_SAME_CORE = 1
 _REQUEST, _RESPONSE = struct.Struct("=QI4xiI4Q24x"), struct.Struct("=QqiI")
 _CAP_SYS_ADMIN = 21
 
@@ -77,6 +81,7 @@ class CallKind(Enum):
     OPEN = auto()
     WRITE = auto()
     KILL = auto()
+    REPORT = auto()
 
 
 class Stopped(NamedTuple):
@@ -125,8 +130,17 @@ class Listener:
             abi.open: (CallKind.OPEN, first),
             abi.openat: (CallKind.OPEN, second),
             abi.writev: (CallKind.WRITE, second),
+            abi.write: (CallKind.REPORT, second),
         }.get(number, (CallKind.KILL, 0))
         return Stopped(key, pid, kind, address, first & 0xFFFF_FFFF, third, bool(arch & _IS_64_BIT))
+
+    def silence(self, call: Stopped) -> None:
+        """Make the caller's descriptor lead to /dev/null. Raises OSError before Linux 5.9."""
+        with open(os.devnull, "wb") as nothing:
+            request = struct.pack(
+                "=QIIII", call.id, _AT_NUMBER, nothing.fileno(), call.descriptor, 0
+            )
+            fcntl.ioctl(self.descriptor, _ADD_DESCRIPTOR, request)
 
     def answer(self, call: Stopped, result: int | None) -> bool:
         """Answer the call, or with None let the kernel make it. False if it no longer waits."""
@@ -181,15 +195,17 @@ def _filter(abis: list[_CallNumbers]) -> bytes:
         return argument(0) + _when(0, is_high) + allow
 
     def crashing(signal_at: int) -> bytes:
-        tests = (_when(signal.Signals[name], notify) for name in CRASHES)
+        tests = (_when(signal.Signals[name], notify) for name in _FATAL)
         return argument(signal_at) + b"".join(tests) + allow
 
+    reporting = argument(2) + _when(len(CRASH_REPORT), notify)
     writing = argument(0) + _step(_IF_AT_LEAST, UNUSED_NUMBERS.stop, if_true=2)
     writing += _when(UNUSED_NUMBERS.start, notify, _IF_AT_LEAST) + allow
     code = _step(_LOAD, _ARCH_AT)
     for abi in abis:
         calls = {abi.writev: writing, abi.openat: opening(abi, 2), abi.open: opening(abi, 1)}
         calls[abi.brk] = starting(abi)
+        calls[abi.write] = argument(0) + _when(2, reporting) + allow
         calls |= {number: crashing(place) for place, number in enumerate(abi.kills, 1)}
         tests = b"".join(_when(number, then) for number, then in calls.items() if number)
         code += _when(abi.audit_arch, _step(_LOAD, _NUMBER_AT) + tests + allow)

@@ -39,11 +39,14 @@ class _Code(NamedTuple):
     path: str
 
 
+def can_read_stacks() -> bool:
+    return os.uname().machine == "x86_64"
+
+
 def stack_of(thread: int) -> tuple[NativeFrame, ...]:
     """The innermost frame first. Empty if the system does not let us read it."""
     with suppress(OSError, ValueError, struct.error):
-        if os.uname().machine == "x86_64":
-            return _StackReader(thread).frames()
+        return _StackReader(thread).frames()
     return ()
 
 

@@ -12,6 +12,7 @@ from symgraph.commands.run.trace.memory import variables_of
 from symgraph.commands.run.trace.program import why_not_to_trace
 from symgraph.commands.run.trace.recording import Detail, Recording, Unattended
 from symgraph.commands.run.trace.seccomp import Listener, keeps_privileges
+from symgraph.commands.run.trace.stack import can_read_stacks
 from symgraph.commands.run.trace.tracer import Tracer
 
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -53,7 +54,9 @@ def start(command: Sequence[str], unattended: Unattended | None, **setup: Any) -
             except OSError as error:
                 reason = _REFUSALS.get(error.errno or 0, error.strerror)
             if not reason:
-                variables = _SHOW_CRASHES | variables | tracer.variables
+                variables = (
+                    (_SHOW_CRASHES if can_read_stacks() else {}) | variables | tracer.variables
+                )
                 spawned = filtered.submit(_spawn, command, variables, **setup)
                 return Started(spawned.result(), tracer, None)
     return Started(_spawn(command, variables, **setup), None, reason)

@@ -17,6 +17,7 @@ from symgraph.commands.run.trace import memory
 from symgraph.commands.run.trace.program import launcher_among, needs_privileges
 from symgraph.commands.run.trace.recording import Detail, LoaderTrace, ProgramStart, Recording
 from symgraph.commands.run.trace.seccomp import (
+    CRASH_REPORT,
     UNUSED_NUMBERS,
     CallKind,
     Listener,
@@ -78,6 +79,9 @@ class Tracer:
             elif call.kind is CallKind.KILL:
                 self._keep_stack(call)
                 self.listener.answer(call, None)
+            elif call.kind is CallKind.REPORT:
+                self._spare_data_file(call)
+                self.listener.answer(call, None)
             else:
                 self._write(call)
 
@@ -120,6 +124,17 @@ class Tracer:
             has_room = process in self._stacks or len(self._stacks) < MOST_STACKS
             if self.is_keeping and has_room and process == call.descriptor:
                 self._stacks[process] = stack_of(call.pid)
+
+    def _spare_data_file(self, call: Stopped) -> None:
+        """We turned faulthandler on, so it must not write into a file that has only got number 2.
+
+        A real standard error is inherited by children, and a file that Python opens is not.
+        """
+        with suppress(OSError, IndexError):
+            flags = memory.proc_file(call.pid, "fdinfo/2").partition(b"flags:")[2].split()[0]
+            is_report = memory.read(call.pid, call.address, len(CRASH_REPORT)) == CRASH_REPORT
+            if is_report and int(flags, 8) & os.O_CLOEXEC:
+                self.listener.silence(call)
 
     def _open(self, call: Stopped) -> int | None:
         """The descriptor to answer with. None if the program itself opens a file."""
