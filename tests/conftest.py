@@ -8,8 +8,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _shared_cache(tmp_path_factory):
+def shared_cache(tmp_path_factory):
     """Nearly every scan reads the host's libraries, and with Mesa those are sixty files."""
+    folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SYMGRAPH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
+        patch.setenv("SYMGRAPH_CACHE_DIR", str(folder))
+        yield folder

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -6,7 +7,7 @@ from tests.served import Server
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
+def server(tmp_path, monkeypatch, shared_cache):
     """The only index that any tool knows of."""
     server = Server()
     for name in list(os.environ):
@@ -19,9 +20,10 @@ def server(tmp_path, monkeypatch):
         "PIP_DISABLE_PIP_VERSION_CHECK": 1,
         "UV_DEFAULT_INDEX": f"{server.url}/simple",
         "MAMBA_ROOT_PREFIX": tmp_path / "mamba",
-        "SYMGRAPH_CACHE_DIR": tmp_path / "cache",
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
     yield server
     server.close()
+    # What was parsed stays for the next test, but not what was fetched.
+    shutil.rmtree(shared_cache / "releases", ignore_errors=True)

@@ -90,7 +90,7 @@ def test_without_ranges_whole_files_are_fetched(scene):
     assert "serves no ranges" in plan["problems"][0]
 
 
-def test_a_second_run_takes_releases_from_the_cache_unless_they_are_damaged(scene, tmp_path):
+def test_a_second_run_takes_releases_from_the_cache_unless_they_are_damaged(scene, shared_cache):
     def fetched():
         scene.server.sent.clear()
         assert "core==2.0" in run("fix", scene.root).stdout
@@ -99,7 +99,7 @@ def test_a_second_run_takes_releases_from_the_cache_unless_they_are_damaged(scen
     scene.skewed()
     assert fetched()
     assert not fetched()
-    next(tmp_path.glob("cache/**/core-2.0*.whl")).write_bytes(b"damaged")
+    next(shared_cache.glob("**/core-2.0*.whl")).write_bytes(b"damaged")
     assert fetched()
 
 
