@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -5,6 +6,17 @@ import pytest
 # A shell starts a background job with Ctrl-C ignored, and the programs that the tests start would
 # inherit that. The tests that interrupt them would then wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports make is all kept. `fix` collects before each scan, and need not visit it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
