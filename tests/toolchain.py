@@ -8,18 +8,29 @@ from symgraph.binary.store import Store
 from symgraph.environment.files import Files
 from symgraph.environment.filesystem import FileSystem
 
+_built = {}
+"""The bytes of each file that no other file went into, by its command and source."""
+
 
 def program(path, source, *flags, needs=(), rpath=None, runpath=None, language="c"):
     """Compile `source` to `path`, linked against the libraries at the paths in `needs`."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     command = ["cc" if language == "c" else "c++", "-w", "-x", language, "-", "-x", "none"]
-    command += ["-o", path, "-Wl,--no-as-needed,--allow-shlib-undefined", *needs, *flags]
+    command += ["-Wl,--no-as-needed,--allow-shlib-undefined", *needs, *flags]
     if rpath is not None:
         command += ["-Wl,--disable-new-dtags", f"-Wl,-rpath={rpath}"]
     if runpath is not None:
         command += ["-Wl,--enable-new-dtags", f"-Wl,-rpath={runpath}"]
-    subprocess.run(command, input=source, text=True, check=True)
+    key = (*command, source)
+    if key in _built:
+        path.unlink(missing_ok=True)  # as the linker does, so a link to the old file keeps it
+        path.touch(0o777)
+        path.write_bytes(_built[key])
+        return path
+    subprocess.run([*command, "-o", path], input=source, text=True, check=True)
+    if not needs and all(str(flag).startswith("-") and "/" not in str(flag) for flag in flags):
+        _built[key] = path.read_bytes()
     return path
 
 
