@@ -45,7 +45,13 @@ CHECKS = {
 }
 
 
-@nox.session
+# uv installs in seconds. It leaves the bytecode to the first import, and the tests start symgraph
+# and pip hundreds of times, so they must be free to write it.
+UV_IF_INSTALLED = "uv|virtualenv"
+WRITING_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
+
+
+@nox.session(venv_backend=UV_IF_INSTALLED)
 def check(session):
     """Lint, check types and imports, and run the tests."""
     session.install("-e", ".[test]")
@@ -53,12 +59,10 @@ def check(session):
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports")
-    # Many tests start symgraph, and PYTHONDONTWRITEBYTECODE would have each compile it again.
-    session.run("python", "-m", "compileall", "-q", "symgraph")
-    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+    session.run("pytest", "-q", "-n", "auto", *session.posargs, env=WRITING_BYTECODE)
 
 
-@nox.session
+@nox.session(venv_backend=UV_IF_INSTALLED)
 def browser(session):
     """Drive the HTML page in the Chromium and the Firefox on PATH. For one, add `-- -k NAME`."""
     session.install("-e", ".[browser]")
