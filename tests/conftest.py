@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -7,9 +8,21 @@ import pytest
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports make is all kept. `fix` collects before each scan, and need not visit it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _shared_cache(tmp_path_factory):
+def shared_cache(tmp_path_factory):
     """Nearly every scan reads the host's libraries, and with Mesa those are sixty files."""
+    folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SYMGRAPH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
+        patch.setenv("SYMGRAPH_CACHE_DIR", str(folder))
+        yield folder
