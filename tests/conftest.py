@@ -3,6 +3,8 @@ import signal
 
 import pytest
 
+from symgraph.python.interpreter import statements
+
 # A shell starts a background job with Ctrl-C ignored, and the programs that the tests start would
 # inherit that. The tests that interrupt them would then wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -26,3 +28,8 @@ def shared_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SYMGRAPH_CACHE_DIR", str(folder))
         yield folder
+
+
+@pytest.fixture(autouse=True)
+def _show_bugs_of_the_python_model(monkeypatch):
+    monkeypatch.setattr(statements, "_OWN_ERRORS", ())

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from symgraph.binary import codec, macho, magic, pe
 from symgraph.binary.elf import reader as elf
-from symgraph.binary.record import Content, Defect, Format, Unreadable, UnreadableError
+from symgraph.binary.record import A_DIRECTORY, Content, Defect, Format, Unreadable, UnreadableError
 from symgraph.binary.texts import has_texts, read_texts
 
 
@@ -18,7 +18,7 @@ def read(path: str) -> Content:
         status = os.stat(path)
         size = status.st_size
         if stat.S_ISDIR(status.st_mode):
-            return Unreadable(Defect.DIRECTORY, "is a folder", size)
+            return A_DIRECTORY
         if not stat.S_ISREG(status.st_mode):
             return Unreadable(Defect.UNREAD, "is a pipe, socket or device")
         return _parse(path, size)

@@ -218,6 +218,7 @@ class Unreadable:
     """Known if the header is complete."""
 
 
+A_DIRECTORY = Unreadable(Defect.DIRECTORY, "is a folder")
 Content = Binary | Unreadable
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from functools import cached_property
 
 from symgraph.binary.elf.code import ElfCode
 from symgraph.binary.record import (
+    A_DIRECTORY,
     Binary,
     Content,
     Defect,
@@ -112,7 +114,9 @@ class Files:
             real, status = found
             # Some network drives give every file the number 0.
             inode = inodes[path] = (status.st_dev, status.st_ino or real)
-            if inode not in self._by_inode:
+            if stat.S_ISDIR(status.st_mode):  # not worth a worker
+                self._by_inode.setdefault(inode, NativeFile(real, A_DIRECTORY))
+            elif inode not in self._by_inode:
                 unread.setdefault(inode, real)
         disk = self.filesystem
         fingerprints = {disk.stored_at(real): disk.fingerprint(real) for real in unread.values()}

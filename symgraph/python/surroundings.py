@@ -21,7 +21,7 @@ Question = tuple[Any, ...]
 """The name of a method of `Surroundings`, and its arguments."""
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
-_MOST_MODULES_IF_SMALL = 60
+_MOST_MODULES_IF_SMALL = 150
 
 
 def _question(method: _Method) -> _Method:

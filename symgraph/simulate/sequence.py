@@ -9,6 +9,7 @@ from symgraph.simulate.conflicts.runtimes import duplicate_runtimes
 from symgraph.simulate.conflicts.split_libraries import split_libraries, with_other_order
 from symgraph.simulate.evidence import Evidence, Reach, first_loads
 from symgraph.simulate.hidden_copies import find_hiding
+from symgraph.simulate.hidden_loads import harmless_lines
 from symgraph.simulate.imports import Imports
 from symgraph.simulate.native.c_apis import unknown_levels
 from symgraph.simulate.retries import FailureCollector
@@ -56,7 +57,9 @@ def examine(run: Run, stages: Mapping[Run, Reach], failure: RealFailure | None =
         splits=tuple(split_libraries(run, Reach.CONDITIONAL)),
         runtimes=tuple(duplicate_runtimes(run, Reach.NAMED)),
         stale_paths=tuple(path for path in stale if path.relied_on_for),
-        unchecked=frozenset(collector.unchecked).union(unknown_levels(world, files)),
+        unchecked=frozenset(collector.unchecked - harmless_lines(world, stages, None)).union(
+            unknown_levels(world, files)
+        ),
     )
 
 

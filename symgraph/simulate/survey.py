@@ -24,6 +24,7 @@ from symgraph.simulate.conflicts.pairs import find_conflicts
 from symgraph.simulate.evidence import Evidence, FailedLoad, Reach, WrongAbiExtension, first_loads
 from symgraph.simulate.frozen import FrozenWorld
 from symgraph.simulate.hidden_copies import find_hiding
+from symgraph.simulate.hidden_loads import harmless_lines
 from symgraph.simulate.host_programs import shadowed_in_host_programs
 from symgraph.simulate.imports import Imports
 from symgraph.simulate.native.c_apis import unknown_levels
@@ -57,6 +58,11 @@ def survey(
     ]
     with world.parsing_ahead(modules):
         return _Survey(world, paths, progress or (lambda *_: None), only).gather_evidence()
+
+
+def _fails(run: Run) -> bool:
+    is_import = len(run.steps) == 1 and run.steps[0].is_module and "." not in run.steps[0].name
+    return is_import and run.result.error is not None
 
 
 class _Survey:
@@ -111,6 +117,8 @@ class _Survey:
         symbols = conflicts.symbols
         flags = (run.session.global_flag_source() for run in collector.runs if run.session)
         hidden_in_r = self._r.hiding(self._failed) if self._r else {}
+        failing = {run.steps[0].name.partition(".")[0] for run in collector.runs if _fails(run)}
+        harmless = harmless_lines(world, collector.runs, failing)
         return Evidence(
             world=world,
             files=tuple(file for file in self._files if file not in self._for_other_systems),
@@ -129,7 +137,7 @@ class _Survey:
             lost=lost,
             unbuilt=tuple(imports_of_unbuilt(world, self._imports, self._scope, self._files)),
             needed_lost_modules=broken.by_lost_module(lost_modules),
-            unchecked=frozenset(collector.unchecked).union(
+            unchecked=frozenset(collector.unchecked - harmless).union(
                 unreadable, environment.ownership.unchecked, unknown_levels(world, self._files)
             ),
         )
@@ -148,7 +156,7 @@ class _Survey:
             if name in holding or self._scope.holds(path)
         ]
         for done, module in enumerate(modules):
-            self._progress("Importing", done, len(modules))
+            self._progress(f"Reading {module}", done, len(modules))
             self._record(self._imports.run(module), Reach.ENTRY)
 
     def _pure_python_modules(self) -> list[str]:

@@ -64,7 +64,7 @@ def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadRep
             StepOutcome(
                 str(step_run.steps[-1]),
                 start.result.error or step_run.result.any_error or refusals.get(step_run),
-                _unchecked(step_run),
+                _unchecked(step_run, evidence),
             )
             for step_run in step_runs
         ),
@@ -75,9 +75,9 @@ def load_report(run: Run, evidence: Evidence, bindings: bool = False) -> LoadRep
     )
 
 
-def _unchecked(run: Run) -> int:
+def _unchecked(run: Run, evidence: Evidence) -> int:
     files = {each for load in run.result.loads for each in load.outcome.unchecked}
-    return len({*run.result.unchecked}) + len(files)
+    return len(evidence.unchecked.intersection(run.result.unchecked)) + len(files)
 
 
 def _bindings(process: Process) -> Iterator[SymbolBinding]:

@@ -61,6 +61,8 @@ def diagnose_run(
     `verify` passes its own `scan`, and the `steps` that the command took.
     """
     learn_arguments(word for word in command if word not in without_arguments(command))
+    # A replay changes the working folder.
+    options = replace(options, prefix=options.prefix and os.path.abspath(options.prefix))
     processes = list(processes_of(recording))
     ending = _ending(recording, processes)
     distinct = sorted({_behaviour(each): each for each in processes}.values(), key=_relevance)

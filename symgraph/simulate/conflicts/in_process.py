@@ -98,9 +98,14 @@ class ProcessConflicts:
     def _last_imported(self) -> tuple[NativeFile, ...]:
         """The files of the package that the last step names. A finding should be about that."""
         package = self.run.steps[-1].name.partition(".")[0] if self.run.steps else ""
-        short = self.run.world.environment.short
+        environment = self.run.world.environment
+
+        def module(file: NativeFile) -> str:
+            name = environment.standard_module(file) or environment.short(file.path)
+            return re.split(r"[./]", name)[0].lstrip("_")
+
         files = (image.file for image in reversed(self.run.process.links))
-        return tuple(f for f in files if re.split(r"[./]", short(f.path))[0] == package != "")
+        return tuple(file for file in files if package and module(file) == package)
 
     @cached_property
     def _program(self) -> set[Image]:

@@ -4,6 +4,8 @@ libstdc++ tags the names that depend on the ABI, so a mix is mostly a missing sy
 tag a class that only holds a string, such as the scanner of `std::regex`.
 """
 
+import numpy as np
+
 from symgraph.binary.record import Binary
 from symgraph.binary.symbols import Trait, keys_of
 from symgraph.simulate.conflicts.interposition import Reason
@@ -23,7 +25,8 @@ def clashing_names(rebinding: Rebinding) -> list[str]:
         # A library with a C interface keeps its strings to itself.
         clashes = string_abi(loser) == string_abi(rebinding.user.binary) and differ(winner, loser)
         return [name for name in rebinding.names if name.startswith("_ZN")] if clashes else []
-    if {scanner_abi(winner), scanner_abi(loser)} != {"old", "new"}:
+    is_moved = np.isin(_SCANNER_KEYS, winner.exports.keys[rebinding.won]).any()
+    if not is_moved or {scanner_abi(winner), scanner_abi(loser)} != {"old", "new"}:
         return []
     return [name for name in rebinding.names if name.startswith(_SCANNER)]
 

@@ -129,9 +129,10 @@ class SymbolSearch:
     def _keep(self, found: list[Interposition]) -> None:
         if not found or any(_pair_of(found[0]) == _pair_of(e) for e in self.found.interpositions):
             return
+        lead = min(found, key=lambda each: _depth(each.run))
         others = tuple(run for each in found for run in each.other_orders)
-        others = tuple(run for run in dict.fromkeys(others) if run is not found[0].run)
-        self.found.interpositions.append(replace(found[0], other_orders=others))
+        others = tuple(run for run in dict.fromkeys(others) if run is not lead.run)
+        self.found.interpositions.append(replace(lead, other_orders=others))
 
     def _other_copies(self, library: NativeFile) -> list[NativeFile]:
         """Its users in other packages, that have its variables too."""
@@ -167,10 +168,21 @@ class SymbolSearch:
     def _splits(
         self, pair: Pair, first: Run, victims: list[list[NativeFile]]
     ) -> Iterator[Interposition]:
-        harmed = [
-            file for alike in victims if self._may_split(pair, first, alike[0]) for file in alike
-        ]
-        runs = dict.fromkeys(run for file in harmed for run in self._importers.best_known(file))
+        def is_apart(run: Run) -> bool:
+            """A package that imports the first one by itself meets it in any order."""
+            return not (
+                first.steps and run.session and run.session.has_imported(first.steps[-1].name)
+            )
+
+        importers = self._importers
+        groups = (
+            [file for file in alike if any(is_apart(each.run) for each in importers.of[file])]
+            for alike in victims
+        )
+        harmed = (
+            f for alike in groups if alike and self._may_split(pair, first, alike[0]) for f in alike
+        )
+        runs = dict.fromkeys(filter(is_apart, (r for f in harmed for r in importers.best_known(f))))
         by_package = grouped(sorted(runs, key=self._importers.obscurity), package_imported)
         for same in by_package:
             if found := self._try_imports(pair, first, same[0]):
@@ -194,6 +206,7 @@ class SymbolSearch:
         return False
 
     def _open_after(self, first: Run, path: str) -> ProcessConflicts:
+        first.process.bindings(first.process.program)  # so that its forks share the unique symbols
         return ProcessConflicts(first.then(Step(path)))
 
     def _try_inline_code(self) -> None:
