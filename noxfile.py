@@ -23,6 +23,7 @@ CHECKS = {
     "benchmark": [CASES],
     "bundles": [MATERIAL / "bundles"],
     "cases": [CASES],
+    "conflicts": [MATERIAL / "conflicts"],
     "explain": [CASES],
     "field": [MATERIAL / "field"],
     "fix": [MATERIAL / "field"],

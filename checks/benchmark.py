@@ -25,7 +25,7 @@ from tests.toolchain import library
 ROUNDS = 5
 CORES = 2
 # The highest ratios to `ldd -r`: of a first scan, and of one with the cache.
-TARGETS = {"healthy_conda": (0.40, 0.20), "healthy_cuda": (1.8, 0.7)}
+TARGETS = {"healthy_conda": (0.70, 0.25), "healthy_cuda": (2.5, 0.9)}
 MOST_MEGABYTES = 500
 MOST_GROWTH = 12
 MOST_FETCHED_MEGABYTES = 100

@@ -33,3 +33,7 @@ def shared_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _show_bugs_of_the_python_model(monkeypatch):
     monkeypatch.setattr(statements, "_OWN_ERRORS", ())
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # or LIEF reports at exit that its objects have leaked

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from symgraph.binary import cache
 from symgraph.python import importer, surroundings
 from symgraph.python.interpreter import budget
+from symgraph.python.saved_imports import SavedImports
 from tests.environments import Prefix, report
 from tests.toolchain import library
 
@@ -39,6 +40,14 @@ def answer(env, *options):
     return found["findings"], found["unchecked"], found["variables"]
 
 
+def fresh_answer(env, *options):
+    """With no saved import. Without the whole cache, reading the host's libraries takes long."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SavedImports, "replay", lambda *_: None)
+        patch.setattr(SavedImports, "save", lambda _: None)
+        return answer(env, *options)
+
+
 @pytest.mark.parametrize("is_large", [False, True])
 @settings(max_examples=8, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(names=st.lists(st.from_regex("[a-z]x", fullmatch=True), min_size=4, max_size=4, unique=True))
@@ -46,11 +55,11 @@ def test_the_names_of_unrelated_modules_change_nothing(prefix, monkeypatch, is_l
     monkeypatch.setattr(budget, "_EXACT_STEPS", 400)
     monkeypatch.setattr(budget, "_CAREFUL_STEPS", 800)
     monkeypatch.setattr(surroundings, "_MOST_MODULES_IF_SMALL", 0 if is_large else 100)
-    findings = answer(prefix, "--no-cache")[0]
+    findings = fresh_answer(prefix)[0]
     assert [each["steps"] for each in findings] == [["app"]]
     files = [prefix.module(f"{n}.py", code) for n, code in zip(names, UNRELATED, strict=True)]
     try:
-        assert answer(prefix, "--no-cache")[0] == findings
+        assert fresh_answer(prefix)[0] == findings
     finally:
         for file in files:
             file.unlink()
@@ -81,8 +90,8 @@ SOURCES = {
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_cached_report_equals_a_fresh_one_after_any_change(tmp_path, monkeypatch, seed):
-    monkeypatch.setenv("SYMGRAPH_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "_SETTLING_SECONDS", 0 if seed else 600)
+    if seed:  # a new file is known by its contents, and an older one by its times
+        monkeypatch.setattr(cache, "_SETTLING_SECONDS", 0)
     chance, env = random.Random(seed), Prefix(tmp_path / "env")
     whole = library(tmp_path / "whole/libcore.so", "void core(void) {}")
     builds = [None, whole, library(tmp_path / "empty/libcore.so")]
@@ -105,12 +114,11 @@ def test_a_cached_report_equals_a_fresh_one_after_any_change(tmp_path, monkeypat
                 shutil.copy(build, folder)
         else:
             variables = chance.choice([[], ["-eKIT_MODE=fast"], ["-eKIT_MODE=slow"]])
-        assert answer(env, *variables) == answer(env, *variables, "--no-cache")
+        assert answer(env, *variables) == fresh_answer(env, *variables)
 
 
 def test_only_the_imports_that_a_change_touches_are_followed_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("SYMGRAPH_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "_SETTLING_SECONDS", 600)
+    monkeypatch.setattr(cache, "_SETTLING_SECONDS", 0)
     env, followed, run = Prefix(tmp_path / "env"), [], importer.Importer._run
     for path, source in {"one.py": "", "two.py": "", "user.py": "import one"}.items():
         env.module(path, source)
@@ -171,5 +179,5 @@ def test_a_load_is_found_by_index_and_in_a_handler_that_raises(tmp_path, source)
     (finding,) = answer(env)[0]
     assert ("libgone.so" in finding["message"], finding["severity"]) == (
         True,
-        "warning" if "try" in source else "error",
+        "note" if "try" in source else "error",
     )
