@@ -13,6 +13,7 @@ from checks.harness import SYMGRAPH, errors, problems, read_toml, report_of, run
 from checks.reports import TOOLS
 
 CONFLICTS = read_toml("conflicts.toml")
+LIMIT = ("timeout", "--signal=KILL", "30")
 
 
 def build(home, case):
@@ -42,14 +43,16 @@ def check(folder, name):
     case, home = CONFLICTS[name], folder / name
     env, order, then = build(home, case), case["order"], case.get("then", "")
     failing, other = importing(env, order, then), importing(env, order[::-1], then)
-    yield try_run(*failing, cwd=home).returncode != 0, f"{name}: really fails"
+    # A process with a corrupt heap can hang, so each has a time limit.
+    limited = [*LIMIT, *failing]
+    yield try_run(*limited, cwd=home).returncode != 0, f"{name}: really fails"
     is_named = bool(naming(report_of("scan", env, "--clean-env"), case))
     yield is_named or "scan_misses" in case, f"{name}: scan {'names' if is_named else 'misses'} it"
-    found = naming(with_command(home, "run", "--", *failing), case)
+    found = naming(with_command(home, "run", "--", *limited), case)
     how = "in the crash" if found and "Seen in the crash" in found["message"] else "as a suspect"
     yield bool(found), f"{name}: run names it {how}"
-    if try_run(*other, cwd=home).returncode == 0:
-        plan = with_command(home, "fix", "--yes", "--", *failing)["plan"]
+    if try_run(*LIMIT, *other, cwd=home).returncode == 0:
+        plan = with_command(home, "fix", "--yes", "--timeout=30", "--", *failing)["plan"]
         yield plan["proven"], f"{name}: fix finds {[a.get('order') for a in plan['actions']]}"
         repaired = errors(report_of("load", "-p", env, *order[::-1], "--clean-env"))
         repaired += errors(with_command(home, "run", "--", *other))

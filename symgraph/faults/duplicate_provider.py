@@ -178,10 +178,12 @@ def find(context: Context) -> Iterator[Fault]:
     def packages(found: Interposition) -> frozenset[Hashable]:
         return frozenset(map(context.package_or_file, (found.winner, found.loser, found.victim)))
 
-    def worst_first(found: Interposition) -> tuple[int, int, bool, int]:
+    def worst_first(found: Interposition) -> tuple[int, int, bool, bool, int]:
         # If each order splits a copy, the one inside a package is shown.
         rank, proof = _reach(found, context).severity.rank, found.proof or max(Proof) + 1
-        return rank, proof, not _is_bundled(found.loser), -found.differing
+        # Of a package's many libraries, show the one that its module calls.
+        is_inner = all(user.binary and user.binary.soname for user in found.users)
+        return rank, proof, not _is_bundled(found.loser), is_inner, -found.differing
 
     mixed = sorted(context.evidence.interpositions, key=worst_first)
     groups = [

@@ -1,6 +1,7 @@
 """The records of the loads that a step made, and of the step's result."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
@@ -83,6 +84,14 @@ class MissedLibrary:
     """False if the package then raised the exception that ended the step."""
 
 
+class PackageLine(NamedTuple):
+    line: Unchecked
+    package: str
+    """The top-level one that was running."""
+    is_mild: bool
+    """It only skips calls, or may raise. So at worst it hides an `import` statement."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StepResult:
     """All that one step of a process did, such as one import."""
@@ -100,8 +109,8 @@ class StepResult:
     missed_libraries: tuple[MissedLibrary, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     """Sources that could not be read, and loads that could not be followed."""
-    far_from_loaders: tuple[tuple[Unchecked, str], ...] = ()
-    """Those of `unchecked` whose top-level package names no loader, each with that package."""
+    far_from_loaders: tuple[PackageLine, ...] = ()
+    """Those of `unchecked` in whose package no module has run that names a loader."""
     unfollowed_global: tuple[Source, ...] = ()
     """Loads with RTLD_GLOBAL whose library is unknown."""
 

@@ -9,7 +9,7 @@ from symgraph.loader.process import Mode, Outcome
 from symgraph.model.finding import Source, Unchecked
 from symgraph.model.secrets import masked
 from symgraph.python.loader_calls import LoaderCalls, preload_could_fix
-from symgraph.python.loads import Load, MissedLibrary, MissedModule, StepResult
+from symgraph.python.loads import Load, MissedLibrary, MissedModule, PackageLine, StepResult
 from symgraph.python.requests import AddSearchFolder, CodePlace, RaisedError, RemoveSearchFolder
 
 TOO_LARGE = "the package is too large to follow every call"
@@ -22,6 +22,7 @@ class StepLog:
         self.loader = loader
         self._without_values = without_values
         self._latest: dict[tuple[str, Mode, bool], tuple[Load, int]] = {}
+        self._mild: set[Unchecked] = set()
         self._doubts: set[tuple[str, str]] = set()
         self._added: set[AddSearchFolder] = set()
         self._search: tuple[str | None, str | None] | None = None
@@ -96,14 +97,16 @@ class StepLog:
         self.loader.change_search(method, *arguments)
         self.progress += 1
 
-    def add_unchecked(self, source: Source, reason: str, package: str = "") -> None:
-        self.unchecked[Unchecked(source.file, f"line {source.line}: {reason}")] = package
+    def add_unchecked(self, source: Source, reason: str, package: str = "") -> Unchecked:
+        line = Unchecked(source.file, f"line {source.line}: {reason}")
+        self.unchecked[line] = package
+        return line
 
     def add_doubt(self, source: Source, reason: str, package: str) -> None:
         """Code that is not followed, and is unlikely to preload. A large package has much of it."""
         if (package, reason) not in self._doubts:
             self._doubts.add((package, reason))
-            self.add_unchecked(source, reason, package)
+            self._mild.add(self.add_unchecked(source, reason, package))
 
     def is_skimmed(self, package: str) -> bool:
         return (package, TOO_LARGE) in self._doubts
@@ -134,7 +137,7 @@ class StepLog:
             if each.source:
                 kind = f"{each.kind} for {each.missed.name}" if each.missed else each.kind
                 reason = f"this raises {kind}, but may never be reached"
-                self.add_unchecked(each.source, reason, package)
+                self.add_doubt(each.source, reason, package)
         # After an uncertain exception, later ones may only be its consequences.
         ending = next((e for e in (error, *errors[:1]) if e and e.is_sure and e.is_native), None)
         ending = ending or next((each for each in errors[:1] if each.is_sure), None)
@@ -152,7 +155,7 @@ class StepLog:
             ),
             unchecked=tuple(self.unchecked),
             far_from_loaders=tuple(
-                (each, package)
+                PackageLine(each, package, each in self._mild)
                 for each, package in self.unchecked.items()
                 if package and package not in naming_loaders
             ),

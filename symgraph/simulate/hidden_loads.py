@@ -2,55 +2,78 @@
 
 import os
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping
 from functools import cache
 
+from symgraph.binary.symbols import encode
 from symgraph.environment.names import is_library_name
 from symgraph.model.finding import Unchecked
+from symgraph.python.syntax.words import mentions_loader
 from symgraph.simulate.world import Run, World
 
+_MOST_READ = 200
+"""In a package with more sources, only those that the import runs are searched for a loader."""
 _IMPORT = re.compile(r"""(?:from|import)(?: +|_module\(\s*['"]|__\(\s*['"])(\w+)""")
 
 
-def harmless_lines(
-    world: World, runs: Iterable[Run], leading_to: Set[str] | None
-) -> set[Unchecked]:
+def harmless_lines(world: World, runs: Iterable[Run], is_scan: bool) -> set[Unchecked]:
     """The unchecked lines of packages that have no binary, name no loader and lead to none.
 
-    A package leads to one if it can import a module of `leading_to`. By default that is any with
-    a binary. A scan makes each import by itself too, so there it is only those that fail.
+    A scan loads each binary by itself too. So there, an import that is hidden matters only if it
+    is of a package in which a load fails.
     """
-    runs, environment = list(runs), world.environment
-    places = world.runtime.top_level_modules() if world.runtime else {}
-
-    @cache
-    def files_of(package: str) -> list[str]:
-        tops = [place for name, place in places.items() if name.partition(".")[0] == package]
-        return [path for top in tops for path in _files_under(top, world)]
-
-    @cache
-    def has_binary(package: str) -> bool:
-        return any(map(is_library_name, files_of(package)))
-
-    @cache
-    def imported_by(package: str) -> set[str]:
-        sources = (path for path in files_of(package) if path.endswith(".py"))
-        texts = map(environment.filesystem.read_text_or_empty, sources)
-        near = (t for t in texts if leading_to is None or any(name in t for name in leading_to))
-        return {name for text in near for name in _IMPORT.findall(text)}
-
-    @cache
-    def matters(package: str) -> bool:
-        if not files_of(package) or has_binary(package):
-            return True
-        if leading_to is not None:
-            return bool(leading_to) and not leading_to.isdisjoint(imported_by(package))
-        return any(map(has_binary, imported_by(package)))
-
+    runs = list(runs)
+    packages = _Packages(world, _failing(runs) if is_scan else None)
     lines = {each for run in runs for each in run.result.far_from_loaders}
-    far = {line for line, package in lines if not matters(package)}
-    near = (set(r.result.unchecked).difference(dict(r.result.far_from_loaders)) for r in runs)
-    return far.difference(*near)
+    far = {each.line for each in lines if not packages.can_hide(each.package, each.is_mild)}
+    results = (run.result for run in runs)
+    return far.difference(*({*r.unchecked} - {e.line for e in r.far_from_loaders} for r in results))
+
+
+def _failing(runs: list[Run]) -> dict[str, bool]:
+    """The packages in which a load fails, and whether that ends their import."""
+    failing: dict[str, bool] = {}
+    for run in (run for run in runs if run.steps and run.steps[0].is_module):
+        name, result = run.steps[0].name, run.result
+        if result.error or any(
+            load.outcome.failures and not load.swallowed for load in result.loads
+        ):
+            package = name.partition(".")[0]
+            failing[package] = failing.get(package, False) or name == package
+    return failing
+
+
+class _Packages:
+    def __init__(self, world: World, failing: Mapping[str, bool] | None) -> None:
+        self._world = world
+        self._failing = failing
+        self._files = cache(self._files_of)
+        self.can_hide = cache(self._can_hide)
+
+    def _can_hide(self, package: str, is_mild: bool) -> bool:
+        files, failing = self._files(package), self._failing
+        is_tried = failing is not None and is_mild and package not in failing
+        if not files or (self._has_binary(package) and not is_tried):
+            return True
+        sources = [path for path in files if path.endswith(".py")]
+        read = self._world.environment.filesystem.read_text_or_empty
+        if len(sources) <= _MOST_READ and any(mentions_loader(encode(read(p))) for p in sources):
+            return True
+        broken = [name for name, ends in (failing or {}).items() if ends]
+        texts = map(read, sources if failing is None or broken else ())
+        near = (text for text in texts if failing is None or any(name in text for name in broken))
+        imported = {name for text in near for name in _IMPORT.findall(text)}
+        return (
+            any(map(self._has_binary, imported)) if failing is None else bool(imported & {*broken})
+        )
+
+    def _has_binary(self, package: str) -> bool:
+        return any(map(is_library_name, self._files(package)))
+
+    def _files_of(self, package: str) -> list[str]:
+        places = self._world.runtime.top_level_modules() if self._world.runtime else {}
+        tops = [place for name, place in places.items() if name.partition(".")[0] == package]
+        return [path for top in tops for path in _files_under(top, self._world)]
 
 
 def _files_under(top: str, world: World) -> list[str]:

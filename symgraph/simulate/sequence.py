@@ -57,9 +57,9 @@ def examine(run: Run, stages: Mapping[Run, Reach], failure: RealFailure | None =
         splits=tuple(split_libraries(run, Reach.CONDITIONAL)),
         runtimes=tuple(duplicate_runtimes(run, Reach.NAMED)),
         stale_paths=tuple(path for path in stale if path.relied_on_for),
-        unchecked=frozenset(collector.unchecked - harmless_lines(world, stages, None)).union(
-            unknown_levels(world, files)
-        ),
+        unchecked=frozenset(
+            collector.unchecked - harmless_lines(world, stages, is_scan=False)
+        ).union(unknown_levels(world, files)),
     )
 
 

@@ -60,11 +60,6 @@ def survey(
         return _Survey(world, paths, progress or (lambda *_: None), only).gather_evidence()
 
 
-def _fails(run: Run) -> bool:
-    is_import = len(run.steps) == 1 and run.steps[0].is_module and "." not in run.steps[0].name
-    return is_import and run.result.error is not None
-
-
 class _Survey:
     def __init__(
         self, world: World, paths: Sequence[str], progress: Progress, only: Callable[[str], bool]
@@ -117,8 +112,7 @@ class _Survey:
         symbols = conflicts.symbols
         flags = (run.session.global_flag_source() for run in collector.runs if run.session)
         hidden_in_r = self._r.hiding(self._failed) if self._r else {}
-        failing = {run.steps[0].name.partition(".")[0] for run in collector.runs if _fails(run)}
-        harmless = harmless_lines(world, collector.runs, failing)
+        harmless = harmless_lines(world, collector.runs, is_scan=True)
         return Evidence(
             world=world,
             files=tuple(file for file in self._files if file not in self._for_other_systems),

@@ -49,8 +49,8 @@ class ProcessConflicts:
         return self.joined(pair) if pair else None
 
     def joined(self, pair: Sequence[Rebinding], in_crash: InCrash | None = None) -> Interposition:
-        symbol, wanted = in_crash.symbol if in_crash else None, self._last_imported
-        wanted = (*in_crash.files, *wanted) if in_crash else wanted
+        symbol = in_crash.symbol if in_crash else None
+        wanted = [*((file,) for file in (in_crash.files if in_crash else ())), self._last_imported]
         split, moved = (
             self._splits.split_in(pair, symbol, wanted),
             {m.name: m for e in pair for m in e.moved},

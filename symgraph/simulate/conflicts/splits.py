@@ -46,16 +46,16 @@ class SplitFinder:
         self._shared = cache(_shared_functions)
 
     def split_in(
-        self, pair: Sequence[Rebinding], symbol: str | None, wanted: Sequence[NativeFile]
+        self, pair: Sequence[Rebinding], symbol: str | None, wanted: Sequence[Sequence[NativeFile]]
     ) -> Split | None:
         """The surest split among rebindings that have the same winner and loser.
 
-        Of several, one with `symbol` is taken, and then the one for the first of `wanted`.
+        Of several, one with `symbol` is taken, and then one for the first group of `wanted`.
         """
         winner, loser = pair[0].winner.file, pair[0].loser
         if are_interchangeable(winner, loser):
             return None
-        ranks = {file: rank for rank, file in reversed([*enumerate(wanted)])}
+        ranks = {file: rank for rank, files in reversed([*enumerate(wanted)]) for file in files}
 
         def rank(file: NativeFile) -> tuple[int, int]:
             # Else the latest, as the earlier ones may only be the winner's own package.
