@@ -102,11 +102,13 @@ class StepLog:
         self.unchecked[line] = package
         return line
 
-    def add_doubt(self, source: Source, reason: str, package: str) -> None:
+    def add_doubt(self, source: Source, reason: str, package: str, is_mild: bool = False) -> None:
         """Code that is not followed, and is unlikely to preload. A large package has much of it."""
         if (package, reason) not in self._doubts:
             self._doubts.add((package, reason))
-            self._mild.add(self.add_unchecked(source, reason, package))
+            line = self.add_unchecked(source, reason, package)
+            if is_mild or reason == TOO_LARGE:
+                self._mild.add(line)
 
     def is_skimmed(self, package: str) -> bool:
         return (package, TOO_LARGE) in self._doubts
@@ -137,7 +139,7 @@ class StepLog:
             if each.source:
                 kind = f"{each.kind} for {each.missed.name}" if each.missed else each.kind
                 reason = f"this raises {kind}, but may never be reached"
-                self.add_doubt(each.source, reason, package)
+                self.add_doubt(each.source, reason, package, is_mild=True)
         # After an uncertain exception, later ones may only be its consequences.
         ending = next((e for e in (error, *errors[:1]) if e and e.is_sure and e.is_native), None)
         ending = ending or next((each for each in errors[:1] if each.is_sure), None)

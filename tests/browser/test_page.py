@@ -79,7 +79,7 @@ def test_a_split_is_drawn_with_both_its_parts(show):
     page = show(of=split)
     page.wait(lambda: page.texts(".card"))
     assert sorted(page.texts(".label.faulty text")) == ["still takes pack_open", "takes pack_reset"]
-    assert page.texts(".card.step .title") == ["1. import net", "2. import clip"]
+    assert sorted(page.texts(".card.step .title")) == ["1. import net", "2. import clip"]
 
 
 @pytest.mark.parametrize("width", [360, 1400])

@@ -10,6 +10,7 @@ from tests.environments import Prefix, report, run
 def no_environment(monkeypatch, tmp_path):
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_EXE", "MAMBA_ROOT_PREFIX"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("UV_PROJECT_ENVIRONMENT", raising=False)  # nox sets it when it uses uv
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
